@@ -1,0 +1,52 @@
+PYTHON ?= python3
+BIN := .venv/bin
+STUBS ?= clients/python
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+
+.PHONY: demo dev install test lint protos lock bench
+
+demo: install  ## Watch a run park, outlive its engine and finish
+	@$(BIN)/ripresa demo
+
+dev: install  ## Keep PostgreSQL, the engine and the worker up
+	@$(BIN)/ripresa dev
+
+install: .venv/installed  ## Put the `ripresa` command in .venv/bin
+
+test: .venv/installed-test  ## Run the tests, on a PostgreSQL that they start
+	$(BIN)/pytest --numprocesses 3 --dist worksteal $(ARGS)
+
+lint: .venv/installed-lint  ## Check style, types, imports and protos
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+	$(BIN)/buf lint
+	$(BIN)/buf format --diff --exit-code
+	@rm -rf .venv/stubs && mkdir .venv/stubs && $(MAKE) --silent protos STUBS=.venv/stubs
+	diff -r -x __pycache__ -x __init__.py .venv/stubs/ripresa/v1 clients/python/ripresa/v1
+
+protos: .venv/installed-lint  ## Generate the Python stubs
+	PATH="$(abspath $(BIN)):$$PATH" python -m grpc_tools.protoc --proto_path=protos \
+		--python_out=$(STUBS) --mypy_out=quiet:$(STUBS) protos/ripresa/v1/*.proto
+	PATH="$(abspath $(BIN)):$$PATH" python -m grpc_tools.protoc --proto_path=protos \
+		--grpc_python_out=$(STUBS) --mypy_grpc_out=quiet:$(STUBS) protos/ripresa/v1/*_service.proto
+
+lock: .venv/installed-lint  ## Pin every dependency in constraints.txt
+	$(BIN)/uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 \
+		--no-header --no-annotate --quiet --output-file constraints.txt
+
+bench: .venv/installed-test  ## Measure runs a second and latency
+	$(BIN)/python -m tests.benchmarks $(ARGS)
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Ripresa needs Python 3.11 or later: make PYTHON=...")'
+	$(PYTHON) -m venv .venv || { rm -rf .venv; exit 1; }
+
+.venv/installed: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) .
+	@touch $@
+
+.venv/installed-%: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) '.[$*]'
+	@touch $@ .venv/installed

@@ -1,0 +1,1 @@
+"""The `ripresa` command. It stands above both services, and nothing imports it."""

@@ -1,0 +1,1 @@
+"""Ripresa for Python callers. `ripresa.v1` holds the gRPC stubs."""

@@ -1,0 +1,1 @@
+"""Messages and stubs generated from `protos/ripresa/v1` by `make protos`."""

@@ -1,0 +1,1 @@
+"""The engine service: walks flows, and keeps every run in PostgreSQL."""
