@@ -184,12 +184,15 @@ class OpenVisit(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     NODE_ID_FIELD_NUMBER: _builtins.int
+    KIND_FIELD_NUMBER: _builtins.int
     POSITION_FIELD_NUMBER: _builtins.int
     START_TIME_FIELD_NUMBER: _builtins.int
     DURABLE_FIELD_NUMBER: _builtins.int
     FAILURES_FIELD_NUMBER: _builtins.int
     node_id: _builtins.str
     """The node."""
+    kind: _builtins.str
+    """The node's kind, so that its step can be shown without the graph."""
     position: _builtins.int
     """Its place among the run's steps, from 0."""
     durable: _builtins.bool
@@ -204,6 +207,7 @@ class OpenVisit(_message.Message):
         self,
         *,
         node_id: _builtins.str = ...,
+        kind: _builtins.str = ...,
         position: _builtins.int = ...,
         start_time: _timestamp_pb2.Timestamp | None = ...,
         durable: _builtins.bool = ...,
@@ -211,7 +215,7 @@ class OpenVisit(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["start_time", b"start_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["durable", b"durable", "failures", b"failures", "node_id", b"node_id", "position", b"position", "start_time", b"start_time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["durable", b"durable", "failures", b"failures", "kind", b"kind", "node_id", b"node_id", "position", b"position", "start_time", b"start_time"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

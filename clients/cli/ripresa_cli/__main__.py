@@ -1,0 +1,3 @@
+from ripresa_cli.main import main
+
+main()

@@ -1,0 +1,73 @@
+import os
+import shlex
+import time
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ripresa_cli import settings
+from ripresa_cli.output import Problem, say, say_json
+
+
+def demo() -> None:
+    """Watch a run park on an approval, outlive its engine, and finish."""
+    from ripresa_cli.demo.story import tell
+    from ripresa_cli.local.processes import exit_on_signals
+
+    exit_on_signals()
+    tell()
+
+
+def dev(
+    data: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Where the data lasts. Default: your own.")
+    ] = None,
+    port: Annotated[
+        int, typer.Option(min=0, max=65_535, help="The engine's port; 0 picks a free one.")
+    ] = settings.DEFAULT_PORT,
+    database_url: settings.DatabaseUrl = "",
+    json: settings.Json = False,
+) -> None:
+    """Keep a private PostgreSQL, the engine and the worker up, until interrupted."""
+    import platformdirs
+
+    from ripresa_cli.local import discovery
+    from ripresa_cli.local.processes import exit_on_signals
+    from ripresa_cli.local.stack import local_stack
+
+    data = data or platformdirs.user_data_path("ripresa") / "dev"
+    exit_on_signals()
+    with (
+        local_stack(data, port, database_url, os.environ) as stack,
+        discovery.announce(discovery.Dev(stack.address, stack.tokens["dev"])),
+    ):
+        if json:
+            say_json(
+                {
+                    "address": stack.address,
+                    "database_url": stack.database_url,
+                    "pids": {"engine": stack.engine.pid, "worker": stack.worker.pid},
+                    "tokens": stack.tokens,
+                }
+            )
+        else:
+            say(f"Ripresa is up at {stack.address}, with its data in {data}", fg="green", bold=True)
+            say('Other ripresa commands find it by themselves. For grpcurl: eval "$(ripresa env)"')
+        while True:
+            time.sleep(0.25)
+            for name in stack.revive():
+                say(f"{name} stopped; started it again", fg="yellow", err=True)
+
+
+def env(json: settings.Json = False) -> None:
+    """Print the address and token of a running `ripresa dev`, for a shell to `eval`."""
+    from ripresa_cli.local import discovery
+
+    if (found := discovery.find()) is None:
+        raise Problem("`ripresa dev` is not running")
+    if json:
+        say_json(found._asdict())
+    else:
+        for name, value in found._asdict().items():
+            say(f"export RIPRESA_{name.upper()}={shlex.quote(value)}")

@@ -1,0 +1,126 @@
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, Any
+
+from ripresa_cli import settings
+from ripresa_cli.output import Problem, say, say_json
+
+if TYPE_CHECKING:
+    import asyncio
+
+
+def engine(
+    database_url: settings.DatabaseUrl,
+    address: settings.Address = settings.DEFAULT_ADDRESS,
+    http_allow: settings.HttpAllow = "",
+    pass_limit: settings.PassLimit = 100,
+    visit_limit: settings.VisitLimit = 500,
+    claim_seconds: settings.ClaimSeconds = "",
+    inline_delay_seconds: settings.InlineDelaySeconds = "",
+) -> None:
+    """Run the engine service. It brings the schema up to date first."""
+    from engine_service import server
+    from engine_service.core.faults import Fault
+    from engine_service.core.limits import Limits
+    from engine_service.store import schema
+
+    chosen = server.Settings(
+        database_url,
+        address,
+        settings.networks(http_allow),
+        settings.claim_length(claim_seconds),
+        Limits(pass_limit, visit_limit, settings.shortened(inline_delay_seconds, 30)),
+    )
+    with database_problems():
+        schema.migrate(database_url)
+    try:
+        _until_stopped(lambda stop: server.serve(chosen, stop))
+    except (server.CannotListen, Fault) as error:
+        raise Problem(str(error)) from None
+
+
+def worker(
+    database_url: settings.DatabaseUrl,
+    token: settings.Token,
+    address: settings.Address = settings.DEFAULT_ADDRESS,
+    claim_seconds: settings.ClaimSeconds = "",
+    poll_seconds: settings.PollSeconds = "",
+    retry_base_seconds: settings.RetryBaseSeconds = "",
+) -> None:
+    """Run the gateway worker, which has the engine resume the waits that are due."""
+    import psycopg
+
+    from gateway_worker.worker import Settings, work
+
+    try:
+        psycopg.conninfo.conninfo_to_dict(database_url)
+    except psycopg.ProgrammingError:
+        raise _bad_url() from None
+    chosen = Settings(
+        database_url,
+        address,
+        settings.clean_token(token),
+        settings.claim_length(claim_seconds),
+        settings.shortened(poll_seconds, 1),
+        settings.shortened(retry_base_seconds, 60),
+    )
+    _until_stopped(lambda stop: work(chosen, stop))
+
+
+def migrate(database_url: settings.DatabaseUrl, json: settings.Json = False) -> None:
+    """Bring the database's schema up to date."""
+    from engine_service.store import schema
+
+    with database_problems():
+        applied = schema.migrate(database_url)
+    if json:
+        say_json({"applied": applied})
+    else:
+        say(f"applied {', '.join(applied)}" if applied else "the schema is up to date")
+
+
+@contextmanager
+def database_problems() -> Iterator[None]:
+    import psycopg
+
+    from engine_service.store.schema import UnusableDatabase
+
+    try:
+        yield
+    except (psycopg.Error, UnusableDatabase) as error:
+        if isinstance(error, psycopg.ProgrammingError) and error.sqlstate is None:
+            raise _bad_url() from None
+        raise Problem("cannot use the database: " + str(error).partition("\n")[0]) from None
+
+
+def _bad_url() -> Problem:
+    # PostgreSQL's own message would repeat the URL, password and all.
+    return Problem("the database URL is malformed; write it like postgresql://user@host/name")
+
+
+def _until_stopped(service: Callable[["asyncio.Event"], Coroutine[Any, Any, None]]) -> None:
+    import asyncio
+    import gc
+    import logging
+    import resource
+    import signal
+
+    import uvloop
+
+    logging.basicConfig(level="INFO", format="%(asctime)s %(name)s %(levelname)s %(message)s")
+    logging.getLogger("psycopg").setLevel("ERROR")
+    # Every effect in flight takes a socket.
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 65_536), most_files))
+    # What was imported lives for good, so the collector need not look at it again.
+    gc.freeze()
+    gc.set_threshold(20_000)
+
+    async def main() -> None:
+        stop = asyncio.Event()
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+        await service(stop)
+
+    uvloop.run(main())

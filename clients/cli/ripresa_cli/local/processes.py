@@ -1,0 +1,70 @@
+"""Child processes that can be started again, and that never outlive their parent."""
+
+import ctypes
+import signal
+import socket
+import subprocess
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+_PR_SET_PDEATHSIG = 1
+
+
+class Process:
+    _child: subprocess.Popen[bytes]
+
+    def __init__(
+        self, command: Sequence[str], stop_with: signal.Signals = signal.SIGTERM, **options: Any
+    ) -> None:
+        self._command = command
+        self._stop_with = stop_with
+        self._options = options
+        self.start()
+
+    @property
+    def pid(self) -> int:
+        return self._child.pid
+
+    @property
+    def alive(self) -> bool:
+        return self._child.poll() is None
+
+    def start(self) -> None:
+        prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
+        self._child = subprocess.Popen(
+            self._command,
+            stdin=subprocess.DEVNULL,
+            # Ctrl-C reaches only the parent, which stops its children in order.
+            start_new_session=True,
+            preexec_fn=(lambda: prctl(_PR_SET_PDEATHSIG, int(self._stop_with))) if prctl else None,
+            **self._options,
+        )
+
+    def stop(self) -> None:
+        self._child.send_signal(self._stop_with)
+        try:
+            self._child.wait(30)
+        except subprocess.TimeoutExpired:
+            self.kill()
+
+    def kill(self) -> None:
+        self._child.kill()
+        self._child.wait()
+
+
+def ripresa(*arguments: str) -> list[str]:
+    """The command line that runs this very installation."""
+    return [sys.executable, "-P", "-m", "ripresa_cli", *arguments]
+
+
+def free_port(wanted: int = 0) -> int:
+    """Raises `OSError` if the port is taken. 0 asks for any."""
+    with socket.create_server(("127.0.0.1", wanted)) as server:
+        return int(server.getsockname()[1])
+
+
+def exit_on_signals() -> None:
+    """Turns a request to stop into an orderly exit, through every `with` and `finally`."""
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda *_: sys.exit(0))

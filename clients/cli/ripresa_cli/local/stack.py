@@ -1,0 +1,115 @@
+"""PostgreSQL, the engine and the worker, as three processes on loopback."""
+
+import fcntl
+import json
+import os
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any
+
+import grpc
+from grpc_health.v1 import health_pb2, health_pb2_grpc
+
+from engine_service.api.access import ROLES
+from engine_service.store import access, schema
+from ripresa_cli.commands.services import database_problems
+from ripresa_cli.connection import open_channel
+from ripresa_cli.local.postgres import private_postgres
+from ripresa_cli.local.processes import Process, free_port, ripresa
+from ripresa_cli.output import Problem
+
+LOOPBACK = "127.0.0.0/8,::1/128"
+_MEMBERS = {"dev": ROLES, "author": ("author",), "approver": ("approver",)}
+
+
+@dataclass
+class Stack:
+    address: str
+    database_url: str
+    tokens: dict[str, str]
+    postgres: Process | None
+    engine: Process
+    worker: Process
+
+    def revive(self) -> Iterator[str]:
+        """Starts again whatever has died, and names it."""
+        for name in ("postgres", "engine", "worker"):
+            if (process := getattr(self, name)) and not process.alive:
+                process.start()
+                yield name
+
+
+@contextmanager
+def local_stack(
+    home: Path,
+    port: int,
+    database_url: str,
+    environment: Mapping[str, str],
+    log: IO[bytes] | int = 2,
+) -> Iterator[Stack]:
+    """With no `database_url`, the database is a private one in `home`."""
+    with ExitStack() as stack:
+        tokens = stack.enter_context(_occupy(home))
+        try:
+            address = f"127.0.0.1:{free_port(port)}"
+        except OSError as error:
+            raise Problem(
+                f"cannot use port {port}: {os.strerror(error.errno or 0)}; try --port 0"
+            ) from None
+        postgres = None if database_url else stack.enter_context(private_postgres(home))
+        database_url = postgres.url if postgres else database_url
+        with database_problems():
+            schema.migrate(database_url)
+            for member, roles in _MEMBERS.items():
+                access.enrol(database_url, "dev", member, roles, tokens[member])
+            access.enrol_worker(database_url, tokens["worker"])
+
+        settings = {
+            "RIPRESA_HTTP_ALLOW": LOOPBACK,
+            **environment,
+            "RIPRESA_ADDRESS": address,
+            "RIPRESA_DATABASE_URL": database_url,
+            "RIPRESA_TOKEN": tokens["worker"],
+        }
+        engine = Process(ripresa("engine"), env=settings, stdout=log, stderr=log)
+        stack.callback(engine.stop)
+        worker = Process(ripresa("worker"), env=settings, stdout=log, stderr=log)
+        stack.callback(worker.stop)
+        wait_until_serving(address, engine)
+        server = postgres.process if postgres else None
+        yield Stack(address, database_url, tokens, server, engine, worker)
+
+
+def wait_until_serving(address: str, engine: Process) -> None:
+    give_up = time.monotonic() + 60
+    while engine.alive and time.monotonic() < give_up:
+        with open_channel(address) as channel, suppress(grpc.RpcError):
+            stub: Any = health_pb2_grpc.HealthStub(channel)
+            health = stub.Check(health_pb2.HealthCheckRequest(), timeout=5)
+            if health.status == health.SERVING:
+                return
+        time.sleep(0.05)
+    raise Problem("the engine did not start")
+
+
+@contextmanager
+def _occupy(home: Path) -> Iterator[dict[str, str]]:
+    """Locks the folder, and gives its tokens, which stay the same from one start to the next."""
+    try:
+        home.mkdir(0o700, parents=True, exist_ok=True)
+        handle = os.open(home / "tokens.json", os.O_RDWR | os.O_CREAT, 0o600)
+    except OSError as error:
+        raise Problem(f"cannot keep data in {home}: {error.strerror}") from None
+    with os.fdopen(handle, "r+") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise Problem(f"another `ripresa dev` is using {home}") from None
+        if not (text := file.read()):
+            text = json.dumps({name: access.new_token() for name in (*_MEMBERS, "worker")})
+            file.write(text)
+            file.flush()
+        yield json.loads(text)

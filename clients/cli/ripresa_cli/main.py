@@ -1,0 +1,34 @@
+"""The `ripresa` command."""
+
+import sys
+from collections.abc import Callable
+
+import typer
+
+from ripresa_cli.commands import admin, approvals, flows, local, runs, services
+from ripresa_cli.output import Problem, complain
+
+app = typer.Typer(
+    help="A durable engine for automation flows.",
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+)
+
+_PANELS: dict[str, list[Callable[..., None]]] = {
+    "Try it": [local.demo, local.dev, local.env],
+    "Flows and runs": [flows.validate, flows.save, runs.run, runs.show],
+    "Approvals": [approvals.approve, approvals.reject],
+    "Operate it": [services.engine, services.worker, services.migrate],
+}
+for panel, commands in _PANELS.items():
+    for command in commands:
+        app.command(rich_help_panel=panel)(command)
+app.add_typer(admin.app, name="admin", rich_help_panel="Operate it")
+
+
+def main() -> None:
+    try:
+        app(prog_name="ripresa")
+    except Problem as problem:
+        complain(str(problem))
+        sys.exit(1)

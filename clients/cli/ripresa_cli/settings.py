@@ -1,0 +1,64 @@
+"""Every setting, as a flag and as a `RIPRESA_*` variable. The services are handed plain values."""
+
+import ipaddress
+from datetime import timedelta
+from typing import Annotated, Any
+
+import typer
+
+from ripresa_cli.output import Problem
+
+DEFAULT_PORT = 7477
+DEFAULT_ADDRESS = f"127.0.0.1:{DEFAULT_PORT}"
+
+
+def _setting(name: str, help: str, **options: Any) -> Any:
+    flag = "--" + name.lower().replace("_", "-")
+    return typer.Option(flag, envvar=f"RIPRESA_{name}", help=help, **options)
+
+
+def _clock(name: str, help: str) -> Any:
+    return _setting(name, help, metavar="SECONDS", rich_help_panel="Clocks (can only be shortened)")
+
+
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Address = Annotated[str, _setting("ADDRESS", "The engine's HOST:PORT.")]
+Token = Annotated[str, _setting("TOKEN", "A bearer token.", show_default=False)]
+DatabaseUrl = Annotated[str, _setting("DATABASE_URL", "PostgreSQL 14 or later.")]
+HttpAllow = Annotated[
+    str, _setting("HTTP_ALLOW", "Private networks that http nodes may reach, with commas between.")
+]
+PassLimit = Annotated[int, _setting("PASS_LIMIT", "Passes of one loop.", min=100, max=1_000_000)]
+VisitLimit = Annotated[int, _setting("VISIT_LIMIT", "Visits in one run.", min=500, max=1_000_000)]
+
+ClaimSeconds = Annotated[str, _clock("CLAIM_SECONDS", "How long a claim lasts: 30, at least 2.")]
+InlineDelaySeconds = Annotated[str, _clock("INLINE_DELAY_SECONDS", "Sleep in place up to: 30.")]
+PollSeconds = Annotated[str, _clock("POLL_SECONDS", "Between two looks for due waits: 1.")]
+RetryBaseSeconds = Annotated[str, _clock("RETRY_BASE_SECONDS", "The first back-off: 60.")]
+
+
+def shortened(text: str, production: float, least: float = 0.001) -> timedelta:
+    """A clock's setting. Anything but a shorter, positive time gives the production one."""
+    try:
+        seconds = float(text)
+    except ValueError:
+        seconds = production
+    return timedelta(seconds=max(seconds, least) if 0 < seconds < production else production)
+
+
+def claim_length(text: str) -> timedelta:
+    return shortened(text, 30, least=2)
+
+
+def networks(text: str) -> list[ipaddress.IPv4Network | ipaddress.IPv6Network]:
+    try:
+        return [ipaddress.ip_network(each) for each in text.replace(",", " ").split()]
+    except ValueError as error:
+        raise Problem(f"RIPRESA_HTTP_ALLOW: {error}; write networks like 10.0.0.0/8") from None
+
+
+def clean_token(text: str) -> str:
+    """A token read from a file often ends in a line break, which a header cannot hold."""
+    if not (text.isascii() and text.strip().isprintable()):
+        raise Problem("the token holds characters that no token has")
+    return text.strip()

@@ -1,0 +1,1 @@
+"""The gRPC services. `routing` authenticates and reports errors, so the handlers stay thin."""

@@ -1,0 +1,84 @@
+"""The one way in: every RPC is authenticated, authorised and has its errors reported here."""
+
+import logging
+import re
+from collections.abc import AsyncIterator, Callable
+from typing import Any, NoReturn
+
+import grpc
+from google.protobuf import message_factory
+from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
+from google.protobuf.message import DecodeError, Message
+
+from engine_service.api.access import Authenticator, authorise
+from engine_service.api.errors import status_of
+from engine_service.core.faults import Fault
+from engine_service.store.access import Caller
+from ripresa.v1.reason_pb2 import Reason
+
+log = logging.getLogger("ripresa.engine")
+
+Context = grpc.aio.ServicerContext[bytes, bytes]
+
+
+def route(
+    service: ServiceDescriptor, handlers: object, authenticator: Authenticator
+) -> grpc.GenericRpcHandler:
+    """Serves each RPC, `GetRun` say, with the method `handlers.get_run(caller, request)`."""
+    routes: dict[str, grpc.RpcMethodHandler[bytes, bytes]] = {}
+    for method in service.methods:
+        handler = getattr(handlers, re.sub(r"\B([A-Z])", r"_\1", method.name).lower())
+        rpc = _Rpc(method, handler, authenticator)
+        routes[method.name] = (
+            grpc.unary_stream_rpc_method_handler(rpc.stream)
+            if method.server_streaming
+            else grpc.unary_unary_rpc_method_handler(rpc.unary)
+        )
+    return grpc.method_handlers_generic_handler(service.full_name, routes)
+
+
+class _Rpc:
+    def __init__(
+        self,
+        method: MethodDescriptor,
+        handler: Callable[[Caller, Message], Any],
+        authenticator: Authenticator,
+    ) -> None:
+        self._name = method.name
+        self._request_type = message_factory.GetMessageClass(method.input_type)
+        self._handler = handler
+        self._authenticator = authenticator
+
+    async def unary(self, data: bytes, context: Context) -> bytes:
+        try:
+            response: Message = await self._handler(*await self._admit(data, context))
+            return response.SerializeToString()
+        except Exception as error:
+            await self._abort(error, context)
+
+    async def stream(self, data: bytes, context: Context) -> AsyncIterator[bytes]:
+        try:
+            async for response in self._handler(*await self._admit(data, context)):
+                yield response.SerializeToString()
+        except Exception as error:
+            await self._abort(error, context)
+
+    async def _admit(self, data: bytes, context: Context) -> tuple[Caller, Message]:
+        headers = dict(context.invocation_metadata() or ())
+        caller = await self._authenticator.caller(str(headers.get("authorization", "")))
+        authorise(caller, self._name)
+        try:
+            return caller, self._request_type.FromString(data)
+        except DecodeError:
+            raise Fault(
+                Reason.REASON_PAYLOAD_INVALID,
+                f"cannot read the {self._name}Request: it is damaged, holds broken Unicode, "
+                "or nests a Struct more than about 30 deep (JSON as text may nest 64 deep)",
+            ) from None
+
+    async def _abort(self, error: Exception, context: Context) -> NoReturn:
+        if not isinstance(error, Fault):
+            log.error("%s broke", self._name, exc_info=error)
+            error = Fault(Reason.REASON_INTERNAL, "a fault in the engine; its log has the details")
+        status = status_of(error)
+        await context.abort(status.code, status.details, status.trailing_metadata)

@@ -1,0 +1,27 @@
+"""The one exception for everything that has a reason a user can act on."""
+
+from ripresa.v1.reason_pb2 import Reason
+
+
+class Fault(Exception):
+    """A finding in a graph, the failure of a node or the refusal of a call, by who catches it."""
+
+    def __init__(self, reason: Reason.ValueType, message: str, **metadata: str) -> None:
+        super().__init__(message)
+        self.reason = reason
+        self.message = message
+        self.metadata = metadata
+
+
+def short_name(reason: Reason.ValueType) -> str:
+    """The reason as flows spell it: `visit_limit`."""
+    return Reason.Name(reason).removeprefix("REASON_").lower()
+
+
+def clip(text: str, length: int = 80) -> str:
+    return text if len(text) <= length else text[: length - 1] + "…"
+
+
+def quote(text: str) -> str:
+    """A user's text inside a message: short, and with nothing that a terminal would obey."""
+    return f"`{repr(clip(text))[1:-1]}`"

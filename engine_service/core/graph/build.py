@@ -1,0 +1,106 @@
+"""Builds the nodes, then has `wiring` and `references` check how they fit together."""
+
+import re
+from dataclasses import dataclass
+
+from engine_service.core import limits
+from engine_service.core.faults import Fault, quote
+from engine_service.core.findings import Findings, InvalidGraph
+from engine_service.core.graph.references import check_references
+from engine_service.core.graph.wiring import Wiring
+from engine_service.core.nodes import KINDS
+from engine_service.core.nodes.fields import Fields, Read, check_identifier
+from engine_service.core.nodes.node import Node
+from engine_service.core.nodes.trigger import Trigger
+from ripresa.v1 import graph_pb2
+from ripresa.v1.reason_pb2 import Reason
+
+FLOW_NAME = re.compile(r"\w[\w.-]{0,127}", re.ASCII)
+
+
+@dataclass(frozen=True, slots=True)
+class Graph:
+    name: str
+    nodes: dict[str, Node]
+    trigger: Trigger
+    warnings: Findings
+
+
+def validate(spec: graph_pb2.Graph) -> Findings:
+    try:
+        return compile_graph(spec).warnings
+    except InvalidGraph as invalid:
+        return invalid.findings
+
+
+def compile_graph(spec: graph_pb2.Graph) -> Graph:
+    """Raises `InvalidGraph`, with every finding, unless the graph can run."""
+    findings = Findings()
+    _check_size(spec, findings)
+    if findings:
+        raise InvalidGraph(findings)
+    if spec.name and not FLOW_NAME.fullmatch(spec.name):
+        message = f"{quote(spec.name)} is not a flow's name: use up to 128 letters, digits, _ - ."
+        findings.error(Reason.REASON_FIELD_INVALID, "", "name", message)
+    _check_known_fields(spec, findings)
+
+    nodes, reads = _build_nodes(spec, findings)
+    triggers = [node for node in nodes.values() if isinstance(node, Trigger)]
+    if not triggers:
+        findings.error(Reason.REASON_TRIGGER_MISSING, "", "nodes", "a graph needs a trigger")
+    for extra in triggers[1:]:
+        message = f"the graph already starts at `{triggers[0].id}`"
+        findings.error(Reason.REASON_TRIGGER_MULTIPLE, extra.id, "trigger", message)
+    wiring = Wiring(spec, nodes, [trigger.id for trigger in triggers], findings)
+    check_references(reads, wiring, findings)
+    if findings.errors:
+        raise InvalidGraph(findings)
+    return Graph(spec.name, nodes, triggers[0], findings)
+
+
+def _check_size(spec: graph_pb2.Graph, findings: Findings) -> None:
+    for field, unit, count, limit in (
+        ("nodes", "nodes", len(spec.nodes), limits.NODES),
+        ("wires", "wires", len(spec.wires), limits.WIRES),
+        ("nodes", "bytes", spec.ByteSize(), limits.GRAPH_BYTES),
+    ):
+        if count > limit:
+            message = f"the graph has {count:,} {unit}; the limit is {limit:,}"
+            findings.error(Reason.REASON_GRAPH_TOO_LARGE, "", field, message)
+
+
+def _check_known_fields(spec: graph_pb2.Graph, findings: Findings) -> None:
+    """A field from a newer client must not be dropped: it might be a safeguard."""
+    known = graph_pb2.Graph()
+    known.CopyFrom(spec)
+    known.DiscardUnknownFields()
+    if known.ByteSize() != spec.ByteSize():
+        pairs = zip(spec.nodes, known.nodes, strict=True)
+        node_ids = [node.id for node, trimmed in pairs if node.ByteSize() != trimmed.ByteSize()]
+        for node_id in node_ids or [""]:
+            message = "it holds a field that this engine does not know; is the client newer?"
+            findings.error(Reason.REASON_FIELD_UNKNOWN, node_id, "nodes", message)
+
+
+def _build_nodes(
+    spec: graph_pb2.Graph, findings: Findings
+) -> tuple[dict[str, Node], dict[str, list[Read]]]:
+    nodes: dict[str, Node] = {}
+    reads: dict[str, list[Read]] = {}
+    for index, node in enumerate(spec.nodes):
+        try:
+            check_identifier(node.id)
+        except Fault as fault:
+            findings.error(fault.reason, node.id, f"nodes[{index}].id", fault.message)
+        if node.id in nodes:
+            message = f"an earlier node is called {quote(node.id)} too"
+            findings.error(Reason.REASON_NODE_DUPLICATE, node.id, f"nodes[{index}].id", message)
+        kind = node.WhichOneof("kind")
+        if kind is None:
+            message = f"a node needs a kind, one of: {', '.join(KINDS)}"
+            findings.error(Reason.REASON_FIELD_MISSING, node.id, f"nodes[{index}]", message)
+            continue
+        fields = Fields(node.id, kind, findings)
+        nodes.setdefault(node.id, KINDS[kind](getattr(node, kind), fields))
+        reads.setdefault(node.id, fields.reads)
+    return nodes, reads

@@ -1,0 +1,36 @@
+"""The node kinds, one module each, by their names in `graph.proto`."""
+
+from collections.abc import Callable
+from typing import Any
+
+from engine_service.core.nodes.approval import Approval
+from engine_service.core.nodes.break_ import Break
+from engine_service.core.nodes.condition import Condition
+from engine_service.core.nodes.delay import Delay
+from engine_service.core.nodes.end import End
+from engine_service.core.nodes.fields import Fields
+from engine_service.core.nodes.foreach import Foreach
+from engine_service.core.nodes.http import Http
+from engine_service.core.nodes.join import Join
+from engine_service.core.nodes.log import Log
+from engine_service.core.nodes.node import Node
+from engine_service.core.nodes.repeat import Repeat
+from engine_service.core.nodes.set import Set
+from engine_service.core.nodes.switch import Switch
+from engine_service.core.nodes.trigger import Trigger
+
+KINDS: dict[str, Callable[[Any, Fields], Node]] = {
+    "trigger": Trigger,
+    "set": Set,
+    "condition": Condition,
+    "switch": Switch,
+    "log": Log,
+    "join": Join,
+    "foreach": Foreach,
+    "repeat": Repeat,
+    "break": Break,
+    "end": End,
+    "delay": Delay,
+    "approval": Approval,
+    "http": Http,
+}

@@ -1,0 +1,10 @@
+from engine_service.core.expressions import Scope
+from engine_service.core.moves import BreakLoop
+from engine_service.core.nodes.node import Node
+
+
+class Break(Node):
+    ports = ()
+
+    def visit(self, scope: Scope) -> BreakLoop:
+        return BreakLoop()

@@ -1,0 +1,23 @@
+from engine_service.core import limits
+from engine_service.core.expressions import Scope
+from engine_service.core.moves import Pause
+from engine_service.core.nodes.fields import Fields
+from engine_service.core.nodes.node import Node
+from engine_service.core.times import ZERO, check_duration, read_time
+from ripresa.v1.graph_pb2 import DelayNode
+from ripresa.v1.reason_pb2 import Reason
+
+
+class Delay(Node):
+    def __init__(self, spec: DelayNode, fields: Fields) -> None:
+        super().__init__(spec, fields)
+        if spec.duration:
+            self._length = fields.duration("duration", spec.duration)
+        elif spec.until:
+            until = fields.parsed(fields.text("until", spec.until), read_time)
+            self._length = lambda scope: max(until(scope) - scope.now, ZERO)
+        else:
+            fields.error("duration", Reason.REASON_FIELD_MISSING, "it needs `duration` or `until`")
+
+    def visit(self, scope: Scope) -> Pause:
+        return Pause(scope.now + check_duration(self._length(scope), ZERO, limits.WAIT))

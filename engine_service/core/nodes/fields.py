@@ -1,0 +1,180 @@
+"""Reads a node's fields. A mistake becomes a finding and reading goes on, so all are reported."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import NamedTuple, TypeVar
+
+from google.protobuf.struct_pb2 import Struct, Value
+
+from engine_service.core import expressions, limits
+from engine_service.core.expressions import Expression, Missing, Reference, Scope
+from engine_service.core.faults import Fault, clip, quote
+from engine_service.core.findings import Findings
+from engine_service.core.schemas import Schema
+from engine_service.core.times import ZERO, check_duration, read_duration
+from engine_service.core.values import Json, as_text, describe, from_struct, from_value
+from ripresa.v1.reason_pb2 import Reason
+
+T = TypeVar("T")
+
+_IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,63}")
+_EXACT_NUMBER = 'write it as an expression, such as "{{ 9007199254740993 }}"'
+_NO_TIME = datetime.min.replace(tzinfo=UTC)
+# Stands in for a field with a finding. A graph that has one never runs.
+_UNUSABLE = Expression(lambda _: None, frozenset({Reference("input", None)}))
+
+
+@dataclass(frozen=True, slots=True)
+class Field:
+    """A compiled field. Its faults name it."""
+
+    name: str
+    expression: Expression
+
+    def value(self, scope: Scope) -> Json:
+        value = self._evaluate(scope)
+        if type(value) is Missing:
+            raise self.fault(Reason.REASON_VALUE_MISSING, f"{clip(value.path, 200)} is missing")
+        return value
+
+    def text(self, scope: Scope) -> str:
+        return as_text(self.value(scope))
+
+    def holds(self, scope: Scope) -> bool:
+        value = self._evaluate(scope)
+        if type(value) is not bool and type(value) is not Missing:
+            message = f"it gave {describe(value)}, not true or false"
+            raise self.fault(Reason.REASON_EXPRESSION_FAILED, message)
+        return value is True
+
+    def fault(self, reason: Reason.ValueType, message: str) -> Fault:
+        return Fault(reason, f"{self.name}: {message}")
+
+    def _evaluate(self, scope: Scope) -> Json:
+        try:
+            return self.expression.evaluate(scope)
+        except Fault as fault:
+            raise self.fault(fault.reason, fault.message) from None
+
+
+class Read(NamedTuple):
+    field: str
+    reference: Reference
+    # A loop's field that is read between passes, and so sees the loop and its body.
+    in_loop: bool
+
+
+class Fields:
+    def __init__(self, node_id: str, kind: str, findings: Findings) -> None:
+        self.node_id = node_id
+        self.kind = kind
+        self.reads: list[Read] = []
+        self._findings = findings
+
+    def error(self, name: str, reason: Reason.ValueType, message: str) -> None:
+        self._findings.error(reason, self.node_id, self._path(name), message)
+
+    def warning(self, name: str, reason: Reason.ValueType, message: str) -> None:
+        self._findings.warning(reason, self.node_id, self._path(name), message)
+
+    @contextmanager
+    def checking(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        except Fault as fault:
+            self.error(name, fault.reason, fault.message)
+
+    def require(self, name: str, value: str) -> bool:
+        if not value.strip():
+            self.error(name, Reason.REASON_FIELD_MISSING, f"`{name}` is required")
+        return bool(value.strip())
+
+    def count(self, name: str, value: int, most: int) -> int:
+        if not 1 <= value <= most:
+            message = f"{value} is not between 1 and {most:,}"
+            self.error(name, Reason.REASON_VALUE_OUT_OF_RANGE, message)
+        return value
+
+    def choice(self, name: str, value: int, choices: Sequence[int]) -> None:
+        if value not in choices:
+            self.error(name, Reason.REASON_FIELD_INVALID, f"{value} is not one of its values")
+
+    def expression(self, name: str, source: str, *, in_loop: bool = False) -> Field:
+        if not self.require(name, source):
+            return Field(name, _UNUSABLE)
+        return self._compile(name, lambda: expressions.expression(source), in_loop)
+
+    def text(self, name: str, source: str, *, in_loop: bool = False) -> Field:
+        return self._compile(name, lambda: expressions.template(source), in_loop)
+
+    def url(self, name: str, source: str) -> Field:
+        if not self.require(name, source):
+            return Field(name, _UNUSABLE)
+        return self._compile(name, lambda: expressions.url_template(source))
+
+    def value(self, name: str, value: Value) -> Field:
+        place = self._path(name)
+        return self._compile(
+            name, lambda: expressions.template(from_value(value, place, _EXACT_NUMBER))
+        )
+
+    def values(self, name: str, struct: Struct) -> dict[str, Field]:
+        return {
+            key: self.value(f"{name}.{key}", struct.fields[key]) for key in sorted(struct.fields)
+        }
+
+    def schema(self, name: str, struct: Struct) -> Schema | None:
+        if struct.fields:
+            with self.checking(name):
+                return Schema(from_struct(struct, name, "use a smaller bound"))
+        return None
+
+    def duration(
+        self,
+        name: str,
+        source: str,
+        *,
+        least: timedelta = ZERO,
+        most: timedelta = limits.WAIT,
+        in_loop: bool = False,
+    ) -> Callable[[Scope], timedelta]:
+        field = self.text(name, source, in_loop=in_loop)
+        return self.parsed(field, lambda value: check_duration(read_duration(value), least, most))
+
+    def parsed(self, field: Field, parse: Callable[[Json], T]) -> Callable[[Scope], T]:
+        """Parses what a field gives: now if that is fixed, or else at every visit."""
+        if not field.expression.references:
+            with self.checking(field.name.removeprefix(f"{self.kind}.")):
+                fixed = parse(field.value(Scope(None, {}, {}, {}, _NO_TIME)))
+                return lambda _: fixed
+
+        def read(scope: Scope) -> T:
+            value = field.value(scope)
+            try:
+                return parse(value)
+            except Fault as fault:
+                raise field.fault(fault.reason, fault.message) from None
+
+        return read
+
+    def _compile(self, name: str, build: Callable[[], Expression], in_loop: bool = False) -> Field:
+        path, expression = self._path(name), _UNUSABLE
+        with self.checking(name):
+            expression = build()
+        self.reads += (Read(path, each, in_loop) for each in sorted(expression.references, key=str))
+        return Field(path, expression)
+
+    def _path(self, name: str) -> str:
+        return f"{self.kind}.{clip(name, 200)}" if name else self.kind
+
+
+def check_identifier(text: str) -> None:
+    if not _IDENTIFIER.fullmatch(text):
+        raise Fault(
+            Reason.REASON_FIELD_INVALID if text else Reason.REASON_FIELD_MISSING,
+            f"{quote(text)} is not a name: use up to 64 letters, digits and `_`, "
+            "not starting with a digit",
+        )

@@ -1,0 +1,18 @@
+from engine_service.core.expressions import Scope
+from engine_service.core.moves import Leave
+from engine_service.core.nodes.fields import Fields
+from engine_service.core.nodes.node import Node
+from ripresa.v1.graph_pb2 import LogLevel, LogNode
+
+
+class Log(Node):
+    def __init__(self, spec: LogNode, fields: Fields) -> None:
+        super().__init__(spec, fields)
+        fields.require("message", spec.message)
+        fields.choice("level", spec.level, LogLevel.values())
+        self._message = fields.text("message", spec.message)
+        self._level = spec.level or LogLevel.LOG_LEVEL_INFO
+
+    def visit(self, scope: Scope) -> Leave:
+        message = self._message.text(scope)
+        return Leave(output={"message": message}, message=message, level=self._level)

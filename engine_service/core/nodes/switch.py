@@ -1,0 +1,24 @@
+from engine_service.core.expressions import Scope
+from engine_service.core.moves import Leave
+from engine_service.core.nodes.fields import Field, Fields
+from engine_service.core.nodes.node import Node
+from ripresa.v1.graph_pb2 import SwitchNode
+from ripresa.v1.reason_pb2 import Reason
+
+
+class Switch(Node):
+    def __init__(self, spec: SwitchNode, fields: Fields) -> None:
+        super().__init__(spec, fields)
+        self._cases: list[tuple[Field, str]] = []
+        for index, case in enumerate(spec.cases):
+            fields.require(f"cases[{index}].port", case.port)
+            self._cases.append((fields.expression(f"cases[{index}].when", case.when), case.port))
+        if not spec.cases:
+            fields.error("cases", Reason.REASON_FIELD_MISSING, "a switch needs at least one case")
+        self.ports = (*dict.fromkeys(port for _, port in self._cases), "default")
+
+    def visit(self, scope: Scope) -> Leave:
+        for when, port in self._cases:
+            if when.holds(scope):
+                return Leave(port)
+        return Leave("default")

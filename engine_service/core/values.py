@@ -1,0 +1,127 @@
+"""JSON values: reading, writing and comparing them without losing a digit or a character.
+
+A value is never changed once it is built, so values are shared freely.
+"""
+
+import math
+from typing import Any, TypeAlias
+
+import msgspec
+from google.protobuf.struct_pb2 import Struct, Value
+
+from engine_service.core import limits
+from engine_service.core.faults import Fault
+from ripresa.v1.reason_pb2 import Reason
+
+Json: TypeAlias = Any
+
+encode = msgspec.json.Encoder().encode
+decode = msgspec.json.Decoder().decode
+
+TYPE_NAMES: dict[type, str] = {
+    type(None): "null",
+    bool: "a boolean",
+    int: "a number",
+    float: "a number",
+    str: "text",
+    list: "a list",
+    dict: "an object",
+}
+CONTAINERS = (list, dict)
+NUMBERS = (int, float)
+
+
+def read_payload(what: str, text: bytes) -> Json:
+    """Parses JSON that comes from outside the engine."""
+    limits.check_size(what, len(text), limits.PAYLOAD_BYTES)
+    try:
+        value = decode(text)
+    except RecursionError:
+        raise _too_deep(what, limits.PAYLOAD_DEPTH) from None
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise Fault(Reason.REASON_PAYLOAD_INVALID, f"{what} is not valid JSON: {error}") from None
+    _check_depth(what, value, text, limits.PAYLOAD_DEPTH)
+    return value
+
+
+def write_value(what: str, value: Json) -> bytes:
+    """Encodes a value that the walk is about to keep or send."""
+    text = encode(value)
+    if len(text) > limits.STATE_DEPTH:
+        limits.check_size(what, len(text), limits.STATE_BYTES)
+        _check_depth(what, value, text, limits.STATE_DEPTH)
+    return text
+
+
+def _check_depth(what: str, value: Json, text: bytes, limit: int) -> None:
+    if type(value) not in CONTAINERS or text.count(b"[") + text.count(b"{") <= limit:
+        return
+    level = [value]
+    for _ in range(limit):
+        level = [
+            child
+            for parent in level
+            for child in (parent.values() if type(parent) is dict else parent)
+            if type(child) in CONTAINERS
+        ]
+    if level:
+        raise _too_deep(what, limit)
+
+
+def _too_deep(what: str, limit: int) -> Fault:
+    return Fault(Reason.REASON_PAYLOAD_TOO_LARGE, f"{what} is nested more than {limit} deep")
+
+
+def from_struct(struct: Struct, place: str, remedy: str) -> dict[str, Json]:
+    # A Struct has no order. Sorting makes every engine build the same bytes from it.
+    fields = struct.fields
+    return {key: from_value(fields[key], f"{place}.{key}", remedy) for key in sorted(fields)}
+
+
+def from_value(value: Value, place: str, remedy: str) -> Json:
+    """Reads protobuf's JSON, whose numbers are doubles. `remedy` says how to send an exact one."""
+    match value.WhichOneof("kind"):
+        case "string_value":
+            return value.string_value
+        case "number_value":
+            return _from_double(value.number_value, place, remedy)
+        case "bool_value":
+            return value.bool_value
+        case "struct_value":
+            return from_struct(value.struct_value, place, remedy)
+        case "list_value":
+            items = enumerate(value.list_value.values)
+            return [from_value(item, f"{place}[{index}]", remedy) for index, item in items]
+        case _:
+            return None
+
+
+def _from_double(number: float, place: str, remedy: str) -> int | float:
+    if not math.isfinite(number):
+        raise Fault(Reason.REASON_PAYLOAD_INVALID, f"{place} is {number}, which JSON cannot hold")
+    if abs(number) >= 2**53:
+        raise Fault(
+            Reason.REASON_PAYLOAD_INVALID,
+            f"{place} is 2^53 or more, where a Struct loses digits; {remedy}",
+        )
+    return int(number) if number.is_integer() else number
+
+
+def same(left: Json, right: Json) -> bool:
+    """JSON's equality, which unlike Python's tells `true` from 1."""
+    if left != right:
+        return False
+    if type(left) is list:
+        return all(map(same, left, right))
+    if type(left) is dict:
+        return all(same(value, right[key]) for key, value in left.items())
+    return (type(left) is bool) == (type(right) is bool)
+
+
+def as_text(value: Json) -> str:
+    """A value inside longer text: itself if it is text, or else its JSON."""
+    return value if type(value) is str else encode(value).decode()
+
+
+def describe(value: Json) -> str:
+    return TYPE_NAMES[type(value)]

@@ -1,0 +1,22 @@
+"""Tells the workers to pick now. Only ever a hint: their polling alone is correct."""
+
+import asyncio
+from typing import NoReturn
+
+from engine_service.runtime.tasks import attempt
+from engine_service.store.waits import Waits
+
+
+class Hints:
+    def __init__(self, waits: Waits) -> None:
+        self._waits = waits
+        self._wanted = asyncio.Event()
+
+    def send(self) -> None:
+        self._wanted.set()
+
+    async def deliver(self) -> NoReturn:
+        while True:
+            await self._wanted.wait()
+            self._wanted.clear()
+            await attempt(self._waits.hint)

@@ -1,0 +1,29 @@
+"""What all of an engine's walks share."""
+
+import asyncio
+from dataclasses import dataclass, field
+
+from engine_service.core.limits import Limits
+from engine_service.effects.http import HttpClient
+from engine_service.runtime.claims import Claims
+from engine_service.runtime.clock import Clock
+from engine_service.runtime.graphs import Graphs
+from engine_service.runtime.hints import Hints
+from engine_service.runtime.tasks import Tasks
+from engine_service.runtime.watchers import Watchers
+from engine_service.store import Store
+
+
+@dataclass(frozen=True, slots=True)
+class Services:
+    store: Store
+    http: HttpClient
+    limits: Limits
+    clock: Clock
+    claims: Claims
+    graphs: Graphs
+    hints: Hints
+    watchers: Watchers
+    walks: Tasks = field(default_factory=Tasks)
+    # Set when the engine is asked to stop: every walk hands its run back at its next commit.
+    draining: asyncio.Event = field(default_factory=asyncio.Event)

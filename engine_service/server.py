@@ -1,0 +1,148 @@
+"""Puts the engine together, and serves until told to stop."""
+
+import asyncio
+import contextlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+
+import grpc
+from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from grpc_reflection.v1alpha import reflection
+
+from engine_service.api.access import Authenticator
+from engine_service.api.approvals import ApprovalHandlers
+from engine_service.api.engine import EngineHandlers
+from engine_service.api.flows import FlowHandlers
+from engine_service.api.routing import route
+from engine_service.api.runs import RunHandlers
+from engine_service.core.limits import MIB, Limits
+from engine_service.effects.addresses import Network
+from engine_service.effects.http import HttpClient
+from engine_service.runtime.claims import Claims
+from engine_service.runtime.clock import Clock
+from engine_service.runtime.graphs import Graphs
+from engine_service.runtime.hints import Hints
+from engine_service.runtime.services import Services
+from engine_service.runtime.tasks import every, log
+from engine_service.runtime.watchers import Watchers
+from engine_service.store import Store
+from engine_service.store.database import Database, Unavailable
+from ripresa.v1 import approval_service_pb2, engine_service_pb2, flow_service_pb2, run_service_pb2
+
+HANDLERS = {
+    engine_service_pb2.DESCRIPTOR.services_by_name["EngineService"]: EngineHandlers,
+    flow_service_pb2.DESCRIPTOR.services_by_name["FlowService"]: FlowHandlers,
+    run_service_pb2.DESCRIPTOR.services_by_name["RunService"]: RunHandlers,
+    approval_service_pb2.DESCRIPTOR.services_by_name["ApprovalService"]: ApprovalHandlers,
+}
+_NAMES = [service.full_name for service in HANDLERS]
+
+_OPTIONS = {
+    # Far over our own limits, so that a payload that is too large is refused with a reason.
+    "grpc.max_receive_message_length": 32 * MIB,
+    # A port that is taken must be an error, not shared with an engine on another database.
+    "grpc.so_reuseport": 0,
+    # Callers that wait for a long time may ping.
+    "grpc.http2.min_ping_interval_without_data_ms": 5_000,
+    "grpc.keepalive_permit_without_calls": 1,
+}
+# Just under the 30 seconds that most supervisors allow before they kill.
+_DRAIN_SECONDS = 25
+
+
+class CannotListen(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Settings:
+    database_url: str
+    address: str
+    http_allow: Sequence[Network]
+    claim: timedelta
+    limits: Limits
+
+
+async def serve(settings: Settings, stop: asyncio.Event) -> None:
+    async with (
+        Database(settings.database_url, settings.claim) as database,
+        HttpClient(settings.http_allow) as http,
+    ):
+        store = Store(database, settings.claim)
+        services = Services(
+            store,
+            http,
+            settings.limits,
+            Clock(await database.now()),
+            Claims(store.waits, settings.claim),
+            Graphs(store.flows),
+            Hints(store.waits),
+            Watchers(store.runs),
+        )
+        pulse = _Pulse(services)
+        server = _listen(settings.address, services, pulse)
+        await pulse.take()
+        await server.start()
+        log.info("listening on %s", settings.address)
+        async with asyncio.TaskGroup() as group:
+            chores = [
+                group.create_task(every(1, pulse.take)),
+                group.create_task(every(services.claims.renew_every, services.claims.renew)),
+                group.create_task(every(0.2, services.watchers.poll)),
+                group.create_task(services.hints.deliver()),
+            ]
+            await stop.wait()
+            await _drain(services, server, pulse)
+            for chore in chores:
+                chore.cancel()
+
+
+class _Pulse:
+    """Asks the database for the time. That sets the clock, and is the engine's health."""
+
+    def __init__(self, services: Services) -> None:
+        self._services = services
+        self.health = health.aio.HealthServicer()
+        self._alive: bool | None = None
+
+    async def take(self) -> None:
+        try:
+            self._services.clock.observe(await self._services.store.database.now())
+        except Unavailable:
+            await self._report(alive=False)
+            raise
+        await self._report(alive=True)
+
+    async def _report(self, *, alive: bool) -> None:
+        if alive != self._alive:
+            if self._alive is not None:
+                log.warning("the database is %s", "back" if alive else "not answering")
+            self._alive, statuses = alive, health_pb2.HealthCheckResponse
+            for name in ("", *_NAMES):
+                await self.health.set(name, statuses.SERVING if alive else statuses.NOT_SERVING)
+
+
+def _listen(address: str, services: Services, pulse: _Pulse) -> grpc.aio.Server:
+    authenticator = Authenticator(services.store.access)
+    routes = [route(service, make(services), authenticator) for service, make in HANDLERS.items()]
+    server = grpc.aio.server(handlers=routes, options=list(_OPTIONS.items()))
+    health_pb2_grpc.add_HealthServicer_to_server(pulse.health, server)
+    names = [*_NAMES, health.SERVICE_NAME, reflection.SERVICE_NAME]
+    reflection.enable_server_reflection(names, server)
+    try:
+        server.add_insecure_port(address)
+    except RuntimeError:
+        raise CannotListen(f"cannot listen on {address}: is it HOST:PORT, and free?") from None
+    return server
+
+
+async def _drain(services: Services, server: grpc.aio.Server, pulse: _Pulse) -> None:
+    """Lets each effect in flight finish, and has every walk hand its run back."""
+    log.info("stopping")
+    services.draining.set()
+    await pulse.health.enter_graceful_shutdown()
+    with contextlib.suppress(TimeoutError):
+        await asyncio.wait_for(services.walks.join(), _DRAIN_SECONDS)
+    services.watchers.close()
+    await server.stop(grace=0.5)

@@ -1,0 +1,76 @@
+"""The worker's side of the engine."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import AsyncIterator, Callable
+from typing import Any, NoReturn
+
+import grpc
+from grpc_health.v1 import health_pb2, health_pb2_grpc
+
+from ripresa.v1 import engine_service_pb2 as pb
+from ripresa.v1.engine_service_pb2_grpc import EngineServiceStub
+
+log = logging.getLogger("ripresa.worker")
+
+_OPTIONS = {
+    "grpc.initial_reconnect_backoff_ms": 100,
+    "grpc.max_reconnect_backoff_ms": 1_000,
+    # An engine that hangs, or whose machine is gone, must come to count as unreachable.
+    "grpc.keepalive_time_ms": 10_000,
+    "grpc.keepalive_timeout_ms": 10_000,
+    "grpc.http2.max_pings_without_data": 0,
+    "grpc.enable_http_proxy": 0,
+}
+
+
+class Engine:
+    def __init__(self, address: str, token: str) -> None:
+        self._address = address
+        self._channel = grpc.aio.insecure_channel(address, options=list(_OPTIONS.items()))
+        self._stub = EngineServiceStub(self._channel)
+        self._metadata = (("authorization", f"Bearer {token}"),)
+        self.ready = False
+
+    async def resume(self, epochs: dict[str, int]) -> AsyncIterator[pb.ResumeResult]:
+        request = pb.ResumeRequest(run_ids=epochs, epochs=epochs)
+        async for response in self._stub.Resume(request, metadata=self._metadata):
+            for result in response.results:
+                yield result
+
+    async def abandon(self, run_ids: list[str]) -> list[str]:
+        request = pb.AbandonRequest(run_ids=run_ids)
+        response = await self._stub.Abandon(request, metadata=self._metadata, timeout=30)
+        return list(response.run_ids)
+
+    async def watch(self, on_ready: Callable[[], None]) -> NoReturn:
+        """Keeps `ready` true for as long as the engine is healthy and takes our token."""
+        health: Any = health_pb2_grpc.HealthStub(self._channel)
+        while True:
+            with contextlib.suppress(grpc.aio.AioRpcError):
+                async for update in health.Watch(
+                    health_pb2.HealthCheckRequest(), wait_for_ready=True
+                ):
+                    if update.status != update.SERVING or not await self._takes_token():
+                        break
+                    log.info("working for the engine at %s", self._address)
+                    self.ready = True
+                    on_ready()
+            if self.ready:
+                log.warning("the engine at %s is away; picking nothing meanwhile", self._address)
+            self.ready = False
+            await asyncio.sleep(0.2)
+
+    async def close(self) -> None:
+        await self._channel.close()
+
+    async def _takes_token(self) -> bool:
+        """Picking with a token that is refused would only keep the rows from other workers."""
+        try:
+            await self.abandon([])
+        except grpc.aio.AioRpcError as error:
+            log.error("the engine refuses this worker: %s", error.details())
+            await asyncio.sleep(2)
+            return False
+        return True

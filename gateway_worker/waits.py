@@ -1,0 +1,97 @@
+"""The worker's side of the database. It touches only `waits`."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable
+from datetime import datetime, timedelta
+from importlib.resources import files
+from typing import Any, NamedTuple, NoReturn
+
+import psycopg
+
+_PICK = (files(__package__) / "pick.sql").read_bytes()
+_BACK_OFF = (files(__package__) / "back_off.sql").read_bytes()
+
+Connection = psycopg.AsyncConnection[tuple[Any, ...]]
+
+
+class Picked(NamedTuple):
+    run_id: str
+    epoch: int
+    attempts: int
+
+
+class Waits:
+    def __init__(self, url: str, claim: timedelta, gaps: list[timedelta]) -> None:
+        self._url = url
+        self._claim = claim
+        self._gaps = gaps
+        self._connection: Connection | None = None
+        self._connecting = asyncio.Lock()
+        # By the database's clock: since when, and up to when, our picks have had no break.
+        self._contact: tuple[datetime, datetime] | None = None
+
+    async def pick(self, room: int) -> tuple[list[Picked], timedelta | None]:
+        """Returns the rows to act on, and how long it is until the next falls due."""
+        parameters = {
+            "room": room,
+            "claim": self._claim,
+            "gaps": self._gaps,
+            "retries": len(self._gaps),
+            "may_void_until": self._may_void_until(),
+        }
+        contact, self._contact = self._contact, None
+        [(now, rows, next_due)] = await (await self._execute(_PICK, parameters)).fetchall()
+        unbroken = contact and now - contact[1] < self._claim / 2
+        self._contact = (contact[0] if contact and unbroken else now, now)
+        return [Picked(*row) for row in rows], next_due and next_due - now
+
+    async def back_off(self, run_id: str, epoch: int, error: str) -> None:
+        parameters = {"run_id": run_id, "epoch": epoch, "error": error, "gaps": self._gaps}
+        await self._execute(_BACK_OFF, parameters)
+
+    async def listen(self, on_hint: Callable[[], None]) -> NoReturn:
+        """Passes on the engines' hints. Losing one costs a poll's delay and nothing else."""
+        while True:
+            with contextlib.suppress(psycopg.Error):
+                async with await self._connect() as connection:
+                    await connection.execute("LISTEN ripresa_due")
+                    async for _ in connection.notifies():
+                        on_hint()
+            await asyncio.sleep(1)
+
+    async def close(self) -> None:
+        if self._connection:
+            await self._connection.close()
+
+    def _may_void_until(self) -> datetime | None:
+        """While the database was away no engine could renew, so a lapse then proves nothing.
+
+        Claims are voided only once the engines have had a whole claim length to catch up. The
+        limit is a time, because the outage may strike while this very pick is on its way.
+        """
+        if self._contact is None:
+            return None
+        since, last = self._contact
+        return last + self._claim / 2 if last - since >= self._claim else None
+
+    async def _execute(
+        self, statement: bytes, parameters: dict[str, Any]
+    ) -> psycopg.AsyncCursor[tuple[Any, ...]]:
+        async with self._connecting:
+            if self._connection is None or self._connection.closed:
+                self._connection = await self._connect()
+        return await self._connection.execute(statement, parameters, binary=True)
+
+    async def _connect(self) -> Connection:
+        return await psycopg.AsyncConnection.connect(
+            self._url,
+            autocommit=True,
+            # Nothing is kept in the session, so any pooler may stand in between.
+            prepare_threshold=None,
+            fallback_application_name="ripresa worker",
+            connect_timeout=5,
+            keepalives_idle=5,
+            keepalives_interval=2,
+            tcp_user_timeout=10_000,
+        )
