@@ -129,6 +129,7 @@ class Continuation:
     def load(cls, data: bytes, graph: Graph) -> "Continuation":
         message = parse(data)
         try:
+            loops = [_load_loop(loop, graph) for loop in message.loops]
             return cls(
                 stack=[graph.nodes[id].id for id in message.stack],
                 visited=set(message.visited),
@@ -136,8 +137,8 @@ class Continuation:
                 variables=_load_bindings(list(message.variables)),
                 outputs=_load_bindings(list(message.outputs)),
                 visits=message.visits,
-                loops=[_load_loop(loop, graph) for loop in message.loops],
-                wait=_load_wait(message.wait, graph) if message.HasField("wait") else None,
+                loops=loops,
+                wait=_load_wait(message.wait, graph, loops) if message.HasField("wait") else None,
                 slept=message.slept.ToTimedelta(),
             )
         except (KeyError, ValueError, msgspec.DecodeError):
@@ -192,8 +193,9 @@ def _load_loop(stored: pb.OpenLoop, graph: Graph) -> Loop:
     )
 
 
-def _load_wait(stored: pb.OpenWait, graph: Graph) -> Wait:
+def _load_wait(stored: pb.OpenWait, graph: Graph, loops: list[Loop]) -> Wait:
+    # In the pause between two passes, what waits is the loop's own visit.
+    is_loops = loops and loops[-1].visit.position == stored.visit.position
+    visit = loops[-1].visit if is_loops else _load_visit(stored.visit, graph)
     until = stored.until_time.ToDatetime(UTC)
-    return Wait(
-        _load_visit(stored.visit, graph), stored.kind, until, stored.parks, stored.approval_id
-    )
+    return Wait(visit, stored.kind, until, stored.parks, stored.approval_id)

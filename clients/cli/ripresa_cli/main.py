@@ -1,5 +1,6 @@
 """The `ripresa` command."""
 
+import re
 import sys
 from collections.abc import Callable
 
@@ -28,6 +29,8 @@ app.add_typer(admin.app, name="admin", rich_help_panel="Operate it")
 
 def main() -> None:
     try:
+        if any(re.search("[\ud800-\udfff]", argument) for argument in sys.argv[1:]):
+            raise Problem("an argument is not UTF-8 text")
         app(prog_name="ripresa")
     except Problem as problem:
         complain(str(problem))

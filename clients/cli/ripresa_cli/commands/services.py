@@ -101,14 +101,14 @@ def _bad_url() -> Problem:
 def _until_stopped(service: Callable[["asyncio.Event"], Coroutine[Any, Any, None]]) -> None:
     import asyncio
     import gc
-    import logging
     import resource
     import signal
 
     import uvloop
 
-    logging.basicConfig(level="INFO", format="%(asctime)s %(name)s %(levelname)s %(message)s")
-    logging.getLogger("psycopg").setLevel("ERROR")
+    from ripresa_cli import logs
+
+    logs.to_stderr()
     # Every effect in flight takes a socket.
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError):

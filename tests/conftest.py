@@ -1,0 +1,52 @@
+import uuid
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from ripresa_cli.local.postgres import private_postgres
+from tests.support.mock import Mock
+from tests.support.rig import Rig
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def postgres(tmp_path_factory):
+    with private_postgres(tmp_path_factory.mktemp("postgres")) as server:
+        yield server
+
+
+@pytest.fixture
+def rig(postgres, tmp_path):
+    """For a test that breaks things, or wants clocks of its own."""
+    with Rig(postgres.url, tmp_path) as rig:
+        yield rig
+    for log in sorted(tmp_path.glob("*.log")):
+        print(f"--- {log.name}\n{log.read_text()}")
+
+
+@pytest.fixture(scope="session")
+def shared(postgres, tmp_path_factory):
+    """One engine and worker for the tests that break nothing. A pause over 0.3 s parks."""
+    with Rig(postgres.url, tmp_path_factory.mktemp("shared")) as rig:
+        rig.up(inline_delay_seconds=0.3)
+        yield rig
+
+
+@pytest.fixture
+def organisation():
+    return f"org-{uuid.uuid4().hex}"
+
+
+@pytest.fixture
+def client(shared, organisation):
+    return shared.client(organisation=organisation)
+
+
+@pytest.fixture(scope="session")
+def mock():
+    with Mock() as server:
+        yield server

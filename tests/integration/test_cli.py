@@ -1,0 +1,145 @@
+import os
+import re
+import signal
+from pathlib import Path
+
+import grpc
+import psycopg
+import pytest
+
+from ripresa.v1.run_pb2 import Run
+from ripresa_cli.connection import open_channel
+from ripresa_cli.local.processes import free_port
+from tests.support.client import Client, state
+from tests.support.rig import new_database
+from tests.support.shell import ROOT, Shell
+from tests.support.waiting import until
+
+REFUND = ROOT / "examples" / "refund.yaml"
+
+
+@pytest.fixture
+def shell(tmp_path):
+    return Shell(tmp_path)
+
+
+@pytest.fixture
+def connected(shared, organisation, tmp_path):
+    token = shared.token(organisation=organisation)
+    return Shell(tmp_path, address=shared.engines[0].address, token=token + "\n")
+
+
+def is_running(pid):
+    stat = Path(f"/proc/{pid}/stat")
+    return stat.exists() and stat.read_text().rpartition(") ")[2][0] != "Z"
+
+
+def test_the_demo_parks_kills_the_engine_and_finishes(shell):
+    printed = shell("demo")
+    story = ["waiting for a decision", "SIGKILL", "finds the run waiting", "approved", "succeeded"]
+    assert re.search(".*".join(story), printed, re.DOTALL)
+    assert re.findall(r"POST /(\w+) +Idem", printed) == [
+        *["reservations", "reservations", "charges", "charges", "shipments"]
+    ]
+
+
+def test_dev_is_found_with_no_set_up_and_its_data_and_tokens_last(shell):
+    with shell.dev() as (_, first):
+        assert shell("save", REFUND) == "refund is at version 1\n"
+        run = shell.json("run", "refund", "--input", '{"amount": 250}')["run"]
+        assert "is using" in shell("dev", "--data", "data", "--port", "0", status=1)
+        assert first["address"] in shell("env")
+    assert not any(map(is_running, first["pids"].values()))
+    assert "start `ripresa dev`" in shell("show", run["id"], status=1)
+
+    with shell.dev() as (_, second):
+        assert second["tokens"] == first["tokens"]
+        assert "it asks: Refund 250 EUR?" in shell("show", run["id"])
+        shell("approve", run["waiting"]["approval_id"])
+        until(lambda: 'output: {"refunded":250}' in shell("show", run["id"]))
+
+
+def test_dev_starts_again_what_dies_and_leaves_nothing_behind_when_killed(shell):
+    with shell.dev() as (process, dev):
+        run = shell.json("run", REFUND, "--input", '{"amount": 250}')["run"]
+        children = Path(f"/proc/{process.pid}/task/{process.pid}/children")
+        for pid in (before := children.read_text().split()):
+            os.kill(int(pid), signal.SIGKILL)
+        until(lambda: len(set(children.read_text().split()) - set(before)) == 3)
+        with open_channel(dev["address"]) as channel:
+            grpc.channel_ready_future(channel).result(60)
+            client = Client(channel, dev["tokens"]["approver"])
+            client.decide(parked := client.get(Run(id=run["id"])))
+            assert state(client.wait(parked)) == "succeeded"
+        after = children.read_text().split()
+        process.kill()
+        until(lambda: not any(map(is_running, after)), seconds=60)
+    assert "is not running" in shell("env", status=1)
+
+
+def test_devs_token_is_not_sent_to_another_address(shell):
+    with shell.dev():
+        printed = shell("run", "refund", "--address", f"127.0.0.1:{free_port()}", status=1)
+    assert "RIPRESA_TOKEN" in printed
+
+
+def test_dev_can_use_the_users_own_database(postgres, tmp_path):
+    shell = Shell(tmp_path, database_url=(url := new_database(postgres.url)))
+    with shell.dev():
+        shell("run", REFUND, "--input", '{"amount": 5}')
+    with psycopg.connect(url) as connection:
+        assert connection.execute("SELECT outcome FROM ripresa.runs").fetchall() == [("succeeded",)]
+    assert not (tmp_path / "data" / "postgres").exists()
+
+
+def test_validate_needs_no_server_and_reports_every_file(shell):
+    (shell.folder / "bad.yaml").write_text(REFUND.read_text().replace("2d", "31d"))
+    printed = shell("validate", "bad.yaml", "absent.yaml", REFUND, status=1)
+    assert re.search(r"bad.yaml:11:\d+: error: node sign_off, approval.deadline: 31d is", printed)
+    assert "absent.yaml: No such file" in printed
+    assert "refund.yaml: ok" in printed
+
+
+def test_save_saves_nothing_if_one_file_has_errors(connected):
+    (connected.folder / "bad.yaml").write_text("name: bad")
+    assert "[trigger_missing]" in connected("save", REFUND, "bad.yaml", status=1)
+    assert "[flow_not_found]" in connected("run", "refund", status=1)
+
+
+def test_run_reads_its_input_from_a_file_and_says_what_is_wrong(connected):
+    (connected.folder / "input.json").write_bytes(b'\xef\xbb\xbf{"amount": 7}\r\n')
+    assert 'output: {"refunded":7}' in connected("run", REFUND, "--input", "@input.json")
+    assert "[input_invalid]" in connected("run", REFUND, status=1)
+    assert "[payload_invalid]" in connected("run", REFUND, "--input", "{amount: 7}", status=1)
+    assert "not UTF-8" in connected("run", REFUND, "--input", '"\udcff"', status=1)
+
+
+def test_a_rejection_is_shown_and_users_text_cannot_drive_the_terminal(connected):
+    flow = connected.folder / "flow.yaml"
+    flow.write_text(REFUND.read_text().replace("EUR?", "\\e[2J"))
+    run = connected.json("run", flow, "--input", '{"amount": 250}')["run"]
+    assert "Refund 250 \\u001b[2J" in connected("reject", run["waiting"]["approval_id"])
+    until(lambda: "[approval_rejected]" in connected("show", run["id"]))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "says"),
+    [
+        (["engine", "--database-url", "postgres//u:hunter2@h"], "URL is malformed"),
+        (["worker", "--database-url", "postgres//u:hunter2@h", "--token", "t"], "URL is malformed"),
+        (
+            ["migrate", "--database-url", "host=/nowhere password=hunter2"],
+            "cannot use the database",
+        ),
+        (["engine", "--database-url", "x=y", "--http-allow", "office"], "RIPRESA_HTTP_ALLOW"),
+    ],
+)
+def test_a_bad_setting_is_named_and_no_password_is_repeated(shell, arguments, says):
+    printed = shell(*arguments, status=1)
+    assert says in printed
+    assert "hunter2" not in printed
+
+
+def test_an_engine_does_not_share_a_port(shared, shell):
+    arguments = ["--database-url", shared.url, "--address", shared.engines[0].address]
+    assert "cannot listen" in shell("engine", *arguments, status=1)

@@ -1,0 +1,79 @@
+"""A test's view of an engine: real gRPC, with the boilerplate folded away."""
+
+import contextlib
+import json
+from types import SimpleNamespace
+
+import grpc
+import pytest
+
+from ripresa.v1 import approval_service_pb2 as approval_pb
+from ripresa.v1 import engine_service_pb2 as engine_pb
+from ripresa.v1 import flow_service_pb2 as flow_pb
+from ripresa.v1 import run_service_pb2 as run_pb
+from ripresa_cli.connection import Connection, reason_of
+from ripresa_cli.output import word
+from tests.support.waiting import until
+
+
+class Client(Connection):
+    def start(self, flow, input=None, **fields):
+        source = {"flow": flow} if isinstance(flow, str) else {"graph": flow}
+        if input is not None:
+            fields["input_json"] = json.dumps(input)
+        return self.engine.Run(engine_pb.RunRequest(**source, **fields), timeout=90)
+
+    def run(self, flow, input=None, **fields):
+        return self.start(flow, input, **fields).run
+
+    def save(self, graph, **fields):
+        return self.flows.SaveFlow(flow_pb.SaveFlowRequest(graph=graph, **fields)).flow
+
+    def get(self, run, **fields):
+        return self.runs.GetRun(run_pb.GetRunRequest(run_id=run.id, **fields)).run
+
+    def wait(self, run, seconds=60):
+        request = run_pb.WaitRunRequest(run_id=run.id)
+        return self.runs.WaitRun(request, timeout=seconds, wait_for_ready=True).run
+
+    def when(self, run, holds):
+        """The run, as soon as `holds` is true of it."""
+        return until(lambda: holds(now := self.get(run)) and now)
+
+    def visits(self, run):
+        return [step.node_id for step in self.steps(run.id)]
+
+    def resume(self, *runs, **fields):
+        request = engine_pb.ResumeRequest(run_ids=[run.id for run in runs], **fields)
+        results = (each for part in self.engine.Resume(request) for each in part.results)
+        outcomes = {result.run_id: word(result, "outcome") for result in results}
+        return [outcomes[run.id] for run in runs]
+
+    def decide(self, run, decision="approve", **fields):
+        request = approval_pb.DecideRequest(
+            approval_id=run.waiting.approval_id, decision=f"DECISION_{decision.upper()}", **fields
+        )
+        return self.approvals.Decide(request).approval
+
+    def approval(self, run):
+        request = approval_pb.GetApprovalRequest(approval_id=run.waiting.approval_id)
+        return self.approvals.GetApproval(request).approval
+
+
+def state(run):
+    return word(run, "state")
+
+
+def reason(run):
+    return word(run.failure, "reason")
+
+
+@contextlib.contextmanager
+def refused(code, why):
+    """Expects a gRPC error of this code and reason, and gives it for a closer look."""
+    seen = SimpleNamespace()
+    with pytest.raises(grpc.RpcError) as raised:
+        yield seen
+    seen.error, seen.message = raised.value, raised.value.details()
+    assert (raised.value.code().name, reason_of(raised.value)) == (code, why), seen.message
+    assert "Traceback" not in seen.message

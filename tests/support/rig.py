@@ -1,0 +1,138 @@
+"""A database of its own, and as many real engines and workers on it as a test wants."""
+
+import contextlib
+import os
+import signal
+import uuid
+
+import psycopg
+from psycopg.conninfo import make_conninfo
+from psycopg.rows import namedtuple_row
+
+from engine_service.api.access import ROLES
+from engine_service.store import access, schema
+from ripresa_cli.connection import open_channel
+from ripresa_cli.local.processes import Process, free_port, ripresa
+from ripresa_cli.local.stack import wait_until_serving
+from tests.support.client import Client
+from tests.support.proxy import Proxy
+
+
+def clean_environment(**settings):
+    inherited = {name: os.environ[name] for name in os.environ if not name.startswith("RIPRESA_")}
+    if binaries := os.environ.get("RIPRESA_POSTGRES_BIN"):
+        inherited["RIPRESA_POSTGRES_BIN"] = binaries
+    return inherited | {
+        name if name.isupper() else f"RIPRESA_{name.upper()}": str(value)
+        for name, value in settings.items()
+    }
+
+
+def new_database(server_url):
+    name = f"test_{uuid.uuid4().hex}"
+    with psycopg.connect(server_url, autocommit=True) as connection:
+        connection.execute(f"CREATE DATABASE {name}")
+    return make_conninfo(server_url, dbname=name)
+
+
+class Service(Process):
+    def __init__(self, name, log, **settings):
+        self.address, self.log = settings["address"], log
+        self._file = log.open("ab")
+        streams = {"stdout": self._file, "stderr": self._file}
+        super().__init__(ripresa(name), env=clean_environment(**settings), **streams)
+
+    def signal(self, number):
+        os.kill(self.pid, number)
+
+    def close(self):
+        self.kill()
+        self._file.close()
+
+
+class Engine(Service):
+    def restart(self, how=signal.SIGKILL):
+        self.stop() if how == signal.SIGTERM else self.kill()
+        self.start()
+        wait_until_serving(self.address, self)
+
+
+class Rig(contextlib.ExitStack):
+    """Settings go by their short names: `claim_seconds=2` is `RIPRESA_CLAIM_SECONDS=2`."""
+
+    def __init__(self, server_url, folder):
+        super().__init__()
+        self.url = new_database(server_url)
+        self.settings = {"database_url": self.url, "http_allow": "127.0.0.1"}
+        self.engines, self.workers = [], []
+        self._folder = folder
+        schema.migrate(self.url)
+        self.worker_token = access.new_token()
+        access.enrol_worker(self.url, self.worker_token)
+        self._connection = self.enter_context(self.connect(autocommit=True))
+
+    def up(self, **settings):
+        """An engine and a worker, and a client that holds every role."""
+        self.settings |= settings
+        self.worker(self.engine())
+        return self.client()
+
+    def engine(self, **settings):
+        log = self._folder / f"engine-{len(self.engines)}.log"
+        settings = {"address": f"127.0.0.1:{free_port()}"} | self.settings | settings
+        self.engines.append(engine := Engine("engine", log, **settings))
+        self.callback(engine.close)
+        wait_until_serving(engine.address, engine)
+        return engine
+
+    def worker(self, engine=None, **settings):
+        log = self._folder / f"worker-{len(self.workers)}.log"
+        own = {"address": (engine or self.engines[0]).address, "token": self.worker_token}
+        self.workers.append(worker := Service("worker", log, **self.settings | own | settings))
+        self.callback(worker.close)
+        return worker
+
+    def token(self, member="ada", roles=ROLES, organisation="acme"):
+        access.enrol(self.url, organisation, member, roles, token := access.new_token())
+        return token
+
+    def client(self, engine=None, token=None, **member):
+        channel = self.enter_context(open_channel((engine or self.engines[0]).address))
+        return Client(channel, token or self.token(**member))
+
+    def proxy(self):
+        return self.enter_context(contextlib.closing(Proxy(self.url)))
+
+    def connect(self, **options):
+        return psycopg.connect(self.url, row_factory=namedtuple_row, **options)
+
+    def sql(self, statement, *parameters):
+        cursor = self._connection.execute(statement, parameters or None)
+        return cursor.fetchall() if cursor.description else None
+
+    def count(self, table):
+        return self.sql(f"SELECT count(*) FROM ripresa.{table}")[0][0]
+
+    def row(self, run):
+        """The run's wait row, with `due_in` seconds."""
+        found = self.sql(
+            "SELECT *, extract(epoch FROM wake_at - now())::float AS due_in"
+            " FROM ripresa.waits WHERE run_id = %s",
+            run.id,
+        )
+        return found[0] if found else None
+
+    @contextlib.contextmanager
+    def breaking(self, run):
+        """Makes the store refuse this run's commits, and no other's."""
+        self.sql(
+            "CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql"
+            " AS $$ BEGIN RAISE 'refused by the test'; END $$;"
+            + "".join(
+                f"CREATE TRIGGER refuse BEFORE INSERT ON ripresa.{table} FOR EACH ROW"
+                f" WHEN (NEW.run_id = '{run.id}') EXECUTE FUNCTION refuse();"
+                for table in ("waits", "steps")
+            )
+        )
+        yield
+        self.sql("DROP FUNCTION refuse CASCADE")
