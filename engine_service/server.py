@@ -5,12 +5,14 @@ import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import partial
 
 import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from engine_service.api.access import Authenticator
+from engine_service.api.admin import AdminHandlers
 from engine_service.api.approvals import ApprovalHandlers
 from engine_service.api.engine import EngineHandlers
 from engine_service.api.flows import FlowHandlers
@@ -18,7 +20,10 @@ from engine_service.api.routing import route
 from engine_service.api.runs import RunHandlers
 from engine_service.core.limits import MIB, Limits
 from engine_service.effects.addresses import Network
+from engine_service.effects.agent import AgentClient
 from engine_service.effects.http import HttpClient
+from engine_service.effects.mail import Mailer
+from engine_service.runtime import retention
 from engine_service.runtime.claims import Claims
 from engine_service.runtime.clock import Clock
 from engine_service.runtime.graphs import Graphs
@@ -28,12 +33,20 @@ from engine_service.runtime.tasks import every, log
 from engine_service.runtime.watchers import Watchers
 from engine_service.store import Store
 from engine_service.store.database import Database, Unavailable
-from ripresa.v1 import approval_service_pb2, engine_service_pb2, flow_service_pb2, run_service_pb2
+from engine_service.store.vault import Vault
+from ripresa.v1 import (
+    admin_service_pb2,
+    approval_service_pb2,
+    engine_service_pb2,
+    flow_service_pb2,
+    run_service_pb2,
+)
 
 HANDLERS = {
     engine_service_pb2.DESCRIPTOR.services_by_name["EngineService"]: EngineHandlers,
     flow_service_pb2.DESCRIPTOR.services_by_name["FlowService"]: FlowHandlers,
     run_service_pb2.DESCRIPTOR.services_by_name["RunService"]: RunHandlers,
+    admin_service_pb2.DESCRIPTOR.services_by_name["AdminService"]: AdminHandlers,
     approval_service_pb2.DESCRIPTOR.services_by_name["ApprovalService"]: ApprovalHandlers,
 }
 _NAMES = [service.full_name for service in HANDLERS]
@@ -61,24 +74,33 @@ class Settings:
     address: str
     http_allow: Sequence[Network]
     claim: timedelta
+    child_fallback: timedelta
     limits: Limits
+    mailer: Mailer | None
+    vault: Vault
+    retention: timedelta | None
 
 
 async def serve(settings: Settings, stop: asyncio.Event) -> None:
     async with (
         Database(settings.database_url, settings.claim) as database,
         HttpClient(settings.http_allow) as http,
+        AgentClient(settings.http_allow) as agents,
     ):
-        store = Store(database, settings.claim)
+        store = Store(database)
         services = Services(
             store,
             http,
+            agents,
+            settings.mailer,
+            settings.vault,
             settings.limits,
+            settings.child_fallback,
             Clock(await database.now()),
             Claims(store.waits, settings.claim),
             Graphs(store.flows),
             Hints(store.waits),
-            Watchers(store.runs),
+            Watchers(store),
         )
         pulse = _Pulse(services)
         server = _listen(settings.address, services, pulse)
@@ -92,6 +114,9 @@ async def serve(settings: Settings, stop: asyncio.Event) -> None:
                 group.create_task(every(0.2, services.watchers.poll)),
                 group.create_task(services.hints.deliver()),
             ]
+            if keep := settings.retention:
+                sweep = partial(retention.sweep, services, keep)
+                chores.append(group.create_task(every(retention.sweep_every(keep), sweep)))
             await stop.wait()
             await _drain(services, server, pulse)
             for chore in chores:
@@ -124,7 +149,7 @@ class _Pulse:
 
 
 def _listen(address: str, services: Services, pulse: _Pulse) -> grpc.aio.Server:
-    authenticator = Authenticator(services.store.access)
+    authenticator = Authenticator(services.store)
     routes = [route(service, make(services), authenticator) for service, make in HANDLERS.items()]
     server = grpc.aio.server(handlers=routes, options=list(_OPTIONS.items()))
     health_pb2_grpc.add_HealthServicer_to_server(pulse.health, server)

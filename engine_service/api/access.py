@@ -1,53 +1,95 @@
 """Who is calling, and whether they may."""
 
+from collections.abc import Mapping
+
+import msgspec
 from async_lru import alru_cache
 
 from engine_service.core.faults import Fault
-from engine_service.store.access import Access, Caller
+from engine_service.messages import choose_language
+from engine_service.store import Store
+from engine_service.store.tokens import Caller
+from ripresa.v1.admin_service_pb2 import Role
 from ripresa.v1.reason_pb2 import Reason
 
-ROLES = ("viewer", "starter", "author", "operator", "approver", "admin")
+ROLES = {name.removeprefix("ROLE_").lower(): number for name, number in Role.items() if number}
 
 _EVERY_MEMBER = frozenset(ROLES)
-_AUTHORS = frozenset({"author", "admin"})
-_OPERATORS = frozenset({"operator", "admin"})
+_ADMINS = frozenset({"admin"})
+_AUTHORS = _ADMINS | {"author"}
+_STARTERS = _AUTHORS | {"starter"}
+_OPERATORS = _ADMINS | {"operator"}
 
 # By RPC, or by RPC and field. What is not here, nobody may do.
 PERMISSIONS: dict[str, frozenset[str]] = {
-    "Run": _AUTHORS | {"starter"},
-    "Run.graph": _AUTHORS,
-    "Resume": _OPERATORS | {"worker"},
-    "Abandon": _OPERATORS | {"worker"},
-    "Validate": _EVERY_MEMBER,
-    "SaveFlow": _AUTHORS,
-    "GetFlow": _EVERY_MEMBER,
-    "GetRun": _EVERY_MEMBER,
-    "GetRun.include_continuation": _OPERATORS,
-    "WaitRun": _EVERY_MEMBER,
-    "ListSteps": _EVERY_MEMBER,
-    "GetApproval": _EVERY_MEMBER,
-    "Decide": frozenset({"approver"}),
+    action: roles
+    for roles, actions in (
+        (_EVERY_MEMBER, "Validate GetFlow ListFlows ListFlowVersions GetApproval ListApprovals"),
+        (_EVERY_MEMBER, "GetRun WaitRun WatchRun ListRuns ListSteps"),
+        (_STARTERS, "Run SignalRun FireEvent"),
+        (_AUTHORS, "Run.graph Simulate SaveFlow DeleteFlow ListConnections"),
+        (_OPERATORS, "CancelRun RetryRun DeleteRun GetRun.include_continuation"),
+        (_OPERATORS | {"worker"}, "Resume Abandon"),
+        (frozenset({"approver"}), "Decide"),
+        (_ADMINS, "SaveMember GetMember ListMembers DeleteMember SaveConnection DeleteConnection"),
+        (_ADMINS | {"owner"}, "CreateToken ListTokens RevokeToken ListAuditEntries"),
+        (frozenset({"owner"}), "CreateOrganisation ListOrganisations"),
+    )
+    for action in actions.split()
 }
+
+# Short enough that a revoked token or a withdrawn role stops within a second.
+_CACHE_SECONDS = 0.5
 
 
 def authorise(caller: Caller, action: str) -> None:
     roles = PERMISSIONS.get(action, frozenset())
     if roles.isdisjoint(caller.roles):
         message = f"{action} needs one of these roles: {', '.join(sorted(roles))}"
+        if caller.via:
+            message += f"; {caller.via} cannot use one for {caller.name}"
         raise Fault(Reason.REASON_PERMISSION_DENIED, message)
 
 
 class Authenticator:
-    def __init__(self, access: Access) -> None:
-        # Short enough that a revoked token stops within a second.
-        self._bearer_of = alru_cache(maxsize=4_096, ttl=0.5)(access.bearer_of)
+    def __init__(self, store: Store) -> None:
+        self._bearer_of = alru_cache(maxsize=4_096, ttl=_CACHE_SECONDS)(store.tokens.bearer_of)
+        self._member = alru_cache(maxsize=4_096, ttl=_CACHE_SECONDS)(store.members.get)
 
-    async def caller(self, authorization: str) -> Caller:
-        scheme, _, token = authorization.partition(" ")
+    async def caller(self, headers: Mapping[str, str]) -> Caller:
+        scheme, _, token = headers.get("authorization", "").partition(" ")
         if scheme.lower() != "bearer" or not token.strip():
             raise Fault(
                 Reason.REASON_TOKEN_MISSING, "send the header `authorization: Bearer TOKEN`"
             )
         if (caller := await self._bearer_of(token.strip())) is None:
             raise Fault(Reason.REASON_TOKEN_INVALID, "the token is unknown, expired or revoked")
+        # Even if it is empty: a backend that failed to name someone must not act as itself.
+        if (name := headers.get("ripresa-act-for")) is not None:
+            caller = await self._acting(caller, name)
+        if (language := language_of(headers)) != caller.language:
+            caller = msgspec.structs.replace(caller, language=language)
         return caller
+
+    async def _acting(self, bearer: Caller, name: str) -> Caller:
+        """Acting for a member gives no right that the bearer lacks, but for the grant to decide."""
+        if not bearer.may_act_for:
+            raise Fault(Reason.REASON_PERMISSION_DENIED, "this token may not act for a member")
+        theirs = frozenset((await self._member(bearer.organisation_id, name)).roles)
+        roles = _implied(bearer.roles) & _implied(theirs) - {"approver"}
+        if bearer.may_decide_for and "approver" in theirs:
+            roles |= {"approver"}
+        return Caller(bearer.scope, name, roles, via=bearer.name)
+
+
+def language_of(headers: Mapping[str, str]) -> str:
+    return choose_language(headers.get("accept-language", ""))
+
+
+def _implied(roles: frozenset[str]) -> frozenset[str]:
+    """With every role that can do no more than these can."""
+    return frozenset(
+        role
+        for role in ROLES
+        if all(not allowed.isdisjoint(roles) for allowed in PERMISSIONS.values() if role in allowed)
+    )

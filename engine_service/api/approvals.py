@@ -1,43 +1,75 @@
 """`ApprovalService`."""
 
 from engine_service.api import requests
+from engine_service.api.requests import Paging
+from engine_service.core import limits
 from engine_service.core.faults import Fault
+from engine_service.runtime import votes
 from engine_service.runtime.services import Services
-from engine_service.store.access import Caller
-from engine_service.store.approvals import ApprovalRecord, no_approval
+from engine_service.store.approvals import ApprovalRecord, Filter, Vote, no_approval
+from engine_service.store.runs import no_run
+from engine_service.store.tokens import Caller
 from ripresa.v1 import approval_service_pb2 as pb
 from ripresa.v1.reason_pb2 import Reason
 
-_OUTCOMES = {pb.DECISION_APPROVE: "approved", pb.DECISION_REJECT: "rejected"}
+_OUTCOMES = {
+    name.removeprefix("APPROVAL_OUTCOME_").lower(): number
+    for name, number in pb.ApprovalOutcome.items()
+    if number
+}
 _LONGEST_COMMENT = 10_000
+_PAGE_BYTES = 2 * limits.MIB
 
 
 class ApprovalHandlers:
     def __init__(self, services: Services) -> None:
+        self._services = services
         self._approvals = services.store.approvals
-        self._hints = services.hints
+
+    async def list_approvals(
+        self, caller: Caller, request: pb.ListApprovalsRequest
+    ) -> pb.ListApprovalsResponse:
+        paging, response = Paging(request, requests.UUID), pb.ListApprovalsResponse()
+        outcomes = [name for name, number in _OUTCOMES.items() if number in request.outcomes]
+        if len(outcomes) != len(set(request.outcomes)):
+            raise requests.invalid("`outcomes` holds a value that is no outcome")
+        if request.decidable and request.decided_by:
+            raise Fault(Reason.REASON_FIELD_CONFLICT, "give `decidable` or `decided_by`, not both")
+        if request.decidable and "approver" not in caller.roles:
+            return response
+        wanted = Filter(
+            caller.name if request.decidable else None,
+            requests.short_text("decided_by", request.decided_by) or None,
+            outcomes or list(_OUTCOMES),
+            requests.identifier("run_id", request.run_id, no_run) if request.run_id else None,
+            *paging.span(request.from_time, request.to_time),
+        )
+        found, size = await self._approvals.page(caller.organisation_id, wanted, paging.count), 0
+        for _, record in found[: paging.size]:
+            response.approvals.append(approval := _describe(record))
+            if (size := size + approval.ByteSize()) > _PAGE_BYTES:
+                break
+        if len(found) > len(response.approvals):
+            response.next_page_token = found[len(response.approvals) - 1][0]
+        return response
 
     async def get_approval(
         self, caller: Caller, request: pb.GetApprovalRequest
     ) -> pb.GetApprovalResponse:
         id = requests.identifier("approval_id", request.approval_id, no_approval)
-        record = await self._approvals.read(id, caller.organisation_id)
+        record = await self._approvals.look(id, caller.organisation_id)
         return pb.GetApprovalResponse(approval=_describe(record))
 
     async def decide(self, caller: Caller, request: pb.DecideRequest) -> pb.DecideResponse:
         id = requests.identifier("approval_id", request.approval_id, no_approval)
-        if (outcome := _OUTCOMES.get(request.decision)) is None:
+        if request.decision not in (pb.DECISION_APPROVE, pb.DECISION_REJECT):
             raise requests.missing("decision")
         requests.in_range("the length of comment", len(request.comment), _LONGEST_COMMENT)
-        record = await self._approvals.decide(
-            id, caller.organisation_id, outcome, caller.name, request.comment
-        )
-        self._hints.send()
-        if (record.outcome, record.decided_by) != (outcome, caller.name):
-            how = " at its deadline" if record.timed_out else ""
-            who = f" by {record.decided_by}" if record.decided_by else ""
-            message = f"the approval was already {record.outcome}{how}{who}"
-            raise Fault(Reason.REASON_APPROVAL_SETTLED, message, outcome=record.outcome)
+        form = requests.payload("the form", request.form_json)[1] if request.form_json else None
+        limits.check_size("the form", len(form or b""), limits.FORM_BYTES)
+        approves, now = request.decision == pb.DECISION_APPROVE, self._services.clock.now()
+        vote = Vote(caller.name, caller.via, approves, request.comment.encode(), form, now)
+        record = await votes.cast(self._services, caller.organisation_id, id, vote)
         return pb.DecideResponse(approval=_describe(record))
 
 
@@ -50,19 +82,25 @@ def _describe(record: ApprovalRecord) -> pb.Approval:
         node_id=record.node_id,
         title=record.title.decode(),
         description=record.description.decode(),
+        form_json=(record.form or b"").decode(),
+        quorum=record.quorum,
+        four_eyes=record.four_eyes,
+        eligible=record.eligible,
         requested_by=record.requested_by,
-        outcome=pb.ApprovalOutcome.Value(f"APPROVAL_OUTCOME_{record.outcome.upper()}"),
+        requested_via=record.requested_via,
+        outcome=_OUTCOMES[record.outcome],
         timed_out=record.timed_out,
     )
     approval.request_time.FromDatetime(record.requested_at)
     approval.deadline_time.FromDatetime(record.deadline)
     if record.settled_at:
         approval.settle_time.FromDatetime(record.settled_at)
-    if record.decided_by:
+    for vote in record.votes:
         approval.decisions.add(
-            member=record.decided_by,
-            decision=pb.DECISION_APPROVE if record.outcome == "approved" else pb.DECISION_REJECT,
-            time=approval.settle_time,
-            comment=(record.comment or b"").decode(),
-        )
+            member=vote.member,
+            via=vote.via,
+            decision=pb.DECISION_APPROVE if vote.approves else pb.DECISION_REJECT,
+            comment=vote.comment.decode(),
+            form_json=(vote.form or b"").decode(),
+        ).time.FromDatetime(vote.cast_at)
     return approval

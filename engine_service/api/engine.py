@@ -2,22 +2,27 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Sequence
+from datetime import datetime
 
 from engine_service.api import requests
 from engine_service.api.access import authorise
 from engine_service.core import limits
 from engine_service.core.faults import Fault
-from engine_service.core.graph import validate
-from engine_service.core.values import Json, encode, from_struct, read_payload
+from engine_service.core.graph.flow_set import FlowSet
+from engine_service.core.simulation import START, Simulation
+from engine_service.messages.steps import describe_step
+from engine_service.runtime import control
+from engine_service.runtime.publishing import review
 from engine_service.runtime.resume import resume
 from engine_service.runtime.services import Services
 from engine_service.runtime.start import Order, start
-from engine_service.store.access import Caller
+from engine_service.store.tokens import Caller
 from ripresa.v1 import engine_service_pb2 as pb
 from ripresa.v1.reason_pb2 import Reason
 
 _MOST_RUNS = 1_000
-_MOST_LABELS = 32
+_MOST_GRAPHS = 20
+_LARGEST_SIMULATION = 3 * limits.MIB
 
 
 class EngineHandlers:
@@ -33,14 +38,14 @@ class EngineHandlers:
         else:
             flow, graph = requests.flow_name("flow", request.flow), None
         order = Order(
-            caller.organisation_id,
-            caller.name,
+            caller,
             flow,
+            *requests.input(request.input, request.input_json),
+            requests.request_id(request.request_id),
             request.version,
             graph,
-            *_input(request),
-            requests.short_text("request_id", request.request_id) or None,
-            _labels(request),
+            requests.labels(request.labels) if request.labels else {},
+            self._not_before(request) if request.HasField("start_time") else None,
         )
         run, started = await start(self._services, order, detach=request.detach)
         return pb.RunResponse(run=run, started=started)
@@ -68,30 +73,44 @@ class EngineHandlers:
             yield pb.ResumeResponse(results=results)
 
     async def validate(self, caller: Caller, request: pb.ValidateRequest) -> pb.ValidateResponse:
-        return pb.ValidateResponse(findings=await asyncio.to_thread(validate, request.graph))
+        _, findings, _ = await review(self._services.store, caller.organisation_id, request.graph)
+        return pb.ValidateResponse(findings=findings)
+
+    async def simulate(self, caller: Caller, request: pb.SimulateRequest) -> pb.SimulateResponse:
+        return await asyncio.to_thread(_simulate, request, self._services.limits, caller.language)
 
     async def abandon(self, caller: Caller, request: pb.AbandonRequest) -> pb.AbandonResponse:
-        run_ids = list(filter(requests.UUID.fullmatch, _run_ids(request.run_ids)))
-        abandoned = await self._services.store.waits.abandon(run_ids, caller.scope)
-        return pb.AbandonResponse(run_ids=abandoned)
+        run_ids = filter(requests.UUID.fullmatch, _run_ids(request.run_ids))
+        return pb.AbandonResponse(
+            run_ids=[
+                id for id in run_ids if await control.abandon(self._services, id, caller.scope)
+            ]
+        )
+
+    def _not_before(self, request: pb.RunRequest) -> datetime | None:
+        time, now = requests.moment("start_time", request.start_time), self._services.clock.now()
+        if time and time - now > limits.WAIT:
+            raise Fault(Reason.REASON_VALUE_OUT_OF_RANGE, "start_time is more than 30 days ahead")
+        return time if time and time > now else None
 
 
-def _input(request: pb.RunRequest) -> tuple[Json, bytes]:
-    text = request.input_json.encode() or b"{}"
-    if request.HasField("input"):
-        # Checked first, so that refusing a huge Struct does not take converting it.
-        if (size := request.input.ByteSize()) > 6 * limits.PAYLOAD_BYTES:
-            limits.check_size("the input", size, limits.PAYLOAD_BYTES)
-        text = encode(from_struct(request.input, "input", "send it in `input_json` instead"))
-    return read_payload("the input", text), text
-
-
-def _labels(request: pb.RunRequest) -> dict[str, str]:
-    requests.in_range("the number of labels", len(request.labels), _MOST_LABELS)
-    return {
-        requests.short_text("a label's name", name): requests.short_text("a label's value", value)
-        for name, value in request.labels.items()
-    }
+def _simulate(
+    request: pb.SimulateRequest, bounds: limits.Limits, language: str
+) -> pb.SimulateResponse:
+    if not requests.in_range("the number of graphs", len(request.graphs), _MOST_GRAPHS):
+        raise requests.missing("graphs")
+    input, _ = requests.input(request.input, request.input_json)
+    simulation = Simulation(
+        FlowSet(request.graphs).runnable(),
+        {name: mocks.visits for name, mocks in request.mocks.items()},
+        bounds,
+        requests.moment("start_time", request.start_time) or START,
+    )
+    run, steps = simulation.run(input)
+    described = (describe_step(step, language, run_has_ended=True) for step in steps)
+    response = pb.SimulateResponse(run=run, steps=described)
+    limits.check_size("the simulation's result", response.ByteSize(), _LARGEST_SIMULATION)
+    return response
 
 
 def _run_ids(run_ids: Sequence[str]) -> list[str]:

@@ -1,14 +1,20 @@
 """Turns a fault into a canonical status with `google.rpc.ErrorInfo`."""
 
 import grpc
+from google.protobuf.message import Message
 from google.rpc import error_details_pb2, status_pb2
 from grpc import StatusCode
 from grpc_status import rpc_status
 
 from engine_service.core.faults import Fault
 from engine_service.core.findings import InvalidGraph
+from engine_service.messages import explain, reason_sentence
+from ripresa.v1.continuation_pb2 import Continuation
 from ripresa.v1.engine_service_pb2 import ValidateResponse
+from ripresa.v1.graph_pb2 import Finding, Graph
 from ripresa.v1.reason_pb2 import Reason
+from ripresa.v1.run_pb2 import Failure
+from ripresa.v1.run_service_pb2 import Refusal
 
 # Any other reason is `INVALID_ARGUMENT`.
 _CODES = {
@@ -18,6 +24,19 @@ _CODES = {
     Reason.REASON_FLOW_NOT_FOUND: StatusCode.NOT_FOUND,
     Reason.REASON_RUN_NOT_FOUND: StatusCode.NOT_FOUND,
     Reason.REASON_APPROVAL_NOT_FOUND: StatusCode.NOT_FOUND,
+    Reason.REASON_MEMBER_NOT_FOUND: StatusCode.NOT_FOUND,
+    Reason.REASON_TOKEN_NOT_FOUND: StatusCode.NOT_FOUND,
+    Reason.REASON_CONNECTION_NOT_FOUND: StatusCode.NOT_FOUND,
+    Reason.REASON_NOT_ELIGIBLE: StatusCode.PERMISSION_DENIED,
+    Reason.REASON_ORGANISATION_EXISTS: StatusCode.ALREADY_EXISTS,
+    Reason.REASON_KEY_IN_USE: StatusCode.ALREADY_EXISTS,
+    Reason.REASON_MAILBOX_FULL: StatusCode.RESOURCE_EXHAUSTED,
+    Reason.REASON_LAST_ADMIN: StatusCode.FAILED_PRECONDITION,
+    Reason.REASON_VOTE_CAST: StatusCode.FAILED_PRECONDITION,
+    Reason.REASON_RUN_ENDED: StatusCode.FAILED_PRECONDITION,
+    Reason.REASON_SUBFLOW_ONLY: StatusCode.FAILED_PRECONDITION,
+    Reason.REASON_RETRY_REFUSED: StatusCode.FAILED_PRECONDITION,
+    Reason.REASON_SECRET_KEY_MISSING: StatusCode.FAILED_PRECONDITION,
     Reason.REASON_APPROVAL_SETTLED: StatusCode.FAILED_PRECONDITION,
     Reason.REASON_REQUEST_ID_REUSED: StatusCode.ALREADY_EXISTS,
     Reason.REASON_VERSION_CONFLICT: StatusCode.ABORTED,
@@ -33,12 +52,14 @@ _MESSAGE_BYTES = 800
 _FINDINGS_BYTES = 4_000
 
 
-def status_of(fault: Fault) -> grpc.Status:
-    message = fault.message
+def status_of(fault: Fault, language: str) -> grpc.Status:
+    message = explain(language, fault.reason, fault.message)
     if len(encoded := message.encode()) > _MESSAGE_BYTES:
         more = "… (Validate lists them all)" if isinstance(fault, InvalidGraph) else "…"
         message = encoded[:_MESSAGE_BYTES].decode(errors="ignore") + more
-    code = _CODES.get(fault.reason, StatusCode.INVALID_ARGUMENT)
+    code = StatusCode.INVALID_ARGUMENT
+    if not isinstance(fault, InvalidGraph):
+        code = _CODES.get(fault.reason, code)
     status = status_pb2.Status(code=code.value[0], message=message)
     status.details.add().Pack(
         error_details_pb2.ErrorInfo(
@@ -46,14 +67,29 @@ def status_of(fault: Fault) -> grpc.Status:
         )
     )
     if isinstance(fault, InvalidGraph):
-        status.details.add().Pack(_first_findings(fault))
+        status.details.add().Pack(_first_findings(fault, language))
+    sentence = reason_sentence(language, fault.reason)
+    status.details.add().Pack(error_details_pb2.LocalizedMessage(locale=language, message=sentence))
     return rpc_status.to_status(status)
 
 
-def _first_findings(invalid: InvalidGraph) -> ValidateResponse:
+def translate(message: Message, language: str) -> None:
+    """Puts every failure, finding and refusal inside a reply into the caller's language."""
+    if isinstance(message, Failure | Finding | Refusal):
+        message.message = explain(language, message.reason, message.message)
+    elif not isinstance(message, Graph | Continuation):
+        for field, value in message.ListFields():
+            if field.message_type and not field.message_type.GetOptions().map_entry:
+                for part in value if field.is_repeated else [value]:
+                    translate(part, language)
+
+
+def _first_findings(invalid: InvalidGraph, language: str) -> ValidateResponse:
     response = ValidateResponse()
     for finding in sorted(invalid.findings, key=lambda each: each.severity):
-        if response.ByteSize() + finding.ByteSize() > _FINDINGS_BYTES:
-            break
         response.findings.append(finding)
+        translate(response.findings[-1], language)
+        if response.ByteSize() > _FINDINGS_BYTES:
+            del response.findings[-1]
+            break
     return response

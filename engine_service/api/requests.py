@@ -1,34 +1,62 @@
 """Checks on the fields of requests."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
+from datetime import UTC, datetime
+from typing import Protocol, TypeVar
 
-from engine_service.core.faults import Fault
+from google.protobuf.struct_pb2 import Struct
+from google.protobuf.timestamp_pb2 import Timestamp
+
+from engine_service.core import limits
+from engine_service.core.faults import Fault, quote
 from engine_service.core.graph.build import FLOW_NAME
-from engine_service.runtime.graphs import no_flow
+from engine_service.core.values import Json, encode, from_struct, read_name, read_payload
+from engine_service.store import ids
+from engine_service.store.flows import no_flow
 from ripresa.v1.reason_pb2 import Reason
 
+T = TypeVar("T")
+
 UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+NAME = re.compile(r"\w[\w.@+-]{0,127}", re.ASCII)
+NUMBER = re.compile(r"[0-9]{1,18}")
+
+_MOST_LABELS = 32
 
 
 def missing(field: str) -> Fault:
     return Fault(Reason.REASON_FIELD_MISSING, f"`{field}` is required")
 
 
-def identifier(field: str, value: str, not_found: Callable[[str], Fault]) -> str:
+def invalid(message: str) -> Fault:
+    return Fault(Reason.REASON_FIELD_INVALID, message)
+
+
+def existing(
+    field: str, value: str, form: re.Pattern[str], not_found: Callable[[str], Fault]
+) -> str:
+    """The name of something that is to be looked up. One of the wrong form names nothing."""
     if not value:
         raise missing(field)
-    if not UUID.fullmatch(value := value.lower()):
+    if not form.fullmatch(value):
         raise not_found(value)
     return value
 
 
+def identifier(field: str, value: str, not_found: Callable[[str], Fault]) -> str:
+    return existing(field, value.lower(), UUID, not_found)
+
+
 def flow_name(field: str, value: str) -> str:
-    if not value:
-        raise missing(field)
-    if not FLOW_NAME.fullmatch(value):
-        raise no_flow(value)
-    return value
+    return existing(field, value, FLOW_NAME, no_flow)
+
+
+def new_name(field: str, value: str) -> str:
+    rule = "use up to 128 ASCII letters, digits and _ - . @ +"
+    return existing(
+        field, value, NAME, lambda _: invalid(f"{field} cannot be {quote(value)}: {rule}")
+    )
 
 
 def in_range(what: str, value: int, most: int) -> int:
@@ -38,9 +66,71 @@ def in_range(what: str, value: int, most: int) -> int:
     return value
 
 
-def short_text(field: str, value: str) -> str:
-    """For text that PostgreSQL indexes or compares."""
-    in_range(f"the length of {field}", len(value), 256)
-    if "\0" in value:
-        raise Fault(Reason.REASON_FIELD_INVALID, f"{field} cannot hold NUL")
-    return value
+def short_text(field: str, value: str, *, required: bool = False) -> str:
+    if required and not value:
+        raise missing(field)
+    try:
+        return value and read_name(value)
+    except Fault as fault:
+        raise fault.within(field) from None
+
+
+def request_id(value: str) -> str | None:
+    if not short_text("request_id", value).isprintable():
+        raise invalid("request_id cannot hold a control character")
+    return value or None
+
+
+def labels(given: Mapping[str, str]) -> dict[str, str]:
+    in_range("the number of labels", len(given), _MOST_LABELS)
+    return {short_text("a label", name): short_text("a label", given[name]) for name in given}
+
+
+def payload(what: str, text: str) -> tuple[Json, bytes]:
+    data = text.encode() or b"{}"
+    return read_payload(what, data), data
+
+
+def input(struct: Struct, text: str) -> tuple[Json, bytes]:
+    if struct.fields:
+        # Checked first, so that refusing a huge Struct does not take converting it.
+        if (size := struct.ByteSize()) > 6 * limits.PAYLOAD_BYTES:
+            limits.check_size("the input", size, limits.PAYLOAD_BYTES)
+        text = encode(from_struct(struct, "input", "send it in `input_json` instead")).decode()
+    return payload("the input", text)
+
+
+def moment(field: str, time: Timestamp) -> datetime | None:
+    """`None` if it is not set."""
+    try:
+        return time.ToDatetime(UTC) if time.seconds or time.nanos else None
+    except ValueError:
+        raise Fault(Reason.REASON_VALUE_OUT_OF_RANGE, f"{field} is not a valid time") from None
+
+
+class _PageRequest(Protocol):
+    page_size: int
+    page_token: str
+
+
+class Paging:
+    """A page's token is the key of its last item. Ask the store for `count`, which is one more."""
+
+    def __init__(
+        self, request: _PageRequest, form: re.Pattern[str], usual: int = 50, most: int = 200
+    ) -> None:
+        self.token = request.page_token
+        if self.token and not form.fullmatch(self.token):
+            raise invalid("`page_token` is not one that this call gave")
+        self.size = min(in_range("page_size", request.page_size, 2**31), most) or usual
+        self.count = self.size + 1
+
+    def cut(self, found: Sequence[T], key: Callable[[T], object]) -> tuple[Sequence[T], str]:
+        page = found[: self.size]
+        return page, str(key(page[-1])) if len(found) > self.size else ""
+
+    def span(self, from_time: Timestamp, to_time: Timestamp) -> tuple[str, str]:
+        """The first id and the one past the last, for a list that is newest first."""
+        since, until = moment("from_time", from_time), moment("to_time", to_time)
+        past = ids.first_id_at(until) if until else ids.PAST_THE_LAST
+        return ids.first_id_at(since) if since else ids.FIRST, min(past, self.token or past)

@@ -10,10 +10,10 @@ from google.protobuf import message_factory
 from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
 from google.protobuf.message import DecodeError, Message
 
-from engine_service.api.access import Authenticator, authorise
-from engine_service.api.errors import status_of
+from engine_service.api.access import Authenticator, authorise, language_of
+from engine_service.api.errors import status_of, translate
 from engine_service.core.faults import Fault
-from engine_service.store.access import Caller
+from engine_service.store.tokens import Caller
 from ripresa.v1.reason_pb2 import Reason
 
 log = logging.getLogger("ripresa.engine")
@@ -51,21 +51,21 @@ class _Rpc:
 
     async def unary(self, data: bytes, context: Context) -> bytes:
         try:
-            response: Message = await self._handler(*await self._admit(data, context))
-            return response.SerializeToString()
+            caller, request = await self._admit(data, context)
+            return _serialise(await self._handler(caller, request), caller)
         except Exception as error:
             await self._abort(error, context)
 
     async def stream(self, data: bytes, context: Context) -> AsyncIterator[bytes]:
         try:
-            async for response in self._handler(*await self._admit(data, context)):
-                yield response.SerializeToString()
+            caller, request = await self._admit(data, context)
+            async for response in self._handler(caller, request):
+                yield _serialise(response, caller)
         except Exception as error:
             await self._abort(error, context)
 
     async def _admit(self, data: bytes, context: Context) -> tuple[Caller, Message]:
-        headers = dict(context.invocation_metadata() or ())
-        caller = await self._authenticator.caller(str(headers.get("authorization", "")))
+        caller = await self._authenticator.caller(_headers(context))
         authorise(caller, self._name)
         try:
             return caller, self._request_type.FromString(data)
@@ -80,5 +80,15 @@ class _Rpc:
         if not isinstance(error, Fault):
             log.error("%s broke", self._name, exc_info=error)
             error = Fault(Reason.REASON_INTERNAL, "a fault in the engine; its log has the details")
-        status = status_of(error)
+        status = status_of(error, language_of(_headers(context)))
         await context.abort(status.code, status.details, status.trailing_metadata)
+
+
+def _headers(context: Context) -> dict[str, Any]:
+    return dict(context.invocation_metadata() or ())
+
+
+def _serialise(response: Message, caller: Caller) -> bytes:
+    if caller.language != "en":
+        translate(response, caller.language)
+    return response.SerializeToString()

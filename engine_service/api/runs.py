@@ -1,73 +1,172 @@
 """`RunService`."""
 
+from collections.abc import AsyncIterator
+from datetime import timedelta
+from typing import Protocol
+
 from engine_service.api import requests
 from engine_service.api.access import authorise
-from engine_service.core.faults import Fault
-from engine_service.core.steps import Step
+from engine_service.api.requests import Paging
+from engine_service.api.watch import watch
+from engine_service.core import stored
+from engine_service.core.faults import Fault, quote
+from engine_service.core.needs import Reply
+from engine_service.messages.steps import describe_step
+from engine_service.runtime import control, events
+from engine_service.runtime.retry import retry
 from engine_service.runtime.services import Services
 from engine_service.runtime.watchers import ENDED
-from engine_service.store.access import Caller
-from engine_service.store.runs import no_run
-from ripresa.v1 import run_pb2
+from engine_service.store.records import STATES
+from engine_service.store.runs import Filter, no_run
+from engine_service.store.signals import Signal
+from engine_service.store.tokens import Caller
 from ripresa.v1 import run_service_pb2 as pb
-from ripresa.v1.graph_pb2 import LogLevel
 from ripresa.v1.reason_pb2 import Reason
 
-_USUAL_PAGE = 500
-_LARGEST_PAGE = 1_000
+_YEAR = 366 * 86_400
+
+
+class _AboutARun(Protocol):
+    run_id: str
+    flow: str
+    key: str
 
 
 class RunHandlers:
     def __init__(self, services: Services) -> None:
+        self._services = services
         self._store = services.store
-        self._watchers = services.watchers
 
     async def get_run(self, caller: Caller, request: pb.GetRunRequest) -> pb.GetRunResponse:
         if request.include_continuation:
             authorise(caller, "GetRun.include_continuation")
-        run = await self._store.runs.find(
-            requests.identifier("run_id", request.run_id, no_run),
+        record = await self._store.runs.get(
+            await self._run_id(caller, request),
             caller.organisation_id,
             with_input=True,
             with_continuation=request.include_continuation,
         )
-        if run is None:
-            raise no_run(request.run_id)
-        return pb.GetRunResponse(run=run)
+        response = pb.GetRunResponse(run=record.run)
+        response.run.input_json = (record.input or b"").decode()
+        if record.continuation is not None:
+            response.run.continuation.CopyFrom(stored.parse(record.continuation))
+        return response
 
     async def wait_run(self, caller: Caller, request: pb.WaitRunRequest) -> pb.WaitRunResponse:
-        run_id = requests.identifier("run_id", request.run_id, no_run)
-        run = await self._watchers.until(ENDED, run_id, caller.organisation_id)
+        run_id = await self._run_id(caller, request)
+        run = await self._services.watchers.until(ENDED, run_id, caller.organisation_id)
         return pb.WaitRunResponse(run=run)
+
+    async def watch_run(
+        self, caller: Caller, request: pb.WatchRunRequest
+    ) -> AsyncIterator[pb.WatchRunResponse]:
+        async for change in watch(self._services, caller, await self._run_id(caller, request)):
+            yield change
+
+    async def list_runs(self, caller: Caller, request: pb.ListRunsRequest) -> pb.ListRunsResponse:
+        paging = Paging(request, requests.UUID)
+        states = [name for name, number in STATES.items() if number in request.states]
+        if len(states) != len(set(request.states)):
+            raise requests.invalid("`states` holds a value that is no state")
+        parent, overdue_by = request.parent_run_id, None
+        if request.HasField("overdue_by"):
+            requests.in_range("overdue_by, in seconds,", request.overdue_by.seconds, _YEAR)
+            overdue_by = timedelta(0, request.overdue_by.seconds, request.overdue_by.nanos / 1e3)
+        wanted = Filter(
+            states,
+            requests.short_text("flow", request.flow) or None,
+            requests.labels(request.labels),
+            requests.identifier("parent_run_id", parent, no_run) if parent else None,
+            *paging.span(request.from_time, request.to_time),
+            overdue_by,
+            requests.in_range("min_attempts", request.min_attempts, 2**31) or None,
+        )
+        found = await self._store.runs.page(caller.organisation_id, wanted, paging.count)
+        page, token = paging.cut(found, lambda run: run.id)
+        return pb.ListRunsResponse(runs=page, next_page_token=token)
 
     async def list_steps(
         self, caller: Caller, request: pb.ListStepsRequest
     ) -> pb.ListStepsResponse:
-        run_id = requests.identifier("run_id", request.run_id, no_run)
-        token = request.page_token or "0"
-        if not (token.isascii() and token.isdigit() and len(token) < 10):
-            raise Fault(Reason.REASON_FIELD_INVALID, "`page_token` is not one that ListSteps gave")
-        size = min(requests.in_range("page_size", request.page_size, 2**31), _LARGEST_PAGE)
-        steps, more = await self._store.steps.page(
-            run_id, caller.organisation_id, int(token), size or _USUAL_PAGE
-        )
+        run_id = await self._run_id(caller, request)
+        paging = Paging(request, requests.NUMBER, usual=500, most=1_000)
+        position = min(int(paging.token or -1) + 1, 2**31 - 1)
+        page = await self._store.steps.page(run_id, caller.organisation_id, position, paging.size)
         return pb.ListStepsResponse(
-            steps=map(_describe, steps), next_page_token=str(steps[-1].position + 1) if more else ""
+            steps=(
+                describe_step(step, caller.language, run_has_ended=page.run_has_ended)
+                for step in page.steps
+            ),
+            next_page_token=str(page.steps[-1].position) if page.has_more else "",
         )
 
+    async def signal_run(
+        self, caller: Caller, request: pb.SignalRunRequest
+    ) -> pb.SignalRunResponse:
+        signal = Signal(
+            caller.organisation_id,
+            await self._run_id(caller, request),
+            request.flow or None,
+            request.key or None,
+            requests.short_text("name", request.name, required=True),
+            requests.payload("the payload", request.payload_json)[1],
+            requests.request_id(request.request_id),
+        )
+        return pb.SignalRunResponse(run_id=await control.signal(self._services, signal))
 
-def _describe(step: Step) -> run_pb2.Step:
-    message = run_pb2.Step(
-        node_id=step.node_id,
-        kind=step.kind,
-        port=step.port,
-        reason=Reason.ValueType(step.reason),
-        message=step.message,
-        output_json=step.output.decode(),
-        durable=step.durable,
-        level=LogLevel.ValueType(step.level),
-    )
-    message.start_time.FromDatetime(step.start)
-    if step.end:
-        message.elapsed.FromTimedelta(step.end - step.start)
-    return message
+    async def cancel_run(
+        self, caller: Caller, request: pb.CancelRunRequest
+    ) -> pb.CancelRunResponse:
+        run_id = await self._run_id(caller, request)
+        return pb.CancelRunResponse(run=await control.cancel(self._services, caller, run_id))
+
+    async def retry_run(self, caller: Caller, request: pb.RetryRunRequest) -> pb.RetryRunResponse:
+        run_id, skip = await self._run_id(caller, request), None
+        if request.skip_with_output_json:
+            output, _ = requests.payload("the output", request.skip_with_output_json)
+            skip = Reply(output, {"member": caller.name}, "skipped")
+        return pb.RetryRunResponse(run=await retry(self._services, caller, run_id, skip))
+
+    async def delete_run(
+        self, caller: Caller, request: pb.DeleteRunRequest
+    ) -> pb.DeleteRunResponse:
+        await control.delete(self._services, caller, await self._run_id(caller, request))
+        return pb.DeleteRunResponse()
+
+    async def fire_event(
+        self, caller: Caller, request: pb.FireEventRequest
+    ) -> pb.FireEventResponse:
+        results = await events.fire(
+            self._services,
+            caller,
+            requests.short_text("event", request.event, required=True),
+            requests.payload("the payload", request.payload_json),
+            requests.request_id(request.request_id),
+        )
+        response = pb.FireEventResponse()
+        for flow, result in results.items():
+            if isinstance(result, Fault):
+                response.refusals.add(flow=flow, reason=result.reason, message=result.message)
+            else:
+                response.runs.append(result)
+                response.runs[-1].ClearField("output_json")
+        if response.refusals and not response.runs:
+            first = response.refusals[0]
+            raise Fault(first.reason, first.message).within(f"flow {first.flow}")
+        return response
+
+    async def _run_id(self, caller: Caller, request: _AboutARun) -> str:
+        if not (request.flow or request.key):
+            return requests.identifier("run_id", request.run_id, no_run)
+        if request.run_id:
+            raise Fault(
+                Reason.REASON_FIELD_CONFLICT, "give `run_id`, or `flow` and `key`, not both"
+            )
+        flow = requests.short_text("flow", request.flow, required=True)
+        key = requests.short_text("key", request.key, required=True)
+        run_id = await self._store.runs.by_key(caller.organisation_id, flow, key, or_ended=True)
+        if run_id is None:
+            raise Fault(
+                Reason.REASON_RUN_NOT_FOUND, f"{quote(flow)} has no run with the key {quote(key)}"
+            )
+        return run_id

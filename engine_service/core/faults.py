@@ -12,6 +12,9 @@ class Fault(Exception):
         self.message = message
         self.metadata = metadata
 
+    def within(self, place: str) -> "Fault":
+        return Fault(self.reason, f"{place}: {self.message}", **self.metadata)
+
 
 def short_name(reason: Reason.ValueType) -> str:
     """The reason as flows spell it: `visit_limit`."""

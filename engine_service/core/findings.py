@@ -12,11 +12,11 @@ _SUGGESTIONS = 20
 
 
 class Findings(list[Finding]):
-    def error(self, reason: Reason.ValueType, node_id: str, field: str, message: str) -> None:
-        self._add(Severity.SEVERITY_ERROR, reason, node_id, field, message)
+    def error(self, reason: Reason.ValueType, node_id: str, field: str, message: str) -> Finding:
+        return self._add(Severity.SEVERITY_ERROR, reason, node_id, field, message)
 
-    def warning(self, reason: Reason.ValueType, node_id: str, field: str, message: str) -> None:
-        self._add(Severity.SEVERITY_WARNING, reason, node_id, field, message)
+    def warning(self, reason: Reason.ValueType, node_id: str, field: str, message: str) -> Finding:
+        return self._add(Severity.SEVERITY_WARNING, reason, node_id, field, message)
 
     @property
     def errors(self) -> list[Finding]:
@@ -32,7 +32,7 @@ class Findings(list[Finding]):
         node_id: str,
         field: str,
         message: str,
-    ) -> None:
+    ) -> Finding:
         self.append(
             Finding(
                 reason=reason,
@@ -42,6 +42,7 @@ class Findings(list[Finding]):
                 message=message,
             )
         )
+        return self[-1]
 
 
 class InvalidGraph(Fault):

@@ -6,12 +6,14 @@ from datetime import timedelta
 from engine_service.core.faults import Fault
 from ripresa.v1.reason_pb2 import Reason
 
+KIB = 1 << 10
 MIB = 1 << 20
 
 NODES = 2_000
 WIRES = 10_000
 GRAPH_BYTES = 2 * MIB
 LOOP_DEPTH = 3
+CHAIN = 3
 
 PAYLOAD_BYTES = 1 * MIB
 PAYLOAD_DEPTH = 64
@@ -28,6 +30,13 @@ WAIT = timedelta(days=30)
 EFFECT_TIMEOUT = timedelta(seconds=300)
 EFFECT_ATTEMPTS = 100
 
+NAME_CHARACTERS = 256
+QUESTION_BYTES = 64 * KIB
+FORM_BYTES = 16 * KIB
+QUORUM = 20
+REMINDERS = 100
+MAILBOX = 100
+
 
 @dataclass(frozen=True, slots=True)
 class Limits:
@@ -40,7 +49,8 @@ class Limits:
 
 def check_size(what: str, size: int, limit: int) -> None:
     if size > limit:
+        rounded = f"{limit // MIB} MiB" if limit >= MIB else f"{limit // KIB} KiB"
         raise Fault(
             Reason.REASON_PAYLOAD_TOO_LARGE,
-            f"{what} takes {size:,} bytes; the limit is {limit // MIB} MiB ({limit:,} bytes)",
+            f"{what} takes {size:,} bytes; the limit is {rounded} ({limit:,} bytes)",
         )

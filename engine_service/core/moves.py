@@ -4,10 +4,10 @@ from datetime import datetime, timedelta
 
 from msgspec import UNSET, Struct
 
+from engine_service.core import limits
 from engine_service.core.faults import Fault
-from engine_service.core.needs import HttpRequest, Question
+from engine_service.core.needs import Awaited, NodeFault, Request
 from engine_service.core.values import Json
-from ripresa.v1.graph_pb2 import LogLevel
 
 
 class Leave(Struct):
@@ -15,29 +15,37 @@ class Leave(Struct):
 
     port: str = "ok"
     output: Json = UNSET
-    message: str = ""
-    level: LogLevel.ValueType = LogLevel.LOG_LEVEL_UNSPECIFIED
+    # The step's sentence is the catalogue's for `variant`, or else for the node's kind.
+    facts: dict[str, str] | None = None
+    variant: str = ""
+    level: int = 0
     # For a port that must not read as a success when nothing is wired to it.
     if_unwired: Fault | None = None
 
 
 class Assign(Struct):
     values: dict[str, Json]
+    facts: dict[str, str]
 
 
 class Pause(Struct):
     until: datetime
 
 
-class Ask(Struct):
-    question: Question
-
-
 class Send(Struct):
-    request: HttpRequest
+    request: Request
+    timeout: timedelta
     attempts: int
     backoff: timedelta
     at_most_once: bool
+
+    def pause_after(self, failures: int, fault: Fault) -> timedelta | None:
+        """How long until the next attempt, or `None` if there is to be none."""
+        least = fault.retry_after if isinstance(fault, NodeFault) else None
+        if least is None or failures >= self.attempts:
+            return None
+        seconds = max(self.backoff.total_seconds() * 2 ** (failures - 1), least.total_seconds())
+        return timedelta(seconds=seconds) if seconds <= limits.WAIT.total_seconds() else None
 
 
 class EnterLoop(Struct):
@@ -54,4 +62,4 @@ class Finish(Struct):
     output: Json = UNSET
 
 
-Move = Leave | Assign | Pause | Ask | Send | EnterLoop | BreakLoop | Finish
+Move = Leave | Assign | Pause | Send | Awaited | EnterLoop | BreakLoop | Finish

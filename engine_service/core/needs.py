@@ -1,6 +1,7 @@
 """What a walk needs from whoever drives it, and the answers that it takes."""
 
 from datetime import datetime, timedelta
+from typing import ClassVar
 
 from msgspec import Struct
 from yarl import URL
@@ -8,65 +9,20 @@ from yarl import URL
 from engine_service.core.faults import Fault
 from engine_service.core.times import ZERO
 from engine_service.core.values import Json
+from ripresa.v1.continuation_pb2 import WaitKind
 from ripresa.v1.reason_pb2 import Reason
 from ripresa.v1.run_pb2 import Failure
 
-
-class HttpRequest(Struct):
-    method: str
-    url: URL
-    headers: dict[str, str]
-    body: bytes | None
-    timeout: timedelta
-
-
-class Question(Struct):
-    title: str
-    description: str
-    deadline: datetime
-    outcome_on_timeout: str
-
-
-class Effect(Struct):
-    """Commit, do this, and answer with a `Reply` or a `NodeFault`."""
-
-    request: HttpRequest
-    idempotency_key: str
-    at_most_once: bool
-
-
-class Sleep(Struct):
-    """Commit, and go on at this time."""
-
-    until: datetime
-
-
-class Park(Struct):
-    """Commit and let go of the run. It wants waking at this time, or when its approval settles."""
-
-    until: datetime
-    # Set the first time that the run parks on an approval.
-    question: Question | None = None
-
-
-class Checkpoint(Struct):
-    """Commit and go on. A heavy walk asks for this so as to hold neither memory nor the CPU."""
-
-
-class Succeeded(Struct):
-    output: bytes
-
-
-class Failed(Struct):
-    failure: Failure
-
-
-Need = Effect | Sleep | Park | Checkpoint | Succeeded | Failed
+# Answers
 
 
 class Reply(Struct):
+    """An effect's result, a signal's payload or a child's output."""
+
     output: Json
-    message: str = ""
+    # What the step's sentence may mention.
+    facts: dict[str, str] | None = None
+    variant: str = ""
 
 
 class NodeFault(Fault):
@@ -86,10 +42,6 @@ class NodeFault(Fault):
         self.retry_after = retry_after
 
 
-# For a fault that may pass, when the server has not said how soon.
-ANY_TIME = ZERO
-
-
 class Verdict(Struct):
     """How an approval was settled."""
 
@@ -98,4 +50,132 @@ class Verdict(Struct):
     decisions: list[dict[str, Json]]
 
 
-Answer = Reply | NodeFault | Verdict
+def decision(member: str, approves: bool, time: str, comment: str, form: Json) -> dict[str, Json]:
+    """One of a verdict's `decisions`, as flows read it."""
+    word = "approve" if approves else "reject"
+    return {"member": member, "decision": word, "time": time, "comment": comment, "form": form}
+
+
+class Silence(Struct):
+    """No signal came before the deadline."""
+
+
+Answer = Reply | Verdict | Silence | Fault
+
+# Requests for effects
+
+
+class HttpRequest(Struct):
+    method: str
+    # May be relative to the connection's origin.
+    url: URL
+    headers: dict[str, str]
+    body: bytes | None
+    connection: str
+
+
+class AgentRequest(Struct):
+    server: str
+    command: str
+    arguments: bytes
+
+
+class MailRequest(Struct):
+    subject: str
+    body: str
+    # `None` for every member.
+    to: list[str] | None
+
+
+Request = HttpRequest | AgentRequest | MailRequest
+
+# Needs
+
+
+class Effect(Struct):
+    """Commit, do this, and answer with a `Reply` or a fault."""
+
+    request: Request
+    timeout: timedelta
+    idempotency_key: str
+    at_most_once: bool
+
+    def broke(self, reason: Reason.ValueType, message: str, *, may_have_arrived: bool) -> NodeFault:
+        """The fault for an attempt that got no answer."""
+        if self.at_most_once and may_have_arrived:
+            return NodeFault(Reason.REASON_EFFECT_OUTCOME_UNKNOWN, message)
+        return NodeFault(reason, message, retry_after=ZERO)
+
+    def bad_status(self, output: dict[str, Json], message: str, pause: timedelta) -> NodeFault:
+        """The fault for an HTTP status from 400 up."""
+        may_pass = output["status"] in (408, 429) or output["status"] >= 500
+        retry_after = pause if may_pass and not self.at_most_once else None
+        return NodeFault(Reason.REASON_HTTP_STATUS, message, output=output, retry_after=retry_after)
+
+
+class Sleep(Struct):
+    """Commit, and go on at this time."""
+
+    until: datetime
+
+
+class Park(Struct):
+    """Commit, and let go of the run until this time."""
+
+    until: datetime
+
+
+class Question(Struct):
+    """Ask this, unless it has been asked, and answer with the `Verdict`."""
+
+    kind: ClassVar = WaitKind.WAIT_KIND_APPROVAL
+
+    title: str
+    description: str
+    until: datetime
+    outcome_on_timeout: str
+    # `None` for every approver.
+    approvers: list[str] | None
+    quorum: int
+    four_eyes: bool
+    form: bytes | None
+    remind_every: timedelta | None
+
+
+class Listen(Struct):
+    """Answer with a signal of this name, or with `Silence`."""
+
+    kind: ClassVar = WaitKind.WAIT_KIND_SIGNAL
+
+    name: str
+    until: datetime
+
+
+class Call(Struct):
+    """Start this child, unless it has been started, and answer with how it ended."""
+
+    kind: ClassVar = WaitKind.WAIT_KIND_SUBFLOW
+
+    flow: str
+    version: int
+    input: Json
+    input_json: bytes
+    # Not a deadline: a child may take as long as it likes.
+    until: datetime
+
+
+class Checkpoint(Struct):
+    """Commit and go on. A heavy walk asks for this so as to hold neither memory nor the CPU."""
+
+
+class Succeeded(Struct):
+    output: bytes
+
+
+class Failed(Struct):
+    failure: Failure
+
+
+# What may take days to be answered. A node asks for these itself, so they are moves as well.
+Awaited = Question | Listen | Call
+Need = Effect | Sleep | Park | Awaited | Checkpoint | Succeeded | Failed

@@ -83,6 +83,6 @@ def read_time(value: Json) -> datetime:
     )
 
 
-def write_time(time: datetime) -> str:
+def write_time(time: datetime, precision: str = "microseconds") -> str:
     """RFC 3339 in UTC, always of one width, so that two of them compare as text."""
-    return time.isoformat(timespec="microseconds").replace("+00:00", "Z")
+    return time.isoformat(timespec=precision).replace("+00:00", "Z")

@@ -125,3 +125,22 @@ def as_text(value: Json) -> str:
 
 def describe(value: Json) -> str:
     return TYPE_NAMES[type(value)]
+
+
+def read_name(value: Json) -> str:
+    """Short text that the store indexes or compares: a key, a label, the name of a signal."""
+    text = as_text(value)
+    if not 0 < len(text) <= limits.NAME_CHARACTERS:
+        message = f"it has {len(text):,} characters, and may have 1 to {limits.NAME_CHARACTERS}"
+        raise Fault(Reason.REASON_VALUE_OUT_OF_RANGE, message)
+    if "\0" in text:
+        raise Fault(Reason.REASON_FIELD_INVALID, "it cannot hold NUL")
+    return text
+
+
+def write_payload(what: str, value: Json) -> bytes:
+    """Encodes a value that becomes another run's input."""
+    text = encode(value)
+    limits.check_size(what, len(text), limits.PAYLOAD_BYTES)
+    _check_depth(what, value, text, limits.PAYLOAD_DEPTH)
+    return text

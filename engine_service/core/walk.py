@@ -9,8 +9,7 @@ Between any two moves, `continuation` is therefore the whole walk. Whoever drive
 `advance` with the time and with what has happened, and is told what the walk needs next.
 """
 
-import uuid
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import assert_never
 
 from msgspec import UNSET
@@ -21,18 +20,25 @@ from engine_service.core.expressions.scope import NO_INDEX, NO_ITEM, Scope
 from engine_service.core.faults import Fault, short_name
 from engine_service.core.graph import Graph
 from engine_service.core.limits import Limits
+from engine_service.core.moves import Leave
 from engine_service.core.needs import Answer, Need, NodeFault
-from engine_service.core.nodes import approval
 from engine_service.core.nodes.node import LoopNode
-from engine_service.core.steps import ECHO_BYTES, Step
-from engine_service.core.times import ZERO, write_duration
+from engine_service.core.steps import Step
 from engine_service.core.values import Json, encode, write_value
-from ripresa.v1.continuation_pb2 import WaitKind
+from ripresa.v1.continuation_pb2 import (
+    WAIT_KIND_DELAY,
+    WAIT_KIND_EFFECT,
+    WAIT_KIND_RETRY,
+    WAIT_KIND_START,
+    WaitKind,
+)
 from ripresa.v1.reason_pb2 import Reason
 from ripresa.v1.run_pb2 import Failure
 
 _UNCATCHABLE = (Reason.REASON_ITERATION_LIMIT, Reason.REASON_VISIT_LIMIT)
+_TIMED = (WAIT_KIND_DELAY, WAIT_KIND_RETRY, WAIT_KIND_START)
 _WORK_BETWEEN_CHECKPOINTS = 8 * limits.MIB
+_NO_PORT = Leave(port="")
 
 
 class Walk:
@@ -46,19 +52,17 @@ class Walk:
         input: Json,
         bounds: Limits,
         now: datetime,
-        stored: bytes | None = None,
+        continuation: Continuation,
     ) -> None:
-        self.continuation = state = (
-            Continuation([graph.trigger.id]) if stored is None else Continuation.load(stored, graph)
-        )
+        self.continuation = continuation
         # The steps of the visits that have ended. The driver takes them away as it stores them.
         self.steps: list[Step] = []
         self._nodes = graph.nodes
         self._run_id = run_id
         self._bounds = bounds
         self._now = now
-        run = {"id": run_id, "flow": graph.name}
-        self._scope = Scope(input, state.variables.values, state.outputs.values, run, now)
+        run, variables = {"id": run_id, "flow": graph.name}, continuation.variables.values
+        self._scope = Scope(input, variables, continuation.outputs.values, run, now)
         self._show_innermost_loop()
 
     def advance(self, now: datetime, answer: Answer | None = None) -> Need:
@@ -76,89 +80,82 @@ class Walk:
         state = self.continuation
         self._scope.now, self._scope.work = self._now, 0
         try:
-            if wait := state.wait:
-                self._visit = wait.visit
-                return self._look(wait, answer)
+            if state.wait:
+                self._visit = state.wait.visit
+                return self._look(state.wait, answer)
             if state.loops and len(state.stack) == state.loops[-1].floor:
                 self._visit = state.loops[-1].visit
                 self._end_pass(state.loops[-1])
                 return None
-            if not state.stack:
-                return needs.Succeeded(encode(state.variables.values))
-            node = self._nodes[state.stack.pop()]
-            if node.id in state.visited:
-                return None
-            if node.arrivals_needed > 1:
-                state.arrivals[node.id] = state.arrivals.get(node.id, 0) + 1
-                if state.arrivals[node.id] < node.arrivals_needed:
-                    return None
-            if state.visits >= self._bounds.visits:
-                message = f"a run may make {self._bounds.visits} visits"
-                return _failed(node.id, Fault(Reason.REASON_VISIT_LIMIT, message))
-            self._visit = Visit(node, state.visits, self._now)
-            state.visited.add(node.id)
-            state.visits += 1
-            return self._make(self._visit, node.visit(self._scope))
+            if state.stack:
+                return self._reach()
+            return needs.Succeeded(encode(state.variables.values))
         except Fault as fault:
             return self._fail(self._visit, fault)
 
-    def withhold_effect(self) -> None:
-        """Notes that the effect just asked for has not been sent, so it is safe to send later."""
-        assert self.continuation.wait
-        self.continuation.wait.kind = WaitKind.WAIT_KIND_RETRY
-
     # Visits
+
+    def _reach(self) -> Need | None:
+        state = self.continuation
+        node = self._nodes[state.stack.pop()]
+        if node.id in state.visited:
+            return None
+        if node.arrivals_needed > 1:
+            state.arrivals[node.id] = state.arrivals.get(node.id, 0) + 1
+            if state.arrivals[node.id] < node.arrivals_needed:
+                return None
+        if state.visits >= self._bounds.visits:
+            state.stack.append(node.id)
+            message = f"a run may make {self._bounds.visits} visits"
+            return _failed(node.id, Fault(Reason.REASON_VISIT_LIMIT, message))
+        self._visit = state.begin_visit(node, self._now)
+        return self._make(self._visit, node.visit(self._scope))
 
     def _make(self, visit: Visit, move: moves.Move) -> Need | None:
         match move:
-            case moves.Leave():
+            case Leave():
                 self._leave(visit, move)
             case moves.Assign():
-                self._assign(visit, move.values)
+                self._assign(visit, move)
             case moves.Pause():
-                self._pause(visit, WaitKind.WAIT_KIND_DELAY, move.until)
-            case moves.Ask():
-                id = str(uuid.uuid5(uuid.NAMESPACE_OID, self._key(visit)))
-                deadline = move.question.deadline
-                self._wait(Wait(visit, WaitKind.WAIT_KIND_APPROVAL, deadline, True, id))
-                return needs.Park(deadline, move.question)
+                self._pause(visit, WAIT_KIND_DELAY, move.until)
             case moves.Send():
-                self._wait(Wait(visit, WaitKind.WAIT_KIND_EFFECT, self._now))
-                return needs.Effect(move.request, self._key(visit), move.at_most_once)
+                self.continuation.wait = Wait(visit, WAIT_KIND_EFFECT, self._now)
+                key = f"{self._run_id}:{visit.position}"
+                return needs.Effect(move.request, move.timeout, key, move.at_most_once)
+            case needs.Question() | needs.Listen() | needs.Call():
+                self.continuation.wait = Wait(visit, move.kind, move.until)
+                return move
             case moves.EnterLoop():
                 self._enter_loop(visit, move.items)
             case moves.BreakLoop():
-                self._leave(visit, moves.Leave(port=""))
+                self._leave(visit, _NO_PORT)
                 self._leave_loop()
             case moves.Finish():
                 given = self._scope.vars if move.output is UNSET else move.output
                 output = write_value("the output", given)
-                self._leave(visit, moves.Leave(port=""))
+                self._leave(visit, _NO_PORT)
                 return needs.Succeeded(output)
             case _:
                 assert_never(move)
         return None
 
-    def _leave(self, visit: Visit, move: moves.Leave) -> None:
-        node, output = visit.node, b""
-        if move.if_unwired and move.port not in node.targets:
+    def _leave(self, visit: Visit, move: Leave) -> None:
+        if move.if_unwired and move.port not in visit.node.targets:
             raise move.if_unwired
-        if move.output is not UNSET:
-            output = self._keep(visit, move.output)
-            if move.level and len(output) > ECHO_BYTES:
-                output = b""
-        self._end_visit(visit, move.port, move.message, output, move.level)
+        self._end_visit(
+            visit, move, b"" if move.output is UNSET else self._keep(visit, move.output)
+        )
 
-    def _assign(self, visit: Visit, values: dict[str, Json]) -> None:
+    def _assign(self, visit: Visit, move: moves.Assign) -> None:
         variables, texts, growth = self.continuation.variables, {}, 0
-        for name, value in values.items():
+        for name, value in move.values.items():
             text = texts[name] = self._write(f"vars.{name}", value)
             growth += variables.growth(name, text)
         self.continuation.make_room(growth)
-        for name, value in values.items():
+        for name, value in move.values.items():
             variables.put(name, value, texts[name])
-        small = sum(map(len, texts.values())) <= ECHO_BYTES
-        self._end_visit(visit, "ok", output=encode(values) if small else b"")
+        self._end_visit(visit, Leave(facts=move.facts), encode(move.values))
 
     def _keep(self, visit: Visit, output: Json) -> bytes:
         """Makes this `steps.<id>`, if any expression reads that."""
@@ -173,82 +170,54 @@ class Walk:
         self._scope.charge(len(text))
         return text
 
-    def _end_visit(
-        self,
-        visit: Visit,
-        port: str,
-        message: str = "",
-        output: bytes = b"",
-        level: int = 0,
-        reason: int = 0,
-    ) -> None:
-        node = visit.node
-        self.continuation.stack += node.targets.get(port, ())
-        self.steps.append(
-            Step(
-                visit.position, node.id, node.kind, visit.start, self._now, visit.durable,
-                port, message, output, level, reason,
-            )
-        )  # fmt: skip
-
-    def _key(self, visit: Visit) -> str:
-        return f"{self._run_id}:{visit.position}"
+    def _end_visit(self, visit: Visit, move: Leave, output: bytes, reason: int = 0) -> None:
+        self.continuation.stack += visit.node.targets.get(move.port, ())
+        self.steps.append(visit.step(self._now, move, output, reason))
 
     # Waits
 
-    def _pause(self, visit: Visit, kind: WaitKind.ValueType, until: datetime) -> None:
-        self.continuation.slept += until - self._now
-        parks = self.continuation.slept > self._bounds.inline_delay
-        self._wait(Wait(visit, kind, until, parks))
-
-    def _wait(self, wait: Wait) -> None:
-        self.continuation.wait = wait
-        if wait.parks:
-            wait.visit.durable = True
-            self.continuation.slept = ZERO
+    def _pause(
+        self, visit: Visit, kind: WaitKind.ValueType, until: datetime, why: str = ""
+    ) -> None:
+        state = self.continuation
+        state.wait = Wait(visit, kind, until, last_error=why)
+        state.slept += until - self._now
+        if state.slept > self._bounds.inline_delay:
+            state.park()
 
     def _look(self, wait: Wait, answer: Answer | None) -> Need | None:
         """Being woken proves nothing: only the time, or an answer, ends a wait."""
         visit, state = wait.visit, self.continuation
-        if answer is None and (wait.approval_id or self._now < wait.until):
+        if answer is None and wait.kind in _TIMED and self._now < wait.until:
             return needs.Park(wait.until) if wait.parks else needs.Sleep(wait.until)
         state.wait = None
-        match answer:
-            case needs.Verdict():
-                self._leave(visit, approval.follow(answer))
-            case needs.Reply():
-                self._leave(visit, moves.Leave("ok", answer.output, answer.message))
-            case NodeFault():
-                self._retry(visit, answer)
-            case None if state.loops and state.loops[-1].visit is visit:
-                self._begin_pass(state.loops[-1], may_pause=False)
-            case None if wait.kind == WaitKind.WAIT_KIND_DELAY:
-                message = f"waited {write_duration(self._now - visit.start)}"
-                self._leave(visit, moves.Leave(message=message))
-            case None:
-                send = self._send_of(visit)
-                if wait.kind == WaitKind.WAIT_KIND_EFFECT and send.at_most_once:
-                    message = "the engine stopped while the request may have been on its way"
-                    raise Fault(Reason.REASON_EFFECT_OUTCOME_UNKNOWN, message)
-                return self._make(visit, send)
+        if isinstance(answer, Fault):
+            self._retry(visit, answer, is_effect=wait.kind == WAIT_KIND_EFFECT)
+        elif answer is not None:
+            self._leave(visit, visit.node.conclude(answer))
+        elif state.loops and state.loops[-1].visit is visit:
+            self._begin_pass(state.loops[-1], may_pause=False)
+        elif wait.kind in (WAIT_KIND_DELAY, WAIT_KIND_START):
+            self._leave(visit, Leave())
+        else:
+            move = self._move_again(visit)
+            if wait.kind == WAIT_KIND_EFFECT and isinstance(move, moves.Send) and move.at_most_once:
+                message = "the engine stopped while the request may have been on its way"
+                raise Fault(Reason.REASON_EFFECT_OUTCOME_UNKNOWN, message)
+            return self._make(visit, move)
         return None
 
-    def _send_of(self, visit: Visit) -> moves.Send:
-        # Nothing else has changed since, so at the visit's own time this is the same request.
+    def _move_again(self, visit: Visit) -> moves.Move:
+        # Nothing else has changed since, so at the visit's own time this is the very same move.
         self._scope.now = visit.start
-        send = visit.node.visit(self._scope)
-        assert isinstance(send, moves.Send)
-        return send
+        return visit.node.visit(self._scope)
 
-    def _retry(self, visit: Visit, fault: NodeFault) -> None:
-        send = self._send_of(visit)
-        visit.failures += 1
-        if fault.retry_after is not None and visit.failures < send.attempts:
-            doubled = send.backoff.total_seconds() * 2 ** (visit.failures - 1)
-            pause = max(doubled, fault.retry_after.total_seconds())
-            if pause <= limits.WAIT.total_seconds():
-                until = self._now + timedelta(seconds=pause)
-                return self._pause(visit, WaitKind.WAIT_KIND_RETRY, until)
+    def _retry(self, visit: Visit, fault: Fault, *, is_effect: bool) -> None:
+        if is_effect and isinstance(send := self._move_again(visit), moves.Send):
+            visit.failures += 1
+            if (pause := send.pause_after(visit.failures, fault)) is not None:
+                why = visit.node.discreet(fault).message
+                return self._pause(visit, WAIT_KIND_RETRY, self._now + pause, why)
         if visit.failures > 1:
             fault.message += f" (attempt {visit.failures})"
         raise fault
@@ -271,10 +240,8 @@ class Walk:
             return self._leave_loop()
         self._check_passes(loop.passes + 1)
         if node.every and may_pause:
-            return self._pause(loop.visit, WaitKind.WAIT_KIND_DELAY, self._now + node.every(scope))
-        state.visited -= node.body
-        state.arrivals = {id: count for id, count in state.arrivals.items() if id not in node.body}
-        state.outputs.forget(node.body)
+            return self._pause(loop.visit, WAIT_KIND_DELAY, self._now + node.every(scope))
+        state.forget(node.body)
         loop.passes += 1
         self._show_innermost_loop()
         if node.is_read:
@@ -284,22 +251,22 @@ class Walk:
         return None
 
     def _end_pass(self, loop: Loop) -> None:
-        if loop.node.collect:
+        if loop.node.collect and len(loop.results) < loop.passes:
             result = self._write("a collected value", loop.node.collect.value(self._scope))
             self.continuation.make_room(len(result))
             loop.results.append(result)
         if loop.node.until and loop.node.until.holds(self._scope):
-            return self._leave_loop()
-        return self._begin_pass(loop, may_pause=True)
+            self._leave_loop()
+        else:
+            self._begin_pass(loop, may_pause=True)
 
     def _leave_loop(self) -> None:
         loop = self._close_loop()
         self._visit = loop.visit
-        self._leave(loop.visit, moves.Leave("done", loop.summary()))
+        self._leave(loop.visit, Leave("done", loop.summary(), {"passes": str(loop.passes)}))
 
     def _close_loop(self) -> Loop:
-        loop = self.continuation.loops.pop()
-        del self.continuation.stack[loop.floor :]
+        loop = self.continuation.close_loop()
         self._show_innermost_loop()
         return loop
 
@@ -319,19 +286,25 @@ class Walk:
 
     def _fail(self, visit: Visit, fault: Fault) -> Need | None:
         """Takes the nearest `error` wire: the node's own, or else an open loop's."""
-        loops, origin = self.continuation.loops, visit.node.id
-        around = [visit, *(loop.visit for loop in loops)]
-        caught = fault.reason not in _UNCATCHABLE and any(each.node.catches for each in around)
+        state, fault = self.continuation, visit.node.discreet(fault)
+        facts = {"message": fault.message}
         shown = fault.output if isinstance(fault, NodeFault) else {}
+        around = [visit, *(loop.visit for loop in state.loops)]
+        if fault.reason in _UNCATCHABLE or not any(each.node.catches for each in around):
+            # All else is left as it stands, so that the run can be retried from here.
+            state.failed = visit
+            self._end_visit(
+                visit, Leave("", facts=facts), encode(shown) if shown else b"", fault.reason
+            )
+            return _failed(visit.node.id, fault)
         while True:
-            if loops and loops[-1].visit is visit:
+            if state.loops and state.loops[-1].visit is visit:
                 shown = self._close_loop().summary()
-            port = "error" if caught and visit.node.catches else ""
-            output = self._keep_error(visit, shown, fault) if caught or shown else b""
-            self._end_visit(visit, port, fault.message, output, reason=fault.reason)
-            if port or not caught:
-                return None if caught else _failed(origin, fault)
-            visit, shown = loops[-1].visit, {}
+            move = Leave("error" if visit.node.catches else "", facts=facts)
+            self._end_visit(visit, move, self._keep_error(visit, shown, fault), fault.reason)
+            if visit.node.catches:
+                return None
+            visit, shown = state.loops[-1].visit, {}
 
     def _keep_error(self, visit: Visit, shown: dict[str, Json], fault: Fault) -> bytes:
         error = {"error": {"reason": short_name(fault.reason), "message": fault.message}}

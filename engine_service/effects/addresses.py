@@ -33,3 +33,7 @@ def permitted(host: str, allowed: Sequence[Network]) -> bool:
     if address.is_multicast or any(address in network for network in _SPECIAL):
         return False
     return address.is_global and (address.version == 4 or address in _GLOBAL_UNICAST)
+
+
+def refused(host: str | None) -> str:
+    return f"{host} is not a public address, and is not in RIPRESA_HTTP_ALLOW"

@@ -10,13 +10,15 @@ from datetime import UTC, datetime, timedelta
 from typing import Self
 
 import aiohttp
+from yarl import URL
 
 from engine_service.core import limits
 from engine_service.core.faults import Fault, clip
-from engine_service.core.needs import ANY_TIME, HttpRequest, NodeFault, Reply
-from engine_service.core.times import write_duration
+from engine_service.core.needs import Effect, HttpRequest, NodeFault, Reply
+from engine_service.core.times import ZERO, write_duration
 from engine_service.core.values import Json, read_payload
-from engine_service.effects.addresses import Network, permitted
+from engine_service.effects.addresses import Network, permitted, refused
+from engine_service.effects.credentials import NO_CREDENTIALS, Credentials
 from ripresa.v1.reason_pb2 import Reason
 
 
@@ -39,27 +41,29 @@ class HttpClient:
         await self._shared.close()
         await self._unshared.close()
 
-    async def send(self, request: HttpRequest, key: str, at_most_once: bool) -> Reply | NodeFault:
-        exchange = _Exchange(request, at_most_once)
+    async def send(
+        self, effect: Effect, request: HttpRequest, credentials: Credentials = NO_CREDENTIALS
+    ) -> Reply | Fault:
+        exchange = _Exchange(effect, request, credentials)
         try:
             async with (
-                asyncio.timeout(request.timeout.total_seconds()),
-                (self._unshared if at_most_once else self._shared).request(
+                asyncio.timeout(effect.timeout.total_seconds()),
+                (self._unshared if effect.at_most_once else self._shared).request(
                     request.method,
                     request.url,
-                    headers={"idempotency-key": key, **request.headers},
+                    headers={"idempotency-key": effect.idempotency_key, **request.headers},
                     data=request.body,
                     middlewares=(exchange.hop,),
                 ) as response,
             ):
                 return exchange.conclude(response, await _read(response))
         except TimeoutError:
-            cause = f"got no answer within {write_duration(request.timeout)}"
+            cause = f"got no answer within {write_duration(effect.timeout)}"
             return exchange.broke(Reason.REASON_EFFECT_TIMEOUT, cause, may_have_arrived=True)
         except aiohttp.ClientConnectorError as error:
             if isinstance(error.os_error, _Refused):
-                cause = f"was refused: {error.host} is not public, and not in RIPRESA_HTTP_ALLOW"
-                return NodeFault(Reason.REASON_ADDRESS_REFUSED, exchange.tell(cause))
+                cause = f"was refused: {refused(error.host)}"
+                return Fault(Reason.REASON_ADDRESS_REFUSED, exchange.tell(cause))
             cause = f"could not connect: {_cause_of(error)}"
             return exchange.broke(Reason.REASON_CONNECTION_FAILED, cause, exchange.hops > 1)
         except (aiohttp.ClientError, OSError, ValueError) as error:
@@ -86,51 +90,57 @@ class HttpClient:
 class _Exchange:
     """One request, with its redirects."""
 
-    def __init__(self, request: HttpRequest, at_most_once: bool) -> None:
+    def __init__(self, effect: Effect, request: HttpRequest, credentials: Credentials) -> None:
+        self._effect = effect
         self._request = request
-        self._at_most_once = at_most_once
+        self._credentials = credentials
         self.hops = 0
+        url = request.url  # Shown without its query and its password.
+        self._shown = f"{request.method} {clip(f'{url.origin()}{url.raw_path}', 200)}"
 
     async def hop(
         self, hop: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
     ) -> aiohttp.ClientResponse:
         self.hops += 1
-        if self.hops > 1 and hop.url.origin() != self._request.url.origin():
-            # Any of the flow's headers may be a credential.
-            for name in self._request.headers.keys() - {"content-type", "accept"}:
+        if self.hops == 1 or same_origin(hop.url, self._request.url):
+            hop.headers.update(self._credentials.headers)
+        else:
+            # Any of the flow's own headers may be a credential too.
+            private = {*self._request.headers, *self._credentials.headers}
+            for name in private - {"content-type", "accept"}:
                 hop.headers.popall(name, None)
         try:
             return await send(hop)
         except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
-            if self._at_most_once and not isinstance(error, aiohttp.ClientConnectorError):
+            if self._effect.at_most_once and not isinstance(error, aiohttp.ClientConnectorError):
                 # After these two, aiohttp would send a GET, PUT or DELETE again by itself.
                 raise aiohttp.ClientError from error
             raise
 
     def tell(self, what: str) -> str:
-        url = self._request.url  # Without its query and its password.
-        return f"{self._request.method} {clip(f'{url.origin()}{url.raw_path}', 200)} {what}"
+        return f"{self._shown} {self._credentials.redact(what)}"
 
-    def broke(self, reason: Reason.ValueType, cause: str, may_have_arrived: bool) -> NodeFault:
-        if self._at_most_once and may_have_arrived:
-            return NodeFault(Reason.REASON_EFFECT_OUTCOME_UNKNOWN, self.tell(cause))
-        return NodeFault(reason, self.tell(cause), retry_after=ANY_TIME)
+    def broke(self, reason: Reason.ValueType, cause: str, may_have_arrived: bool) -> Fault:
+        return self._effect.broke(reason, self.tell(cause), may_have_arrived=may_have_arrived)
 
-    def conclude(self, response: aiohttp.ClientResponse, content: bytes) -> Reply | NodeFault:
-        status = response.status
-        output: dict[str, Json] = {"status": status, "headers": _headers(response), "body": None}
-        message = self.tell(f"answered {status}")
+    def conclude(self, response: aiohttp.ClientResponse, content: bytes) -> Reply | Fault:
+        status, redact = response.status, self._credentials.redact
+        output = {"status": status, "headers": redact(_headers(response)), "body": None}
+        what = f"answered {status}"
         try:
-            output["body"] = _body(response, content)
+            output["body"] = redact(_body(response, content))
         except Fault as fault:
-            message += f", but {fault.message}"
+            what += f", but {fault.message}"
             if status < 400:
-                return NodeFault(fault.reason, message, output=output)
+                return NodeFault(fault.reason, self.tell(what), output=output)
         if status < 400:
-            return Reply(output, message)
-        may_pass = (status in (408, 429) or status >= 500) and not self._at_most_once
-        pause = _retry_after(response.headers.get("retry-after", "")) if may_pass else None
-        return NodeFault(Reason.REASON_HTTP_STATUS, message, output=output, retry_after=pause)
+            return Reply(output, {"request": self._shown, "status": str(status)})
+        pause = _retry_after(response.headers.get("retry-after", ""))
+        return self._effect.bad_status(output, self.tell(what), pause)
+
+
+def same_origin(one: URL, other: URL) -> bool:
+    return (one.scheme, one.raw_host, one.port) == (other.scheme, other.raw_host, other.port)
 
 
 async def _read(response: aiohttp.ClientResponse) -> bytes:
@@ -169,7 +179,7 @@ def _retry_after(header: str) -> timedelta:
             return timedelta(seconds=int(header))
         return email.utils.parsedate_to_datetime(header) - datetime.now(UTC)
     except (ValueError, TypeError, OverflowError):
-        return ANY_TIME
+        return ZERO
 
 
 def _cause_of(error: aiohttp.ClientConnectorError) -> str:

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import Awaitable, Callable, Iterator
+from dataclasses import dataclass
 from datetime import timedelta
 from typing import TypeVar, TypeVarTuple
 
@@ -16,10 +17,16 @@ Arguments = TypeVarTuple("Arguments")
 
 
 class ClaimLost(Exception):
-    pass
+    def __init__(self, run_id: str) -> None:
+        self.run_id = run_id
 
 
+@dataclass(slots=True)
 class Claim:
+    run_id: str
+    epoch: int
+    # A new run has no row to renew until its first commit.
+    is_stored: bool = True
     _acting: asyncio.Timeout | None = None
 
     async def unless_lost(self, action: Awaitable[T]) -> T:
@@ -27,7 +34,7 @@ class Claim:
             async with asyncio.timeout(None) as self._acting:
                 return await action
         except TimeoutError:
-            raise ClaimLost from None
+            raise ClaimLost(self.run_id) from None
         finally:
             self._acting = None
 
@@ -44,15 +51,16 @@ class Claims:
         self.renew_every = length.total_seconds() / 3
 
     @contextlib.contextmanager
-    def holding(self, run_id: str, epoch: int) -> Iterator[Claim]:
-        claim = self._held[run_id, epoch] = Claim()
+    def holding(self, claim: Claim) -> Iterator[None]:
+        self._held[claim.run_id, claim.epoch] = claim
         try:
-            yield claim
+            yield
         finally:
-            del self._held[run_id, epoch]
+            del self._held[claim.run_id, claim.epoch]
 
     async def renew(self) -> None:
-        for lost in await self._waits.renew(self._held) if self._held else ():
+        stored = [key for key, claim in self._held.items() if claim.is_stored]
+        for lost in await self._waits.renew(stored) if stored else ():
             if claim := self._held.get(lost):
                 claim.lose()
 

@@ -6,144 +6,130 @@ its run does nothing more, and a crash can repeat only the one effect that was i
 
 import asyncio
 import contextlib
-from datetime import datetime, timedelta
+from datetime import datetime
+from typing import assert_never
 
 from engine_service.core import needs
-from engine_service.core.faults import short_name
-from engine_service.core.needs import Answer, Need
-from engine_service.core.walk import Walk
-from engine_service.runtime.claims import Claim, ClaimLost
-from engine_service.runtime.services import Services
-from engine_service.store.approvals import NewApproval
-from engine_service.store.commits import Commit, Start
-from engine_service.store.runs import Ending, Origin, Standing, describe
-from engine_service.store.steps import into_rows
-from ripresa.v1.continuation_pb2 import WaitKind
-from ripresa.v1.run_pb2 import Run, RunState
+from engine_service.core.faults import Fault
+from engine_service.core.needs import Answer
+from engine_service.core.nodes.subflow import outcome_of
+from engine_service.core.values import decode
+from engine_service.runtime import acts, approvals, children
+from engine_service.runtime.claims import ClaimLost
+from engine_service.runtime.journal import Journal
+from engine_service.runtime.tasks import log
+from engine_service.runtime.watchers import ENDED
+from engine_service.store.database import Unavailable
+from ripresa.v1.reason_pb2 import Reason
+from ripresa.v1.run_pb2 import Run
 
-# A worker finds a wait that is due any later than this by polling.
-_LONGEST_POLL = timedelta(seconds=1)
-_KINDS = {number: name.removeprefix("WAIT_KIND_").lower() for name, number in WaitKind.items()}
+# An answer for the walk, `None` to have it go on without one, or the run once it has stopped.
+Outcome = Answer | Run | None
 
 
-class Driver:
-    # What the last commit prepared for.
-    _need: Need
+async def drive(journal: Journal, now: datetime) -> Run:
+    """Raises `ClaimLost` if the run is no longer this engine's."""
+    answer: Answer | None = None
+    while True:
+        need = journal.walk.advance(now, answer)
+        try:
+            outcome = await _meet(journal, need)
+        except Unavailable:
+            raise
+        except Fault as fault:
+            outcome = fault  # Such as an unknown connection: the node fails, not the engine.
+        if isinstance(outcome, Run):
+            return outcome
+        answer, now = outcome, journal.services.clock.now()
 
-    def __init__(
-        self,
-        services: Services,
-        origin: Origin,
-        walk: Walk,
-        epoch: int,
-        commits: int = 0,
-        attempts: int = 0,
-    ) -> None:
-        self._services = services
-        self._origin = origin
-        self._walk = walk
-        self._epoch = epoch
-        self._commits = commits
-        self._attempts = attempts
 
-    async def advance(self, answer: Answer | None = None, start: Start | None = None) -> Run | None:
-        """Walks to the next need and commits. Returns `None` if the commit was refused."""
-        now = self._services.clock.now()
-        need = self._walk.advance(now, answer)
-        if self._services.draining.is_set():
-            need = self._hand_back(need, now)
-        self._need = need
-        commit, write = self._prepare(need, now, start), self._services.store.commits.write
-        # A new run has done nothing yet, and has a caller to tell. Any other may hold an effect's
-        # only answer.
-        receipt = await (write(commit) if start else self._services.claims.outwait(write, commit))
-        if receipt is None:
-            return None
+async def _meet(journal: Journal, need: needs.Need) -> Outcome:
+    services = journal.services
+    # An engine that is stopping parks instead, so the next need not wait for its claim to lapse.
+    draining = services.draining.is_set()
+    match need:
+        case needs.Succeeded() | needs.Failed():
+            return await journal.end(need)
+        case needs.Effect() if draining:
+            journal.walk.continuation.withhold_effect()
+            return await journal.park(services.clock.now())
+        case needs.Effect():
+            act = await acts.prepare(journal, need)
+            await journal.hold()
+            return await journal.claim.unless_lost(act())
+        case needs.Park(until):
+            return await journal.park(until)
+        case needs.Sleep(until) if draining:
+            return await journal.park(until)
+        case needs.Sleep(until):
+            await journal.hold()
+            await journal.claim.unless_lost(_sleep(journal, until))
+        case needs.Question():
+            return await approvals.await_verdict(journal, need)
+        case needs.Listen():
+            return await _listen(journal, need)
+        case needs.Call():
+            return await _call(journal, need)
+        case needs.Checkpoint() if draining:
+            return await journal.park(services.clock.now())
+        case needs.Checkpoint():
+            await journal.hold()
+        case _:
+            assert_never(need)
+    return None
 
-        status = commit.ending or commit.wait
-        assert status
-        if isinstance(status, Standing) and receipt.wake_at:
-            status.wake_at = receipt.wake_at
-            if receipt.wake_at < now + _LONGEST_POLL:
-                self._services.hints.send()
-        run = describe(self._origin, status)
-        self._services.watchers.announce(run)
-        return run
 
-    async def carry_on(self, run: Run | None, claim: Claim) -> Run | None:
-        """After `advance`: acts and advances until the run stops, or is lost (`None`)."""
-        while run and run.state == RunState.RUN_STATE_RUNNING:
-            try:
-                answer = await claim.unless_lost(self._act(self._need))
-            except ClaimLost:
-                return None
-            run = await self.advance(answer)
-        return run
+async def _sleep(journal: Journal, until: datetime) -> None:
+    clock, draining = journal.services.clock, journal.services.draining
+    while not draining.is_set() and (left := (until - clock.now()).total_seconds()) > 0:
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(draining.wait(), max(left, 0.001))
 
-    async def _act(self, need: Need) -> Answer | None:
-        match need:
-            case needs.Effect(request, key, at_most_once):
-                return await self._services.http.send(request, key, at_most_once)
-            case needs.Sleep(until):
-                await self._sleep(until)
-        return None
 
-    async def _sleep(self, until: datetime) -> None:
-        clock, draining = self._services.clock, self._services.draining
-        while not draining.is_set() and (left := (until - clock.now()).total_seconds()) > 0:
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(draining.wait(), max(left, 0.001))
+async def _listen(journal: Journal, need: needs.Listen) -> Outcome:
+    # Before the look: a signal that came in time must not be passed over for a later reading.
+    overdue = journal.services.clock.now() >= need.until
+    oldest, run_id = journal.services.store.signals.oldest, journal.origin.id
+    if journal.start is None and (
+        found := await journal.patiently(oldest, run_id, need.name, need.until, journal.signals)
+    ):
+        journal.signals.append(found[0])
+        return needs.Reply(decode(found[1]), {"name": need.name})
+    if overdue:
+        return needs.Silence()
+    journal.walk.continuation.park()
+    return await journal.park(need.until)
 
-    def _hand_back(self, need: Need, now: datetime) -> Need:
-        """Parks instead, so that the next engine need not wait for the claim to lapse."""
-        match need:
-            case needs.Sleep(until):
-                return needs.Park(until)
-            case needs.Effect():
-                self._walk.withhold_effect()
-                return needs.Park(now)
-            case needs.Checkpoint():
-                return needs.Park(now)
-        return need
 
-    def _prepare(self, need: Need, now: datetime, start: Start | None) -> Commit:
-        origin, state, steps = self._origin, self._walk.continuation, self._walk.steps
-        self._walk.steps = []
-        self._commits += 1
-        if steps or isinstance(need, needs.Park):
-            self._attempts = 0
-        commit = Commit(
-            origin.id, origin.organisation_id, self._epoch, self._commits, into_rows(steps), start
-        )
-        match need:
-            case needs.Succeeded(output):
-                commit.ending = Ending("succeeded", now, output)
-            case needs.Failed(failure):
-                reason, message = short_name(failure.reason), failure.message.encode()
-                commit.ending = Ending(
-                    "failed", now, None, reason, message, failure.node_id, state.dump()
-                )
-            case _:
-                wait = state.wait
-                commit.wait = Standing(
-                    node_id=wait.visit.node.id if wait else "",
-                    kind=_KINDS[wait.kind if wait else WaitKind.WAIT_KIND_UNSPECIFIED],
-                    approval_id=(wait and wait.approval_id) or None,
-                    attempts=self._attempts,
-                    wake_at=need.until if isinstance(need, needs.Park) else None,
-                    continuation=state.dump(),
-                )
-                if wait and isinstance(need, needs.Park) and (question := need.question):
-                    commit.approval = NewApproval(
-                        wait.approval_id,
-                        origin.flow,
-                        origin.version,
-                        wait.visit.node.id,
-                        question.title.encode(),
-                        question.description.encode(),
-                        origin.started_by,
-                        now,
-                        question.deadline,
-                        question.outcome_on_timeout,
-                    )
-        return commit
+async def _call(journal: Journal, need: needs.Call) -> Outcome:
+    services, visit, child = journal.services, journal.walk.continuation.waiting.visit, None
+    if not visit.subject_id:
+        childs_journal = await children.begin(journal, need)
+        visit.subject_id = childs_journal.origin.id
+        child = await _drive_child(childs_journal)
+    if child is None:
+        record = await journal.patiently(services.store.runs.find, visit.subject_id, None)
+        if record is None:
+            message = f"the child run {visit.subject_id} has been deleted"
+            return Fault(Reason.REASON_SUBFLOW_CHILD_MISSING, message)
+        child = record.run
+    if child.state in ENDED:
+        return outcome_of(child)
+    # The child's end will nudge this run. The clock is only for a child that says nothing.
+    journal.walk.continuation.park()
+    return await journal.park(services.clock.now() + services.child_fallback)
+
+
+async def _drive_child(journal: Journal) -> Run | None:
+    """`None` if the child is stored, but out of this engine's hands."""
+    try:
+        with journal.services.claims.holding(journal.claim):
+            return await drive(journal, journal.services.clock.now())
+    except ClaimLost as lost:
+        if lost.run_id != journal.origin.id:
+            raise
+    except Exception:
+        if journal.start:
+            raise
+        log.exception("run %s broke; a worker will take it up", journal.origin.id)
+    return None

@@ -1,21 +1,25 @@
 """Resumes a parked run: claim, look, walk."""
 
+import contextlib
+
 import psycopg
 
 from engine_service.core.faults import Fault, clip
-from engine_service.core.needs import Verdict
-from engine_service.core.times import write_time
-from engine_service.core.values import decode
-from engine_service.core.walk import Walk
-from engine_service.runtime.driver import Driver
+from engine_service.runtime import schedules
+from engine_service.runtime.claims import Claim, ClaimLost
+from engine_service.runtime.driver import drive
+from engine_service.runtime.journal import stored_journal
 from engine_service.runtime.services import Services
 from engine_service.runtime.tasks import log
 from engine_service.runtime.watchers import ENDED
-from engine_service.store.approvals import ApprovalRecord
 from engine_service.store.database import Unavailable
 from engine_service.store.waits import Claimed
+from ripresa.v1.continuation_pb2 import WAIT_KIND_START
 from ripresa.v1.engine_service_pb2 import ResumeOutcome, ResumeResult
 from ripresa.v1.run_pb2 import Run
+
+_TAKEN = ResumeOutcome.RESUME_OUTCOME_TAKEN
+_NOT_FOUND = ResumeOutcome.RESUME_OUTCOME_NOT_FOUND
 
 
 async def resume(
@@ -28,12 +32,11 @@ async def resume(
     claimed = None
     try:
         claimed = await services.store.waits.claim(run_id, organisation_id, epoch)
-        if claimed and (run := await _walk(services, claimed)):
-            otherwise = ResumeOutcome.RESUME_OUTCOME_PARKED
-        elif run := await services.store.runs.find(run_id, organisation_id):
-            otherwise = ResumeOutcome.RESUME_OUTCOME_TAKEN
-        else:
-            otherwise = ResumeOutcome.RESUME_OUTCOME_NOT_FOUND
+        run = await _walk(services, claimed) if claimed else None
+        otherwise = ResumeOutcome.RESUME_OUTCOME_PARKED
+        if run is None:
+            record = await services.store.runs.find(run_id, organisation_id)
+            run, otherwise = (record.run, _TAKEN) if record else (None, _NOT_FOUND)
         ended = run and run.state in ENDED
         result.outcome = ResumeOutcome.RESUME_OUTCOME_ENDED if ended else otherwise
     except Unavailable:
@@ -47,38 +50,23 @@ async def resume(
 
 
 async def _walk(services: Services, claimed: Claimed) -> Run | None:
-    origin, claims = claimed.origin, services.claims
+    """`None` if the claim was lost."""
+    origin, claim = claimed.origin, Claim(claimed.origin.id, claimed.epoch)
     services.clock.observe(claimed.claimed_at)
-    with claims.holding(origin.id, claimed.epoch) as claim:
-        walk, verdict = await claims.outwait(_look, services, claimed)
-        driver = Driver(services, origin, walk, claimed.epoch, claimed.commits, claimed.attempts)
-        return await driver.carry_on(await driver.advance(verdict), claim)
-
-
-async def _look(services: Services, claimed: Claimed) -> tuple[Walk, Verdict | None]:
-    """Loads the walk, and reads the thing that it waits for."""
-    origin = claimed.origin
-    graph = await services.graphs.get(
-        origin.organisation_id, origin.flow, origin.version, claimed.graph
-    )
-    input, now = decode(claimed.input), services.clock.now()
-    walk = Walk(graph, origin.id, input, services.limits, now, claimed.continuation)
-    if (wait := walk.continuation.wait) and wait.approval_id:
-        approval = await services.store.approvals.look(wait.approval_id, origin.organisation_id)
-        return walk, _verdict(approval)
-    return walk, None
-
-
-def _verdict(approval: ApprovalRecord) -> Verdict | None:
-    if approval.settled_at is None:
-        return None
-    decision = {
-        "member": approval.decided_by,
-        "decision": "approve" if approval.outcome == "approved" else "reject",
-        "time": write_time(approval.settled_at),
-        "comment": (approval.comment or b"").decode(),
-    }
-    return Verdict(approval.outcome, approval.timed_out, [] if approval.timed_out else [decision])
+    with services.claims.holding(claim), contextlib.suppress(ClaimLost):
+        flow = await services.claims.outwait(services.graphs.of, origin, claimed.graph)
+        journal = stored_journal(services, origin, flow, claimed.input, claimed.continuation, claim)
+        journal.commits, journal.attempts = claimed.commits, claimed.attempts
+        now, wait = services.clock.now(), journal.walk.continuation.wait
+        if (
+            wait
+            and wait.kind == WAIT_KIND_START
+            and now >= wait.until
+            and flow.graph.trigger.schedule
+        ):
+            await journal.patiently(schedules.fire, services, origin)
+        return await drive(journal, now)
+    return None
 
 
 def _explain(error: Exception) -> str:

@@ -2,9 +2,12 @@
 
 import asyncio
 from dataclasses import dataclass, field
+from datetime import timedelta
 
 from engine_service.core.limits import Limits
+from engine_service.effects.agent import AgentClient
 from engine_service.effects.http import HttpClient
+from engine_service.effects.mail import Mailer
 from engine_service.runtime.claims import Claims
 from engine_service.runtime.clock import Clock
 from engine_service.runtime.graphs import Graphs
@@ -12,13 +15,19 @@ from engine_service.runtime.hints import Hints
 from engine_service.runtime.tasks import Tasks
 from engine_service.runtime.watchers import Watchers
 from engine_service.store import Store
+from engine_service.store.vault import Vault
 
 
 @dataclass(frozen=True, slots=True)
 class Services:
     store: Store
     http: HttpClient
+    agents: AgentClient
+    mailer: Mailer | None
+    vault: Vault
     limits: Limits
+    # How often a parent looks for a child that has not announced its end.
+    child_fallback: timedelta
     clock: Clock
     claims: Claims
     graphs: Graphs

@@ -1,125 +1,153 @@
 """Starts a run. Nothing is stored, and nothing done, before its first commit."""
 
 import asyncio
+from datetime import datetime
 
 import msgspec
-import uuid_utils
 
 from engine_service.core.faults import Fault, quote
 from engine_service.core.values import Json, decode, same
-from engine_service.core.walk import Walk
-from engine_service.runtime.driver import Driver
+from engine_service.runtime.claims import ClaimLost
+from engine_service.runtime.driver import drive
+from engine_service.runtime.journal import Journal, new_journal
 from engine_service.runtime.services import Services
 from engine_service.runtime.tasks import log
 from engine_service.runtime.watchers import STOPPED, stopping
-from engine_service.store.commits import FIRST_EPOCH, Start
+from engine_service.store.commits import Start
 from engine_service.store.database import Unavailable
-from engine_service.store.runs import Origin
+from engine_service.store.flows import pick
+from engine_service.store.ids import new_id
+from engine_service.store.records import Origin
+from engine_service.store.tokens import Caller
 from ripresa.v1.reason_pb2 import Reason
-from ripresa.v1.run_pb2 import Run, RunState
+from ripresa.v1.run_pb2 import Run
+
+# Each further try needs another save, or the end of the key's holder, at just the wrong moment.
+_MOST_TRIES = 10
 
 
 class Order(msgspec.Struct):
     """What a caller asks to have run."""
 
-    organisation_id: int
-    member: str
+    caller: Caller
     flow: str
-    # 0 for the newest, and for an inline graph.
-    version: int
-    graph: bytes | None
     input: Json
     input_json: bytes
     request_id: str | None
-    labels: dict[str, str]
-
-    @property
-    def wants_newest(self) -> bool:
-        return self.graph is None and not self.version
+    # 0 for the newest, and for an inline graph.
+    version: int = 0
+    graph: bytes | None = None
+    labels: dict[str, str] = {}
+    not_before: datetime | None = None
+    # An event names the version that listens for it, which may have changed by a resend.
+    any_version_will_do: bool = False
 
 
 async def start(services: Services, order: Order, *, detach: bool) -> tuple[Run, bool]:
     """Returns the run, and whether it was this call that started it."""
     if services.draining.is_set():
         raise stopping()
-    run_id = str(uuid_utils.uuid7())
+    launch = _Launch(services, order)
     # In a task of its own, as the run must go on if its caller hangs up.
-    run = await asyncio.shield(services.walks.spawn(_store(services, order, run_id)))
+    services.walks.spawn(launch.run())
+    run = await asyncio.shield(launch.stored)
     if not detach:
-        run = await services.watchers.until(STOPPED, run.id, order.organisation_id, run)
-    return run, run.id == run_id
+        run = await services.watchers.until(STOPPED, run.id, order.caller.organisation_id, run)
+    return run, run.id == launch.run_id
 
 
-async def _store(services: Services, order: Order, run_id: str) -> Run:
+class _Launch:
     """Counts on the usual case, a new request and a cached version, and asks only if refused."""
-    graphs, flow = services.graphs, (order.organisation_id, order.flow)
-    version = await graphs.newest(*flow) if order.wants_newest else order.version
-    while True:
-        refusal: Fault = Unavailable()
+
+    def __init__(self, services: Services, order: Order) -> None:
+        self._services = services
+        self._order = order
+        self._organisation_id = order.caller.organisation_id
+        self._starts_at = order.not_before or services.clock.now()
+        self._key: str | None = None
+        self.run_id = new_id(self._starts_at)
+        self.stored: asyncio.Future[Run] = asyncio.get_running_loop().create_future()
+
+    async def run(self) -> None:
         try:
-            if run := await _begin(services, order, run_id, version):
-                return run
-        except Unavailable:
-            raise
-        except Fault as fault:
-            refusal = fault
-        if run := await _stored_already(services, order, run_id):
-            return run
-        graphs.newest.cache_invalidate(*flow)
-        if not order.wants_newest or version == (version := await graphs.newest(*flow)):
-            raise refusal
+            await self._store_and_drive()
+        except Exception as error:
+            if not self.stored.done():
+                self.stored.set_exception(error)
+            elif not isinstance(error, ClaimLost):
+                log.exception("run %s broke; a worker will take it up", self.run_id)
 
+    async def _store_and_drive(self) -> None:
+        cache, order = self._services.graphs.versions, self._order
+        flow = (self._organisation_id, order.flow)
+        versions = await cache(*flow) if order.graph is None else range(0)
+        for _ in range(_MOST_TRIES):
+            try:
+                journal = await self._begin(versions)
+                with self._services.claims.holding(journal.claim):
+                    await drive(journal, self._services.clock.now())
+                return
+            except (Fault, ClaimLost) as error:
+                if self.stored.done() or isinstance(error, Unavailable):
+                    raise
+                refusal = error
+            if run := await self._stored_already():
+                self.stored.set_result(run)
+                return
+            stale = versions
+            if order.graph is None:
+                cache.cache_invalidate(*flow)
+                versions = await cache(*flow)
+            if versions == stale and isinstance(refusal, Fault):
+                raise refusal
+        raise Unavailable
 
-async def _begin(services: Services, order: Order, run_id: str, version: int) -> Run | None:
-    graph = await services.graphs.get(order.organisation_id, order.flow, version, order.graph)
-    graph.trigger.check_input(order.input)
-
-    now, flow, labels = services.clock.now(), order.flow, order.labels
-    origin = Origin(run_id, order.organisation_id, flow, version, labels, order.member, now)
-    walk = Walk(graph, run_id, order.input, services.limits, now)
-    driver = Driver(services, origin, walk, FIRST_EPOCH)
-    run = await driver.advance(
-        start=Start(
-            flow=flow,
+    async def _begin(self, versions: range) -> Journal:
+        order, caller = self._order, self._order.caller
+        version = pick(versions, order.flow, order.version) if order.graph is None else 0
+        origin = Origin(
+            id=self.run_id,
+            organisation_id=self._organisation_id,
+            flow=order.flow,
             version=version,
-            must_be_newest=order.wants_newest,
-            graph=order.graph,
-            request_id=order.request_id,
-            labels=labels,
-            input=order.input_json,
-            started_by=order.member,
-            started_at=now,
+            labels=order.labels,
+            key=None,
+            parent_run_id=None,
+            callers=[],
+            started_by=caller.name,
+            started_via=caller.via,
+            started_at=self._starts_at,
         )
-    )
-    if run and run.state == RunState.RUN_STATE_RUNNING:
-        services.walks.spawn(_carry_on(services, driver, run))
-    return run
+        flow = await self._services.graphs.of(origin, order.graph)
+        if flow.graph.trigger.subflow_only:
+            message = f"{quote(order.flow)} can only be started by a `subflow` node"
+            raise Fault(Reason.REASON_SUBFLOW_ONLY, message)
+        origin.key = self._key = flow.graph.trigger.admit(order.input)
+        first = Start(order.input_json, not order.version, order.graph, order.request_id)
+        journal = new_journal(self._services, origin, flow, order.input, first, order.not_before)
+        journal.on_stored = self.stored.set_result
+        return journal
 
-
-async def _carry_on(services: Services, driver: Driver, run: Run) -> None:
-    try:
-        with services.claims.holding(run.id, FIRST_EPOCH) as claim:
-            await driver.carry_on(run, claim)
-    except Exception:
-        log.exception("run %s broke; a worker will take it up when its claim lapses", run.id)
-
-
-async def _stored_already(services: Services, order: Order, run_id: str) -> Run | None:
-    """This very run, if the answer to its commit was lost, or else its request's earlier run."""
-    runs = services.store.runs
-    if order.request_id and (
-        earlier := await runs.by_request(order.organisation_id, order.request_id)
-    ):
-        if not (
-            (earlier.flow, earlier.graph) == (order.flow, order.graph)
-            and order.version in (0, earlier.version)
-            and same(decode(earlier.input), order.input)
+    async def _stored_already(self) -> Run | None:
+        """The request's earlier run; this very run, if an answer was lost; or the key's holder."""
+        runs, order, organisation_id = self._services.store.runs, self._order, self._organisation_id
+        if order.request_id and (
+            earlier := await runs.by_request(organisation_id, order.request_id)
         ):
-            raise Fault(
-                Reason.REASON_REQUEST_ID_REUSED,
-                f"request_id {quote(order.request_id)} has started run {earlier.id}, "
-                "with another flow or input",
-                run_id=earlier.id,
-            )
-        run_id = earlier.id
-    return await runs.find(run_id, order.organisation_id)
+            versions_agree = order.any_version_will_do or not (order.version and earlier.version)
+            if not (
+                earlier.flow == order.flow
+                and (earlier.graph == order.graph or earlier.version is None)
+                and (versions_agree or order.version == earlier.version)
+                and same(decode(earlier.input), order.input)
+            ):
+                message = f"the request_id has started run {earlier.id}, with another flow or input"
+                raise Fault(Reason.REASON_REQUEST_ID_REUSED, message, run_id=earlier.id)
+            record = await runs.find(earlier.id, organisation_id)
+        elif (record := await runs.find(self.run_id, organisation_id)) is None and (
+            holder := self._key and await runs.by_key(organisation_id, order.flow, self._key)
+        ):
+            if order.request_id:
+                await runs.join_request(organisation_id, order.request_id, holder, order.input_json)
+            record = await runs.find(holder, organisation_id)
+        return record.run if record else None

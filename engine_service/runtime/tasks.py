@@ -41,5 +41,5 @@ async def attempt(chore: Callable[[], Awaitable[object]]) -> bool:
     except Unavailable:
         return False
     except Exception:
-        log.exception("%s failed", chore.__qualname__)
+        log.exception("a chore failed")
     return True

@@ -1,30 +1,48 @@
 """PostgreSQL: the schema in `migrations/`, the statements in `sql/`, and a module for each table.
 
-Every statement runs alone, outside any transaction, so an engine that stalls holds no lock.
+What a walk does is always one statement, outside any transaction, so an engine that stalls holds
+no lock. The rarer changes that need several, such as a cancel, use `Store.transaction`.
 
 Plans are cached, and one made while a table was tiny must stay good when it is large. So a table
-is only ever reached by `key = ANY (...)` or by a lateral look-up, and never joined directly.
+is only ever reached by its key or by a lateral look-up, and never joined directly. Lists, whose
+best plan depends on their filters, are planned afresh each time.
 """
 
-from datetime import timedelta
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
 
-from engine_service.store.access import Access
 from engine_service.store.approvals import Approvals
+from engine_service.store.audit import Audit
 from engine_service.store.commits import Commits
-from engine_service.store.database import Database
+from engine_service.store.connections import Connections
+from engine_service.store.database import Database, Session
 from engine_service.store.flows import Flows
+from engine_service.store.members import Members
 from engine_service.store.runs import Runs
+from engine_service.store.signals import Signals
 from engine_service.store.steps import Steps
+from engine_service.store.tokens import Tokens
 from engine_service.store.waits import Waits
+
+T = TypeVar("T")
 
 
 class Store:
-    def __init__(self, database: Database, claim: timedelta) -> None:
+    def __init__(self, database: Database, session: Session | None = None) -> None:
         self.database = database
-        self.access = Access(database)
-        self.approvals = Approvals(database)
-        self.commits = Commits(database, claim)
-        self.flows = Flows(database)
-        self.runs = Runs(database)
-        self.steps = Steps(database)
-        self.waits = Waits(database, claim)
+        session = session or database
+        self.approvals = Approvals(session)
+        self.audit = Audit(session)
+        self.commits = Commits(session, database.claim)
+        self.connections = Connections(session)
+        self.flows = Flows(session)
+        self.members = Members(session)
+        self.runs = Runs(session)
+        self.signals = Signals(session)
+        self.steps = Steps(session)
+        self.tokens = Tokens(session)
+        self.waits = Waits(session, database.claim)
+
+    async def transaction(self, work: Callable[["Store"], Awaitable[T]]) -> T:
+        """All that `work` does on the store that it is given, or nothing. It may be run again."""
+        return await self.database.transact(lambda session: work(Store(self.database, session)))

@@ -1,28 +1,27 @@
-"""The record of approvals."""
+"""The record of approvals, their votes, and the members' inboxes."""
 
-from datetime import datetime
+from datetime import UTC, datetime
+from typing import NamedTuple
 
 import msgspec
 
 from engine_service.core.faults import Fault, quote
+from engine_service.core.values import decode
 from engine_service.store.batch import Batch
-from engine_service.store.database import Database, statements
+from engine_service.store.database import Row, Session
+from engine_service.store.statements import statements
 from ripresa.v1.reason_pb2 import Reason
 
 _SQL = statements("approvals")
 
 
-class NewApproval(msgspec.Struct):
-    id: str
-    flow: str
-    version: int
-    node_id: str
-    title: bytes
-    description: bytes
-    requested_by: str
-    requested_at: datetime
-    deadline: datetime
-    outcome_on_timeout: str
+class Vote(msgspec.Struct):
+    member: str
+    via: str
+    approves: bool
+    comment: bytes
+    form: bytes | None
+    cast_at: datetime
 
 
 class ApprovalRecord(msgspec.Struct):
@@ -33,53 +32,107 @@ class ApprovalRecord(msgspec.Struct):
     node_id: str
     title: bytes
     description: bytes
+    form: bytes | None
+    quorum: int
+    four_eyes: bool
+    eligible: list[str]
     requested_by: str
+    requested_via: str
     requested_at: datetime
     deadline: datetime
-    outcome: str
-    timed_out: bool
+    outcome_on_timeout: str
+    outcome: str = "pending"
+    timed_out: bool = False
+    settled_at: datetime | None = None
+    votes: list[Vote] = []
+
+    @classmethod
+    def of(cls, row: Row) -> "ApprovalRecord":
+        record = cls(*row[:-1])
+        for member, via, approves, comment, form, time in decode(row[-1] or "[]"):
+            cast_at = datetime.fromisoformat(time).astimezone(UTC)
+            form = bytes.fromhex(form) if form else None
+            record.votes.append(Vote(member, via, approves, bytes.fromhex(comment), form, cast_at))
+        return record
+
+
+class Filter(msgspec.Struct):
+    decidable_by: str | None
     decided_by: str | None
-    comment: bytes | None
-    settled_at: datetime | None
+    outcomes: list[str]
+    run_id: str | None
+    first_id: str
+    past_id: str
 
 
-class _Settlement(msgspec.Struct):
+class Addressee(NamedTuple):
+    member: str
+    email: str
+    locale: str
+    # How many mails about this approval are behind them.
+    mails: int
+
+
+class _Change(msgspec.Struct, omit_defaults=True):
     id: str
-    organisation_id: int
-    outcome: str | None = None
-    member: str | None = None
-    comment: bytes | None = None
+    run_id: str
+    votes_seen: int
+    outcome: str
+    vote_id: str | None = None
+    vote: Vote | None = None
 
 
 class Approvals:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-        self._settlements = Batch(database, _SQL["settle"])
-
-    async def read(self, id: str, organisation_id: int) -> ApprovalRecord:
-        rows = await self._database.fetch(
-            _SQL["read"], {"id": id, "organisation_id": organisation_id}
-        )
-        if not rows:
-            raise no_approval(id)
-        return ApprovalRecord(*rows[0])
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._reads = Batch(session, _SQL["read"])
+        self._changes = Batch(session, _SQL["change"])
+        self._addressees = Batch(session, _SQL["to_mail"])
 
     async def look(self, id: str, organisation_id: int) -> ApprovalRecord:
-        """Times the approval out if it is overdue, and returns it."""
-        return await self._settle(_Settlement(id, organisation_id))
+        """Reads an approval, and first applies its deadline if that has passed."""
+        while True:
+            row = await self._reads.submit({"id": id, "organisation_id": organisation_id})
+            if row is None:
+                raise no_approval(id)
+            now, record = row[0], ApprovalRecord.of(row[1:])
+            if record.settled_at or now < record.deadline:
+                return record
+            change = _Change(id, record.run_id, len(record.votes), record.outcome_on_timeout)
+            await self._changes.submit(change)
 
-    async def decide(
-        self, id: str, organisation_id: int, outcome: str, member: str, comment: str
-    ) -> ApprovalRecord:
-        """Returns the approval as it stands afterwards, whether or not this decision counted."""
-        return await self._settle(
-            _Settlement(id, organisation_id, outcome, member, comment.encode())
+    async def add_vote(
+        self, record: ApprovalRecord, vote_id: str, vote: Vote, outcome: str
+    ) -> bool:
+        """Updates `record` too. False if the approval has changed since that was read."""
+        change = _Change(record.id, record.run_id, len(record.votes), outcome, vote_id, vote)
+        if row := await self._changes.submit(change):
+            vote.cast_at, record.outcome = row[0], outcome
+            record.votes.append(vote)
+            record.settled_at = None if outcome == "pending" else vote.cast_at
+        return bool(row)
+
+    async def withdraw(self, id: str) -> None:
+        await self._session.fetch(_SQL["withdraw"], id=id)
+
+    async def to_mail(self, id: str, mails: int) -> list[Addressee]:
+        """Those who can still decide, and have had fewer mails about it than this."""
+        row = await self._addressees.submit({"id": id, "mails": mails})
+        return [Addressee(*each) for each in (row and row[0]) or ()]
+
+    async def mailed(self, id: str, member: str, mails: int) -> bool:
+        """Notes a mail, and returns whether the approval is still pending."""
+        return bool(await self._session.one(_SQL["mailed"], id=id, member=member, mails=mails))
+
+    async def page(
+        self, organisation_id: int, wanted: Filter, count: int
+    ) -> list[tuple[str, ApprovalRecord]]:
+        """Each with the id that the next page starts below."""
+        filters = msgspec.structs.asdict(wanted)
+        rows = await self._session.search(
+            _SQL["list"], organisation_id=organisation_id, count=count, **filters
         )
-
-    async def _settle(self, settlement: _Settlement) -> ApprovalRecord:
-        if (row := await self._settlements.submit(settlement)) is None:
-            raise no_approval(settlement.id)
-        return ApprovalRecord(*row)
+        return [(row[0], ApprovalRecord.of(row[1:])) for row in rows]
 
 
 def no_approval(id: str) -> Fault:

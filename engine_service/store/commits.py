@@ -4,11 +4,14 @@ from datetime import datetime, timedelta
 
 import msgspec
 
-from engine_service.store.approvals import NewApproval
+from engine_service.store.approvals import ApprovalRecord
 from engine_service.store.batch import Batch
-from engine_service.store.database import Database, statements
-from engine_service.store.runs import Ending, Standing
+from engine_service.store.database import Session
+from engine_service.store.records import Ending, Origin, Standing
+from engine_service.store.statements import statements
 from engine_service.store.steps import StepRow
+
+_SQL = statements("commit")
 
 # A run is born claimed, under an epoch that the sequence never gives. So its engine knows the
 # epoch without an answer, and can send the first commit again like any other.
@@ -16,27 +19,33 @@ FIRST_EPOCH = 0
 
 
 class Start(msgspec.Struct):
-    flow: str
-    version: int
-    must_be_newest: bool
-    graph: bytes | None
-    request_id: str | None
-    labels: dict[str, str]
     input: bytes
-    started_by: str
-    started_at: datetime
+    must_be_newest: bool = False
+    graph: bytes | None = None
+    request_id: str | None = None
 
 
 class Commit(msgspec.Struct, omit_defaults=True):
     run_id: str
     organisation_id: int
+    depth: int
     epoch: int
     number: int
     steps: list[StepRow]
+    # For a run's first commit.
+    origin: Origin | None = None
     start: Start | None = None
+    # For a child's first: the commit on whose acceptance it hangs.
+    leader_id: str | None = None
+    leader_epoch: int | None = None
+    # For a child's last: whom to nudge, unless that is still claimed under this epoch.
+    parent_id: str | None = None
+    parent_epoch: int | None = None
     wait: Standing | None = None
     ending: Ending | None = None
-    approval: NewApproval | None = None
+    approval: ApprovalRecord | None = None
+    # The signals that the walk has taken.
+    signals: list[int] | None = None
 
 
 class Receipt(msgspec.Struct):
@@ -45,10 +54,11 @@ class Receipt(msgspec.Struct):
 
 
 class Commits:
-    def __init__(self, database: Database, claim: timedelta) -> None:
-        self._batch = Batch(database, statements("commit")["commit"], claim=claim)
+    def __init__(self, session: Session, claim: timedelta) -> None:
+        self._batch = Batch(session, _SQL["commit"], claim=claim)
 
-    async def write(self, commit: Commit) -> Receipt | None:
-        """`None` if nothing was written: the claim is gone, or the run may not start."""
-        row = await self._batch.submit(commit)
-        return None if row is None else Receipt(*row)
+    async def write(self, commits: list[Commit]) -> list[Receipt | None]:
+        """`None` for each that was not written: its claim is gone, or its run may not start."""
+        return [
+            Receipt(*row) if row else None for row in await self._batch.submit_together(commits)
+        ]

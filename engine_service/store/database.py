@@ -1,10 +1,10 @@
-"""The pool of connections, and the named statements that run on it."""
+"""The pool of connections, and how a statement or a transaction runs on it."""
 
-import re
-from collections.abc import Mapping
+import asyncio
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable
 from datetime import datetime, timedelta
-from importlib.resources import files
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import psycopg
 import tenacity
@@ -13,13 +13,21 @@ from psycopg.types.json import Json
 from psycopg_pool import AsyncConnectionPool
 
 from engine_service.core.faults import Fault
+from engine_service.store.statements import Statement
 from ripresa.v1.reason_pb2 import Reason
 
 Row = tuple[Any, ...]
+Connection = psycopg.AsyncConnection[Row]
+T = TypeVar("T")
 
-# Lost connections, deadlocks, a lack of resources, a shutdown, and a primary that became a replica.
-_PASSING_STATES = ("08", "40", "53", "57P", "25006")
+# Lost connections, deadlocks, a lack of resources, a shutdown, a primary that became a replica,
+# and a transaction that stood idle for too long.
+_PASSING_STATES = ("08", "40", "53", "57P", "25006", "25P03")
 _PATIENCE_SECONDS = 3
+_CONNECTIONS = 12
+# Fewer than the connections, so that transactions can never starve the walks.
+_TRANSACTIONS = 4
+_NOW = Statement("SELECT now()")
 
 
 class Unavailable(Fault):
@@ -33,27 +41,48 @@ class Locked(Unavailable):
     """Someone else, an operator's open transaction perhaps, has held a row for too long."""
 
 
-def statements(name: str) -> dict[str, str]:
-    """The statements of one file in `sql/`, by the `-- name:` line above each."""
-    text = (files(__package__) / "sql" / f"{name}.sql").read_text(encoding="utf-8")
-    _, *parts = re.split(r"^-- name: (\w+)$", text, flags=re.MULTILINE)
-    # psycopg parses a statement again on every use once it is over 4 KiB, so shed what we can.
-    bodies = (" ".join(re.sub(r"--.*", "", body).split()) for body in parts[1::2])
-    return dict(zip(parts[::2], bodies, strict=True))
+class Session(ABC):
+    """Where statements run: on the pool, each by itself, or inside one transaction."""
+
+    @abstractmethod
+    async def use(self, work: Callable[[Connection], Awaitable[T]]) -> T: ...
+
+    async def fetch(self, statement: Statement, **parameters: Any) -> list[Row]:
+        """Runs a statement on its cached plan. It must be safe to send twice."""
+        values = [parameters[name] for name in statement.parameters]
+
+        async def work(connection: Connection) -> list[Row]:
+            cursor = psycopg.AsyncRawCursor(connection)
+            await cursor.execute(statement.numbered, values, binary=True)
+            return await cursor.fetchall() if cursor.rownumber is not None else []
+
+        return await self.use(work)
+
+    async def one(self, statement: Statement, **parameters: Any) -> Row | None:
+        return next(iter(await self.fetch(statement, **parameters)), None)
+
+    async def search(self, statement: Statement, **parameters: Any) -> list[Row]:
+        """Runs a query on a plan made for these very values."""
+
+        async def work(connection: Connection) -> list[Row]:
+            cursor = psycopg.AsyncClientCursor(connection)
+            return await (await cursor.execute(statement.text, parameters)).fetchall()
+
+        return await self.use(work)
 
 
-class Database:
-    def __init__(self, url: str, claim: timedelta) -> None:
-        self._settings = {
-            "default_transaction_isolation": "read committed",
-            "idle_in_transaction_session_timeout": f"{claim.total_seconds() * 500:.0f}ms",
-            "lock_timeout": "500ms",
-            # No statement here should scan a table or be planned twice. See the package's note.
-            "enable_seqscan": "off",
-            "jit": "off",
-            "plan_cache_mode": "force_generic_plan",
-            "TimeZone": "UTC",
-        }
+class _Transaction(Session):
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    async def use(self, work: Callable[[Connection], Awaitable[T]]) -> T:
+        return await work(self._connection)
+
+
+class Database(Session):
+    def __init__(self, url: str, claim: timedelta = timedelta(seconds=30)) -> None:
+        self.claim = claim
+        self._transactions = asyncio.Semaphore(_TRANSACTIONS)
         self._pool = AsyncConnectionPool(
             url,
             kwargs={
@@ -69,7 +98,7 @@ class Database:
             },
             configure=self._configure,
             min_size=1,
-            max_size=10,
+            max_size=_CONNECTIONS,
             timeout=0.5,
             # Give up at once and let the next statement try, rather than back off for minutes.
             reconnect_timeout=0.1,
@@ -83,10 +112,26 @@ class Database:
     async def __aexit__(self, *_: object) -> None:
         await self._pool.close()
 
-    async def fetch(self, statement: str, parameters: Mapping[str, Any] | None = None) -> list[Row]:
-        """Runs a statement, which must be safe to send twice."""
+    async def now(self) -> datetime:
+        [(now,)] = await self.fetch(_NOW)
+        assert isinstance(now, datetime)
+        return now
+
+    async def transact(self, work: Callable[[Session], Awaitable[T]]) -> T:
+        async def atomically(connection: Connection) -> T:
+            async with connection.transaction():
+                return await work(_Transaction(connection))
+
+        async def in_turn() -> T:
+            async with self._transactions:
+                return await self.use(atomically)
+
+        # To its end, even if the caller hangs up.
+        return await asyncio.shield(in_turn())
+
+    async def use(self, work: Callable[[Connection], Awaitable[T]]) -> T:
         try:
-            return await self._fetch_once(statement, parameters)
+            return await self._use_once(work)
         except psycopg.Error as error:
             if not _may_pass(error):
                 raise
@@ -97,29 +142,34 @@ class Database:
             stop=tenacity.stop_after_delay(_PATIENCE_SECONDS),
         )
         try:
-            return await retrying(self._fetch_once, statement, parameters)
+            return await retrying(self._use_once, work)
         except tenacity.RetryError as error:
             raise Unavailable from error
 
-    async def now(self) -> datetime:
-        [(now,)] = await self.fetch("SELECT now()")
-        assert isinstance(now, datetime)
-        return now
-
-    async def _fetch_once(self, statement: str, parameters: Mapping[str, Any] | None) -> list[Row]:
+    async def _use_once(self, work: Callable[[Connection], Awaitable[T]]) -> T:
         connection = await self._pool.getconn()
         try:
-            cursor = await connection.execute(statement, parameters, binary=True)
-            return await cursor.fetchall() if cursor.rownumber is not None else []
+            return await work(connection)
         except errors.LockNotAvailable as error:
             raise Locked from error
         finally:
             await self._pool.putconn(connection)
 
-    async def _configure(self, connection: psycopg.AsyncConnection[Row]) -> None:
+    async def _configure(self, connection: Connection) -> None:
+        settings = {
+            "default_transaction_isolation": "read committed",
+            "idle_in_transaction_session_timeout": f"{self.claim.total_seconds() * 500:.0f}ms",
+            "lock_timeout": "500ms",
+            # No statement here should scan a table or be planned twice. See the package's note.
+            "enable_seqscan": "off",
+            "jit": "off",
+            "plan_cache_mode": "force_generic_plan",
+            "DateStyle": "ISO",
+            "TimeZone": "UTC",
+        }
         await connection.execute(
             "SELECT set_config(key, value, false) FROM json_each_text(%s)",
-            [Json(self._settings)],
+            [Json(settings)],
             prepare=False,
         )
 

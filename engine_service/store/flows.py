@@ -1,45 +1,138 @@
 """Flows and their versions."""
 
+from collections.abc import Iterable
 from datetime import datetime
 
 import msgspec
 
-from engine_service.store.database import Database, statements
+from engine_service.core.faults import Fault, quote
+from engine_service.core.graph.ties import Callee
+from engine_service.store.batch import Batch, as_json
+from engine_service.store.database import Session
+from engine_service.store.statements import statements
+from engine_service.store.tokens import Caller
+from ripresa.v1.reason_pb2 import Reason
 
 _SQL = statements("flows")
+
+
+class FlowRow(msgspec.Struct):
+    organisation_id: int
+    name: str
+    oldest: int
+    newest: int
+    event: str | None
+    schedule: str | None
+    tick: datetime | None
+    next_run_id: str | None
+    last_run_id: str | None
+
+    @property
+    def exists(self) -> bool:
+        return self.newest >= self.oldest
 
 
 class FlowVersion(msgspec.Struct):
     name: str
     version: int
-    graph: bytes
     saved_by: str
+    saved_via: str
     saved_at: datetime
+    graph: bytes = b""
 
 
 class Flows:
-    def __init__(self, database: Database) -> None:
-        self._database = database
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._versions = Batch(session, _SQL["versions"])
 
-    async def save(
-        self, organisation_id: int, name: str, graph: bytes, saved_by: str, expected: int | None
-    ) -> int | None:
-        """Returns the newest version, or `None` if it was not the one expected."""
-        parameters = {"graph": graph, "saved_by": saved_by, "expected": expected}
-        rows = await self._database.fetch(
-            _SQL["save"], {"organisation_id": organisation_id, "name": name, **parameters}
-        )
-        return rows[0][0] if rows else None
+    async def versions(self, organisation_id: int, name: str) -> range:
+        """Those that can be started. Empty if there is no such flow."""
+        row = await self._versions.submit({"organisation_id": organisation_id, "name": name})
+        return range(row[0], row[1] + 1) if row else range(0)
 
-    async def newest(self, organisation_id: int, name: str) -> int:
-        """0 if there is no such flow."""
-        rows = await self._database.fetch(
-            _SQL["newest"], {"organisation_id": organisation_id, "name": name}
+    async def read(self, organisation_id: int, name: str, version: int) -> FlowVersion:
+        """Reads a deleted flow's versions too."""
+        row = await self._session.one(
+            _SQL["read"], organisation_id=organisation_id, name=name, version=version
         )
-        return rows[0][0] if rows else 0
+        if row is None:
+            raise no_flow(name, version)
+        return FlowVersion(*row)
 
-    async def read(self, organisation_id: int, name: str, version: int) -> FlowVersion | None:
-        rows = await self._database.fetch(
-            _SQL["read"], {"organisation_id": organisation_id, "name": name, "version": version}
+    async def lock(self, organisation_id: int, name: str) -> FlowRow:
+        [row] = await self._session.fetch(_SQL["lock"], organisation_id=organisation_id, name=name)
+        return FlowRow(*row)
+
+    async def update(self, flow: FlowRow) -> None:
+        await self._session.fetch(_SQL["update"], **msgspec.structs.asdict(flow))
+
+    async def add_version(
+        self, caller: Caller, name: str, version: int, graph: bytes, calls: list[Callee]
+    ) -> None:
+        await self._session.fetch(
+            _SQL["add_version"],
+            organisation_id=caller.organisation_id,
+            name=name,
+            version=version,
+            graph=graph,
+            calls=as_json(calls),
+            saved_by=caller.name,
+            saved_via=caller.via,
         )
-        return FlowVersion(*rows[0]) if rows else None
+
+    async def page(self, organisation_id: int, after: str, count: int) -> list[FlowVersion]:
+        rows = await self._session.search(
+            _SQL["list"], organisation_id=organisation_id, after=after, count=count
+        )
+        return [FlowVersion(*row) for row in rows]
+
+    async def page_of_versions(
+        self, organisation_id: int, name: str, versions: range, count: int
+    ) -> list[FlowVersion]:
+        rows = await self._session.search(
+            _SQL["list_versions"],
+            organisation_id=organisation_id,
+            name=name,
+            oldest=versions.start,
+            before=versions.stop,
+            count=count,
+        )
+        return [FlowVersion(*row) for row in rows]
+
+    async def listening(self, organisation_id: int, event: str) -> list[tuple[str, int]]:
+        return await self._session.fetch(
+            _SQL["listening"], organisation_id=organisation_id, event=event
+        )
+
+    async def calls(
+        self, organisation_id: int, wanted: Iterable[Callee]
+    ) -> dict[Callee, list[Callee]]:
+        """Who calls whom: every newest version, and the older ones that those or `wanted` name."""
+        known: dict[Callee, list[Callee]] = {}
+        asked, named = set[Callee](), set(wanted)
+        rows = await self._session.fetch(_SQL["newest_calls"], organisation_id=organisation_id)
+        while True:
+            for name, version, calls in rows:
+                known[Callee(name, version)] = [Callee(*callee) for callee in calls]
+                named.update(known[Callee(name, version)])
+            if not (pinned := {callee for callee in named - asked if callee.version}):
+                return known
+            asked |= pinned
+            rows = await self._session.fetch(
+                _SQL["pinned_calls"],
+                organisation_id=organisation_id,
+                rows=as_json([{"name": name, "version": version} for name, version in pinned]),
+            )
+
+
+def pick(versions: range, name: str, version: int) -> int:
+    """The version asked for, or for 0 the newest."""
+    if not versions or (version and version not in versions):
+        raise no_flow(name, version)
+    return version or versions[-1]
+
+
+def no_flow(name: str, version: int = 0) -> Fault:
+    which = f"version {version} of " if version else ""
+    return Fault(Reason.REASON_FLOW_NOT_FOUND, f"no {which}flow {quote(name)}")

@@ -1,64 +1,62 @@
-"""Runs, and how one is shown to callers."""
+"""Reads, lists and removes runs."""
 
 from collections.abc import Collection
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import msgspec
 
-from engine_service.core import continuation
 from engine_service.core.faults import Fault, quote
-from engine_service.store.batch import Batch
-from engine_service.store.database import Database, statements
-from ripresa.v1.continuation_pb2 import WaitKind
+from engine_service.store import ids
+from engine_service.store.batch import Batch, as_json
+from engine_service.store.database import Row, Session
+from engine_service.store.records import ORIGIN_COLUMNS, Ending, Origin, Standing, describe
+from engine_service.store.statements import statements
 from ripresa.v1.reason_pb2 import Reason
-from ripresa.v1.run_pb2 import Run, RunState
+from ripresa.v1.run_pb2 import Run
 
 _SQL = statements("runs")
+_ENDED = ("succeeded", "failed", "cancelled")
 
 
-class Origin(msgspec.Struct):
-    """What never changes in a run."""
-
-    id: str
-    organisation_id: int
-    flow: str
-    version: int
-    labels: dict[str, str]
-    started_by: str
-    started_at: datetime
-
-
-class Ending(msgspec.Struct, omit_defaults=True):
-    outcome: str
-    ended_at: datetime
-    output: bytes | None = None
-    reason: str | None = None
-    message: bytes | None = None
-    node_id: str | None = None
+class Record(msgspec.Struct):
+    origin: Origin
+    status: Ending | Standing
+    input: bytes | None = None
     continuation: bytes | None = None
+    graph: bytes | None = None
 
+    @classmethod
+    def of(cls, row: Row) -> "Record":
+        origin, rest = Origin(*row[:ORIGIN_COLUMNS]), row[ORIGIN_COLUMNS:]
+        status = Ending(*rest[:6]) if rest[0] in _ENDED else Standing(*rest[6:13])
+        return cls(origin, status, *rest[13:])
 
-class Standing(msgspec.Struct, omit_defaults=True):
-    """Where an unfinished run stands."""
-
-    node_id: str
-    kind: str
-    approval_id: str | None
-    attempts: int
-    # `None` while the run is claimed.
-    wake_at: datetime | None
-    last_error: str = ""
-    continuation: bytes | None = None
+    @property
+    def run(self) -> Run:
+        return describe(self.origin, self.status)
 
 
 class Earlier(msgspec.Struct):
-    """The run that a `request_id` has already started."""
+    """The run that a `request_id` has already been given."""
 
     id: str
     flow: str
-    version: int
+    # `None` if the request only joined the run that held its key.
+    version: int | None
     graph: bytes | None
     input: bytes
+
+
+class Filter(msgspec.Struct):
+    # By their short names. Empty for all.
+    states: Collection[str]
+    flow: str | None
+    labels: dict[str, str]
+    parent_run_id: str | None
+    first_id: str
+    past_id: str
+    overdue_by: timedelta | None
+    min_attempts: int | None
 
 
 class _Lookup(msgspec.Struct):
@@ -69,9 +67,9 @@ class _Lookup(msgspec.Struct):
 
 
 class Runs:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-        self._reads = Batch(database, _SQL["read"])
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._reads = Batch(session, _SQL["read"])
 
     async def find(
         self,
@@ -80,54 +78,84 @@ class Runs:
         *,
         with_input: bool = False,
         with_continuation: bool = False,
-    ) -> Run | None:
-        lookup = _Lookup(run_id, organisation_id, with_input, with_continuation)
-        if (row := await self._reads.submit(lookup)) is None:
-            return None
-        origin, ending, standing, (input, stored) = row[:7], row[7:13], row[13:19], row[19:]
-        run = describe(Origin(*origin), Ending(*ending) if ending[0] else Standing(*standing))
-        if input is not None:
-            run.input_json = input.decode()
-        if stored is not None:
-            run.continuation.CopyFrom(continuation.parse(stored))
-        return run
+    ) -> Record | None:
+        row = await self._reads.submit(
+            _Lookup(run_id, organisation_id, with_input, with_continuation)
+        )
+        return Record.of(row) if row else None
+
+    async def get(self, run_id: str, organisation_id: int | None, **wanted: bool) -> Record:
+        if (record := await self.find(run_id, organisation_id, **wanted)) is None:
+            raise no_run(run_id)
+        return record
+
+    async def page(self, organisation_id: int, wanted: Filter, count: int) -> list[Run]:
+        states = set(wanted.states or (*_ENDED, "running", "waiting"))
+        running, waiting = "running" in states, "waiting" in states
+        stuck = wanted.overdue_by is not None or wanted.min_attempts is not None
+        outcomes = [] if stuck else sorted(states.intersection(_ENDED))
+        if running and waiting and not stuck:
+            outcomes.append("unfinished")
+        derived = {
+            "outcomes": outcomes,
+            "by_wait": (running or waiting) and "unfinished" not in outcomes,
+            "parked": None if running == waiting else waiting,
+            "labels": as_json(wanted.labels) if wanted.labels else None,
+        }
+        parameters = msgspec.structs.asdict(wanted) | derived
+        rows = await self._session.search(
+            _SQL["list"], organisation_id=organisation_id, count=count, **parameters
+        )
+        return [Record.of(row).run for row in rows]
 
     async def by_request(self, organisation_id: int, request_id: str) -> Earlier | None:
-        rows = await self._database.fetch(
-            _SQL["by_request"], {"organisation_id": organisation_id, "request_id": request_id}
+        row = await self._session.one(
+            _SQL["by_request"], organisation_id=organisation_id, request_id=request_id
         )
-        return Earlier(*rows[0]) if rows else None
+        return Earlier(*row) if row else None
 
-    async def unfinished(self, run_ids: Collection[str]) -> dict[str, RunState.ValueType]:
-        rows = await self._database.fetch(_SQL["states"], {"run_ids": list(run_ids)})
-        return {
-            id: RunState.RUN_STATE_WAITING if state == "waiting" else RunState.RUN_STATE_RUNNING
-            for id, state in rows
-        }
+    async def join_request(
+        self, organisation_id: int, request_id: str, run_id: str, input: bytes
+    ) -> None:
+        await self._session.fetch(
+            _SQL["join_request"],
+            organisation_id=organisation_id,
+            request_id=request_id,
+            run_id=run_id,
+            input=input,
+        )
+
+    async def by_key(
+        self, organisation_id: int, flow: str, key: str, *, or_ended: bool = False
+    ) -> str | None:
+        """The unfinished run that holds the key or, with `or_ended`, else the newest that did."""
+        row = await self._session.one(
+            _SQL["by_key"], organisation_id=organisation_id, flow=flow, key=key
+        )
+        return row[0] if row and (row[1] or or_ended) else None
+
+    async def delete(self, run_ids: list[str], ended_before: datetime | None = None) -> int:
+        """Removes those that have ended, with their steps and signals."""
+        [(count,)] = await self._session.fetch(
+            _SQL["delete"], run_ids=run_ids, ended_before=ended_before
+        )
+        return int(count)
+
+    async def expired(self, cutoff: datetime, after: str, count: int) -> list[tuple[str, bool]]:
+        """The next runs that started before `cutoff`, and whether each may be removed."""
+        return await self._session.search(
+            _SQL["expired"],
+            cutoff=cutoff,
+            after=after,
+            past_id=ids.first_id_at(cutoff),
+            count=count,
+        )
 
 
 def no_run(run_id: str) -> Fault:
     return Fault(Reason.REASON_RUN_NOT_FOUND, f"no run {quote(run_id)}")
 
 
-def describe(origin: Origin, status: Ending | Standing) -> Run:
-    run = Run(id=origin.id, flow=origin.flow, version=origin.version, labels=origin.labels)
-    run.start_time.FromDatetime(origin.started_at)
-    if isinstance(status, Ending):
-        run.state = RunState.Value(f"RUN_STATE_{status.outcome.upper()}")
-        run.end_time.FromDatetime(status.ended_at)
-        if status.output is not None:
-            run.output_json = status.output.decode()
-        if status.reason is not None:
-            run.failure.reason = Reason.Value(f"REASON_{status.reason.upper()}")
-            run.failure.message = (status.message or b"").decode()
-            run.failure.node_id = status.node_id or ""
-    elif status.wake_at is None:
-        run.state = RunState.RUN_STATE_RUNNING
-    else:
-        run.state, waiting = RunState.RUN_STATE_WAITING, run.waiting
-        waiting.node_id, waiting.approval_id = status.node_id, status.approval_id or ""
-        waiting.kind = WaitKind.Value(f"WAIT_KIND_{status.kind.upper()}")
-        waiting.attempts, waiting.last_error = status.attempts, status.last_error
-        waiting.wake_time.FromDatetime(status.wake_at)
-    return run
+def key_in_use(key: str | None) -> Fault:
+    message = f"another unfinished run has the key {quote(key or '')}"
+    return Fault(Reason.REASON_KEY_IN_USE, message)

@@ -4,12 +4,13 @@ import contextlib
 
 import msgspec
 
-from engine_service.core import continuation, steps
+from engine_service.core import steps, stored
 from engine_service.core.faults import Fault
 from engine_service.core.limits import MIB
 from engine_service.core.steps import Step
-from engine_service.store.database import Database, statements
+from engine_service.store.database import Session
 from engine_service.store.runs import no_run
+from engine_service.store.statements import statements
 
 _SQL = statements("steps")
 # With the one step that may go over it, a page stays under the 4 MiB that gRPC clients accept.
@@ -19,6 +20,12 @@ _PAGE_BYTES = 1 * MIB
 class StepRow(msgspec.Struct):
     last_position: int
     steps: bytes
+
+
+class Page(msgspec.Struct):
+    steps: list[Step]
+    has_more: bool
+    run_has_ended: bool
 
 
 def into_rows(ended: list[Step]) -> list[StepRow]:
@@ -33,41 +40,37 @@ def into_rows(ended: list[Step]) -> list[StepRow]:
 
 
 class Steps:
-    def __init__(self, database: Database) -> None:
-        self._database = database
+    def __init__(self, session: Session) -> None:
+        self._session = session
 
-    async def page(
-        self, run_id: str, organisation_id: int, position: int, count: int
-    ) -> tuple[list[Step], bool]:
-        """Up to `count` steps from `position` on, and whether more follow."""
-        rows = await self._database.fetch(
+    async def page(self, run_id: str, organisation_id: int, position: int, count: int) -> Page:
+        """Up to `count` steps from `position` on."""
+        rows = await self._session.fetch(
             _SQL["page"],
-            {
-                "run_id": run_id,
-                "organisation_id": organisation_id,
-                "position": position,
-                "count": count + 1,
-                "bytes": _PAGE_BYTES,
-            },
+            run_id=run_id,
+            organisation_id=organisation_id,
+            position=position,
+            count=count + 1,
+            bytes=_PAGE_BYTES,
         )
         if not rows:
             raise no_run(run_id)
-        [(stored, packed, more)] = rows
+        [(run_has_ended, continuation, packed, more)] = rows
         found = [step for row in packed for step in steps.unpack(row)]
         # Open steps beyond the rows that were read belong to a later page.
         horizon = found[-1].position if more else float("inf")
-        if stored is not None:
+        if continuation is not None:
             # The history of a run whose continuation is damaged is worth reading all the more.
             with contextlib.suppress(Fault):
-                found += steps.open_steps(continuation.parse(stored))
+                found += steps.open_steps(stored.parse(continuation))
         found = [step for step in found if position <= step.position <= horizon]
         found.sort(key=lambda step: step.position)
 
         page: list[Step] = []
         size = 0
         for step in found[:count]:
-            size += len(step.output) + len(step.message.encode())
+            size += step.size
             if page and size > _PAGE_BYTES:
                 break
             page.append(step)
-        return page, more or len(page) < len(found)
+        return Page(page, more or len(page) < len(found), run_has_ended)

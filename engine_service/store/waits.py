@@ -2,13 +2,14 @@
 
 from collections.abc import Collection
 from datetime import datetime, timedelta
+from typing import NamedTuple
 
 import msgspec
 
-from engine_service.core.values import encode
-from engine_service.store.batch import Batch, json_rows
-from engine_service.store.database import Database, statements
-from engine_service.store.runs import Origin
+from engine_service.store.batch import Batch, as_json
+from engine_service.store.database import Session
+from engine_service.store.records import ORIGIN_COLUMNS, Origin
+from engine_service.store.statements import statements
 
 _SQL = statements("waits")
 
@@ -27,6 +28,21 @@ class Claimed(msgspec.Struct):
     claimed_at: datetime
 
 
+class Closed(NamedTuple):
+    """What a run was waiting for when it was ended from outside."""
+
+    approval_id: str | None
+    child_run_id: str | None
+
+
+class Mark(NamedTuple):
+    """Differs whenever the run has moved."""
+
+    parked: bool
+    epoch: int
+    commits: int
+
+
 class _Bid(msgspec.Struct):
     run_id: str
     organisation_id: int | None
@@ -34,33 +50,44 @@ class _Bid(msgspec.Struct):
 
 
 class Waits:
-    def __init__(self, database: Database, claim: timedelta) -> None:
-        self._database = database
+    def __init__(self, session: Session, claim: timedelta) -> None:
+        self._session = session
         self._claim = claim
-        self._bids = Batch(database, _SQL["claim"], claim=claim, most_attempts=MOST_ATTEMPTS)
+        self._bids = Batch(session, _SQL["claim"], claim=claim, most_attempts=MOST_ATTEMPTS)
 
     async def claim(
         self, run_id: str, organisation_id: int | None, epoch: int | None
     ) -> Claimed | None:
         row = await self._bids.submit(_Bid(run_id, organisation_id, epoch))
-        return None if row is None else Claimed(Origin(*row[:7]), *row[7:])
+        return Claimed(Origin(*row[:ORIGIN_COLUMNS]), *row[ORIGIN_COLUMNS:]) if row else None
 
     async def renew(self, claims: Collection[tuple[str, int]]) -> list[tuple[str, int]]:
         """Takes pairs of run and epoch, and returns those that no longer hold."""
-        rows = json_rows(encode([{"run_id": id, "epoch": epoch} for id, epoch in claims]))
-        return await self._database.fetch(_SQL["renew"], {"rows": rows, "claim": self._claim})
+        rows = as_json([{"run_id": id, "epoch": epoch} for id, epoch in claims])
+        return await self._session.fetch(_SQL["renew"], rows=rows, claim=self._claim)
 
-    async def abandon(self, run_ids: list[str], organisation_id: int | None) -> list[str]:
-        rows = await self._database.fetch(
-            _SQL["abandon"],
-            {
-                "run_ids": run_ids,
-                "organisation_id": organisation_id,
-                "most_attempts": MOST_ATTEMPTS,
-            },
-        )
-        return [id for (id,) in rows]
+    async def nudge(self, run_id: str) -> bool:
+        """False if the run has ended. In a transaction, this also locks its row."""
+        return bool(await self._session.one(_SQL["wake"], run_id=run_id))
+
+    async def hurry(self, run_id: str) -> bool:
+        """Makes a row that waits to try again due now."""
+        return bool(await self._session.one(_SQL["hurry"], run_id=run_id))
+
+    async def close(self, run_id: str, *, only_if_spent: bool = False) -> Closed | None:
+        attempts = MOST_ATTEMPTS if only_if_spent else None
+        row = await self._session.one(_SQL["close"], run_id=run_id, attempts=attempts)
+        return Closed(*row) if row else None
+
+    async def reopen(self, run_id: str, ended_at: datetime) -> int | None:
+        """The epoch of a new claim on a run that failed at that time."""
+        row = await self._session.one(_SQL["reopen"], run_id=run_id, ended_at=ended_at)
+        return row[0] if row else None
+
+    async def marks(self, run_ids: Collection[str]) -> dict[str, Mark]:
+        rows = await self._session.fetch(_SQL["marks"], run_ids=list(run_ids))
+        return {row[0]: Mark(*row[1:]) for row in rows}
 
     async def hint(self) -> None:
         """Tells the workers that a row may be due before their next poll."""
-        await self._database.fetch(_SQL["hint"])
+        await self._session.fetch(_SQL["hint"])

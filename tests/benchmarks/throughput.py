@@ -24,13 +24,13 @@ def measure(rig, scale):
     rig.callback(shop.kill)
     for flow in flows(f"http://127.0.0.1:{port}/"):
         client.save(flow)
-    yield from uvloop.run(_measure(rig, scale, port))
+    yield from uvloop.run(_measure(rig, rig.token(), scale, port))
 
 
-async def _measure(rig, scale, shop_port):
+async def _measure(rig, token, scale, shop_port):
     figures, effects = {}, 0
     async with grpc.aio.insecure_channel(rig.engines[0].address) as channel:
-        workloads = Workloads(channel, rig.token())
+        workloads = Workloads(channel, token)
         for _ in range(3):
             for name in ("logic", "effects", "approval"):
                 rate, loaded = await _load(getattr(workloads, name), CALLERS, 5 * scale)

@@ -1,4 +1,4 @@
-import time
+import itertools
 
 import grpc
 import pytest
@@ -6,20 +6,27 @@ from google.protobuf import message_factory
 
 from engine_service.api.access import ROLES
 from engine_service.server import HANDLERS
-from ripresa.v1.engine_service_pb2 import AbandonRequest
 from ripresa_cli.connection import open_channel, reason_of
-from tests.support.client import refused, state
-from tests.support.flows import ask, chain
+from tests.support.client import refused
+from tests.support.flows import ask, chain, trigger
 
 METHODS = [method for service in HANDLERS for method in service.methods]
-READ = {"Validate", "GetFlow", "GetRun", "WaitRun", "ListSteps", "GetApproval"}
+READ = {"Validate", "GetFlow", "ListFlows", "ListFlowVersions", "GetApproval", "ListApprovals"}
+READ |= {"GetRun", "WaitRun", "WatchRun", "ListRuns", "ListSteps"}
+START = {"Run", "SignalRun", "FireEvent"}
+AUTHOR = {"Simulate", "SaveFlow", "DeleteFlow", "ListConnections"}
+OPERATE = {"Resume", "Abandon", "CancelRun", "RetryRun", "DeleteRun"}
+TOKENS = {"CreateToken", "ListTokens", "RevokeToken", "ListAuditEntries"}
+MANAGE = {"SaveMember", "GetMember", "ListMembers", "DeleteMember"}
+MANAGE |= {"SaveConnection", "DeleteConnection"}
 MAY_CALL = {
     "viewer": READ,
-    "starter": READ | {"Run"},
-    "author": READ | {"Run", "SaveFlow"},
-    "operator": READ | {"Resume", "Abandon"},
+    "starter": READ | START,
+    "author": READ | START | AUTHOR,
+    "operator": READ | OPERATE,
     "approver": READ | {"Decide"},
-    "admin": READ | {"Run", "SaveFlow", "Resume", "Abandon"},
+    "admin": READ | START | AUTHOR | OPERATE | TOKENS | MANAGE,
+    "owner": TOKENS | {"CreateOrganisation", "ListOrganisations"},
     "worker": {"Resume", "Abandon"},
 }
 
@@ -39,9 +46,13 @@ def reasons(rig, authorization):
     return found
 
 
-@pytest.mark.parametrize("role", [*ROLES, "worker"])
+@pytest.mark.parametrize("role", [*ROLES, "worker", "owner"])
 def test_every_rpc_against_every_role(shared, organisation, role):
-    token = shared.worker_token if role == "worker" else shared.token(role, [role], organisation)
+    token = (
+        shared.token(role, [role], organisation)
+        if role in ROLES
+        else getattr(shared, f"{role}_token")
+    )
     found = reasons(shared, f"Bearer {token}")
     assert {name for name, why in found.items() if why != "permission_denied"} == MAY_CALL[role]
     assert "internal" not in found.values()
@@ -67,32 +78,51 @@ def test_inline_graphs_are_for_authors_and_continuations_for_operators(
         starter.get(run, include_continuation=True)
 
 
-def test_another_organisations_things_are_not_found(shared, client, organisation):
+def test_every_rpc_with_another_organisations_token_finds_and_changes_nothing(
+    shared, client, organisation
+):
+    """Each request gets, in every field that it has, the name of something of ours."""
+    secret = f"ours-{organisation}"
+    client.save(chain(secret, start=trigger(key=secret, event=secret), q=ask(secret)))
+    run = client.run(secret, request_id=secret)
+    client.manage("SaveMember", member={"name": secret, "roles": ["ROLE_VIEWER"]})
+    client.manage("SaveConnection", name=secret, origin="http://127.0.0.1")
+    token_id = client.manage("CreateToken", member=secret).token.id
+    by_id = {"run_id": run.id, "run_ids": [run.id], "parent_run_id": run.id, "token_id": token_id}
+    by_id |= {"approval_id": run.waiting.approval_id, "decision": "DECISION_APPROVE"}
+    by_name = dict.fromkeys(["flow", "key", "name", "event", "member"], secret)
+
+    def ours():
+        tables = "runs waits approvals signals flows members tokens connections audit"
+        where = "organisation_id = (SELECT id FROM ripresa.organisations WHERE name = %s)"
+        return [
+            shared.sql(f"SELECT * FROM ripresa.{table} WHERE {where}", organisation)
+            for table in tables.split()
+        ]
+
+    before, found = ours(), set()
+    metadata = [("authorization", f"Bearer {shared.token(organisation=f'not-{organisation}')}")]
+    with open_channel(shared.engines[0].address) as channel:
+        for method, values in itertools.product(METHODS, [by_id | {"name": secret}, by_name]):
+            fields = method.input_type.fields_by_name
+            given = {
+                name: values[name]
+                for name in values
+                if name in fields and not fields[name].message_type
+            }
+            request = message_factory.GetMessageClass(method.input_type)(**given)
+            call = channel.unary_stream(f"/{method.containing_service.full_name}/{method.name}")
+            try:
+                replies = b"".join(call(request.SerializeToString(), metadata=metadata))
+                assert secret.encode() not in replies, method.name
+            except grpc.RpcError as error:
+                found.add(error.code().name)
+    assert found == {"NOT_FOUND", "INVALID_ARGUMENT", "PERMISSION_DENIED"}
+    assert ours() == before
+
+
+def test_a_request_id_belongs_to_one_organisation(shared, client, organisation):
     stranger = shared.client(organisation=f"not-{organisation}")
-    client.save(chain(q=ask()))
-    run = client.run("flow", request_id="r")
-    before = shared.row(run).epoch
-    with refused("NOT_FOUND", "flow_not_found"):
-        stranger.run("flow", request_id="r")
-    for call in (stranger.get, stranger.wait, stranger.visits):
-        with refused("NOT_FOUND", "run_not_found"):
-            call(run)
-    for call in (stranger.approval, stranger.decide):
-        with refused("NOT_FOUND", "approval_not_found"):
-            call(run)
-    assert stranger.resume(run) == ["not_found"]
-    assert stranger.engine.Abandon(AbandonRequest(run_ids=[run.id])).run_ids == []
-    assert stranger.start(chain(), request_id="r").started
-    assert (state(client.get(run)), shared.row(run).epoch) == ("waiting", before)
-
-
-def test_a_token_is_stored_hashed_and_stops_within_a_second_of_being_revoked(shared, organisation):
-    client = shared.client(token=(token := shared.token(organisation=organisation)))
-    run = client.run(chain())
-    assert token[4:] not in str(shared.sql("SELECT * FROM ripresa.tokens"))
-    shared.sql(
-        "UPDATE ripresa.tokens SET revoked_at = now() WHERE hash = sha256(%s)", token.encode()
-    )
-    time.sleep(1)
-    with refused("UNAUTHENTICATED", "token_invalid"):
-        client.get(run)
+    assert [each.start(chain(), request_id="r").started for each in (client, stranger)] == [
+        True
+    ] * 2

@@ -36,7 +36,7 @@ def is_running(pid):
 
 def test_the_demo_parks_kills_the_engine_and_finishes(shell):
     printed = shell("demo")
-    story = ["waiting for a decision", "SIGKILL", "finds the run waiting", "approved", "succeeded"]
+    story = ["Waiting for a decision", "SIGKILL", "finds the run waiting", "approved", "succeeded"]
     assert re.search(".*".join(story), printed, re.DOTALL)
     assert re.findall(r"POST /(\w+) +Idem", printed) == [
         *["reservations", "reservations", "charges", "charges", "shipments"]
@@ -54,7 +54,7 @@ def test_dev_is_found_with_no_set_up_and_its_data_and_tokens_last(shell):
 
     with shell.dev() as (_, second):
         assert second["tokens"] == first["tokens"]
-        assert "it asks: Refund 250 EUR?" in shell("show", run["id"])
+        assert "pending: Refund 250 EUR?" in shell("show", run["id"])
         shell("approve", run["waiting"]["approval_id"])
         until(lambda: 'output: {"refunded":250}' in shell("show", run["id"]))
 

@@ -14,8 +14,8 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 from gateway_worker.waits import Waits
 from ripresa.v1.engine_service_pb2 import AbandonRequest
 from ripresa_cli.connection import open_channel
-from tests.support.client import refused, state
-from tests.support.flows import ask, chain, delay, end, graph, output, post
+from tests.support.client import child_of, refused, state
+from tests.support.flows import ask, call, chain, delay, end, graph, listen, output, post
 from tests.support.mock import Answer
 from tests.support.waiting import until
 
@@ -23,7 +23,7 @@ from tests.support.waiting import until
 COMMIT = b'"number":%d,'
 CLAIM = b'"organisation_id":null,"epoch"'
 RENEW = b'"epoch":0}'
-DECIDE = b'"member":"ada"'
+DECIDE = b'"votes_seen"'
 
 
 @pytest.fixture
@@ -39,15 +39,26 @@ def proxied(rig, **settings):
     return proxy, rig.client(rig.engine(database_url=proxy.url))
 
 
-def test_a_decision_that_lands_between_look_and_park_is_not_lost(rig, aside):
+@pytest.mark.parametrize("fact", ["decision", "signal", "child's end"])
+def test_a_fact_that_lands_between_look_and_park_is_not_lost(rig, aside, fact):
     proxy, client = proxied(rig)
-    run = client.run(chain(q=ask()))
-    park = proxy.hold(COMMIT % 2)
+    other = rig.client(rig.engine())
+    client.save(chain("child", q=listen()))
+    run = client.run(
+        chain(q={"decision": ask(), "signal": listen(), "child's end": call("child")}[fact])
+    )
+    park = proxy.hold(COMMIT % (rig.row(run).commits + 1))
     resumed = aside(client.resume, run)
     park.caught()
-    client.decide(run)
+    if fact == "decision":
+        other.decide(run)
+    elif fact == "signal":
+        other.signal(run)
+    else:
+        other.signal(child_of(run))
+        assert other.resume(child_of(run)) == ["ended"]
     park.release()
-    assert resumed.result() == ["parked"]
+    resumed.result()
     assert rig.row(run).due_in <= 0
     rig.worker()
     assert state(client.wait(run)) == "succeeded"
@@ -160,11 +171,11 @@ def test_a_commit_whose_answer_is_lost_is_sent_again_and_counts_once(rig, mock, 
     proxy, client = proxied(rig)
     server = mock.endpoint()
     original, resend = proxy.strand(COMMIT % number), proxy.hold(COMMIT % number)
-    call = aside(client.start, chain(a=post(server.url), b=post(server.url)))
+    pending = aside(client.start, chain(a=post(server.url), b=post(server.url)))
     resend.caught()
     original.release()
     resend.release()
-    response = call.result()
+    response = pending.result()
     assert (response.started, state(response.run)) == (True, "succeeded")
     assert client.visits(response.run) == ["start", "a", "b"]
     assert (len(server.calls), rig.count("runs"), rig.count("waits")) == (2, 1, 0)
@@ -250,7 +261,7 @@ def test_an_engine_paused_in_a_commit_holds_nothing_up_and_does_nothing_more(rig
     rig.engines[0].signal(signal.SIGCONT)
     rig.engines[0].stop()
     # It had committed to the second effect, so that one may repeat.
-    assert (len(first.calls), len({call.key for call in second.calls}), len(third.calls)) == (
+    assert (len(first.calls), len({each.key for each in second.calls}), len(third.calls)) == (
         1,
         1,
         1,
@@ -273,7 +284,7 @@ def test_a_commit_under_a_claim_that_was_taken_over_is_refused(rig, mock):
     commit.release()
     gate.set()
     assert state(client.wait(run)) == "succeeded"
-    assert [call.body for call in second.calls] == [b"fresh"]
+    assert [each.body for each in second.calls] == [b"fresh"]
 
 
 def test_a_deadline_that_passes_while_a_decision_is_on_its_way_wins(rig, aside):
@@ -281,12 +292,12 @@ def test_a_deadline_that_passes_while_a_decision_is_on_its_way_wins(rig, aside):
     rig.worker(rig.engine())
     run = client.run(graph("start>q q.rejected>no", q=ask(deadline="1s"), no=end("no")))
     decision = proxy.hold(DECIDE)
-    call = aside(client.decide, run)
+    pending = aside(client.decide, run)
     decision.caught()
     assert output(client.wait(run)) == "no"
     decision.release()
     with refused("FAILED_PRECONDITION", "approval_settled"):
-        call.result()
+        pending.result()
 
 
 def test_a_decision_accepted_just_before_the_deadline_stands_after_it(rig):

@@ -226,7 +226,7 @@ def test_a_loop_that_collects_too_much_fails_and_its_history_can_be_read(client,
 def test_a_history_far_larger_than_a_grpc_message_can_be_read(client):
     flow = chain(**{f"n{index}": log("{{ input }}{{ input }}") for index in range(12)})
     steps = client.steps(client.run(flow, "x" * 1_000_000).id)
-    assert [len(step.message) for step in steps] == [0] + [2_000_000] * 12
+    assert [len(step.message) for step in steps[1:]] == [2_000_000] * 12
 
 
 def test_an_operator_can_read_the_continuation(client):

@@ -64,18 +64,13 @@ def test_plans_made_on_empty_tables_read_only_the_rows_that_they_need(rig, mock)
 
     one_run()
     parked = client.run("flow")
-    for table, key in (
-        ("runs", "id"),
-        ("waits", "run_id"),
-        ("steps", "run_id"),
-        ("approvals", "id"),
-    ):
-        rig.sql(
-            f"INSERT INTO ripresa.{table} SELECT (jsonb_populate_record(t,"
-            f" jsonb_build_object('{key}', gen_random_uuid()))).*"
-            f" FROM (SELECT * FROM ripresa.{table} ORDER BY xmin::text::bigint DESC LIMIT 1) s,"
-            f" LATERAL (SELECT row(s.*)::ripresa.{table} t, generate_series(1, 5000)) r"
-        )
+    for table, key in {
+        "runs": "id",
+        "waits": "run_id",
+        "steps": "run_id",
+        "approvals": "id",
+    }.items():
+        rig.multiply(table, 5_000, **{key: "gen_random_uuid()"})
     for _ in range(10):
         one_run()
     assert state(client.get(parked)) == "waiting"

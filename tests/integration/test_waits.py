@@ -172,11 +172,13 @@ def test_a_resume_that_breaks_backs_off_1_2_4_8_and_then_fails_the_run(rig):
 )
 def test_a_run_that_cannot_be_read_ends_and_withdraws_its_approval(rig, damage, says):
     client = rig.client(rig.engine())
-    client.save(chain(q=ask(deadline="100ms")))
+    client.save(chain(q=ask(quorum=2)))
+    rig.token("bob")
     run = client.run("flow")
     rig.sql(damage)
     rig.engines[0].restart()
     rig.worker(retry_base_seconds=0.02)
+    client.signal(run)  # Anything that wakes it.
     ended = client.wait(run)
     assert reason(ended) == "resume_attempts_exhausted"
     assert says in ended.failure.message

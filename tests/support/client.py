@@ -7,11 +7,13 @@ from types import SimpleNamespace
 import grpc
 import pytest
 
+from ripresa.v1 import admin_service_pb2 as admin_pb
 from ripresa.v1 import approval_service_pb2 as approval_pb
 from ripresa.v1 import engine_service_pb2 as engine_pb
 from ripresa.v1 import flow_service_pb2 as flow_pb
 from ripresa.v1 import run_service_pb2 as run_pb
-from ripresa_cli.connection import Connection, reason_of
+from ripresa.v1.run_pb2 import Run
+from ripresa_cli.connection import Connection, pages, reason_of
 from ripresa_cli.output import word
 from tests.support.waiting import until
 
@@ -55,6 +57,34 @@ class Client(Connection):
         )
         return self.approvals.Decide(request).approval
 
+    def signal(self, run, name="go", payload=None, **fields):
+        text = "" if payload is None else json.dumps(payload)
+        request = run_pb.SignalRunRequest(
+            run_id=run and run.id, name=name, payload_json=text, **fields
+        )
+        return self.runs.SignalRun(request).run_id
+
+    def cancel(self, run):
+        return self.runs.CancelRun(run_pb.CancelRunRequest(run_id=run.id)).run
+
+    def retry(self, run, **fields):
+        return self.runs.RetryRun(run_pb.RetryRunRequest(run_id=run.id, **fields)).run
+
+    def delete(self, run):
+        self.runs.DeleteRun(run_pb.DeleteRunRequest(run_id=run.id))
+
+    def list_runs(self, **filters):
+        return list(pages(self.runs.ListRuns, run_pb.ListRunsRequest(**filters)))
+
+    def list_approvals(self, **filters):
+        return list(
+            pages(self.approvals.ListApprovals, approval_pb.ListApprovalsRequest(**filters))
+        )
+
+    def manage(self, rpc, **fields):
+        """`manage("SaveMember", member=...)`."""
+        return getattr(self.admin, rpc)(getattr(admin_pb, f"{rpc}Request")(**fields))
+
     def approval(self, run):
         request = approval_pb.GetApprovalRequest(approval_id=run.waiting.approval_id)
         return self.approvals.GetApproval(request).approval
@@ -77,3 +107,8 @@ def refused(code, why):
     seen.error, seen.message = raised.value, raised.value.details()
     assert (raised.value.code().name, reason_of(raised.value)) == (code, why), seen.message
     assert "Traceback" not in seen.message
+
+
+def child_of(run):
+    assert run.waiting.child_run_id, run
+    return Run(id=run.waiting.child_run_id)

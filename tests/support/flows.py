@@ -5,6 +5,7 @@ from itertools import pairwise
 
 from google.protobuf.json_format import ParseDict
 
+from engine_service.core.graph import examine
 from ripresa.v1.graph_pb2 import Graph
 
 
@@ -49,6 +50,22 @@ def post(url, **fields):
     return {"http": {"method": "POST", "url": url, **fields}}
 
 
+def listen(name="go", **fields):
+    return {"signal": {"name": name, **fields}}
+
+
+def call(flow, **fields):
+    return {"subflow": {"flow": flow, **fields}}
+
+
+def act(command="work", server="agent", **fields):
+    return {"action": {"server": server, "command": command, **fields}}
+
+
+def trigger(**fields):
+    return {"trigger": fields}
+
+
 def end(output):
     return {"end": {"output": output}}
 
@@ -56,3 +73,7 @@ def end(output):
 def output(run):
     assert run.output_json, run
     return json.loads(run.output_json)
+
+
+def validate(spec):
+    return examine(spec)[1]

@@ -10,7 +10,10 @@ from psycopg.conninfo import make_conninfo
 from psycopg.rows import namedtuple_row
 
 from engine_service.api.access import ROLES
-from engine_service.store import access, schema
+from engine_service.store import enrolment, schema
+from engine_service.store.members import Member
+from engine_service.store.tokens import new_secret
+from engine_service.store.vault import new_key
 from ripresa_cli.connection import open_channel
 from ripresa_cli.local.processes import Process, free_port, ripresa
 from ripresa_cli.local.stack import wait_until_serving
@@ -63,12 +66,18 @@ class Rig(contextlib.ExitStack):
     def __init__(self, server_url, folder):
         super().__init__()
         self.url = new_database(server_url)
-        self.settings = {"database_url": self.url, "http_allow": "127.0.0.1"}
+        self.settings = {
+            "database_url": self.url,
+            "http_allow": "127.0.0.1",
+            "secret_keys": new_key(),
+        }
         self.engines, self.workers = [], []
         self._folder = folder
         schema.migrate(self.url)
-        self.worker_token = access.new_token()
-        access.enrol_worker(self.url, self.worker_token)
+        self.worker_token, self.owner_token = new_secret(), new_secret()
+        enrolment.enrol(
+            self.url, "acme", {}, {"worker": self.worker_token, "owner": self.owner_token}
+        )
         self._connection = self.enter_context(self.connect(autocommit=True))
 
     def up(self, **settings):
@@ -92,13 +101,14 @@ class Rig(contextlib.ExitStack):
         self.callback(worker.close)
         return worker
 
-    def token(self, member="ada", roles=ROLES, organisation="acme"):
-        access.enrol(self.url, organisation, member, roles, token := access.new_token())
+    def token(self, member="ada", roles=ROLES, organisation="acme", **fields):
+        members = {(token := new_secret()): Member(member, list(roles), **fields)}
+        enrolment.enrol(self.url, organisation, members, {})
         return token
 
-    def client(self, engine=None, token=None, **member):
+    def client(self, engine=None, token=None, headers=(), **member):
         channel = self.enter_context(open_channel((engine or self.engines[0]).address))
-        return Client(channel, token or self.token(**member))
+        return Client(channel, token or self.token(**member), **dict(headers))
 
     def proxy(self):
         return self.enter_context(contextlib.closing(Proxy(self.url)))
@@ -112,6 +122,22 @@ class Rig(contextlib.ExitStack):
 
     def count(self, table):
         return self.sql(f"SELECT count(*) FROM ripresa.{table}")[0][0]
+
+    def multiply(self, table, times, where="true", **columns):
+        """Copies a table's newest row, with these columns computed afresh from its number `n`."""
+        names = self.sql(
+            "SELECT column_name FROM information_schema.columns WHERE table_schema = 'ripresa'"
+            " AND table_name = %s AND is_generated = 'NEVER' AND is_identity = 'NO'",
+            table,
+        )
+        values = {name: columns.get(name, name) for (name,) in names}
+        newest = (
+            f"SELECT * FROM ripresa.{table} WHERE {where} ORDER BY xmin::text::bigint DESC LIMIT 1"
+        )
+        self.sql(
+            f"INSERT INTO ripresa.{table} ({', '.join(values)}) SELECT {', '.join(values.values())}"
+            f" FROM ({newest}) model, generate_series(1, {times}) n"
+        )
 
     def row(self, run):
         """The run's wait row, with `due_in` seconds."""

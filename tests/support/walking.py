@@ -4,11 +4,12 @@ import json
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
-from engine_service.core import needs
+from engine_service.core import needs, stored
+from engine_service.core.continuation import Continuation
 from engine_service.core.faults import short_name
 from engine_service.core.graph import compile_graph
 from engine_service.core.limits import Limits
-from engine_service.core.steps import Step
+from engine_service.core.steps import open_steps
 from engine_service.core.walk import Walk
 
 START = datetime(2030, 1, 1, tzinfo=UTC)
@@ -44,15 +45,19 @@ class Walked:
         return (self.now - START).total_seconds()
 
 
+def begin(graph, input=None, limits=USUAL):
+    return Walk(graph, "run", input or {}, limits, START, Continuation.fresh(graph, START))
+
+
 def walk(spec, input=None, answer=None, *, limits=USUAL, reload=False):
     """`answer(node_id, need)` stands for the world. With `reload`, every move starts from bytes."""
     graph, walked, given = compile_graph(spec), Walked(), None
-    current = Walk(graph, "run", input or {}, limits, START)
+    current = begin(graph, input, limits)
     for _ in range(20_000):
         if reload:
-            stored = current.continuation.dump()
-            current = Walk(graph, "run", input or {}, limits, walked.now, stored)
-            assert current.continuation.dump() == stored
+            data = stored.dump(current.continuation)
+            current = Walk(graph, "run", input or {}, limits, walked.now, stored.load(data, graph))
+            assert stored.dump(current.continuation) == data
         need = current.move(given) if reload else current.advance(walked.now, given)
         walked.steps += current.steps
         current.steps, given, wait = [], None, current.continuation.wait
@@ -60,13 +65,10 @@ def walk(spec, input=None, answer=None, *, limits=USUAL, reload=False):
             continue
         walked.needs.append(need)
         if isinstance(need, needs.Succeeded | needs.Failed):
-            walked.steps += [
-                Step(loop.visit.position, loop.node.id, loop.node.kind, START, None, False)
-                for loop in current.continuation.loops
-            ]
+            walked.steps += open_steps(stored.as_message(current.continuation))
             walked.steps.sort(key=lambda step: step.position)
             return walked
-        if isinstance(need, needs.Effect) or wait.approval_id:
+        if isinstance(need, needs.Effect | needs.Awaited):
             given = answer(wait.visit.node.id, need)
         if given is None or getattr(given, "timed_out", False):
             walked.now = need.until

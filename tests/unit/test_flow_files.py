@@ -3,9 +3,9 @@ import json
 import pytest
 from google.protobuf.json_format import MessageToDict, MessageToJson
 
-from engine_service.core.graph import validate
-from ripresa_cli.flow_file import FlowFile
+from ripresa_cli.files.flow import FlowFile
 from ripresa_cli.output import Problem, safe
+from tests.support.flows import validate
 
 CLEAN = """\
 name: sample
@@ -22,7 +22,7 @@ wires:
 def read(tmp_path):
     def read(content, name="flow.yaml"):
         (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-        return FlowFile(tmp_path / name)
+        return FlowFile.read(tmp_path / name)
 
     return read
 
@@ -71,7 +71,10 @@ BOMB = "nodes:\n- set:\n    values:\n      a0: &a0 [x, x, x, x, x, x, x, x, x]\n
         (CLEAN.replace("deadline", "dedline"), r":5:\d+: no field `dedline`.*mean `deadline`"),
         (CLEAN.replace("    approval", "\tapproval"), r":5:1: indent with spaces"),
         (CLEAN.replace('"90"', "{{ input.x }}"), r":5:\d+: put a template in quotes"),
-        (CLEAN.replace("ON_TIMEOUT_SKIP", "wait"), r":5:\d+: `wait` is not one of: approve, rej"),
+        (
+            CLEAN.replace("ON_TIMEOUT_SKIP", "wait"),
+            r":5:\d+: `wait` is not one of the choices: approve, rej",
+        ),
         (CLEAN.replace("trigger: {}", "trigger: {}, join: {}"), r":3:\d+: `trigger` and `join`"),
         (CLEAN.replace('"90"', "!input.x "), r":5:\d+: YAML takes a leading `!`"),
         (CLEAN.replace("🚀", "").encode("latin-1"), r":5: not UTF-8"),
@@ -92,7 +95,7 @@ def test_a_file_that_cannot_be_read_names_the_cause_and_the_line(read, content, 
 
 def test_a_finding_is_traced_to_its_line_and_column(read):
     file = read(CLEAN.replace('"90"', "31d").replace("target: ask}", "target: ask, port: x}"))
-    places = [file.place_of(finding).split(":")[1:] for finding in validate(file.graph)]
+    places = [file.explain(finding).split(":")[1:3] for finding in validate(file.graph)]
     assert places == [["5", "44"], ["7", "40"]]
 
 

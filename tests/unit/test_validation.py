@@ -1,10 +1,9 @@
 import pytest
 
 from engine_service.core.faults import short_name
-from engine_service.core.graph import validate
 from engine_service.core.nodes import KINDS
 from ripresa.v1.graph_pb2 import SEVERITY_WARNING, Graph, Node
-from tests.support.flows import ask, assign, chain, delay, end, graph, log, post
+from tests.support.flows import ask, assign, chain, delay, end, graph, log, post, validate
 
 LOOP = {"foreach": {"items": "input"}}
 IF = {"condition": {"when": "true"}}

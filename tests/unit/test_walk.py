@@ -2,8 +2,7 @@ from datetime import timedelta
 
 import pytest
 
-from engine_service.core import needs
-from engine_service.core.continuation import Continuation
+from engine_service.core import needs, stored
 from engine_service.core.faults import Fault
 from engine_service.core.graph import compile_graph
 from engine_service.core.limits import Limits
@@ -11,7 +10,7 @@ from engine_service.core.walk import Walk
 from ripresa.v1 import continuation_pb2
 from ripresa.v1.reason_pb2 import Reason
 from tests.support.flows import ask, assign, chain, delay, end, graph, log, post
-from tests.support.walking import START, verdict, walk
+from tests.support.walking import START, begin, verdict, walk
 
 URL = "https://example.com/orders"
 
@@ -42,13 +41,13 @@ def test_pauses_sleep_in_place_until_they_add_up_to_over_30_seconds(seconds, dur
 
 def test_a_walk_that_is_woken_early_asks_for_the_same_wait_again():
     for flow in (chain(pause=delay("1d")), chain(pause=ask(deadline="1d"))):
-        current = Walk(compile_graph(flow), "run", {}, Limits(), START)
+        current = begin(compile_graph(flow))
         first = current.advance(START)
-        assert current.advance(START + timedelta(hours=23)) == needs.Park(first.until)
+        assert current.advance(START + timedelta(hours=23)) == first
 
 
 def test_a_step_records_the_time_that_passed_and_not_the_time_that_was_asked():
-    current = Walk(compile_graph(chain(pause=delay("1m"))), "run", {}, Limits(), START)
+    current = begin(compile_graph(chain(pause=delay("1m"))))
     current.advance(START)
     current.advance(START + timedelta(minutes=5))
     assert current.steps[1].end - current.steps[1].start == timedelta(minutes=5)
@@ -179,7 +178,7 @@ def test_a_value_cannot_grow_without_bound_in_size_or_depth():
 
 def test_a_heavy_walk_stops_for_checkpoints():
     flow = chain(**{f"n{index}": log("{{ input }}") for index in range(30)})
-    current = Walk(compile_graph(flow), "run", "x" * 1_000_000, Limits(), START)
+    current = begin(compile_graph(flow), "x" * 1_000_000)
     assert current.advance(START) == needs.Checkpoint()
     assert len(current.steps) < 12
 
@@ -202,11 +201,12 @@ def test_a_retry_honours_retry_after_or_is_not_made(after, seconds):
 @pytest.mark.parametrize("withheld", [False, True])
 def test_an_at_most_once_effect_is_sent_after_a_restart_only_if_it_was_withheld(withheld):
     compiled = compile_graph(chain(call=post(URL, at_most_once=True)))
-    current = Walk(compiled, "run", {}, Limits(), START)
+    current = begin(compiled)
     effect = current.advance(START)
     if withheld:
-        current.withhold_effect()
-    need = Walk(compiled, "run", {}, Limits(), START, current.continuation.dump()).advance(START)
+        current.continuation.withhold_effect()
+    state = stored.load(stored.dump(current.continuation), compiled)
+    need = Walk(compiled, "run", {}, Limits(), START, state).advance(START)
     if withheld:
         assert need == effect
     else:
@@ -217,20 +217,20 @@ def test_a_skipped_approval_takes_neither_port_and_says_so():
     flow = graph("start>q q.approved>a q.rejected>b", q=ask(), a=log(), b=log())
     walked = walk(flow, answer=lambda *_: verdict("skipped", timed_out=True))
     assert walked.visits == ["start", "q"]
-    assert (walked.steps[1].port, walked.steps[1].message) == ("", "skipped at the deadline")
+    assert (walked.steps[1].port, walked.steps[1].variant) == ("", "skipped_at_deadline")
     assert walked.seconds == 7 * 86_400
 
 
 def test_the_continuation_leaves_out_the_input_and_outputs_that_nothing_reads():
     flow = chain(a=log("unread"), b=log("wanted"), pause=delay("1d"), c=log("{{ steps.b }}"))
-    current = Walk(compile_graph(flow), "run", {"secret": 1}, Limits(), START)
+    current = begin(compile_graph(flow), {"secret": 1})
     current.advance(START)
-    stored = current.continuation.dump()
-    assert [word in stored for word in (b"wanted", b"unread", b"secret")] == [True, False, False]
+    data = stored.dump(current.continuation)
+    assert [word in data for word in (b"wanted", b"unread", b"secret")] == [True, False, False]
 
 
 @pytest.mark.parametrize(
-    "stored",
+    "data",
     [
         b"\xff\xff",
         b"",
@@ -238,7 +238,7 @@ def test_the_continuation_leaves_out_the_input_and_outputs_that_nothing_reads():
         continuation_pb2.Continuation(format=1, stack=["stranger"]).SerializeToString(),
     ],
 )
-def test_a_continuation_that_cannot_be_read_is_never_walked(stored):
+def test_a_continuation_that_cannot_be_read_is_never_walked(data):
     with pytest.raises(Fault) as raised:
-        Continuation.load(stored, compile_graph(chain()))
+        stored.load(data, compile_graph(chain()))
     assert raised.value.reason == Reason.REASON_CONTINUATION_UNREADABLE

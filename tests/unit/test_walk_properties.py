@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from engine_service.core import needs
-from engine_service.core.graph import validate
 from ripresa.v1.reason_pb2 import Reason
 from tests.support import flows
+from tests.support.flows import validate
 from tests.support.walking import verdict, walk
 
 PORTS = {
@@ -182,4 +182,4 @@ def test_reading_a_node_that_did_run_earlier_is_never_refused(graph, data):
         reader, spec = data.draw(st.sampled_from(readers)), spec_of(nodes, wires)
         earlier = [f"steps.{id} is defined" for id in visits[: visits.index(reader)]]
         spec.nodes[list(nodes).index(reader)].set.values["m"] = f"{{{{ [{', '.join(earlier)}] }}}}"
-        assert validate(spec) == []
+        assert validate(spec).errors == []

@@ -1,6 +1,6 @@
 """The command line's calls to an engine."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -8,6 +8,7 @@ import grpc
 from google.rpc.error_details_pb2 import ErrorInfo
 from grpc_status import rpc_status
 
+from ripresa.v1.admin_service_pb2_grpc import AdminServiceStub
 from ripresa.v1.approval_service_pb2_grpc import ApprovalServiceStub
 from ripresa.v1.engine_service_pb2_grpc import EngineServiceStub
 from ripresa.v1.flow_service_pb2_grpc import FlowServiceStub
@@ -16,7 +17,7 @@ from ripresa.v1.run_service_pb2 import ListStepsRequest
 from ripresa.v1.run_service_pb2_grpc import RunServiceStub
 from ripresa_cli.local import discovery
 from ripresa_cli.output import Problem
-from ripresa_cli.settings import DEFAULT_ADDRESS, clean_token
+from ripresa_cli.settings import DEFAULT_ADDRESS, clean_token, language
 
 _OPTIONS = [("grpc.enable_http_proxy", 0), ("grpc.initial_reconnect_backoff_ms", 100)]
 
@@ -27,21 +28,29 @@ def open_channel(address: str) -> grpc.Channel:
 
 
 class Connection:
-    def __init__(self, channel: grpc.Channel, token: str) -> None:
-        channel = grpc.intercept_channel(channel, _Bearer(token))
+    def __init__(self, channel: grpc.Channel, token: str, **headers: str) -> None:
+        named = {name.replace("_", "-"): value for name, value in headers.items()}
+        channel = grpc.intercept_channel(
+            channel, _Headers({"authorization": f"Bearer {token}", **named})
+        )
+        self.admin = AdminServiceStub(channel)
         self.engine = EngineServiceStub(channel)
         self.flows = FlowServiceStub(channel)
         self.runs = RunServiceStub(channel)
         self.approvals = ApprovalServiceStub(channel)
 
     def steps(self, run_id: str) -> list[Step]:
-        request, steps = ListStepsRequest(run_id=run_id), list[Step]()
-        while True:
-            page = self.runs.ListSteps(request)
-            steps += page.steps
-            if not page.next_page_token:
-                return steps
-            request.page_token = page.next_page_token
+        return list(pages(self.runs.ListSteps, ListStepsRequest(run_id=run_id)))
+
+
+def pages(method: Callable[[Any], Any], request: Any) -> Iterator[Any]:
+    """Every item of a list, fetched a page at a time."""
+    while True:
+        page = method(request)
+        yield from getattr(page, page.DESCRIPTOR.fields[0].name)
+        if not page.next_page_token:
+            return
+        request.page_token = page.next_page_token
 
 
 @contextmanager
@@ -54,7 +63,7 @@ def connect(address: str, token: str) -> Iterator[Connection]:
     address = address or DEFAULT_ADDRESS
     with open_channel(address) as channel:
         try:
-            yield Connection(channel, clean_token(token))
+            yield Connection(channel, clean_token(token), accept_language=language())
         except grpc.RpcError as error:
             raise Problem(_explain(error, address)) from None
 
@@ -75,9 +84,9 @@ def _explain(error: grpc.RpcError, address: str) -> str:
     return f"{error.details()} [{error.code().name}]"
 
 
-class _Bearer(grpc.UnaryUnaryClientInterceptor, grpc.UnaryStreamClientInterceptor):
-    def __init__(self, token: str) -> None:
-        self._metadata = [("authorization", f"Bearer {token}")]
+class _Headers(grpc.UnaryUnaryClientInterceptor, grpc.UnaryStreamClientInterceptor):
+    def __init__(self, headers: dict[str, str]) -> None:
+        self._metadata = headers.items()
 
     def intercept_unary_unary(
         self, continuation: Any, client_call_details: Any, request: Any

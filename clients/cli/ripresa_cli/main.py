@@ -6,7 +6,8 @@ from collections.abc import Callable
 
 import typer
 
-from ripresa_cli.commands import admin, approvals, flows, local, runs, services
+from engine_service.core.faults import Fault
+from ripresa_cli.commands import admin, approvals, authoring, control, flows, local, runs, services
 from ripresa_cli.output import Problem, complain
 
 app = typer.Typer(
@@ -16,9 +17,18 @@ app = typer.Typer(
 )
 
 _PANELS: dict[str, list[Callable[..., None]]] = {
-    "Try it": [local.demo, local.dev, local.env],
-    "Flows and runs": [flows.validate, flows.save, runs.run, runs.show],
-    "Approvals": [approvals.approve, approvals.reject],
+    "Try it": [local.demo, local.dev, local.env, local.mail],
+    "Write flows": [authoring.validate, authoring.test, authoring.draw, flows.save, flows.flows],
+    "Runs": [
+        runs.run,
+        control.fire,
+        runs.runs,
+        runs.show,
+        control.signal,
+        control.cancel,
+        control.retry,
+    ],
+    "Approvals": [approvals.approvals, approvals.approve, approvals.reject],
     "Operate it": [services.engine, services.worker, services.migrate],
 }
 for panel, commands in _PANELS.items():
@@ -32,6 +42,6 @@ def main() -> None:
         if any(re.search("[\ud800-\udfff]", argument) for argument in sys.argv[1:]):
             raise Problem("an argument is not UTF-8 text")
         app(prog_name="ripresa")
-    except Problem as problem:
-        complain(str(problem))
+    except (Problem, Fault) as error:
+        complain(error if isinstance(error, Problem) else Problem(error.message))
         sys.exit(1)

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import typer
@@ -9,11 +10,16 @@ from google.protobuf.json_format import MessageToDict
 from google.protobuf.message import Message
 
 # Control characters, and those that reorder the text around them.
-_UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 
 class Problem(Exception):
     """Ends the command with this message and exit status 1."""
+
+    def __init__(self, message: str, excerpt: Sequence[str] = ()) -> None:
+        super().__init__(message)
+        self.message = message
+        self.excerpt = excerpt
 
 
 def safe(text: str) -> str:
@@ -24,8 +30,21 @@ def say(text: str = "", **style: Any) -> None:
     typer.secho(safe(text), **style)
 
 
-def complain(text: str) -> None:
-    typer.echo(typer.style("error: ", fg="red", bold=True) + safe(text), err=True)
+def say_excerpt(lines: Sequence[str], *, err: bool) -> None:
+    for line in lines:
+        say(f"    {line}", err=err)
+
+
+def say_table(columns: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    cells = [list(map(safe, row)) for row in (columns, *rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for number, row in enumerate(cells):
+        say("  ".join(map(str.ljust, row, widths)).rstrip(), bold=not number)
+
+
+def complain(problem: Problem) -> None:
+    typer.echo(typer.style("error: ", fg="red", bold=True) + safe(problem.message), err=True)
+    say_excerpt(problem.excerpt, err=True)
 
 
 def as_dict(message: Message) -> dict[str, Any]:
@@ -36,11 +55,16 @@ def say_json(value: Message | dict[str, Any] | list[Any]) -> None:
     typer.echo(json.dumps(as_dict(value) if isinstance(value, Message) else value))
 
 
-def word(message: Message, field: str) -> str:
-    """An enum field as flows spell it: `waiting` for `RUN_STATE_WAITING`."""
-    enum = message.DESCRIPTOR.fields_by_name[field].enum_type
-    assert enum
-    number = getattr(message, field)
-    value = enum.values_by_number.get(number)
+def short_names(enum: Any) -> tuple[str, dict[str, int]]:
+    """An enum's prefix, and its values as flows spell them: `waiting` for `RUN_STATE_WAITING`."""
     prefix = enum.values[0].name.removesuffix("UNSPECIFIED")
-    return value.name.removeprefix(prefix).lower() if value else str(number)
+    return prefix, {
+        each.name.removeprefix(prefix).lower(): each.number for each in enum.values if each.number
+    }
+
+
+def word(message: Message, field: str) -> str:
+    """An enum field by its short name."""
+    enum: Any = message.DESCRIPTOR.fields_by_name[field].enum_type
+    value = enum.values_by_number.get(getattr(message, field), enum.values[0])
+    return str(value.name.removeprefix(enum.values[0].name.removesuffix("UNSPECIFIED")).lower())

@@ -1,64 +1,96 @@
-"""How findings, runs and steps read in a terminal."""
+"""How runs, steps and approvals read in a terminal."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from datetime import UTC
 
 from google.protobuf.timestamp_pb2 import Timestamp
 
 from engine_service.core.faults import clip
-from engine_service.core.findings import place_of
-from engine_service.core.times import write_duration
-from ripresa.v1.graph_pb2 import SEVERITY_ERROR, Finding
+from engine_service.core.times import ZERO, write_duration
+from ripresa.v1.approval_service_pb2 import Approval
 from ripresa.v1.run_pb2 import Run, Step
-from ripresa_cli.flow_file import FlowFile
 from ripresa_cli.output import say, word
 
 _COLOURS = {"succeeded": "green", "failed": "red", "waiting": "yellow"}
-
-
-def say_findings(file: FlowFile, findings: Iterable[Finding], *, err: bool = False) -> None:
-    for finding in findings:
-        say(
-            f"{file.place_of(finding)}: {word(finding, 'severity')}: {place_of(finding)}: "
-            f"{finding.message} [{word(finding, 'reason')}]",
-            fg="red" if finding.severity == SEVERITY_ERROR else "yellow",
-            err=err,
-        )
+_WAITS = {
+    "unspecified": "for an engine to take it up",
+    "delay": "until {time}",
+    "approval": "for a decision",
+    "effect": "for an engine to take up its effect",
+    "retry": "to try again",
+    "signal": "for a signal, until {time}",
+    "subflow": "for its child, run {child}",
+    "start": "to start at {time}",
+}
 
 
 def say_run(run: Run) -> None:
     state = word(run, "state")
-    flow = f"{run.flow} v{run.version}" if run.version else f"{run.flow or 'a graph'} (inline)"
-    say(f"run {run.id}  {flow}  {state}", fg=_COLOURS.get(state), bold=True)
+    say(f"run {run.id}  {flow_of(run)}  {state}", fg=_COLOURS.get(state), bold=True)
+    if run.parent_run_id:
+        say(f"  a child of run {run.parent_run_id}")
     if run.output_json:
         say(f"  output: {run.output_json}")
+    if why := why_of(run):
+        say(f"  {why}")
+    if run.waiting.approval_id:
+        say(f"  to decide: ripresa approve {run.waiting.approval_id}")
+
+
+def flow_of(run: Run) -> str:
+    name = f"{run.flow} v{run.version}" if run.version else f"{run.flow or 'a graph'} (inline)"
+    return f"{name} [{run.key}]" if run.key else name
+
+
+def why_of(run: Run) -> str:
+    """Why it failed, or why it is not moving."""
+    failure, waiting = run.failure, run.waiting
     if run.HasField("failure"):
-        failure = run.failure
-        say(f"  at {failure.node_id}: {failure.message} [{word(failure, 'reason')}]")
-    if run.HasField("waiting"):
-        waiting = run.waiting
-        say(f"  at {waiting.node_id} ({word(waiting, 'kind')}), until {moment(waiting.wake_time)}")
-        if waiting.attempts:
-            say(f"  {waiting.attempts} of 5 attempts to resume it broke: {waiting.last_error}")
-        if waiting.approval_id:
-            say(f"  to decide: ripresa approve {waiting.approval_id}")
+        return f"at {failure.node_id}: {failure.message} [{word(failure, 'reason')}]"
+    if not run.HasField("waiting"):
+        return ""
+    time = moment(waiting.wake_time)
+    what = _WAITS[word(waiting, "kind")].format(time=time, child=waiting.child_run_id)
+    if waiting.attempts:
+        what = f"to be resumed at {time}, after {waiting.attempts} of 5 attempts broke"
+    return f"at {waiting.node_id}, waiting {what}" + (
+        waiting.last_error and f": {waiting.last_error}"
+    )
 
 
-def say_steps(steps: Sequence[Step]) -> None:
-    width = max((len(step.node_id) for step in steps), default=0)
+def say_steps(steps: Sequence[Step], since: Timestamp, width: int = 0) -> None:
+    """A timeline: when each step began, counted from `since`, and what happened."""
+    width = max([width, *(len(step.node_id) for step in steps)])
     for step in steps:
         ended = step.HasField("elapsed")
         mark, colour = ("✗", "red") if step.reason else ("✓", None) if ended else ("…", "yellow")
-        notes = [clip(step.message or step.output_json, 120)]
+        offset = max(step.start_time.ToDatetime() - since.ToDatetime(), ZERO)
+        notes = [clip(step.message, 300)]
         if step.reason:
             notes.append(f"[{word(step, 'reason')}]")
-        if step.port not in ("", "ok"):
-            notes.append(f"→ {step.port}")
-        if step.durable:
-            length = f" {write_duration(step.elapsed.ToTimedelta())}" if ended else ""
-            notes.append(f"(parked{length})")
-        line = f"  {mark} {step.node_id:{width}}  {step.kind:9}  {' '.join(filter(None, notes))}"
-        say(line.rstrip(), fg=colour)
+        if step.durable and ended:
+            notes.append(f"(parked {write_duration(step.elapsed.ToTimedelta())})")
+        if step.child_run_id:
+            notes.append(f"(run {step.child_run_id})")
+        when = "+" + write_duration(offset)
+        say(f"  {when:>10}  {mark} {step.node_id:{width}}  {' '.join(notes)}", fg=colour)
+
+
+def say_approval(approval: Approval) -> None:
+    outcome = word(approval, "outcome")
+    say(f"{approval.id}  {outcome}: {approval.title}", bold=True)
+    for line in approval.description.splitlines():
+        say(f"  {line}")
+    if outcome == "pending":
+        votes = f"{len(approval.decisions)} of {approval.quorum} approvals"
+        deadline = moment(approval.deadline_time)
+        say(f"  {votes}, from {', '.join(approval.eligible)}, until {deadline}")
+        if approval.form_json:
+            say(f"  --form must fit {approval.form_json}")
+    for vote in approval.decisions:
+        who = f"{vote.member} (via {vote.via})" if vote.via else vote.member
+        words = f"{word(vote, 'decision')}  {vote.comment} {vote.form_json}".rstrip()
+        say(f"  {moment(vote.time)}  {who}: {words}")
 
 
 def moment(time: Timestamp) -> str:

@@ -1,12 +1,18 @@
 """Every setting, as a flag and as a `RIPRESA_*` variable. The services are handed plain values."""
 
 import ipaddress
+import os
+import re
 from datetime import timedelta
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from ripresa_cli.output import Problem
+
+if TYPE_CHECKING:
+    from engine_service.effects.mail import Mailer
+    from engine_service.store.vault import Vault
 
 DEFAULT_PORT = 7477
 DEFAULT_ADDRESS = f"127.0.0.1:{DEFAULT_PORT}"
@@ -28,9 +34,20 @@ DatabaseUrl = Annotated[str, _setting("DATABASE_URL", "PostgreSQL 14 or later.")
 HttpAllow = Annotated[
     str, _setting("HTTP_ALLOW", "Private networks that http nodes may reach, with commas between.")
 ]
+SmtpUrl = Annotated[str, _setting("SMTP_URL", "smtp://USER:PASSWORD@HOST:PORT, or smtps://…")]
+MailFrom = Annotated[str, _setting("MAIL_FROM", "The sender of all mail.")]
+SecretKeys = Annotated[
+    str, _setting("SECRET_KEYS", "Keys for connections' credentials. The first encrypts.")
+]
+Retention = Annotated[
+    str, _setting("RETENTION", "How long finished runs are kept, such as 30d. Default: for good.")
+]
 PassLimit = Annotated[int, _setting("PASS_LIMIT", "Passes of one loop.", min=100, max=1_000_000)]
 VisitLimit = Annotated[int, _setting("VISIT_LIMIT", "Visits in one run.", min=500, max=1_000_000)]
 
+ChildFallbackSeconds = Annotated[
+    str, _clock("CHILD_FALLBACK_SECONDS", "Between a parent's looks for its child: 86400.")
+]
 ClaimSeconds = Annotated[str, _clock("CLAIM_SECONDS", "How long a claim lasts: 30, at least 2.")]
 InlineDelaySeconds = Annotated[str, _clock("INLINE_DELAY_SECONDS", "Sleep in place up to: 30.")]
 PollSeconds = Annotated[str, _clock("POLL_SECONDS", "Between two looks for due waits: 1.")]
@@ -62,3 +79,49 @@ def clean_token(text: str) -> str:
     if not (text.isascii() and text.strip().isprintable()):
         raise Problem("the token holds characters that no token has")
     return text.strip()
+
+
+def language() -> str:
+    """What the command line asks the engine to answer in."""
+    return (
+        re.sub(r"[^A-Za-z_-].*", "", os.environ.get("RIPRESA_LANGUAGE", ""), flags=re.DOTALL)
+        or "en"
+    )
+
+
+def mailer(url: str, sender: str) -> "Mailer | None":
+    from engine_service.effects.mail import Mailer
+
+    try:
+        return Mailer(url, sender) if url else None
+    except ValueError:
+        raise Problem(
+            "write RIPRESA_SMTP_URL like smtp://user:password@host:587 or smtps://…, "
+            "and set RIPRESA_MAIL_FROM to a mail address"
+        ) from None
+
+
+def vault(keys: str) -> "Vault":
+    from engine_service.store.vault import Vault
+
+    try:
+        return Vault(keys.replace(",", " ").split())
+    except ValueError:
+        raise Problem("RIPRESA_SECRET_KEYS: make each key with `ripresa admin new-key`") from None
+
+
+def retention(text: str) -> timedelta | None:
+    from engine_service.core.faults import Fault
+    from engine_service.core.times import check_duration, read_duration
+
+    # Elsewhere a bare number is seconds. Whoever wrote 30 here meant days, and would lose them.
+    if text and not re.search("[a-zA-Z]$", text.strip()):
+        raise Problem("RIPRESA_RETENTION needs a unit, as in 30d")
+    try:
+        return (
+            check_duration(read_duration(text), timedelta(seconds=1), timedelta(days=36_500))
+            if text
+            else None
+        )
+    except Fault as fault:
+        raise fault.within("RIPRESA_RETENTION") from None

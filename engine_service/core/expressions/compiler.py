@@ -217,8 +217,7 @@ class _Compiler:
         def evaluate(scope: Scope) -> bool:
             left = first(scope)
             for compare, operand in rest:
-                right = operand(scope)
-                if type(left) is Missing or type(right) is Missing:
+                if type(left) is Missing or type(right := operand(scope)) is Missing:
                     return False
                 if type(right) not in NUMBERS:
                     scope.weigh(right)

@@ -33,6 +33,7 @@ class Filter:
         self.name = name
         self.cost = cost
         self.signature = inspect.signature(function)
+        self.summary = function.__doc__
         self._function = function
         self._accepted = [_types(each.annotation) for each in self.signature.parameters.values()]
 
@@ -76,57 +77,68 @@ def _filter(*names: str, cost: int = NATIVE) -> Callable[[F], F]:
 
 @_filter("lower")
 def _lower(value: str) -> str:
+    """In lower case."""
     return value.lower()
 
 
 @_filter("upper")
 def _upper(value: str) -> str:
+    """In upper case."""
     return value.upper()
 
 
 @_filter("capitalize")
 def _capitalize(value: str) -> str:
+    """The first letter in upper case, and the rest in lower."""
     return value.capitalize()
 
 
 @_filter("trim")
 def _trim(value: str) -> str:
+    """Without the white space at either end."""
     return value.strip()
 
 
 @_filter("startswith")
 def _startswith(value: str, prefix: str) -> bool:
+    """Whether the text begins so."""
     return value.startswith(prefix)
 
 
 @_filter("endswith")
 def _endswith(value: str, suffix: str) -> bool:
+    """Whether the text ends so."""
     return value.endswith(suffix)
 
 
 @_filter("replace")
 def _replace(value: str, old: str, new: str) -> str:
+    """With every `old` replaced."""
     check_room(len(value) + value.count(old) * (len(new) - len(old)))
     return value.replace(old, new)
 
 
 @_filter("split")
 def _split(value: str, separator: str | None = None) -> list[str]:
+    """A list of the parts between separators, or between runs of white space."""
     return value.split(separator)
 
 
 @_filter("string")
 def _string(value: Json) -> str:
+    """Text as it is, and anything else as JSON."""
     return as_text(value)
 
 
 @_filter("urlencode", cost=PER_ITEM)
 def _urlencode(value: Json) -> str:
+    """Percent-encoded, `/` included."""
     return urllib.parse.quote(as_text(value), safe="")
 
 
 @_filter("b64encode")
 def _b64encode(value: str) -> str:
+    """The Base64 of its UTF-8."""
     return base64.b64encode(value.encode()).decode()
 
 
@@ -135,37 +147,43 @@ def _b64encode(value: str) -> str:
 
 @_filter("length", "count", cost=FREE)
 def _length(value: str | list[Json] | dict[str, Json]) -> int:
+    """How many characters, items or keys."""
     return len(value)
 
 
 @_filter("first", cost=FREE)
 def _first(value: str | list[Json]) -> Json:
+    """The first item. Missing if there is none."""
     return value[0] if value else Missing("the first of no items")
 
 
 @_filter("last", cost=FREE)
 def _last(value: str | list[Json]) -> Json:
+    """The last item. Missing if there is none."""
     return value[-1] if value else Missing("the last of no items")
 
 
 @_filter("reverse")
 def _reverse(value: str | list[Json]) -> Json:
+    """Back to front."""
     return value[::-1]
 
 
 @_filter("keys")
 def _keys(value: dict[str, Json]) -> list[str]:
+    """An object's keys."""
     return list(value)
 
 
 @_filter("values")
 def _values(value: dict[str, Json]) -> list[Json]:
+    """An object's values."""
     return list(value.values())
 
 
 @_filter("list", cost=FREE)
 def _list(value: list[Json]) -> list[Json]:
-    """Jinja's users write `| list` after `map`. Here that is a list already."""
+    """The list as it is, for those used to writing `| list` after `map`."""
     return value
 
 
@@ -195,11 +213,13 @@ def _in_order(items: list[Json]) -> list[Json]:
 
 @_filter("map", cost=PER_ITEM)
 def _map(value: list[Json], attribute: str) -> list[Json]:
+    """Each item's `attribute`, which may be a path such as `a.b`."""
     return _pluck_all(value, attribute)
 
 
 @_filter("selectattr", cost=PER_ITEM)
 def _selectattr(value: list[Json], attribute: str, test: str = "", other: Json = None) -> Json:
+    """The items whose `attribute` is true, or passes `==`, `!=`, `<`, `<=`, `>`, `>=` or `in`."""
     if test and test not in operators.NAMED_COMPARISONS:
         raise failed(f"the test must be one of {', '.join(operators.NAMED_COMPARISONS)}")
     # Every item may look through the whole of `other`.
@@ -212,33 +232,39 @@ def _selectattr(value: list[Json], attribute: str, test: str = "", other: Json =
 
 @_filter("join", cost=PER_ITEM)
 def _join(value: list[Json], separator: str = "", attribute: str | None = None) -> str:
+    """The items as one text."""
     check_room(len(value) * len(separator))
     return separator.join(map(as_text, _pluck_all(value, attribute)))
 
 
 @_filter("sort", cost=PER_ITEM)
 def _sort(value: list[Json], reverse: bool = False, attribute: str | None = None) -> list[Json]:
+    """In order. Text sorts by code point, so upper case comes first."""
     keys = _in_order(_pluck_all(value, attribute))
     return [value[at] for at in sorted(range(len(value)), key=keys.__getitem__, reverse=reverse)]
 
 
 @_filter("unique", cost=PER_ITEM)
 def _unique(value: list[Json]) -> list[Json]:
+    """Without repeats, in order of first appearance."""
     return list({msgspec.json.encode(item, order="sorted"): item for item in value}.values())
 
 
 @_filter("min", cost=PER_ITEM)
 def _min(value: list[Json]) -> Json:
+    """The least. Missing for an empty list."""
     return min(_in_order(value), default=Missing("the least of no items"))
 
 
 @_filter("max", cost=PER_ITEM)
 def _max(value: list[Json]) -> Json:
+    """The greatest. Missing for an empty list."""
     return max(_in_order(value), default=Missing("the greatest of no items"))
 
 
 @_filter("sum", cost=PER_ITEM)
 def _sum(value: list[Json], attribute: str | None = None) -> Json:
+    """The total of a list of numbers."""
     items = _pluck_all(value, attribute)
     if not set(map(type, items)) <= {*NUMBERS}:
         raise failed("the items must be numbers")
@@ -250,16 +276,19 @@ def _sum(value: list[Json], attribute: str | None = None) -> Json:
 
 @_filter("abs")
 def _abs(value: int | float) -> int | float:
+    """Without its sign."""
     return abs(value)
 
 
 @_filter("int")
 def _int(value: str | int | float) -> Json:
+    """A whole number, cut towards zero. Text that is no whole number fails."""
     return operators.number(int(value))
 
 
 @_filter("float")
 def _float(value: str | int | float) -> Json:
+    """A decimal number. Text that is no number fails."""
     return operators.number(float(value))
 
 
@@ -269,7 +298,7 @@ _EXACT = Context(prec=2 * limits.INTEGER_DIGITS)
 
 @_filter("round")
 def _round(value: int | float, precision: int = 0, method: str = "common") -> Json:
-    """Rounds the digits as written, as people do: 2.675 gives 2.68, though its double is lower."""
+    """Rounds the digits as written, so 2.675 gives 2.68. `method` may be `ceil` or `floor`."""
     if method not in _ROUNDINGS or abs(precision) > 20:
         raise failed("the precision is from -20 to 20, and the method common, ceil or floor")
     rounded = Decimal(repr(value)).quantize(
@@ -285,19 +314,23 @@ def _round(value: int | float, precision: int = 0, method: str = "common") -> Js
 
 @_filter("tojson")
 def _tojson(value: Json) -> str:
+    """As JSON text."""
     return encode(value).decode()
 
 
 @_filter("fromjson", cost=PER_ITEM)
 def _fromjson(value: str) -> Json:
+    """The value that JSON text spells."""
     return read_payload("the text", value.encode())
 
 
 @_filter("shift")
 def _shift(value: str, by: str | int | float) -> str:
+    """An RFC 3339 time moved by a duration, such as `'2d'` or `'-90m'`, in UTC."""
     return write_time(read_time(value) + read_duration(by))
 
 
 @_filter("timestamp")
 def _timestamp(value: str) -> int:
+    """An RFC 3339 time as whole seconds since 1970."""
     return math.floor(read_time(value).timestamp())

@@ -1,4 +1,4 @@
-"""Builds the nodes, then has `wiring` and `references` check how they fit together."""
+"""Builds the nodes, then has its neighbours here check how they fit together."""
 
 import re
 from dataclasses import dataclass
@@ -6,11 +6,15 @@ from dataclasses import dataclass
 from engine_service.core import limits
 from engine_service.core.faults import Fault, quote
 from engine_service.core.findings import Findings, InvalidGraph
+from engine_service.core.graph.order import Order
 from engine_service.core.graph.references import check_references
+from engine_service.core.graph.ties import Ties
+from engine_service.core.graph.warnings import warn
 from engine_service.core.graph.wiring import Wiring
 from engine_service.core.nodes import KINDS
-from engine_service.core.nodes.fields import Fields, Read, check_identifier
-from engine_service.core.nodes.node import Node
+from engine_service.core.nodes.fields import Fields, check_identifier
+from engine_service.core.nodes.node import LoopNode, Node
+from engine_service.core.nodes.set import Set
 from engine_service.core.nodes.trigger import Trigger
 from ripresa.v1 import graph_pb2
 from ripresa.v1.reason_pb2 import Reason
@@ -23,28 +27,30 @@ class Graph:
     name: str
     nodes: dict[str, Node]
     trigger: Trigger
-    warnings: Findings
-
-
-def validate(spec: graph_pb2.Graph) -> Findings:
-    try:
-        return compile_graph(spec).warnings
-    except InvalidGraph as invalid:
-        return invalid.findings
 
 
 def compile_graph(spec: graph_pb2.Graph) -> Graph:
     """Raises `InvalidGraph`, with every finding, unless the graph can run."""
+    graph, findings, _ = examine(spec)
+    if graph is None:
+        raise InvalidGraph(findings)
+    return graph
+
+
+def examine(spec: graph_pb2.Graph) -> tuple[Graph | None, Findings, Ties]:
+    """The graph if it can run, its findings, and what remains to be checked outside it."""
     findings = Findings()
     _check_size(spec, findings)
     if findings:
-        raise InvalidGraph(findings)
+        return None, findings, Ties(spec.name, [], [])
     if spec.name and not FLOW_NAME.fullmatch(spec.name):
         message = f"{quote(spec.name)} is not a flow's name: use up to 128 letters, digits, _ - ."
         findings.error(Reason.REASON_FIELD_INVALID, "", "name", message)
     _check_known_fields(spec, findings)
 
-    nodes, reads = _build_nodes(spec, findings)
+    nodes, fields = _build_nodes(spec, findings)
+    reads = {id: each.reads for id, each in fields.items()}
+    ties = Ties.of(spec.name, nodes, fields)
     triggers = [node for node in nodes.values() if isinstance(node, Trigger)]
     if not triggers:
         findings.error(Reason.REASON_TRIGGER_MISSING, "", "nodes", "a graph needs a trigger")
@@ -52,10 +58,17 @@ def compile_graph(spec: graph_pb2.Graph) -> Graph:
         message = f"the graph already starts at `{triggers[0].id}`"
         findings.error(Reason.REASON_TRIGGER_MULTIPLE, extra.id, "trigger", message)
     wiring = Wiring(spec, nodes, [trigger.id for trigger in triggers], findings)
-    check_references(reads, wiring, findings)
+    order = Order(wiring)
+    check_references(reads, wiring, order, findings)
     if findings.errors:
-        raise InvalidGraph(findings)
-    return Graph(spec.name, nodes, triggers[0], findings)
+        return None, findings, ties
+    warn(reads, wiring, order, findings)
+    if any(node.sensitive for node in nodes.values()):
+        # These repeat values of their own accord, and a value may have come from that node.
+        for node in nodes.values():
+            if isinstance(node, Set | LoopNode):
+                node.shown_bytes = 0
+    return Graph(spec.name, nodes, triggers[0]), findings, ties
 
 
 def _check_size(spec: graph_pb2.Graph, findings: Findings) -> None:
@@ -84,9 +97,9 @@ def _check_known_fields(spec: graph_pb2.Graph, findings: Findings) -> None:
 
 def _build_nodes(
     spec: graph_pb2.Graph, findings: Findings
-) -> tuple[dict[str, Node], dict[str, list[Read]]]:
+) -> tuple[dict[str, Node], dict[str, Fields]]:
     nodes: dict[str, Node] = {}
-    reads: dict[str, list[Read]] = {}
+    read: dict[str, Fields] = {}
     for index, node in enumerate(spec.nodes):
         try:
             check_identifier(node.id)
@@ -102,5 +115,5 @@ def _build_nodes(
             continue
         fields = Fields(node.id, kind, findings)
         nodes.setdefault(node.id, KINDS[kind](getattr(node, kind), fields))
-        reads.setdefault(node.id, fields.reads)
-    return nodes, reads
+        read.setdefault(node.id, fields)
+    return nodes, read

@@ -3,14 +3,16 @@
 from engine_service.core.expressions.compiler import NAMES
 from engine_service.core.faults import Fault, quote
 from engine_service.core.findings import Findings
+from engine_service.core.graph.order import Order
 from engine_service.core.graph.wiring import Wiring
 from engine_service.core.nodes.fields import Read
 from engine_service.core.nodes.foreach import Foreach
 from ripresa.v1.reason_pb2 import Reason
 
 
-def check_references(reads: dict[str, list[Read]], wiring: Wiring, findings: Findings) -> None:
-    order = _Order(wiring)
+def check_references(
+    reads: dict[str, list[Read]], wiring: Wiring, order: Order, findings: Findings
+) -> None:
     read_steps: set[str | None] = set()
     for id, node_reads in reads.items():
         for read in node_reads:
@@ -38,7 +40,7 @@ def _check_name(read: Read, wiring: Wiring, findings: Findings) -> None:
         raise _unknown("`run` has only `id` and `flow`")
 
 
-def _check_place(id: str, read: Read, wiring: Wiring, order: "_Order") -> None:
+def _check_place(id: str, read: Read, wiring: Wiring, order: Order) -> None:
     name, key = read.reference
     loops = (*wiring.loops[id], id) if read.in_loop else wiring.loops[id]
     if name == "index" and not loops:
@@ -53,33 +55,3 @@ def _check_place(id: str, read: Read, wiring: Wiring, order: "_Order") -> None:
 
 def _unknown(message: str) -> Fault:
     return Fault(Reason.REASON_REFERENCE_UNKNOWN, message)
-
-
-class _Order:
-    """Which nodes can run before which. In doubt it says yes, so it refuses no sound graph.
-
-    A depth-first walk reaches nodes in the dictionary order of their paths from the trigger, a
-    path being the numbers of its wires, with a loop's body ahead of its other ports.
-    """
-
-    def __init__(self, wiring: Wiring) -> None:
-        self._earliest: dict[str, bytes] = {}
-        self._latest: dict[str, bytes] = {}
-        self._bit = {id: 1 << index for index, id in enumerate(wiring.order)}
-        # As bits, the nodes that lie on every path to a node, itself included.
-        self._always_passed: dict[str, int] = {}
-        for id in wiring.order:
-            hops = [
-                (wire.source, bytes([not wiring.opens_body(wire)]) + wire.number.to_bytes(2))
-                for wire in wiring.incoming[id]
-            ]
-            self._earliest[id] = min((self._earliest[at] + hop for at, hop in hops), default=b"")
-            self._latest[id] = max((self._latest[at] + hop for at, hop in hops), default=b"")
-            passed = -1 if hops else 0
-            for source, _ in hops:
-                passed &= self._always_passed[source]
-            self._always_passed[id] = passed | self._bit[id]
-
-    def can_precede(self, first: str, second: str) -> bool:
-        only_through_second = self._always_passed[first] & self._bit[second]
-        return not only_through_second and self._earliest[first] < self._latest[second]

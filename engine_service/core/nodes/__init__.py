@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from engine_service.core.nodes.action import Action
 from engine_service.core.nodes.approval import Approval
 from engine_service.core.nodes.break_ import Break
 from engine_service.core.nodes.condition import Condition
@@ -14,8 +15,11 @@ from engine_service.core.nodes.http import Http
 from engine_service.core.nodes.join import Join
 from engine_service.core.nodes.log import Log
 from engine_service.core.nodes.node import Node
+from engine_service.core.nodes.notify import Notify
 from engine_service.core.nodes.repeat import Repeat
 from engine_service.core.nodes.set import Set
+from engine_service.core.nodes.signal import Signal
+from engine_service.core.nodes.subflow import Subflow
 from engine_service.core.nodes.switch import Switch
 from engine_service.core.nodes.trigger import Trigger
 
@@ -33,4 +37,8 @@ KINDS: dict[str, Callable[[Any, Fields], Node]] = {
     "delay": Delay,
     "approval": Approval,
     "http": Http,
+    "signal": Signal,
+    "notify": Notify,
+    "subflow": Subflow,
+    "action": Action,
 }

@@ -2,8 +2,8 @@ from datetime import timedelta
 
 from engine_service.core import limits
 from engine_service.core.expressions import Scope
-from engine_service.core.moves import Ask, Leave
-from engine_service.core.needs import NodeFault, Question, Verdict
+from engine_service.core.moves import Leave
+from engine_service.core.needs import NodeFault, Question, Reply, Silence, Verdict
 from engine_service.core.nodes.fields import Fields
 from engine_service.core.nodes.node import Node
 from ripresa.v1.graph_pb2 import ApprovalNode, OnTimeout
@@ -25,26 +25,53 @@ class Approval(Node):
             "deadline", spec.deadline or "7d", least=timedelta(milliseconds=1)
         )
         self._on_timeout = _ON_TIMEOUT.get(spec.on_timeout, "rejected")
+        self._approvers = fields.member_names("approvers", spec.approvers)
+        self._quorum = 1
+        if spec.HasField("quorum"):
+            self._quorum = fields.count("quorum", spec.quorum, limits.QUORUM)
+        self._four_eyes = spec.four_eyes
+        self._form = fields.schema("form", spec.form)
+        self._remind_every = None
+        if spec.remind_every:
+            least = timedelta(seconds=1)
+            self._remind_every = fields.duration("remind_every", spec.remind_every, least=least)
 
-    def visit(self, scope: Scope) -> Ask:
+        if spec.four_eyes and self._on_timeout == "approved":
+            message = "with `on_timeout: approve`, waiting would get round the second pair of eyes"
+            fields.error("four_eyes", Reason.REASON_FIELD_CONFLICT, message)
+        named = {name for _, name in fields.members}
+        if 0 < len(spec.approvers) == len(fields.members) and len(named) < self._quorum:
+            message = f"it needs {self._quorum} approvers, and names {len(named)}"
+            fields.error("quorum", Reason.REASON_QUORUM_UNREACHABLE, message)
+
+    def visit(self, scope: Scope) -> Question:
         title, description = self._title.text(scope), self._description.text(scope)
-        size = len((title + description).encode())
-        limits.check_size("the title and description", size, limits.PAYLOAD_BYTES)
-        return Ask(
-            Question(title, description, scope.now + self._deadline(scope), self._on_timeout)
+        form = self._form.text if self._form else None
+        size = len((title + description).encode()) + len(form or b"")
+        limits.check_size("the title, description and form", size, limits.QUESTION_BYTES)
+        return Question(
+            title,
+            description,
+            scope.now + self._deadline(scope),
+            self._on_timeout,
+            self._approvers(scope),
+            self._quorum,
+            self._four_eyes,
+            form,
+            self._remind_every(scope) if self._remind_every else None,
         )
 
-
-def follow(verdict: Verdict) -> Leave:
-    """Where a settled approval leads."""
-    members = ", ".join(decision["member"] for decision in verdict.decisions)
-    message = f"{verdict.outcome} " + ("at the deadline" if verdict.timed_out else f"by {members}")
-    output = {
-        "outcome": verdict.outcome,
-        "timed_out": verdict.timed_out,
-        "decisions": verdict.decisions,
-    }
-    if verdict.outcome == "rejected":
-        refusal = NodeFault(Reason.REASON_APPROVAL_REJECTED, message, output=output)
-        return Leave("rejected", output, message, if_unwired=refusal)
-    return Leave("approved" if verdict.outcome == "approved" else "", output, message)
+    def conclude(self, answer: Reply | Verdict | Silence) -> Leave:
+        assert isinstance(answer, Verdict)
+        outcome, decisions = answer.outcome, answer.decisions
+        output = {"outcome": outcome, "timed_out": answer.timed_out, "decisions": decisions}
+        # One rejection settles it, whoever had approved before.
+        deciders = decisions[-1:] if outcome == "rejected" else decisions
+        facts = {"members": ", ".join(each["member"] for each in deciders)}
+        variant = f"{outcome}_at_deadline" if answer.timed_out else outcome.removeprefix("approved")
+        move = Leave("" if outcome == "skipped" else outcome, output, facts, variant)
+        if outcome == "rejected":
+            how = "at the deadline" if answer.timed_out else f"by {facts['members']}"
+            refusal = Reason.REASON_APPROVAL_REJECTED
+            move.if_unwired = NodeFault(refusal, f"rejected {how}", output=output)
+        return move

@@ -4,6 +4,9 @@ from engine_service.core.nodes.fields import Fields
 from engine_service.core.nodes.node import Node
 from ripresa.v1.graph_pb2 import ConditionNode
 
+_THEN = Leave("then")
+_ELSE = Leave("else", variant="condition_else")
+
 
 class Condition(Node):
     ports = ("then", "else")
@@ -13,4 +16,4 @@ class Condition(Node):
         self._when = fields.expression("when", spec.when)
 
     def visit(self, scope: Scope) -> Leave:
-        return Leave("then" if self._when.holds(scope) else "else")
+        return _THEN if self._when.holds(scope) else _ELSE

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple, TypeVar
@@ -15,16 +15,20 @@ from engine_service.core.faults import Fault, clip, quote
 from engine_service.core.findings import Findings
 from engine_service.core.schemas import Schema
 from engine_service.core.times import ZERO, check_duration, read_duration
-from engine_service.core.values import Json, as_text, describe, from_struct, from_value
+from engine_service.core.values import Json, as_text, describe, from_struct, from_value, read_name
 from ripresa.v1.reason_pb2 import Reason
 
 T = TypeVar("T")
 
 _IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,63}")
 _EXACT_NUMBER = 'write it as an expression, such as "{{ 9007199254740993 }}"'
-_NO_TIME = datetime.min.replace(tzinfo=UTC)
 # Stands in for a field with a finding. A graph that has one never runs.
 _UNUSABLE = Expression(lambda _: None, frozenset({Reference("input", None)}))
+
+
+def bare_scope(input: Json = None) -> Scope:
+    """For what is read outside any run."""
+    return Scope(input, {}, {}, {}, datetime.min.replace(tzinfo=UTC))
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +54,12 @@ class Field:
             raise self.fault(Reason.REASON_EXPRESSION_FAILED, message)
         return value is True
 
+    def fixed(self) -> Json:
+        """Its value if that is the same at every visit, or else `None`."""
+        with suppress(Fault):
+            return None if self.expression.references else self.value(bare_scope())
+        return None
+
     def fault(self, reason: Reason.ValueType, message: str) -> Fault:
         return Fault(reason, f"{self.name}: {message}")
 
@@ -57,7 +67,7 @@ class Field:
         try:
             return self.expression.evaluate(scope)
         except Fault as fault:
-            raise self.fault(fault.reason, fault.message) from None
+            raise fault.within(self.name) from None
 
 
 class Read(NamedTuple):
@@ -72,6 +82,8 @@ class Fields:
         self.node_id = node_id
         self.kind = kind
         self.reads: list[Read] = []
+        # The members that it names outright, each with its field.
+        self.members: list[tuple[str, str]] = []
         self._findings = findings
 
     def error(self, name: str, reason: Reason.ValueType, message: str) -> None:
@@ -121,6 +133,9 @@ class Fields:
             name, lambda: expressions.template(from_value(value, place, _EXACT_NUMBER))
         )
 
+    def object(self, name: str, struct: Struct) -> Field:
+        return self.value(name, Value(struct_value=struct))
+
     def values(self, name: str, struct: Struct) -> dict[str, Field]:
         return {
             key: self.value(f"{name}.{key}", struct.fields[key]) for key in sorted(struct.fields)
@@ -144,11 +159,31 @@ class Fields:
         field = self.text(name, source, in_loop=in_loop)
         return self.parsed(field, lambda value: check_duration(read_duration(value), least, most))
 
+    def name(
+        self, name: str, source: str, read: Callable[[Json], str] = read_name
+    ) -> Callable[[Scope], str]:
+        field = self.text(name, source) if self.require(name, source) else Field(name, _UNUSABLE)
+        return self.parsed(field, read)
+
+    def member_names(
+        self, name: str, sources: Sequence[str]
+    ) -> Callable[[Scope], list[str] | None]:
+        """Gives `None` if the list is left out, which means everyone. An empty one means nobody."""
+        parts = []
+        for index, source in enumerate(sources):
+            field = self.text(f"{name}[{index}]", source)
+            parts.append(self.parsed(field, _read_names))
+            if type(fixed := field.fixed()) is str:
+                self.members.append((field.name, fixed))
+        if not parts:
+            return lambda _: None
+        return lambda scope: list(dict.fromkeys(each for part in parts for each in part(scope)))
+
     def parsed(self, field: Field, parse: Callable[[Json], T]) -> Callable[[Scope], T]:
         """Parses what a field gives: now if that is fixed, or else at every visit."""
         if not field.expression.references:
             with self.checking(field.name.removeprefix(f"{self.kind}.")):
-                fixed = parse(field.value(Scope(None, {}, {}, {}, _NO_TIME)))
+                fixed = parse(field.value(bare_scope()))
                 return lambda _: fixed
 
         def read(scope: Scope) -> T:
@@ -156,7 +191,7 @@ class Fields:
             try:
                 return parse(value)
             except Fault as fault:
-                raise field.fault(fault.reason, fault.message) from None
+                raise fault.within(field.name) from None
 
         return read
 
@@ -169,6 +204,10 @@ class Fields:
 
     def _path(self, name: str) -> str:
         return f"{self.kind}.{clip(name, 200)}" if name else self.kind
+
+
+def _read_names(value: Json) -> list[str]:
+    return [read_name(each) for each in (value if type(value) is list else [value])]
 
 
 def check_identifier(text: str) -> None:

@@ -11,6 +11,8 @@ class Foreach(LoopNode):
     def __init__(self, spec: ForeachNode, fields: Fields) -> None:
         super().__init__(spec, fields)
         self._items = fields.expression("items", spec.items)
+        if type(fixed := self._items.fixed()) is list:
+            self.fixed_passes = len(fixed)
         if spec.collect:
             self.collect = fields.expression("collect", spec.collect, in_loop=True)
 

@@ -1,60 +1,48 @@
 import re
 import urllib.parse
-from datetime import timedelta
+from functools import partial
 
 from yarl import URL
 
 from engine_service.core import limits
 from engine_service.core.expressions import Scope
 from engine_service.core.faults import Fault, quote
-from engine_service.core.moves import Send
 from engine_service.core.needs import HttpRequest
+from engine_service.core.nodes.effect import EffectNode
 from engine_service.core.nodes.fields import Field, Fields
-from engine_service.core.nodes.node import Node
 from engine_service.core.values import Json, as_text, write_value
 from ripresa.v1.graph_pb2 import HttpNode
 from ripresa.v1.reason_pb2 import Reason
 
 _METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
-_HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9a-z-]+")
-_FRAMING_HEADERS = ("content-length", "transfer-encoding")
-_CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
+HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9a-z-]+")
+FRAMING_HEADERS = ("content-length", "transfer-encoding")
+CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 
 
-class Http(Node):
-    ports = ("ok", "error")
-
+class Http(EffectNode):
     def __init__(self, spec: HttpNode, fields: Fields) -> None:
-        super().__init__(spec, fields)
+        super().__init__(spec, fields, timeout="30s")
         self._method = spec.method.upper() or "GET"
         if self._method not in _METHODS:
             message = f"{quote(spec.method)} is not one of {', '.join(_METHODS)}"
             fields.error("method", Reason.REASON_FIELD_INVALID, message)
-        self._url = fields.parsed(fields.url("url", spec.url), _read_url)
+        self._url = fields.parsed(
+            fields.url("url", spec.url), partial(_read_url, may_be_path=bool(spec.connection))
+        )
         self._query = fields.values("query", spec.query)
         self._headers = {}
         for name, source in sorted(spec.headers.items()):
-            if not _HEADER_NAME.fullmatch(name.lower()) or name.lower() in _FRAMING_HEADERS:
+            if not HEADER_NAME.fullmatch(name.lower()) or name.lower() in FRAMING_HEADERS:
                 message = f"{quote(name)} is not a header that a flow can set"
                 fields.error(f"headers.{name}", Reason.REASON_FIELD_INVALID, message)
             field = fields.text(f"headers.{name}", source)
             self._headers[name.lower()] = fields.parsed(field, _read_header)
         self._body = fields.value("body", spec.body) if spec.HasField("body") else None
         self._form = fields.values("form", spec.form) if spec.HasField("form") else None
-        self._timeout = fields.duration(
-            "timeout",
-            spec.timeout or "30s",
-            least=timedelta(milliseconds=1),
-            most=limits.EFFECT_TIMEOUT,
-        )
-        self._attempts = 3 if spec.HasField("retry") else 1
-        if spec.retry.HasField("attempts"):
-            most = limits.EFFECT_ATTEMPTS
-            self._attempts = fields.count("retry.attempts", spec.retry.attempts, most)
-        self._backoff = fields.duration("retry.backoff", spec.retry.backoff or "1s")
-        self._at_most_once = spec.at_most_once
+        self._connection = fields.name("connection", spec.connection) if spec.connection else None
 
-    def visit(self, scope: Scope) -> Send:
+    def request(self, scope: Scope) -> HttpRequest:
         url = self._url(scope)
         if self._query:
             url = url.extend_query(_pairs(self._query, scope))
@@ -62,8 +50,8 @@ class Http(Node):
         content_type, body = self._content(scope)
         if content_type:
             headers.setdefault("content-type", content_type)
-        request = HttpRequest(self._method, url, headers, body, self._timeout(scope))
-        return Send(request, self._attempts, self._backoff(scope), self._at_most_once)
+        connection = self._connection(scope) if self._connection else ""
+        return HttpRequest(self._method, url, headers, body, connection)
 
     def _content(self, scope: Scope) -> tuple[str, bytes | None]:
         if self._form is not None:
@@ -77,11 +65,13 @@ class Http(Node):
         return "application/json", write_value("the body", value)
 
 
-def _read_url(value: Json) -> URL:
+def _read_url(value: Json, *, may_be_path: bool) -> URL:
     text = as_text(value)
     try:
         url = URL(text)
-        if url.scheme in ("http", "https") and url.host and not _CONTROL.search(text):
+        is_whole = url.scheme in ("http", "https") and url.host
+        is_path = may_be_path and text.startswith("/") and not url.absolute
+        if (is_whole or is_path) and not CONTROL.search(text):
             return url
     except ValueError:
         pass
@@ -95,7 +85,7 @@ def _read_url(value: Json) -> URL:
 
 def _read_header(value: Json) -> str:
     text = as_text(value)
-    if _CONTROL.search(text):
+    if CONTROL.search(text):
         message = "a header cannot hold a line break or another control character"
         raise Fault(Reason.REASON_FIELD_INVALID, message)
     return text

@@ -1,11 +1,13 @@
 from engine_service.core.expressions import Scope
 from engine_service.core.moves import Leave
 from engine_service.core.nodes.fields import Fields
-from engine_service.core.nodes.node import Node
+from engine_service.core.nodes.node import ECHO_BYTES, Node
 from ripresa.v1.graph_pb2 import LogLevel, LogNode
 
 
 class Log(Node):
+    shown_bytes = ECHO_BYTES
+
     def __init__(self, spec: LogNode, fields: Fields) -> None:
         super().__init__(spec, fields)
         fields.require("message", spec.message)
@@ -14,5 +16,5 @@ class Log(Node):
         self._level = spec.level or LogLevel.LOG_LEVEL_INFO
 
     def visit(self, scope: Scope) -> Leave:
-        message = self._message.text(scope)
-        return Leave(output={"message": message}, message=message, level=self._level)
+        said = {"message": self._message.text(scope)}
+        return Leave(output=said, facts=said, level=self._level)

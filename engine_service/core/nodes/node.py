@@ -1,5 +1,6 @@
 """What the walk knows of a node."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from datetime import timedelta
@@ -7,15 +8,24 @@ from datetime import timedelta
 from google.protobuf.message import Message
 
 from engine_service.core.expressions import Scope
-from engine_service.core.moves import Move
+from engine_service.core.faults import Fault
+from engine_service.core.moves import Leave, Move
+from engine_service.core.needs import Reply, Silence, Verdict
 from engine_service.core.nodes.fields import Field, Fields
 from engine_service.core.values import Json
+
+# A `set` or `log` step repeats its values only up to this size. They are in the run's state or
+# the step's message anyway, and a loop would otherwise copy them into the log on every pass.
+ECHO_BYTES = 4096
 
 
 class Node(ABC):
     """A compiled node. A kind's constructor reads its message, and reports what is wrong in it."""
 
     ports: tuple[str, ...] = ("ok",)
+    sensitive = False
+    # An output over this size is left out of the node's step.
+    shown_bytes: float = math.inf
 
     def __init__(self, spec: Message, fields: Fields) -> None:
         self.id = fields.node_id
@@ -34,6 +44,15 @@ class Node(ABC):
     def visit(self, scope: Scope) -> Move:
         """Gives the same move for the same scope, so a repeated effect is built afresh."""
 
+    def conclude(self, answer: Reply | Verdict | Silence) -> Leave:
+        """Where the answer to a wait leads."""
+        assert isinstance(answer, Reply)
+        return Leave("ok", answer.output, answer.facts, answer.variant)
+
+    def discreet(self, fault: Fault) -> Fault:
+        """The fault as it may be logged."""
+        return fault
+
 
 class LoopNode(Node):
     ports = ("body", "done", "error")
@@ -43,6 +62,8 @@ class LoopNode(Node):
     every: Callable[[Scope], timedelta] | None = None
     # The ids of every node that the `body` port reaches. Filled in with the graph.
     body: frozenset[str] = frozenset()
+    # How many passes it makes unless something stops it, where the graph alone says.
+    fixed_passes: int | None = None
 
     @abstractmethod
     def wants_pass(self, scope: Scope, passes: int, items: list[Json]) -> bool:

@@ -12,14 +12,16 @@ from ripresa.v1.reason_pb2 import Reason
 class Repeat(LoopNode):
     def __init__(self, spec: RepeatNode, fields: Fields) -> None:
         super().__init__(spec, fields)
-        self._when = fields.expression("when", spec.when, in_loop=True) if spec.when else None
+        self.when = fields.expression("when", spec.when, in_loop=True) if spec.when else None
         self._times = fields.count("times", spec.times, 2**31) if spec.HasField("times") else None
         if spec.until:
             self.until = fields.expression("until", spec.until, in_loop=True)
         if spec.every:
             self.every = fields.duration("every", spec.every, in_loop=True)
-        if not (self._when or self.until) and self._times is None:
+        if not (self.when or self.until) and self._times is None:
             fields.error("", Reason.REASON_FIELD_MISSING, "it needs `when`, `until` or `times`")
+        if not (self.when or self.until):
+            self.fixed_passes = self._times
         if spec.times > (usual := Limits().passes):
             message = f"a loop fails after {usual} passes, unless the engine's limit is raised"
             fields.warning("times", Reason.REASON_ITERATION_LIMIT, message)
@@ -28,7 +30,7 @@ class Repeat(LoopNode):
         return EnterLoop([])
 
     def wants_pass(self, scope: Scope, passes: int, items: list[Json]) -> bool:
-        if self._when and not self._when.holds(scope):
+        if self.when and not self.when.holds(scope):
             return False
         if passes == self._times and self.until:
             message = f"`until` was still false after {passes} passes"

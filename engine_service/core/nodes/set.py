@@ -1,14 +1,20 @@
 from engine_service.core.expressions import Scope
+from engine_service.core.faults import clip
 from engine_service.core.moves import Assign
 from engine_service.core.nodes.fields import Fields
-from engine_service.core.nodes.node import Node
+from engine_service.core.nodes.node import ECHO_BYTES, Node
 from ripresa.v1.graph_pb2 import SetNode
 
 
 class Set(Node):
+    shown_bytes = ECHO_BYTES
+
     def __init__(self, spec: SetNode, fields: Fields) -> None:
         super().__init__(spec, fields)
-        self._values = fields.values("values", spec.values)
+        self.values = fields.values("values", spec.values)
+        self._facts = {"names": clip(", ".join(self.values), 200)}
 
     def visit(self, scope: Scope) -> Assign:
-        return Assign({name: field.value(scope) for name, field in self._values.items()})
+        return Assign(
+            {name: field.value(scope) for name, field in self.values.items()}, self._facts
+        )

@@ -21,4 +21,4 @@ class Switch(Node):
         for when, port in self._cases:
             if when.holds(scope):
                 return Leave(port)
-        return Leave("default")
+        return Leave("default", variant="switch_default")

@@ -1,21 +1,50 @@
 from engine_service.core.expressions import Scope
 from engine_service.core.moves import Leave
-from engine_service.core.nodes.fields import Fields
+from engine_service.core.nodes.fields import Fields, bare_scope
 from engine_service.core.nodes.node import Node
-from engine_service.core.values import Json
+from engine_service.core.schedule import Schedule, read_zone
+from engine_service.core.values import Json, read_name
 from ripresa.v1.graph_pb2 import TriggerNode
 from ripresa.v1.reason_pb2 import Reason
 
 
 class Trigger(Node):
+    event: str | None = None
+    schedule: Schedule | None = None
+
     def __init__(self, spec: TriggerNode, fields: Fields) -> None:
         super().__init__(spec, fields)
+        self.subflow_only = spec.subflow_only
         self._schema = fields.schema("input_schema", spec.input_schema)
+        self._key = fields.name("key", spec.key) if spec.key else None
+        if any(read.reference.name != "input" for read in fields.reads):
+            fields.error("key", Reason.REASON_REFERENCE_UNKNOWN, "a key can read only `input`")
+            fields.reads.clear()
+        if spec.HasField("event"):
+            with fields.checking("event"):
+                self.event = read_name(spec.event)
+        if spec.HasField("cron"):
+            self._read_schedule(spec, fields)
+        elif spec.time_zone:
+            fields.error("time_zone", Reason.REASON_FIELD_CONFLICT, "it only goes with `cron`")
 
-    def check_input(self, value: Json) -> None:
-        """Comes before the walk, so that input which does not fit starts no run."""
+    def admit(self, input: Json) -> str | None:
+        """Checks the input and returns its key. Before the walk, so a refusal starts no run."""
         if self._schema:
-            self._schema.check("input", value, Reason.REASON_INPUT_INVALID)
+            self._schema.check("input", input, Reason.REASON_INPUT_INVALID)
+        return self._key(bare_scope(input)) if self._key else None
 
     def visit(self, scope: Scope) -> Leave:
         return Leave()
+
+    def _read_schedule(self, spec: TriggerNode, fields: Fields) -> None:
+        with fields.checking("time_zone"):
+            zone = read_zone(spec.time_zone or "UTC")
+            with fields.checking("cron"):
+                self.schedule = Schedule(spec.cron, zone)
+        if self._key:
+            message = "a schedule needs no key: its runs never overlap"
+            fields.error("key", Reason.REASON_FIELD_CONFLICT, message)
+        elif self._schema:
+            with fields.checking("input_schema"):
+                self._schema.check("a scheduled run's input, {}", {}, Reason.REASON_FIELD_CONFLICT)

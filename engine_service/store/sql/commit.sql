@@ -1,98 +1,151 @@
 -- name: commit
 -- Everything that a walk has done since its last commit, for many runs at once. It is one
 -- statement, so it is atomic and an engine that is paused holds no lock. Sending it again is safe.
+--
+-- A commit is accepted in one of three ways: its claim is `held`; it starts a root run; or it is a
+-- child's first, and its leader, the nearest run above that is stored or a root, is accepted.
 WITH commits AS (
     SELECT * FROM ROWS FROM (jsonb_to_recordset(%(rows)s) AS (
-        run_id uuid, organisation_id bigint, epoch bigint, number integer,
-        start jsonb, wait jsonb, ending jsonb, steps jsonb, approval jsonb
+        run_id uuid, organisation_id bigint, depth smallint, epoch bigint, number integer,
+        leader_id uuid, leader_epoch bigint, parent_id uuid, parent_epoch bigint,
+        origin jsonb, start jsonb, wait jsonb, ending jsonb, steps jsonb, approval jsonb,
+        signals bigint[]
     )) WITH ORDINALITY
 ), locked AS MATERIALIZED (
     SELECT run_id, state, epoch, commits FROM ripresa.waits
-    WHERE run_id = ANY (ARRAY(SELECT run_id FROM commits))
+    WHERE run_id = ANY (ARRAY(
+        SELECT run_id FROM commits UNION ALL SELECT parent_id FROM commits WHERE parent_id IS NOT NULL))
     ORDER BY depth, run_id FOR UPDATE
 ), held AS (
     -- A commit that was overtaken by a later one, or whose claim is gone, writes nothing.
     SELECT c.* FROM commits c JOIN locked w USING (run_id)
     WHERE w.state = 'claimed' AND w.epoch = c.epoch AND w.commits <= c.number
-), started AS (
-    INSERT INTO ripresa.runs (
-        id, organisation_id, flow, version, graph, request_id, labels, input, started_by,
-        started_at, outcome, output, reason, message, node_id, continuation, ended_at)
-    SELECT c.run_id, c.organisation_id, s.flow, s.version, decode(s.graph, 'base64'),
-        s.request_id, s.labels, decode(s.input, 'base64'), s.started_by, s.started_at,
-        e.outcome, decode(e.output, 'base64'), e.reason, decode(e.message, 'base64'), e.node_id,
-        decode(e.continuation, 'base64'), e.ended_at
-    FROM commits c,
+), endings AS (
+    SELECT c.ordinality, c.run_id, e.outcome, decode(e.output, 'base64') AS output, e.reason,
+        decode(e.message, 'base64') AS message, e.node_id,
+        decode(e.continuation, 'base64') AS continuation, e.ended_at
+    FROM commits c, jsonb_to_record(coalesce(c.ending, '{"outcome": "unfinished"}')) AS e(
+        outcome text, output text, reason text, message text, node_id text, continuation text,
+        ended_at timestamptz)
+), new_runs AS (
+    SELECT c.leader_id, c.leader_epoch, s.must_be_newest, c.run_id AS id, c.organisation_id,
+        o.flow, o.version, decode(s.graph, 'base64') AS graph, s.request_id, o.key, o.labels,
+        decode(s.input, 'base64') AS input, o.parent_run_id, o.callers, o.started_by,
+        o.started_via, o.started_at, e.outcome, e.output, e.reason, e.message, e.node_id,
+        e.continuation, e.ended_at
+    FROM commits c JOIN endings e USING (ordinality),
+        jsonb_to_record(c.origin) AS o(
+            flow text, version integer, key text, labels jsonb, parent_run_id uuid, callers text[],
+            started_by text, started_via text, started_at timestamptz),
         jsonb_to_record(c.start) AS s(
-            flow text, version integer, must_be_newest boolean, graph text, request_id text,
-            labels jsonb, input text, started_by text, started_at timestamptz),
-        jsonb_to_record(c.ending) AS e(
-            outcome text, output text, reason text, message text, node_id text, continuation text,
-            ended_at timestamptz)
-    WHERE c.start IS NOT NULL
-        -- The engine took the newest version from its cache. This is what makes that safe.
-        AND (NOT s.must_be_newest OR s.version = (
-            SELECT version FROM ripresa.flows f
-            WHERE f.organisation_id = c.organisation_id AND f.name = s.flow))
-        -- Always true. It takes the locks above before any below.
-        AND (SELECT count(*) FROM locked) >= 0
-    ORDER BY c.organisation_id, s.request_id
+            must_be_newest boolean, graph text, request_id text, input text)
+    -- The count is always true. It takes the locks above before any below.
+    WHERE c.start IS NOT NULL AND (SELECT count(*) FROM locked) >= 0
+), roots AS (
+    INSERT INTO ripresa.runs (@run_columns)
+    SELECT @run_columns FROM new_runs n
+    WHERE leader_id IS NULL
+        -- The engine took the version from its cache. This is what makes that safe.
+        AND (version = 0 OR (
+            SELECT n.version >= oldest AND (n.version = newest OR NOT n.must_be_newest)
+            FROM ripresa.flows f WHERE f.organisation_id = n.organisation_id AND f.name = n.flow))
+        -- The unique index cannot stop a run that has ended by its first commit.
+        AND (key IS NULL OR (
+            SELECT true FROM ripresa.runs r
+            WHERE (r.organisation_id, r.flow, r.key, r.outcome)
+                = (n.organisation_id, n.flow, n.key, 'unfinished')
+            UNION ALL SELECT true FROM ripresa.joined_requests j
+            WHERE (j.organisation_id, j.request_id) = (n.organisation_id, n.request_id)
+            LIMIT 1) IS NULL)
+    ORDER BY organisation_id, request_id, flow, key
     ON CONFLICT DO NOTHING
     RETURNING id
+), children AS (
+    INSERT INTO ripresa.runs (@run_columns)
+    SELECT @run_columns FROM new_runs
+    WHERE leader_id IS NOT NULL AND (leader_id IN (SELECT id FROM roots)
+        OR (leader_id, leader_epoch) IN (SELECT run_id, epoch FROM held))
+    ON CONFLICT (id) DO NOTHING
+    RETURNING id
 ), accepted AS (
-    SELECT * FROM held UNION ALL SELECT * FROM commits WHERE run_id IN (SELECT id FROM started)
+    SELECT * FROM held
+    UNION ALL
+    SELECT * FROM commits
+    WHERE (run_id IN (SELECT id FROM roots) OR run_id IN (SELECT id FROM children))
+), nudges AS (
+    -- A parent that is driving its child has the result in hand, and needs no nudge.
+    SELECT w.run_id FROM held c JOIN locked w ON w.run_id = c.parent_id
+    WHERE c.parent_id IS NOT NULL
+        AND (w.state = 'waiting' OR w.epoch IS DISTINCT FROM c.parent_epoch)
+), nudged AS (
+    -- Of two changes to one row in a statement PostgreSQL applies only one. So a parent that
+    -- commits here too gets its nudge in `moved`.
+    @nudge
+    WHERE run_id = ANY (ARRAY(SELECT run_id FROM nudges EXCEPT SELECT run_id FROM held))
 ), moved AS (
     INSERT INTO ripresa.waits AS w (
-        run_id, organisation_id, state, wake_at, epoch, commits, attempts, node_id, kind,
-        approval_id, continuation)
-    SELECT c.run_id, c.organisation_id,
+        run_id, organisation_id, depth, state, wake_at, epoch, commits, attempts, nudged,
+        last_error, node_id, kind, approval_id, child_run_id, continuation)
+    SELECT c.run_id, c.organisation_id, c.depth,
         CASE WHEN x.wake_at IS NULL THEN 'claimed' ELSE 'waiting' END,
         coalesce(x.wake_at, now() + %(claim)s),
         CASE WHEN x.wake_at IS NULL THEN c.epoch ELSE nextval('ripresa.epochs') END,
-        c.number, x.attempts, x.node_id, x.kind, x.approval_id, decode(x.continuation, 'base64')
+        c.number, x.attempts, c.run_id IN (SELECT run_id FROM nudges), x.last_error, x.node_id,
+        x.kind, x.approval_id, x.child_run_id, decode(x.continuation, 'base64')
     FROM accepted c, jsonb_to_record(c.wait) AS x(
-        wake_at timestamptz, attempts smallint, node_id text, kind text, approval_id uuid,
-        continuation text)
+        wake_at timestamptz, attempts smallint, last_error text, node_id text, kind text,
+        approval_id uuid, child_run_id uuid, continuation text)
     WHERE c.wait IS NOT NULL
     ON CONFLICT (run_id) DO UPDATE SET
         -- A nudge that came while the run was claimed may have come after its look.
-        wake_at = CASE WHEN w.nudged AND excluded.state = 'waiting'
+        wake_at = CASE WHEN (w.nudged OR excluded.nudged) AND excluded.state = 'waiting'
             THEN now() ELSE excluded.wake_at END,
-        last_error = CASE WHEN excluded.attempts = 0 THEN '' ELSE w.last_error END,
+        nudged = w.nudged OR excluded.nudged,
+        last_error = CASE excluded.attempts WHEN 0 THEN excluded.last_error ELSE w.last_error END,
         state = excluded.state, epoch = excluded.epoch, commits = excluded.commits,
         attempts = excluded.attempts, node_id = excluded.node_id, kind = excluded.kind,
-        approval_id = excluded.approval_id, continuation = excluded.continuation
+        approval_id = excluded.approval_id, child_run_id = excluded.child_run_id,
+        continuation = excluded.continuation
     RETURNING run_id, state, wake_at
 ), released AS (
     DELETE FROM ripresa.waits
     WHERE run_id = ANY (ARRAY(SELECT run_id FROM held WHERE ending IS NOT NULL))
 ), ended AS (
-    UPDATE ripresa.runs r
-    SET (outcome, output, reason, message, node_id, continuation, ended_at) = (
-        SELECT e.outcome, decode(e.output, 'base64'), e.reason, decode(e.message, 'base64'),
-            e.node_id, decode(e.continuation, 'base64'), e.ended_at
-        FROM held c, jsonb_to_record(c.ending) AS e(
-            outcome text, output text, reason text, message text, node_id text, continuation text,
-            ended_at timestamptz)
-        WHERE c.run_id = r.id)
+    UPDATE ripresa.runs r SET (outcome, output, reason, message, node_id, continuation, ended_at) = (
+        SELECT outcome, output, reason, message, node_id, continuation, ended_at FROM endings
+        WHERE ordinality = (SELECT ordinality FROM held WHERE run_id = r.id LIMIT 1))
     WHERE id = ANY (ARRAY(SELECT run_id FROM held WHERE ending IS NOT NULL))
 ), logged AS (
     INSERT INTO ripresa.steps (run_id, last_position, organisation_id, steps)
     SELECT c.run_id, s.last_position, c.organisation_id, decode(s.steps, 'base64')
     FROM accepted c, jsonb_to_recordset(c.steps) AS s(last_position integer, steps text)
     ON CONFLICT DO NOTHING
+), taken AS (
+    UPDATE ripresa.signals SET payload = NULL
+    WHERE id = ANY (ARRAY(SELECT unnest(signals) FROM held))
 ), asked AS (
     INSERT INTO ripresa.approvals (
-        id, organisation_id, run_id, flow, version, node_id, title, description, requested_by,
-        requested_at, deadline, outcome_on_timeout)
+        id, organisation_id, run_id, flow, version, node_id, title, description, form, quorum,
+        four_eyes, eligible, requested_by, requested_via, requested_at, deadline,
+        outcome_on_timeout)
     SELECT a.id, c.organisation_id, c.run_id, a.flow, a.version, a.node_id,
-        decode(a.title, 'base64'), decode(a.description, 'base64'), a.requested_by,
-        a.requested_at, a.deadline, a.outcome_on_timeout
+        decode(a.title, 'base64'), decode(a.description, 'base64'), decode(a.form, 'base64'),
+        a.quorum, a.four_eyes, a.eligible, a.requested_by, a.requested_via, a.requested_at,
+        a.deadline, a.outcome_on_timeout
     FROM accepted c, jsonb_to_record(c.approval) AS a(
-        id uuid, flow text, version integer, node_id text, title text, description text,
-        requested_by text, requested_at timestamptz, deadline timestamptz, outcome_on_timeout text)
+        id uuid, flow text, version integer, node_id text, title text, description text, form text,
+        quorum smallint, four_eyes boolean, eligible text[], requested_by text, requested_via text,
+        requested_at timestamptz, deadline timestamptz, outcome_on_timeout text)
     WHERE c.approval IS NOT NULL
     ON CONFLICT DO NOTHING
+    RETURNING id, organisation_id, eligible
+), handed_out AS (
+    INSERT INTO ripresa.ballots (approval_id, organisation_id, member)
+    SELECT id, organisation_id, unnest(eligible) FROM asked
 )
-SELECT c.ordinality, (SELECT wake_at FROM moved m WHERE m.run_id = c.run_id AND state = 'waiting')
-FROM accepted c
+SELECT c.ordinality, m.wake_at
+FROM accepted c LEFT JOIN moved m ON m.run_id = c.run_id AND m.state = 'waiting'
+
+-- name: run_columns
+id, organisation_id, flow, version, graph, request_id, key, labels, input, parent_run_id, callers,
+started_by, started_via, started_at, outcome, output, reason, message, node_id, continuation, ended_at

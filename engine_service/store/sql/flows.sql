@@ -1,24 +1,59 @@
--- name: save
--- The flow's row is the lock: concurrent saves take turns, and each gets a version of its own.
-WITH flow AS (
-    INSERT INTO ripresa.flows AS f (organisation_id, name, version, digest)
-    SELECT %(organisation_id)s, %(name)s, 1, sha256(%(graph)s)
-    WHERE coalesce(%(expected)s::integer, 0) = 0 OR EXISTS (
-        SELECT FROM ripresa.flows WHERE organisation_id = %(organisation_id)s AND name = %(name)s)
-    ON CONFLICT (organisation_id, name) DO UPDATE
-    SET version = f.version + (f.digest <> excluded.digest)::integer, digest = excluded.digest
-    WHERE f.version = coalesce(%(expected)s::integer, f.version)
-    RETURNING organisation_id, name, version
-), saved AS (
-    INSERT INTO ripresa.flow_versions (organisation_id, name, version, graph, saved_by)
-    SELECT organisation_id, name, version, %(graph)s, %(saved_by)s FROM flow
-    ON CONFLICT DO NOTHING
-)
-SELECT version FROM flow
-
--- name: newest
-SELECT version FROM ripresa.flows WHERE organisation_id = %(organisation_id)s AND name = %(name)s
+-- name: versions
+SELECT a.ordinality, f.oldest, f.newest
+FROM ROWS FROM (jsonb_to_recordset(%(rows)s) AS (organisation_id bigint, name text)) WITH ORDINALITY a,
+    LATERAL (SELECT * FROM ripresa.flows
+        WHERE (organisation_id, name) = (a.organisation_id, a.name) LIMIT 1) f
 
 -- name: read
-SELECT name, version, graph, saved_by, saved_at FROM ripresa.flow_versions
-WHERE organisation_id = %(organisation_id)s AND name = %(name)s AND version = %(version)s
+SELECT name, version, saved_by, saved_via, saved_at, graph FROM ripresa.flow_versions
+WHERE (organisation_id, name, version) = (%(organisation_id)s, %(name)s, %(version)s)
+
+-- name: lock
+-- Saves, deletes and the moves of a schedule take turns on this row, before any wait row.
+INSERT INTO ripresa.flows (organisation_id, name) VALUES (%(organisation_id)s, %(name)s)
+ON CONFLICT (organisation_id, name) DO UPDATE SET name = excluded.name
+RETURNING organisation_id, name, oldest, newest, event, schedule, tick,
+    next_run_id::text, last_run_id::text
+
+-- name: update
+UPDATE ripresa.flows SET oldest = %(oldest)s, newest = %(newest)s, event = %(event)s,
+    schedule = %(schedule)s, tick = %(tick)s, next_run_id = %(next_run_id)s,
+    last_run_id = %(last_run_id)s
+WHERE (organisation_id, name) = (%(organisation_id)s, %(name)s)
+
+-- name: add_version
+INSERT INTO ripresa.flow_versions (organisation_id, name, version, graph, calls, saved_by, saved_via)
+VALUES (%(organisation_id)s, %(name)s, %(version)s, %(graph)s, %(calls)s, %(saved_by)s, %(saved_via)s)
+
+-- name: list
+SELECT v.name, v.version, v.saved_by, v.saved_via, v.saved_at
+FROM ripresa.flows f, @newest v
+WHERE f.organisation_id = %(organisation_id)s AND f.name > %(after)s AND f.newest >= f.oldest
+ORDER BY f.name LIMIT %(count)s
+
+-- name: list_versions
+SELECT name, version, saved_by, saved_via, saved_at FROM ripresa.flow_versions
+WHERE (organisation_id, name) = (%(organisation_id)s, %(name)s)
+    AND version >= %(oldest)s AND version < %(before)s
+ORDER BY version DESC LIMIT %(count)s
+
+-- name: listening
+SELECT name, newest FROM ripresa.flows
+WHERE organisation_id = %(organisation_id)s AND event = %(event)s ORDER BY name
+
+-- name: newest_calls
+SELECT f.name, 0, v.calls FROM ripresa.flows f, @newest v
+WHERE f.organisation_id = %(organisation_id)s AND f.newest >= f.oldest
+
+-- name: pinned_calls
+SELECT a.name, a.version, v.calls
+FROM jsonb_to_recordset(%(rows)s) AS a(name text, version integer), LATERAL (
+    SELECT calls FROM ripresa.flow_versions
+    WHERE (organisation_id, name, version) = (%(organisation_id)s, a.name, a.version)
+        AND version >= (
+            SELECT oldest FROM ripresa.flows WHERE (organisation_id, name) = (%(organisation_id)s, a.name))
+    LIMIT 1) v
+
+-- name: newest
+LATERAL (SELECT * FROM ripresa.flow_versions
+    WHERE (organisation_id, name, version) = (f.organisation_id, f.name, f.newest) LIMIT 1)

@@ -1,11 +1,9 @@
 -- name: read
-SELECT a.ordinality,
-    r.id::text, r.organisation_id, r.flow, r.version, r.labels, r.started_by, r.started_at,
-    r.outcome, r.ended_at, r.output, r.reason, r.message, r.node_id,
-    w.node_id, w.kind, w.approval_id::text, w.attempts,
-    CASE WHEN w.state = 'waiting' THEN w.wake_at END, w.last_error,
+SELECT a.ordinality, @origin,
+    r.outcome, r.ended_at, r.output, r.reason, r.message, r.node_id, @standing,
     CASE WHEN a.with_input THEN r.input END,
-    CASE WHEN a.with_continuation THEN coalesce(w.continuation, r.continuation) END
+    CASE WHEN a.with_continuation THEN coalesce(w.continuation, r.continuation) END,
+    CASE WHEN a.with_input AND a.with_continuation THEN r.graph END
 FROM ROWS FROM (jsonb_to_recordset(%(rows)s) AS (
         run_id uuid, organisation_id bigint, with_input boolean, with_continuation boolean
     )) WITH ORDINALITY a
@@ -13,10 +11,75 @@ FROM ROWS FROM (jsonb_to_recordset(%(rows)s) AS (
     LEFT JOIN LATERAL (SELECT * FROM ripresa.waits WHERE run_id = a.run_id LIMIT 1) w ON true
 WHERE r.organisation_id = coalesce(a.organisation_id, r.organisation_id)
 
+-- name: list
+-- Planned for its values, so that the filters not given fold away. Each outcome is read from an
+-- index in order, and the pages are merged: no mix of filters has to sort all that it matches.
+WITH matching AS NOT MATERIALIZED (
+    SELECT id, outcome FROM ripresa.runs
+    WHERE organisation_id = %(organisation_id)s AND id >= %(first_id)s AND id < %(past_id)s
+        AND (%(flow)s IS NULL OR flow = %(flow)s)
+        AND (%(parent_run_id)s IS NULL OR parent_run_id = %(parent_run_id)s)
+        AND (%(labels)s IS NULL OR (labels <> '{}' AND labels @> %(labels)s))
+), page AS (
+    SELECT m.id FROM unnest(%(outcomes)s::text[]) o, LATERAL (
+        SELECT id FROM matching WHERE outcome = o ORDER BY id DESC LIMIT %(count)s) m
+    UNION ALL (
+        SELECT id FROM matching JOIN ripresa.waits w ON w.run_id = id
+        WHERE %(by_wait)s AND outcome = 'unfinished'
+            AND (%(parked)s IS NULL OR w.parked = %(parked)s)
+            -- Says nothing new, as a claim is short, but lets the index on wake_at serve.
+            AND (%(parked)s IS NOT FALSE OR w.wake_at < now() + '1 minute')
+            AND ((%(overdue_by)s IS NULL AND %(min_attempts)s IS NULL)
+                OR w.wake_at <= now() - %(overdue_by)s::interval OR w.attempts >= %(min_attempts)s)
+        ORDER BY id DESC LIMIT %(count)s)
+    ORDER BY id DESC LIMIT %(count)s
+)
+SELECT @origin, r.outcome, r.ended_at, NULL, r.reason, substr(r.message, 1, 1000), r.node_id, @standing
+FROM page
+    CROSS JOIN LATERAL (SELECT * FROM ripresa.runs WHERE id = page.id LIMIT 1) r
+    LEFT JOIN LATERAL (SELECT * FROM ripresa.waits WHERE run_id = page.id LIMIT 1) w ON true
+ORDER BY page.id DESC
+
 -- name: by_request
 SELECT id::text, flow, version, graph, input FROM ripresa.runs
 WHERE organisation_id = %(organisation_id)s AND request_id = %(request_id)s
+UNION ALL
+SELECT r.id::text, r.flow, NULL, r.graph, j.input
+FROM ripresa.joined_requests j, LATERAL (SELECT * FROM ripresa.runs WHERE id = j.run_id LIMIT 1) r
+WHERE j.organisation_id = %(organisation_id)s AND j.request_id = %(request_id)s
 
--- name: states
--- A run that has no wait row has ended.
-SELECT run_id::text, state FROM ripresa.waits WHERE run_id = ANY (%(run_ids)s::uuid[])
+-- name: join_request
+INSERT INTO ripresa.joined_requests (organisation_id, request_id, run_id, input)
+VALUES (%(organisation_id)s, %(request_id)s, %(run_id)s, %(input)s) ON CONFLICT DO NOTHING
+
+-- name: by_key
+(SELECT id::text, true FROM ripresa.runs
+    WHERE (organisation_id, flow, key, outcome) = (%(organisation_id)s, %(flow)s, %(key)s, 'unfinished'))
+UNION ALL
+(SELECT id::text, false FROM ripresa.runs r
+    WHERE (organisation_id, flow, key) = (%(organisation_id)s, %(flow)s, %(key)s)
+    ORDER BY r.id DESC LIMIT 1)
+ORDER BY 2 DESC
+
+-- name: delete
+WITH gone AS (
+    DELETE FROM ripresa.runs
+    WHERE id = ANY (%(run_ids)s::uuid[]) AND outcome <> 'unfinished'
+        AND ended_at < coalesce(%(ended_before)s::timestamptz, 'infinity')
+    RETURNING id
+), steps AS (
+    DELETE FROM ripresa.steps WHERE run_id = ANY (ARRAY(SELECT id FROM gone))
+), signals AS (
+    DELETE FROM ripresa.signals WHERE run_id = ANY (ARRAY(SELECT id FROM gone))
+), requests AS (
+    DELETE FROM ripresa.joined_requests WHERE run_id = ANY (ARRAY(SELECT id FROM gone))
+)
+SELECT count(*) FROM gone
+
+-- name: expired
+-- Walks the primary key, which is in order of time, so no index on ended_at has to be kept up.
+-- A child stays for as long as its parent may yet look for it.
+SELECT id::text, ended_at < %(cutoff)s AND NOT coalesce((
+        SELECT outcome <> 'succeeded' AND coalesce(ended_at >= %(cutoff)s, true)
+        FROM ripresa.runs WHERE id = r.parent_run_id), false)
+FROM ripresa.runs r WHERE id > %(after)s AND id < %(past_id)s ORDER BY r.id LIMIT %(count)s

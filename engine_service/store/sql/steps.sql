@@ -1,7 +1,8 @@
 -- name: page
 -- The rows from a position on, up to a budget of bytes, and the continuation that holds the open
 -- steps. One statement, so that no step is seen twice or not at all.
-SELECT coalesce((SELECT continuation FROM ripresa.waits WHERE run_id = r.id), r.continuation),
+SELECT r.ended_at IS NOT NULL,
+    coalesce((SELECT continuation FROM ripresa.waits WHERE run_id = r.id), r.continuation),
     coalesce(array_agg(s.steps ORDER BY s.last_position) FILTER (WHERE s.before < %(bytes)s), '{}'),
     coalesce(bool_or(s.before >= %(bytes)s), false)
 FROM ripresa.runs r LEFT JOIN LATERAL (

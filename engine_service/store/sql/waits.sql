@@ -24,7 +24,7 @@ WITH asked AS (
     RETURNING run_id, epoch, commits, attempts, continuation
 )
 SELECT g.ordinality,
-    r.id::text, r.organisation_id, r.flow, r.version, r.labels, r.started_by, r.started_at,
+    @origin,
     r.graph, r.input, w.epoch, w.commits, w.attempts, w.continuation, now()
 FROM claimed w JOIN granted g USING (run_id),
     LATERAL (SELECT * FROM ripresa.runs WHERE id = w.run_id LIMIT 1) r
@@ -46,27 +46,53 @@ SELECT run_id::text, epoch FROM claims c
 WHERE epoch IS DISTINCT FROM (
     SELECT epoch FROM ripresa.waits WHERE run_id = c.run_id AND state = 'claimed')
 
--- name: abandon
--- Fails runs without walking them: whatever broke five resumes would break a sixth.
-WITH locked AS MATERIALIZED (
-    SELECT run_id FROM ripresa.waits
-    WHERE run_id = ANY (%(run_ids)s::uuid[]) AND state = 'waiting' AND attempts >= %(most_attempts)s
-        AND organisation_id = coalesce(%(organisation_id)s::bigint, organisation_id)
-    ORDER BY depth, run_id FOR UPDATE
-), gone AS (
-    DELETE FROM ripresa.waits WHERE run_id = ANY (ARRAY(SELECT run_id FROM locked))
-    RETURNING run_id, node_id, last_error, approval_id, continuation
-), withdrawn AS (
-    UPDATE ripresa.approvals SET outcome = 'withdrawn', settled_at = now()
-    WHERE id = ANY (ARRAY(SELECT approval_id FROM gone)) AND outcome = 'pending'
+-- name: close
+-- Ends a run from outside, without walking it. With a number of attempts this gives up on a run
+-- that has used them all; with none it cancels.
+WITH gone AS (
+    DELETE FROM ripresa.waits
+    WHERE run_id = %(run_id)s
+        AND (%(attempts)s::integer IS NULL OR (state = 'waiting' AND attempts >= %(attempts)s))
+    RETURNING run_id, node_id, last_error, approval_id, child_run_id, continuation
+), ended AS (
+    UPDATE ripresa.runs SET (outcome, reason, message, node_id, continuation, ended_at) = (
+        SELECT CASE WHEN failed THEN 'failed' ELSE 'cancelled' END,
+            CASE WHEN failed THEN 'resume_attempts_exhausted' END,
+            CASE WHEN failed THEN convert_to(
+                'five attempts to resume the run broke; the last: ' || last_error, 'UTF8') END,
+            node_id, continuation, now()
+        FROM gone, (SELECT %(attempts)s IS NOT NULL) AS how(failed))
+    WHERE id = (SELECT run_id FROM gone)
 )
-UPDATE ripresa.runs r SET (outcome, reason, message, node_id, continuation, ended_at) = (
-    SELECT 'failed', 'resume_attempts_exhausted',
-        convert_to('five attempts to resume the run broke; the last: ' || last_error, 'UTF8'),
-        node_id, continuation, now()
-    FROM gone WHERE run_id = r.id)
-WHERE id = ANY (ARRAY(SELECT run_id FROM gone))
-RETURNING id::text
+SELECT approval_id::text, child_run_id::text FROM gone
+
+-- name: wake
+@nudge WHERE run_id = %(run_id)s RETURNING true
+
+-- name: hurry
+UPDATE ripresa.waits SET wake_at = least(wake_at, now())
+WHERE run_id = %(run_id)s AND state = 'waiting' AND (attempts > 0 OR last_error <> '')
+RETURNING true
+
+-- name: reopen
+-- Gives a failed run a claimed row again, for a commit in the same transaction to fill.
+WITH reopened AS (
+    UPDATE ripresa.runs SET outcome = 'unfinished', reason = NULL, message = NULL, node_id = NULL,
+        continuation = NULL, ended_at = NULL
+    WHERE id = %(run_id)s AND outcome = 'failed' AND ended_at = %(ended_at)s
+    RETURNING id, organisation_id, callers
+)
+INSERT INTO ripresa.waits (
+    run_id, organisation_id, depth, state, wake_at, epoch, commits, attempts, nudged, last_error,
+    node_id, kind, continuation)
+SELECT id, organisation_id, cardinality(callers), 'claimed', now(), nextval('ripresa.epochs'),
+    0, 0, false, '', '', '', ''
+FROM reopened
+RETURNING epoch
+
+-- name: marks
+-- A run that has no row has ended.
+SELECT run_id::text, parked, epoch, commits FROM ripresa.waits WHERE run_id = ANY (%(run_ids)s::uuid[])
 
 -- name: hint
 -- A statement of its own, because NOTIFY takes a cluster-wide lock at commit.

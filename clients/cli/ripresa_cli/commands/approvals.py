@@ -1,47 +1,74 @@
+from collections.abc import Callable
+from itertools import islice
 from typing import Annotated
 
 import typer
 
 from ripresa.v1 import approval_service_pb2 as pb
 from ripresa_cli import settings
-from ripresa_cli.output import say, say_json, word
+from ripresa_cli.commands import arguments
+from ripresa_cli.output import as_dict, say, say_json
 
-ApprovalId = Annotated[str, typer.Argument(metavar="APPROVAL", help="As `ripresa show` gives it.")]
+ApprovalId = Annotated[
+    str, typer.Argument(metavar="APPROVAL", help="As `ripresa approvals` lists it.")
+]
 Comment = Annotated[str, typer.Option(help="Why. It is kept with the decision.")]
 
 
-def approve(
-    approval_id: ApprovalId,
-    comment: Comment = "",
+def approvals(
+    every: Annotated[bool, typer.Option("--all", help="The whole history instead.")] = False,
+    decided_by: Annotated[
+        str, typer.Option(metavar="MEMBER", help="That member's votes instead.")
+    ] = "",
+    since: arguments.Since = "",
+    limit: arguments.Limit = 50,
     address: settings.Address = "",
     token: settings.Token = "",
     json: settings.Json = False,
 ) -> None:
-    """Say yes to an approval."""
-    _decide(pb.DECISION_APPROVE, approval_id, comment, address, token, json)
+    """List the approvals that you can decide now."""
+    from ripresa_cli.connection import connect, pages
+    from ripresa_cli.report import say_approval
 
-
-def reject(
-    approval_id: ApprovalId,
-    comment: Comment = "",
-    address: settings.Address = "",
-    token: settings.Token = "",
-    json: settings.Json = False,
-) -> None:
-    """Say no to an approval."""
-    _decide(pb.DECISION_REJECT, approval_id, comment, address, token, json)
-
-
-def _decide(
-    decision: pb.Decision.ValueType, id: str, comment: str, address: str, token: str, json: bool
-) -> None:
-    from ripresa_cli.connection import connect
-
+    request = pb.ListApprovalsRequest(
+        decidable=not (every or decided_by), decided_by=decided_by, page_size=min(limit, 200)
+    )
+    if since:
+        request.from_time.FromDatetime(arguments.time_of(since, -1))
     with connect(address, token) as connection:
-        request = pb.DecideRequest(approval_id=id, decision=decision, comment=comment)
-        response = connection.approvals.Decide(request)
+        found = list(islice(pages(connection.approvals.ListApprovals, request), limit))
     if json:
-        say_json(response)
-    else:
-        approval = response.approval
-        say(f"{word(approval, 'outcome')}: {approval.title} (run {approval.run_id})")
+        return say_json(list(map(as_dict, found)))
+    for approval in found:
+        say_approval(approval)
+    return None if found else say("none")
+
+
+def _decider(decision: pb.Decision.ValueType, name: str, summary: str) -> Callable[..., None]:
+    def decide(
+        approval_id: ApprovalId,
+        comment: Comment = "",
+        form: arguments.JsonText = "",
+        address: settings.Address = "",
+        token: settings.Token = "",
+        json: settings.Json = False,
+    ) -> None:
+        from ripresa_cli.connection import connect
+        from ripresa_cli.report import say_approval
+
+        request = pb.DecideRequest(
+            approval_id=approval_id,
+            decision=decision,
+            comment=comment,
+            form_json=arguments.in_place_or_file(form),
+        )
+        with connect(address, token) as connection:
+            response = connection.approvals.Decide(request)
+        say_json(response) if json else say_approval(response.approval)
+
+    decide.__name__, decide.__doc__ = name, summary
+    return decide
+
+
+approve = _decider(pb.DECISION_APPROVE, "approve", "Say yes to an approval.")
+reject = _decider(pb.DECISION_REJECT, "reject", "Say no to an approval.")

@@ -1,42 +1,6 @@
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
-
-import typer
-
 from ripresa_cli import settings
-from ripresa_cli.output import Problem, as_dict, complain, say, say_json
-
-if TYPE_CHECKING:
-    from ripresa_cli.flow_file import FlowFile
-
-Files = Annotated[list[Path], typer.Argument(metavar="FILE...", help="Flows in YAML or JSON.")]
-
-
-def validate(files: Files, json: settings.Json = False) -> None:
-    """Report everything that is wrong with flow files. Needs no server."""
-    from engine_service.core import graph
-    from ripresa_cli.flow_file import FlowFile
-    from ripresa_cli.report import say_findings
-
-    reports: list[dict[str, Any]] = []
-    for path in files:
-        try:
-            file = FlowFile(path)
-        except Problem as problem:
-            complain(str(problem))
-            reports.append({"file": str(path), "valid": False, "error": str(problem)})
-            continue
-        findings = graph.validate(file.graph)
-        listed = [{**as_dict(each), "place": file.place_of(each)} for each in findings if json]
-        reports.append({"file": str(path), "valid": not findings.errors, "findings": listed})
-        if not json:
-            say_findings(file, findings)
-            if not findings.errors:
-                say(f"{path}: ok")
-    if json:
-        say_json(reports)
-    if not all(report["valid"] for report in reports):
-        raise typer.Exit(1)
+from ripresa_cli.commands.authoring import Files, read_valid, say_findings
+from ripresa_cli.output import Problem, as_dict, say, say_json, say_table
 
 
 def save(
@@ -46,15 +10,35 @@ def save(
     json: settings.Json = False,
 ) -> None:
     """Save flow files as new versions. If one has errors, none is saved."""
+    from ripresa.v1.engine_service_pb2 import ValidateRequest
     from ripresa.v1.flow_service_pb2 import SaveFlowRequest
+    from ripresa.v1.graph_pb2 import SEVERITY_ERROR
+    from ripresa.v1.reason_pb2 import REASON_SUBFLOW_NOT_FOUND
     from ripresa_cli.connection import connect
 
-    checked = read_valid(files)
-    for file in checked:
-        if not file.graph.name:
-            raise Problem(f"{file.path}: a saved flow needs a `name`")
-    saved = []
+    checked, saved = read_valid(files), []
+    names = {file.graph.name: file for file in checked}
+    if "" in names or len(names) < len(checked):
+        raise Problem("each flow that is saved needs a `name` of its own")
     with connect(address, token) as connection:
+        refused = False
+        for file in checked:
+            findings = connection.engine.Validate(ValidateRequest(graph=file.graph)).findings
+            # A sub-flow that is being saved along with its caller is not missing.
+            coming = {
+                node.id
+                for node in file.graph.nodes
+                if node.subflow.flow in names and not node.subflow.version
+            }
+            news = [
+                each
+                for each in findings
+                if each.reason != REASON_SUBFLOW_NOT_FOUND or each.node_id not in coming
+            ]
+            say_findings(file, news, err=True)
+            refused |= any(each.severity == SEVERITY_ERROR for each in findings)
+        if refused:
+            raise Problem("nothing was saved")
         for file in checked:
             flow = connection.flows.SaveFlow(SaveFlowRequest(graph=file.graph)).flow
             saved.append(as_dict(flow))
@@ -64,17 +48,17 @@ def save(
         say_json(saved)
 
 
-def read_valid(paths: list[Path]) -> list["FlowFile"]:
-    """Checked here as well as by the engine, because only here do findings have line numbers."""
-    from engine_service.core import graph
-    from ripresa_cli.flow_file import FlowFile
-    from ripresa_cli.report import say_findings
+def flows(
+    address: settings.Address = "", token: settings.Token = "", json: settings.Json = False
+) -> None:
+    """List the saved flows."""
+    from ripresa.v1.flow_service_pb2 import ListFlowsRequest
+    from ripresa_cli.connection import connect, pages
+    from ripresa_cli.report import moment
 
-    files, errors = [FlowFile(path) for path in paths], 0
-    for file in files:
-        findings = graph.validate(file.graph)
-        say_findings(file, findings, err=True)
-        errors += len(findings.errors)
-    if errors:
-        raise typer.Exit(1)
-    return files
+    with connect(address, token) as connection:
+        found = list(pages(connection.flows.ListFlows, ListFlowsRequest(page_size=200)))
+    if json:
+        return say_json(list(map(as_dict, found)))
+    rows = [(each.name, str(each.version), each.saved_by, moment(each.save_time)) for each in found]
+    return say_table(("FLOW", "VERSION", "SAVED BY", "SAVED"), rows)

@@ -2,12 +2,16 @@ import os
 import shlex
 import time
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from ripresa_cli import settings
+from ripresa_cli.commands import arguments
 from ripresa_cli.output import Problem, say, say_json
+
+if TYPE_CHECKING:
+    from ripresa_cli.local.discovery import Dev
 
 
 def demo() -> None:
@@ -40,7 +44,9 @@ def dev(
     exit_on_signals()
     with (
         local_stack(data, port, database_url, os.environ) as stack,
-        discovery.announce(discovery.Dev(stack.address, stack.tokens["dev"])),
+        discovery.announce(
+            discovery.Dev(stack.address, stack.tokens["dev"], str(data.resolve() / "mail"))
+        ),
     ):
         if json:
             say_json(
@@ -62,12 +68,37 @@ def dev(
 
 def env(json: settings.Json = False) -> None:
     """Print the address and token of a running `ripresa dev`, for a shell to `eval`."""
+    dev = _running_dev()
+    values = {"address": dev.address, "token": dev.token}
+    if json:
+        say_json(values)
+    else:
+        for name, value in values.items():
+            say(f"export RIPRESA_{name.upper()}={shlex.quote(value)}")
+
+
+def mail(limit: arguments.Limit = 10, json: settings.Json = False) -> None:
+    """Show the last mails of a running `ripresa dev`, which sends none but keeps them as files."""
+    import email.policy
+
+    mails = []
+    for path in sorted(Path(_running_dev().mail).glob("[0-9]*.eml"))[-limit:]:
+        message = email.message_from_bytes(path.read_bytes(), policy=email.policy.default)
+        mails.append(
+            {"to": message["to"], "subject": message["subject"], "body": message.get_content()}
+        )
+    if json:
+        return say_json(mails)
+    for each in mails:
+        say(f"to {each['to']}: {each['subject']}", bold=True)
+        for line in [*each["body"].splitlines(), ""]:
+            say(f"  {line}".rstrip())
+    return None
+
+
+def _running_dev() -> "Dev":
     from ripresa_cli.local import discovery
 
     if (found := discovery.find()) is None:
         raise Problem("`ripresa dev` is not running")
-    if json:
-        say_json(found._asdict())
-    else:
-        for name, value in found._asdict().items():
-            say(f"export RIPRESA_{name.upper()}={shlex.quote(value)}")
+    return found

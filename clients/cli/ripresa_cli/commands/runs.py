@@ -1,98 +1,156 @@
+"""Starting runs, and looking at them."""
+
+from itertools import islice
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from ripresa_cli import settings
-from ripresa_cli.commands.flows import read_valid
-from ripresa_cli.output import Problem, as_dict, say, say_json
+from ripresa_cli.commands import arguments
+from ripresa_cli.commands.authoring import read_valid
+from ripresa_cli.output import Problem, as_dict, say, say_json, say_table, short_names, word
+
+if TYPE_CHECKING:
+    from ripresa.v1.run_pb2 import Run
+    from ripresa_cli.connection import Connection
 
 _FILE_SUFFIXES = (".yaml", ".yml", ".json")
-_LARGEST_INPUT = 1 << 20
+_STUCK_AFTER_SECONDS = 60
 
 
 def run(
     flow: Annotated[str, typer.Argument(metavar="FILE|NAME", help="A flow file or a saved flow.")],
-    input: Annotated[str, typer.Option(help="JSON, or @FILE to read it from a file.")] = "",
+    input: arguments.JsonText = "",
     version: Annotated[int, typer.Option(min=0, max=2**31 - 1, help="Default: the newest.")] = 0,
-    request_id: Annotated[str, typer.Option(help="The same id gives the same run.")] = "",
-    label: Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE")] = None,
+    request_id: arguments.RequestId = "",
+    labels: arguments.Labels = None,
+    start_time: Annotated[
+        str, typer.Option(metavar="TIME", help="RFC 3339, or how long from now.")
+    ] = "",
     detach: Annotated[bool, typer.Option("--detach", help="Return once it is stored.")] = False,
-    wait: Annotated[bool, typer.Option("--wait", help="Return only when it has ended.")] = False,
+    watch: Annotated[bool, typer.Option("--watch", help="Show each step until it ends.")] = False,
     address: settings.Address = "",
     token: settings.Token = "",
     json: settings.Json = False,
 ) -> None:
-    """Start a run, and return when it ends or parks. Exit status 1 if it failed."""
+    """Start a run, and return when it ends or parks. Exit status 1 if it did not succeed."""
     from ripresa.v1.engine_service_pb2 import RunRequest
-    from ripresa.v1.run_service_pb2 import WaitRunRequest
     from ripresa_cli.connection import connect
     from ripresa_cli.report import say_run
 
     request = RunRequest(
-        input_json=json_argument(input), version=version, request_id=request_id, detach=detach
+        input_json=arguments.in_place_or_file(input),
+        version=version,
+        request_id=request_id,
+        labels=arguments.pairs(labels),
+        detach=detach or watch,
     )
-    for pair in label or ():
-        name, equals, value = pair.partition("=")
-        if not equals:
-            raise Problem(f"write a label as NAME=VALUE, not `{pair}`")
-        request.labels[name] = value
+    if start_time:
+        request.start_time.FromDatetime(arguments.time_of(start_time, +1))
     if flow.lower().endswith(_FILE_SUFFIXES) or "/" in flow:
         request.graph.CopyFrom(read_valid([Path(flow)])[0].graph)
     else:
         request.flow = flow
     with connect(address, token) as connection:
         response = connection.engine.Run(request)
-        if wait:
-            response.run.CopyFrom(
-                connection.runs.WaitRun(WaitRunRequest(run_id=response.run.id)).run
-            )
-    if json:
-        say_json(response)
-    else:
-        say_run(response.run)
-    if response.run.HasField("failure"):
+        if watch:
+            response.run.CopyFrom(_watch(connection, response.run, quiet=json))
+    say_json(response) if json else say_run(response.run)
+    if word(response.run, "state") in ("failed", "cancelled"):
         raise typer.Exit(1)
 
 
+def _watch(connection: "Connection", run: "Run", *, quiet: bool) -> "Run":
+    from ripresa.v1.run_service_pb2 import WatchRunRequest
+    from ripresa_cli.report import say_steps
+
+    for change in connection.runs.WatchRun(WatchRunRequest(run_id=run.id)):
+        run = change.run
+        if not quiet:
+            news = [step for step in change.steps if step.HasField("elapsed") or step.durable]
+            say_steps(news, run.start_time, width=16)
+            for step in news:
+                if step.approval_id and not step.HasField("elapsed"):
+                    say(f"{'':16}to decide: ripresa approve {step.approval_id}")
+    return run
+
+
 def show(
-    run_id: Annotated[str, typer.Argument(metavar="RUN")],
+    run: arguments.RunName,
     address: settings.Address = "",
     token: settings.Token = "",
     json: settings.Json = False,
 ) -> None:
-    """Show a run, why it waits, and its steps."""
+    """Show a run, why it waits, and its steps as a timeline."""
     from ripresa.v1.approval_service_pb2 import GetApprovalRequest
     from ripresa.v1.run_service_pb2 import GetRunRequest
     from ripresa_cli.connection import connect
-    from ripresa_cli.report import say_run, say_steps
+    from ripresa_cli.report import say_approval, say_run, say_steps
 
     with connect(address, token) as connection:
-        run = connection.runs.GetRun(GetRunRequest(run_id=run_id)).run
-        steps = connection.steps(run_id)
+        found = connection.runs.GetRun(GetRunRequest(**arguments.which_run(run))).run
+        steps = connection.steps(found.id)
         if json:
-            return say_json({"run": as_dict(run), "steps": [as_dict(step) for step in steps]})
-        say_run(run)
-        if id := run.waiting.approval_id:
-            approval = connection.approvals.GetApproval(GetApprovalRequest(approval_id=id)).approval
-            say(f"  it asks: {'. '.join(filter(None, [approval.title, approval.description]))}")
-    say()
-    return say_steps(steps)
+            return say_json({"run": as_dict(found), "steps": list(map(as_dict, steps))})
+        say_run(found)
+        say()
+        say_steps(steps, found.start_time)
+        if id := found.waiting.approval_id:
+            say()
+            say_approval(
+                connection.approvals.GetApproval(GetApprovalRequest(approval_id=id)).approval
+            )
+    return None
 
 
-def json_argument(argument: str) -> str:
-    """JSON given in place or as `@FILE`. It stays text, so no digit is lost on the way."""
-    if not argument.startswith("@"):
-        return argument
-    try:
-        with Path(argument[1:]).open(encoding="utf-8-sig") as file:
-            text = file.read(_LARGEST_INPUT + 1)
-    except OSError as error:
-        raise Problem(f"{argument[1:]}: {error.strerror}") from None
-    except UnicodeError:
-        raise Problem(f"{argument[1:]}: not UTF-8 text") from None
-    if not text.strip() or len(text) > _LARGEST_INPUT:
-        raise Problem(
-            f"{argument[1:]}: " + ("over the limit of 1 MiB" if text.strip() else "empty")
+def runs(
+    flow: Annotated[str, typer.Option(help="Only this flow's.")] = "",
+    states: Annotated[
+        list[str] | None, typer.Option("--state", help="Such as waiting or failed.")
+    ] = None,
+    labels: arguments.Labels = None,
+    parent: Annotated[str, typer.Option(metavar="RUN", help="Only this run's children.")] = "",
+    since: arguments.Since = "",
+    stuck: Annotated[
+        bool, typer.Option("--stuck", help="In back-off, or a minute overdue.")
+    ] = False,
+    limit: arguments.Limit = 50,
+    address: settings.Address = "",
+    token: settings.Token = "",
+    json: settings.Json = False,
+) -> None:
+    """List runs, newest first."""
+    from engine_service.core.faults import clip
+    from ripresa.v1.run_pb2 import RunState
+    from ripresa.v1.run_service_pb2 import ListRunsRequest
+    from ripresa_cli.connection import connect, pages
+    from ripresa_cli.report import flow_of, moment, why_of
+
+    request = ListRunsRequest(
+        flow=flow, labels=arguments.pairs(labels), parent_run_id=parent, page_size=min(limit, 200)
+    )
+    known = short_names(RunState.DESCRIPTOR)[1]
+    for state in states or ():
+        if state.lower() not in known:
+            raise Problem(f"no state `{state}`; there are: {', '.join(known)}")
+        request.states.append(RunState.ValueType(known[state.lower()]))
+    if since:
+        request.from_time.FromDatetime(arguments.time_of(since, -1))
+    if stuck:
+        request.min_attempts, request.overdue_by.seconds = 1, _STUCK_AFTER_SECONDS
+    with connect(address, token) as connection:
+        found = list(islice(pages(connection.runs.ListRuns, request), limit))
+    if json:
+        return say_json(list(map(as_dict, found)))
+    rows = [
+        (
+            each.id,
+            flow_of(each),
+            word(each, "state"),
+            moment(each.start_time),
+            clip(why_of(each), 100),
         )
-    return text
+        for each in found
+    ]
+    return say_table(("RUN", "FLOW", "STATE", "STARTED", "WHY"), rows)

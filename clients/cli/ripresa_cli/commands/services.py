@@ -13,14 +13,18 @@ def engine(
     database_url: settings.DatabaseUrl,
     address: settings.Address = settings.DEFAULT_ADDRESS,
     http_allow: settings.HttpAllow = "",
+    smtp_url: settings.SmtpUrl = "",
+    mail_from: settings.MailFrom = "",
+    secret_keys: settings.SecretKeys = "",
+    retention: settings.Retention = "",
     pass_limit: settings.PassLimit = 100,
     visit_limit: settings.VisitLimit = 500,
     claim_seconds: settings.ClaimSeconds = "",
+    child_fallback_seconds: settings.ChildFallbackSeconds = "",
     inline_delay_seconds: settings.InlineDelaySeconds = "",
 ) -> None:
     """Run the engine service. It brings the schema up to date first."""
     from engine_service import server
-    from engine_service.core.faults import Fault
     from engine_service.core.limits import Limits
     from engine_service.store import schema
 
@@ -29,13 +33,17 @@ def engine(
         address,
         settings.networks(http_allow),
         settings.claim_length(claim_seconds),
+        settings.shortened(child_fallback_seconds, 86_400),
         Limits(pass_limit, visit_limit, settings.shortened(inline_delay_seconds, 30)),
+        settings.mailer(smtp_url, mail_from),
+        settings.vault(secret_keys),
+        settings.retention(retention),
     )
     with database_problems():
         schema.migrate(database_url)
     try:
         _until_stopped(lambda stop: server.serve(chosen, stop))
-    except (server.CannotListen, Fault) as error:
+    except server.CannotListen as error:
         raise Problem(str(error)) from None
 
 

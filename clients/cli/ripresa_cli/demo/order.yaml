@@ -16,7 +16,7 @@ nodes:
   - id: is_small
     condition: {when: vars.total <= 500}
   - id: sign_off
-    approval: {title: "Order {{ input.id }} for {{ vars.total }} EUR", deadline: 2d}
+    approval: {title: "Order {{ input.id }} for {{ vars.total }} EUR", deadline: 2d, four_eyes: true}
   - id: charge
     http:
       method: POST

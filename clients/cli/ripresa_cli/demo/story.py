@@ -13,7 +13,7 @@ from ripresa.v1.run_pb2 import RUN_STATE_SUCCEEDED
 from ripresa.v1.run_service_pb2 import GetRunRequest, WaitRunRequest
 from ripresa_cli.connection import connect
 from ripresa_cli.demo.shop import Shop
-from ripresa_cli.flow_file import FlowFile
+from ripresa_cli.files.flow import FlowFile
 from ripresa_cli.local.stack import Stack, local_stack, wait_until_serving
 from ripresa_cli.output import Problem, say, word
 from ripresa_cli.report import say_run, say_steps
@@ -50,9 +50,9 @@ def _place_order(stack: Stack, shop: Shop) -> tuple[str, str]:
     _heading("2. Place an order. It is over 500 EUR, so it parks on an approval")
     order = json.dumps({"shop": shop.url, "id": 1042, "lines": _LINES})
     with connect(stack.address, stack.tokens["author"]) as author:
-        flow = author.flows.SaveFlow(SaveFlowRequest(graph=FlowFile(_FLOW).graph)).flow
+        flow = author.flows.SaveFlow(SaveFlowRequest(graph=FlowFile.read(_FLOW).graph)).flow
         run = author.engine.Run(RunRequest(flow=flow.name, input_json=order)).run
-        say_steps(author.steps(run.id))
+        say_steps(author.steps(run.id), run.start_time)
     return run.id, run.waiting.approval_id
 
 
@@ -76,7 +76,7 @@ def _approve(stack: Stack, run_id: str, approval_id: str) -> None:
 
         _heading("5. The worker finds the run due, and has the new engine resume it")
         run = approver.runs.WaitRun(WaitRunRequest(run_id=run_id), timeout=60).run
-        say_steps(approver.steps(run_id))
+        say_steps(approver.steps(run_id), run.start_time)
     say()
     say_run(run)
     if run.state != RUN_STATE_SUCCEEDED:

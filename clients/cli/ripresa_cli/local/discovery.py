@@ -15,6 +15,7 @@ import platformdirs
 class Dev(NamedTuple):
     address: str
     token: str
+    mail: str
 
 
 def _folder() -> Path:

@@ -14,7 +14,9 @@ import grpc
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from engine_service.api.access import ROLES
-from engine_service.store import access, schema
+from engine_service.store import enrolment, schema, vault
+from engine_service.store.members import Member
+from engine_service.store.tokens import new_secret
 from ripresa_cli.commands.services import database_problems
 from ripresa_cli.connection import open_channel
 from ripresa_cli.local.postgres import private_postgres
@@ -22,7 +24,7 @@ from ripresa_cli.local.processes import Process, free_port, ripresa
 from ripresa_cli.output import Problem
 
 LOOPBACK = "127.0.0.0/8,::1/128"
-_MEMBERS = {"dev": ROLES, "author": ("author",), "approver": ("approver",)}
+_MEMBERS = {"dev": list(ROLES), "author": ["author"], "approver": ["approver"]}
 
 
 @dataclass
@@ -53,6 +55,8 @@ def local_stack(
     """With no `database_url`, the database is a private one in `home`."""
     with ExitStack() as stack:
         tokens = stack.enter_context(_occupy(home))
+        secret_key = tokens.pop("key")
+        (mail := home.resolve() / "mail").mkdir(exist_ok=True)
         try:
             address = f"127.0.0.1:{free_port(port)}"
         except OSError as error:
@@ -63,12 +67,17 @@ def local_stack(
         database_url = postgres.url if postgres else database_url
         with database_problems():
             schema.migrate(database_url)
-            for member, roles in _MEMBERS.items():
-                access.enrol(database_url, "dev", member, roles, tokens[member])
-            access.enrol_worker(database_url, tokens["worker"])
+            members = {
+                tokens[name]: Member(name, roles, f"{name}@localhost")
+                for name, roles in _MEMBERS.items()
+            }
+            enrolment.enrol(database_url, "dev", members, {"worker": tokens["worker"]})
 
         settings = {
             "RIPRESA_HTTP_ALLOW": LOOPBACK,
+            "RIPRESA_SMTP_URL": mail.as_uri(),
+            "RIPRESA_MAIL_FROM": "Ripresa <ripresa@localhost>",
+            "RIPRESA_SECRET_KEYS": secret_key,
             **environment,
             "RIPRESA_ADDRESS": address,
             "RIPRESA_DATABASE_URL": database_url,
@@ -97,10 +106,10 @@ def wait_until_serving(address: str, engine: Process) -> None:
 
 @contextmanager
 def _occupy(home: Path) -> Iterator[dict[str, str]]:
-    """Locks the folder, and gives its tokens, which stay the same from one start to the next."""
+    """Locks the folder, and gives its tokens and key, which last from one start to the next."""
     try:
         home.mkdir(0o700, parents=True, exist_ok=True)
-        handle = os.open(home / "tokens.json", os.O_RDWR | os.O_CREAT, 0o600)
+        handle = os.open(home / "secrets.json", os.O_RDWR | os.O_CREAT, 0o600)
     except OSError as error:
         raise Problem(f"cannot keep data in {home}: {error.strerror}") from None
     with os.fdopen(handle, "r+") as file:
@@ -109,7 +118,8 @@ def _occupy(home: Path) -> Iterator[dict[str, str]]:
         except BlockingIOError:
             raise Problem(f"another `ripresa dev` is using {home}") from None
         if not (text := file.read()):
-            text = json.dumps({name: access.new_token() for name in (*_MEMBERS, "worker")})
+            tokens = {name: new_secret() for name in (*_MEMBERS, "worker")}
+            text = json.dumps({**tokens, "key": vault.new_key()})
             file.write(text)
             file.flush()
         yield json.loads(text)

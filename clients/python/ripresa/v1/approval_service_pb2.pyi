@@ -100,6 +100,11 @@ class Approval(_message.Message):
     TIMED_OUT_FIELD_NUMBER: _builtins.int
     SETTLE_TIME_FIELD_NUMBER: _builtins.int
     DECISIONS_FIELD_NUMBER: _builtins.int
+    ELIGIBLE_FIELD_NUMBER: _builtins.int
+    QUORUM_FIELD_NUMBER: _builtins.int
+    FORM_JSON_FIELD_NUMBER: _builtins.int
+    REQUESTED_VIA_FIELD_NUMBER: _builtins.int
+    FOUR_EYES_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """A UUID. Each visit to an `approval` node has its own."""
     run_id: _builtins.str
@@ -115,11 +120,19 @@ class Approval(_message.Message):
     description: _builtins.str
     """What the approver was told."""
     requested_by: _builtins.str
-    """The member who started the run."""
+    """The member who started the root run."""
     outcome: Global___ApprovalOutcome.ValueType
     """How it stands."""
     timed_out: _builtins.bool
     """Whether the deadline settled it."""
+    quorum: _builtins.int
+    """How many of them had to approve."""
+    form_json: _builtins.str
+    """The JSON Schema of its form, if it has one."""
+    requested_via: _builtins.str
+    """The member whose token acted for `requested_by`, if any."""
+    four_eyes: _builtins.bool
+    """Whether the flow's author and the run's starter were shut out."""
     @_builtins.property
     def request_time(self) -> _timestamp_pb2.Timestamp:
         """When it was asked."""
@@ -135,6 +148,10 @@ class Approval(_message.Message):
     @_builtins.property
     def decisions(self) -> _containers.RepeatedCompositeFieldContainer[Global___Vote]:
         """The decisions that it accepted."""
+
+    @_builtins.property
+    def eligible(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The members who could decide it."""
 
     def __init__(
         self,
@@ -153,10 +170,15 @@ class Approval(_message.Message):
         timed_out: _builtins.bool = ...,
         settle_time: _timestamp_pb2.Timestamp | None = ...,
         decisions: _abc.Iterable[Global___Vote] | None = ...,
+        eligible: _abc.Iterable[_builtins.str] | None = ...,
+        quorum: _builtins.int = ...,
+        form_json: _builtins.str = ...,
+        requested_via: _builtins.str = ...,
+        four_eyes: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["deadline_time", b"deadline_time", "request_time", b"request_time", "settle_time", b"settle_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["deadline_time", b"deadline_time", "decisions", b"decisions", "description", b"description", "flow", b"flow", "id", b"id", "node_id", b"node_id", "outcome", b"outcome", "request_time", b"request_time", "requested_by", b"requested_by", "run_id", b"run_id", "settle_time", b"settle_time", "timed_out", b"timed_out", "title", b"title", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["deadline_time", b"deadline_time", "decisions", b"decisions", "description", b"description", "eligible", b"eligible", "flow", b"flow", "form_json", b"form_json", "four_eyes", b"four_eyes", "id", b"id", "node_id", b"node_id", "outcome", b"outcome", "quorum", b"quorum", "request_time", b"request_time", "requested_by", b"requested_by", "requested_via", b"requested_via", "run_id", b"run_id", "settle_time", b"settle_time", "timed_out", b"timed_out", "title", b"title", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -172,12 +194,18 @@ class Vote(_message.Message):
     DECISION_FIELD_NUMBER: _builtins.int
     TIME_FIELD_NUMBER: _builtins.int
     COMMENT_FIELD_NUMBER: _builtins.int
+    FORM_JSON_FIELD_NUMBER: _builtins.int
+    VIA_FIELD_NUMBER: _builtins.int
     member: _builtins.str
     """Who."""
     decision: Global___Decision.ValueType
     """What."""
     comment: _builtins.str
     """Why, in their words."""
+    form_json: _builtins.str
+    """What they filled in, as JSON."""
+    via: _builtins.str
+    """The member whose token decided for them, if any."""
     @_builtins.property
     def time(self) -> _timestamp_pb2.Timestamp:
         """When."""
@@ -189,14 +217,100 @@ class Vote(_message.Message):
         decision: Global___Decision.ValueType = ...,
         time: _timestamp_pb2.Timestamp | None = ...,
         comment: _builtins.str = ...,
+        form_json: _builtins.str = ...,
+        via: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["time", b"time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["comment", b"comment", "decision", b"decision", "member", b"member", "time", b"time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["comment", b"comment", "decision", b"decision", "form_json", b"form_json", "member", b"member", "time", b"time", "via", b"via"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Vote: _TypeAlias = Vote  # noqa: Y015
+
+@_typing.final
+class ListApprovalsRequest(_message.Message):
+    """Which approvals to list. An approval must fit every filter that is given."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DECIDABLE_FIELD_NUMBER: _builtins.int
+    DECIDED_BY_FIELD_NUMBER: _builtins.int
+    OUTCOMES_FIELD_NUMBER: _builtins.int
+    RUN_ID_FIELD_NUMBER: _builtins.int
+    FROM_TIME_FIELD_NUMBER: _builtins.int
+    TO_TIME_FIELD_NUMBER: _builtins.int
+    PAGE_SIZE_FIELD_NUMBER: _builtins.int
+    PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    decidable: _builtins.bool
+    """Those that the caller can decide now, and has not."""
+    decided_by: _builtins.str
+    """Those on which this member cast a vote. The times and the order are then the votes'."""
+    run_id: _builtins.str
+    """Those that this run asked."""
+    page_size: _builtins.int
+    """The most to return. Default 50, at most 200."""
+    page_token: _builtins.str
+    """The `next_page_token` of the page before."""
+    @_builtins.property
+    def outcomes(self) -> _containers.RepeatedScalarFieldContainer[Global___ApprovalOutcome.ValueType]:
+        """Any of these."""
+
+    @_builtins.property
+    def from_time(self) -> _timestamp_pb2.Timestamp:
+        """Asked at this time or later."""
+
+    @_builtins.property
+    def to_time(self) -> _timestamp_pb2.Timestamp:
+        """Asked before this time."""
+
+    def __init__(
+        self,
+        *,
+        decidable: _builtins.bool = ...,
+        decided_by: _builtins.str = ...,
+        outcomes: _abc.Iterable[Global___ApprovalOutcome.ValueType] | None = ...,
+        run_id: _builtins.str = ...,
+        from_time: _timestamp_pb2.Timestamp | None = ...,
+        to_time: _timestamp_pb2.Timestamp | None = ...,
+        page_size: _builtins.int = ...,
+        page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["from_time", b"from_time", "to_time", b"to_time"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["decidable", b"decidable", "decided_by", b"decided_by", "from_time", b"from_time", "outcomes", b"outcomes", "page_size", b"page_size", "page_token", b"page_token", "run_id", b"run_id", "to_time", b"to_time"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListApprovalsRequest: _TypeAlias = ListApprovalsRequest  # noqa: Y015
+
+@_typing.final
+class ListApprovalsResponse(_message.Message):
+    """A page of approvals."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    APPROVALS_FIELD_NUMBER: _builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    next_page_token: _builtins.str
+    """Empty on the last page."""
+    @_builtins.property
+    def approvals(self) -> _containers.RepeatedCompositeFieldContainer[Global___Approval]:
+        """A page of large approvals holds fewer than asked."""
+
+    def __init__(
+        self,
+        *,
+        approvals: _abc.Iterable[Global___Approval] | None = ...,
+        next_page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["approvals", b"approvals", "next_page_token", b"next_page_token"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListApprovalsResponse: _TypeAlias = ListApprovalsResponse  # noqa: Y015
 
 @_typing.final
 class GetApprovalRequest(_message.Message):
@@ -253,22 +367,26 @@ class DecideRequest(_message.Message):
     APPROVAL_ID_FIELD_NUMBER: _builtins.int
     DECISION_FIELD_NUMBER: _builtins.int
     COMMENT_FIELD_NUMBER: _builtins.int
+    FORM_JSON_FIELD_NUMBER: _builtins.int
     approval_id: _builtins.str
     """From the run's `waiting.approval_id`."""
     decision: Global___Decision.ValueType
     """Yes or no."""
     comment: _builtins.str
     """Why. At most 10,000 characters."""
+    form_json: _builtins.str
+    """JSON of at most 16 KiB that fits the approval's form. A rejection may leave it out."""
     def __init__(
         self,
         *,
         approval_id: _builtins.str = ...,
         decision: Global___Decision.ValueType = ...,
         comment: _builtins.str = ...,
+        form_json: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval_id", b"approval_id", "comment", b"comment", "decision", b"decision"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval_id", b"approval_id", "comment", b"comment", "decision", b"decision", "form_json", b"form_json"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -283,7 +401,7 @@ class DecideResponse(_message.Message):
     APPROVAL_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def approval(self) -> Global___Approval:
-        """The approval, settled."""
+        """The approval: settled, or still short of its quorum."""
 
     def __init__(
         self,

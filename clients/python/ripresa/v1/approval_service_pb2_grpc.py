@@ -35,6 +35,11 @@ class ApprovalServiceStub:
         Args:
             channel: A grpc.Channel.
         """
+        self.ListApprovals = channel.unary_unary(
+                '/ripresa.v1.ApprovalService/ListApprovals',
+                request_serializer=ripresa_dot_v1_dot_approval__service__pb2.ListApprovalsRequest.SerializeToString,
+                response_deserializer=ripresa_dot_v1_dot_approval__service__pb2.ListApprovalsResponse.FromString,
+                _registered_method=True)
         self.GetApproval = channel.unary_unary(
                 '/ripresa.v1.ApprovalService/GetApproval',
                 request_serializer=ripresa_dot_v1_dot_approval__service__pb2.GetApprovalRequest.SerializeToString,
@@ -51,6 +56,13 @@ class ApprovalServiceServicer:
     """Takes people's decisions.
     """
 
+    def ListApprovals(self, request, context):
+        """Lists approvals, newest first: an inbox, or the history. Roles: all.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def GetApproval(self, request, context):
         """Reads an approval. Roles: all.
         """
@@ -59,8 +71,8 @@ class ApprovalServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def Decide(self, request, context):
-        """Settles an approval and wakes its run. Repeating a decision changes nothing; a late or
-        conflicting one is `FAILED_PRECONDITION`. Role: approver, and no other.
+        """Casts a vote, which may settle the approval and wake its run. Repeating it changes nothing; a
+        late or conflicting one is `FAILED_PRECONDITION`. Role: approver, and no other.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -69,6 +81,11 @@ class ApprovalServiceServicer:
 
 def add_ApprovalServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
+            'ListApprovals': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListApprovals,
+                    request_deserializer=ripresa_dot_v1_dot_approval__service__pb2.ListApprovalsRequest.FromString,
+                    response_serializer=ripresa_dot_v1_dot_approval__service__pb2.ListApprovalsResponse.SerializeToString,
+            ),
             'GetApproval': grpc.unary_unary_rpc_method_handler(
                     servicer.GetApproval,
                     request_deserializer=ripresa_dot_v1_dot_approval__service__pb2.GetApprovalRequest.FromString,
@@ -90,6 +107,33 @@ def add_ApprovalServiceServicer_to_server(servicer, server):
 class ApprovalService:
     """Takes people's decisions.
     """
+
+    @staticmethod
+    def ListApprovals(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ripresa.v1.ApprovalService/ListApprovals',
+            ripresa_dot_v1_dot_approval__service__pb2.ListApprovalsRequest.SerializeToString,
+            ripresa_dot_v1_dot_approval__service__pb2.ListApprovalsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
 
     @staticmethod
     def GetApproval(request,

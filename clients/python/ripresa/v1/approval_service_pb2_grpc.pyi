@@ -33,11 +33,13 @@ class ApprovalServiceStub:
     def __new__(cls, channel: _grpc.Channel) -> _Self: ...
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> ApprovalServiceAsyncStub: ...
+    ListApprovals: _grpc.UnaryUnaryMultiCallable[_approval_service_pb2.ListApprovalsRequest, _approval_service_pb2.ListApprovalsResponse]
+    """Lists approvals, newest first: an inbox, or the history. Roles: all."""
     GetApproval: _grpc.UnaryUnaryMultiCallable[_approval_service_pb2.GetApprovalRequest, _approval_service_pb2.GetApprovalResponse]
     """Reads an approval. Roles: all."""
     Decide: _grpc.UnaryUnaryMultiCallable[_approval_service_pb2.DecideRequest, _approval_service_pb2.DecideResponse]
-    """Settles an approval and wakes its run. Repeating a decision changes nothing; a late or
-    conflicting one is `FAILED_PRECONDITION`. Role: approver, and no other.
+    """Casts a vote, which may settle the approval and wake its run. Repeating it changes nothing; a
+    late or conflicting one is `FAILED_PRECONDITION`. Role: approver, and no other.
     """
 
 @_typing.type_check_only
@@ -45,15 +47,25 @@ class ApprovalServiceAsyncStub(ApprovalServiceStub):
     """Takes people's decisions."""
 
     def __init__(self, channel: _aio.Channel) -> None: ...
+    ListApprovals: _aio.UnaryUnaryMultiCallable[_approval_service_pb2.ListApprovalsRequest, _approval_service_pb2.ListApprovalsResponse]  # type: ignore[assignment]
+    """Lists approvals, newest first: an inbox, or the history. Roles: all."""
     GetApproval: _aio.UnaryUnaryMultiCallable[_approval_service_pb2.GetApprovalRequest, _approval_service_pb2.GetApprovalResponse]  # type: ignore[assignment]
     """Reads an approval. Roles: all."""
     Decide: _aio.UnaryUnaryMultiCallable[_approval_service_pb2.DecideRequest, _approval_service_pb2.DecideResponse]  # type: ignore[assignment]
-    """Settles an approval and wakes its run. Repeating a decision changes nothing; a late or
-    conflicting one is `FAILED_PRECONDITION`. Role: approver, and no other.
+    """Casts a vote, which may settle the approval and wake its run. Repeating it changes nothing; a
+    late or conflicting one is `FAILED_PRECONDITION`. Role: approver, and no other.
     """
 
 class ApprovalServiceServicer(metaclass=_abc_1.ABCMeta):
     """Takes people's decisions."""
+
+    @_abc_1.abstractmethod
+    def ListApprovals(
+        self,
+        request: _approval_service_pb2.ListApprovalsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_approval_service_pb2.ListApprovalsResponse, _abc.Awaitable[_approval_service_pb2.ListApprovalsResponse]]:
+        """Lists approvals, newest first: an inbox, or the history. Roles: all."""
 
     @_abc_1.abstractmethod
     def GetApproval(
@@ -69,8 +81,8 @@ class ApprovalServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _approval_service_pb2.DecideRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_approval_service_pb2.DecideResponse, _abc.Awaitable[_approval_service_pb2.DecideResponse]]:
-        """Settles an approval and wakes its run. Repeating a decision changes nothing; a late or
-        conflicting one is `FAILED_PRECONDITION`. Role: approver, and no other.
+        """Casts a vote, which may settle the approval and wake its run. Repeating it changes nothing; a
+        late or conflicting one is `FAILED_PRECONDITION`. Role: approver, and no other.
         """
 
 def add_ApprovalServiceServicer_to_server(servicer: ApprovalServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

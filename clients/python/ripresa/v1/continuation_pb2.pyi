@@ -37,6 +37,12 @@ class _WaitKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_WaitKind.Val
     """The answer to an effect, which may have been sent."""
     WAIT_KIND_RETRY: _WaitKind.ValueType  # 4
     """The time for an effect's next attempt."""
+    WAIT_KIND_SIGNAL: _WaitKind.ValueType  # 5
+    """A signal, or its deadline."""
+    WAIT_KIND_SUBFLOW: _WaitKind.ValueType  # 6
+    """The end of a child run."""
+    WAIT_KIND_START: _WaitKind.ValueType  # 7
+    """Its `start_time`, or its schedule's tick."""
 
 class WaitKind(_WaitKind, metaclass=_WaitKindEnumTypeWrapper):
     """What a run can wait for."""
@@ -51,6 +57,12 @@ WAIT_KIND_EFFECT: WaitKind.ValueType  # 3
 """The answer to an effect, which may have been sent."""
 WAIT_KIND_RETRY: WaitKind.ValueType  # 4
 """The time for an effect's next attempt."""
+WAIT_KIND_SIGNAL: WaitKind.ValueType  # 5
+"""A signal, or its deadline."""
+WAIT_KIND_SUBFLOW: WaitKind.ValueType  # 6
+"""The end of a child run."""
+WAIT_KIND_START: WaitKind.ValueType  # 7
+"""Its `start_time`, or its schedule's tick."""
 Global___WaitKind: _TypeAlias = WaitKind  # noqa: Y015
 
 @_typing.final
@@ -93,6 +105,7 @@ class Continuation(_message.Message):
     LOOPS_FIELD_NUMBER: _builtins.int
     WAIT_FIELD_NUMBER: _builtins.int
     SLEPT_FIELD_NUMBER: _builtins.int
+    FAILED_FIELD_NUMBER: _builtins.int
     format: _builtins.int
     """The version of this format. An engine refuses one that it does not know."""
     visits: _builtins.int
@@ -129,6 +142,10 @@ class Continuation(_message.Message):
     def slept(self) -> _duration_pb2.Duration:
         """How long the run has slept in place since it last parked."""
 
+    @_builtins.property
+    def failed(self) -> Global___OpenVisit:
+        """In a failed run, the visit that failed. `RetryRun` goes on from it."""
+
     def __init__(
         self,
         *,
@@ -142,10 +159,11 @@ class Continuation(_message.Message):
         loops: _abc.Iterable[Global___OpenLoop] | None = ...,
         wait: Global___OpenWait | None = ...,
         slept: _duration_pb2.Duration | None = ...,
+        failed: Global___OpenVisit | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["slept", b"slept", "wait", b"wait"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["failed", b"failed", "slept", b"slept", "wait", b"wait"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["arrivals", b"arrivals", "format", b"format", "loops", b"loops", "outputs", b"outputs", "slept", b"slept", "stack", b"stack", "variables", b"variables", "visited", b"visited", "visits", b"visits", "wait", b"wait"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["arrivals", b"arrivals", "failed", b"failed", "format", b"format", "loops", b"loops", "outputs", b"outputs", "slept", b"slept", "stack", b"stack", "variables", b"variables", "visited", b"visited", "visits", b"visits", "wait", b"wait"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -189,6 +207,7 @@ class OpenVisit(_message.Message):
     START_TIME_FIELD_NUMBER: _builtins.int
     DURABLE_FIELD_NUMBER: _builtins.int
     FAILURES_FIELD_NUMBER: _builtins.int
+    SUBJECT_ID_FIELD_NUMBER: _builtins.int
     node_id: _builtins.str
     """The node."""
     kind: _builtins.str
@@ -199,6 +218,8 @@ class OpenVisit(_message.Message):
     """Whether the run has parked on it."""
     failures: _builtins.int
     """How many attempts of its effect have failed."""
+    subject_id: _builtins.str
+    """The approval that it asked, or the child run that it started."""
     @_builtins.property
     def start_time(self) -> _timestamp_pb2.Timestamp:
         """When it began. Its templates see this as `now`, so a repeated effect sends the same request."""
@@ -212,10 +233,11 @@ class OpenVisit(_message.Message):
         start_time: _timestamp_pb2.Timestamp | None = ...,
         durable: _builtins.bool = ...,
         failures: _builtins.int = ...,
+        subject_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["start_time", b"start_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["durable", b"durable", "failures", b"failures", "kind", b"kind", "node_id", b"node_id", "position", b"position", "start_time", b"start_time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["durable", b"durable", "failures", b"failures", "kind", b"kind", "node_id", b"node_id", "position", b"position", "start_time", b"start_time", "subject_id", b"subject_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -273,20 +295,20 @@ class OpenWait(_message.Message):
     KIND_FIELD_NUMBER: _builtins.int
     UNTIL_TIME_FIELD_NUMBER: _builtins.int
     PARKS_FIELD_NUMBER: _builtins.int
-    APPROVAL_ID_FIELD_NUMBER: _builtins.int
+    LAST_ERROR_FIELD_NUMBER: _builtins.int
     kind: Global___WaitKind.ValueType
     """For what."""
     parks: _builtins.bool
     """Whether the run parks for it, rather than staying in an engine."""
-    approval_id: _builtins.str
-    """The approval, for that kind of wait."""
+    last_error: _builtins.str
+    """Why an effect is to be tried again."""
     @_builtins.property
     def visit(self) -> Global___OpenVisit:
         """The visit that waits."""
 
     @_builtins.property
     def until_time(self) -> _timestamp_pb2.Timestamp:
-        """The end of the pause, or the approval's deadline."""
+        """The end of the pause, or the deadline."""
 
     def __init__(
         self,
@@ -295,11 +317,11 @@ class OpenWait(_message.Message):
         kind: Global___WaitKind.ValueType = ...,
         until_time: _timestamp_pb2.Timestamp | None = ...,
         parks: _builtins.bool = ...,
-        approval_id: _builtins.str = ...,
+        last_error: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["until_time", b"until_time", "visit", b"visit"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval_id", b"approval_id", "kind", b"kind", "parks", b"parks", "until_time", b"until_time", "visit", b"visit"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["kind", b"kind", "last_error", b"last_error", "parks", b"parks", "until_time", b"until_time", "visit", b"visit"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

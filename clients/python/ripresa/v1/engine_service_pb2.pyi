@@ -7,9 +7,12 @@ from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf import struct_pb2 as _struct_pb2
+from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from ripresa.v1 import approval_service_pb2 as _approval_service_pb2
 from ripresa.v1 import graph_pb2 as _graph_pb2
+from ripresa.v1 import reason_pb2 as _reason_pb2
 from ripresa.v1 import run_pb2 as _run_pb2
 import builtins as _builtins
 import sys
@@ -96,6 +99,7 @@ class RunRequest(_message.Message):
     REQUEST_ID_FIELD_NUMBER: _builtins.int
     LABELS_FIELD_NUMBER: _builtins.int
     DETACH_FIELD_NUMBER: _builtins.int
+    START_TIME_FIELD_NUMBER: _builtins.int
     flow: _builtins.str
     """A saved flow's name."""
     version: _builtins.int
@@ -120,6 +124,10 @@ class RunRequest(_message.Message):
     def labels(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """Kept with the run. At most 32, with names and values of at most 256 characters."""
 
+    @_builtins.property
+    def start_time(self) -> _timestamp_pb2.Timestamp:
+        """Parks the run at its trigger until then, at most 30 days ahead."""
+
     def __init__(
         self,
         *,
@@ -131,10 +139,11 @@ class RunRequest(_message.Message):
         request_id: _builtins.str = ...,
         labels: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         detach: _builtins.bool = ...,
+        start_time: _timestamp_pb2.Timestamp | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["flow", b"flow", "graph", b"graph", "input", b"input", "input_json", b"input_json", "payload", b"payload", "source", b"source"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["flow", b"flow", "graph", b"graph", "input", b"input", "input_json", b"input_json", "payload", b"payload", "source", b"source", "start_time", b"start_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["detach", b"detach", "flow", b"flow", "graph", b"graph", "input", b"input", "input_json", b"input_json", "labels", b"labels", "payload", b"payload", "request_id", b"request_id", "source", b"source", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["detach", b"detach", "flow", b"flow", "graph", b"graph", "input", b"input", "input_json", b"input_json", "labels", b"labels", "payload", b"payload", "request_id", b"request_id", "source", b"source", "start_time", b"start_time", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_payload: _TypeAlias = _typing.Literal["input", "input_json"]  # noqa: Y015
     _WhichOneofArgType_payload: _TypeAlias = _typing.Literal["payload", b"payload"]  # noqa: Y015
@@ -156,7 +165,7 @@ class RunResponse(_message.Message):
     RUN_FIELD_NUMBER: _builtins.int
     STARTED_FIELD_NUMBER: _builtins.int
     started: _builtins.bool
-    """False if an earlier call with this `request_id` had started it."""
+    """False if an earlier call with this `request_id`, or with the same key, had started it."""
     @_builtins.property
     def run(self) -> _run_pb2.Run:
         """The run."""
@@ -334,6 +343,171 @@ class ValidateResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ValidateResponse: _TypeAlias = ValidateResponse  # noqa: Y015
+
+@_typing.final
+class SimulateRequest(_message.Message):
+    """What to simulate. A simulation may make 20,000 visits and attempts, its children's included."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class MocksEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        @_builtins.property
+        def value(self) -> Global___Mocks: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: Global___Mocks | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    GRAPHS_FIELD_NUMBER: _builtins.int
+    INPUT_FIELD_NUMBER: _builtins.int
+    INPUT_JSON_FIELD_NUMBER: _builtins.int
+    MOCKS_FIELD_NUMBER: _builtins.int
+    START_TIME_FIELD_NUMBER: _builtins.int
+    input_json: _builtins.str
+    """As JSON text."""
+    @_builtins.property
+    def graphs(self) -> _containers.RepeatedCompositeFieldContainer[_graph_pb2.Graph]:
+        """The first is walked. The others are the sub-flows that it may call. At most 20."""
+
+    @_builtins.property
+    def input(self) -> _struct_pb2.Struct:
+        """As a Struct."""
+
+    @_builtins.property
+    def mocks(self) -> _containers.MessageMap[_builtins.str, Global___Mocks]:
+        """By node id, or by `flow.node` inside a sub-flow."""
+
+    @_builtins.property
+    def start_time(self) -> _timestamp_pb2.Timestamp:
+        """Where the virtual clock starts. Default 2030-01-01T00:00:00Z."""
+
+    def __init__(
+        self,
+        *,
+        graphs: _abc.Iterable[_graph_pb2.Graph] | None = ...,
+        input: _struct_pb2.Struct | None = ...,
+        input_json: _builtins.str = ...,
+        mocks: _abc.Mapping[_builtins.str, Global___Mocks] | None = ...,
+        start_time: _timestamp_pb2.Timestamp | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["input", b"input", "input_json", b"input_json", "payload", b"payload", "start_time", b"start_time"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["graphs", b"graphs", "input", b"input", "input_json", b"input_json", "mocks", b"mocks", "payload", b"payload", "start_time", b"start_time"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_payload: _TypeAlias = _typing.Literal["input", "input_json"]  # noqa: Y015
+    _WhichOneofArgType_payload: _TypeAlias = _typing.Literal["payload", b"payload"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_payload) -> _WhichOneofReturnType_payload | None: ...
+
+Global___SimulateRequest: _TypeAlias = SimulateRequest  # noqa: Y015
+
+@_typing.final
+class Mocks(_message.Message):
+    """What one node's visits get in turn. The last one repeats."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    VISITS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def visits(self) -> _containers.RepeatedCompositeFieldContainer[Global___Mock]:
+        """One for each visit."""
+
+    def __init__(
+        self,
+        *,
+        visits: _abc.Iterable[Global___Mock] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["visits", b"visits"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Mocks: _TypeAlias = Mocks  # noqa: Y015
+
+@_typing.final
+class Mock(_message.Message):
+    """What the world does at one visit."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    OUTPUT_JSON_FIELD_NUMBER: _builtins.int
+    ERROR_FIELD_NUMBER: _builtins.int
+    DECISION_FIELD_NUMBER: _builtins.int
+    TIMEOUT_FIELD_NUMBER: _builtins.int
+    FORM_JSON_FIELD_NUMBER: _builtins.int
+    output_json: _builtins.str
+    """An effect, a signal or a whole sub-flow gives this JSON. For an `http` node it is the whole
+    of `steps.<id>`, and a `status` from 400 up is a failure.
+    """
+    error: _reason_pb2.Reason.ValueType
+    """The node fails for this reason. An effect uses up its retries first, if they could help."""
+    decision: _approval_service_pb2.Decision.ValueType
+    """An approval's whole quorum decides so."""
+    timeout: _builtins.bool
+    """The deadline passes, or the effect gets no answer."""
+    form_json: _builtins.str
+    """With `decision`: what the approvers fill in, as JSON."""
+    def __init__(
+        self,
+        *,
+        output_json: _builtins.str = ...,
+        error: _reason_pb2.Reason.ValueType = ...,
+        decision: _approval_service_pb2.Decision.ValueType = ...,
+        timeout: _builtins.bool = ...,
+        form_json: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["decision", b"decision", "error", b"error", "outcome", b"outcome", "output_json", b"output_json", "timeout", b"timeout"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["decision", b"decision", "error", b"error", "form_json", b"form_json", "outcome", b"outcome", "output_json", b"output_json", "timeout", b"timeout"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_outcome: _TypeAlias = _typing.Literal["output_json", "error", "decision", "timeout"]  # noqa: Y015
+    _WhichOneofArgType_outcome: _TypeAlias = _typing.Literal["outcome", b"outcome"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_outcome) -> _WhichOneofReturnType_outcome | None: ...
+
+Global___Mock: _TypeAlias = Mock  # noqa: Y015
+
+@_typing.final
+class SimulateResponse(_message.Message):
+    """How it went."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RUN_FIELD_NUMBER: _builtins.int
+    STEPS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def run(self) -> _run_pb2.Run:
+        """The run, ended. Its times are the virtual clock's."""
+
+    @_builtins.property
+    def steps(self) -> _containers.RepeatedCompositeFieldContainer[_run_pb2.Step]:
+        """Its own steps, not its children's."""
+
+    def __init__(
+        self,
+        *,
+        run: _run_pb2.Run | None = ...,
+        steps: _abc.Iterable[_run_pb2.Step] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["run", b"run"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["run", b"run", "steps", b"steps"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SimulateResponse: _TypeAlias = SimulateResponse  # noqa: Y015
 
 @_typing.final
 class AbandonRequest(_message.Message):

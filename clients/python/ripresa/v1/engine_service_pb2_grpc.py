@@ -26,7 +26,8 @@ if _version_not_supported:
 
 
 class EngineServiceStub:
-    """Walks flows. Every call of every service needs `authorization: Bearer TOKEN`.
+    """Walks flows. Every call of every service needs `authorization: Bearer TOKEN`, and may send
+    `accept-language` and, with a token that allows it, `ripresa-act-for: MEMBER`.
     """
 
     def __init__(self, channel):
@@ -50,6 +51,11 @@ class EngineServiceStub:
                 request_serializer=ripresa_dot_v1_dot_engine__service__pb2.ValidateRequest.SerializeToString,
                 response_deserializer=ripresa_dot_v1_dot_engine__service__pb2.ValidateResponse.FromString,
                 _registered_method=True)
+        self.Simulate = channel.unary_unary(
+                '/ripresa.v1.EngineService/Simulate',
+                request_serializer=ripresa_dot_v1_dot_engine__service__pb2.SimulateRequest.SerializeToString,
+                response_deserializer=ripresa_dot_v1_dot_engine__service__pb2.SimulateResponse.FromString,
+                _registered_method=True)
         self.Abandon = channel.unary_unary(
                 '/ripresa.v1.EngineService/Abandon',
                 request_serializer=ripresa_dot_v1_dot_engine__service__pb2.AbandonRequest.SerializeToString,
@@ -58,7 +64,8 @@ class EngineServiceStub:
 
 
 class EngineServiceServicer:
-    """Walks flows. Every call of every service needs `authorization: Bearer TOKEN`.
+    """Walks flows. Every call of every service needs `authorization: Bearer TOKEN`, and may send
+    `accept-language` and, with a token that allows it, `ripresa-act-for: MEMBER`.
     """
 
     def Run(self, request, context):
@@ -78,7 +85,15 @@ class EngineServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def Validate(self, request, context):
-        """Reports everything that is wrong with a graph, and stores nothing. Roles: all.
+        """Reports everything that `SaveFlow` would find in a graph, and stores nothing. Roles: all.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Simulate(self, request, context):
+        """Walks a flow with mocks and a virtual clock. It stores nothing and calls nobody.
+        Roles: author, admin.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -110,6 +125,11 @@ def add_EngineServiceServicer_to_server(servicer, server):
                     request_deserializer=ripresa_dot_v1_dot_engine__service__pb2.ValidateRequest.FromString,
                     response_serializer=ripresa_dot_v1_dot_engine__service__pb2.ValidateResponse.SerializeToString,
             ),
+            'Simulate': grpc.unary_unary_rpc_method_handler(
+                    servicer.Simulate,
+                    request_deserializer=ripresa_dot_v1_dot_engine__service__pb2.SimulateRequest.FromString,
+                    response_serializer=ripresa_dot_v1_dot_engine__service__pb2.SimulateResponse.SerializeToString,
+            ),
             'Abandon': grpc.unary_unary_rpc_method_handler(
                     servicer.Abandon,
                     request_deserializer=ripresa_dot_v1_dot_engine__service__pb2.AbandonRequest.FromString,
@@ -124,7 +144,8 @@ def add_EngineServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class EngineService:
-    """Walks flows. Every call of every service needs `authorization: Bearer TOKEN`.
+    """Walks flows. Every call of every service needs `authorization: Bearer TOKEN`, and may send
+    `accept-language` and, with a token that allows it, `ripresa-act-for: MEMBER`.
     """
 
     @staticmethod
@@ -198,6 +219,33 @@ class EngineService:
             '/ripresa.v1.EngineService/Validate',
             ripresa_dot_v1_dot_engine__service__pb2.ValidateRequest.SerializeToString,
             ripresa_dot_v1_dot_engine__service__pb2.ValidateResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Simulate(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ripresa.v1.EngineService/Simulate',
+            ripresa_dot_v1_dot_engine__service__pb2.SimulateRequest.SerializeToString,
+            ripresa_dot_v1_dot_engine__service__pb2.SimulateResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -27,7 +27,9 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class EngineServiceStub:
-    """Walks flows. Every call of every service needs `authorization: Bearer TOKEN`."""
+    """Walks flows. Every call of every service needs `authorization: Bearer TOKEN`, and may send
+    `accept-language` and, with a token that allows it, `ripresa-act-for: MEMBER`.
+    """
 
     @_typing.overload
     def __new__(cls, channel: _grpc.Channel) -> _Self: ...
@@ -42,7 +44,11 @@ class EngineServiceStub:
     Roles: operator, admin, and the worker.
     """
     Validate: _grpc.UnaryUnaryMultiCallable[_engine_service_pb2.ValidateRequest, _engine_service_pb2.ValidateResponse]
-    """Reports everything that is wrong with a graph, and stores nothing. Roles: all."""
+    """Reports everything that `SaveFlow` would find in a graph, and stores nothing. Roles: all."""
+    Simulate: _grpc.UnaryUnaryMultiCallable[_engine_service_pb2.SimulateRequest, _engine_service_pb2.SimulateResponse]
+    """Walks a flow with mocks and a virtual clock. It stores nothing and calls nobody.
+    Roles: author, admin.
+    """
     Abandon: _grpc.UnaryUnaryMultiCallable[_engine_service_pb2.AbandonRequest, _engine_service_pb2.AbandonResponse]
     """Fails the runs whose five attempts to resume have broken, and leaves any other alone.
     Roles: operator, admin, and the worker.
@@ -50,7 +56,9 @@ class EngineServiceStub:
 
 @_typing.type_check_only
 class EngineServiceAsyncStub(EngineServiceStub):
-    """Walks flows. Every call of every service needs `authorization: Bearer TOKEN`."""
+    """Walks flows. Every call of every service needs `authorization: Bearer TOKEN`, and may send
+    `accept-language` and, with a token that allows it, `ripresa-act-for: MEMBER`.
+    """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     Run: _aio.UnaryUnaryMultiCallable[_engine_service_pb2.RunRequest, _engine_service_pb2.RunResponse]  # type: ignore[assignment]
@@ -62,14 +70,20 @@ class EngineServiceAsyncStub(EngineServiceStub):
     Roles: operator, admin, and the worker.
     """
     Validate: _aio.UnaryUnaryMultiCallable[_engine_service_pb2.ValidateRequest, _engine_service_pb2.ValidateResponse]  # type: ignore[assignment]
-    """Reports everything that is wrong with a graph, and stores nothing. Roles: all."""
+    """Reports everything that `SaveFlow` would find in a graph, and stores nothing. Roles: all."""
+    Simulate: _aio.UnaryUnaryMultiCallable[_engine_service_pb2.SimulateRequest, _engine_service_pb2.SimulateResponse]  # type: ignore[assignment]
+    """Walks a flow with mocks and a virtual clock. It stores nothing and calls nobody.
+    Roles: author, admin.
+    """
     Abandon: _aio.UnaryUnaryMultiCallable[_engine_service_pb2.AbandonRequest, _engine_service_pb2.AbandonResponse]  # type: ignore[assignment]
     """Fails the runs whose five attempts to resume have broken, and leaves any other alone.
     Roles: operator, admin, and the worker.
     """
 
 class EngineServiceServicer(metaclass=_abc_1.ABCMeta):
-    """Walks flows. Every call of every service needs `authorization: Bearer TOKEN`."""
+    """Walks flows. Every call of every service needs `authorization: Bearer TOKEN`, and may send
+    `accept-language` and, with a token that allows it, `ripresa-act-for: MEMBER`.
+    """
 
     @_abc_1.abstractmethod
     def Run(
@@ -97,7 +111,17 @@ class EngineServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _engine_service_pb2.ValidateRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_engine_service_pb2.ValidateResponse, _abc.Awaitable[_engine_service_pb2.ValidateResponse]]:
-        """Reports everything that is wrong with a graph, and stores nothing. Roles: all."""
+        """Reports everything that `SaveFlow` would find in a graph, and stores nothing. Roles: all."""
+
+    @_abc_1.abstractmethod
+    def Simulate(
+        self,
+        request: _engine_service_pb2.SimulateRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_engine_service_pb2.SimulateResponse, _abc.Awaitable[_engine_service_pb2.SimulateResponse]]:
+        """Walks a flow with mocks and a virtual clock. It stores nothing and calls nobody.
+        Roles: author, admin.
+        """
 
     @_abc_1.abstractmethod
     def Abandon(

@@ -45,6 +45,21 @@ class FlowServiceStub:
                 request_serializer=ripresa_dot_v1_dot_flow__service__pb2.GetFlowRequest.SerializeToString,
                 response_deserializer=ripresa_dot_v1_dot_flow__service__pb2.GetFlowResponse.FromString,
                 _registered_method=True)
+        self.ListFlows = channel.unary_unary(
+                '/ripresa.v1.FlowService/ListFlows',
+                request_serializer=ripresa_dot_v1_dot_flow__service__pb2.ListFlowsRequest.SerializeToString,
+                response_deserializer=ripresa_dot_v1_dot_flow__service__pb2.ListFlowsResponse.FromString,
+                _registered_method=True)
+        self.ListFlowVersions = channel.unary_unary(
+                '/ripresa.v1.FlowService/ListFlowVersions',
+                request_serializer=ripresa_dot_v1_dot_flow__service__pb2.ListFlowVersionsRequest.SerializeToString,
+                response_deserializer=ripresa_dot_v1_dot_flow__service__pb2.ListFlowVersionsResponse.FromString,
+                _registered_method=True)
+        self.DeleteFlow = channel.unary_unary(
+                '/ripresa.v1.FlowService/DeleteFlow',
+                request_serializer=ripresa_dot_v1_dot_flow__service__pb2.DeleteFlowRequest.SerializeToString,
+                response_deserializer=ripresa_dot_v1_dot_flow__service__pb2.DeleteFlowResponse.FromString,
+                _registered_method=True)
 
 
 class FlowServiceServicer:
@@ -66,6 +81,28 @@ class FlowServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListFlows(self, request, context):
+        """Lists the newest version of each flow, by name. Roles: all.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListFlowVersions(self, request, context):
+        """Lists a flow's versions, newest first. Roles: all.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DeleteFlow(self, request, context):
+        """Deletes a flow and its schedule. Runs that have begun finish on their own version.
+        Roles: author, admin.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_FlowServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -78,6 +115,21 @@ def add_FlowServiceServicer_to_server(servicer, server):
                     servicer.GetFlow,
                     request_deserializer=ripresa_dot_v1_dot_flow__service__pb2.GetFlowRequest.FromString,
                     response_serializer=ripresa_dot_v1_dot_flow__service__pb2.GetFlowResponse.SerializeToString,
+            ),
+            'ListFlows': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListFlows,
+                    request_deserializer=ripresa_dot_v1_dot_flow__service__pb2.ListFlowsRequest.FromString,
+                    response_serializer=ripresa_dot_v1_dot_flow__service__pb2.ListFlowsResponse.SerializeToString,
+            ),
+            'ListFlowVersions': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListFlowVersions,
+                    request_deserializer=ripresa_dot_v1_dot_flow__service__pb2.ListFlowVersionsRequest.FromString,
+                    response_serializer=ripresa_dot_v1_dot_flow__service__pb2.ListFlowVersionsResponse.SerializeToString,
+            ),
+            'DeleteFlow': grpc.unary_unary_rpc_method_handler(
+                    servicer.DeleteFlow,
+                    request_deserializer=ripresa_dot_v1_dot_flow__service__pb2.DeleteFlowRequest.FromString,
+                    response_serializer=ripresa_dot_v1_dot_flow__service__pb2.DeleteFlowResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -135,6 +187,87 @@ class FlowService:
             '/ripresa.v1.FlowService/GetFlow',
             ripresa_dot_v1_dot_flow__service__pb2.GetFlowRequest.SerializeToString,
             ripresa_dot_v1_dot_flow__service__pb2.GetFlowResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListFlows(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ripresa.v1.FlowService/ListFlows',
+            ripresa_dot_v1_dot_flow__service__pb2.ListFlowsRequest.SerializeToString,
+            ripresa_dot_v1_dot_flow__service__pb2.ListFlowsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListFlowVersions(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ripresa.v1.FlowService/ListFlowVersions',
+            ripresa_dot_v1_dot_flow__service__pb2.ListFlowVersionsRequest.SerializeToString,
+            ripresa_dot_v1_dot_flow__service__pb2.ListFlowVersionsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DeleteFlow(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ripresa.v1.FlowService/DeleteFlow',
+            ripresa_dot_v1_dot_flow__service__pb2.DeleteFlowRequest.SerializeToString,
+            ripresa_dot_v1_dot_flow__service__pb2.DeleteFlowResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -39,6 +39,14 @@ class FlowServiceStub:
     """
     GetFlow: _grpc.UnaryUnaryMultiCallable[_flow_service_pb2.GetFlowRequest, _flow_service_pb2.GetFlowResponse]
     """Reads one version of a flow. Roles: all."""
+    ListFlows: _grpc.UnaryUnaryMultiCallable[_flow_service_pb2.ListFlowsRequest, _flow_service_pb2.ListFlowsResponse]
+    """Lists the newest version of each flow, by name. Roles: all."""
+    ListFlowVersions: _grpc.UnaryUnaryMultiCallable[_flow_service_pb2.ListFlowVersionsRequest, _flow_service_pb2.ListFlowVersionsResponse]
+    """Lists a flow's versions, newest first. Roles: all."""
+    DeleteFlow: _grpc.UnaryUnaryMultiCallable[_flow_service_pb2.DeleteFlowRequest, _flow_service_pb2.DeleteFlowResponse]
+    """Deletes a flow and its schedule. Runs that have begun finish on their own version.
+    Roles: author, admin.
+    """
 
 @_typing.type_check_only
 class FlowServiceAsyncStub(FlowServiceStub):
@@ -51,6 +59,14 @@ class FlowServiceAsyncStub(FlowServiceStub):
     """
     GetFlow: _aio.UnaryUnaryMultiCallable[_flow_service_pb2.GetFlowRequest, _flow_service_pb2.GetFlowResponse]  # type: ignore[assignment]
     """Reads one version of a flow. Roles: all."""
+    ListFlows: _aio.UnaryUnaryMultiCallable[_flow_service_pb2.ListFlowsRequest, _flow_service_pb2.ListFlowsResponse]  # type: ignore[assignment]
+    """Lists the newest version of each flow, by name. Roles: all."""
+    ListFlowVersions: _aio.UnaryUnaryMultiCallable[_flow_service_pb2.ListFlowVersionsRequest, _flow_service_pb2.ListFlowVersionsResponse]  # type: ignore[assignment]
+    """Lists a flow's versions, newest first. Roles: all."""
+    DeleteFlow: _aio.UnaryUnaryMultiCallable[_flow_service_pb2.DeleteFlowRequest, _flow_service_pb2.DeleteFlowResponse]  # type: ignore[assignment]
+    """Deletes a flow and its schedule. Runs that have begun finish on their own version.
+    Roles: author, admin.
+    """
 
 class FlowServiceServicer(metaclass=_abc_1.ABCMeta):
     """Keeps flows. A saved version never changes."""
@@ -72,5 +88,31 @@ class FlowServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_flow_service_pb2.GetFlowResponse, _abc.Awaitable[_flow_service_pb2.GetFlowResponse]]:
         """Reads one version of a flow. Roles: all."""
+
+    @_abc_1.abstractmethod
+    def ListFlows(
+        self,
+        request: _flow_service_pb2.ListFlowsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_flow_service_pb2.ListFlowsResponse, _abc.Awaitable[_flow_service_pb2.ListFlowsResponse]]:
+        """Lists the newest version of each flow, by name. Roles: all."""
+
+    @_abc_1.abstractmethod
+    def ListFlowVersions(
+        self,
+        request: _flow_service_pb2.ListFlowVersionsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_flow_service_pb2.ListFlowVersionsResponse, _abc.Awaitable[_flow_service_pb2.ListFlowVersionsResponse]]:
+        """Lists a flow's versions, newest first. Roles: all."""
+
+    @_abc_1.abstractmethod
+    def DeleteFlow(
+        self,
+        request: _flow_service_pb2.DeleteFlowRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_flow_service_pb2.DeleteFlowResponse, _abc.Awaitable[_flow_service_pb2.DeleteFlowResponse]]:
+        """Deletes a flow and its schedule. Runs that have begun finish on their own version.
+        Roles: author, admin.
+        """
 
 def add_FlowServiceServicer_to_server(servicer: FlowServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -200,6 +200,10 @@ class Node(_message.Message):
     DELAY_FIELD_NUMBER: _builtins.int
     APPROVAL_FIELD_NUMBER: _builtins.int
     HTTP_FIELD_NUMBER: _builtins.int
+    SIGNAL_FIELD_NUMBER: _builtins.int
+    NOTIFY_FIELD_NUMBER: _builtins.int
+    SUBFLOW_FIELD_NUMBER: _builtins.int
+    ACTION_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """Unique in the graph: letters, digits and `_`, not starting with a digit; at most 64."""
     label: _builtins.str
@@ -256,6 +260,22 @@ class Node(_message.Message):
     def http(self) -> Global___HttpNode:
         """Calls an HTTP server."""
 
+    @_builtins.property
+    def signal(self) -> Global___SignalNode:
+        """Waits for a signal."""
+
+    @_builtins.property
+    def notify(self) -> Global___NotifyNode:
+        """Mails members."""
+
+    @_builtins.property
+    def subflow(self) -> Global___SubflowNode:
+        """Runs another flow, and waits for it."""
+
+    @_builtins.property
+    def action(self) -> Global___ActionNode:
+        """Has an agent carry out a command."""
+
     def __init__(
         self,
         *,
@@ -274,12 +294,16 @@ class Node(_message.Message):
         delay: Global___DelayNode | None = ...,
         approval: Global___ApprovalNode | None = ...,
         http: Global___HttpNode | None = ...,
+        signal: Global___SignalNode | None = ...,
+        notify: Global___NotifyNode | None = ...,
+        subflow: Global___SubflowNode | None = ...,
+        action: Global___ActionNode | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["approval", b"approval", "break", b"break", "condition", b"condition", "delay", b"delay", "end", b"end", "foreach", b"foreach", "http", b"http", "join", b"join", "kind", b"kind", "log", b"log", "position", b"position", "repeat", b"repeat", "set", b"set", "switch", b"switch", "trigger", b"trigger"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "approval", b"approval", "break", b"break", "condition", b"condition", "delay", b"delay", "end", b"end", "foreach", b"foreach", "http", b"http", "join", b"join", "kind", b"kind", "log", b"log", "notify", b"notify", "position", b"position", "repeat", b"repeat", "set", b"set", "signal", b"signal", "subflow", b"subflow", "switch", b"switch", "trigger", b"trigger"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval", b"approval", "break", b"break", "condition", b"condition", "delay", b"delay", "end", b"end", "foreach", b"foreach", "http", b"http", "id", b"id", "join", b"join", "kind", b"kind", "label", b"label", "log", b"log", "position", b"position", "repeat", b"repeat", "set", b"set", "switch", b"switch", "trigger", b"trigger"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "approval", b"approval", "break", b"break", "condition", b"condition", "delay", b"delay", "end", b"end", "foreach", b"foreach", "http", b"http", "id", b"id", "join", b"join", "kind", b"kind", "label", b"label", "log", b"log", "notify", b"notify", "position", b"position", "repeat", b"repeat", "set", b"set", "signal", b"signal", "subflow", b"subflow", "switch", b"switch", "trigger", b"trigger"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["trigger", "set", "condition", "switch", "log", "join", "foreach", "repeat", "break", "end", "delay", "approval", "http"]  # noqa: Y015
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["trigger", "set", "condition", "switch", "log", "join", "foreach", "repeat", "break", "end", "delay", "approval", "http", "signal", "notify", "subflow", "action"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 
@@ -318,6 +342,23 @@ class TriggerNode(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     INPUT_SCHEMA_FIELD_NUMBER: _builtins.int
+    KEY_FIELD_NUMBER: _builtins.int
+    EVENT_FIELD_NUMBER: _builtins.int
+    CRON_FIELD_NUMBER: _builtins.int
+    SUBFLOW_ONLY_FIELD_NUMBER: _builtins.int
+    TIME_ZONE_FIELD_NUMBER: _builtins.int
+    key: _builtins.str
+    """A template over `input`. Among the flow's unfinished runs it is unique: a second start
+    returns the first run. Calls can name the run by its flow and key.
+    """
+    event: _builtins.str
+    """`FireEvent` with this name does."""
+    cron: _builtins.str
+    """A schedule does: five cron fields, or six with seconds first. The input is `{}`."""
+    subflow_only: _builtins.bool
+    """Only a `subflow` node does, and `Run` does not."""
+    time_zone: _builtins.str
+    """For `cron`: an IANA name, such as `Europe/Rome`. Default UTC."""
     @_builtins.property
     def input_schema(self) -> _struct_pb2.Struct:
         """A JSON Schema that the input must fit, or no run starts."""
@@ -326,12 +367,19 @@ class TriggerNode(_message.Message):
         self,
         *,
         input_schema: _struct_pb2.Struct | None = ...,
+        key: _builtins.str = ...,
+        event: _builtins.str = ...,
+        cron: _builtins.str = ...,
+        subflow_only: _builtins.bool = ...,
+        time_zone: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["input_schema", b"input_schema"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["cron", b"cron", "event", b"event", "input_schema", b"input_schema", "start", b"start", "subflow_only", b"subflow_only"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["input_schema", b"input_schema"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cron", b"cron", "event", b"event", "input_schema", b"input_schema", "key", b"key", "start", b"start", "subflow_only", b"subflow_only", "time_zone", b"time_zone"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType_start: _TypeAlias = _typing.Literal["event", "cron", "subflow_only"]  # noqa: Y015
+    _WhichOneofArgType_start: _TypeAlias = _typing.Literal["start", b"start"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_start) -> _WhichOneofReturnType_start | None: ...
 
 Global___TriggerNode: _TypeAlias = TriggerNode  # noqa: Y015
 
@@ -617,7 +665,7 @@ Global___DelayNode: _TypeAlias = DelayNode  # noqa: Y015
 
 @_typing.final
 class ApprovalNode(_message.Message):
-    """Parks the run until a member with the `approver` role decides. Ports: `approved`, `rejected`.
+    """Mails those who can decide, and parks the run until they have. Ports: `approved`, `rejected`.
     `steps.<id>` holds `outcome`, `timed_out` and `decisions`.
     """
 
@@ -627,6 +675,11 @@ class ApprovalNode(_message.Message):
     DESCRIPTION_FIELD_NUMBER: _builtins.int
     DEADLINE_FIELD_NUMBER: _builtins.int
     ON_TIMEOUT_FIELD_NUMBER: _builtins.int
+    APPROVERS_FIELD_NUMBER: _builtins.int
+    QUORUM_FIELD_NUMBER: _builtins.int
+    FOUR_EYES_FIELD_NUMBER: _builtins.int
+    FORM_FIELD_NUMBER: _builtins.int
+    REMIND_EVERY_FIELD_NUMBER: _builtins.int
     title: _builtins.str
     """A template: what is asked."""
     description: _builtins.str
@@ -635,6 +688,22 @@ class ApprovalNode(_message.Message):
     """A duration of at most 30 days. Default `7d`."""
     on_timeout: Global___OnTimeout.ValueType
     """What happens if nobody decides in time."""
+    quorum: _builtins.int
+    """How many must approve, from 1 (the default) to 20. One rejection settles it."""
+    four_eyes: _builtins.bool
+    """Shuts out whoever saved this flow version or started the root run."""
+    remind_every: _builtins.str
+    """A duration of at least a second between reminders, of which there are at most 100."""
+    @_builtins.property
+    def approvers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Templates, each giving a member's name or a list of them. Default: every member. Either way,
+        only those who hold the `approver` role when it is asked can decide.
+        """
+
+    @_builtins.property
+    def form(self) -> _struct_pb2.Struct:
+        """A JSON Schema for what an approver must fill in."""
+
     def __init__(
         self,
         *,
@@ -642,12 +711,19 @@ class ApprovalNode(_message.Message):
         description: _builtins.str = ...,
         deadline: _builtins.str = ...,
         on_timeout: Global___OnTimeout.ValueType = ...,
+        approvers: _abc.Iterable[_builtins.str] | None = ...,
+        quorum: _builtins.int | None = ...,
+        four_eyes: _builtins.bool = ...,
+        form: _struct_pb2.Struct | None = ...,
+        remind_every: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_quorum", b"_quorum", "form", b"form", "quorum", b"quorum"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["deadline", b"deadline", "description", b"description", "on_timeout", b"on_timeout", "title", b"title"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_quorum", b"_quorum", "approvers", b"approvers", "deadline", b"deadline", "description", b"description", "form", b"form", "four_eyes", b"four_eyes", "on_timeout", b"on_timeout", "quorum", b"quorum", "remind_every", b"remind_every", "title", b"title"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__quorum: _TypeAlias = _typing.Literal["quorum"]  # noqa: Y015
+    _WhichOneofArgType__quorum: _TypeAlias = _typing.Literal["_quorum", b"_quorum"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__quorum) -> _WhichOneofReturnType__quorum | None: ...
 
 Global___ApprovalNode: _TypeAlias = ApprovalNode  # noqa: Y015
 
@@ -688,6 +764,8 @@ class HttpNode(_message.Message):
     TIMEOUT_FIELD_NUMBER: _builtins.int
     RETRY_FIELD_NUMBER: _builtins.int
     AT_MOST_ONCE_FIELD_NUMBER: _builtins.int
+    SENSITIVE_FIELD_NUMBER: _builtins.int
+    CONNECTION_FIELD_NUMBER: _builtins.int
     method: _builtins.str
     """`GET` (the default), `HEAD`, `POST`, `PUT`, `PATCH`, `DELETE` or `OPTIONS`."""
     url: _builtins.str
@@ -696,6 +774,12 @@ class HttpNode(_message.Message):
     """A duration of at most 300 seconds, for each attempt. Default `30s`."""
     at_most_once: _builtins.bool
     """Never repeats a request that may have arrived, not even after a crash."""
+    sensitive: _builtins.bool
+    """Leaves the request and the reply out of the run's steps."""
+    connection: _builtins.str
+    """A template: the name of a connection whose credentials to send. The URL must be at its
+    origin, and may be just a path.
+    """
     @_builtins.property
     def query(self) -> _struct_pb2.Struct:
         """Name to template, added to the URL. A list repeats the name."""
@@ -728,10 +812,12 @@ class HttpNode(_message.Message):
         timeout: _builtins.str = ...,
         retry: Global___Retry | None = ...,
         at_most_once: _builtins.bool = ...,
+        sensitive: _builtins.bool = ...,
+        connection: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["body", b"body", "content", b"content", "form", b"form", "query", b"query", "retry", b"retry"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["at_most_once", b"at_most_once", "body", b"body", "content", b"content", "form", b"form", "headers", b"headers", "method", b"method", "query", b"query", "retry", b"retry", "timeout", b"timeout", "url", b"url"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["at_most_once", b"at_most_once", "body", b"body", "connection", b"connection", "content", b"content", "form", b"form", "headers", b"headers", "method", b"method", "query", b"query", "retry", b"retry", "sensitive", b"sensitive", "timeout", b"timeout", "url", b"url"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_content: _TypeAlias = _typing.Literal["body", "form"]  # noqa: Y015
     _WhichOneofArgType_content: _TypeAlias = _typing.Literal["content", b"content"]  # noqa: Y015
@@ -740,8 +826,158 @@ class HttpNode(_message.Message):
 Global___HttpNode: _TypeAlias = HttpNode  # noqa: Y015
 
 @_typing.final
+class ActionNode(_message.Message):
+    """Has an agent carry out a command, through `AgentService.Execute`. Ports: `ok`, `error`.
+    `steps.<id>` holds the agent's result.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SERVER_FIELD_NUMBER: _builtins.int
+    COMMAND_FIELD_NUMBER: _builtins.int
+    ARGUMENTS_FIELD_NUMBER: _builtins.int
+    TIMEOUT_FIELD_NUMBER: _builtins.int
+    RETRY_FIELD_NUMBER: _builtins.int
+    AT_MOST_ONCE_FIELD_NUMBER: _builtins.int
+    SENSITIVE_FIELD_NUMBER: _builtins.int
+    server: _builtins.str
+    """A template: the name of the agent's connection."""
+    command: _builtins.str
+    """A template: what to do."""
+    timeout: _builtins.str
+    """A duration of at most 300 seconds, for each attempt. Default `60s`."""
+    at_most_once: _builtins.bool
+    """Never repeats a command that may have arrived, not even after a crash."""
+    sensitive: _builtins.bool
+    """Leaves the command and the result out of the run's steps."""
+    @_builtins.property
+    def arguments(self) -> _struct_pb2.Struct:
+        """Name to template."""
+
+    @_builtins.property
+    def retry(self) -> Global___Retry:
+        """Tries again after a failure that may pass. Without it there is one attempt."""
+
+    def __init__(
+        self,
+        *,
+        server: _builtins.str = ...,
+        command: _builtins.str = ...,
+        arguments: _struct_pb2.Struct | None = ...,
+        timeout: _builtins.str = ...,
+        retry: Global___Retry | None = ...,
+        at_most_once: _builtins.bool = ...,
+        sensitive: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["arguments", b"arguments", "retry", b"retry"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["arguments", b"arguments", "at_most_once", b"at_most_once", "command", b"command", "retry", b"retry", "sensitive", b"sensitive", "server", b"server", "timeout", b"timeout"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ActionNode: _TypeAlias = ActionNode  # noqa: Y015
+
+@_typing.final
+class NotifyNode(_message.Message):
+    """Sends one mail, in the general category. Ports: `ok`, `error`. `steps.<id>` holds `recipients`."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SUBJECT_FIELD_NUMBER: _builtins.int
+    BODY_FIELD_NUMBER: _builtins.int
+    TO_FIELD_NUMBER: _builtins.int
+    RETRY_FIELD_NUMBER: _builtins.int
+    subject: _builtins.str
+    """A template that gives one line."""
+    body: _builtins.str
+    """A template that gives plain text."""
+    @_builtins.property
+    def to(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Templates, each giving a member's name or a list of them. Default: all with a mail address."""
+
+    @_builtins.property
+    def retry(self) -> Global___Retry:
+        """For a mail server that is down. Default: 12 attempts, over about half an hour."""
+
+    def __init__(
+        self,
+        *,
+        subject: _builtins.str = ...,
+        body: _builtins.str = ...,
+        to: _abc.Iterable[_builtins.str] | None = ...,
+        retry: Global___Retry | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["retry", b"retry"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["body", b"body", "retry", b"retry", "subject", b"subject", "to", b"to"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___NotifyNode: _TypeAlias = NotifyNode  # noqa: Y015
+
+@_typing.final
+class SignalNode(_message.Message):
+    """Takes the oldest unread signal of a name, and parks the run until there is one.
+    Ports: `ok`, `timeout`. `steps.<id>` holds the signal's payload.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    DEADLINE_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """A template."""
+    deadline: _builtins.str
+    """A duration of at most 30 days. Default `7d`."""
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        deadline: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["deadline", b"deadline", "name", b"name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SignalNode: _TypeAlias = SignalNode  # noqa: Y015
+
+@_typing.final
+class SubflowNode(_message.Message):
+    """Starts a child run and waits for its end. Ports: `ok`, `error`. `steps.<id>` holds its output."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FLOW_FIELD_NUMBER: _builtins.int
+    VERSION_FIELD_NUMBER: _builtins.int
+    INPUT_FIELD_NUMBER: _builtins.int
+    flow: _builtins.str
+    """A template: the flow's name. Only a fixed name can be checked on save."""
+    version: _builtins.int
+    """Default: the newest when the child starts."""
+    @_builtins.property
+    def input(self) -> _struct_pb2.Value:
+        """The child's input. Its strings are templates. Default `{}`."""
+
+    def __init__(
+        self,
+        *,
+        flow: _builtins.str = ...,
+        version: _builtins.int = ...,
+        input: _struct_pb2.Value | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["input", b"input"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["flow", b"flow", "input", b"input", "version", b"version"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SubflowNode: _TypeAlias = SubflowNode  # noqa: Y015
+
+@_typing.final
 class Retry(_message.Message):
-    """Tries an effect again after a connection error, a timeout, or a status of 408, 429 or 5xx."""
+    """Tries an effect again after a connection error, a timeout, 408, 429, 5xx or `UNAVAILABLE`."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -780,6 +1016,7 @@ class Finding(_message.Message):
     NODE_ID_FIELD_NUMBER: _builtins.int
     FIELD_FIELD_NUMBER: _builtins.int
     MESSAGE_FIELD_NUMBER: _builtins.int
+    CHAIN_FIELD_NUMBER: _builtins.int
     reason: _reason_pb2.Reason.ValueType
     """What kind of mistake it is."""
     severity: Global___Severity.ValueType
@@ -790,6 +1027,10 @@ class Finding(_message.Message):
     """The field, within the node (`http.url`) or within the graph (`wires[2].target`)."""
     message: _builtins.str
     """The cause, for people."""
+    @_builtins.property
+    def chain(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """For a finding about sub-flows: the flows' names, caller first."""
+
     def __init__(
         self,
         *,
@@ -798,10 +1039,11 @@ class Finding(_message.Message):
         node_id: _builtins.str = ...,
         field: _builtins.str = ...,
         message: _builtins.str = ...,
+        chain: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["field", b"field", "message", b"message", "node_id", b"node_id", "reason", b"reason", "severity", b"severity"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["chain", b"chain", "field", b"field", "message", b"message", "node_id", b"node_id", "reason", b"reason", "severity", b"severity"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

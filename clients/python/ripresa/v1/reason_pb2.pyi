@@ -66,6 +66,20 @@ class _ReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Reason.ValueTy
     """An expression uses a name or a node that does not exist there."""
     REASON_REFERENCE_NOT_READY: _Reason.ValueType  # 114
     """An expression reads a node that can only run later."""
+    REASON_FIELD_CONFLICT: _Reason.ValueType  # 115
+    """Two fields cannot be used together."""
+    REASON_ACTION_WITHOUT_SERVER: _Reason.ValueType  # 116
+    """An `action` node names no server."""
+    REASON_SUBFLOW_CYCLE: _Reason.ValueType  # 117
+    """A flow reaches itself through sub-flows."""
+    REASON_SUBFLOW_TOO_DEEP: _Reason.ValueType  # 118
+    """A chain of sub-flows has more than three flows."""
+    REASON_REPEAT_NEVER_STARTS: _Reason.ValueType  # 119
+    """A warning: a `repeat`'s `when` reads something that only its own body provides."""
+    REASON_JOIN_NEVER_FILLS: _Reason.ValueType  # 120
+    """A warning: two wires of a `join` can never both arrive."""
+    REASON_VARIABLE_NEVER_SET: _Reason.ValueType  # 121
+    """A warning: an expression reads a variable that no node sets."""
     REASON_ENDED_WITH_FAILURE: _Reason.ValueType  # 200
     """The run reached an `end` node with `fail`."""
     REASON_INPUT_INVALID: _Reason.ValueType  # 201
@@ -98,6 +112,32 @@ class _ReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Reason.ValueTy
     """The engine cannot read a stored continuation."""
     REASON_RESUME_ATTEMPTS_EXHAUSTED: _Reason.ValueType  # 215
     """Five attempts to resume the run broke."""
+    REASON_QUORUM_UNREACHABLE: _Reason.ValueType  # 216
+    """Fewer members can decide an approval than its quorum needs."""
+    REASON_SIGNAL_TIMEOUT: _Reason.ValueType  # 217
+    """No signal came before the deadline, and the `timeout` port has no wire."""
+    REASON_MAIL_FAILED: _Reason.ValueType  # 218
+    """A mail could not be handed to the mail server, or there is no such server."""
+    REASON_SUBFLOW_FAILED: _Reason.ValueType  # 219
+    """The child run failed or was cancelled."""
+    REASON_SUBFLOW_NOT_FOUND: _Reason.ValueType  # 220
+    """The flow that a `subflow` node names does not exist. On save, a warning."""
+    REASON_SUBFLOW_CHILD_MISSING: _Reason.ValueType  # 221
+    """The child run has been deleted."""
+    REASON_SUBFLOW_CYCLE_AT_RUN: _Reason.ValueType  # 222
+    """At run time, a flow was found to reach itself."""
+    REASON_SUBFLOW_TOO_DEEP_AT_RUN: _Reason.ValueType  # 223
+    """At run time, a chain of sub-flows would have had more than three flows."""
+    REASON_SERVER_NOT_FOUND: _Reason.ValueType  # 224
+    """No agent connection has the name that an `action` node gives."""
+    REASON_AGENT_ERROR: _Reason.ValueType  # 225
+    """The agent answered with an error of its own."""
+    REASON_SECRET_KEY_MISSING: _Reason.ValueType  # 226
+    """The engine has no key with which to encrypt or decrypt a connection's credentials."""
+    REASON_KEY_IN_USE: _Reason.ValueType  # 227
+    """Another unfinished run of the flow has this key."""
+    REASON_MOCK_MISSING: _Reason.ValueType  # 228
+    """A simulation reached an effect or a wait that has no mock."""
     REASON_TOKEN_MISSING: _Reason.ValueType  # 300
     """The call has no bearer token."""
     REASON_TOKEN_INVALID: _Reason.ValueType  # 301
@@ -122,6 +162,30 @@ class _ReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Reason.ValueTy
     """The engine is shutting down. Try again."""
     REASON_INTERNAL: _Reason.ValueType  # 311
     """A fault in the engine or the store. The engine's log has the details."""
+    REASON_MEMBER_NOT_FOUND: _Reason.ValueType  # 312
+    """The caller's organisation has no such member."""
+    REASON_TOKEN_NOT_FOUND: _Reason.ValueType  # 313
+    """There is no such token."""
+    REASON_CONNECTION_NOT_FOUND: _Reason.ValueType  # 314
+    """The caller's organisation has no such connection."""
+    REASON_ORGANISATION_EXISTS: _Reason.ValueType  # 315
+    """An organisation has this name already."""
+    REASON_LAST_ADMIN: _Reason.ValueType  # 316
+    """The change would leave the organisation with no admin."""
+    REASON_NOT_ELIGIBLE: _Reason.ValueType  # 317
+    """The member is not among those who can decide this approval."""
+    REASON_VOTE_CAST: _Reason.ValueType  # 318
+    """The member has already decided this approval the other way."""
+    REASON_FORM_INVALID: _Reason.ValueType  # 319
+    """The form does not fit the approval's schema."""
+    REASON_RUN_ENDED: _Reason.ValueType  # 320
+    """The run has ended."""
+    REASON_MAILBOX_FULL: _Reason.ValueType  # 321
+    """The run holds as many unread signals as it can."""
+    REASON_SUBFLOW_ONLY: _Reason.ValueType  # 322
+    """The flow can only be started by another flow."""
+    REASON_RETRY_REFUSED: _Reason.ValueType  # 323
+    """The run cannot be retried, or not in the way asked."""
 
 class Reason(_Reason, metaclass=_ReasonEnumTypeWrapper):
     """Why a graph was refused, a node failed or a call was turned down.
@@ -174,6 +238,20 @@ REASON_REFERENCE_UNKNOWN: Reason.ValueType  # 113
 """An expression uses a name or a node that does not exist there."""
 REASON_REFERENCE_NOT_READY: Reason.ValueType  # 114
 """An expression reads a node that can only run later."""
+REASON_FIELD_CONFLICT: Reason.ValueType  # 115
+"""Two fields cannot be used together."""
+REASON_ACTION_WITHOUT_SERVER: Reason.ValueType  # 116
+"""An `action` node names no server."""
+REASON_SUBFLOW_CYCLE: Reason.ValueType  # 117
+"""A flow reaches itself through sub-flows."""
+REASON_SUBFLOW_TOO_DEEP: Reason.ValueType  # 118
+"""A chain of sub-flows has more than three flows."""
+REASON_REPEAT_NEVER_STARTS: Reason.ValueType  # 119
+"""A warning: a `repeat`'s `when` reads something that only its own body provides."""
+REASON_JOIN_NEVER_FILLS: Reason.ValueType  # 120
+"""A warning: two wires of a `join` can never both arrive."""
+REASON_VARIABLE_NEVER_SET: Reason.ValueType  # 121
+"""A warning: an expression reads a variable that no node sets."""
 REASON_ENDED_WITH_FAILURE: Reason.ValueType  # 200
 """The run reached an `end` node with `fail`."""
 REASON_INPUT_INVALID: Reason.ValueType  # 201
@@ -206,6 +284,32 @@ REASON_CONTINUATION_UNREADABLE: Reason.ValueType  # 214
 """The engine cannot read a stored continuation."""
 REASON_RESUME_ATTEMPTS_EXHAUSTED: Reason.ValueType  # 215
 """Five attempts to resume the run broke."""
+REASON_QUORUM_UNREACHABLE: Reason.ValueType  # 216
+"""Fewer members can decide an approval than its quorum needs."""
+REASON_SIGNAL_TIMEOUT: Reason.ValueType  # 217
+"""No signal came before the deadline, and the `timeout` port has no wire."""
+REASON_MAIL_FAILED: Reason.ValueType  # 218
+"""A mail could not be handed to the mail server, or there is no such server."""
+REASON_SUBFLOW_FAILED: Reason.ValueType  # 219
+"""The child run failed or was cancelled."""
+REASON_SUBFLOW_NOT_FOUND: Reason.ValueType  # 220
+"""The flow that a `subflow` node names does not exist. On save, a warning."""
+REASON_SUBFLOW_CHILD_MISSING: Reason.ValueType  # 221
+"""The child run has been deleted."""
+REASON_SUBFLOW_CYCLE_AT_RUN: Reason.ValueType  # 222
+"""At run time, a flow was found to reach itself."""
+REASON_SUBFLOW_TOO_DEEP_AT_RUN: Reason.ValueType  # 223
+"""At run time, a chain of sub-flows would have had more than three flows."""
+REASON_SERVER_NOT_FOUND: Reason.ValueType  # 224
+"""No agent connection has the name that an `action` node gives."""
+REASON_AGENT_ERROR: Reason.ValueType  # 225
+"""The agent answered with an error of its own."""
+REASON_SECRET_KEY_MISSING: Reason.ValueType  # 226
+"""The engine has no key with which to encrypt or decrypt a connection's credentials."""
+REASON_KEY_IN_USE: Reason.ValueType  # 227
+"""Another unfinished run of the flow has this key."""
+REASON_MOCK_MISSING: Reason.ValueType  # 228
+"""A simulation reached an effect or a wait that has no mock."""
 REASON_TOKEN_MISSING: Reason.ValueType  # 300
 """The call has no bearer token."""
 REASON_TOKEN_INVALID: Reason.ValueType  # 301
@@ -230,4 +334,28 @@ REASON_ENGINE_STOPPING: Reason.ValueType  # 310
 """The engine is shutting down. Try again."""
 REASON_INTERNAL: Reason.ValueType  # 311
 """A fault in the engine or the store. The engine's log has the details."""
+REASON_MEMBER_NOT_FOUND: Reason.ValueType  # 312
+"""The caller's organisation has no such member."""
+REASON_TOKEN_NOT_FOUND: Reason.ValueType  # 313
+"""There is no such token."""
+REASON_CONNECTION_NOT_FOUND: Reason.ValueType  # 314
+"""The caller's organisation has no such connection."""
+REASON_ORGANISATION_EXISTS: Reason.ValueType  # 315
+"""An organisation has this name already."""
+REASON_LAST_ADMIN: Reason.ValueType  # 316
+"""The change would leave the organisation with no admin."""
+REASON_NOT_ELIGIBLE: Reason.ValueType  # 317
+"""The member is not among those who can decide this approval."""
+REASON_VOTE_CAST: Reason.ValueType  # 318
+"""The member has already decided this approval the other way."""
+REASON_FORM_INVALID: Reason.ValueType  # 319
+"""The form does not fit the approval's schema."""
+REASON_RUN_ENDED: Reason.ValueType  # 320
+"""The run has ended."""
+REASON_MAILBOX_FULL: Reason.ValueType  # 321
+"""The run holds as many unread signals as it can."""
+REASON_SUBFLOW_ONLY: Reason.ValueType  # 322
+"""The flow can only be started by another flow."""
+REASON_RETRY_REFUSED: Reason.ValueType  # 323
+"""The run cannot be retried, or not in the way asked."""
 Global___Reason: _TypeAlias = Reason  # noqa: Y015

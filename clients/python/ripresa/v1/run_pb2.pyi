@@ -40,6 +40,8 @@ class _RunStateEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_RunState.Val
     """It ended with an output."""
     RUN_STATE_FAILED: _RunState.ValueType  # 4
     """It ended with a failure."""
+    RUN_STATE_CANCELLED: _RunState.ValueType  # 5
+    """It was stopped by `CancelRun`, or with its parent."""
 
 class RunState(_RunState, metaclass=_RunStateEnumTypeWrapper):
     """Where a run stands."""
@@ -54,6 +56,8 @@ RUN_STATE_SUCCEEDED: RunState.ValueType  # 3
 """It ended with an output."""
 RUN_STATE_FAILED: RunState.ValueType  # 4
 """It ended with a failure."""
+RUN_STATE_CANCELLED: RunState.ValueType  # 5
+"""It was stopped by `CancelRun`, or with its parent."""
 Global___RunState: _TypeAlias = RunState  # noqa: Y015
 
 @_typing.final
@@ -94,6 +98,11 @@ class Run(_message.Message):
     END_TIME_FIELD_NUMBER: _builtins.int
     INPUT_JSON_FIELD_NUMBER: _builtins.int
     CONTINUATION_FIELD_NUMBER: _builtins.int
+    PARENT_RUN_ID_FIELD_NUMBER: _builtins.int
+    DEPTH_FIELD_NUMBER: _builtins.int
+    KEY_FIELD_NUMBER: _builtins.int
+    STARTED_BY_FIELD_NUMBER: _builtins.int
+    STARTED_VIA_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """A UUID, chosen by the engine."""
     flow: _builtins.str
@@ -103,16 +112,26 @@ class Run(_message.Message):
     state: Global___RunState.ValueType
     """Where it stands."""
     output_json: _builtins.str
-    """The output as JSON, once it has succeeded."""
+    """The output as JSON, once it has succeeded. `ListRuns` leaves it out."""
     input_json: _builtins.str
     """The input as JSON. Only `GetRun` fills it."""
+    parent_run_id: _builtins.str
+    """The run whose `subflow` node started it, unless that has been deleted."""
+    depth: _builtins.int
+    """How many runs stand above it. 0 for a root run."""
+    key: _builtins.str
+    """What the trigger's `key` gave."""
+    started_by: _builtins.str
+    """The member who started its root run. For a schedule, the one who saved the flow."""
+    started_via: _builtins.str
+    """The member whose token acted for that member, if any."""
     @_builtins.property
     def failure(self) -> Global___Failure:
         """Why it failed, if it has."""
 
     @_builtins.property
     def waiting(self) -> Global___Waiting:
-        """Why it is not moving, while it waits."""
+        """Why it is not moving: set while it waits, and between two attempts of an effect."""
 
     @_builtins.property
     def labels(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
@@ -145,10 +164,15 @@ class Run(_message.Message):
         end_time: _timestamp_pb2.Timestamp | None = ...,
         input_json: _builtins.str = ...,
         continuation: _continuation_pb2.Continuation | None = ...,
+        parent_run_id: _builtins.str = ...,
+        depth: _builtins.int = ...,
+        key: _builtins.str = ...,
+        started_by: _builtins.str = ...,
+        started_via: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["continuation", b"continuation", "end_time", b"end_time", "failure", b"failure", "start_time", b"start_time", "waiting", b"waiting"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["continuation", b"continuation", "end_time", b"end_time", "failure", b"failure", "flow", b"flow", "id", b"id", "input_json", b"input_json", "labels", b"labels", "output_json", b"output_json", "start_time", b"start_time", "state", b"state", "version", b"version", "waiting", b"waiting"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["continuation", b"continuation", "depth", b"depth", "end_time", b"end_time", "failure", b"failure", "flow", b"flow", "id", b"id", "input_json", b"input_json", "key", b"key", "labels", b"labels", "output_json", b"output_json", "parent_run_id", b"parent_run_id", "start_time", b"start_time", "started_by", b"started_by", "started_via", b"started_via", "state", b"state", "version", b"version", "waiting", b"waiting"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -196,6 +220,7 @@ class Waiting(_message.Message):
     APPROVAL_ID_FIELD_NUMBER: _builtins.int
     ATTEMPTS_FIELD_NUMBER: _builtins.int
     LAST_ERROR_FIELD_NUMBER: _builtins.int
+    CHILD_RUN_ID_FIELD_NUMBER: _builtins.int
     node_id: _builtins.str
     """The node at which it stands."""
     kind: _continuation_pb2.WaitKind.ValueType
@@ -205,10 +230,12 @@ class Waiting(_message.Message):
     attempts: _builtins.int
     """How many attempts to resume it have broken in a row. At five it fails."""
     last_error: _builtins.str
-    """Why the last of those broke."""
+    """Why the last of those broke, or else why an effect or a mail is being tried again."""
+    child_run_id: _builtins.str
+    """The child, if it waits for one."""
     @_builtins.property
     def wake_time(self) -> _timestamp_pb2.Timestamp:
-        """When a worker will next wake it, unless a decision does so sooner."""
+        """When a worker will next wake it, unless a decision, a signal or a child does so sooner."""
 
     def __init__(
         self,
@@ -219,10 +246,11 @@ class Waiting(_message.Message):
         approval_id: _builtins.str = ...,
         attempts: _builtins.int = ...,
         last_error: _builtins.str = ...,
+        child_run_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["wake_time", b"wake_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval_id", b"approval_id", "attempts", b"attempts", "kind", b"kind", "last_error", b"last_error", "node_id", b"node_id", "wake_time", b"wake_time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval_id", b"approval_id", "attempts", b"attempts", "child_run_id", b"child_run_id", "kind", b"kind", "last_error", b"last_error", "node_id", b"node_id", "wake_time", b"wake_time"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -244,6 +272,9 @@ class Step(_message.Message):
     START_TIME_FIELD_NUMBER: _builtins.int
     ELAPSED_FIELD_NUMBER: _builtins.int
     LEVEL_FIELD_NUMBER: _builtins.int
+    POSITION_FIELD_NUMBER: _builtins.int
+    APPROVAL_ID_FIELD_NUMBER: _builtins.int
+    CHILD_RUN_ID_FIELD_NUMBER: _builtins.int
     node_id: _builtins.str
     """The node."""
     kind: _builtins.str
@@ -253,7 +284,7 @@ class Step(_message.Message):
     reason: _reason_pb2.Reason.ValueType
     """Why it failed, if it did."""
     message: _builtins.str
-    """What happened, for people. For a `log` node, its message."""
+    """What happened, in the caller's language. For a `log` node, its message."""
     output_json: _builtins.str
     """What `steps.<id>` holds, as JSON. A `set` node shows the values that it set. A `set` or `log`
     node leaves this empty when it is over 4 KiB.
@@ -262,6 +293,12 @@ class Step(_message.Message):
     """Whether the run parked on this visit."""
     level: _graph_pb2.LogLevel.ValueType
     """A `log` node's level."""
+    position: _builtins.int
+    """Its place among the run's steps, from 0."""
+    approval_id: _builtins.str
+    """The approval that it asked."""
+    child_run_id: _builtins.str
+    """The child run that it started."""
     @_builtins.property
     def start_time(self) -> _timestamp_pb2.Timestamp:
         """When the visit began."""
@@ -283,10 +320,13 @@ class Step(_message.Message):
         start_time: _timestamp_pb2.Timestamp | None = ...,
         elapsed: _duration_pb2.Duration | None = ...,
         level: _graph_pb2.LogLevel.ValueType = ...,
+        position: _builtins.int = ...,
+        approval_id: _builtins.str = ...,
+        child_run_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["elapsed", b"elapsed", "start_time", b"start_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["durable", b"durable", "elapsed", b"elapsed", "kind", b"kind", "level", b"level", "message", b"message", "node_id", b"node_id", "output_json", b"output_json", "port", b"port", "reason", b"reason", "start_time", b"start_time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval_id", b"approval_id", "child_run_id", b"child_run_id", "durable", b"durable", "elapsed", b"elapsed", "kind", b"kind", "level", b"level", "message", b"message", "node_id", b"node_id", "output_json", b"output_json", "port", b"port", "position", b"position", "reason", b"reason", "start_time", b"start_time"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

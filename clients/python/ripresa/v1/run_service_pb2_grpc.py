@@ -26,7 +26,7 @@ if _version_not_supported:
 
 
 class RunServiceStub:
-    """Reads runs.
+    """Reads and steers runs.
     """
 
     def __init__(self, channel):
@@ -45,15 +45,50 @@ class RunServiceStub:
                 request_serializer=ripresa_dot_v1_dot_run__service__pb2.WaitRunRequest.SerializeToString,
                 response_deserializer=ripresa_dot_v1_dot_run__service__pb2.WaitRunResponse.FromString,
                 _registered_method=True)
+        self.WatchRun = channel.unary_stream(
+                '/ripresa.v1.RunService/WatchRun',
+                request_serializer=ripresa_dot_v1_dot_run__service__pb2.WatchRunRequest.SerializeToString,
+                response_deserializer=ripresa_dot_v1_dot_run__service__pb2.WatchRunResponse.FromString,
+                _registered_method=True)
+        self.ListRuns = channel.unary_unary(
+                '/ripresa.v1.RunService/ListRuns',
+                request_serializer=ripresa_dot_v1_dot_run__service__pb2.ListRunsRequest.SerializeToString,
+                response_deserializer=ripresa_dot_v1_dot_run__service__pb2.ListRunsResponse.FromString,
+                _registered_method=True)
         self.ListSteps = channel.unary_unary(
                 '/ripresa.v1.RunService/ListSteps',
                 request_serializer=ripresa_dot_v1_dot_run__service__pb2.ListStepsRequest.SerializeToString,
                 response_deserializer=ripresa_dot_v1_dot_run__service__pb2.ListStepsResponse.FromString,
                 _registered_method=True)
+        self.SignalRun = channel.unary_unary(
+                '/ripresa.v1.RunService/SignalRun',
+                request_serializer=ripresa_dot_v1_dot_run__service__pb2.SignalRunRequest.SerializeToString,
+                response_deserializer=ripresa_dot_v1_dot_run__service__pb2.SignalRunResponse.FromString,
+                _registered_method=True)
+        self.CancelRun = channel.unary_unary(
+                '/ripresa.v1.RunService/CancelRun',
+                request_serializer=ripresa_dot_v1_dot_run__service__pb2.CancelRunRequest.SerializeToString,
+                response_deserializer=ripresa_dot_v1_dot_run__service__pb2.CancelRunResponse.FromString,
+                _registered_method=True)
+        self.RetryRun = channel.unary_unary(
+                '/ripresa.v1.RunService/RetryRun',
+                request_serializer=ripresa_dot_v1_dot_run__service__pb2.RetryRunRequest.SerializeToString,
+                response_deserializer=ripresa_dot_v1_dot_run__service__pb2.RetryRunResponse.FromString,
+                _registered_method=True)
+        self.DeleteRun = channel.unary_unary(
+                '/ripresa.v1.RunService/DeleteRun',
+                request_serializer=ripresa_dot_v1_dot_run__service__pb2.DeleteRunRequest.SerializeToString,
+                response_deserializer=ripresa_dot_v1_dot_run__service__pb2.DeleteRunResponse.FromString,
+                _registered_method=True)
+        self.FireEvent = channel.unary_unary(
+                '/ripresa.v1.RunService/FireEvent',
+                request_serializer=ripresa_dot_v1_dot_run__service__pb2.FireEventRequest.SerializeToString,
+                response_deserializer=ripresa_dot_v1_dot_run__service__pb2.FireEventResponse.FromString,
+                _registered_method=True)
 
 
 class RunServiceServicer:
-    """Reads runs.
+    """Reads and steers runs.
     """
 
     def GetRun(self, request, context):
@@ -70,8 +105,62 @@ class RunServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def WatchRun(self, request, context):
+        """Sends the run and its steps, then each change, until it has ended. Roles: all.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListRuns(self, request, context):
+        """Lists runs, newest first. Roles: all.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ListSteps(self, request, context):
         """Lists a run's steps in order of entry, those still open included. Roles: all.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def SignalRun(self, request, context):
+        """Gives a run a signal, which is kept until a `signal` node takes it.
+        Roles: starter, author, admin.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def CancelRun(self, request, context):
+        """Stops a run and its descendants, and withdraws their approvals. An effect that is in flight is
+        not undone. Roles: operator, admin.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RetryRun(self, request, context):
+        """Continues a failed run at the node that failed, or has a run in back-off tried now.
+        Roles: operator, admin.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DeleteRun(self, request, context):
+        """Cancels a run if need be, and removes it. Its approvals and children stay.
+        Roles: operator, admin.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def FireEvent(self, request, context):
+        """Starts every flow whose trigger names the event, and returns once the runs are stored.
+        Roles: starter, author, admin.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -90,10 +179,45 @@ def add_RunServiceServicer_to_server(servicer, server):
                     request_deserializer=ripresa_dot_v1_dot_run__service__pb2.WaitRunRequest.FromString,
                     response_serializer=ripresa_dot_v1_dot_run__service__pb2.WaitRunResponse.SerializeToString,
             ),
+            'WatchRun': grpc.unary_stream_rpc_method_handler(
+                    servicer.WatchRun,
+                    request_deserializer=ripresa_dot_v1_dot_run__service__pb2.WatchRunRequest.FromString,
+                    response_serializer=ripresa_dot_v1_dot_run__service__pb2.WatchRunResponse.SerializeToString,
+            ),
+            'ListRuns': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListRuns,
+                    request_deserializer=ripresa_dot_v1_dot_run__service__pb2.ListRunsRequest.FromString,
+                    response_serializer=ripresa_dot_v1_dot_run__service__pb2.ListRunsResponse.SerializeToString,
+            ),
             'ListSteps': grpc.unary_unary_rpc_method_handler(
                     servicer.ListSteps,
                     request_deserializer=ripresa_dot_v1_dot_run__service__pb2.ListStepsRequest.FromString,
                     response_serializer=ripresa_dot_v1_dot_run__service__pb2.ListStepsResponse.SerializeToString,
+            ),
+            'SignalRun': grpc.unary_unary_rpc_method_handler(
+                    servicer.SignalRun,
+                    request_deserializer=ripresa_dot_v1_dot_run__service__pb2.SignalRunRequest.FromString,
+                    response_serializer=ripresa_dot_v1_dot_run__service__pb2.SignalRunResponse.SerializeToString,
+            ),
+            'CancelRun': grpc.unary_unary_rpc_method_handler(
+                    servicer.CancelRun,
+                    request_deserializer=ripresa_dot_v1_dot_run__service__pb2.CancelRunRequest.FromString,
+                    response_serializer=ripresa_dot_v1_dot_run__service__pb2.CancelRunResponse.SerializeToString,
+            ),
+            'RetryRun': grpc.unary_unary_rpc_method_handler(
+                    servicer.RetryRun,
+                    request_deserializer=ripresa_dot_v1_dot_run__service__pb2.RetryRunRequest.FromString,
+                    response_serializer=ripresa_dot_v1_dot_run__service__pb2.RetryRunResponse.SerializeToString,
+            ),
+            'DeleteRun': grpc.unary_unary_rpc_method_handler(
+                    servicer.DeleteRun,
+                    request_deserializer=ripresa_dot_v1_dot_run__service__pb2.DeleteRunRequest.FromString,
+                    response_serializer=ripresa_dot_v1_dot_run__service__pb2.DeleteRunResponse.SerializeToString,
+            ),
+            'FireEvent': grpc.unary_unary_rpc_method_handler(
+                    servicer.FireEvent,
+                    request_deserializer=ripresa_dot_v1_dot_run__service__pb2.FireEventRequest.FromString,
+                    response_serializer=ripresa_dot_v1_dot_run__service__pb2.FireEventResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -104,7 +228,7 @@ def add_RunServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class RunService:
-    """Reads runs.
+    """Reads and steers runs.
     """
 
     @staticmethod
@@ -162,6 +286,60 @@ class RunService:
             _registered_method=True)
 
     @staticmethod
+    def WatchRun(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/ripresa.v1.RunService/WatchRun',
+            ripresa_dot_v1_dot_run__service__pb2.WatchRunRequest.SerializeToString,
+            ripresa_dot_v1_dot_run__service__pb2.WatchRunResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListRuns(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ripresa.v1.RunService/ListRuns',
+            ripresa_dot_v1_dot_run__service__pb2.ListRunsRequest.SerializeToString,
+            ripresa_dot_v1_dot_run__service__pb2.ListRunsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
     def ListSteps(request,
             target,
             options=(),
@@ -178,6 +356,141 @@ class RunService:
             '/ripresa.v1.RunService/ListSteps',
             ripresa_dot_v1_dot_run__service__pb2.ListStepsRequest.SerializeToString,
             ripresa_dot_v1_dot_run__service__pb2.ListStepsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SignalRun(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ripresa.v1.RunService/SignalRun',
+            ripresa_dot_v1_dot_run__service__pb2.SignalRunRequest.SerializeToString,
+            ripresa_dot_v1_dot_run__service__pb2.SignalRunResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CancelRun(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ripresa.v1.RunService/CancelRun',
+            ripresa_dot_v1_dot_run__service__pb2.CancelRunRequest.SerializeToString,
+            ripresa_dot_v1_dot_run__service__pb2.CancelRunResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RetryRun(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ripresa.v1.RunService/RetryRun',
+            ripresa_dot_v1_dot_run__service__pb2.RetryRunRequest.SerializeToString,
+            ripresa_dot_v1_dot_run__service__pb2.RetryRunResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DeleteRun(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ripresa.v1.RunService/DeleteRun',
+            ripresa_dot_v1_dot_run__service__pb2.DeleteRunRequest.SerializeToString,
+            ripresa_dot_v1_dot_run__service__pb2.DeleteRunResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def FireEvent(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ripresa.v1.RunService/FireEvent',
+            ripresa_dot_v1_dot_run__service__pb2.FireEventRequest.SerializeToString,
+            ripresa_dot_v1_dot_run__service__pb2.FireEventResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -27,7 +27,7 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class RunServiceStub:
-    """Reads runs."""
+    """Reads and steers runs."""
 
     @_typing.overload
     def __new__(cls, channel: _grpc.Channel) -> _Self: ...
@@ -37,23 +37,71 @@ class RunServiceStub:
     """Returns a run as it stands. Roles: all."""
     WaitRun: _grpc.UnaryUnaryMultiCallable[_run_service_pb2.WaitRunRequest, _run_service_pb2.WaitRunResponse]
     """Returns when the run has ended. Roles: all."""
+    WatchRun: _grpc.UnaryStreamMultiCallable[_run_service_pb2.WatchRunRequest, _run_service_pb2.WatchRunResponse]
+    """Sends the run and its steps, then each change, until it has ended. Roles: all."""
+    ListRuns: _grpc.UnaryUnaryMultiCallable[_run_service_pb2.ListRunsRequest, _run_service_pb2.ListRunsResponse]
+    """Lists runs, newest first. Roles: all."""
     ListSteps: _grpc.UnaryUnaryMultiCallable[_run_service_pb2.ListStepsRequest, _run_service_pb2.ListStepsResponse]
     """Lists a run's steps in order of entry, those still open included. Roles: all."""
+    SignalRun: _grpc.UnaryUnaryMultiCallable[_run_service_pb2.SignalRunRequest, _run_service_pb2.SignalRunResponse]
+    """Gives a run a signal, which is kept until a `signal` node takes it.
+    Roles: starter, author, admin.
+    """
+    CancelRun: _grpc.UnaryUnaryMultiCallable[_run_service_pb2.CancelRunRequest, _run_service_pb2.CancelRunResponse]
+    """Stops a run and its descendants, and withdraws their approvals. An effect that is in flight is
+    not undone. Roles: operator, admin.
+    """
+    RetryRun: _grpc.UnaryUnaryMultiCallable[_run_service_pb2.RetryRunRequest, _run_service_pb2.RetryRunResponse]
+    """Continues a failed run at the node that failed, or has a run in back-off tried now.
+    Roles: operator, admin.
+    """
+    DeleteRun: _grpc.UnaryUnaryMultiCallable[_run_service_pb2.DeleteRunRequest, _run_service_pb2.DeleteRunResponse]
+    """Cancels a run if need be, and removes it. Its approvals and children stay.
+    Roles: operator, admin.
+    """
+    FireEvent: _grpc.UnaryUnaryMultiCallable[_run_service_pb2.FireEventRequest, _run_service_pb2.FireEventResponse]
+    """Starts every flow whose trigger names the event, and returns once the runs are stored.
+    Roles: starter, author, admin.
+    """
 
 @_typing.type_check_only
 class RunServiceAsyncStub(RunServiceStub):
-    """Reads runs."""
+    """Reads and steers runs."""
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     GetRun: _aio.UnaryUnaryMultiCallable[_run_service_pb2.GetRunRequest, _run_service_pb2.GetRunResponse]  # type: ignore[assignment]
     """Returns a run as it stands. Roles: all."""
     WaitRun: _aio.UnaryUnaryMultiCallable[_run_service_pb2.WaitRunRequest, _run_service_pb2.WaitRunResponse]  # type: ignore[assignment]
     """Returns when the run has ended. Roles: all."""
+    WatchRun: _aio.UnaryStreamMultiCallable[_run_service_pb2.WatchRunRequest, _run_service_pb2.WatchRunResponse]  # type: ignore[assignment]
+    """Sends the run and its steps, then each change, until it has ended. Roles: all."""
+    ListRuns: _aio.UnaryUnaryMultiCallable[_run_service_pb2.ListRunsRequest, _run_service_pb2.ListRunsResponse]  # type: ignore[assignment]
+    """Lists runs, newest first. Roles: all."""
     ListSteps: _aio.UnaryUnaryMultiCallable[_run_service_pb2.ListStepsRequest, _run_service_pb2.ListStepsResponse]  # type: ignore[assignment]
     """Lists a run's steps in order of entry, those still open included. Roles: all."""
+    SignalRun: _aio.UnaryUnaryMultiCallable[_run_service_pb2.SignalRunRequest, _run_service_pb2.SignalRunResponse]  # type: ignore[assignment]
+    """Gives a run a signal, which is kept until a `signal` node takes it.
+    Roles: starter, author, admin.
+    """
+    CancelRun: _aio.UnaryUnaryMultiCallable[_run_service_pb2.CancelRunRequest, _run_service_pb2.CancelRunResponse]  # type: ignore[assignment]
+    """Stops a run and its descendants, and withdraws their approvals. An effect that is in flight is
+    not undone. Roles: operator, admin.
+    """
+    RetryRun: _aio.UnaryUnaryMultiCallable[_run_service_pb2.RetryRunRequest, _run_service_pb2.RetryRunResponse]  # type: ignore[assignment]
+    """Continues a failed run at the node that failed, or has a run in back-off tried now.
+    Roles: operator, admin.
+    """
+    DeleteRun: _aio.UnaryUnaryMultiCallable[_run_service_pb2.DeleteRunRequest, _run_service_pb2.DeleteRunResponse]  # type: ignore[assignment]
+    """Cancels a run if need be, and removes it. Its approvals and children stay.
+    Roles: operator, admin.
+    """
+    FireEvent: _aio.UnaryUnaryMultiCallable[_run_service_pb2.FireEventRequest, _run_service_pb2.FireEventResponse]  # type: ignore[assignment]
+    """Starts every flow whose trigger names the event, and returns once the runs are stored.
+    Roles: starter, author, admin.
+    """
 
 class RunServiceServicer(metaclass=_abc_1.ABCMeta):
-    """Reads runs."""
+    """Reads and steers runs."""
 
     @_abc_1.abstractmethod
     def GetRun(
@@ -72,11 +120,77 @@ class RunServiceServicer(metaclass=_abc_1.ABCMeta):
         """Returns when the run has ended. Roles: all."""
 
     @_abc_1.abstractmethod
+    def WatchRun(
+        self,
+        request: _run_service_pb2.WatchRunRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_run_service_pb2.WatchRunResponse], _abc.AsyncIterator[_run_service_pb2.WatchRunResponse]]:
+        """Sends the run and its steps, then each change, until it has ended. Roles: all."""
+
+    @_abc_1.abstractmethod
+    def ListRuns(
+        self,
+        request: _run_service_pb2.ListRunsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_run_service_pb2.ListRunsResponse, _abc.Awaitable[_run_service_pb2.ListRunsResponse]]:
+        """Lists runs, newest first. Roles: all."""
+
+    @_abc_1.abstractmethod
     def ListSteps(
         self,
         request: _run_service_pb2.ListStepsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_run_service_pb2.ListStepsResponse, _abc.Awaitable[_run_service_pb2.ListStepsResponse]]:
         """Lists a run's steps in order of entry, those still open included. Roles: all."""
+
+    @_abc_1.abstractmethod
+    def SignalRun(
+        self,
+        request: _run_service_pb2.SignalRunRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_run_service_pb2.SignalRunResponse, _abc.Awaitable[_run_service_pb2.SignalRunResponse]]:
+        """Gives a run a signal, which is kept until a `signal` node takes it.
+        Roles: starter, author, admin.
+        """
+
+    @_abc_1.abstractmethod
+    def CancelRun(
+        self,
+        request: _run_service_pb2.CancelRunRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_run_service_pb2.CancelRunResponse, _abc.Awaitable[_run_service_pb2.CancelRunResponse]]:
+        """Stops a run and its descendants, and withdraws their approvals. An effect that is in flight is
+        not undone. Roles: operator, admin.
+        """
+
+    @_abc_1.abstractmethod
+    def RetryRun(
+        self,
+        request: _run_service_pb2.RetryRunRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_run_service_pb2.RetryRunResponse, _abc.Awaitable[_run_service_pb2.RetryRunResponse]]:
+        """Continues a failed run at the node that failed, or has a run in back-off tried now.
+        Roles: operator, admin.
+        """
+
+    @_abc_1.abstractmethod
+    def DeleteRun(
+        self,
+        request: _run_service_pb2.DeleteRunRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_run_service_pb2.DeleteRunResponse, _abc.Awaitable[_run_service_pb2.DeleteRunResponse]]:
+        """Cancels a run if need be, and removes it. Its approvals and children stay.
+        Roles: operator, admin.
+        """
+
+    @_abc_1.abstractmethod
+    def FireEvent(
+        self,
+        request: _run_service_pb2.FireEventRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_run_service_pb2.FireEventResponse, _abc.Awaitable[_run_service_pb2.FireEventResponse]]:
+        """Starts every flow whose trigger names the event, and returns once the runs are stored.
+        Roles: starter, author, admin.
+        """
 
 def add_RunServiceServicer_to_server(servicer: RunServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

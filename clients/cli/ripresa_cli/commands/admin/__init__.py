@@ -1,0 +1,11 @@
+"""`ripresa admin`."""
+
+import typer
+
+from ripresa_cli.commands.admin import connections, installation, members, tokens
+
+app = typer.Typer(
+    help="Organisations, members, tokens, connections and the audit log.", no_args_is_help=True
+)
+for module in (installation, members, tokens, connections):
+    app.add_typer(module.app)

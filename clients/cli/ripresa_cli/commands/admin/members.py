@@ -1,0 +1,71 @@
+from typing import Annotated
+
+import typer
+
+from ripresa.v1 import admin_service_pb2 as pb
+from ripresa_cli import settings
+from ripresa_cli.commands.admin.calls import change, listing
+from ripresa_cli.output import Problem, short_names
+
+app = typer.Typer()
+
+_ROLES = short_names(pb.Role.DESCRIPTOR)[1]
+
+
+@app.command()
+def members(
+    address: settings.Address = "", token: settings.Token = "", json: settings.Json = False
+) -> None:
+    """List the members."""
+
+    def row(member: pb.Member) -> list[str]:
+        roles = ", ".join(name for name, number in _ROLES.items() if number in member.roles)
+        return [member.name, roles, member.email, member.locale]
+
+    listing(
+        (address, token, json), pb.ListMembersRequest(), ["MEMBER", "ROLES", "EMAIL", "LOCALE"], row
+    )
+
+
+@app.command()
+def save_member(
+    name: str,
+    roles: Annotated[
+        list[str] | None, typer.Option("--role", help=f"Once for each of: {', '.join(_ROLES)}.")
+    ] = None,
+    email: Annotated[str | None, typer.Option(help="Where its mail goes.")] = None,
+    locale: Annotated[str | None, typer.Option(help="The language of its mail.")] = None,
+    address: settings.Address = "",
+    token: settings.Token = "",
+    json: settings.Json = False,
+) -> None:
+    """Create a member, or change what is given of one. The roles given replace its own."""
+    import grpc
+
+    from ripresa_cli.connection import connect, reason_of
+
+    if unknown := set(roles or ()).difference(_ROLES):
+        raise Problem(f"no role `{min(unknown)}`; there are: {', '.join(_ROLES)}")
+    with connect(address, token) as connection:
+        try:
+            member = connection.admin.GetMember(pb.GetMemberRequest(name=name)).member
+        except grpc.RpcError as error:
+            if reason_of(error) != "member_not_found":
+                raise
+            member = pb.Member(name=name, roles=[pb.ROLE_VIEWER])
+    if roles:
+        member.roles[:] = [pb.Role.ValueType(_ROLES[role]) for role in roles]
+    member.email = member.email if email is None else email
+    member.locale = member.locale if locale is None else locale
+    change((address, token, json), pb.SaveMemberRequest(member=member), lambda _: f"saved {name}")
+
+
+@app.command()
+def delete_member(
+    name: str,
+    address: settings.Address = "",
+    token: settings.Token = "",
+    json: settings.Json = False,
+) -> None:
+    """Delete a member and its tokens."""
+    change((address, token, json), pb.DeleteMemberRequest(name=name), lambda _: f"deleted {name}")

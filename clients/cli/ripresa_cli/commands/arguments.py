@@ -1,0 +1,62 @@
+"""Arguments that several commands take."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from ripresa_cli.output import Problem
+
+if TYPE_CHECKING:
+    from datetime import datetime
+
+RunName = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, or FLOW:KEY.")]
+JsonText = Annotated[str, typer.Option(help="JSON, or @FILE to read it from a file.")]
+RequestId = Annotated[str, typer.Option(help="Makes the command safe to repeat.")]
+Labels = Annotated[list[str] | None, typer.Option("--label", metavar="NAME=VALUE")]
+Limit = Annotated[int, typer.Option(min=1, help="The most to list.")]
+Since = Annotated[str, typer.Option(metavar="TIME", help="RFC 3339, or how long ago: 2d.")]
+
+_LARGEST_INPUT = 1 << 20
+
+
+def which_run(name: str) -> dict[str, Any]:
+    """The fields of a request that name the run."""
+    flow, colon, key = name.partition(":")
+    return {"flow": flow, "key": key} if colon else {"run_id": name}
+
+
+def pairs(given: list[str] | None) -> dict[str, str]:
+    if any("=" not in pair for pair in given or ()):
+        raise Problem("write each pair as NAME=VALUE")
+    return dict(pair.split("=", 1) for pair in given or ())
+
+
+def in_place_or_file(argument: str) -> str:
+    """The argument, or for `@FILE` that file's text. JSON stays text, so no digit is lost."""
+    if (name := argument.removeprefix("@")) == argument:
+        return argument
+    try:
+        with Path(name).open(encoding="utf-8-sig") as file:
+            text = file.read(_LARGEST_INPUT + 1)
+    except OSError as error:
+        raise Problem(f"{name}: {error.strerror}") from None
+    except UnicodeError:
+        raise Problem(f"{name}: not UTF-8 text") from None
+    if not text.strip() or len(text) > _LARGEST_INPUT:
+        raise Problem(f"{name}: " + ("over the limit of 1 MiB" if text.strip() else "empty"))
+    return text
+
+
+def time_of(text: str, direction: int) -> "datetime":
+    """A time, or a duration that is counted back (-1) or on (+1) from now."""
+    from datetime import UTC, datetime
+
+    from engine_service.core.times import read_duration, read_time
+
+    if ":" in text:
+        return read_time(text)
+    try:
+        return datetime.now(UTC) + direction * read_duration(text)
+    except OverflowError:
+        raise Problem(f"{text} is too far off") from None

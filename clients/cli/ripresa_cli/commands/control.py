@@ -1,0 +1,94 @@
+"""Steering runs."""
+
+from typing import Annotated
+
+import typer
+
+from ripresa.v1 import run_service_pb2 as pb
+from ripresa_cli import settings
+from ripresa_cli.commands import arguments
+from ripresa_cli.output import say, say_json, word
+
+
+def signal(
+    run: arguments.RunName,
+    name: Annotated[str, typer.Argument(metavar="NAME")],
+    payload: arguments.JsonText = "",
+    request_id: arguments.RequestId = "",
+    address: settings.Address = "",
+    token: settings.Token = "",
+    json: settings.Json = False,
+) -> None:
+    """Send a run a signal. It is kept until the run takes it."""
+    from ripresa_cli.connection import connect
+
+    request = pb.SignalRunRequest(
+        **arguments.which_run(run),
+        name=name,
+        payload_json=arguments.in_place_or_file(payload),
+        request_id=request_id,
+    )
+    with connect(address, token) as connection:
+        response = connection.runs.SignalRun(request)
+    say_json(response) if json else say(f"run {response.run_id} has the signal")
+
+
+def fire(
+    event: Annotated[str, typer.Argument(metavar="EVENT")],
+    payload: arguments.JsonText = "",
+    request_id: arguments.RequestId = "",
+    address: settings.Address = "",
+    token: settings.Token = "",
+    json: settings.Json = False,
+) -> None:
+    """Start every flow that listens for an event."""
+    from ripresa_cli.connection import connect
+    from ripresa_cli.report import say_run
+
+    request = pb.FireEventRequest(
+        event=event, payload_json=arguments.in_place_or_file(payload), request_id=request_id
+    )
+    with connect(address, token) as connection:
+        response = connection.runs.FireEvent(request)
+    if json:
+        return say_json(response)
+    for run in response.runs:
+        say_run(run)
+    for refusal in response.refusals:
+        say(f"{refusal.flow} refused it: {refusal.message} [{word(refusal, 'reason')}]", fg="red")
+    return None if response.runs else say("no flow listens for this event")
+
+
+def cancel(
+    run: arguments.RunName,
+    address: settings.Address = "",
+    token: settings.Token = "",
+    json: settings.Json = False,
+) -> None:
+    """Stop a run and its descendants."""
+    from ripresa_cli.connection import connect
+    from ripresa_cli.report import say_run
+
+    with connect(address, token) as connection:
+        response = connection.runs.CancelRun(pb.CancelRunRequest(**arguments.which_run(run)))
+    say_json(response) if json else say_run(response.run)
+
+
+def retry(
+    run: arguments.RunName,
+    skip_with: Annotated[
+        str, typer.Option(metavar="JSON", help="Pass over the failed effect, with this result.")
+    ] = "",
+    address: settings.Address = "",
+    token: settings.Token = "",
+    json: settings.Json = False,
+) -> None:
+    """Continue a failed run at the node that failed, or try a run in back-off now."""
+    from ripresa_cli.connection import connect
+
+    request = pb.RetryRunRequest(
+        **arguments.which_run(run), skip_with_output_json=arguments.in_place_or_file(skip_with)
+    )
+    with connect(address, token) as connection:
+        response = connection.runs.RetryRun(request)
+    say_json(response) if json else say(f"run {response.run.id} is going on")

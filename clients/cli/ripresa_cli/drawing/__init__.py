@@ -1,0 +1,1 @@
+"""A flow as a list, as Mermaid or as SVG."""

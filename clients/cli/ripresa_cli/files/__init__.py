@@ -1,0 +1,1 @@
+"""The files that people write: flows and their tests."""

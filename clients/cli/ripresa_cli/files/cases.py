@@ -1,0 +1,139 @@
+"""A file of flow tests: graphs, and cases to walk them with."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Any, TypeVar
+
+from yaml import Node, ScalarNode
+
+from engine_service.core.faults import Fault, quote
+from engine_service.core.findings import did_you_mean
+from engine_service.core.simulation import START
+from engine_service.core.times import read_duration, read_time
+from engine_service.core.values import Json, encode
+from ripresa.v1.approval_service_pb2 import Decision
+from ripresa.v1.engine_service_pb2 import Mock
+from ripresa.v1.reason_pb2 import Reason
+from ripresa_cli.files.flow import FlowFile
+from ripresa_cli.files.source import Source
+from ripresa_cli.output import Problem, short_names
+
+T = TypeVar("T")
+
+_REASONS = short_names(Reason.DESCRIPTOR)[1]
+_DECISIONS = short_names(Decision.DESCRIPTOR)[1]
+_OUTCOMES = ("output", "error", "decision", "timeout")
+
+
+@dataclass
+class Case:
+    name: str
+    place: str
+    input: Json
+    start_time: datetime
+    mocks: dict[str, list[Mock]]
+    expect: dict[str, Any]
+
+
+@dataclass
+class Suite:
+    # The first is under test.
+    flows: list[FlowFile]
+    cases: list[Case]
+
+
+def read_suites(path: Path) -> Iterator[Suite]:
+    source = Source(path)
+    if not source.documents:
+        raise Problem(f"{path}: it holds no tests")
+    for document in source.documents:
+        fields = source.fields(document, ("flows", "cases"))
+        parts = {
+            name: source.items(fields[name]) if name in fields else []
+            for name in ("flows", "cases")
+        }
+        if not all(parts.values()):
+            raise source.problem(document, "a test needs `flows` and `cases`")
+        flows = [
+            FlowFile.read(path.parent / source.text(node))
+            if isinstance(node, ScalarNode)
+            else FlowFile(source, node)
+            for node in parts["flows"]
+        ]
+        reader = _CaseReader(source, flows)
+        yield Suite(
+            flows, [reader.case(node, index) for index, node in enumerate(parts["cases"], 1)]
+        )
+
+
+class _CaseReader:
+    def __init__(self, source: Source, flows: list[FlowFile]) -> None:
+        self._source = source
+        first, *others = (file.graph for file in flows)
+        self._mockable = {node.id for node in first.nodes}
+        self._mockable |= {f"{graph.name}.{node.id}" for graph in others for node in graph.nodes}
+
+    def case(self, node: Node, number: int) -> Case:
+        source = self._source
+        fields = source.fields(node, ("name", "input", "start_time", "mocks", "expect"))
+        expect = self._expectations(fields["expect"]) if "expect" in fields else {}
+        return Case(
+            source.text(fields["name"]) if "name" in fields else f"case {number}",
+            source.place(node.start_mark),
+            source.json(fields["input"]) if "input" in fields else {},
+            self._parsed(fields["start_time"], read_time) if "start_time" in fields else START,
+            self._mocks(fields["mocks"]) if "mocks" in fields else {},
+            expect or {"state": "succeeded"},
+        )
+
+    def _mocks(self, node: Node) -> dict[str, list[Mock]]:
+        mocks = {}
+        for name, (key, value) in self._source.entries(node).items():
+            if name not in self._mockable:
+                hint = did_you_mean(name, self._mockable)
+                raise self._source.problem(key, f"no node {quote(name)} to mock{hint}")
+            mocks[name] = [self._mock(item) for item in self._source.items(value)]
+        return mocks
+
+    def _mock(self, node: Node) -> Mock:
+        source, mock = self._source, Mock()
+        fields = source.fields(node, (*_OUTCOMES, "form"))
+        if len(fields.keys() & _OUTCOMES) != 1:
+            raise source.problem(node, f"a mock has exactly one of: {', '.join(_OUTCOMES)}")
+        for name, value in fields.items():
+            match name:
+                case "output" | "form":
+                    setattr(mock, f"{name}_json", encode(source.json(value)).decode())
+                case "error":
+                    mock.error = Reason.ValueType(_REASONS[self._reason(value)])
+                case "decision":
+                    word = source.choice(value, _DECISIONS, "DECISION_")
+                    mock.decision = Decision.ValueType(_DECISIONS[word])
+                case _ if source.flag(value):
+                    mock.timeout = True
+                case _:
+                    raise source.problem(value, "`timeout` can only be true")
+        return mock
+
+    def _expectations(self, node: Node) -> dict[str, Any]:
+        source = self._source
+        readers: dict[str, Callable[[Node], Any]] = {
+            "state": lambda value: source.choice(value, ("succeeded", "failed"), "RUN_STATE_"),
+            "reason": self._reason,
+            "output": source.json,
+            "visits": lambda value: list(map(source.text, source.items(value))),
+            "elapsed": lambda value: self._parsed(value, read_duration),
+            "findings": lambda value: list(map(self._reason, source.items(value))),
+        }
+        return {name: readers[name](value) for name, value in source.fields(node, readers).items()}
+
+    def _reason(self, node: Node) -> str:
+        return self._source.choice(node, _REASONS, "REASON_")
+
+    def _parsed(self, node: Node, parse: Callable[[str], T]) -> T:
+        try:
+            return parse(self._source.text(node))
+        except Fault as fault:
+            raise self._source.problem(node, fault.message) from None

@@ -1,0 +1,134 @@
+"""Runs flow tests on the real walk, and says how the results differ from what was expected."""
+
+import difflib
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC
+from itertools import islice
+from xml.etree import ElementTree
+
+from engine_service.core.faults import clip
+from engine_service.core.graph.flow_set import FlowSet
+from engine_service.core.limits import Limits
+from engine_service.core.simulation import Simulation
+from engine_service.core.steps import Step
+from engine_service.core.times import write_duration
+from engine_service.core.values import Json, decode, encode, same
+from ripresa.v1.run_pb2 import Run
+from ripresa_cli.files.cases import Case, Suite
+from ripresa_cli.output import safe, word
+
+_MOST_DIFFERENCES = 10
+_NOTHING = object()
+
+
+@dataclass
+class Result:
+    name: str
+    place: str
+    seconds: float
+    # Empty if it passed.
+    differences: list[str]
+
+
+@dataclass
+class Report:
+    flow: str
+    results: list[Result]
+    # The wires of the flow under test that no case took.
+    untaken: list[str]
+
+
+def run_suite(suite: Suite) -> Report:
+    flows, taken, results = (
+        FlowSet(file.graph for file in suite.flows),
+        set[tuple[str, str, str]](),
+        [],
+    )
+    found = [word(finding, "reason") for finding in flows.findings[0].errors]
+    invalid = [
+        file.explain(finding)
+        for file, findings in zip(suite.flows, flows.findings, strict=True)
+        for finding in findings.errors
+    ]
+    for case in suite.cases:
+        began, wanted = time.perf_counter(), case.expect.get("findings")
+        differences = [
+            f"validation does not report {each}" for each in wanted or () if each not in found
+        ]
+        if (
+            differences
+            or (invalid and case.expect.keys() - {"findings"})
+            or (invalid and not wanted)
+        ):
+            differences += invalid
+        elif case.expect.keys() - {"findings"}:
+            simulation = Simulation(flows, case.mocks, Limits(), case.start_time, taken)
+            differences = _compare(case, *simulation.run(case.input))
+        results.append(Result(case.name, case.place, time.perf_counter() - began, differences))
+
+    graph = suite.flows[0].graph
+    untaken = [
+        f"{wire.source}.{wire.port or 'ok'} → {wire.target}"
+        for wire in graph.wires
+        if not invalid and (graph.name, wire.source, wire.port or "ok") not in taken
+    ]
+    return Report(graph.name or suite.flows[0].source.path.stem, results, untaken)
+
+
+def _compare(case: Case, run: Run, steps: list[Step]) -> list[str]:
+    expect, reason = case.expect, word(run.failure, "reason") if run.HasField("failure") else "none"
+    elapsed = run.end_time.ToDatetime(UTC) - case.start_time
+    differences = [
+        f"{name}: expected {expect[name]}, got {actual}"
+        for name, actual in (("state", word(run, "state")), ("reason", reason))
+        if expect.get(name, actual) != actual
+    ]
+    if expect.get("elapsed", elapsed) != elapsed:
+        wanted, actual = write_duration(expect["elapsed"]), write_duration(elapsed)
+        differences.append(f"elapsed: expected {wanted}, got {actual}")
+    if "output" in expect:
+        output = decode(run.output_json) if run.output_json else _NOTHING
+        differences += islice(_differences("output", expect["output"], output), _MOST_DIFFERENCES)
+    if expect.get("visits", visits := [step.node_id for step in steps]) != visits:
+        lines = difflib.unified_diff(expect["visits"], visits, n=2, lineterm="")
+        differences += [
+            "visits (- expected, + got):",
+            *(f"  {line}" for line in islice(lines, 2, 40)),
+        ]
+    if reason == "mock_missing" or (differences and reason != "none"):
+        differences.append(f"it failed at {run.failure.node_id}: {run.failure.message} [{reason}]")
+    return differences
+
+
+def _differences(path: str, expected: Json, actual: Json) -> Iterator[str]:
+    if type(expected) is type(actual) is dict:
+        for key in expected | actual:
+            yield from _differences(
+                f"{path}.{key}", expected.get(key, _NOTHING), actual.get(key, _NOTHING)
+            )
+    elif type(expected) is type(actual) is list and len(expected) == len(actual):
+        for index, pair in enumerate(zip(expected, actual, strict=True)):
+            yield from _differences(f"{path}[{index}]", *pair)
+    elif not same(expected, actual):
+        yield f"{path}: expected {_shown(expected)}, got {_shown(actual)}"
+
+
+def _shown(value: Json) -> str:
+    return "nothing" if value is _NOTHING else clip(encode(value).decode(), 200)
+
+
+def junit(reports: list[Report]) -> bytes:
+    root = ElementTree.Element("testsuites")
+    for report in reports:
+        failures = sum(bool(result.differences) for result in report.results)
+        counts = {"tests": str(len(report.results)), "failures": str(failures)}
+        suite = ElementTree.SubElement(root, "testsuite", counts, name=safe(report.flow))
+        for result in report.results:
+            names = {"name": safe(result.name), "classname": safe(report.flow)}
+            case = ElementTree.SubElement(suite, "testcase", names, time=f"{result.seconds:.6f}")
+            if lines := list(map(safe, result.differences)):
+                failure = ElementTree.SubElement(case, "failure", message=lines[0])
+                failure.text = "\n".join([safe(result.place), *lines])
+    return bytes(ElementTree.tostring(root, "utf-8", xml_declaration=True))

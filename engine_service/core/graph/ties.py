@@ -1,0 +1,137 @@
+"""What a graph needs from outside itself: other flows, and members."""
+
+import graphlib
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from engine_service.core import limits
+from engine_service.core.faults import Fault, clip, quote
+from engine_service.core.findings import Findings
+from engine_service.core.nodes.fields import Fields
+from engine_service.core.nodes.node import Node
+from engine_service.core.nodes.subflow import Subflow
+from ripresa.v1.reason_pb2 import Reason
+
+
+class Callee(NamedTuple):
+    flow: str
+    # 0 for the newest.
+    version: int = 0
+
+
+# For each flow that exists, the flows that it calls by a fixed name.
+Calls = Mapping[Callee, Sequence[Callee]]
+
+
+@dataclass(frozen=True)
+class Ties:
+    flow: str
+    # Each with the id of its node, and the members also with their field.
+    calls: list[tuple[str, Callee]]
+    members: list[tuple[str, str, str]]
+
+    @classmethod
+    def of(cls, flow: str, nodes: dict[str, Node], fields: dict[str, Fields]) -> "Ties":
+        calls = [
+            (id, Callee(node.fixed_flow, node.version))
+            for id, node in nodes.items()
+            if isinstance(node, Subflow) and node.fixed_flow
+        ]
+        members = [(id, *named) for id, each in fields.items() for named in each.members]
+        return cls(flow, calls, members)
+
+    @property
+    def callees(self) -> list[Callee]:
+        return list(dict.fromkeys(callee for _, callee in self.calls))
+
+    def check_members(self, members: Collection[str], findings: Findings) -> None:
+        for node_id, field, name in self.members:
+            if name not in members:
+                message = f"no member {quote(name)}"
+                findings.error(Reason.REASON_MEMBER_NOT_FOUND, node_id, field, message)
+
+    def check_calls(self, known: Calls, findings: Findings, *, is_all: bool) -> None:
+        """`is_all` says that a flow which is not known does not exist."""
+        # Under one node for each callee: the others would only say the same.
+        for callee, id in {callee: id for id, callee in reversed(self.calls)}.items():
+            chain, add, reason = cycle_through([self.flow], callee, known), findings.error, None
+            if chain:
+                reason, message = Reason.REASON_SUBFLOW_CYCLE, _goes_round(chain)
+            elif len(chain := [self.flow, *_longest(callee, known, limits.CHAIN)]) > limits.CHAIN:
+                reason, message = Reason.REASON_SUBFLOW_TOO_DEEP, _too_deep(chain)
+            elif len(chain := [*_callers(self.flow, known), *chain]) > limits.CHAIN:
+                add = findings.warning
+                reason, message = Reason.REASON_SUBFLOW_TOO_DEEP, _too_deep(chain)
+            elif is_all and callee not in known:
+                add, chain = findings.warning, []
+                reason, message = Reason.REASON_SUBFLOW_NOT_FOUND, not_found(callee).message
+            if reason:
+                add(reason, id, "subflow.flow", message).chain.extend(chain[:20])
+
+
+def check_descent(chain: Sequence[str], callee: Callee, known: Calls) -> None:
+    """The same two limits at run time. `known` is needed only when the chain is full."""
+    if callee.flow in chain or len(chain) >= limits.CHAIN:
+        if cycle := cycle_through(chain, callee, known):
+            raise Fault(Reason.REASON_SUBFLOW_CYCLE_AT_RUN, _goes_round(cycle))
+        raise Fault(Reason.REASON_SUBFLOW_TOO_DEEP_AT_RUN, _too_deep([*chain, callee.flow]))
+
+
+def not_found(callee: Callee) -> Fault:
+    which = f"version {callee.version} of " if callee.version else ""
+    return Fault(Reason.REASON_SUBFLOW_NOT_FOUND, f"no {which}flow {quote(callee.flow)}")
+
+
+def cycle_through(chain: Sequence[str], callee: Callee, known: Calls) -> list[str]:
+    """A way on from `chain` through `callee` that meets a flow twice, if there is one."""
+    paths, queue = {callee: [*chain, callee.flow]}, [callee]
+    for at in queue:
+        if at.flow in paths[at][:-1]:
+            return paths[at]
+        for below in known.get(at, ()):
+            if below not in paths:
+                paths[below] = [*paths[at], below.flow]
+                queue.append(below)
+    try:
+        graphlib.TopologicalSorter({at: known.get(at, ()) for at in paths}).prepare()
+    except graphlib.CycleError as error:
+        first, *rest = reversed(error.args[1])
+        return [*paths[first], *(each.flow for each in rest)]
+    return []
+
+
+def _longest(callee: Callee, known: Calls, most: int) -> list[str]:
+    level = {callee: [callee.flow]}
+    for _ in range(most - 1):
+        below = {
+            each: [*path, each.flow] for at, path in level.items() for each in known.get(at, ())
+        }
+        if not below:
+            break
+        level = below
+    return next(iter(level.values()))
+
+
+def _callers(flow: str, known: Calls) -> list[str]:
+    """The longest chain that leads down to a flow's newest version, as far as matters."""
+    level: dict[Callee, list[str]] = {Callee(flow): []}
+    for _ in range(limits.CHAIN - 1):
+        above = {
+            at: [at.flow, *level[below]]
+            for at, callees in known.items()
+            for below in callees
+            if below in level and at.flow != flow
+        }
+        if not above:
+            break
+        level = above
+    return next(iter(level.values()))
+
+
+def _goes_round(chain: Sequence[str]) -> str:
+    return f"a flow reaches itself: {clip(' → '.join(chain), 300)}"
+
+
+def _too_deep(chain: Sequence[str]) -> str:
+    return f"a chain may have {limits.CHAIN} flows: {clip(' → '.join(chain), 300)}"

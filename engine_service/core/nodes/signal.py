@@ -1,0 +1,26 @@
+from engine_service.core.expressions import Scope
+from engine_service.core.faults import Fault
+from engine_service.core.moves import Leave
+from engine_service.core.needs import Listen, Reply, Silence, Verdict
+from engine_service.core.nodes.fields import Fields
+from engine_service.core.nodes.node import Node
+from ripresa.v1.graph_pb2 import SignalNode
+from ripresa.v1.reason_pb2 import Reason
+
+
+class Signal(Node):
+    ports = ("ok", "timeout")
+
+    def __init__(self, spec: SignalNode, fields: Fields) -> None:
+        super().__init__(spec, fields)
+        self._name = fields.name("name", spec.name)
+        self._deadline = fields.duration("deadline", spec.deadline or "7d")
+
+    def visit(self, scope: Scope) -> Listen:
+        return Listen(self._name(scope), scope.now + self._deadline(scope))
+
+    def conclude(self, answer: Reply | Verdict | Silence) -> Leave:
+        if isinstance(answer, Silence):
+            fault = Fault(Reason.REASON_SIGNAL_TIMEOUT, "no signal came before the deadline")
+            return Leave("timeout", variant="signal_timeout", if_unwired=fault)
+        return super().conclude(answer)

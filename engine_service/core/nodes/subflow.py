@@ -1,0 +1,39 @@
+from engine_service.core.expressions import Scope
+from engine_service.core.faults import Fault, clip, quote, short_name
+from engine_service.core.needs import Call, NodeFault, Reply
+from engine_service.core.nodes.fields import Fields
+from engine_service.core.nodes.node import Node
+from engine_service.core.values import decode, read_name, write_payload
+from ripresa.v1.graph_pb2 import SubflowNode
+from ripresa.v1.reason_pb2 import Reason
+from ripresa.v1.run_pb2 import RUN_STATE_SUCCEEDED, Run
+
+
+class Subflow(Node):
+    ports = ("ok", "error")
+
+    def __init__(self, spec: SubflowNode, fields: Fields) -> None:
+        super().__init__(spec, fields)
+        flow = fields.text("flow", spec.flow)
+        if fields.require("flow", spec.flow):
+            self._flow = fields.parsed(flow, read_name)
+        self.fixed_flow = fixed if type(fixed := flow.fixed()) is str else ""
+        self.version = spec.version and fields.count("version", spec.version, 2**31)
+        self._input = fields.value("input", spec.input) if spec.HasField("input") else None
+
+    def visit(self, scope: Scope) -> Call:
+        input = self._input.value(scope) if self._input else {}
+        text = write_payload("the child's input", input)
+        return Call(self._flow(scope), self.version, input, text, scope.now)
+
+
+def outcome_of(child: Run) -> Reply | Fault:
+    """What an ended child means to its parent."""
+    if child.state == RUN_STATE_SUCCEEDED:
+        return Reply(decode(child.output_json), {"flow": child.flow})
+    failure, what = child.failure, "was cancelled"
+    if child.HasField("failure"):
+        why = f"{clip(failure.message, 300)} [{short_name(failure.reason)}]"
+        what = f"failed at `{failure.node_id}`: {why}"
+    message = f"the run of {quote(child.flow)} {what}"
+    return NodeFault(Reason.REASON_SUBFLOW_FAILED, message, output={"child_run_id": child.id})

@@ -1,0 +1,127 @@
+"""A continuation as it is stored: the `ripresa.v1.Continuation` message."""
+
+from datetime import UTC
+
+import msgspec
+from google.protobuf.message import DecodeError
+
+from engine_service.core.continuation import Bindings, Continuation, Loop, Visit, Wait
+from engine_service.core.faults import Fault
+from engine_service.core.graph import Graph
+from engine_service.core.nodes.node import LoopNode
+from engine_service.core.values import decode
+from ripresa.v1 import continuation_pb2 as pb
+from ripresa.v1.reason_pb2 import Reason
+
+FORMAT = 1
+
+
+def dump(state: Continuation) -> bytes:
+    return as_message(state).SerializeToString(deterministic=True)
+
+
+def as_message(state: Continuation) -> pb.Continuation:
+    message = pb.Continuation(
+        format=FORMAT,
+        stack=state.stack,
+        visited=sorted(state.visited),
+        arrivals=state.arrivals,
+        variables=_dump_bindings(state.variables),
+        outputs=_dump_bindings(state.outputs),
+        visits=state.visits,
+    )
+    if state.slept:
+        message.slept.FromTimedelta(state.slept)
+    for loop in state.loops:
+        stored = message.loops.add(
+            floor=loop.floor,
+            passes=loop.passes,
+            items_json=loop.items_json.decode(),
+            results_json=[result.decode() for result in loop.results],
+        )
+        _dump_visit(loop.visit, stored.visit)
+    if wait := state.wait:
+        message.wait.kind, message.wait.parks = wait.kind, wait.parks
+        message.wait.last_error = wait.last_error
+        message.wait.until_time.FromDatetime(wait.until)
+        _dump_visit(wait.visit, message.wait.visit)
+    if state.failed:
+        _dump_visit(state.failed, message.failed)
+    return message
+
+
+def load(data: bytes, graph: Graph) -> Continuation:
+    message = parse(data)
+    try:
+        loops = [_load_loop(loop, graph) for loop in message.loops]
+        return Continuation(
+            stack=[graph.nodes[id].id for id in message.stack],
+            visited=set(message.visited),
+            arrivals=dict(message.arrivals),
+            variables=_load_bindings(list(message.variables)),
+            outputs=_load_bindings(list(message.outputs)),
+            visits=message.visits,
+            loops=loops,
+            wait=_load_wait(message.wait, graph, loops) if message.HasField("wait") else None,
+            slept=message.slept.ToTimedelta(),
+            failed=_load_visit(message.failed, graph, loops)
+            if message.HasField("failed")
+            else None,
+        )
+    except (KeyError, ValueError, msgspec.DecodeError):
+        raise _unreadable("it does not fit the run's graph") from None
+
+
+def parse(data: bytes) -> pb.Continuation:
+    try:
+        message = pb.Continuation.FromString(data)
+    except DecodeError:
+        raise _unreadable("its bytes are damaged") from None
+    if message.format != FORMAT:
+        raise _unreadable(f"it has format {message.format}, and this engine reads {FORMAT}")
+    return message
+
+
+def _unreadable(cause: str) -> Fault:
+    return Fault(Reason.REASON_CONTINUATION_UNREADABLE, f"cannot read the continuation: {cause}")
+
+
+def _dump_bindings(bindings: Bindings) -> list[pb.Binding]:
+    texts = bindings.texts.items()
+    return [pb.Binding(name=name, value_json=text.decode()) for name, text in texts]
+
+
+def _load_bindings(stored: list[pb.Binding]) -> Bindings:
+    bindings = Bindings()
+    for each in stored:
+        text = each.value_json.encode()
+        bindings.put(each.name, decode(text), text)
+    return bindings
+
+
+def _dump_visit(visit: Visit, into: pb.OpenVisit) -> None:
+    into.node_id, into.kind, into.position = visit.node.id, visit.node.kind, visit.position
+    into.durable, into.failures, into.subject_id = visit.durable, visit.failures, visit.subject_id
+    into.start_time.FromDatetime(visit.start)
+
+
+def _load_visit(stored: pb.OpenVisit, graph: Graph, loops: list[Loop]) -> Visit:
+    if loops and loops[-1].visit.position == stored.position:
+        return loops[-1].visit  # It is the loop itself that waits, or that failed.
+    node, start = graph.nodes[stored.node_id], stored.start_time.ToDatetime(UTC)
+    return Visit(node, stored.position, start, stored.durable, stored.failures, stored.subject_id)
+
+
+def _load_loop(stored: pb.OpenLoop, graph: Graph) -> Loop:
+    visit, items_json = _load_visit(stored.visit, graph, []), stored.items_json.encode()
+    if not isinstance(visit.node, LoopNode):
+        raise ValueError("not a loop")
+    results = [result.encode() for result in stored.results_json]
+    return Loop(
+        visit, visit.node, stored.floor, decode(items_json), items_json, stored.passes, results
+    )
+
+
+def _load_wait(stored: pb.OpenWait, graph: Graph, loops: list[Loop]) -> Wait:
+    visit, until = _load_visit(stored.visit, graph, loops), stored.until_time.ToDatetime(UTC)
+    return Wait(visit, stored.kind, until, stored.parks, stored.last_error)

@@ -1,0 +1,137 @@
+"""Makes one attempt at an `action` node's command."""
+
+import asyncio
+import socket
+from collections import OrderedDict
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import Self
+
+import grpc
+from grpc import ChannelConnectivity, StatusCode
+from yarl import URL
+
+from engine_service.core import limits
+from engine_service.core.faults import Fault, clip
+from engine_service.core.needs import AgentRequest, Effect, NodeFault, Reply
+from engine_service.core.times import write_duration
+from engine_service.core.values import read_payload
+from engine_service.effects.addresses import Network, permitted, refused
+from engine_service.effects.credentials import Credentials
+from ripresa.v1.agent_service_pb2 import ExecuteRequest, ExecuteResponse
+from ripresa.v1.agent_service_pb2_grpc import AgentServiceStub
+from ripresa.v1.reason_pb2 import Reason
+
+_MOST_CHANNELS = 256
+_OPTIONS = [
+    # Whether to try again is the flow's to say.
+    ("grpc.enable_retries", 0),
+    # A proxy would connect to addresses that the guard never saw.
+    ("grpc.enable_http_proxy", 0),
+    ("grpc.use_local_subchannel_pool", 1),
+    # Well over our own limit, so that a result that is too large is refused with a reason.
+    ("grpc.max_receive_message_length", 8 * limits.MIB),
+]
+
+
+class AgentClient:
+    def __init__(self, allowed: Sequence[Network]) -> None:
+        self._allowed = allowed
+        self._channels: OrderedDict[URL, grpc.aio.Channel] = OrderedDict()
+        self._closing: set[asyncio.Task[None]] = set()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await asyncio.gather(*(channel.close() for channel in self._channels.values()))
+
+    async def send(
+        self, effect: Effect, request: AgentRequest, origin: URL, credentials: Credentials
+    ) -> Reply | Fault:
+        what, seconds = f"{request.command} on {request.server}", effect.timeout.total_seconds()
+        command = ExecuteRequest(
+            command=request.command,
+            arguments_json=request.arguments.decode(),
+            idempotency_key=effect.idempotency_key,
+        )
+        command.deadline_time.FromDatetime(datetime.now(UTC) + effect.timeout)
+        give_up = asyncio.get_running_loop().time() + seconds
+        try:
+            async with asyncio.timeout_at(give_up):
+                channel = await self._connect(origin)
+        except OSError:
+            message = f"{what} could not connect"
+            return effect.broke(Reason.REASON_CONNECTION_FAILED, message, may_have_arrived=False)
+        try:
+            response: ExecuteResponse = await AgentServiceStub(channel).Execute(
+                command,
+                timeout=give_up - asyncio.get_running_loop().time(),
+                metadata=tuple(credentials.headers.items()),
+            )
+        except grpc.aio.AioRpcError as error:
+            return _fault(effect, what, error.code(), credentials.redact(error.details() or ""))
+        result = read_payload("the agent's result", response.result_json.encode() or b"{}")
+        facts = {"server": request.server, "command": request.command}
+        return Reply(credentials.redact(result), facts)
+
+    async def _connect(self, origin: URL) -> grpc.aio.Channel:
+        """A channel that is ready. Until then, nothing can have been sent."""
+        channel = self._channels.get(origin)
+        if channel is None or channel.get_state() not in (
+            ChannelConnectivity.READY,
+            ChannelConnectivity.CONNECTING,
+        ):
+            # Afresh: the name may point elsewhere by now, and an old channel would be backing off.
+            target = await self._resolve(origin)
+            if (current := self._channels.get(origin)) is channel or current is None:
+                channel = self._open(origin, target)
+            else:
+                channel = current
+        self._channels.move_to_end(origin)
+        while (state := channel.get_state(try_to_connect=True)) != ChannelConnectivity.READY:
+            if state in (ChannelConnectivity.TRANSIENT_FAILURE, ChannelConnectivity.SHUTDOWN):
+                raise ConnectionError
+            await channel.wait_for_state_change(state)
+        return channel
+
+    async def _resolve(self, origin: URL) -> str:
+        """gRPC is given the very addresses that the guard has seen, and never the name."""
+        loop = asyncio.get_running_loop()
+        found = await loop.getaddrinfo(origin.raw_host, origin.port, type=socket.SOCK_STREAM)
+        hosts = [str(each[4][0]) for each in found if permitted(str(each[4][0]), self._allowed)]
+        if not hosts:
+            raise Fault(Reason.REASON_ADDRESS_REFUSED, refused(origin.host))
+        if four := [f"{host}:{origin.port}" for host in hosts if ":" not in host]:
+            return "ipv4:" + ",".join(four)
+        return "ipv6:" + ",".join(f"[{host}]:{origin.port}" for host in hosts)
+
+    def _open(self, origin: URL, target: str) -> grpc.aio.Channel:
+        if origin in self._channels:
+            self._retire(origin)
+        elif len(self._channels) >= _MOST_CHANNELS:
+            self._retire(next(iter(self._channels)))
+        options = [*_OPTIONS, ("grpc.default_authority", origin.raw_authority)]
+        if origin.scheme == "grpcs":
+            channel = grpc.aio.secure_channel(target, grpc.ssl_channel_credentials(), options)
+        else:
+            channel = grpc.aio.insecure_channel(target, options)
+        channel.get_state(try_to_connect=True)
+        self._channels[origin] = channel
+        return channel
+
+    def _retire(self, origin: URL) -> None:
+        """Closes a channel once the calls that are still on it have ended."""
+        grace = limits.EFFECT_TIMEOUT.total_seconds()
+        self._closing.add(task := asyncio.create_task(self._channels.pop(origin).close(grace)))
+        task.add_done_callback(self._closing.discard)
+
+
+def _fault(effect: Effect, what: str, code: StatusCode, details: str) -> Fault:
+    if code == StatusCode.DEADLINE_EXCEEDED:
+        message = f"{what} got no answer within {write_duration(effect.timeout)}"
+        return effect.broke(Reason.REASON_EFFECT_TIMEOUT, message, may_have_arrived=True)
+    message = f"{what} answered {code.name}: {clip(details, 1_000)}"
+    if code == StatusCode.UNAVAILABLE:
+        return effect.broke(Reason.REASON_CONNECTION_FAILED, message, may_have_arrived=True)
+    return NodeFault(Reason.REASON_AGENT_ERROR, message, output={"code": code.name})

@@ -1,0 +1,27 @@
+"""A step as callers see it."""
+
+from engine_service.core.steps import Step
+from engine_service.messages import step_sentence
+from ripresa.v1 import run_pb2
+from ripresa.v1.graph_pb2 import LogLevel
+from ripresa.v1.reason_pb2 import Reason
+
+
+def describe_step(step: Step, language: str, *, run_has_ended: bool) -> run_pb2.Step:
+    message = run_pb2.Step(
+        position=step.position,
+        node_id=step.node_id,
+        kind=step.kind,
+        port=step.port,
+        reason=Reason.ValueType(step.reason),
+        message=step_sentence(language, step, run_has_ended=run_has_ended),
+        output_json=step.output.decode(),
+        durable=step.durable,
+        level=LogLevel.ValueType(step.level),
+        approval_id=step.subject_id if step.kind == "approval" else "",
+        child_run_id=step.subject_id if step.kind == "subflow" else "",
+    )
+    message.start_time.FromDatetime(step.start)
+    if step.end:
+        message.elapsed.FromTimedelta(step.end - step.start)
+    return message

@@ -1,0 +1,36 @@
+"""Starts the flows that listen for an event."""
+
+import asyncio
+
+from engine_service.core.faults import Fault
+from engine_service.core.values import Json
+from engine_service.runtime.services import Services
+from engine_service.runtime.start import Order, start
+from engine_service.store.database import Unavailable
+from engine_service.store.tokens import Caller
+from ripresa.v1.run_pb2 import Run
+
+
+async def fire(
+    services: Services,
+    caller: Caller,
+    event: str,
+    payload: tuple[Json, bytes],
+    request_id: str | None,
+) -> dict[str, Run | Fault]:
+    """By flow, its run or why it has none. One flow's refusal does not stop the others."""
+
+    async def start_one(flow: str, version: int) -> Run | Fault:
+        # One request id for each flow, in a form that no caller can send.
+        own_id = f"{request_id}\x1f{event}\x1f{flow}" if request_id else None
+        order = Order(caller, flow, *payload, own_id, version, any_version_will_do=True)
+        try:
+            return (await start(services, order, detach=True))[0]
+        except Fault as fault:
+            if isinstance(fault, Unavailable) or services.draining.is_set():
+                raise
+            return fault
+
+    listening = await services.store.flows.listening(caller.organisation_id, event)
+    results = await asyncio.gather(*(start_one(*each) for each in listening))
+    return {flow: result for (flow, _), result in zip(listening, results, strict=True)}

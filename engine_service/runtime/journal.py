@@ -1,0 +1,196 @@
+"""Writes down what a walk has done.
+
+A child is stored as late as can be. If it ends without having had to commit, it rides along in its
+parent's next commit. If it must commit, that commit takes its parent's along. Either way the two
+land together or not at all.
+"""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from typing import TypeVar, TypeVarTuple
+
+from engine_service.core import needs, stored
+from engine_service.core.continuation import Continuation
+from engine_service.core.faults import short_name
+from engine_service.core.limits import KIB
+from engine_service.core.steps import WAIT_KINDS
+from engine_service.core.values import Json, decode
+from engine_service.core.walk import Walk
+from engine_service.runtime.claims import Claim, ClaimLost
+from engine_service.runtime.graphs import Loaded
+from engine_service.runtime.services import Services
+from engine_service.store.approvals import ApprovalRecord
+from engine_service.store.commits import FIRST_EPOCH, Commit, Receipt, Start
+from engine_service.store.records import Ending, Origin, Standing, describe
+from engine_service.store.steps import into_rows
+from ripresa.v1.continuation_pb2 import WAIT_KIND_APPROVAL, WAIT_KIND_SUBFLOW, WAIT_KIND_UNSPECIFIED
+from ripresa.v1.run_pb2 import Run
+
+T = TypeVar("T")
+Arguments = TypeVarTuple("Arguments")
+
+# A worker finds a wait that is due any later than this by polling.
+_LONGEST_POLL = timedelta(seconds=1)
+_MOST_RIDERS = 32
+_LARGEST_RIDER = 64 * KIB
+
+
+@dataclass(slots=True)
+class Journal:
+    services: Services
+    origin: Origin
+    flow: Loaded
+    walk: Walk
+    claim: Claim
+    commits: int = 0
+    attempts: int = 0
+    # Until its first commit.
+    start: Start | None = None
+    on_stored: Callable[[Run], object] | None = None
+    # While that is driving this run.
+    parent: "Journal | None" = None
+    # What goes with the next commit.
+    approval: ApprovalRecord | None = None
+    signals: list[int] = field(default_factory=list)
+    riders: list[Commit] = field(default_factory=list)
+
+    async def patiently(
+        self, action: Callable[[*Arguments], Awaitable[T]], *arguments: *Arguments
+    ) -> T:
+        """Outwaits an absent database, unless nothing is stored yet and the caller can be told."""
+        if self.start is None:
+            return await self.services.claims.outwait(action, *arguments)
+        return await (
+            self.parent.patiently(action, *arguments) if self.parent else action(*arguments)
+        )
+
+    async def hold(self) -> None:
+        """Commits and keeps the claim. Like the next two, it raises `ClaimLost` if refused."""
+        await self._commit(self.standing(None))
+
+    async def park(self, until: datetime, last_error: str = "") -> Run:
+        return await self._commit(self.standing(until, last_error))
+
+    async def end(self, need: needs.Succeeded | needs.Failed) -> Run:
+        now = self.services.clock.now()
+        if isinstance(need, needs.Succeeded):
+            ending = Ending("succeeded", now, need.output)
+        else:
+            failure, state = need.failure, stored.dump(self.walk.continuation)
+            reason, message = short_name(failure.reason), failure.message.encode()
+            ending = Ending("failed", now, None, reason, message, failure.node_id, state)
+        if self.start and self.parent and self._may_ride(self.start, ending, self.parent):
+            self.parent.riders += self.entries(ending)
+            return describe(self.origin, ending)
+        return await self._commit(ending)
+
+    def standing(self, wake_at: datetime | None, last_error: str = "") -> Standing:
+        state = self.walk.continuation
+        if self.walk.steps or wake_at:
+            self.attempts = 0
+        wait, kind = state.wait, state.wait.kind if state.wait else WAIT_KIND_UNSPECIFIED
+        return Standing(
+            node_id=wait.visit.node.id if wait else "",
+            kind=WAIT_KINDS[kind],
+            approval_id=wait.visit.subject_id if wait and kind == WAIT_KIND_APPROVAL else None,
+            child_run_id=wait.visit.subject_id if wait and kind == WAIT_KIND_SUBFLOW else None,
+            attempts=self.attempts,
+            last_error=(last_error or (wait.last_error if wait else "")).replace("\0", " "),
+            wake_at=wake_at,
+            continuation=stored.dump(state),
+        )
+
+    def entries(self, status: Ending | Standing) -> list[Commit]:
+        """This run's commit, and then its riders'. All of it counts as written from here on."""
+        origin, self.commits = self.origin, self.commits + 1
+        commit = Commit(
+            origin.id,
+            origin.organisation_id,
+            len(origin.callers),
+            self.claim.epoch,
+            self.commits,
+            into_rows(self.walk.steps),
+            origin=origin if self.start else None,
+            start=self.start,
+            approval=self.approval,
+            signals=self.signals or None,
+        )
+        if isinstance(status, Standing):
+            commit.wait = status
+        else:
+            commit.ending, commit.parent_id = status, origin.parent_run_id
+            commit.parent_epoch = self.parent.claim.epoch if self.parent else None
+        entries = [commit, *self.riders]
+        self.walk.steps, self.approval, self.signals, self.riders = [], None, [], []
+        return entries
+
+    def _may_ride(self, start: Start, ending: Ending, parent: "Journal") -> bool:
+        size = len(start.input) + len(ending.output or ending.continuation or b"")
+        size += sum(step.size for step in self.walk.steps)
+        return size <= _LARGEST_RIDER and len(parent.riders) + len(self.riders) < _MOST_RIDERS
+
+    async def _commit(self, status: Ending | Standing) -> Run:
+        line: list[tuple[Journal, Ending | Standing]] = [(self, status)]
+        while line[0][0].start and (parent := line[0][0].parent):
+            line.insert(0, (parent, parent.standing(None)))
+        commits, places = list[Commit](), []
+        for journal, each_status in line:
+            places.append(len(commits))
+            commits += journal.entries(each_status)
+        for follower in commits[1:]:
+            follower.leader_id, follower.leader_epoch = commits[0].run_id, commits[0].epoch
+
+        receipts = await self.patiently(self.services.store.commits.write, commits)
+        for (journal, each_status), place in zip(line, places, strict=True):
+            if (receipt := receipts[place]) is None:
+                raise ClaimLost(journal.origin.id)
+            run = journal._landed(each_status, receipt)
+        return run
+
+    def _landed(self, status: Ending | Standing, receipt: Receipt) -> Run:
+        services = self.services
+        if isinstance(status, Ending):
+            is_news = bool(self.origin.parent_run_id and not self.parent)
+        else:
+            status.wake_at = receipt.wake_at
+            is_news = bool(
+                receipt.wake_at and receipt.wake_at < services.clock.now() + _LONGEST_POLL
+            )
+        if is_news:
+            services.hints.send()
+        run = describe(self.origin, status)
+        if self.start and self.on_stored:
+            self.on_stored(run)
+        self.start, self.claim.is_stored = None, True
+        services.watchers.announce(run)
+        return run
+
+
+def new_journal(
+    services: Services,
+    origin: Origin,
+    flow: Loaded,
+    input: Json,
+    start: Start,
+    not_before: datetime | None = None,
+) -> Journal:
+    """For a run that is about to begin."""
+    now = services.clock.now()
+    state = Continuation.fresh(flow.graph, now, not_before)
+    walk = Walk(flow.graph, origin.id, input, services.limits, now, state)
+    claim = Claim(origin.id, FIRST_EPOCH, is_stored=False)
+    return Journal(services, origin, flow, walk, claim, start=start)
+
+
+def stored_journal(
+    services: Services,
+    origin: Origin,
+    flow: Loaded,
+    input: bytes,
+    continuation: bytes,
+    claim: Claim,
+) -> Journal:
+    state, now = stored.load(continuation, flow.graph), services.clock.now()
+    walk = Walk(flow.graph, origin.id, decode(input), services.limits, now, state)
+    return Journal(services, origin, flow, walk, claim)

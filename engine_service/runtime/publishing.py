@@ -1,0 +1,89 @@
+"""Checks, saves and deletes flows."""
+
+import asyncio
+
+from engine_service.core.faults import Fault
+from engine_service.core.findings import Findings, InvalidGraph
+from engine_service.core.graph import Graph, examine
+from engine_service.core.graph.ties import Ties
+from engine_service.runtime import schedules
+from engine_service.runtime.graphs import Loaded
+from engine_service.runtime.services import Services
+from engine_service.store import Store
+from engine_service.store.flows import FlowVersion, no_flow
+from engine_service.store.tokens import Caller
+from ripresa.v1 import graph_pb2
+from ripresa.v1.reason_pb2 import Reason
+
+
+async def review(
+    store: Store, organisation_id: int, spec: graph_pb2.Graph
+) -> tuple[Graph | None, Findings, Ties]:
+    """Examines a graph by itself, and then against the organisation's flows and members."""
+    graph, findings, ties = await asyncio.to_thread(examine, spec)
+    if ties.calls:
+        known = await store.flows.calls(organisation_id, ties.callees)
+        await asyncio.to_thread(ties.check_calls, known, findings, is_all=True)
+    if ties.members:
+        names = {name for _, _, name in ties.members}
+        ties.check_members(await store.members.named(organisation_id, names), findings)
+    return graph, findings, ties
+
+
+async def save(
+    services: Services, caller: Caller, spec: graph_pb2.Graph, expected: int | None
+) -> tuple[FlowVersion, Findings]:
+    name, organisation_id = spec.name, caller.organisation_id
+    graph, findings, ties = await review(services.store, organisation_id, spec)
+    if not name:
+        findings.error(Reason.REASON_FIELD_MISSING, "", "name", "a saved flow needs a name")
+    if graph is None or findings.errors:
+        raise InvalidGraph(findings)
+    data, schedule = spec.SerializeToString(deterministic=True), graph.trigger.schedule
+
+    async def work(store: Store) -> FlowVersion:
+        row = await store.flows.lock(organisation_id, name)
+        if expected not in (None, newest := row.newest if row.exists else 0):
+            message = f"the newest version of `{name}` is {newest}, not {expected}"
+            raise Fault(Reason.REASON_VERSION_CONFLICT, message, version=str(newest))
+        if newest and (kept := await store.flows.read(organisation_id, name, newest)).graph == data:
+            return kept
+        row.newest, row.event = row.newest + 1, graph.trigger.event
+        await store.flows.add_version(caller, name, row.newest, data, ties.callees)
+        await store.audit.record(caller, "SaveFlow", name, {"version": row.newest})
+
+        await schedules.discard_next(store, row)
+        before, row.schedule = (
+            row.schedule,
+            f"{schedule.cron} {schedule.zone}" if schedule else None,
+        )
+        if schedule:
+            # The same schedule keeps its tick, so one that is just falling due is not lost.
+            tick = (before == row.schedule and row.tick) or schedule.tick_after(
+                services.clock.now()
+            )
+            await schedules.line_up(
+                services, store, row, Loaded(graph, caller.name, caller.via), tick
+            )
+        else:
+            await store.flows.update(row)
+        return await store.flows.read(organisation_id, name, row.newest)
+
+    saved = await services.store.transaction(work)
+    services.graphs.versions.cache_invalidate(organisation_id, name)
+    if schedule:
+        services.hints.send()
+    return saved, findings
+
+
+async def delete(services: Services, caller: Caller, name: str) -> None:
+    async def work(store: Store) -> None:
+        row = await store.flows.lock(caller.organisation_id, name)
+        if not row.exists:
+            raise no_flow(name)
+        await schedules.discard_next(store, row)
+        row.oldest, row.event, row.schedule = row.newest + 1, None, None
+        await store.flows.update(row)
+        await store.audit.record(caller, "DeleteFlow", name)
+
+    await services.store.transaction(work)

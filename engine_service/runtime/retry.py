@@ -1,0 +1,85 @@
+"""`RetryRun`: puts a failed run back on the queue."""
+
+from datetime import datetime
+from typing import NamedTuple
+
+from psycopg.errors import UniqueViolation
+
+from engine_service.core import needs
+from engine_service.core.nodes.approval import Approval
+from engine_service.core.reopen import refused, reopen, stopped_at
+from engine_service.runtime.claims import Claim
+from engine_service.runtime.journal import Journal, stored_journal
+from engine_service.runtime.services import Services
+from engine_service.store import Store
+from engine_service.store.commits import Commit
+from engine_service.store.records import Ending, Standing
+from engine_service.store.runs import Record, key_in_use
+from engine_service.store.tokens import Caller
+from ripresa.v1.run_pb2 import Run
+
+_WHOLE = {"with_input": True, "with_continuation": True}
+
+
+class _Plan(NamedTuple):
+    failed_at: datetime
+    commit: Commit
+
+
+async def retry(services: Services, caller: Caller, run_id: str, skip: needs.Reply | None) -> Run:
+    record = await services.store.runs.get(run_id, caller.organisation_id, **_WHOLE)
+    is_unfinished = isinstance(record.status, Standing) and not skip
+    plans = [] if is_unfinished else await _plan(services, record, skip)
+
+    async def work(store: Store) -> None:
+        if not plans and not await store.waits.hurry(run_id):
+            raise refused("it has not failed, and is not parked to try again")
+        for failed_at, commit in plans:
+            if (epoch := await store.waits.reopen(commit.run_id, failed_at)) is None:
+                raise refused("another call has just retried or deleted it")
+            commit.epoch = epoch
+            await store.commits.write([commit])
+        await store.audit.record(caller, "RetryRun", run_id, {"skip": bool(skip)})
+
+    try:
+        await services.store.transaction(work)
+    except UniqueViolation:
+        raise key_in_use(record.origin.key) from None
+    services.hints.send()
+    return (await services.store.runs.get(run_id, None)).run
+
+
+async def _plan(services: Services, record: Record, skip: needs.Reply | None) -> list[_Plan]:
+    """For the run and, if it failed because its child did, for that child: none starts over."""
+    origin, ending = record.origin, record.status
+    if not (isinstance(ending, Ending) and ending.outcome == "failed"):
+        raise refused("it has not failed")
+    assert record.input is not None
+    assert record.continuation is not None
+    flow, claim = await services.graphs.of(origin, record.graph), Claim(origin.id, epoch=0)
+    journal = stored_journal(services, origin, flow, record.input, record.continuation, claim)
+    walk, now = journal.walk, services.clock.now()
+
+    stands, failed_child = await _subject(journal)
+    reason = record.run.failure.reason
+    walk.steps += reopen(walk.continuation, reason, now, subject_stands=stands, skip=bool(skip))
+    if skip:
+        walk.move(skip)
+        if walk.continuation.failed:
+            raise refused("the output does not fit in the run's state")
+    [commit] = journal.entries(journal.standing(now))
+    below = await _plan(services, failed_child, None) if failed_child else []
+    return [_Plan(ending.ended_at, commit), *below]
+
+
+async def _subject(journal: Journal) -> tuple[bool, Record | None]:
+    """Whether the approval or child at which the run stopped still stands; the child, if failed."""
+    store, visit = journal.services.store, stopped_at(journal.walk.continuation)
+    if not (visit and visit.subject_id):
+        return False, None
+    if isinstance(visit.node, Approval):
+        approval = await store.approvals.look(visit.subject_id, journal.origin.organisation_id)
+        return approval.outcome != "withdrawn", None
+    child = await store.runs.find(visit.subject_id, None, **_WHOLE)
+    outcome = child.status.outcome if child and isinstance(child.status, Ending) else ""
+    return bool(child) and outcome != "cancelled", child if outcome == "failed" else None

@@ -1,0 +1,46 @@
+"""A member's side of an approval."""
+
+from engine_service.core.faults import Fault
+from engine_service.core.schemas import Schema
+from engine_service.core.values import decode
+from engine_service.runtime.services import Services
+from engine_service.store.approvals import ApprovalRecord, Vote
+from engine_service.store.ids import new_id
+from ripresa.v1.reason_pb2 import Reason
+
+
+async def cast(services: Services, organisation_id: int, id: str, vote: Vote) -> ApprovalRecord:
+    """Reads, judges and writes. The write counts only if nothing has changed since the read."""
+    approvals = services.store.approvals
+    while True:
+        record = await approvals.look(id, organisation_id)
+        earlier = next((each for each in record.votes if each.member == vote.member), None)
+        if earlier and earlier.approves == vote.approves:
+            return record
+        _check(record, vote, has_voted=earlier is not None)
+        outcome = "pending" if len(record.votes) + 1 < record.quorum else "approved"
+        vote_id = new_id(services.clock.now())
+        if await approvals.add_vote(
+            record, vote_id, vote, outcome if vote.approves else "rejected"
+        ):
+            services.hints.send()
+            return record
+
+
+def _check(record: ApprovalRecord, vote: Vote, *, has_voted: bool) -> None:
+    if record.settled_at:
+        how = " at its deadline" if record.timed_out else ""
+        if record.votes and record.outcome != "withdrawn" and not how:
+            how = f" by {record.votes[-1].member}"
+        message = f"the approval was already {record.outcome}{how}"
+        raise Fault(Reason.REASON_APPROVAL_SETTLED, message, outcome=record.outcome)
+    if vote.member not in record.eligible:
+        why = "; it shuts out the flow's author and the run's starter" if record.four_eyes else ""
+        raise Fault(Reason.REASON_NOT_ELIGIBLE, f"{vote.member} was not asked to decide this{why}")
+    if has_voted:
+        raise Fault(Reason.REASON_VOTE_CAST, f"{vote.member} has approved, and a vote is final")
+    if record.form and (vote.approves or vote.form):
+        form = decode(vote.form or b"{}")
+        Schema(decode(record.form)).check("form", form, Reason.REASON_FORM_INVALID)
+    elif vote.form and decode(vote.form) != {}:
+        raise Fault(Reason.REASON_FORM_INVALID, "this approval has no form")

@@ -1,0 +1,62 @@
+"""Named servers, and their credentials."""
+
+from engine_service.core.values import decode, encode
+from engine_service.store.batch import Batch
+from engine_service.store.database import Row, Session
+from engine_service.store.statements import statements
+from engine_service.store.vault import Vault
+
+_SQL = statements("connections")
+
+
+class Connections:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._reads = Batch(session, _SQL["read"])
+
+    async def save(
+        self,
+        organisation_id: int,
+        name: str,
+        origin: str,
+        credentials: dict[str, str],
+        vault: Vault,
+    ) -> None:
+        owner = encode([organisation_id, name, origin])
+        await self._session.fetch(
+            _SQL["save"],
+            organisation_id=organisation_id,
+            name=name,
+            origin=origin,
+            credential_names=sorted(credentials),
+            credentials=vault.seal(encode(credentials), owner) if credentials else None,
+        )
+
+    async def open(
+        self, organisation_id: int, name: str, vault: Vault
+    ) -> tuple[str, dict[str, str]] | None:
+        """The origin and the credentials."""
+        row = await self._reads.submit({"organisation_id": organisation_id, "name": name})
+        return (row[0], _unseal((organisation_id, name, *row), vault)) if row else None
+
+    async def page(self, organisation_id: int, after: str, count: int) -> list[Row]:
+        return await self._session.fetch(
+            _SQL["list"], organisation_id=organisation_id, after=after, count=count
+        )
+
+    async def delete(self, organisation_id: int, name: str) -> bool:
+        return bool(
+            await self._session.one(_SQL["delete"], organisation_id=organisation_id, name=name)
+        )
+
+    async def rotate(self, vault: Vault) -> int:
+        """Encrypts every credential afresh under the first key. Call it in a transaction."""
+        rows = await self._session.fetch(_SQL["lock_all"])
+        for row in rows:
+            await self.save(row[0], row[1], row[2], _unseal(row, vault), vault)
+        return len(rows)
+
+
+def _unseal(row: Row, vault: Vault) -> dict[str, str]:
+    *owner, sealed = row
+    return dict(decode(vault.open(sealed, encode(owner)))) if sealed else {}

@@ -1,0 +1,48 @@
+"""Members and tokens made straight in the database, for when there is no token yet to call with."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from typing import TypeVar
+
+import uvloop
+
+from engine_service.store import Store
+from engine_service.store.database import Database
+from engine_service.store.members import Member
+from engine_service.store.tokens import Caller, Grant
+
+T = TypeVar("T")
+
+
+def directly(url: str, work: Callable[[Store], Awaitable[T]]) -> T:
+    async def main() -> T:
+        async with Database(url) as database:
+            return await Store(database).transaction(work)
+
+    return uvloop.run(main())
+
+
+def enrol(
+    url: str, organisation: str, members: Mapping[str, Member], outsiders: Mapping[str, str]
+) -> None:
+    """Gives each member, by its token's secret, that token. A member keeps what it has already.
+
+    `outsiders` are the secrets for `worker` and `owner`.
+    """
+
+    async def work(store: Store) -> None:
+        id = await store.members.add_organisation(organisation)
+        id = id or await store.members.organisation(organisation)
+        existing = await store.members.named(id, [member.name for member in members.values()])
+        grants = {secret: Grant(None, kind) for kind, secret in outsiders.items()}
+        for secret, member in members.items():
+            kept = existing.get(member.name, member)
+            roles = list(dict.fromkeys([*kept.roles, *member.roles]))
+            await store.members.save(id, Member(member.name, roles, kept.email, kept.locale))
+            grants[secret] = Grant(id, member.name)
+        for secret, grant in grants.items():
+            if await store.tokens.bearer_of(secret) is None:
+                token = await store.tokens.add(grant, secret)
+                actor = Caller(grant.organisation_id, "(database)", frozenset())
+                await store.audit.record(actor, "CreateToken", token.id, token)
+
+    directly(url, work)

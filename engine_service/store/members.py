@@ -1,0 +1,87 @@
+"""Organisations and their members."""
+
+from collections.abc import Collection
+
+import msgspec
+
+from engine_service.core.faults import Fault, quote
+from engine_service.store.batch import Batch
+from engine_service.store.database import Session
+from engine_service.store.statements import statements
+from ripresa.v1.reason_pb2 import Reason
+
+_SQL = statements("members")
+
+
+class Member(msgspec.Struct):
+    name: str
+    roles: list[str]
+    email: str = ""
+    locale: str = "en"
+
+
+class Members:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._approvers = Batch(session, _SQL["approvers"])
+
+    async def add_organisation(self, name: str) -> int | None:
+        """Its id, or `None` if the name is taken."""
+        row = await self._session.one(_SQL["add_organisation"], name=name)
+        return row[0] if row else None
+
+    async def organisation(self, name: str) -> int:
+        [(id,)] = await self._session.fetch(_SQL["organisation"], name=name)
+        return int(id)
+
+    async def organisations(self, after: str, count: int) -> list[str]:
+        rows = await self._session.fetch(_SQL["organisations"], after=after, count=count)
+        return [name for (name,) in rows]
+
+    async def save(self, organisation_id: int, member: Member) -> None:
+        """Like `delete`, it locks the organisation until its transaction ends."""
+        await self._session.fetch(_SQL["lock"], organisation_id=organisation_id)
+        fields = msgspec.structs.asdict(member)
+        await self._session.fetch(_SQL["save"], organisation_id=organisation_id, **fields)
+
+    async def delete(self, organisation_id: int, name: str) -> None:
+        await self._session.fetch(_SQL["lock"], organisation_id=organisation_id)
+        if not await self._session.one(_SQL["delete"], organisation_id=organisation_id, name=name):
+            raise no_member(name)
+
+    async def check_has_admin(self, organisation_id: int) -> None:
+        if not await self._session.one(_SQL["has_admin"], organisation_id=organisation_id):
+            raise Fault(Reason.REASON_LAST_ADMIN, "make another member an admin first")
+
+    async def get(self, organisation_id: int, name: str) -> Member:
+        return (await self.all_of(organisation_id, [name]))[0]
+
+    async def all_of(self, organisation_id: int, names: Collection[str]) -> list[Member]:
+        found = await self.named(organisation_id, names)
+        for name in names:
+            if name not in found:
+                raise no_member(name)
+        return [found[name] for name in names]
+
+    async def named(self, organisation_id: int, names: Collection[str]) -> dict[str, Member]:
+        rows = await self._session.fetch(
+            _SQL["named"],
+            organisation_id=organisation_id,
+            names=[n for n in names if "\0" not in n],
+        )
+        return {row[0]: Member(*row) for row in rows}
+
+    async def page(self, organisation_id: int, after: str, count: int | None) -> list[Member]:
+        rows = await self._session.fetch(
+            _SQL["list"], organisation_id=organisation_id, after=after, count=count
+        )
+        return [Member(*row) for row in rows]
+
+    async def approvers(self, organisation_id: int) -> dict[str, bool]:
+        """By name, whether each has a mail address."""
+        row = await self._approvers.submit({"organisation_id": organisation_id})
+        return (row and row[0]) or {}
+
+
+def no_member(name: str) -> Fault:
+    return Fault(Reason.REASON_MEMBER_NOT_FOUND, f"no member {quote(name)}")

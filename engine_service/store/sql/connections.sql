@@ -1,0 +1,23 @@
+-- name: save
+INSERT INTO ripresa.connections (organisation_id, name, origin, credential_names, credentials)
+VALUES (%(organisation_id)s, %(name)s, %(origin)s, %(credential_names)s, %(credentials)s)
+ON CONFLICT (organisation_id, name) DO UPDATE SET origin = excluded.origin,
+    credential_names = excluded.credential_names, credentials = excluded.credentials
+
+-- name: read
+SELECT a.ordinality, c.origin, c.credentials
+FROM ROWS FROM (jsonb_to_recordset(%(rows)s) AS (organisation_id bigint, name text)) WITH ORDINALITY a,
+    LATERAL (SELECT * FROM ripresa.connections
+        WHERE (organisation_id, name) = (a.organisation_id, a.name) LIMIT 1) c
+
+-- name: list
+SELECT name, origin, credential_names FROM ripresa.connections
+WHERE organisation_id = %(organisation_id)s AND name > %(after)s ORDER BY name LIMIT %(count)s
+
+-- name: delete
+DELETE FROM ripresa.connections WHERE (organisation_id, name) = (%(organisation_id)s, %(name)s)
+RETURNING true
+
+-- name: lock_all
+SELECT organisation_id, name, origin, credentials FROM ripresa.connections
+WHERE credentials IS NOT NULL FOR UPDATE

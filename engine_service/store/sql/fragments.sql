@@ -1,0 +1,27 @@
+-- Pieces that other statements take in as `@name`.
+
+-- name: origin
+r.id::text, r.organisation_id, r.flow, r.version, r.labels, r.key, r.parent_run_id::text,
+r.callers, r.started_by, r.started_via, r.started_at
+
+-- name: standing
+w.node_id, w.kind, w.approval_id::text, w.child_run_id::text, w.attempts, w.last_error,
+CASE WHEN w.parked THEN w.wake_at END
+
+-- name: nudge
+-- A row in back-off keeps its time: a nudge must not use up its attempts faster.
+UPDATE ripresa.waits SET nudged = true,
+    wake_at = CASE WHEN state = 'waiting' AND attempts = 0 THEN least(wake_at, now()) ELSE wake_at END
+
+-- name: approval
+a.id::text, a.run_id::text, a.flow, a.version, a.node_id, a.title, a.description, a.form, a.quorum,
+a.four_eyes, a.eligible, a.requested_by, a.requested_via, a.requested_at, a.deadline,
+a.outcome_on_timeout, a.outcome, a.timed_out, a.settled_at,
+CASE WHEN a.votes > 0 THEN (
+    SELECT json_agg(json_build_array(
+        member, via, approves, encode(comment, 'hex'), encode(form, 'hex'), cast_at)
+        ORDER BY number)::text
+    FROM ripresa.votes WHERE approval_id = a.id) END
+
+-- name: token
+id::text, member, description, may_act_for, may_decide_for, created_at, expires_at, revoked_at

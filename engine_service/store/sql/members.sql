@@ -1,0 +1,43 @@
+-- name: add_organisation
+INSERT INTO ripresa.organisations (name) VALUES (%(name)s) ON CONFLICT DO NOTHING RETURNING id
+
+-- name: organisation
+SELECT id FROM ripresa.organisations WHERE name = %(name)s
+
+-- name: organisations
+SELECT name FROM ripresa.organisations WHERE name > %(after)s ORDER BY name LIMIT %(count)s
+
+-- name: lock
+-- Changes to an organisation's members take turns, so two admins cannot each remove the other.
+SELECT FROM ripresa.organisations WHERE id = %(organisation_id)s FOR NO KEY UPDATE
+
+-- name: save
+INSERT INTO ripresa.members (organisation_id, name, roles, email, locale)
+VALUES (%(organisation_id)s, %(name)s, %(roles)s, %(email)s, %(locale)s)
+ON CONFLICT (organisation_id, name) DO UPDATE
+SET roles = excluded.roles, email = excluded.email, locale = excluded.locale
+
+-- name: delete
+WITH collected AS (
+    DELETE FROM ripresa.ballots WHERE (organisation_id, member) = (%(organisation_id)s, %(name)s)
+)
+DELETE FROM ripresa.members WHERE (organisation_id, name) = (%(organisation_id)s, %(name)s)
+RETURNING true
+
+-- name: has_admin
+SELECT true FROM ripresa.members
+WHERE organisation_id = %(organisation_id)s AND roles @> '{admin}' LIMIT 1
+
+-- name: named
+SELECT name, roles, email, locale FROM ripresa.members
+WHERE organisation_id = %(organisation_id)s AND name = ANY (%(names)s::text[])
+
+-- name: list
+SELECT name, roles, email, locale FROM ripresa.members
+WHERE organisation_id = %(organisation_id)s AND name > %(after)s ORDER BY name LIMIT %(count)s
+
+-- name: approvers
+SELECT a.ordinality, (
+    SELECT json_object_agg(name, email <> '' ORDER BY name) FROM ripresa.members
+    WHERE organisation_id = a.organisation_id AND roles @> '{approver}')
+FROM ROWS FROM (jsonb_to_recordset(%(rows)s) AS (organisation_id bigint)) WITH ORDINALITY a

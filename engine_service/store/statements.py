@@ -1,0 +1,31 @@
+"""Loads the named statements in `sql/`."""
+
+import re
+from importlib.resources import files
+
+
+class Statement:
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self.parameters = list(dict.fromkeys(re.findall(r"%\((\w+)\)s", text)))
+        # Numbered once, here. psycopg would parse a long statement again on every use.
+        numbers = {name: f"${number}" for number, name in enumerate(self.parameters, 1)}
+        self.numbered = (text % numbers).encode()
+
+
+def statements(file: str) -> dict[str, Statement]:
+    """By the `-- name:` line above each. `@name` takes in a piece of this file or `fragments`."""
+    pieces = _read(file)
+    known = _read("fragments") | pieces
+    return {
+        name: Statement(re.sub(r"@(\w+)", lambda found: known[found[1]], text))
+        for name, text in pieces.items()
+    }
+
+
+def _read(file: str) -> dict[str, str]:
+    text = (files(__package__) / "sql" / f"{file}.sql").read_text(encoding="utf-8")
+    _, *parts = re.split(
+        r"^-- name: (\w+)$", re.sub(r"-- (?!name:).*", "", text), flags=re.MULTILINE
+    )
+    return dict(zip(parts[::2], parts[1::2], strict=True))

@@ -1,0 +1,83 @@
+"""Tokens, and the callers who bear them."""
+
+import hashlib
+import secrets
+from datetime import UTC, datetime, timedelta
+
+import msgspec
+
+from engine_service.store.database import Session
+from engine_service.store.ids import new_id
+from engine_service.store.statements import statements
+
+_SQL = statements("tokens")
+
+
+class Caller(msgspec.Struct, frozen=True):
+    # The organisation whose things it may touch. The worker and the owner have none.
+    scope: int | None
+    name: str
+    roles: frozenset[str]
+    may_act_for: bool = False
+    may_decide_for: bool = False
+    # The member whose token it is, when that acts for `name`.
+    via: str = ""
+    language: str = "en"
+
+    @property
+    def organisation_id(self) -> int:
+        assert self.scope is not None, "a handler for members was reached by another kind of token"
+        return self.scope
+
+
+class Grant(msgspec.Struct):
+    organisation_id: int | None
+    member: str
+    description: str = ""
+    lifetime: timedelta | None = None
+    may_act_for: bool = False
+    may_decide_for: bool = False
+
+
+class Token(msgspec.Struct):
+    id: str
+    member: str
+    description: str
+    may_act_for: bool
+    may_decide_for: bool
+    created_at: datetime
+    expires_at: datetime | None
+    revoked_at: datetime | None
+
+
+class Tokens:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+
+    async def bearer_of(self, secret: str) -> Caller | None:
+        row = await self._session.one(_SQL["bearer"], hash=_hash(secret))
+        return Caller(row[0], row[1], frozenset(row[2]), *row[3:]) if row else None
+
+    async def add(self, grant: Grant, secret: str) -> Token:
+        fields, id = msgspec.structs.asdict(grant), new_id(datetime.now(UTC))
+        [row] = await self._session.fetch(_SQL["add"], id=id, hash=_hash(secret), **fields)
+        return Token(*row)
+
+    async def page(self, organisation_id: int | None, past_id: str, count: int) -> list[Token]:
+        rows = await self._session.search(
+            _SQL["list"], organisation_id=organisation_id, past_id=past_id, count=count
+        )
+        return [Token(*row) for row in rows]
+
+    async def revoke(self, organisation_id: int | None, id: str) -> Token | None:
+        row = await self._session.one(_SQL["revoke"], organisation_id=organisation_id, id=id)
+        return Token(*row) if row else None
+
+
+def new_secret() -> str:
+    return "rip_" + secrets.token_urlsafe(32)
+
+
+def _hash(secret: str) -> bytes:
+    # 256 random bits cannot be guessed from their hash, so a slow hash would add nothing.
+    return hashlib.sha256(secret.encode()).digest()

@@ -1,0 +1,48 @@
+"""Encrypts credentials at rest."""
+
+import base64
+import contextlib
+import os
+from collections.abc import Sequence
+
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+from engine_service.core.faults import Fault
+from ripresa.v1.reason_pb2 import Reason
+
+_NONCE_BYTES = 12
+_KEY_BYTES = 32
+
+
+def new_key() -> str:
+    return base64.urlsafe_b64encode(os.urandom(_KEY_BYTES)).decode()
+
+
+class Vault:
+    """The first key encrypts and any decrypts, so a key can be replaced with no downtime."""
+
+    def __init__(self, keys: Sequence[str]) -> None:
+        """Raises `ValueError` for what is not a key."""
+        decoded = [base64.urlsafe_b64decode(key) for key in keys]
+        if any(len(key) != _KEY_BYTES for key in decoded):
+            raise ValueError(f"a key is {_KEY_BYTES} bytes")
+        self._ciphers = [AESGCM(key) for key in decoded]
+
+    def seal(self, secret: bytes, owner: bytes) -> bytes:
+        """It opens only for the same `owner`, so a row cannot be pointed at another server."""
+        if not self._ciphers:
+            raise _no_key("encrypt")
+        nonce = os.urandom(_NONCE_BYTES)
+        return nonce + self._ciphers[0].encrypt(nonce, secret, owner)
+
+    def open(self, sealed: bytes, owner: bytes) -> bytes:
+        for cipher in self._ciphers:
+            with contextlib.suppress(InvalidTag):
+                return cipher.decrypt(sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:], owner)
+        raise _no_key("decrypt")
+
+
+def _no_key(verb: str) -> Fault:
+    message = f"no key in RIPRESA_SECRET_KEYS can {verb} the connection's credentials"
+    return Fault(Reason.REASON_SECRET_KEY_MISSING, message)
