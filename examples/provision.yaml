@@ -1,0 +1,49 @@
+name: provision
+description: Has a server approved, creates it, and deletes it again if it does not come up.
+nodes:
+  - id: start
+    trigger:
+      key: "{{ input.name }}"
+      input_schema:
+        type: object
+        required: [name, size]
+        properties:
+          name: {type: string, pattern: "^[a-z][a-z0-9-]*$"}
+          size: {enum: [small, large, huge]}
+          poll_every: {type: string}
+  - id: sign_off
+    approval: {title: "Create {{ input.name }} ({{ input.size }})?", deadline: 2d, remind_every: 1d}
+  - id: create
+    action:
+      server: cloud
+      command: create_server
+      arguments: {name: "{{ input.name }}", size: "{{ input.size }}"}
+      retry: {attempts: 5}
+  - id: poll
+    repeat:
+      until: steps.check.status != 'building'
+      times: 60
+      every: "{{ input.poll_every | default('5s') }}"
+  - id: check
+    action: {server: cloud, command: get_server, arguments: {id: "{{ steps.create.id }}"}, retry: {}}
+  - {id: is_ready, condition: {when: steps.check.status == 'ready'}}
+  - {id: done, end: {output: {id: "{{ steps.create.id }}"}}}
+  - id: roll_back
+    action:
+      server: cloud
+      command: delete_server
+      arguments: {id: "{{ steps.create.id }}"}
+      retry: {attempts: 10}
+  - {id: give_up, end: {fail: "{{ input.name }} did not come up, and was deleted"}}
+wires:
+  - {source: start, target: sign_off}
+  # `rejected` has no wire, so a rejection fails the run.
+  - {source: sign_off, port: approved, target: create}
+  - {source: create, target: poll}
+  - {source: poll, port: body, target: check}
+  - {source: poll, port: done, target: is_ready}
+  # Taken when the passes run out, and when `check` fails.
+  - {source: poll, port: error, target: roll_back}
+  - {source: is_ready, port: then, target: done}
+  - {source: is_ready, port: else, target: roll_back}
+  - {source: roll_back, target: give_up}

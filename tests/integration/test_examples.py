@@ -1,0 +1,151 @@
+"""The flows in `examples/`: their own tests, and then for real against the example agent."""
+
+import email.policy
+import json
+import subprocess
+import sys
+import uuid
+from datetime import UTC
+from zoneinfo import ZoneInfo
+
+import grpc
+import pytest
+
+from ripresa.v1.agent_service_pb2 import ExecuteRequest
+from ripresa.v1.agent_service_pb2_grpc import AgentServiceStub
+from ripresa_cli.connection import open_channel
+from ripresa_cli.files.flow import FlowFile
+from tests.support.client import reason, refused, state
+from tests.support.shell import ROOT, Shell
+
+EXAMPLES = ROOT / "examples"
+TESTS = sorted(EXAMPLES.glob("*.test.yaml"))
+FLOWS = sorted(set(EXAMPLES.glob("*.yaml")).difference(TESTS))
+
+
+class Cloud:
+    def __init__(self, origin, channel):
+        self.origin, self._stub = origin, AgentServiceStub(channel)
+
+    def __call__(self, command, key=None, **arguments):
+        request = ExecuteRequest(
+            command=command,
+            arguments_json=json.dumps(arguments),
+            idempotency_key=uuid.uuid4().hex if key is None else key,
+        )
+        return json.loads(self._stub.Execute(request, timeout=30).result_json)
+
+
+@pytest.fixture
+def cloud():
+    command = [sys.executable, EXAMPLES / "agent.py", "0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            origin = process.stdout.readline().split()[-1]
+            with open_channel(origin.removeprefix("grpc://")) as channel:
+                yield Cloud(origin, channel)
+        finally:
+            process.terminate()
+
+
+@pytest.fixture
+def client(rig, tmp_path):
+    """Of an engine that holds every example, and writes its mail to the test's folder."""
+    rig.up(smtp_url=tmp_path.as_uri(), mail_from="ripresa@example.com")
+    client = rig.client(member="billing", email="billing@example.com")
+    for path in FLOWS:
+        client.save(FlowFile.read(path).graph)
+    return client
+
+
+def subjects(folder):
+    return [
+        email.message_from_bytes(path.read_bytes(), policy=email.policy.default)["subject"]
+        for path in sorted(folder.glob("[0-9]*.eml"))
+    ]
+
+
+def provision(client, cloud, size):
+    client.manage("SaveConnection", name="cloud", origin=cloud.origin)
+    run = client.run("provision", {"name": "web-1", "size": size, "poll_every": "0.01s"})
+    assert cloud("list_servers") == {"ids": []}
+    client.decide(run)
+    return client.wait(run)
+
+
+def test_the_flows_have_no_findings(tmp_path):
+    reports = Shell(tmp_path).json("validate", *FLOWS)
+    assert [report["findings"] for report in reports] == [[] for _ in FLOWS]
+
+
+def test_each_flow_has_tests_that_take_every_wire(tmp_path):
+    reports = Shell(tmp_path).json("test", *TESTS)
+    assert {each["flow"]: each["untaken"] for each in reports} == {path.stem: [] for path in FLOWS}
+
+
+def test_the_agent_does_the_work_once_for_each_key(cloud):
+    ids = [cloud("create_server", key, name="web", size="small")["id"] for key in "aab"]
+    assert ids == ["srv-1", "srv-1", "srv-2"]
+    assert cloud("list_servers") == {"ids": ["srv-1", "srv-2"]}
+
+
+def test_the_agent_refuses_what_it_cannot_do(cloud):
+    for code, command, fields in [
+        ("UNIMPLEMENTED", "reboot", {}),
+        ("NOT_FOUND", "get_server", {"id": "srv-9"}),
+        ("INVALID_ARGUMENT", "get_server", {}),
+        ("INVALID_ARGUMENT", "list_servers", {"key": ""}),
+    ]:
+        with pytest.raises(grpc.RpcError) as raised:
+            cloud(command, **fields)
+        assert raised.value.code().name == code
+
+
+def test_an_approved_server_is_created_and_polled_until_ready(client, cloud, tmp_path):
+    run = provision(client, cloud, "small")
+    assert json.loads(run.output_json) == {"id": "srv-1"}
+    assert client.visits(run).count("check") == 3
+    assert cloud("list_servers") == {"ids": ["srv-1"]}
+    assert subjects(tmp_path) == ["Approval needed: Create web-1 (small)?"]
+
+
+def test_a_server_that_fails_to_boot_is_deleted(client, cloud):
+    run = provision(client, cloud, "huge")
+    assert reason(run) == "ended_with_failure"
+    assert client.visits(run)[-3:] == ["is_ready", "roll_back", "give_up"]
+    assert cloud("list_servers") == {"ids": []}
+
+
+def test_payment_finds_the_invoices_one_run_and_ends_it(client, tmp_path):
+    invoice = {"invoice": "INV-7", "amount": 120, "contact": "billing"}
+    run, again = client.run("dunning", invoice), client.start("dunning", invoice)
+    assert (again.run.id, again.started) == (run.id, False)
+    client.signal(None, "paid", {"reference": "TX-1"}, flow="dunning", key="INV-7")
+    output = json.loads(client.wait(run).output_json)
+    assert output == {"reminders": 1, "payment": {"reference": "TX-1"}}
+    assert subjects(tmp_path) == ["Reminder 1: invoice INV-7"]
+
+
+def test_an_unpaid_invoice_gets_three_reminders(client, tmp_path):
+    invoice = {"invoice": "INV-8", "amount": 9, "contact": "billing", "remind_every": "0.05s"}
+    assert reason(client.wait(client.run("dunning", invoice))) == "ended_with_failure"
+    assert subjects(tmp_path) == [f"Reminder {number}: invoice INV-8" for number in (1, 2, 3)]
+
+
+def test_the_nightly_job_is_scheduled_in_its_time_zone(client):
+    [run] = client.list_runs(flow="nightly", states=["RUN_STATE_WAITING"])
+    tick = run.waiting.wake_time.ToDatetime(UTC).astimezone(ZoneInfo("Europe/Rome"))
+    # On the night when the clocks skip 02:30, it fires as soon as they have.
+    assert f"{tick:%H:%M}" in ("02:30", "03:00")
+
+
+def test_the_nightly_job_takes_each_snapshot_in_a_child(client, cloud):
+    client.manage("SaveConnection", name="cloud", origin=cloud.origin)
+    for name in ("web", "db"):
+        cloud("create_server", name=name, size="small")
+    run = client.wait(client.run("nightly"))
+    assert json.loads(run.output_json) == {"taken": ["web-3", "db-4"], "missed": []}
+    children = client.list_runs(parent_run_id=run.id)
+    assert [(child.flow, state(child)) for child in children] == [("snapshot", "succeeded")] * 2
+    with refused("FAILED_PRECONDITION", "subflow_only"):
+        client.run("snapshot", {"id": "srv-1"})
