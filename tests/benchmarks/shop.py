@@ -1,9 +1,14 @@
-"""The server that the effects workload calls: as cheap as can be, as it shares the cores."""
+"""The server that the effects workload calls: as cheap as can be, as it shares the cores.
+
+It answers with the number of POSTs so far: at once, or for the path `/slow` after 20 ms.
+"""
 
 import asyncio
 import sys
 
 import uvloop
+
+HEAD = b"HTTP/1.1 200 OK\r\ncontent-type: application/json\r\ncontent-length: %d\r\n\r\n"
 
 
 class Shop(asyncio.Protocol):
@@ -13,18 +18,21 @@ class Shop(asyncio.Protocol):
         self.transport = transport
 
     def data_received(self, data):
-        if data.startswith(b"POST "):
-            Shop.posts += 1
-        if data.startswith((b"POST ", b"GET ")):
-            body = b"%d" % Shop.posts
-            head = (
-                b"HTTP/1.1 200 OK\r\ncontent-type: application/json\r\ncontent-length: %d\r\n\r\n"
+        if not data.startswith((b"POST ", b"GET ")):
+            return  # A body that came by itself.
+        Shop.posts += data.startswith(b"POST ")
+        body = b"%d" % Shop.posts
+        if data.startswith(b"POST /slow"):
+            asyncio.get_running_loop().call_later(
+                0.02, self.transport.write, HEAD % len(body) + body
             )
-            self.transport.write(head % len(body) + body)
+        else:
+            self.transport.write(HEAD % len(body) + body)
 
 
 async def main():
-    server = await asyncio.get_running_loop().create_server(Shop, "127.0.0.1", int(sys.argv[1]))
+    loop = asyncio.get_running_loop()
+    server = await loop.create_server(Shop, "127.0.0.1", int(sys.argv[1]), backlog=1024)
     await server.serve_forever()
 
 

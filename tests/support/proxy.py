@@ -96,7 +96,7 @@ class Proxy:
 def _relay(server, client, sprung):
     with contextlib.suppress(OSError):
         while data := server.recv(1 << 20):
-            if sprung and data.endswith(b"Z\0\0\0\5I"):  # ReadyForQuery
+            if sprung and data[-6:-1] == b"Z\0\0\0\5":  # ReadyForQuery
                 sprung.pop()._answered.set()
             with contextlib.suppress(OSError):
                 client.sendall(data)

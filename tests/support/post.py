@@ -1,0 +1,52 @@
+"""A real SMTP server that keeps what it is sent."""
+
+import asyncio
+import email.policy
+import threading
+
+from aiosmtpd.controller import Controller
+
+from ripresa_cli.local.processes import free_port
+from tests.support.waiting import until
+
+
+class PostOffice:
+    def __init__(self, **options):
+        self.port, self._options, self._controller = free_port(), options, None
+        self.url = f"smtp://127.0.0.1:{self.port}"
+        self.mails = []
+        # By address, the answer to give instead of taking it.
+        self.refusals = {}
+        # While this is clear, a mail is read but not acknowledged.
+        self.answering = threading.Event()
+        self.answering.set()
+
+    def open(self):
+        self._controller = Controller(self, "127.0.0.1", self.port, **self._options)
+        self._controller.start()
+        return self
+
+    def close(self):
+        self.answering.set()
+        if self._controller:
+            self._controller.stop()
+
+    def received(self, count):
+        until(lambda: len(self.mails) >= count)
+        return self.mails
+
+    def audience(self, category):
+        mails = (mail for mail in self.mails if mail["x-ripresa-category"] == category)
+        return sorted(to.partition("@")[0] for mail in mails for to in mail.recipients)
+
+    async def handle_RCPT(self, server, session, envelope, address, options):
+        if address not in self.refusals:
+            envelope.rcpt_tos.append(address)
+        return self.refusals.get(address, "250 OK")
+
+    async def handle_DATA(self, server, session, envelope):
+        mail = email.message_from_bytes(envelope.content, policy=email.policy.default)
+        mail.recipients = envelope.rcpt_tos
+        self.mails.append(mail)
+        await asyncio.to_thread(self.answering.wait, 60)
+        return "250 OK"
