@@ -12,7 +12,7 @@ nodes:
           invoice: {type: string}
           amount: {type: number}
           contact: {type: string, description: The member who is reminded.}
-          remind_every: {type: string}
+          remind_every: {type: string, pattern: "^[0-9]+([.][0-9]+)?[smhd]$"}
   - {id: chase, repeat: {times: 3}}
   - id: remind
     notify:

@@ -10,7 +10,7 @@ nodes:
         properties:
           name: {type: string, pattern: "^[a-z][a-z0-9-]*$"}
           size: {enum: [small, large, huge]}
-          poll_every: {type: string}
+          poll_every: {type: string, pattern: "^[0-9]+([.][0-9]+)?[sm]$"}
   - id: sign_off
     approval: {title: "Create {{ input.name }} ({{ input.size }})?", deadline: 2d, remind_every: 1d}
   - id: create

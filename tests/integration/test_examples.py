@@ -13,7 +13,6 @@ import pytest
 
 from ripresa.v1.agent_service_pb2 import ExecuteRequest
 from ripresa.v1.agent_service_pb2_grpc import AgentServiceStub
-from ripresa_cli.connection import open_channel
 from ripresa_cli.files.flow import FlowFile
 from tests.support.client import reason, refused, state
 from tests.support.shell import ROOT, Shell
@@ -42,7 +41,8 @@ def cloud():
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:
             origin = process.stdout.readline().split()[-1]
-            with open_channel(origin.removeprefix("grpc://")) as channel:
+            address = origin.removeprefix("grpc://")
+            with grpc.insecure_channel(address, [("grpc.enable_http_proxy", 0)]) as channel:
                 yield Cloud(origin, channel)
         finally:
             process.terminate()
