@@ -1,0 +1,1 @@
+"""Other engines as contenders. They run in the environment that `install` creates."""

@@ -1,0 +1,169 @@
+"""Restate as a contender: its server, and this module's handlers under granian.
+
+The handlers belong to plain services, which are durable and cost less than its keyed workflows.
+"""
+
+import asyncio
+import contextlib
+import socket
+import sys
+import time
+import uuid
+from datetime import datetime, timedelta
+from pathlib import Path
+
+import restate
+
+from tests.benchmarks import contest
+from tests.benchmarks.peers import common
+from tests.benchmarks.peers.common import HOST, post
+
+# One partition, as more only split the log's batches on a small machine. The log is synced to
+# disk by default.
+CONFIGURATION = """
+base-dir = "{folder}/restate"
+default-num-partitions = 1
+disable-telemetry = true
+disable-prometheus = true
+log-filter = "warn"
+listen-mode = "tcp"
+bind-ip = "{host}"
+bind-address = "{host}:{node}"
+advertised-address = "http://{host}:{node}"
+admin.bind-address = "{host}:{admin}"
+ingress.bind-address = "{host}:{ingress}"
+"""
+
+flows = restate.Service("flows")
+# By default a waiting run stays in the handler's memory for a minute.
+stored = restate.Service("stored", inactivity_timeout=timedelta(milliseconds=200))
+announcer = socket.socket(type=socket.SOCK_DGRAM)
+
+
+@flows.handler()
+async def logic(ctx, n):
+    return common.compute(n)
+
+
+@flows.handler()
+async def effects(ctx, url):
+    return [await ctx.run_typed("order", common.order, url=url, n=n) for n in range(3)]
+
+
+@flows.handler()
+async def subflow(ctx, n):
+    return await ctx.service_call(logic, n)
+
+
+@flows.handler()
+async def approval(ctx, asker):
+    name, decision = ctx.awakeable()
+    # Says that it is parked by a datagram: a step, or a query of the server, would cost far more.
+    announcer.sendto(f"{asker['key']} {name}".encode(), (HOST, asker["port"]))
+    return await decision
+
+
+async def timer(ctx, due):
+    await ctx.sleep(timedelta(seconds=max(due - time.time(), 0)))
+
+
+flows.handler()(timer)
+stored.handler()(timer)
+app = restate.app([flows, stored])
+
+
+class Contender(asyncio.DatagramProtocol):
+    def __init__(self, ingress, admin):
+        self.callers = dict.fromkeys(["logic", "effects", "subflow", "approval", "timers"], 64)
+        self._ingress, self._admin, self._asked = ingress, admin, {}
+
+    def connection_made(self, transport):
+        self._port = transport.get_extra_info("sockname")[1]
+
+    def datagram_received(self, data, _):
+        key, name = data.decode().split()
+        if parked := self._asked.pop(key, None):
+            parked.set_result(name)
+
+    async def logic(self):
+        assert await post(f"{self._ingress}/flows/logic", 1) == 58
+
+    async def effects(self, url):
+        assert await post(f"{self._ingress}/flows/effects", url) == [200] * 3
+
+    async def subflow(self):
+        assert await post(f"{self._ingress}/flows/subflow", 1) == 58
+
+    async def approval(self):
+        key = uuid.uuid4().hex
+        parked = self._asked[key] = asyncio.get_running_loop().create_future()
+        asker = {"key": key, "port": self._port}
+        run = asyncio.create_task(post(f"{self._ingress}/flows/approval", asker))
+        async with asyncio.timeout(60):
+            name = await parked
+        began = time.perf_counter()
+        await post(f"{self._ingress}/restate/awakeables/{name}/resolve", "approved")
+        assert await run == "approved"
+        return time.perf_counter() - began
+
+    async def timers(self, count):
+        return {
+            "": await self._timers(count, "stored", "status = 'suspended'"),
+            " in memory": await self._timers(count, "flows", "status = 'running'"),
+        }
+
+    async def _timers(self, count, service, parked):
+        url, due = f"{self._ingress}/{service}/timer", time.time() + 4 + count / 600
+
+        async def tally(condition):
+            query = f"""
+                SELECT count(*) AS runs, max(completed_at) AS last FROM sys_invocation
+                WHERE target = '{service}/timer' AND {condition}"""
+            return (await post(f"{self._admin}/query", {"query": query}))["rows"][0]
+
+        async def runs(condition):
+            return (await tally(condition))["runs"]
+
+        await common.repeat(count - 1, lambda: post(f"{url}/send", due), 64)
+        # Queries are dear, so none is made until the run that was parked last has ended.
+        last = asyncio.create_task(post(url, due))
+        await common.until_parked(count, lambda: runs(parked), due)
+        await last
+        await asyncio.sleep(0.5)
+        while await runs("status != 'completed'"):  # noqa: ASYNC110
+            await asyncio.sleep(1)
+        ended = await tally("completion_result = 'success'")
+        assert ended["runs"] == count
+        return count / (datetime.fromisoformat(ended["last"]).timestamp() - due)
+
+
+def server_command(folder, **ports):
+    # The binary itself, as the package's launcher would put a Node process in between.
+    (binary,) = Path(sys.prefix).glob("node_modules/@restatedev/*-server-*/bin/restate-server")
+    file = folder / "restate.toml"
+    file.write_text(CONFIGURATION.format(folder=folder, host=HOST, **ports))
+    return binary, "--no-logo", "--config-file", file
+
+
+@contextlib.asynccontextmanager
+async def contender(settings):
+    node, admin, ingress, handlers = common.free_ports(4)
+    async with common.Services(settings.folder) as services:
+        command = server_command(services.folder, node=node, admin=admin, ingress=ingress)
+        services.start("restate", *command)
+        options = f"--interface asginl --http 2 --loop uvloop --host {HOST} --port {handlers}"
+        services.start(
+            "granian", sys.executable, "-m", "granian", *options.split(), f"{__spec__.name}:app"
+        )
+        it = Contender(f"http://{HOST}:{ingress}", f"http://{HOST}:{admin}")
+        loop = asyncio.get_running_loop()
+        transport, _ = await loop.create_datagram_endpoint(lambda: it, (HOST, 0))
+        services.callback(transport.close)
+        deployment = {"uri": f"http://{HOST}:{handlers}"}
+        await services.once_up(lambda: post(f"http://{HOST}:{admin}/deployments", deployment))
+        await services.once_up(it.logic)
+        yield it
+
+
+if __name__ == "__main__":
+    contest.main(contender)
