@@ -65,7 +65,7 @@ class Services(contextlib.AsyncExitStack):
         self._children = {}
         self.push_async_callback(http().close)
 
-    def start(self, name, *command, **environment):
+    def start(self, name, *command):
         prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
         with (self.folder / f"{name}.log").open("ab") as log:
             child = self._children[name] = subprocess.Popen(
@@ -73,7 +73,6 @@ class Services(contextlib.AsyncExitStack):
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
-                env=os.environ | environment,
                 start_new_session=True,
                 # So that it also ends when this process is killed.
                 preexec_fn=prctl and (lambda: prctl(_PR_SET_PDEATHSIG, int(signal.SIGTERM))),

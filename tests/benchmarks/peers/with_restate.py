@@ -38,6 +38,7 @@ flows = restate.Service("flows")
 # By default a waiting run stays in the handler's memory for a minute.
 stored = restate.Service("stored", inactivity_timeout=timedelta(milliseconds=200))
 announcer = socket.socket(type=socket.SOCK_DGRAM)
+announcer.bind((HOST, 0))
 
 
 @flows.handler()
@@ -150,6 +151,7 @@ async def contender(settings):
     node, admin, ingress, handlers = common.free_ports(4)
     async with common.Services(settings.folder) as services:
         command = server_command(services.folder, node=node, admin=admin, ingress=ingress)
+        # No setting stops it from asking GitHub for its latest release, once, as it starts.
         services.start("restate", *command)
         options = f"--interface asginl --http 2 --loop uvloop --host {HOST} --port {handlers}"
         services.start(
