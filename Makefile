@@ -1,9 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 STUBS ?= clients/python
+DOCS ?= docs
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo dev install test lint protos lock bench
+.PHONY: demo dev install test lint protos reference lock bench
 
 demo: install  ## Watch a run park, outlive its engine and finish
 	@$(BIN)/ripresa demo
@@ -16,7 +17,7 @@ install: .venv/installed  ## Put the `ripresa` command in .venv/bin
 test: .venv/installed-test  ## Run the tests, on a PostgreSQL that they start
 	$(BIN)/pytest --numprocesses 3 --dist worksteal $(ARGS)
 
-lint: .venv/installed-lint  ## Check style, types, imports and protos
+lint: .venv/installed-lint  ## Check style, types, imports, protos and generated files
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
@@ -25,6 +26,8 @@ lint: .venv/installed-lint  ## Check style, types, imports and protos
 	$(BIN)/buf format --diff --exit-code
 	@rm -rf .venv/stubs && mkdir .venv/stubs && $(MAKE) --silent protos STUBS=.venv/stubs
 	diff -r -x __pycache__ -x __init__.py .venv/stubs/ripresa/v1 clients/python/ripresa/v1
+	@rm -rf .venv/docs && $(MAKE) --silent reference DOCS=.venv/docs
+	for page in $$(cd .venv/docs && find . -type f); do diff .venv/docs/$$page docs/$$page || exit 1; done
 
 protos: .venv/installed-lint  ## Generate the Python stubs
 	PATH="$(abspath $(BIN)):$$PATH" python -m grpc_tools.protoc --proto_path=protos \
@@ -32,11 +35,14 @@ protos: .venv/installed-lint  ## Generate the Python stubs
 	PATH="$(abspath $(BIN)):$$PATH" python -m grpc_tools.protoc --proto_path=protos \
 		--grpc_python_out=$(STUBS) --mypy_grpc_out=quiet:$(STUBS) protos/ripresa/v1/*_service.proto
 
+reference: .venv/installed-lint  ## Generate the reference of nodes, filters and reasons
+	$(BIN)/python scripts/reference.py $(DOCS)
+
 lock: .venv/installed-lint  ## Pin every dependency in constraints.txt
 	$(BIN)/uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 \
 		--no-header --no-annotate --quiet --output-file constraints.txt
 
-bench: .venv/installed-test  ## Measure runs a second and latency
+bench: .venv/installed-test  ## Measure, side by side with other engines
 	$(BIN)/python -m tests.benchmarks $(ARGS)
 
 $(BIN)/python:

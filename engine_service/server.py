@@ -54,8 +54,6 @@ _NAMES = [service.full_name for service in HANDLERS]
 _OPTIONS = {
     # Far over our own limits, so that a payload that is too large is refused with a reason.
     "grpc.max_receive_message_length": 32 * MIB,
-    # A port that is taken must be an error, not shared with an engine on another database.
-    "grpc.so_reuseport": 0,
     # Callers that wait for a long time may ping.
     "grpc.http2.min_ping_interval_without_data_ms": 5_000,
     "grpc.keepalive_permit_without_calls": 1,
@@ -72,6 +70,8 @@ class CannotListen(Exception):
 class Settings:
     database_url: str
     address: str
+    # With other engine processes. Otherwise a port that is taken must be an error.
+    shares_port: bool
     http_allow: Sequence[Network]
     claim: timedelta
     child_fallback: timedelta
@@ -103,7 +103,7 @@ async def serve(settings: Settings, stop: asyncio.Event) -> None:
             Watchers(store),
         )
         pulse = _Pulse(services)
-        server = _listen(settings.address, services, pulse)
+        server = _listen(settings, services, pulse)
         await pulse.take()
         await server.start()
         log.info("listening on %s", settings.address)
@@ -111,7 +111,7 @@ async def serve(settings: Settings, stop: asyncio.Event) -> None:
             chores = [
                 group.create_task(every(1, pulse.take)),
                 group.create_task(every(services.claims.renew_every, services.claims.renew)),
-                group.create_task(every(0.2, services.watchers.poll)),
+                group.create_task(services.watchers.keep_polling()),
                 group.create_task(services.hints.deliver()),
             ]
             if keep := settings.retention:
@@ -148,10 +148,14 @@ class _Pulse:
                 await self.health.set(name, statuses.SERVING if alive else statuses.NOT_SERVING)
 
 
-def _listen(address: str, services: Services, pulse: _Pulse) -> grpc.aio.Server:
+def _listen(settings: Settings, services: Services, pulse: _Pulse) -> grpc.aio.Server:
+    address, options = (
+        settings.address,
+        {**_OPTIONS, "grpc.so_reuseport": int(settings.shares_port)},
+    )
     authenticator = Authenticator(services.store)
     routes = [route(service, make(services), authenticator) for service, make in HANDLERS.items()]
-    server = grpc.aio.server(handlers=routes, options=list(_OPTIONS.items()))
+    server = grpc.aio.server(handlers=routes, options=list(options.items()))
     health_pb2_grpc.add_HealthServicer_to_server(pulse.health, server)
     names = [*_NAMES, health.SERVICE_NAME, reflection.SERVICE_NAME]
     reflection.enable_server_reflection(names, server)

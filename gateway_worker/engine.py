@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import itertools
 import logging
 from collections.abc import AsyncIterator, Callable
 from typing import Any, NoReturn
@@ -14,7 +15,11 @@ from ripresa.v1.engine_service_pb2_grpc import EngineServiceStub
 
 log = logging.getLogger("ripresa.worker")
 
+# Engines that share an address are dealt whole connections, so calls take turns on several.
+_CONNECTIONS = 8
 _OPTIONS = {
+    "grpc.use_local_subchannel_pool": 1,
+    "grpc.lb_policy_name": "round_robin",
     "grpc.initial_reconnect_backoff_ms": 100,
     "grpc.max_reconnect_backoff_ms": 1_000,
     # An engine that hangs, or whose machine is gone, must come to count as unreachable.
@@ -28,25 +33,30 @@ _OPTIONS = {
 class Engine:
     def __init__(self, address: str, token: str) -> None:
         self._address = address
-        self._channel = grpc.aio.insecure_channel(address, options=list(_OPTIONS.items()))
-        self._stub = EngineServiceStub(self._channel)
+        options = list(_OPTIONS.items())
+        self._channels = [grpc.aio.insecure_channel(address, options) for _ in range(_CONNECTIONS)]
+        self._stubs = itertools.cycle([EngineServiceStub(channel) for channel in self._channels])
         self._metadata = (("authorization", f"Bearer {token}"),)
         self.ready = False
 
     async def resume(self, epochs: dict[str, int]) -> AsyncIterator[pb.ResumeResult]:
         request = pb.ResumeRequest(run_ids=epochs, epochs=epochs)
-        async for response in self._stub.Resume(request, metadata=self._metadata):
+        async for response in next(self._stubs).Resume(
+            request, metadata=self._metadata, wait_for_ready=True
+        ):
             for result in response.results:
                 yield result
 
     async def abandon(self, run_ids: list[str]) -> list[str]:
         request = pb.AbandonRequest(run_ids=run_ids)
-        response = await self._stub.Abandon(request, metadata=self._metadata, timeout=30)
+        response = await next(self._stubs).Abandon(
+            request, metadata=self._metadata, timeout=30, wait_for_ready=True
+        )
         return list(response.run_ids)
 
     async def watch(self, on_ready: Callable[[], None]) -> NoReturn:
         """Keeps `ready` true for as long as the engine is healthy and takes our token."""
-        health: Any = health_pb2_grpc.HealthStub(self._channel)
+        health: Any = health_pb2_grpc.HealthStub(self._channels[0])
         while True:
             with contextlib.suppress(grpc.aio.AioRpcError):
                 async for update in health.Watch(
@@ -63,7 +73,7 @@ class Engine:
             await asyncio.sleep(0.2)
 
     async def close(self) -> None:
-        await self._channel.close()
+        await asyncio.gather(*(channel.close() for channel in self._channels))
 
     async def _takes_token(self) -> bool:
         """Picking with a token that is refused would only keep the rows from other workers."""

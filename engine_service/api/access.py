@@ -25,7 +25,7 @@ PERMISSIONS: dict[str, frozenset[str]] = {
     action: roles
     for roles, actions in (
         (_EVERY_MEMBER, "Validate GetFlow ListFlows ListFlowVersions GetApproval ListApprovals"),
-        (_EVERY_MEMBER, "GetRun WaitRun WatchRun ListRuns ListSteps"),
+        (_EVERY_MEMBER, "Batch GetRun WaitRun WatchRun ListRuns ListSteps"),
         (_STARTERS, "Run SignalRun FireEvent"),
         (_AUTHORS, "Run.graph Simulate SaveFlow DeleteFlow ListConnections"),
         (_OPERATORS, "CancelRun RetryRun DeleteRun GetRun.include_continuation"),
@@ -39,13 +39,14 @@ PERMISSIONS: dict[str, frozenset[str]] = {
 }
 
 # Short enough that a revoked token or a withdrawn role stops within a second.
-_CACHE_SECONDS = 0.5
+CACHE_SECONDS = 0.5
 
 
 def authorise(caller: Caller, action: str) -> None:
     roles = PERMISSIONS.get(action, frozenset())
     if roles.isdisjoint(caller.roles):
-        message = f"{action} needs one of these roles: {', '.join(sorted(roles))}"
+        needed = (f"the {role} role" if role in ROLES else f"the {role}'s token" for role in roles)
+        message = f"{action} needs {' or '.join(sorted(needed))}"
         if caller.via:
             message += f"; {caller.via} cannot use one for {caller.name}"
         raise Fault(Reason.REASON_PERMISSION_DENIED, message)
@@ -53,8 +54,8 @@ def authorise(caller: Caller, action: str) -> None:
 
 class Authenticator:
     def __init__(self, store: Store) -> None:
-        self._bearer_of = alru_cache(maxsize=4_096, ttl=_CACHE_SECONDS)(store.tokens.bearer_of)
-        self._member = alru_cache(maxsize=4_096, ttl=_CACHE_SECONDS)(store.members.get)
+        self._bearer_of = alru_cache(maxsize=4_096, ttl=CACHE_SECONDS)(store.tokens.bearer_of)
+        self._member = alru_cache(maxsize=4_096, ttl=CACHE_SECONDS)(store.members.get)
 
     async def caller(self, headers: Mapping[str, str]) -> Caller:
         scheme, _, token = headers.get("authorization", "").partition(" ")

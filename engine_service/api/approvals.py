@@ -18,7 +18,6 @@ _OUTCOMES = {
     if number
 }
 _LONGEST_COMMENT = 10_000
-_PAGE_BYTES = 2 * limits.MIB
 
 
 class ApprovalHandlers:
@@ -44,13 +43,8 @@ class ApprovalHandlers:
             requests.identifier("run_id", request.run_id, no_run) if request.run_id else None,
             *paging.span(request.from_time, request.to_time),
         )
-        found, size = await self._approvals.page(caller.organisation_id, wanted, paging.count), 0
-        for _, record in found[: paging.size]:
-            response.approvals.append(approval := _describe(record))
-            if (size := size + approval.ByteSize()) > _PAGE_BYTES:
-                break
-        if len(found) > len(response.approvals):
-            response.next_page_token = found[len(response.approvals) - 1][0]
+        found = await self._approvals.page(caller.organisation_id, wanted, paging.count)
+        paging.fill(response, ((key, _describe(record)) for key, record in found))
         return response
 
     async def get_approval(

@@ -6,6 +6,9 @@ from datetime import datetime
 
 from engine_service.api import requests
 from engine_service.api.access import authorise
+from engine_service.api.approvals import ApprovalHandlers
+from engine_service.api.batch import Batch, as_they_finish
+from engine_service.api.runs import RunHandlers
 from engine_service.core import limits
 from engine_service.core.faults import Fault
 from engine_service.core.graph.flow_set import FlowSet
@@ -28,6 +31,13 @@ _LARGEST_SIMULATION = 3 * limits.MIB
 class EngineHandlers:
     def __init__(self, services: Services) -> None:
         self._services = services
+        runs, approvals = RunHandlers(services), ApprovalHandlers(services)
+        self.batch = Batch(
+            run=self.run,
+            decide=approvals.decide,
+            wait_run=runs.wait_run,
+            signal_run=runs.signal_run,
+        )
 
     async def run(self, caller: Caller, request: pb.RunRequest) -> pb.RunResponse:
         if request.HasField("graph"):
@@ -53,23 +63,13 @@ class EngineHandlers:
     async def resume(
         self, caller: Caller, request: pb.ResumeRequest
     ) -> AsyncIterator[pb.ResumeResponse]:
-        run_ids = _run_ids(request.run_ids)
-        finished: asyncio.Queue[pb.ResumeResult] = asyncio.Queue()
+        async def resume_one(run_id: str) -> pb.ResumeResult:
+            if not requests.UUID.fullmatch(run_id):
+                return pb.ResumeResult(run_id=run_id, outcome=pb.RESUME_OUTCOME_NOT_FOUND)
+            return await resume(self._services, run_id, caller.scope, request.epochs.get(run_id))
 
-        async def resume_one(run_id: str) -> None:
-            result = pb.ResumeResult(run_id=run_id, outcome=pb.RESUME_OUTCOME_NOT_FOUND)
-            if requests.UUID.fullmatch(run_id):
-                epoch = request.epochs.get(run_id)
-                result = await resume(self._services, run_id, caller.scope, epoch)
-            finished.put_nowait(result)
-
-        for run_id in run_ids:
-            self._services.walks.spawn(resume_one(run_id))
-        left = len(run_ids)
-        while left:
-            results = [await finished.get()]
-            results += [finished.get_nowait() for _ in range(finished.qsize())]
-            left -= len(results)
+        walks = [self._services.walks.spawn(resume_one(id)) for id in _run_ids(request.run_ids)]
+        async for results in as_they_finish(walks):
             yield pb.ResumeResponse(results=results)
 
     async def validate(self, caller: Caller, request: pb.ValidateRequest) -> pb.ValidateResponse:

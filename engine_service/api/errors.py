@@ -1,14 +1,13 @@
 """Turns a fault into a canonical status with `google.rpc.ErrorInfo`."""
 
-import grpc
 from google.protobuf.message import Message
 from google.rpc import error_details_pb2, status_pb2
 from grpc import StatusCode
-from grpc_status import rpc_status
 
 from engine_service.core.faults import Fault
 from engine_service.core.findings import InvalidGraph
 from engine_service.messages import explain, reason_sentence
+from engine_service.runtime.tasks import log
 from ripresa.v1.continuation_pb2 import Continuation
 from ripresa.v1.engine_service_pb2 import ValidateResponse
 from ripresa.v1.graph_pb2 import Finding, Graph
@@ -52,7 +51,12 @@ _MESSAGE_BYTES = 800
 _FINDINGS_BYTES = 4_000
 
 
-def status_of(fault: Fault, language: str) -> grpc.Status:
+def status_of(error: Exception, rpc: str, language: str) -> status_pb2.Status:
+    if isinstance(error, Fault):
+        fault = error
+    else:
+        log.error("%s broke", rpc, exc_info=error)
+        fault = Fault(Reason.REASON_INTERNAL, "a fault in the engine; its log has the details")
     message = explain(language, fault.reason, fault.message)
     if len(encoded := message.encode()) > _MESSAGE_BYTES:
         more = "… (Validate lists them all)" if isinstance(fault, InvalidGraph) else "…"
@@ -70,7 +74,7 @@ def status_of(fault: Fault, language: str) -> grpc.Status:
         status.details.add().Pack(_first_findings(fault, language))
     sentence = reason_sentence(language, fault.reason)
     status.details.add().Pack(error_details_pb2.LocalizedMessage(locale=language, message=sentence))
-    return rpc_status.to_status(status)
+    return status
 
 
 def translate(message: Message, language: str) -> None:

@@ -5,7 +5,7 @@ from google.protobuf.message import DecodeError
 from engine_service.api import requests
 from engine_service.api.requests import Paging
 from engine_service.core.faults import Fault
-from engine_service.core.graph.build import FLOW_NAME
+from engine_service.core.values import FLOW_NAME
 from engine_service.runtime import publishing
 from engine_service.runtime.services import Services
 from engine_service.store.flows import FlowVersion, pick

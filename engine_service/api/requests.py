@@ -1,17 +1,17 @@
 """Checks on the fields of requests."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import UTC, datetime
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
+from google.protobuf.message import Message
 from google.protobuf.struct_pb2 import Struct
 from google.protobuf.timestamp_pb2 import Timestamp
 
 from engine_service.core import limits
 from engine_service.core.faults import Fault, quote
-from engine_service.core.graph.build import FLOW_NAME
-from engine_service.core.values import Json, encode, from_struct, read_name, read_payload
+from engine_service.core.values import FLOW_NAME, Json, encode, from_struct, read_name, read_payload
 from engine_service.store import ids
 from engine_service.store.flows import no_flow
 from ripresa.v1.reason_pb2 import Reason
@@ -23,6 +23,7 @@ NAME = re.compile(r"\w[\w.@+-]{0,127}", re.ASCII)
 NUMBER = re.compile(r"[0-9]{1,18}")
 
 _MOST_LABELS = 32
+_PAGE_BYTES = 2 * limits.MIB
 
 
 def missing(field: str) -> Fault:
@@ -128,6 +129,16 @@ class Paging:
     def cut(self, found: Sequence[T], key: Callable[[T], object]) -> tuple[Sequence[T], str]:
         page = found[: self.size]
         return page, str(key(page[-1])) if len(found) > self.size else ""
+
+    def fill(self, response: Any, found: Iterable[tuple[str, Message]]) -> None:
+        """For items that may be large: adds them, each with its key, while the page has room."""
+        items, size, last = getattr(response, response.DESCRIPTOR.fields[0].name), 0, ""
+        for key, item in found:
+            if len(items) == self.size or size > _PAGE_BYTES:
+                response.next_page_token = last
+                return
+            items.append(item)
+            size, last = size + item.ByteSize(), key
 
     def span(self, from_time: Timestamp, to_time: Timestamp) -> tuple[str, str]:
         """The first id and the one past the last, for a list that is newest first."""

@@ -1,7 +1,8 @@
 """The one way in: every RPC is authenticated, authorised and has its errors reported here."""
 
-import logging
+import contextlib
 import re
+import time
 from collections.abc import AsyncIterator, Callable
 from typing import Any, NoReturn
 
@@ -9,14 +10,14 @@ import grpc
 from google.protobuf import message_factory
 from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
 from google.protobuf.message import DecodeError, Message
+from grpc_status import rpc_status
 
-from engine_service.api.access import Authenticator, authorise, language_of
+from engine_service.api.access import CACHE_SECONDS, Authenticator, authorise, language_of
 from engine_service.api.errors import status_of, translate
 from engine_service.core.faults import Fault
+from engine_service.store.database import Unavailable
 from engine_service.store.tokens import Caller
 from ripresa.v1.reason_pb2 import Reason
-
-log = logging.getLogger("ripresa.engine")
 
 Context = grpc.aio.ServicerContext[bytes, bytes]
 
@@ -52,15 +53,17 @@ class _Rpc:
     async def unary(self, data: bytes, context: Context) -> bytes:
         try:
             caller, request = await self._admit(data, context)
-            return _serialise(await self._handler(caller, request), caller)
+            began = time.monotonic()
+            return await self._release(await self._handler(caller, request), caller, began, context)
         except Exception as error:
             await self._abort(error, context)
 
     async def stream(self, data: bytes, context: Context) -> AsyncIterator[bytes]:
         try:
             caller, request = await self._admit(data, context)
+            began = time.monotonic()
             async for response in self._handler(caller, request):
-                yield _serialise(response, caller)
+                yield await self._release(response, caller, began, context)
         except Exception as error:
             await self._abort(error, context)
 
@@ -76,19 +79,21 @@ class _Rpc:
                 "or nests a Struct more than about 30 deep (JSON as text may nest 64 deep)",
             ) from None
 
+    async def _release(
+        self, response: Message, caller: Caller, began: float, context: Context
+    ) -> bytes:
+        if time.monotonic() - began > CACHE_SECONDS:
+            # A call that has waited long may have outlived its token.
+            with contextlib.suppress(Unavailable):
+                authorise(await self._authenticator.caller(_headers(context)), self._name)
+        if caller.language != "en":
+            translate(response, caller.language)
+        return response.SerializeToString()
+
     async def _abort(self, error: Exception, context: Context) -> NoReturn:
-        if not isinstance(error, Fault):
-            log.error("%s broke", self._name, exc_info=error)
-            error = Fault(Reason.REASON_INTERNAL, "a fault in the engine; its log has the details")
-        status = status_of(error, language_of(_headers(context)))
+        status = rpc_status.to_status(status_of(error, self._name, language_of(_headers(context))))
         await context.abort(status.code, status.details, status.trailing_metadata)
 
 
 def _headers(context: Context) -> dict[str, Any]:
     return dict(context.invocation_metadata() or ())
-
-
-def _serialise(response: Message, caller: Caller) -> bytes:
-    if caller.language != "en":
-        translate(response, caller.language)
-    return response.SerializeToString()

@@ -82,8 +82,8 @@ class RunHandlers:
             requests.in_range("min_attempts", request.min_attempts, 2**31) or None,
         )
         found = await self._store.runs.page(caller.organisation_id, wanted, paging.count)
-        page, token = paging.cut(found, lambda run: run.id)
-        return pb.ListRunsResponse(runs=page, next_page_token=token)
+        paging.fill(response := pb.ListRunsResponse(), ((run.id, run) for run in found))
+        return response
 
     async def list_steps(
         self, caller: Caller, request: pb.ListStepsRequest

@@ -36,7 +36,7 @@ def reopen(
         return [visit.step(now, Leave("", facts={"message": "it was given up"}), b"", reason)]
 
     if isinstance(visit.node, Approval) and visit.subject_id:
-        raise refused("its approval is settled, and stays so; start a new run to ask again")
+        raise refused("a settled approval is never reopened; start a new run to ask again")
     if skip:
         state.wait = Wait(state.begin_visit(visit.node, now), WAIT_KIND_EFFECT, now)
     elif visit.subject_id and subject_stands:
@@ -58,4 +58,4 @@ def stopped_at(state: Continuation) -> Visit | None:
 
 
 def refused(why: str) -> Fault:
-    return Fault(Reason.REASON_RETRY_REFUSED, f"the run cannot be retried so: {why}")
+    return Fault(Reason.REASON_RETRY_REFUSED, f"cannot retry the run: {why}")

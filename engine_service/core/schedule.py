@@ -25,8 +25,20 @@ class Schedule:
 
     def tick_after(self, time: datetime) -> datetime:
         # Inside a repeated hour cronsim can answer with the first time round, which is past.
-        ticks = (tick.astimezone(UTC) for tick in CronSim(self.cron, time.astimezone(self.zone)))
+        ticks = (
+            tick.astimezone(UTC) for tick in CronSim(self._pinned(), time.astimezone(self.zone))
+        )
         return next(tick for tick in ticks if tick > time)
+
+    def _pinned(self) -> str:
+        """Across a change of time, cronsim keeps to the wall clock only where it sees no `*`.
+
+        So unless the schedule runs every hour, each `*` in its time of day is spelt as a range.
+        """
+        fields = self.cron.split()
+        if len(fields) == 5 and fields[1] != "*":
+            fields[:2] = fields[0].replace("*", "0-59"), fields[1].replace("*", "0-23")
+        return " ".join(fields)
 
 
 def read_zone(name: str) -> ZoneInfo:

@@ -1,23 +1,31 @@
 """JSON Schemas that users write, kept to those whose checks take bounded time."""
 
+import re
 import urllib.parse
 
 import jsonschema_rs
 
 from engine_service.core.faults import Fault, clip, quote
 from engine_service.core.limits import KIB
-from engine_service.core.values import Json, encode
+from engine_service.core.values import Json, encode, hashable
 from ripresa.v1.reason_pb2 import Reason
 
-# How many parts of a schema may apply to one value, once its `$ref`s are followed.
-_MOST_COST = 500
+# A schema's cost is about how many of its parts apply to one value, once its `$ref`s are followed.
+# A check takes time in step with that cost times the value's size.
+_MOST_COST = 20_000
+_MOST_WORK = 200_000_000
 _MOST_PATTERNS = 100
 # Saying why a value does not fit takes far more memory than saying that it does not.
 _MOST_TO_EXPLAIN = 8_000_000
 
 _ON_THE_VALUE = ("not", "if", "then", "else", "contains", "propertyNames", "contentSchema")
 _ON_ONE_PART = ("additionalProperties", "additionalItems", "items", "prefixItems")
+_LISTS = ("enum", "const", "required", "dependentRequired", "dependencies")
+_UNIQUE_COST = 50
 _ON_THE_REST = ("unevaluatedProperties", "unevaluatedItems")
+_PATTERN_TOKEN = re.compile(
+    r"\\.|\[(?:\\.|[^]\\])*+\]?|\{(?:[0-9]*,)?(?P<count>[0-9]{1,9}),?\}|.", re.DOTALL
+)
 
 
 class Schema:
@@ -28,7 +36,11 @@ class Schema:
             # Offline: a `$ref` fetches nothing. These options pick a linear-time regex engine.
             patterns = jsonschema_rs.RegexOptions(size_limit=256 * KIB, dfa_size_limit=256 * KIB)
             self._validator = jsonschema_rs.validator_for(
-                schema, offline=True, pattern_options=patterns, mask="the value"
+                schema,
+                offline=True,
+                pattern_options=patterns,
+                mask="the value",
+                keywords={"uniqueItems": _UniqueItems},
             )
         except RecursionError:
             raise _unusable("its `$ref`s lead too deep") from None
@@ -36,15 +48,34 @@ class Schema:
             raise _unusable(clip(str(error).partition("\n")[0], 200)) from None
 
     def check(self, what: str, value: Json, reason: Reason.ValueType) -> None:
+        if (size := len(encode(value))) * self._cost > _MOST_WORK:
+            most = _MOST_WORK // self._cost
+            message = f"{what} takes {size:,} bytes; so costly a schema can check {most:,}"
+            raise Fault(Reason.REASON_PAYLOAD_TOO_LARGE, message)
         if self._validator.is_valid(value):
             return
         message = f"{what} does not fit its schema"
-        if len(encode(value)) * self._cost <= _MOST_TO_EXPLAIN:
+        if size * self._cost <= _MOST_TO_EXPLAIN:
             try:
                 self._validator.validate(value)
             except jsonschema_rs.ValidationError as error:
                 message = ".".join(map(str, [what, *error.instance_path])) + f": {error.message}"
         raise Fault(reason, clip(message, 400))
+
+
+class _UniqueItems:
+    """By hashing. The library compares very large numbers pair by pair."""
+
+    def __init__(self, parent_schema: Json, value: Json, schema_path: list[str | int]) -> None:
+        self._is_wanted = value is True
+
+    def validate(self, instance: Json) -> None:
+        if (
+            self._is_wanted
+            and type(instance) is list
+            and len(set(map(hashable, instance))) < len(instance)
+        ):
+            raise ValueError("the value has items that are the same")
 
 
 class _Cost:
@@ -63,10 +94,7 @@ class _Cost:
         if (cost := self._known[id(schema)]) is None:
             raise _unusable("a `$ref` leads back to itself")
         if cost > _MOST_COST or self._patterns > _MOST_PATTERNS:
-            raise _unusable(
-                f"over {_MOST_COST} of its parts apply to one value, "
-                f"or it has over {_MOST_PATTERNS} patterns"
-            )
+            raise _unusable(f"it is too costly to check, or has over {_MOST_PATTERNS} patterns")
         return cost
 
     def _measure(self, schema: dict[str, Json]) -> int:
@@ -87,7 +115,11 @@ class _Cost:
         for key in _ON_ONE_PART:
             apart += part if type(part := schema.get(key)) is list else [part]
         cost = 1 + sum(map(self.of, together)) + max(map(self.of, apart))
-        cost += len(_values(schema.get("enum"))) // 50
+        cost += sum(
+            map(_pattern_cost, [schema.get("pattern"), *_keys(schema.get("patternProperties"))])
+        )
+        cost += len(encode([schema.get(key) for key in _LISTS])) // 40
+        cost += _UNIQUE_COST * ("uniqueItems" in schema)
         # To know what is left over, the rest of the schema is applied once more.
         return cost * (2 if any(key in schema for key in _ON_THE_REST) else 1)
 
@@ -103,6 +135,24 @@ class _Cost:
         if start != "#":
             raise _unusable(f"{quote(reference)} is not a part of it, such as `#/$defs/name`")
         return target
+
+
+def _pattern_cost(pattern: Json) -> int:
+    """About how many states its automaton has. Each counted repeat copies what it follows."""
+    sizes, last = [0], 0
+    for token in _PATTERN_TOKEN.finditer(pattern if type(pattern) is str else ""):
+        if token[0] == "(":
+            sizes.append(0)
+        elif token["count"]:
+            sizes[-1] = min(sizes[-1] + last * int(token["count"]), _MOST_COST + 1)
+        else:
+            last = sizes.pop() if token[0] == ")" and len(sizes) > 1 else 1
+            sizes[-1] += last
+    return sum(sizes)
+
+
+def _keys(container: Json) -> list[str]:
+    return list(container) if type(container) is dict else []
 
 
 def _values(container: Json) -> list[Json]:

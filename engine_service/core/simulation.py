@@ -28,6 +28,8 @@ from ripresa.v1.run_pb2 import RUN_STATE_FAILED, RUN_STATE_SUCCEEDED, Failure, R
 START = datetime(2030, 1, 1, tzinfo=UTC)
 
 _MOST_TURNS = 20_000
+# Leaves room for that many waits of 30 days.
+_LAST_YEAR = 8000
 # A checkpoint stands for much work, and so for many turns.
 _TURNS_IN_A_CHECKPOINT = 500
 _MAY_PASS = (
@@ -53,6 +55,10 @@ class Simulation:
     _turns: int = 0
 
     def run(self, input: Json) -> tuple[Run, list[Step]]:
+        if self.now.year > _LAST_YEAR:
+            raise Fault(
+                Reason.REASON_VALUE_OUT_OF_RANGE, f"start_time is after the year {_LAST_YEAR}"
+            )
         graph, steps = self.flows.graphs[0], list[Step]()
         run = Run(id=_run_id(0), flow=graph.name)
         run.start_time.FromDatetime(self.now)
@@ -128,13 +134,15 @@ class Simulation:
         match need, mock.WhichOneof("outcome"):
             case needs.Effect() as effect, "error" if mock.error in _MAY_PASS:
                 return effect.broke(mock.error, _as_mocked(mock.error), may_have_arrived=False)
-            case _, "error":
+            case _, "error" if mock.error and mock.error in Reason.values():
                 return Fault(mock.error, _as_mocked(mock.error))
             case needs.Effect() as effect, "timeout":
                 self.now += effect.timeout
                 reason = Reason.REASON_EFFECT_TIMEOUT
                 return effect.broke(reason, _as_mocked(reason), may_have_arrived=True)
-            case needs.Question() as question, "timeout" | "decision":
+            case needs.Question() as question, "timeout" | "decision" if (
+                mock.timeout or mock.decision
+            ):
                 state.park()
                 return self._verdict(question, mock)
             case needs.Listen(_, until), "timeout":
@@ -146,6 +154,9 @@ class Simulation:
         raise _no_mock(visit, f"the mock of {quote(name)} does not suit a node of its kind")
 
     def _verdict(self, question: needs.Question, mock: Mock) -> needs.Verdict:
+        if question.approvers is not None and len(question.approvers) < question.quorum:
+            message = f"it needs {question.quorum} to approve, and names {len(question.approvers)}"
+            raise Fault(Reason.REASON_QUORUM_UNREACHABLE, message)
         if mock.timeout:
             self.now = question.until
             return needs.Verdict(question.outcome_on_timeout, True, [])

@@ -4,13 +4,14 @@ A value is never changed once it is built, so values are shared freely.
 """
 
 import math
+import re
 from typing import Any, TypeAlias
 
 import msgspec
 from google.protobuf.struct_pb2 import Struct, Value
 
 from engine_service.core import limits
-from engine_service.core.faults import Fault
+from engine_service.core.faults import Fault, quote
 from ripresa.v1.reason_pb2 import Reason
 
 Json: TypeAlias = Any
@@ -29,6 +30,7 @@ TYPE_NAMES: dict[type, str] = {
 }
 CONTAINERS = (list, dict)
 NUMBERS = (int, float)
+FLOW_NAME = re.compile(r"\w[\w.-]{0,127}", re.ASCII)
 
 
 def read_payload(what: str, text: bytes) -> Json:
@@ -138,9 +140,29 @@ def read_name(value: Json) -> str:
     return text
 
 
+def read_flow_name(value: Json) -> str:
+    if not FLOW_NAME.fullmatch(text := as_text(value)):
+        message = f"{quote(text)} is not a flow's name: use up to 128 letters, digits, _ - ."
+        raise Fault(Reason.REASON_FIELD_INVALID, message)
+    return text
+
+
 def write_payload(what: str, value: Json) -> bytes:
     """Encodes a value that becomes another run's input."""
     text = encode(value)
     limits.check_size(what, len(text), limits.PAYLOAD_BYTES)
     _check_depth(what, value, text, limits.PAYLOAD_DEPTH)
     return text
+
+
+def hashable(value: Json) -> bytes:
+    """Equal for values that are the `same`. Bytes, as numbers can be chosen to collide in a set."""
+    return encode(_canonical(value))
+
+
+def _canonical(value: Json) -> Json:
+    if type(value) is list:
+        return [_canonical(item) for item in value]
+    if type(value) is dict:
+        return {key: _canonical(value[key]) for key in sorted(value)}
+    return int(value) if type(value) is float and value.is_integer() else value

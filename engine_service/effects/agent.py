@@ -60,7 +60,7 @@ class AgentClient:
         try:
             async with asyncio.timeout_at(give_up):
                 channel = await self._connect(origin)
-        except OSError:
+        except (OSError, UnicodeError):
             message = f"{what} could not connect"
             return effect.broke(Reason.REASON_CONNECTION_FAILED, message, may_have_arrived=False)
         try:

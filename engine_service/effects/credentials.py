@@ -7,8 +7,8 @@ import urllib.parse
 from engine_service.core.values import NUMBERS, Json, encode
 
 _MASK = "[redacted]"
-# A shorter word of a credential is too likely to turn up by chance.
-_SHORTEST_PART = 7
+# Anything shorter turns up in replies by chance, and masking it would spoil them.
+SHORTEST = 7
 
 
 class Credentials:
@@ -43,7 +43,7 @@ def _secrets_in(value: str) -> list[str]:
         with contextlib.suppress(ValueError):
             login = base64.b64decode(rest).decode()
             parts += [login, *login.split(":", 1)]
-    return [value, *(part for part in parts if len(part) >= _SHORTEST_PART)]
+    return [value, *(part for part in parts if len(part) >= SHORTEST)]
 
 
 def _forms(secret: str) -> list[str]:

@@ -39,8 +39,13 @@ class MailTrouble(Exception):
     """The server cannot take the mail just now."""
 
 
-# Sends a letter. Returns the addresses that are refused for good, with the server's words.
-Send = Callable[[Letter], Awaitable[dict[str, str]]]
+class Refusal(msgspec.Struct):
+    words: str
+    is_final: bool
+
+
+# Sends a letter, and returns the addresses that were refused.
+Send = Callable[[Letter], Awaitable[dict[str, Refusal]]]
 
 
 class Mailer:
@@ -86,7 +91,7 @@ class Mailer:
             tls_context=self._tls,
         )
 
-    async def _transmit(self, client: aiosmtplib.SMTP, letter: Letter) -> dict[str, str]:
+    async def _transmit(self, client: aiosmtplib.SMTP, letter: Letter) -> dict[str, Refusal]:
         content, answers = self._compose(letter), dict[str, tuple[int, str]]()
         for first in range(0, len(letter.to), _MOST_RECIPIENTS):
             recipients = letter.to[first : first + _MOST_RECIPIENTS]
@@ -98,12 +103,12 @@ class Mailer:
                 answers |= {each.recipient: (each.code, each.message) for each in error.recipients}
             except aiosmtplib.SMTPDataError as error:
                 answers |= dict.fromkeys(recipients, (error.code, error.message))
-        for code, words in answers.values():
-            if code < 500:
-                raise aiosmtplib.SMTPResponseException(code, words)
-        return {to: _one_line(f"{code} {words}") for to, (code, words) in answers.items()}
+        return {
+            to: Refusal(_one_line(f"{code} {words}"), is_final=code >= 500)
+            for to, (code, words) in answers.items()
+        }
 
-    async def _write(self, letter: Letter) -> dict[str, str]:
+    async def _write(self, letter: Letter) -> dict[str, Refusal]:
         folder = Path(self._url.path)
         name = f"{time.time_ns()}-{letter.category}.eml"
         (draft := folder / f".{name}").write_bytes(self._compose(letter))

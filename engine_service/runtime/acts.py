@@ -18,7 +18,7 @@ from engine_service.core.needs import (
 )
 from engine_service.effects.credentials import Credentials
 from engine_service.effects.http import same_origin
-from engine_service.effects.mail import Letter, Mailer, MailTrouble
+from engine_service.effects.mail import Letter, Mailer, MailTrouble, Refusal
 from engine_service.runtime.journal import Journal
 from engine_service.store.members import Member
 from ripresa.v1.reason_pb2 import Reason
@@ -83,7 +83,7 @@ async def _addressees(journal: Journal, names: list[str] | None) -> list[Member]
 async def _notify(
     mailer: Mailer, effect: Effect, request: MailRequest, members: list[Member]
 ) -> Reply | Fault:
-    refused: dict[str, str] = {}
+    refused: dict[str, Refusal] = {}
     if addresses := list(dict.fromkeys(member.email for member in members)):
         letter = Letter(addresses, request.subject, request.body, "general", effect.idempotency_key)
         try:
@@ -93,8 +93,11 @@ async def _notify(
             return effect.broke(Reason.REASON_MAIL_FAILED, str(trouble), may_have_arrived=True)
     reached = [member.name for member in members if member.email not in refused]
     if lost := [
-        f"{each.name} ({refused[each.email]})" for each in members if each.email in refused
+        f"{each.name} ({refused[each.email].words})" for each in members if each.email in refused
     ]:
         message = clip(f"the mail server refuses {', '.join(lost)}", 1_000)
+        if not reached and not all(refusal.is_final for refusal in refused.values()):
+            return effect.broke(Reason.REASON_MAIL_FAILED, message, may_have_arrived=False)
+        # Not retried: those whom it has reached would get it again.
         return NodeFault(Reason.REASON_MAIL_FAILED, message, output={"recipients": reached})
     return Reply({"recipients": reached}, {"recipients": clip(", ".join(reached), 200) or "-"})

@@ -24,7 +24,8 @@ async def await_verdict(journal: Journal, question: needs.Question) -> needs.Ver
     state.park()
     if services.mailer is None or not has_post:
         return await journal.park(record.deadline)
-    if services.draining.is_set():
+    if journal.parent or services.draining.is_set():
+        # The mail is left to a resume, so that it keeps neither a parent nor a shutdown waiting.
         return await journal.park(services.clock.now())
     if is_new:
         await journal.hold()
@@ -46,19 +47,19 @@ async def _draft(journal: Journal, question: needs.Question) -> tuple[ApprovalRe
     shut_out = involved if question.four_eyes else ()
     eligible = [name for name in named if name in approvers and name not in shut_out]
     if len(eligible) < question.quorum:
+        rule = ", and not be the flow's author or the run's starter" if shut_out else ""
         raise Fault(
             Reason.REASON_QUORUM_UNREACHABLE,
-            f"it needs {question.quorum} to approve, and {len(eligible)} can: those with the "
-            "approver role"
-            + (", but for the flow's author and the run's starter" if shut_out else ""),
+            f"the quorum is {question.quorum}, and {len(eligible)} can decide. "
+            f"To decide, a member must hold the `approver` role{rule}",
         )
-    now = journal.services.clock.now()
+    visit = journal.walk.continuation.waiting.visit
     record = ApprovalRecord(
-        id=new_id(now),
+        id=new_id(visit.start),
         run_id=origin.id,
         flow=origin.flow,
         version=origin.version,
-        node_id=journal.walk.continuation.waiting.visit.node.id,
+        node_id=visit.node.id,
         title=question.title.encode(),
         description=question.description.encode(),
         form=question.form,
@@ -67,7 +68,7 @@ async def _draft(journal: Journal, question: needs.Question) -> tuple[ApprovalRe
         eligible=eligible,
         requested_by=origin.started_by,
         requested_via=origin.started_via,
-        requested_at=now,
+        requested_at=visit.start,
         deadline=question.until,
         outcome_on_timeout=question.outcome_on_timeout,
     )

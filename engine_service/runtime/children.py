@@ -7,6 +7,7 @@ from engine_service.core.graph.ties import Callee, check_descent, not_found
 from engine_service.runtime.journal import Journal, new_journal
 from engine_service.store.commits import Start
 from engine_service.store.ids import new_id
+from engine_service.store.records import Origin
 from engine_service.store.runs import key_in_use
 
 
@@ -25,8 +26,6 @@ async def begin(parent: Journal, call: needs.Call) -> Journal:
         raise not_found(callee)
     flow = await parent.patiently(services.graphs.saved, organisation_id, call.flow, version)
     key = flow.graph.trigger.admit(call.input)
-    if key and await parent.patiently(store.runs.by_key, organisation_id, call.flow, key):
-        raise key_in_use(key)
 
     now = services.clock.now()
     childs_origin = msgspec.structs.replace(
@@ -39,6 +38,13 @@ async def begin(parent: Journal, call: needs.Call) -> Journal:
         callers=chain,
         started_at=now,
     )
+    await check_key(parent, childs_origin)
     child = new_journal(services, childs_origin, flow, call.input, Start(call.input_json))
     child.parent = parent
     return child
+
+
+async def check_key(parent: Journal, child: Origin) -> None:
+    by_key = parent.services.store.runs.by_key
+    if child.key and await parent.patiently(by_key, child.organisation_id, child.flow, child.key):
+        raise key_in_use(child.key)

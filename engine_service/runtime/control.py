@@ -82,15 +82,25 @@ async def _stop(
     flow = await store.flows.lock(origin.organisation_id, origin.flow) if may_be_scheduled else None
     if origin.parent_run_id:
         await store.waits.nudge(origin.parent_run_id)
-    closed = first = await store.waits.close(origin.id, only_if_spent=if_spent)
-    # One statement for each row: the next then sees a child or an approval that was being created.
-    while closed:
-        if closed.approval_id:
-            await store.approvals.withdraw(closed.approval_id)
-        closed = await store.waits.close(closed.child_run_id) if closed.child_run_id else None
-    if first and flow and flow.next_run_id == origin.id:
+    if not await _close_line(store, origin.id, if_spent=if_spent):
+        return False
+    # A child that has been retried by itself is no longer on its parent's line.
+    for stray in await store.runs.unfinished_below(origin.id):
+        await _close_line(store, stray)
+    if flow and flow.next_run_id == origin.id:
         await schedules.move_on(services, store, flow)
-    return first is not None
+    return True
+
+
+async def _close_line(store: Store, run_id: str, *, if_spent: bool = False) -> bool:
+    """One statement for each row: the next then sees a child or an approval just being created."""
+    if (closed := await store.waits.close(run_id, only_if_spent=if_spent)) is None:
+        return False
+    if closed.approval_id:
+        await store.approvals.withdraw(closed.approval_id)
+    if closed.child_run_id:
+        await _close_line(store, closed.child_run_id)
+    return True
 
 
 async def _publish(services: Services, origin: Origin) -> Run:

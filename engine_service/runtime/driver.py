@@ -9,6 +9,8 @@ import contextlib
 from datetime import datetime
 from typing import assert_never
 
+from psycopg.errors import UniqueViolation
+
 from engine_service.core import needs
 from engine_service.core.faults import Fault
 from engine_service.core.needs import Answer
@@ -106,7 +108,13 @@ async def _call(journal: Journal, need: needs.Call) -> Outcome:
     if not visit.subject_id:
         childs_journal = await children.begin(journal, need)
         visit.subject_id = childs_journal.origin.id
-        child = await _drive_child(childs_journal)
+        try:
+            child = await _drive_child(childs_journal)
+        except UniqueViolation:
+            # Another run has taken the child's key since `begin` looked. Nothing was written.
+            visit.subject_id = ""
+            await children.check_key(journal, childs_journal.origin)
+            raise
     if child is None:
         record = await journal.patiently(services.store.runs.find, visit.subject_id, None)
         if record is None:

@@ -102,7 +102,7 @@ class Journal:
         )
 
     def entries(self, status: Ending | Standing) -> list[Commit]:
-        """This run's commit, and then its riders'. All of it counts as written from here on."""
+        """This run's commit, and then its riders'."""
         origin, self.commits = self.origin, self.commits + 1
         commit = Commit(
             origin.id,
@@ -121,9 +121,7 @@ class Journal:
         else:
             commit.ending, commit.parent_id = status, origin.parent_run_id
             commit.parent_epoch = self.parent.claim.epoch if self.parent else None
-        entries = [commit, *self.riders]
-        self.walk.steps, self.approval, self.signals, self.riders = [], None, [], []
-        return entries
+        return [commit, *self.riders]
 
     def _may_ride(self, start: Start, ending: Ending, parent: "Journal") -> bool:
         size = len(start.input) + len(ending.output or ending.continuation or b"")
@@ -150,6 +148,7 @@ class Journal:
 
     def _landed(self, status: Ending | Standing, receipt: Receipt) -> Run:
         services = self.services
+        self.walk.steps, self.approval, self.signals, self.riders = [], None, [], []
         if isinstance(status, Ending):
             is_news = bool(self.origin.parent_run_id and not self.parent)
         else:

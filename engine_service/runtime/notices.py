@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from engine_service.core import limits
-from engine_service.effects.mail import Letter, Mailer, MailTrouble
+from engine_service.effects.mail import Letter, Mailer, MailTrouble, Send
 from engine_service.messages import catalogue
 from engine_service.runtime.journal import Journal
 from engine_service.store.approvals import Addressee, ApprovalRecord
@@ -24,6 +24,8 @@ class Round:
     mailer: Mailer
     approval: ApprovalRecord
     remind_every: timedelta | None
+    _problem: str = ""
+    _must_retry: bool = False
 
     async def deliver(self) -> tuple[datetime, str]:
         """Sends what is due. Returns when to come back, and what went wrong if anything did."""
@@ -35,23 +37,31 @@ class Round:
             due_since += every * (due - 1)
             next_due = due_since + every if due <= limits.REMINDERS else next_due
 
-        problem = ""
         if addressees := await journal.patiently(approvals.to_mail, approval.id, due):
             seconds = min((approval.deadline - clock.now()).total_seconds(), _SESSION_SECONDS)
             try:
                 async with self.mailer.session(seconds) as send:
-                    for addressee in addressees:
-                        for words in (await send(self._letter(addressee, due))).values():
-                            problem = f"the mail server refuses {addressee.member} ({words})"
-                        noted = (approval.id, addressee.member, due)
-                        if not await journal.patiently(approvals.mailed, *noted):
-                            break
+                    await self._send_all(send, addressees, due)
             except MailTrouble as trouble:
-                # As long again as it has been trying: the pause doubles, with no count to keep.
-                now = clock.now()
-                pause = min(max(now - due_since, _SHORTEST_PAUSE), _LONGEST_PAUSE)
-                return min(now + pause, next_due), str(trouble)
-        return next_due, problem
+                self._problem, self._must_retry = str(trouble), True
+        if self._must_retry:
+            # As long again as it has been trying: the pause doubles, with no count to keep.
+            pause = min(max(clock.now() - due_since, _SHORTEST_PAUSE), _LONGEST_PAUSE)
+            next_due = min(clock.now() + pause, next_due)
+        return next_due, self._problem
+
+    async def _send_all(self, send: Send, addressees: list[Addressee], number: int) -> None:
+        """One member's full mailbox keeps the mail from no other."""
+        mailed = self.journal.services.store.approvals.mailed
+        for addressee in addressees:
+            if refusal := (await send(self._letter(addressee, number))).get(addressee.email):
+                self._problem = f"the mail server refuses {addressee.member} ({refusal.words})"
+            if refusal and not refusal.is_final:
+                self._must_retry = True
+            elif not await self.journal.patiently(
+                mailed, self.approval.id, addressee.member, number
+            ):
+                return  # It has been settled meanwhile.
 
     def _letter(self, addressee: Addressee, number: int) -> Letter:
         approval, sentences = self.approval, catalogue(addressee.locale)["mail"]

@@ -13,15 +13,18 @@ from engine_service.runtime.journal import Journal, stored_journal
 from engine_service.runtime.services import Services
 from engine_service.store import Store
 from engine_service.store.commits import Commit
-from engine_service.store.records import Ending, Standing
+from engine_service.store.records import Ending, Origin, Standing
 from engine_service.store.runs import Record, key_in_use
 from engine_service.store.tokens import Caller
+from ripresa.v1.continuation_pb2 import WAIT_KIND_RETRY
+from ripresa.v1.reason_pb2 import REASON_SUBFLOW_FAILED
 from ripresa.v1.run_pb2 import Run
 
 _WHOLE = {"with_input": True, "with_continuation": True}
 
 
 class _Plan(NamedTuple):
+    origin: Origin
     failed_at: datetime
     commit: Commit
 
@@ -32,21 +35,38 @@ async def retry(services: Services, caller: Caller, run_id: str, skip: needs.Rep
     plans = [] if is_unfinished else await _plan(services, record, skip)
 
     async def work(store: Store) -> None:
-        if not plans and not await store.waits.hurry(run_id):
+        if is_unfinished and not (
+            await store.waits.hurry(run_id) or await _end_pause(services, store, run_id)
+        ):
             raise refused("it has not failed, and is not parked to try again")
-        for failed_at, commit in plans:
-            if (epoch := await store.waits.reopen(commit.run_id, failed_at)) is None:
+        for origin, failed_at, commit in plans:
+            try:
+                epoch = await store.waits.reopen(origin.id, failed_at)
+            except UniqueViolation:
+                raise key_in_use(origin.key) from None
+            if epoch is None:
                 raise refused("another call has just retried or deleted it")
             commit.epoch = epoch
             await store.commits.write([commit])
         await store.audit.record(caller, "RetryRun", run_id, {"skip": bool(skip)})
 
-    try:
-        await services.store.transaction(work)
-    except UniqueViolation:
-        raise key_in_use(record.origin.key) from None
+    await services.store.transaction(work)
     services.hints.send()
     return (await services.store.runs.get(run_id, None)).run
+
+
+async def _end_pause(services: Services, store: Store, run_id: str) -> bool:
+    """For a run parked between two attempts of an effect. If false, roll the transaction back."""
+    if (claimed := await store.waits.claim(run_id, None, None)) is None:
+        return False
+    origin, claim = claimed.origin, Claim(run_id, claimed.epoch)
+    flow = await services.graphs.of(origin, claimed.graph)
+    journal = stored_journal(services, origin, flow, claimed.input, claimed.continuation, claim)
+    if (wait := journal.walk.continuation.wait) is None or wait.kind != WAIT_KIND_RETRY:
+        return False
+    journal.commits, wait.until = claimed.commits, services.clock.now()
+    await store.commits.write(journal.entries(journal.standing(wait.until)))
+    return True
 
 
 async def _plan(services: Services, record: Record, skip: needs.Reply | None) -> list[_Plan]:
@@ -68,8 +88,12 @@ async def _plan(services: Services, record: Record, skip: needs.Reply | None) ->
         if walk.continuation.failed:
             raise refused("the output does not fit in the run's state")
     [commit] = journal.entries(journal.standing(now))
-    below = await _plan(services, failed_child, None) if failed_child else []
-    return [_Plan(ending.ended_at, commit), *below]
+    below = (
+        await _plan(services, failed_child, None)
+        if failed_child and reason == REASON_SUBFLOW_FAILED
+        else []
+    )
+    return [_Plan(origin, ending.ended_at, commit), *below]
 
 
 async def _subject(journal: Journal) -> tuple[bool, Record | None]:

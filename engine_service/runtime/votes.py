@@ -1,8 +1,8 @@
 """A member's side of an approval."""
 
-from engine_service.core.faults import Fault
+from engine_service.core.faults import Fault, clip
 from engine_service.core.schemas import Schema
-from engine_service.core.values import decode
+from engine_service.core.values import Json, decode, same
 from engine_service.runtime.services import Services
 from engine_service.store.approvals import ApprovalRecord, Vote
 from engine_service.store.ids import new_id
@@ -15,7 +15,7 @@ async def cast(services: Services, organisation_id: int, id: str, vote: Vote) ->
     while True:
         record = await approvals.look(id, organisation_id)
         earlier = next((each for each in record.votes if each.member == vote.member), None)
-        if earlier and earlier.approves == vote.approves:
+        if earlier and earlier.approves == vote.approves and same(_form(earlier), _form(vote)):
             return record
         _check(record, vote, has_voted=earlier is not None)
         outcome = "pending" if len(record.votes) + 1 < record.quorum else "approved"
@@ -35,12 +35,16 @@ def _check(record: ApprovalRecord, vote: Vote, *, has_voted: bool) -> None:
         message = f"the approval was already {record.outcome}{how}"
         raise Fault(Reason.REASON_APPROVAL_SETTLED, message, outcome=record.outcome)
     if vote.member not in record.eligible:
-        why = "; it shuts out the flow's author and the run's starter" if record.four_eyes else ""
-        raise Fault(Reason.REASON_NOT_ELIGIBLE, f"{vote.member} was not asked to decide this{why}")
+        message = f"{vote.member} is not among those who were asked: {', '.join(record.eligible)}"
+        rule = " (four eyes: never the flow's author or the run's starter)"
+        raise Fault(Reason.REASON_NOT_ELIGIBLE, clip(message, 400) + rule * record.four_eyes)
     if has_voted:
         raise Fault(Reason.REASON_VOTE_CAST, f"{vote.member} has approved, and a vote is final")
     if record.form and (vote.approves or vote.form):
-        form = decode(vote.form or b"{}")
-        Schema(decode(record.form)).check("form", form, Reason.REASON_FORM_INVALID)
-    elif vote.form and decode(vote.form) != {}:
+        Schema(decode(record.form)).check("form", _form(vote), Reason.REASON_FORM_INVALID)
+    elif _form(vote) != {}:
         raise Fault(Reason.REASON_FORM_INVALID, "this approval has no form")
+
+
+def _form(vote: Vote) -> Json:
+    return decode(vote.form or b"{}")

@@ -2,19 +2,20 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Coroutine, Sequence
 from typing import Any, NamedTuple
 
 import psycopg
 from psycopg.types.json import Jsonb
 
-from engine_service.core.limits import MIB
+from engine_service.core.limits import KIB, MIB
 from engine_service.core.values import encode
 from engine_service.store.database import Locked, Row, Session
 from engine_service.store.statements import Statement
 
 _MOST_ITEMS = 128
-_MOST_BYTES = 4 * MIB
+_MOST_BYTES = 2 * MIB
+_LARGE_BYTES = 32 * KIB
 
 
 class _Entry(NamedTuple):
@@ -38,9 +39,9 @@ class Batch:
         self._session = session
         self._statement = statement
         self._parameters = parameters
-        self._queue: deque[_Entry] = deque()
-        self._writer: asyncio.Task[None] | None = None
-        self._suspects: set[asyncio.Task[None]] = set()
+        # Two lanes, by whether an entry is large, so that no small one waits behind a large one.
+        self._queues: dict[bool, deque[_Entry]] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
 
     async def submit(self, item: object) -> Row | None:
         """Gives the item's row, if it has one, once the statement has committed."""
@@ -48,21 +49,24 @@ class Batch:
 
     def submit_together(self, items: Sequence[object]) -> asyncio.Future[list[Row | None]]:
         answer: asyncio.Future[list[Row | None]] = asyncio.get_running_loop().create_future()
-        self._queue.append(_Entry(encode(items)[1:-1], len(items), answer))
-        if self._writer is None:
-            self._writer = asyncio.create_task(self._write())
+        entry = _Entry(encode(items)[1:-1], len(items), answer)
+        if (lane := len(entry.items) > _LARGE_BYTES) not in self._queues:
+            self._queues[lane] = deque()
+            self._spawn(self._write(lane))
+        self._queues[lane].append(entry)
         return answer
 
-    async def _write(self) -> None:
+    async def _write(self, lane: bool) -> None:
+        queue = self._queues[lane]
         try:
-            while self._queue:
+            while queue:
                 entries, count, size = list[_Entry](), 0, 0
-                while self._queue and count < _MOST_ITEMS and size < _MOST_BYTES:
-                    entries.append(entry := self._queue.popleft())
+                while queue and count < _MOST_ITEMS and size < _MOST_BYTES:
+                    entries.append(entry := queue.popleft())
                     count, size = count + entry.length, size + len(entry.items)
                 await self._send(entries)
         finally:
-            self._writer = None
+            del self._queues[lane]
 
     async def _send(self, entries: list[_Entry]) -> None:
         rows = Jsonb(b"[%b]" % b",".join(entry.items for entry in entries), dumps=bytes)
@@ -86,6 +90,8 @@ class Batch:
         """One bad item must not fail its neighbours: send each half again, beside the writer."""
         middle = len(entries) // 2
         for half in (entries[:middle], entries[middle:]):
-            task = asyncio.create_task(self._send(half))
-            self._suspects.add(task)
-            task.add_done_callback(self._suspects.discard)
+            self._spawn(self._send(half))
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
+        self._tasks.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._tasks.discard)

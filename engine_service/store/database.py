@@ -168,7 +168,10 @@ class Database(Session):
             "TimeZone": "UTC",
         }
         await connection.execute(
-            "SELECT set_config(key, value, false) FROM json_each_text(%s)",
+            "SELECT set_config(key, value, false) FROM json_each_text(%s)"
+            # Several times faster on large payloads, where the server has it.
+            " UNION ALL SELECT set_config(name, 'lz4', false) FROM pg_settings"
+            " WHERE name = 'default_toast_compression' AND 'lz4' = ANY (enumvals)",
             [Json(settings)],
             prepare=False,
         )

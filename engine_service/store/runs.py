@@ -128,11 +128,14 @@ class Runs:
     async def by_key(
         self, organisation_id: int, flow: str, key: str, *, or_ended: bool = False
     ) -> str | None:
-        """The unfinished run that holds the key or, with `or_ended`, else the newest that did."""
+        """The unfinished run that holds the key or, with `or_ended`, else the last that did."""
         row = await self._session.one(
             _SQL["by_key"], organisation_id=organisation_id, flow=flow, key=key
         )
         return row[0] if row and (row[1] or or_ended) else None
+
+    async def unfinished_below(self, run_id: str) -> list[str]:
+        return [id for (id,) in await self._session.fetch(_SQL["unfinished_below"], run_id=run_id)]
 
     async def delete(self, run_ids: list[str], ended_before: datetime | None = None) -> int:
         """Removes those that have ended, with their steps and signals."""

@@ -1,5 +1,1 @@
 """Speed, measured through real processes. Run it with `make bench`."""
-
-from tests.benchmarks import throughput
-
-SUITES = {"throughput": throughput}

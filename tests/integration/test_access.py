@@ -6,13 +6,12 @@ from google.protobuf import message_factory
 
 from engine_service.api.access import ROLES
 from engine_service.server import HANDLERS
-from ripresa_cli.connection import open_channel, reason_of
-from tests.support.client import refused
+from tests.support.client import open_channel, reason_of, refused
 from tests.support.flows import ask, chain, trigger
 
 METHODS = [method for service in HANDLERS for method in service.methods]
 READ = {"Validate", "GetFlow", "ListFlows", "ListFlowVersions", "GetApproval", "ListApprovals"}
-READ |= {"GetRun", "WaitRun", "WatchRun", "ListRuns", "ListSteps"}
+READ |= {"Batch", "GetRun", "WaitRun", "WatchRun", "ListRuns", "ListSteps"}
 START = {"Run", "SignalRun", "FireEvent"}
 AUTHOR = {"Simulate", "SaveFlow", "DeleteFlow", "ListConnections"}
 OPERATE = {"Resume", "Abandon", "CancelRun", "RetryRun", "DeleteRun"}

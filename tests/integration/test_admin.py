@@ -3,7 +3,8 @@ import time
 import grpc
 import pytest
 
-from ripresa_cli.output import word
+from ripresa.names import word
+from ripresa.v1.run_service_pb2 import WaitRunRequest, WatchRunRequest
 from tests.support.client import reason, refused
 from tests.support.flows import ask, chain
 from tests.support.waiting import until
@@ -144,3 +145,19 @@ def test_the_audit_log_holds_each_change_that_was_made_and_no_other(client):
         ("ada", "CreateToken", token_id),
         ("ada", "SaveMember", "bob"),
     ]
+
+
+def test_a_wait_that_outlives_its_token_is_told_nothing(shared, client):
+    bob = shared.client(token=enrol(client, "bob", "viewer").secret)
+    run = client.run(chain(q=ask()))
+    waiting, watching = (
+        bob.runs.WaitRun.future(WaitRunRequest(run_id=run.id)),
+        bob.runs.WatchRun(WatchRunRequest(run_id=run.id)),
+    )
+    next(watching)
+    client.manage("DeleteMember", name="bob")
+    time.sleep(1)
+    client.decide(run)
+    for outcome in (waiting.result, lambda: next(watching)):
+        with refused("UNAUTHENTICATED", "token_invalid"):
+            outcome()

@@ -4,8 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 import grpc
 import pytest
 
+from ripresa.names import word
 from ripresa.v1.run_pb2 import Run
-from ripresa_cli.output import word
 from tests.support.client import reason, refused, state
 from tests.support.flows import ask, chain, end, graph, output
 

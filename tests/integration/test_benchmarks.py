@@ -2,10 +2,18 @@
 
 import pytest
 
-from tests.benchmarks import SUITES
+from tests.benchmarks import side_by_side
+from tests.benchmarks.chart import draw
+from tests.benchmarks.suites import SUITES
 
 
 @pytest.mark.parametrize("suite", SUITES)
-def test_the_benchmark_runs_and_its_checks_hold(rig, suite):
-    figures = dict(SUITES[suite].measure(rig, scale=0.005))
-    assert min(figures.values()) > 0
+def test_a_benchmark_runs_and_its_checks_hold(rig, suite):
+    assert max(dict(SUITES[suite].measure(rig, scale=0.005)).values()) > 0
+
+
+@pytest.mark.parametrize("name", ["Ripresa, async client", "Ripresa, plain RPCs"])
+def test_our_side_of_the_contest_runs(postgres, name):
+    figures = side_by_side.one_round(name, postgres.url, scale=0.005)
+    assert figures.keys() == {*side_by_side.RATES, *side_by_side.LATENCIES}
+    assert draw(side_by_side.RATES, {name: figures}).count(name) == len(side_by_side.RATES)

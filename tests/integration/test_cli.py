@@ -1,16 +1,20 @@
 import os
 import re
 import signal
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import grpc
 import psycopg
 import pytest
+from google.protobuf.json_format import MessageToJson
 
+from engine_service.messages import catalogue
 from ripresa.v1.run_pb2 import Run
-from ripresa_cli.connection import open_channel
 from ripresa_cli.local.processes import free_port
-from tests.support.client import Client, state
+from tests.support.client import Client, open_channel, state
+from tests.support.flows import chain, delay, listen, post, trigger
+from tests.support.mock import Answer
 from tests.support.rig import new_database
 from tests.support.shell import ROOT, Shell
 from tests.support.waiting import until
@@ -143,3 +147,68 @@ def test_a_bad_setting_is_named_and_no_password_is_repeated(shell, arguments, sa
 def test_an_engine_does_not_share_a_port(shared, shell):
     arguments = ["--database-url", shared.url, "--address", shared.engines[0].address]
     assert "cannot listen" in shell("engine", *arguments, status=1)
+
+
+def test_an_organisation_is_set_up_on_the_users_own_database_and_run_by_commands(rig, tmp_path):
+    tokens = Shell(tmp_path, database_url=rig.url).json("admin", "init", "shop", "--admin", "root")
+    rig.worker(engine := rig.engine(), token=tokens["worker"])
+    admin = Shell(tmp_path, address=engine.address, token=tokens["admin"])
+    admin("admin", "save-member", "bob", "--role", "approver", "--locale", "it")
+    admin("admin", "save-member", "bob", "--email", "bob@example.com")
+    assert re.search(r"bob +approver +bob@example.com +it", admin("admin", "members"))
+    bob = Shell(
+        tmp_path, address=engine.address, token=admin("admin", "add-token", "bob"), language="it"
+    )
+    admin("run", REFUND, "--input", '{"amount": 250}')
+    [approval] = bob.json("approvals")
+    assert "[permission_denied]" in admin("approve", approval["id"], status=1)
+    assert "bob: approve  va bene" in bob("approve", approval["id"], "--comment", "va bene")
+    until(lambda: "succeeded" in bob("runs"))
+    assert catalogue("it")["step"]["trigger"] in bob("show", approval["run_id"])
+    assert (bob("approvals"), approval["id"] in bob("approvals", "--all")) == ("none\n", True)
+    assert "CreateToken" in admin("admin", "audit")
+    assert "shop" in admin("admin", "organisations", "--token", tokens["owner"])
+
+
+def test_runs_are_steered_by_flow_and_key(connected, mock):
+    server = mock.endpoint(Answer(500))
+    flow = chain(start=trigger(key="{{ input }}"), go=listen(), call=post(server.url))
+    (connected.folder / "flow.json").write_text(MessageToJson(flow))
+    connected("save", "flow.json")
+    for key in "12":
+        connected("run", "flow", "--input", key)
+    assert "nothing was started" in connected("run", "flow", "--input", "1")
+    assert "cancelled" in connected("cancel", "flow:2")
+    connected("delete-run", "flow:2")
+    with ThreadPoolExecutor(1) as pool:
+        watching = pool.submit(connected, "run", "flow", "--input", "3", "--watch", status=1)
+        until(lambda: "[3]" in connected("runs", "--state", "waiting"))
+        connected("signal", "flow:3", "go", "--payload", "{}")
+    assert re.search(
+        r"Received the signal go.*✗ call .*\[http_status\]", watching.result(), re.DOTALL
+    )
+    connected("retry", "flow:3", "--skip-with", "{}")
+    until(lambda: "succeeded" in connected("show", "flow:3"))
+    connected("delete-flow", "flow")
+    assert (connected("flows"), len(connected.json("runs", "--since", "1h"))) == ("none\n", 2)
+
+
+def test_under_dev_mail_can_be_read_locally(shell):
+    with shell.dev():
+        shell("run", REFUND, "--input", '{"amount": 250}')
+        until(lambda: len(shell.json("mail")) == 2)
+        assert "to approver@localhost: Approval needed: Refund 250 EUR?" in shell("mail")
+
+
+def test_several_engine_processes_share_a_port_and_stop_together(rig):
+    fleet = rig.engine(processes=2, inline_delay_seconds=0.01)
+    rig.worker()
+    children = Path(f"/proc/{fleet.pid}/task/{fleet.pid}/children")
+    until(lambda: fleet.log.read_text().count("listening") == 2)
+    os.kill(int(children.read_text().split()[0]), signal.SIGKILL)
+    until(lambda: fleet.log.read_text().count("listening") == 3)
+    for client in (rig.client() for _ in range(4)):
+        assert state(client.wait(client.run(chain(pause=delay(0.02))))) == "succeeded"
+    engines = children.read_text().split()
+    fleet.stop()
+    assert (len(engines), any(map(is_running, engines))) == (2, False)

@@ -213,7 +213,8 @@ def test_the_key_can_be_rotated_and_a_row_cannot_be_pointed_elsewhere(rig, mock,
 @pytest.mark.parametrize(
     "fields",
     [{"origin": "unix:///tmp/x"}, {"origin": "https://me:pw@host"}, {"origin": "https://host/path"},
-     {"origin": "grpc://host"}, {"credentials": {"a b": "c"}}, {"credentials": {"a": "b\nc"}}],
+     {"origin": "grpc://host"}, {"origin": "grpc://a..b:1"}, {"credentials": {"a b": SECRET}},
+     {"credentials": {"a": SECRET + "\nb"}}, {"credentials": {"version": "2"}}],
 )  # fmt: skip
 def test_a_connection_that_makes_no_sense_is_refused(client, fields):
     with refused("INVALID_ARGUMENT", "field_invalid"):

@@ -5,10 +5,10 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from ripresa.names import word
 from ripresa.v1.engine_service_pb2 import RunRequest
 from ripresa.v1.flow_service_pb2 import DeleteFlowRequest
 from ripresa.v1.run_service_pb2 import WatchRunRequest
-from ripresa_cli.output import word
 from tests.support.client import child_of, reason, refused, state
 from tests.support.flows import (
     ask,
@@ -299,3 +299,33 @@ def test_retention_removes_only_finished_runs_and_is_off_until_set(rig):
     ) == (1, [(2,)])
     client.signal(parked)
     until(lambda: rig.count("runs") == rig.count("steps") == rig.count("signals") == 0)
+
+
+def test_retry_ends_an_effects_pause(client, mock):
+    server = mock.endpoint(Answer(503), Answer())
+    client.retry(run := client.run(chain(call=post(server.url, retry={"backoff": "1h"}))))
+    assert (state(client.wait(run)), len({each.key for each in server.calls})) == ("succeeded", 1)
+
+
+def test_retrying_an_abandoned_parent_leaves_its_failed_child_as_it_is(rig):
+    client = rig.up(retry_base_seconds=0.02)
+    client.save(chain("child", q=ask()))
+    run = client.run(graph("start>sub sub.error>done", sub=call("child"), done=end("handled")))
+    with rig.breaking(run):
+        client.decide(client.get(child_of(run)), "reject")
+        assert reason(client.wait(run)) == "resume_attempts_exhausted"
+    assert output(client.wait(client.retry(run))) == "handled"
+
+
+def test_cancel_reaches_a_child_that_was_retried_by_itself(client, mock):
+    client.save(chain("child", call=post(mock.endpoint(Answer(500), Answer()).url), go=listen()))
+    run = client.run(graph("start>sub sub.error>go", sub=call("child"), go=listen()))
+    child = client.retry(client.list_runs(parent_run_id=run.id)[0])
+    client.cancel(run)
+    assert state(client.get(child)) == "cancelled"
+
+
+def test_a_page_of_runs_with_the_largest_labels_still_reaches_the_caller(client):
+    labels = {f"{n:02}" + "🚀" * 254: "🚀" * 256 for n in range(32)}
+    runs = [client.run(chain(), labels=labels).id for _ in range(70)]
+    assert [run.id for run in client.list_runs(page_size=200)] == runs[::-1]

@@ -8,10 +8,11 @@ import pytest
 import trustme
 from aiosmtpd.smtp import AuthResult
 
-from ripresa_cli.output import word
-from tests.support.client import reason, state
-from tests.support.flows import ask, chain, end, output
+from ripresa.names import word
+from tests.support.client import child_of, reason, state
+from tests.support.flows import ask, call, chain, end, output
 from tests.support.post import PostOffice
+from tests.support.waiting import until
 
 
 def notify(**fields):
@@ -98,16 +99,33 @@ def test_no_trouble_with_the_mail_holds_up_a_decision(rig, office, trouble):
     assert client.visits(run) == ["start", "q", "done"]
 
 
-def test_a_recipient_refused_for_now_is_tried_again_and_one_refused_for_good_is_named(rig, office):
-    office.open().refusals = {"bob@example.com": "550 no such box", "eve@example.com": "451 later"}
+def test_a_recipient_who_is_refused_keeps_the_mail_from_no_other(rig, office):
+    office.open().refusals = {"bob@example.com": "452 mailbox full"}
     client = rig.up()
     run = client.run(chain(q=ask()))
-    client.when(run, lambda now: "451" in now.waiting.last_error)
-    del office.refusals["eve@example.com"]
-    assert office.received(1)[0]["to"] == "eve@example.com"
+    assert "bob (452" in client.when(run, lambda now: now.waiting.last_error).waiting.last_error
     told = client.run(chain(tell=notify()))
-    assert (reason(told), "bob (550 no such box)" in told.failure.message) == ("mail_failed", True)
+    assert (reason(told), "bob (452 mailbox full)" in told.failure.message) == ("mail_failed", True)
     assert client.steps(told.id)[1].output_json == '{"recipients":["eve","vic"]}'
+    assert (office.audience("approval"), office.audience("general")) == (["eve"], ["eve", "vic"])
+    office.refusals = {"eve@example.com": "550 no such box"}
+    until(lambda: office.audience("approval") == ["bob", "eve"])
+    refused = client.run(chain(q=ask()))
+    for_good = client.when(refused, lambda now: now.waiting.last_error).waiting
+    assert (
+        "eve (550" in for_good.last_error,
+        for_good.wake_time.seconds > time.time() + 86_400,
+    ) == (True, True)
+
+
+def test_a_childs_mail_keeps_no_parent_waiting(rig, office):
+    office.open().answering.clear()
+    client = rig.up()
+    client.save(chain("child", q=ask()))
+    run = client.run(chain(sub=call("child")))
+    office.received(1)
+    client.decide(client.get(child_of(run)))
+    assert state(client.wait(run, seconds=8)) == "succeeded"
 
 
 def test_what_notify_refuses(rig, office):
@@ -137,8 +155,8 @@ def test_tls_and_login(rig, tmp_path, scheme, trusted):
     authority.issue_cert("127.0.0.1").configure_cert(context)
     (authority if trusted else trustme.CA()).cert_pem.write_to_path(tmp_path / "ca.pem")
 
-    def authenticate(*call):
-        logins.append((call[-1].login, call[-1].password))
+    def authenticate(*given):
+        logins.append((given[-1].login, given[-1].password))
         return AuthResult(success=True)
 
     tls = (

@@ -7,8 +7,8 @@ from datetime import UTC, datetime
 import psycopg
 import pytest
 
+from ripresa.names import word
 from ripresa.v1.flow_service_pb2 import DeleteFlowRequest
-from ripresa_cli.output import word
 from tests.support.client import reason, refused, state
 from tests.support.flows import ask, call, chain, end, output
 
@@ -109,6 +109,8 @@ def test_a_form_is_checked_and_reaches_the_flow(client):
     )
     client.decide(run, form_json='{"limit": 9007199254740993}')
     assert output(client.wait(run)) == {"limit": 9007199254740993}
+    with refused("FAILED_PRECONDITION", "approval_settled"):
+        client.decide(run, form_json='{"limit": 5}')
 
 
 def test_a_rejection_needs_no_form_and_an_approval_without_one_takes_none(client):

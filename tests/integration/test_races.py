@@ -14,8 +14,7 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 from gateway_worker.waits import Waits
 from ripresa.v1.engine_service_pb2 import AbandonRequest
 from ripresa.v1.run_pb2 import Run
-from ripresa_cli.connection import open_channel
-from tests.support.client import child_of, reason, refused, state
+from tests.support.client import child_of, open_channel, reason, refused, state
 from tests.support.flows import ask, call, chain, delay, end, graph, listen, output, post
 from tests.support.mock import Answer
 from tests.support.waiting import until

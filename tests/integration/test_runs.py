@@ -9,6 +9,7 @@ import pytest
 from google.protobuf.json_format import ParseDict
 from grpc_status import rpc_status
 
+from ripresa.names import word
 from ripresa.v1.engine_service_pb2 import (
     ResumeRequest,
     RunRequest,
@@ -18,9 +19,7 @@ from ripresa.v1.engine_service_pb2 import (
 from ripresa.v1.graph_pb2 import LOG_LEVEL_WARNING
 from ripresa.v1.run_pb2 import Run
 from ripresa.v1.run_service_pb2 import GetRunRequest, ListStepsRequest
-from ripresa_cli.connection import open_channel
-from ripresa_cli.output import word
-from tests.support.client import reason, refused, state
+from tests.support.client import open_channel, reason, refused, state
 from tests.support.flows import ask, assign, chain, delay, end, graph, log, output, post
 from tests.support.mock import Answer
 

@@ -4,8 +4,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
+from ripresa.names import word
 from ripresa.v1.flow_service_pb2 import DeleteFlowRequest
-from ripresa_cli.output import word
 from tests.support.client import refused, state
 from tests.support.flows import chain, end, listen, output, trigger
 from tests.support.waiting import until

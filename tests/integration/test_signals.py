@@ -2,9 +2,10 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime, timedelta
 
+from ripresa.names import word
 from ripresa.v1.run_service_pb2 import FireEventRequest, GetRunRequest
-from ripresa_cli.output import word
 from tests.support.client import reason, refused, state
 from tests.support.flows import ask, chain, end, graph, listen, output, post, trigger
 from tests.support.mock import Answer
@@ -120,6 +121,13 @@ def test_a_run_that_would_end_at_once_still_yields_to_the_keys_holder(client):
     )
     client.save(flow)
     assert client.run("flow", True).id == client.run("flow", False).id
+
+
+def test_a_key_with_no_holder_names_the_run_that_ended_last(client):
+    client.save(chain(start=trigger(key="k")))
+    client.cancel(client.run("flow", start_time=datetime.now(UTC) + timedelta(days=1)))
+    last = client.run("flow")
+    assert client.runs.GetRun(GetRunRequest(flow="flow", key="k")).run.id == last.id
 
 
 def test_a_key_that_cannot_be_worked_out_or_found(client):

@@ -10,9 +10,8 @@ from engine_service.server import HANDLERS
 from engine_service.store import schema
 from ripresa.v1.engine_service_pb2 import RunRequest
 from ripresa.v1.flow_service_pb2 import GetFlowRequest
-from ripresa_cli.connection import open_channel
 from ripresa_cli.local import postgres as launcher
-from tests.support.client import refused, state
+from tests.support.client import open_channel, refused, state
 from tests.support.flows import ask, chain, delay, post
 from tests.support.rig import new_database
 from tests.support.waiting import until

@@ -3,9 +3,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from ripresa.names import word
 from ripresa.v1.engine_service_pb2 import ValidateRequest
 from ripresa.v1.flow_service_pb2 import SaveFlowRequest
-from ripresa_cli.output import word
 from tests.support.client import child_of, reason, refused, state
 from tests.support.flows import ask, call, chain, delay, end, graph, listen, output, post, trigger
 from tests.support.mock import Answer
@@ -218,3 +218,21 @@ def test_cycle_and_depth_are_told_apart_at_run_time(client, calls, why):
     client.save(chain("a", sub=call(f"{{{{ '{first[1]}' if input else '' }}}}")))
     client.run("a", True)
     assert reason(client.list_runs()[0]) == f"subflow_{why}_at_run"
+
+
+def test_parents_that_race_for_one_childs_key_fail_their_node_and_repeat_nothing(rig, mock):
+    proxy, server = rig.proxy(), mock.endpoint()
+    slower, quicker = rig.client(rig.engine(database_url=proxy.url)), rig.client(rig.engine())
+    quicker.save(chain("child", start=trigger(key="k"), go=listen()))
+    creation = proxy.hold(b'"leader_id"')
+    with ThreadPoolExecutor(1) as pool:
+        pending = pool.submit(slower.run, chain(a=post(server.url), sub=call("child")))
+        creation.caught()
+        quicker.run(parent(call("child")))
+        creation.release()
+    run = pending.result()
+    assert (reason(run), slower.visits(run), len(server.calls)) == (
+        "key_in_use",
+        ["start", "a", "sub"],
+        1,
+    )

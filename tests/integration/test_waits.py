@@ -7,8 +7,8 @@ from itertools import pairwise
 
 import pytest
 
+from ripresa.names import word
 from ripresa.v1.engine_service_pb2 import AbandonRequest
-from ripresa_cli.output import word
 from tests.support.client import reason, state
 from tests.support.flows import ask, assign, chain, delay, output, post
 from tests.support.mock import HANG_UP, Answer

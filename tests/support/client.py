@@ -1,4 +1,4 @@
-"""A test's view of an engine: real gRPC, with the boilerplate folded away."""
+"""A test's view of an engine: the generated stubs, with no retry to hide a fault."""
 
 import contextlib
 import json
@@ -7,18 +7,62 @@ from types import SimpleNamespace
 import grpc
 import pytest
 
+from ripresa.errors import from_rpc
+from ripresa.names import word
+from ripresa.transport import CHANNEL_OPTIONS, items_of
 from ripresa.v1 import admin_service_pb2 as admin_pb
 from ripresa.v1 import approval_service_pb2 as approval_pb
 from ripresa.v1 import engine_service_pb2 as engine_pb
 from ripresa.v1 import flow_service_pb2 as flow_pb
 from ripresa.v1 import run_service_pb2 as run_pb
+from ripresa.v1.admin_service_pb2_grpc import AdminServiceStub
+from ripresa.v1.approval_service_pb2_grpc import ApprovalServiceStub
+from ripresa.v1.engine_service_pb2_grpc import EngineServiceStub
+from ripresa.v1.flow_service_pb2_grpc import FlowServiceStub
 from ripresa.v1.run_pb2 import Run
-from ripresa_cli.connection import Connection, pages, reason_of
-from ripresa_cli.output import word
+from ripresa.v1.run_service_pb2_grpc import RunServiceStub
 from tests.support.waiting import until
 
 
-class Client(Connection):
+def open_channel(address):
+    return grpc.insecure_channel(address, CHANNEL_OPTIONS)
+
+
+def reason_of(error):
+    return from_rpc(error, "").reason
+
+
+def pages(method, request):
+    while True:
+        yield from items_of(page := method(request))
+        if not page.next_page_token:
+            return
+        request.page_token = page.next_page_token
+
+
+class _Headers(grpc.UnaryUnaryClientInterceptor, grpc.UnaryStreamClientInterceptor):
+    def __init__(self, headers):
+        self._metadata = [(name.replace("_", "-"), value) for name, value in headers.items()]
+
+    def intercept_unary_unary(self, continuation, details, request):
+        return continuation(details._replace(metadata=self._metadata), request)
+
+    intercept_unary_stream = intercept_unary_unary
+
+
+class Client:
+    def __init__(self, channel, token, **headers):
+        self.token = token
+        channel = grpc.intercept_channel(
+            channel, _Headers({"authorization": f"Bearer {token}", **headers})
+        )
+        self.admin, self.approvals = AdminServiceStub(channel), ApprovalServiceStub(channel)
+        self.engine, self.flows = EngineServiceStub(channel), FlowServiceStub(channel)
+        self.runs = RunServiceStub(channel)
+
+    def steps(self, run_id):
+        return list(pages(self.runs.ListSteps, run_pb.ListStepsRequest(run_id=run_id)))
+
     def start(self, flow, input=None, **fields):
         source = {"flow": flow} if isinstance(flow, str) else {"graph": flow}
         if input is not None:

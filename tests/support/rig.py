@@ -14,10 +14,9 @@ from engine_service.store import enrolment, schema
 from engine_service.store.members import Member
 from engine_service.store.tokens import new_secret
 from engine_service.store.vault import new_key
-from ripresa_cli.connection import open_channel
 from ripresa_cli.local.processes import Process, free_port, ripresa
 from ripresa_cli.local.stack import wait_until_serving
-from tests.support.client import Client
+from tests.support.client import Client, open_channel
 from tests.support.proxy import Proxy
 
 
@@ -44,9 +43,6 @@ class Service(Process):
         self._file = log.open("ab")
         streams = {"stdout": self._file, "stderr": self._file}
         super().__init__(ripresa(name), env=clean_environment(**settings), **streams)
-
-    def signal(self, number):
-        os.kill(self.pid, number)
 
     def close(self):
         self.kill()

@@ -6,10 +6,10 @@ import string
 import pytest
 
 from engine_service.messages import LANGUAGES, catalogue, choose_language
+from ripresa.names import short_names
 from ripresa.v1.continuation_pb2 import WaitKind
 from ripresa.v1.graph_pb2 import Node
 from ripresa.v1.reason_pb2 import Reason
-from ripresa_cli.output import short_names
 from tests.support.shell import ROOT
 
 REASONS = set(short_names(Reason.DESCRIPTOR)[1])
@@ -59,9 +59,11 @@ def test_the_guard_sees_a_missing_sentence_a_stray_one_and_a_wrong_placeholder()
 
 def test_every_reason_is_given_by_some_code():
     # The table of status codes names reasons without giving any.
-    files = [path for path in (ROOT / "engine_service").rglob("*.py") if path.name != "errors.py"]
+    files = (ROOT / "engine_service").rglob("*.py")
     given = {
-        name.lower() for path in files for name in re.findall(r"\bREASON_(\w+)", path.read_text())
+        name.lower()
+        for path in files
+        for name in re.findall(r"\bREASON_(\w+)\b(?!: StatusCode)", path.read_text())
     }
     statements = "".join(path.read_text() for path in (ROOT / "engine_service").rglob("sql/*.sql"))
     assert {reason for reason in REASONS - given if f"'{reason}'" not in statements} == set()

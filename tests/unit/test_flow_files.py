@@ -51,10 +51,10 @@ def test_the_json_that_grpcurl_sends_is_a_flow_file(read):
 
 
 def test_plain_words_stay_the_words_that_were_written(read):
-    words = "[no, on, 02:30, 2030-01-31, 007, 0x1F, 1_000, .nan, '1', 1, -1.5e2, true, ~]"
+    words = "[no, on, 02:30, 2030-01-31, 007, 0x1F, 1_000, .nan, '1', !!str 2, 1, -1.5e2, true, ~]"
     graph = read(f"nodes: [{{set: {{values: {{v: {words}}}}}}}]").graph
     assert MessageToDict(graph.nodes[0].set.values)["v"] == [
-        *["no", "on", "02:30", "2030-01-31", "007", "0x1F", "1_000", ".nan", "1"],
+        *["no", "on", "02:30", "2030-01-31", "007", "0x1F", "1_000", ".nan", "1", "2"],
         *[1, -150, True, None],
     ]
 

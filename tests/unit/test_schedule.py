@@ -20,3 +20,13 @@ def test_a_tick_in_a_skipped_or_repeated_hour_fires_once(day, lateness):
         days.append((tick.astimezone(ROME).date() - first.date()).days)
         now = tick + timedelta(minutes=lateness)
     assert days == [-1, 0, 1]
+
+
+@pytest.mark.parametrize(
+    ("cron", "count"), [("*/30 2 * * *", 2), ("0 */2 * * *", 12), ("0 * * * *", 25)]
+)
+def test_in_a_repeated_hour_only_an_hourly_schedule_fires_again(cron, count):
+    schedule, ticks = Schedule(cron, ROME), [datetime(2027, 10, 30, 21, 59, tzinfo=UTC)]
+    while ticks[-1].astimezone(ROME).month == 10:
+        ticks.append(schedule.tick_after(ticks[-1]))
+    assert len(ticks) - 2 == count

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import typer
 
+import ripresa
 from engine_service.core.faults import Fault
 from ripresa_cli.commands import admin, approvals, authoring, control, flows, local, runs, services
 from ripresa_cli.output import Problem, complain
@@ -18,7 +19,14 @@ app = typer.Typer(
 
 _PANELS: dict[str, list[Callable[..., None]]] = {
     "Try it": [local.demo, local.dev, local.env, local.mail],
-    "Write flows": [authoring.validate, authoring.test, authoring.draw, flows.save, flows.flows],
+    "Write flows": [
+        authoring.validate,
+        authoring.test,
+        authoring.draw,
+        flows.save,
+        flows.flows,
+        flows.delete_flow,
+    ],
     "Runs": [
         runs.run,
         control.fire,
@@ -27,6 +35,7 @@ _PANELS: dict[str, list[Callable[..., None]]] = {
         control.signal,
         control.cancel,
         control.retry,
+        control.delete_run,
     ],
     "Approvals": [approvals.approvals, approvals.approve, approvals.reject],
     "Operate it": [services.engine, services.worker, services.migrate],
@@ -44,4 +53,10 @@ def main() -> None:
         app(prog_name="ripresa")
     except (Problem, Fault) as error:
         complain(error if isinstance(error, Problem) else Problem(error.message))
+        sys.exit(1)
+    except Exception as error:
+        # Looked up only now, so that the commands that call no engine never load the client.
+        if not isinstance(error, ripresa.Error):
+            raise
+        complain(Problem(str(error)))
         sys.exit(1)

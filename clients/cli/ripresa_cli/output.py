@@ -36,10 +36,13 @@ def say_excerpt(lines: Sequence[str], *, err: bool) -> None:
 
 
 def say_table(columns: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    if not rows:
+        return say("none")
     cells = [list(map(safe, row)) for row in (columns, *rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for number, row in enumerate(cells):
         say("  ".join(map(str.ljust, row, widths)).rstrip(), bold=not number)
+    return None
 
 
 def complain(problem: Problem) -> None:
@@ -53,18 +56,3 @@ def as_dict(message: Message) -> dict[str, Any]:
 
 def say_json(value: Message | dict[str, Any] | list[Any]) -> None:
     typer.echo(json.dumps(as_dict(value) if isinstance(value, Message) else value))
-
-
-def short_names(enum: Any) -> tuple[str, dict[str, int]]:
-    """An enum's prefix, and its values as flows spell them: `waiting` for `RUN_STATE_WAITING`."""
-    prefix = enum.values[0].name.removesuffix("UNSPECIFIED")
-    return prefix, {
-        each.name.removeprefix(prefix).lower(): each.number for each in enum.values if each.number
-    }
-
-
-def word(message: Message, field: str) -> str:
-    """An enum field by its short name."""
-    enum: Any = message.DESCRIPTOR.fields_by_name[field].enum_type
-    value = enum.values_by_number.get(getattr(message, field), enum.values[0])
-    return str(value.name.removeprefix(enum.values[0].name.removesuffix("UNSPECIFIED")).lower())

@@ -6,10 +6,11 @@ from datetime import UTC
 from google.protobuf.timestamp_pb2 import Timestamp
 
 from engine_service.core.faults import clip
-from engine_service.core.times import ZERO, write_duration
+from engine_service.core.times import ZERO, write_duration, write_time
+from ripresa.names import word
 from ripresa.v1.approval_service_pb2 import Approval
 from ripresa.v1.run_pb2 import Run, Step
-from ripresa_cli.output import say, word
+from ripresa_cli.output import say
 
 _COLOURS = {"succeeded": "green", "failed": "red", "waiting": "yellow"}
 _WAITS = {
@@ -94,4 +95,4 @@ def say_approval(approval: Approval) -> None:
 
 
 def moment(time: Timestamp) -> str:
-    return time.ToDatetime(UTC).astimezone().isoformat(" ", "seconds")
+    return write_time(time.ToDatetime(UTC), "seconds")

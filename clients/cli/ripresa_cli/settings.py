@@ -1,7 +1,6 @@
 """Every setting, as a flag and as a `RIPRESA_*` variable. The services are handed plain values."""
 
 import ipaddress
-import os
 import re
 from datetime import timedelta
 from typing import TYPE_CHECKING, Annotated, Any
@@ -13,9 +12,6 @@ from ripresa_cli.output import Problem
 if TYPE_CHECKING:
     from engine_service.effects.mail import Mailer
     from engine_service.store.vault import Vault
-
-DEFAULT_PORT = 7477
-DEFAULT_ADDRESS = f"127.0.0.1:{DEFAULT_PORT}"
 
 
 def _setting(name: str, help: str, **options: Any) -> Any:
@@ -41,6 +37,9 @@ SecretKeys = Annotated[
 ]
 Retention = Annotated[
     str, _setting("RETENTION", "How long finished runs are kept, such as 30d. Default: for good.")
+]
+Processes = Annotated[
+    int, _setting("PROCESSES", "How many engines share the port.", min=1, max=256)
 ]
 PassLimit = Annotated[int, _setting("PASS_LIMIT", "Passes of one loop.", min=100, max=1_000_000)]
 VisitLimit = Annotated[int, _setting("VISIT_LIMIT", "Visits in one run.", min=500, max=1_000_000)]
@@ -79,14 +78,6 @@ def clean_token(text: str) -> str:
     if not (text.isascii() and text.strip().isprintable()):
         raise Problem("the token holds characters that no token has")
     return text.strip()
-
-
-def language() -> str:
-    """What the command line asks the engine to answer in."""
-    return (
-        re.sub(r"[^A-Za-z_-].*", "", os.environ.get("RIPRESA_LANGUAGE", ""), flags=re.DOTALL)
-        or "en"
-    )
 
 
 def mailer(url: str, sender: str) -> "Mailer | None":

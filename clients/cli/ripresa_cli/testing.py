@@ -15,9 +15,10 @@ from engine_service.core.simulation import Simulation
 from engine_service.core.steps import Step
 from engine_service.core.times import write_duration
 from engine_service.core.values import Json, decode, encode, same
+from ripresa.names import word
 from ripresa.v1.run_pb2 import Run
 from ripresa_cli.files.cases import Case, Suite
-from ripresa_cli.output import safe, word
+from ripresa_cli.output import safe
 
 _MOST_DIFFERENCES = 10
 _NOTHING = object()
@@ -40,7 +41,7 @@ class Report:
     untaken: list[str]
 
 
-def run_suite(suite: Suite) -> Report:
+def run_suite(suite: Suite, limits: Limits) -> Report:
     flows, taken, results = (
         FlowSet(file.graph for file in suite.flows),
         set[tuple[str, str, str]](),
@@ -64,7 +65,7 @@ def run_suite(suite: Suite) -> Report:
         ):
             differences += invalid
         elif case.expect.keys() - {"findings"}:
-            simulation = Simulation(flows, case.mocks, Limits(), case.start_time, taken)
+            simulation = Simulation(flows, case.mocks, limits, case.start_time, taken)
             differences = _compare(case, *simulation.run(case.input))
         results.append(Result(case.name, case.place, time.perf_counter() - began, differences))
 

@@ -1,1 +1,52 @@
-"""Ripresa for Python callers. `ripresa.v1` holds the gRPC stubs."""
+"""Ripresa for Python callers.
+
+    with ripresa.Client() as client:
+        run = client.run("refund", {"amount": 250})
+
+`AsyncClient` has the same methods, to be awaited. `ripresa.v1` holds the gRPC stubs.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from ripresa.async_client import AsyncClient as AsyncClient
+    from ripresa.client import Client as Client
+    from ripresa.errors import AlreadyExists as AlreadyExists
+    from ripresa.errors import Conflict as Conflict
+    from ripresa.errors import Error as Error
+    from ripresa.errors import Invalid as Invalid
+    from ripresa.errors import NotAllowed as NotAllowed
+    from ripresa.errors import NotFound as NotFound
+    from ripresa.errors import RunFailed as RunFailed
+    from ripresa.errors import Timeout as Timeout
+    from ripresa.errors import Unavailable as Unavailable
+    from ripresa.operations import Key as Key
+    from ripresa.results import Approval as Approval
+    from ripresa.results import Finding as Finding
+    from ripresa.results import Flow as Flow
+    from ripresa.results import Run as Run
+    from ripresa.results import Step as Step
+
+DEFAULT_PORT = 7477
+DEFAULT_ADDRESS = f"127.0.0.1:{DEFAULT_PORT}"
+
+_HOMES = {
+    name: module
+    for module, names in {
+        "async_client": "AsyncClient",
+        "client": "Client",
+        "errors": "AlreadyExists Conflict Error Invalid NotAllowed NotFound RunFailed Timeout"
+        " Unavailable",
+        "operations": "Key",
+        "results": "Approval Finding Flow Run Step",
+    }.items()
+    for name in names.split()
+}
+
+
+def __getattr__(name: str) -> object:
+    # On first use, so that whoever wants only the messages in `ripresa.v1` does not load gRPC.
+    if name not in _HOMES:
+        raise AttributeError(f"module 'ripresa' has no attribute {name!r}")
+    return getattr(import_module(f"ripresa.{_HOMES[name]}"), name)

@@ -8,6 +8,7 @@ from engine_service.api.requests import Paging
 from engine_service.core import limits
 from engine_service.core.faults import Fault, quote
 from engine_service.core.nodes.http import FRAMING_HEADERS
+from engine_service.effects.credentials import SHORTEST
 from engine_service.runtime.acts import AGENT_SCHEMES, HTTP_SCHEMES
 from engine_service.store import Store
 from engine_service.store.tokens import Caller
@@ -72,6 +73,7 @@ def _origin(text: str) -> str:
     requests.short_text("origin", text, required=True)
     try:
         url = URL(text)
+        (url.raw_host or "").encode("idna")  # As the resolver will.
         is_bare = url.path in ("", "/") and not (
             url.query or url.fragment or url.user or url.password
         )
@@ -96,6 +98,11 @@ def _credentials(given: Mapping[str, str]) -> dict[str, str]:
             )
         if not (value and value.isascii() and value.isprintable()):
             raise requests.invalid(f"the credential {quote(name)} must be one line of ASCII")
+        if len(value) < SHORTEST:
+            raise requests.invalid(
+                f"the credential {quote(name)} has under {SHORTEST} characters, too few to keep "
+                "out of replies; if it is no secret, put it in the node's `headers`"
+            )
     return credentials
 
 

@@ -10,14 +10,20 @@ from collections.abc import Callable
 from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_UP, Context, Decimal
 from typing import TypeVar
 
-import msgspec
-
 from engine_service.core import limits
 from engine_service.core.expressions import operators
 from engine_service.core.expressions.scope import Missing, check_room, failed, too_much_work
 from engine_service.core.faults import Fault, quote
 from engine_service.core.times import read_duration, read_time, write_time
-from engine_service.core.values import NUMBERS, Json, as_text, describe, encode, read_payload
+from engine_service.core.values import (
+    NUMBERS,
+    Json,
+    as_text,
+    describe,
+    encode,
+    hashable,
+    read_payload,
+)
 from ripresa.v1.reason_pb2 import Reason
 
 # What a filter is charged for each byte of its operands.
@@ -247,7 +253,7 @@ def _sort(value: list[Json], reverse: bool = False, attribute: str | None = None
 @_filter("unique", cost=PER_ITEM)
 def _unique(value: list[Json]) -> list[Json]:
     """Without repeats, in order of first appearance."""
-    return list({msgspec.json.encode(item, order="sorted"): item for item in value}.values())
+    return list({hashable(item): item for item in value}.values())
 
 
 @_filter("min", cost=PER_ITEM)

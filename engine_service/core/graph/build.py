@@ -1,6 +1,5 @@
 """Builds the nodes, then has its neighbours here check how they fit together."""
 
-import re
 from dataclasses import dataclass
 
 from engine_service.core import limits
@@ -16,10 +15,9 @@ from engine_service.core.nodes.fields import Fields, check_identifier
 from engine_service.core.nodes.node import LoopNode, Node
 from engine_service.core.nodes.set import Set
 from engine_service.core.nodes.trigger import Trigger
+from engine_service.core.values import read_flow_name
 from ripresa.v1 import graph_pb2
 from ripresa.v1.reason_pb2 import Reason
-
-FLOW_NAME = re.compile(r"\w[\w.-]{0,127}", re.ASCII)
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,9 +41,10 @@ def examine(spec: graph_pb2.Graph) -> tuple[Graph | None, Findings, Ties]:
     _check_size(spec, findings)
     if findings:
         return None, findings, Ties(spec.name, [], [])
-    if spec.name and not FLOW_NAME.fullmatch(spec.name):
-        message = f"{quote(spec.name)} is not a flow's name: use up to 128 letters, digits, _ - ."
-        findings.error(Reason.REASON_FIELD_INVALID, "", "name", message)
+    try:
+        read_flow_name(spec.name or "inline")
+    except Fault as fault:
+        findings.error(fault.reason, "", "name", fault.message)
     _check_known_fields(spec, findings)
 
     nodes, fields = _build_nodes(spec, findings)
@@ -54,6 +53,9 @@ def examine(spec: graph_pb2.Graph) -> tuple[Graph | None, Findings, Ties]:
     triggers = [node for node in nodes.values() if isinstance(node, Trigger)]
     if not triggers:
         findings.error(Reason.REASON_TRIGGER_MISSING, "", "nodes", "a graph needs a trigger")
+    if not spec.name and any(node.trigger.key for node in spec.nodes):
+        message = "a key is unique within a flow, so a graph with one needs a name"
+        findings.error(Reason.REASON_FIELD_MISSING, "", "name", message)
     for extra in triggers[1:]:
         message = f"the graph already starts at `{triggers[0].id}`"
         findings.error(Reason.REASON_TRIGGER_MULTIPLE, extra.id, "trigger", message)

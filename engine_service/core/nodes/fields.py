@@ -128,9 +128,8 @@ class Fields:
         return self._compile(name, lambda: expressions.url_template(source))
 
     def value(self, name: str, value: Value) -> Field:
-        place = self._path(name)
         return self._compile(
-            name, lambda: expressions.template(from_value(value, place, _EXACT_NUMBER))
+            name, lambda: expressions.template(from_value(value, "value", _EXACT_NUMBER))
         )
 
     def object(self, name: str, struct: Struct) -> Field:

@@ -32,8 +32,10 @@ class Http(EffectNode):
         )
         self._query = fields.values("query", spec.query)
         self._headers = {}
+        # Behind a shared proxy, another `host` would lead a connection's credentials elsewhere.
+        reserved = (*FRAMING_HEADERS, "host") if spec.connection else FRAMING_HEADERS
         for name, source in sorted(spec.headers.items()):
-            if not HEADER_NAME.fullmatch(name.lower()) or name.lower() in FRAMING_HEADERS:
+            if not HEADER_NAME.fullmatch(name.lower()) or name.lower() in reserved:
                 message = f"{quote(name)} is not a header that a flow can set"
                 fields.error(f"headers.{name}", Reason.REASON_FIELD_INVALID, message)
             field = fields.text(f"headers.{name}", source)

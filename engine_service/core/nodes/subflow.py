@@ -3,7 +3,7 @@ from engine_service.core.faults import Fault, clip, quote, short_name
 from engine_service.core.needs import Call, NodeFault, Reply
 from engine_service.core.nodes.fields import Fields
 from engine_service.core.nodes.node import Node
-from engine_service.core.values import decode, read_name, write_payload
+from engine_service.core.values import FLOW_NAME, decode, read_flow_name, write_payload
 from ripresa.v1.graph_pb2 import SubflowNode
 from ripresa.v1.reason_pb2 import Reason
 from ripresa.v1.run_pb2 import RUN_STATE_SUCCEEDED, Run
@@ -16,8 +16,10 @@ class Subflow(Node):
         super().__init__(spec, fields)
         flow = fields.text("flow", spec.flow)
         if fields.require("flow", spec.flow):
-            self._flow = fields.parsed(flow, read_name)
-        self.fixed_flow = fixed if type(fixed := flow.fixed()) is str else ""
+            self._flow = fields.parsed(flow, read_flow_name)
+        self.fixed_flow = (
+            fixed if type(fixed := flow.fixed()) is str and FLOW_NAME.fullmatch(fixed) else ""
+        )
         self.version = spec.version and fields.count("version", spec.version, 2**31)
         self._input = fields.value("input", spec.input) if spec.HasField("input") else None
 

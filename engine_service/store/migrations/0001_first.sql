@@ -124,7 +124,8 @@ CREATE UNIQUE INDEX runs_by_request ON ripresa.runs (organisation_id, request_id
     WHERE request_id IS NOT NULL;
 CREATE UNIQUE INDEX runs_holding_key ON ripresa.runs (organisation_id, flow, key)
     WHERE key IS NOT NULL AND outcome = 'unfinished';
-CREATE INDEX runs_by_key ON ripresa.runs (organisation_id, flow, key, id) WHERE key IS NOT NULL;
+CREATE INDEX runs_by_key ON ripresa.runs (organisation_id, flow, key, ended_at)
+    WHERE key IS NOT NULL;
 CREATE INDEX runs_by_outcome ON ripresa.runs (organisation_id, outcome, id);
 CREATE INDEX runs_by_flow ON ripresa.runs (organisation_id, flow, outcome, id);
 CREATE INDEX runs_by_parent ON ripresa.runs (parent_run_id) WHERE parent_run_id IS NOT NULL;

@@ -53,13 +53,10 @@ INSERT INTO ripresa.joined_requests (organisation_id, request_id, run_id, input)
 VALUES (%(organisation_id)s, %(request_id)s, %(run_id)s, %(input)s) ON CONFLICT DO NOTHING
 
 -- name: by_key
-(SELECT id::text, true FROM ripresa.runs
-    WHERE (organisation_id, flow, key, outcome) = (%(organisation_id)s, %(flow)s, %(key)s, 'unfinished'))
-UNION ALL
-(SELECT id::text, false FROM ripresa.runs r
-    WHERE (organisation_id, flow, key) = (%(organisation_id)s, %(flow)s, %(key)s)
-    ORDER BY r.id DESC LIMIT 1)
-ORDER BY 2 DESC
+-- An unfinished run has no ended_at, and so comes first.
+SELECT id::text, ended_at IS NULL FROM ripresa.runs
+WHERE (organisation_id, flow, key) = (%(organisation_id)s, %(flow)s, %(key)s)
+ORDER BY ended_at DESC LIMIT 1
 
 -- name: delete
 WITH gone AS (
@@ -83,3 +80,12 @@ SELECT id::text, ended_at < %(cutoff)s AND NOT coalesce((
         SELECT outcome <> 'succeeded' AND coalesce(ended_at >= %(cutoff)s, true)
         FROM ripresa.runs WHERE id = r.parent_run_id), false)
 FROM ripresa.runs r WHERE id > %(after)s AND id < %(past_id)s ORDER BY r.id LIMIT %(count)s
+
+-- name: unfinished_below
+WITH RECURSIVE below (id, outcome, depth) AS (
+    SELECT %(run_id)s::uuid, '' COLLATE "C", 0
+    UNION ALL
+    SELECT c.id, c.outcome, depth + 1
+    FROM below, LATERAL (SELECT * FROM ripresa.runs WHERE parent_run_id = below.id OFFSET 0) c
+)
+SELECT id::text FROM below WHERE outcome = 'unfinished' ORDER BY depth, id

@@ -5,7 +5,7 @@ WHERE request_id = %(request_id)s AND run_id = ANY (ARRAY(
     SELECT %(run_id)s::uuid UNION ALL (
         SELECT id FROM ripresa.runs
         WHERE (organisation_id, flow, key) = (%(organisation_id)s, %(flow)s, %(key)s)
-        ORDER BY id DESC LIMIT 100)))
+        ORDER BY ended_at DESC LIMIT 100)))
 
 -- name: add
 INSERT INTO ripresa.signals (organisation_id, run_id, name, payload, request_id, digest)

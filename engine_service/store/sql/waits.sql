@@ -71,7 +71,7 @@ SELECT approval_id::text, child_run_id::text FROM gone
 
 -- name: hurry
 UPDATE ripresa.waits SET wake_at = least(wake_at, now())
-WHERE run_id = %(run_id)s AND state = 'waiting' AND (attempts > 0 OR last_error <> '')
+WHERE run_id = %(run_id)s AND state = 'waiting' AND (attempts > 0 OR (kind = 'approval' AND last_error <> ''))
 RETURNING true
 
 -- name: reopen

@@ -7,6 +7,7 @@ import typer
 from ripresa.v1 import approval_service_pb2 as pb
 from ripresa_cli import settings
 from ripresa_cli.commands import arguments
+from ripresa_cli.connection import connect
 from ripresa_cli.output import as_dict, say, say_json
 
 ApprovalId = Annotated[
@@ -27,7 +28,6 @@ def approvals(
     json: settings.Json = False,
 ) -> None:
     """List the approvals that you can decide now."""
-    from ripresa_cli.connection import connect, pages
     from ripresa_cli.report import say_approval
 
     request = pb.ListApprovalsRequest(
@@ -35,8 +35,8 @@ def approvals(
     )
     if since:
         request.from_time.FromDatetime(arguments.time_of(since, -1))
-    with connect(address, token) as connection:
-        found = list(islice(pages(connection.approvals.ListApprovals, request), limit))
+    with connect(address, token) as client:
+        found = list(islice(client.each(request), limit))
     if json:
         return say_json(list(map(as_dict, found)))
     for approval in found:
@@ -53,7 +53,6 @@ def _decider(decision: pb.Decision.ValueType, name: str, summary: str) -> Callab
         token: settings.Token = "",
         json: settings.Json = False,
     ) -> None:
-        from ripresa_cli.connection import connect
         from ripresa_cli.report import say_approval
 
         request = pb.DecideRequest(
@@ -62,8 +61,8 @@ def _decider(decision: pb.Decision.ValueType, name: str, summary: str) -> Callab
             comment=comment,
             form_json=arguments.in_place_or_file(form),
         )
-        with connect(address, token) as connection:
-            response = connection.approvals.Decide(request)
+        with connect(address, token) as client:
+            response = client.call(request)
         say_json(response) if json else say_approval(response.approval)
 
     decide.__name__, decide.__doc__ = name, summary

@@ -14,7 +14,7 @@ RunName = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, or FLOW
 JsonText = Annotated[str, typer.Option(help="JSON, or @FILE to read it from a file.")]
 RequestId = Annotated[str, typer.Option(help="Makes the command safe to repeat.")]
 Labels = Annotated[list[str] | None, typer.Option("--label", metavar="NAME=VALUE")]
-Limit = Annotated[int, typer.Option(min=1, help="The most to list.")]
+Limit = Annotated[int, typer.Option(min=1, max=1_000_000, help="The most to list.")]
 Since = Annotated[str, typer.Option(metavar="TIME", help="RFC 3339, or how long ago: 2d.")]
 
 _LARGEST_INPUT = 1 << 20
@@ -54,7 +54,7 @@ def time_of(text: str, direction: int) -> "datetime":
 
     from engine_service.core.times import read_duration, read_time
 
-    if ":" in text:
+    if ":" in text or "-" in text[1:]:
         return read_time(text)
     try:
         return datetime.now(UTC) + direction * read_duration(text)

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from ripresa.names import word
 from ripresa_cli import settings
-from ripresa_cli.output import Problem, as_dict, complain, say, say_excerpt, say_json, word
+from ripresa_cli.output import Problem, as_dict, complain, say, say_excerpt, say_json
 
 if TYPE_CHECKING:
     from ripresa.v1.graph_pb2 import Finding
@@ -56,13 +57,17 @@ def validate(files: Files, json: settings.Json = False) -> None:
 def test(
     files: Files,
     junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Write JUnit XML too.")] = None,
+    pass_limit: settings.PassLimit = 100,
+    visit_limit: settings.VisitLimit = 500,
     json: settings.Json = False,
 ) -> None:
     """Walk flows with mocks and a virtual clock, and compare with what the files expect."""
+    from engine_service.core.limits import Limits
     from ripresa_cli import testing
     from ripresa_cli.files.cases import read_suites
 
-    reports = [testing.run_suite(suite) for path in files for suite in read_suites(path)]
+    limits = Limits(pass_limit, visit_limit)
+    reports = [testing.run_suite(suite, limits) for path in files for suite in read_suites(path)]
     results = [result for report in reports for result in report.results]
     failed = sum(bool(result.differences) for result in results)
     if junit:

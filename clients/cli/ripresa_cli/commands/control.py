@@ -4,10 +4,12 @@ from typing import Annotated
 
 import typer
 
+from ripresa.names import word
 from ripresa.v1 import run_service_pb2 as pb
 from ripresa_cli import settings
 from ripresa_cli.commands import arguments
-from ripresa_cli.output import say, say_json, word
+from ripresa_cli.connection import connect
+from ripresa_cli.output import say, say_json
 
 
 def signal(
@@ -20,7 +22,6 @@ def signal(
     json: settings.Json = False,
 ) -> None:
     """Send a run a signal. It is kept until the run takes it."""
-    from ripresa_cli.connection import connect
 
     request = pb.SignalRunRequest(
         **arguments.which_run(run),
@@ -28,8 +29,8 @@ def signal(
         payload_json=arguments.in_place_or_file(payload),
         request_id=request_id,
     )
-    with connect(address, token) as connection:
-        response = connection.runs.SignalRun(request)
+    with connect(address, token) as client:
+        response = client.call(request)
     say_json(response) if json else say(f"run {response.run_id} has the signal")
 
 
@@ -42,14 +43,13 @@ def fire(
     json: settings.Json = False,
 ) -> None:
     """Start every flow that listens for an event."""
-    from ripresa_cli.connection import connect
     from ripresa_cli.report import say_run
 
     request = pb.FireEventRequest(
         event=event, payload_json=arguments.in_place_or_file(payload), request_id=request_id
     )
-    with connect(address, token) as connection:
-        response = connection.runs.FireEvent(request)
+    with connect(address, token) as client:
+        response = client.call(request)
     if json:
         return say_json(response)
     for run in response.runs:
@@ -66,11 +66,10 @@ def cancel(
     json: settings.Json = False,
 ) -> None:
     """Stop a run and its descendants."""
-    from ripresa_cli.connection import connect
     from ripresa_cli.report import say_run
 
-    with connect(address, token) as connection:
-        response = connection.runs.CancelRun(pb.CancelRunRequest(**arguments.which_run(run)))
+    with connect(address, token) as client:
+        response = client.call(pb.CancelRunRequest(**arguments.which_run(run)))
     say_json(response) if json else say_run(response.run)
 
 
@@ -84,11 +83,22 @@ def retry(
     json: settings.Json = False,
 ) -> None:
     """Continue a failed run at the node that failed, or try a run in back-off now."""
-    from ripresa_cli.connection import connect
 
     request = pb.RetryRunRequest(
         **arguments.which_run(run), skip_with_output_json=arguments.in_place_or_file(skip_with)
     )
-    with connect(address, token) as connection:
-        response = connection.runs.RetryRun(request)
+    with connect(address, token) as client:
+        response = client.call(request)
     say_json(response) if json else say(f"run {response.run.id} is going on")
+
+
+def delete_run(
+    run: arguments.RunName,
+    address: settings.Address = "",
+    token: settings.Token = "",
+    json: settings.Json = False,
+) -> None:
+    """Cancel a run if need be, and remove it."""
+    with connect(address, token) as client:
+        response = client.call(pb.DeleteRunRequest(**arguments.which_run(run)))
+    say_json(response) if json else say(f"deleted {run}")

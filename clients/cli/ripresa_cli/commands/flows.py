@@ -1,5 +1,6 @@
 from ripresa_cli import settings
 from ripresa_cli.commands.authoring import Files, read_valid, say_findings
+from ripresa_cli.connection import connect
 from ripresa_cli.output import Problem, as_dict, say, say_json, say_table
 
 
@@ -14,16 +15,15 @@ def save(
     from ripresa.v1.flow_service_pb2 import SaveFlowRequest
     from ripresa.v1.graph_pb2 import SEVERITY_ERROR
     from ripresa.v1.reason_pb2 import REASON_SUBFLOW_NOT_FOUND
-    from ripresa_cli.connection import connect
 
     checked, saved = read_valid(files), []
     names = {file.graph.name: file for file in checked}
     if "" in names or len(names) < len(checked):
         raise Problem("each flow that is saved needs a `name` of its own")
-    with connect(address, token) as connection:
+    with connect(address, token) as client:
         refused = False
         for file in checked:
-            findings = connection.engine.Validate(ValidateRequest(graph=file.graph)).findings
+            findings = client.call(ValidateRequest(graph=file.graph)).findings
             # A sub-flow that is being saved along with its caller is not missing.
             coming = {
                 node.id
@@ -40,7 +40,7 @@ def save(
         if refused:
             raise Problem("nothing was saved")
         for file in checked:
-            flow = connection.flows.SaveFlow(SaveFlowRequest(graph=file.graph)).flow
+            flow = client.call(SaveFlowRequest(graph=file.graph)).flow
             saved.append(as_dict(flow))
             if not json:
                 say(f"{flow.name} is at version {flow.version}")
@@ -53,12 +53,23 @@ def flows(
 ) -> None:
     """List the saved flows."""
     from ripresa.v1.flow_service_pb2 import ListFlowsRequest
-    from ripresa_cli.connection import connect, pages
     from ripresa_cli.report import moment
 
-    with connect(address, token) as connection:
-        found = list(pages(connection.flows.ListFlows, ListFlowsRequest(page_size=200)))
+    with connect(address, token) as client:
+        found = list(client.each(ListFlowsRequest(page_size=200)))
     if json:
         return say_json(list(map(as_dict, found)))
     rows = [(each.name, str(each.version), each.saved_by, moment(each.save_time)) for each in found]
     return say_table(("FLOW", "VERSION", "SAVED BY", "SAVED"), rows)
+
+
+def delete_flow(
+    name: str,
+    address: settings.Address = "",
+    token: settings.Token = "",
+    json: settings.Json = False,
+) -> None:
+    """Delete a flow and its schedule. Runs that have begun finish."""
+    with connect(address, token) as client:
+        client.delete_flow(name)
+    say_json({}) if json else say(f"deleted {name}")

@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ripresa import DEFAULT_PORT
 from ripresa_cli import settings
 from ripresa_cli.commands import arguments
 from ripresa_cli.output import Problem, say, say_json
 
 if TYPE_CHECKING:
-    from ripresa_cli.local.discovery import Dev
+    from ripresa.discovery import Dev
 
 
 def demo() -> None:
@@ -29,14 +30,14 @@ def dev(
     ] = None,
     port: Annotated[
         int, typer.Option(min=0, max=65_535, help="The engine's port; 0 picks a free one.")
-    ] = settings.DEFAULT_PORT,
+    ] = DEFAULT_PORT,
     database_url: settings.DatabaseUrl = "",
     json: settings.Json = False,
 ) -> None:
     """Keep a private PostgreSQL, the engine and the worker up, until interrupted."""
     import platformdirs
 
-    from ripresa_cli.local import discovery
+    from ripresa import discovery
     from ripresa_cli.local.processes import exit_on_signals
     from ripresa_cli.local.stack import local_stack
 
@@ -97,7 +98,7 @@ def mail(limit: arguments.Limit = 10, json: settings.Json = False) -> None:
 
 
 def _running_dev() -> "Dev":
-    from ripresa_cli.local import discovery
+    from ripresa import discovery
 
     if (found := discovery.find()) is None:
         raise Problem("`ripresa dev` is not running")

@@ -6,14 +6,16 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ripresa.names import short_names, word
 from ripresa_cli import settings
 from ripresa_cli.commands import arguments
 from ripresa_cli.commands.authoring import read_valid
-from ripresa_cli.output import Problem, as_dict, say, say_json, say_table, short_names, word
+from ripresa_cli.connection import connect
+from ripresa_cli.output import Problem, as_dict, say, say_json, say_table
 
 if TYPE_CHECKING:
+    from ripresa import Client
     from ripresa.v1.run_pb2 import Run
-    from ripresa_cli.connection import Connection
 
 _FILE_SUFFIXES = (".yaml", ".yml", ".json")
 _STUCK_AFTER_SECONDS = 60
@@ -36,7 +38,6 @@ def run(
 ) -> None:
     """Start a run, and return when it ends or parks. Exit status 1 if it did not succeed."""
     from ripresa.v1.engine_service_pb2 import RunRequest
-    from ripresa_cli.connection import connect
     from ripresa_cli.report import say_run
 
     request = RunRequest(
@@ -52,20 +53,28 @@ def run(
         request.graph.CopyFrom(read_valid([Path(flow)])[0].graph)
     else:
         request.flow = flow
-    with connect(address, token) as connection:
-        response = connection.engine.Run(request)
+    with connect(address, token) as client:
+        response = client.call(request)
         if watch:
-            response.run.CopyFrom(_watch(connection, response.run, quiet=json))
-    say_json(response) if json else say_run(response.run)
+            response.run.CopyFrom(_watch(client, response.run, quiet=json))
+    if json:
+        say_json(response)
+    else:
+        say_run(response.run)
+        if not response.started:
+            say(
+                "  nothing was started: an earlier call had this request id or this key",
+                fg="yellow",
+            )
     if word(response.run, "state") in ("failed", "cancelled"):
         raise typer.Exit(1)
 
 
-def _watch(connection: "Connection", run: "Run", *, quiet: bool) -> "Run":
+def _watch(client: "Client", run: "Run", *, quiet: bool) -> "Run":
     from ripresa.v1.run_service_pb2 import WatchRunRequest
     from ripresa_cli.report import say_steps
 
-    for change in connection.runs.WatchRun(WatchRunRequest(run_id=run.id)):
+    for change in client.each(WatchRunRequest(run_id=run.id)):
         run = change.run
         if not quiet:
             news = [step for step in change.steps if step.HasField("elapsed") or step.durable]
@@ -85,12 +94,11 @@ def show(
     """Show a run, why it waits, and its steps as a timeline."""
     from ripresa.v1.approval_service_pb2 import GetApprovalRequest
     from ripresa.v1.run_service_pb2 import GetRunRequest
-    from ripresa_cli.connection import connect
     from ripresa_cli.report import say_approval, say_run, say_steps
 
-    with connect(address, token) as connection:
-        found = connection.runs.GetRun(GetRunRequest(**arguments.which_run(run))).run
-        steps = connection.steps(found.id)
+    with connect(address, token) as client:
+        found = client.call(GetRunRequest(**arguments.which_run(run))).run
+        steps = [step.proto for step in client.steps(found.id)]
         if json:
             return say_json({"run": as_dict(found), "steps": list(map(as_dict, steps))})
         say_run(found)
@@ -98,9 +106,7 @@ def show(
         say_steps(steps, found.start_time)
         if id := found.waiting.approval_id:
             say()
-            say_approval(
-                connection.approvals.GetApproval(GetApprovalRequest(approval_id=id)).approval
-            )
+            say_approval(client.call(GetApprovalRequest(approval_id=id)).approval)
     return None
 
 
@@ -124,7 +130,6 @@ def runs(
     from engine_service.core.faults import clip
     from ripresa.v1.run_pb2 import RunState
     from ripresa.v1.run_service_pb2 import ListRunsRequest
-    from ripresa_cli.connection import connect, pages
     from ripresa_cli.report import flow_of, moment, why_of
 
     request = ListRunsRequest(
@@ -139,8 +144,8 @@ def runs(
         request.from_time.FromDatetime(arguments.time_of(since, -1))
     if stuck:
         request.min_attempts, request.overdue_by.seconds = 1, _STUCK_AFTER_SECONDS
-    with connect(address, token) as connection:
-        found = list(islice(pages(connection.runs.ListRuns, request), limit))
+    with connect(address, token) as client:
+        found = list(islice(client.each(request), limit))
     if json:
         return say_json(list(map(as_dict, found)))
     rows = [
@@ -153,4 +158,4 @@ def runs(
         )
         for each in found
     ]
-    return say_table(("RUN", "FLOW", "STATE", "STARTED", "WHY"), rows)
+    return say_table(("RUN", "FLOW", "STATE", "START", "WHY"), rows)

@@ -1,7 +1,10 @@
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
+import typer
+
+from ripresa import DEFAULT_ADDRESS
 from ripresa_cli import settings
 from ripresa_cli.output import Problem, say, say_json
 
@@ -11,12 +14,14 @@ if TYPE_CHECKING:
 
 def engine(
     database_url: settings.DatabaseUrl,
-    address: settings.Address = settings.DEFAULT_ADDRESS,
+    address: settings.Address = DEFAULT_ADDRESS,
     http_allow: settings.HttpAllow = "",
     smtp_url: settings.SmtpUrl = "",
     mail_from: settings.MailFrom = "",
     secret_keys: settings.SecretKeys = "",
     retention: settings.Retention = "",
+    processes: settings.Processes = 1,
+    shares_port: Annotated[bool, typer.Option(hidden=True)] = False,
     pass_limit: settings.PassLimit = 100,
     visit_limit: settings.VisitLimit = 500,
     claim_seconds: settings.ClaimSeconds = "",
@@ -31,6 +36,7 @@ def engine(
     chosen = server.Settings(
         database_url,
         address,
+        shares_port,
         settings.networks(http_allow),
         settings.claim_length(claim_seconds),
         settings.shortened(child_fallback_seconds, 86_400),
@@ -41,6 +47,10 @@ def engine(
     )
     with database_problems():
         schema.migrate(database_url)
+    if processes > 1 and not shares_port:
+        from ripresa_cli.local.fleet import run_fleet
+
+        run_fleet(processes, address)
     try:
         _until_stopped(lambda stop: server.serve(chosen, stop))
     except server.CannotListen as error:
@@ -50,7 +60,7 @@ def engine(
 def worker(
     database_url: settings.DatabaseUrl,
     token: settings.Token,
-    address: settings.Address = settings.DEFAULT_ADDRESS,
+    address: settings.Address = DEFAULT_ADDRESS,
     claim_seconds: settings.ClaimSeconds = "",
     poll_seconds: settings.PollSeconds = "",
     retry_base_seconds: settings.RetryBaseSeconds = "",
@@ -111,6 +121,7 @@ def _until_stopped(service: Callable[["asyncio.Event"], Coroutine[Any, Any, None
     import gc
     import resource
     import signal
+    import sys
 
     import uvloop
 
@@ -124,6 +135,8 @@ def _until_stopped(service: Callable[["asyncio.Event"], Coroutine[Any, Any, None
     # What was imported lives for good, so the collector need not look at it again.
     gc.freeze()
     gc.set_threshold(20_000)
+    # A graph that is being compiled in a thread must soon give way to the runs.
+    sys.setswitchinterval(0.0002)
 
     async def main() -> None:
         stop = asyncio.Event()

@@ -6,6 +6,7 @@ import tempfile
 import threading
 from pathlib import Path
 
+from ripresa.names import word
 from ripresa.v1.approval_service_pb2 import DECISION_APPROVE, DecideRequest
 from ripresa.v1.engine_service_pb2 import RunRequest
 from ripresa.v1.flow_service_pb2 import SaveFlowRequest
@@ -15,7 +16,7 @@ from ripresa_cli.connection import connect
 from ripresa_cli.demo.shop import Shop
 from ripresa_cli.files.flow import FlowFile
 from ripresa_cli.local.stack import Stack, local_stack, wait_until_serving
-from ripresa_cli.output import Problem, say, word
+from ripresa_cli.output import Problem, say
 from ripresa_cli.report import say_run, say_steps
 
 _FLOW = Path(__file__).with_name("order.yaml")
@@ -50,9 +51,9 @@ def _place_order(stack: Stack, shop: Shop) -> tuple[str, str]:
     _heading("2. Place an order. It is over 500 EUR, so it parks on an approval")
     order = json.dumps({"shop": shop.url, "id": 1042, "lines": _LINES})
     with connect(stack.address, stack.tokens["author"]) as author:
-        flow = author.flows.SaveFlow(SaveFlowRequest(graph=FlowFile.read(_FLOW).graph)).flow
-        run = author.engine.Run(RunRequest(flow=flow.name, input_json=order)).run
-        say_steps(author.steps(run.id), run.start_time)
+        flow = author.call(SaveFlowRequest(graph=FlowFile.read(_FLOW).graph)).flow
+        run = author.call(RunRequest(flow=flow.name, input_json=order)).run
+        say_steps([step.proto for step in author.steps(run.id)], run.start_time)
     return run.id, run.waiting.approval_id
 
 
@@ -63,7 +64,7 @@ def _crash(stack: Stack, run_id: str) -> None:
     stack.engine.start()
     wait_until_serving(stack.address, stack.engine)
     with connect(stack.address, stack.tokens["author"]) as author:
-        run = author.runs.GetRun(GetRunRequest(run_id=run_id)).run
+        run = author.call(GetRunRequest(run_id=run_id)).run
     say(f"  process {stack.engine.pid} finds the run {word(run, 'state')} at {run.waiting.node_id}")
 
 
@@ -71,12 +72,12 @@ def _approve(stack: Stack, run_id: str, approval_id: str) -> None:
     _heading("4. Approve")
     with connect(stack.address, stack.tokens["approver"]) as approver:
         request = DecideRequest(approval_id=approval_id, decision=DECISION_APPROVE)
-        approval = approver.approvals.Decide(request).approval
+        approval = approver.call(request).approval
         say(f"  {approval.title}: {word(approval, 'outcome')}")
 
         _heading("5. The worker finds the run due, and has the new engine resume it")
-        run = approver.runs.WaitRun(WaitRunRequest(run_id=run_id), timeout=60).run
-        say_steps(approver.steps(run_id), run.start_time)
+        run = approver.call(WaitRunRequest(run_id=run_id), timeout=60).run
+        say_steps([step.proto for step in approver.steps(run_id)], run.start_time)
     say()
     say_run(run)
     if run.state != RUN_STATE_SUCCEEDED:

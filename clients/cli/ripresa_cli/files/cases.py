@@ -13,12 +13,13 @@ from engine_service.core.findings import did_you_mean
 from engine_service.core.simulation import START
 from engine_service.core.times import read_duration, read_time
 from engine_service.core.values import Json, encode
+from ripresa.names import short_names
 from ripresa.v1.approval_service_pb2 import Decision
 from ripresa.v1.engine_service_pb2 import Mock
 from ripresa.v1.reason_pb2 import Reason
 from ripresa_cli.files.flow import FlowFile
 from ripresa_cli.files.source import Source
-from ripresa_cli.output import Problem, short_names
+from ripresa_cli.output import Problem
 
 T = TypeVar("T")
 

@@ -10,9 +10,10 @@ from yaml import Node
 
 from engine_service.core.faults import quote
 from engine_service.core.findings import place_of
+from ripresa.names import short_names, word
 from ripresa.v1.graph_pb2 import Finding, Graph
 from ripresa_cli.files.source import NUMBER, Source, is_null
-from ripresa_cli.output import Problem, short_names, word
+from ripresa_cli.output import Problem
 
 
 class FlowFile:

@@ -139,6 +139,11 @@ class Source:
             text in _NULLS or text in _BOOLEANS or NUMBER.fullmatch(text)
         ):
             return text
+        has_prefix = node.end_mark.index - node.start_mark.index > len(text)  # A tag or an anchor.
+        if has_prefix and self._line(node.start_mark).decode(errors="replace").startswith(
+            "!!str", node.start_mark.column
+        ):
+            return text
         if text in _NULLS or text in _BOOLEANS:
             return _BOOLEANS.get(text)
         if not math.isfinite(float(text)):

@@ -17,7 +17,7 @@ from typing import Any
 import psycopg
 
 from engine_service.store.schema import OLDEST_POSTGRESQL
-from ripresa_cli.local.processes import Process
+from ripresa_cli.local.processes import Process, tethered
 from ripresa_cli.output import Problem
 
 _USUAL_PLACES = ("usr/lib/postgresql/*/bin", "usr/pgsql-*/bin", "opt/homebrew/opt/postgresql*/bin")
@@ -66,16 +66,18 @@ def private_postgres(home: Path) -> Iterator[Postgres]:
             fresh = home / "postgres.new"
             shutil.rmtree(fresh, ignore_errors=True)
             fresh.mkdir(0o700)
-            path, user = owner.hand_over(fresh)
+            path, handles = owner.hand_over(fresh)
             command = [str(owner.binaries / "initdb"), "-D", path, "-U", "ripresa", "--auth=trust"]
             command += ["--encoding=UTF8", "--locale=C"]
-            if subprocess.run(command, **options, **user).returncode:
+            if subprocess.run(
+                tethered(command, signal.SIGINT, owner.account), pass_fds=handles, **options
+            ).returncode:
                 raise Problem(f"cannot create the database: {_last_lines(log_path)}")
             fresh.rename(data)
 
-        path, user = owner.hand_over(data)
+        path, handles = owner.hand_over(data)
         server = [str(owner.binaries / "postgres"), "-D", path, "-k", str(sockets), "-h", ""]
-        process = Process(server, signal.SIGINT, **options, **user)
+        process = Process(server, signal.SIGINT, owner.account, pass_fds=handles, **options)
         stack.callback(process.stop)
         url = f"postgresql://ripresa@/postgres?host={sockets}&port=5432"
         postgres = Postgres(process, url, log_path)
@@ -89,27 +91,26 @@ class _Owner:
     def __init__(self, stack: ExitStack, sockets: Path, binaries: Path) -> None:
         self._stack = stack
         self.binaries = binaries
-        self._account = None
+        self._account, self.account = None, ""
         if os.geteuid() == 0:
             accounts = {account.pw_name: account for account in pwd.getpwall()}
             self._account = accounts.get("postgres") or accounts["nobody"]
+            self.account = f"{self._account.pw_uid}:{self._account.pw_gid}"
             if not all(each.stat().st_mode & 0o001 for each in (binaries, *binaries.parents)):
                 self.binaries = (
                     shutil.copytree(binaries.parent, sockets / "install") / binaries.name
                 )
             shutil.chown(sockets, self._account.pw_uid, self._account.pw_gid)
 
-    def hand_over(self, folder: Path) -> tuple[str, dict[str, Any]]:
-        """Gives the path by which the server reaches a folder, and how to start it as the owner."""
+    def hand_over(self, folder: Path) -> tuple[str, list[int]]:
+        """Gives the path by which the server reaches a folder, and the handles that this needs."""
         if self._account is None:
-            return str(folder.resolve()), {}
-        user, group = self._account.pw_uid, self._account.pw_gid
-        shutil.chown(folder, user, group)
+            return str(folder.resolve()), []
+        shutil.chown(folder, self._account.pw_uid, self._account.pw_gid)
         # An open folder can be entered without passing through its parents, which so stay shut.
         handle = os.open(folder, os.O_RDONLY)
         self._stack.callback(os.close, handle)
-        options = {"user": user, "group": group, "extra_groups": [], "pass_fds": [handle]}
-        return f"/proc/self/fd/{handle}", options
+        return f"/proc/self/fd/{handle}", [handle]
 
 
 def find_binaries(major: int | None = None) -> Path:

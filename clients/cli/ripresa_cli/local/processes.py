@@ -1,24 +1,28 @@
 """Child processes that can be started again, and that never outlive their parent."""
 
-import ctypes
+import os
 import signal
 import socket
 import subprocess
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
-
-_PR_SET_PDEATHSIG = 1
 
 
 class Process:
     _child: subprocess.Popen[bytes]
 
     def __init__(
-        self, command: Sequence[str], stop_with: signal.Signals = signal.SIGTERM, **options: Any
+        self,
+        command: Sequence[str],
+        stop_with: int = signal.SIGTERM,
+        account: str = "",
+        **options: Any,
     ) -> None:
         self._command = command
         self._stop_with = stop_with
+        self._account = account
         self._options = options
         self.start()
 
@@ -31,18 +35,19 @@ class Process:
         return self._child.poll() is None
 
     def start(self) -> None:
-        prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
         self._child = subprocess.Popen(
-            self._command,
+            tethered(self._command, self._stop_with, self._account),
             stdin=subprocess.DEVNULL,
             # Ctrl-C reaches only the parent, which stops its children in order.
             start_new_session=True,
-            preexec_fn=(lambda: prctl(_PR_SET_PDEATHSIG, int(self._stop_with))) if prctl else None,
             **self._options,
         )
 
+    def signal(self, number: int) -> None:
+        self._child.send_signal(number)
+
     def stop(self) -> None:
-        self._child.send_signal(self._stop_with)
+        self.signal(self._stop_with)
         try:
             self._child.wait(30)
         except subprocess.TimeoutExpired:
@@ -51,6 +56,12 @@ class Process:
     def kill(self) -> None:
         self._child.kill()
         self._child.wait()
+
+
+def tethered(command: Sequence[str], stop_with: int, account: str) -> list[str]:
+    """`account` is `UID:GID`, or empty to stay the same user."""
+    tether = [sys.executable, "-I", "-S", str(Path(__file__).with_name("tether.py"))]
+    return [*tether, str(os.getpid()), str(int(stop_with)), account, *command]
 
 
 def ripresa(*arguments: str) -> list[str]:

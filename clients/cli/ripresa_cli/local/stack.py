@@ -17,8 +17,8 @@ from engine_service.api.access import ROLES
 from engine_service.store import enrolment, schema, vault
 from engine_service.store.members import Member
 from engine_service.store.tokens import new_secret
+from ripresa.transport import CHANNEL_OPTIONS
 from ripresa_cli.commands.services import database_problems
-from ripresa_cli.connection import open_channel
 from ripresa_cli.local.postgres import private_postgres
 from ripresa_cli.local.processes import Process, free_port, ripresa
 from ripresa_cli.output import Problem
@@ -95,7 +95,7 @@ def local_stack(
 def wait_until_serving(address: str, engine: Process) -> None:
     give_up = time.monotonic() + 60
     while engine.alive and time.monotonic() < give_up:
-        with open_channel(address) as channel, suppress(grpc.RpcError):
+        with grpc.insecure_channel(address, CHANNEL_OPTIONS) as channel, suppress(grpc.RpcError):
             stub: Any = health_pb2_grpc.HealthStub(channel)
             health = stub.Check(health_pb2.HealthCheckRequest(), timeout=5)
             if health.status == health.SERVING:

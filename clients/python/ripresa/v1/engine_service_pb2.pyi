@@ -4,6 +4,7 @@ isort:skip_file
 """
 
 from collections import abc as _abc
+from google.protobuf import any_pb2 as _any_pb2
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf import struct_pb2 as _struct_pb2
@@ -14,6 +15,7 @@ from ripresa.v1 import approval_service_pb2 as _approval_service_pb2
 from ripresa.v1 import graph_pb2 as _graph_pb2
 from ripresa.v1 import reason_pb2 as _reason_pb2
 from ripresa.v1 import run_pb2 as _run_pb2
+from ripresa.v1 import run_service_pb2 as _run_service_pb2
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -556,3 +558,181 @@ class AbandonResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___AbandonResponse: _TypeAlias = AbandonResponse  # noqa: Y015
+
+@_typing.final
+class BatchRequest(_message.Message):
+    """Calls that have no order among them."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CALLS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def calls(self) -> _containers.RepeatedCompositeFieldContainer[Global___BatchCall]:
+        """At most 1,000."""
+
+    def __init__(
+        self,
+        *,
+        calls: _abc.Iterable[Global___BatchCall] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["calls", b"calls"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___BatchRequest: _TypeAlias = BatchRequest  # noqa: Y015
+
+@_typing.final
+class BatchCall(_message.Message):
+    """One call."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RUN_FIELD_NUMBER: _builtins.int
+    DECIDE_FIELD_NUMBER: _builtins.int
+    WAIT_RUN_FIELD_NUMBER: _builtins.int
+    SIGNAL_RUN_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def run(self) -> Global___RunRequest:
+        """For `Run`."""
+
+    @_builtins.property
+    def decide(self) -> _approval_service_pb2.DecideRequest:
+        """For `Decide`."""
+
+    @_builtins.property
+    def wait_run(self) -> _run_service_pb2.WaitRunRequest:
+        """For `WaitRun`."""
+
+    @_builtins.property
+    def signal_run(self) -> _run_service_pb2.SignalRunRequest:
+        """For `SignalRun`."""
+
+    def __init__(
+        self,
+        *,
+        run: Global___RunRequest | None = ...,
+        decide: _approval_service_pb2.DecideRequest | None = ...,
+        wait_run: _run_service_pb2.WaitRunRequest | None = ...,
+        signal_run: _run_service_pb2.SignalRunRequest | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["decide", b"decide", "request", b"request", "run", b"run", "signal_run", b"signal_run", "wait_run", b"wait_run"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["decide", b"decide", "request", b"request", "run", b"run", "signal_run", b"signal_run", "wait_run", b"wait_run"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_request: _TypeAlias = _typing.Literal["run", "decide", "wait_run", "signal_run"]  # noqa: Y015
+    _WhichOneofArgType_request: _TypeAlias = _typing.Literal["request", b"request"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_request) -> _WhichOneofReturnType_request | None: ...
+
+Global___BatchCall: _TypeAlias = BatchCall  # noqa: Y015
+
+@_typing.final
+class BatchResponse(_message.Message):
+    """Some of the results. They are sent as they finish."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RESULTS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def results(self) -> _containers.RepeatedCompositeFieldContainer[Global___BatchResult]:
+        """Over the whole stream, one for each call."""
+
+    def __init__(
+        self,
+        *,
+        results: _abc.Iterable[Global___BatchResult] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["results", b"results"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___BatchResponse: _TypeAlias = BatchResponse  # noqa: Y015
+
+@_typing.final
+class BatchResult(_message.Message):
+    """What one call gave."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    INDEX_FIELD_NUMBER: _builtins.int
+    RUN_FIELD_NUMBER: _builtins.int
+    DECIDE_FIELD_NUMBER: _builtins.int
+    WAIT_RUN_FIELD_NUMBER: _builtins.int
+    SIGNAL_RUN_FIELD_NUMBER: _builtins.int
+    ERROR_FIELD_NUMBER: _builtins.int
+    index: _builtins.int
+    """Its place in `calls`, from 0."""
+    @_builtins.property
+    def run(self) -> Global___RunResponse:
+        """From `Run`."""
+
+    @_builtins.property
+    def decide(self) -> _approval_service_pb2.DecideResponse:
+        """From `Decide`."""
+
+    @_builtins.property
+    def wait_run(self) -> _run_service_pb2.WaitRunResponse:
+        """From `WaitRun`."""
+
+    @_builtins.property
+    def signal_run(self) -> _run_service_pb2.SignalRunResponse:
+        """From `SignalRun`."""
+
+    @_builtins.property
+    def error(self) -> Global___BatchError:
+        """The call was refused."""
+
+    def __init__(
+        self,
+        *,
+        index: _builtins.int = ...,
+        run: Global___RunResponse | None = ...,
+        decide: _approval_service_pb2.DecideResponse | None = ...,
+        wait_run: _run_service_pb2.WaitRunResponse | None = ...,
+        signal_run: _run_service_pb2.SignalRunResponse | None = ...,
+        error: Global___BatchError | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["decide", b"decide", "error", b"error", "result", b"result", "run", b"run", "signal_run", b"signal_run", "wait_run", b"wait_run"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["decide", b"decide", "error", b"error", "index", b"index", "result", b"result", "run", b"run", "signal_run", b"signal_run", "wait_run", b"wait_run"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_result: _TypeAlias = _typing.Literal["run", "decide", "wait_run", "signal_run", "error"]  # noqa: Y015
+    _WhichOneofArgType_result: _TypeAlias = _typing.Literal["result", b"result"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_result) -> _WhichOneofReturnType_result | None: ...
+
+Global___BatchResult: _TypeAlias = BatchResult  # noqa: Y015
+
+@_typing.final
+class BatchError(_message.Message):
+    """A call's error. It has the fields of `google.rpc.Status`, under the same numbers."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CODE_FIELD_NUMBER: _builtins.int
+    MESSAGE_FIELD_NUMBER: _builtins.int
+    DETAILS_FIELD_NUMBER: _builtins.int
+    code: _builtins.int
+    """The canonical gRPC code."""
+    message: _builtins.str
+    """The cause, for people."""
+    @_builtins.property
+    def details(self) -> _containers.RepeatedCompositeFieldContainer[_any_pb2.Any]:
+        """The same details as the call by itself would carry, `google.rpc.ErrorInfo` first."""
+
+    def __init__(
+        self,
+        *,
+        code: _builtins.int = ...,
+        message: _builtins.str = ...,
+        details: _abc.Iterable[_any_pb2.Any] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["code", b"code", "details", b"details", "message", b"message"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___BatchError: _TypeAlias = BatchError  # noqa: Y015

@@ -56,6 +56,11 @@ class EngineServiceStub:
                 request_serializer=ripresa_dot_v1_dot_engine__service__pb2.SimulateRequest.SerializeToString,
                 response_deserializer=ripresa_dot_v1_dot_engine__service__pb2.SimulateResponse.FromString,
                 _registered_method=True)
+        self.Batch = channel.unary_stream(
+                '/ripresa.v1.EngineService/Batch',
+                request_serializer=ripresa_dot_v1_dot_engine__service__pb2.BatchRequest.SerializeToString,
+                response_deserializer=ripresa_dot_v1_dot_engine__service__pb2.BatchResponse.FromString,
+                _registered_method=True)
         self.Abandon = channel.unary_unary(
                 '/ripresa.v1.EngineService/Abandon',
                 request_serializer=ripresa_dot_v1_dot_engine__service__pb2.AbandonRequest.SerializeToString,
@@ -99,6 +104,14 @@ class EngineServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Batch(self, request, context):
+        """Makes many calls at once, each exactly as if it had been made by itself. One that is refused or
+        slow affects no other. Roles: those of each call.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Abandon(self, request, context):
         """Fails the runs whose five attempts to resume have broken, and leaves any other alone.
         Roles: operator, admin, and the worker.
@@ -129,6 +142,11 @@ def add_EngineServiceServicer_to_server(servicer, server):
                     servicer.Simulate,
                     request_deserializer=ripresa_dot_v1_dot_engine__service__pb2.SimulateRequest.FromString,
                     response_serializer=ripresa_dot_v1_dot_engine__service__pb2.SimulateResponse.SerializeToString,
+            ),
+            'Batch': grpc.unary_stream_rpc_method_handler(
+                    servicer.Batch,
+                    request_deserializer=ripresa_dot_v1_dot_engine__service__pb2.BatchRequest.FromString,
+                    response_serializer=ripresa_dot_v1_dot_engine__service__pb2.BatchResponse.SerializeToString,
             ),
             'Abandon': grpc.unary_unary_rpc_method_handler(
                     servicer.Abandon,
@@ -246,6 +264,33 @@ class EngineService:
             '/ripresa.v1.EngineService/Simulate',
             ripresa_dot_v1_dot_engine__service__pb2.SimulateRequest.SerializeToString,
             ripresa_dot_v1_dot_engine__service__pb2.SimulateResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Batch(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/ripresa.v1.EngineService/Batch',
+            ripresa_dot_v1_dot_engine__service__pb2.BatchRequest.SerializeToString,
+            ripresa_dot_v1_dot_engine__service__pb2.BatchResponse.FromString,
             options,
             channel_credentials,
             insecure,

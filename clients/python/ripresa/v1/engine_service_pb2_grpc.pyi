@@ -49,6 +49,10 @@ class EngineServiceStub:
     """Walks a flow with mocks and a virtual clock. It stores nothing and calls nobody.
     Roles: author, admin.
     """
+    Batch: _grpc.UnaryStreamMultiCallable[_engine_service_pb2.BatchRequest, _engine_service_pb2.BatchResponse]
+    """Makes many calls at once, each exactly as if it had been made by itself. One that is refused or
+    slow affects no other. Roles: those of each call.
+    """
     Abandon: _grpc.UnaryUnaryMultiCallable[_engine_service_pb2.AbandonRequest, _engine_service_pb2.AbandonResponse]
     """Fails the runs whose five attempts to resume have broken, and leaves any other alone.
     Roles: operator, admin, and the worker.
@@ -74,6 +78,10 @@ class EngineServiceAsyncStub(EngineServiceStub):
     Simulate: _aio.UnaryUnaryMultiCallable[_engine_service_pb2.SimulateRequest, _engine_service_pb2.SimulateResponse]  # type: ignore[assignment]
     """Walks a flow with mocks and a virtual clock. It stores nothing and calls nobody.
     Roles: author, admin.
+    """
+    Batch: _aio.UnaryStreamMultiCallable[_engine_service_pb2.BatchRequest, _engine_service_pb2.BatchResponse]  # type: ignore[assignment]
+    """Makes many calls at once, each exactly as if it had been made by itself. One that is refused or
+    slow affects no other. Roles: those of each call.
     """
     Abandon: _aio.UnaryUnaryMultiCallable[_engine_service_pb2.AbandonRequest, _engine_service_pb2.AbandonResponse]  # type: ignore[assignment]
     """Fails the runs whose five attempts to resume have broken, and leaves any other alone.
@@ -121,6 +129,16 @@ class EngineServiceServicer(metaclass=_abc_1.ABCMeta):
     ) -> _typing.Union[_engine_service_pb2.SimulateResponse, _abc.Awaitable[_engine_service_pb2.SimulateResponse]]:
         """Walks a flow with mocks and a virtual clock. It stores nothing and calls nobody.
         Roles: author, admin.
+        """
+
+    @_abc_1.abstractmethod
+    def Batch(
+        self,
+        request: _engine_service_pb2.BatchRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_engine_service_pb2.BatchResponse], _abc.AsyncIterator[_engine_service_pb2.BatchResponse]]:
+        """Makes many calls at once, each exactly as if it had been made by itself. One that is refused or
+        slow affects no other. Roles: those of each call.
         """
 
     @_abc_1.abstractmethod

@@ -175,7 +175,7 @@ class _ReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Reason.ValueTy
     REASON_NOT_ELIGIBLE: _Reason.ValueType  # 317
     """The member is not among those who can decide this approval."""
     REASON_VOTE_CAST: _Reason.ValueType  # 318
-    """The member has already decided this approval the other way."""
+    """The member has already decided this approval, and otherwise."""
     REASON_FORM_INVALID: _Reason.ValueType  # 319
     """The form does not fit the approval's schema."""
     REASON_RUN_ENDED: _Reason.ValueType  # 320
@@ -347,7 +347,7 @@ REASON_LAST_ADMIN: Reason.ValueType  # 316
 REASON_NOT_ELIGIBLE: Reason.ValueType  # 317
 """The member is not among those who can decide this approval."""
 REASON_VOTE_CAST: Reason.ValueType  # 318
-"""The member has already decided this approval the other way."""
+"""The member has already decided this approval, and otherwise."""
 REASON_FORM_INVALID: Reason.ValueType  # 319
 """The form does not fit the approval's schema."""
 REASON_RUN_ENDED: Reason.ValueType  # 320

@@ -39,7 +39,7 @@ class GetRunRequest(_message.Message):
     flow: _builtins.str
     """With `key`, instead of `run_id`."""
     key: _builtins.str
-    """Names the flow's unfinished run with this key, or else its newest."""
+    """Names the flow's unfinished run with this key, or else the last to end."""
     def __init__(
         self,
         *,
@@ -94,7 +94,7 @@ class WaitRunRequest(_message.Message):
     flow: _builtins.str
     """With `key`, instead of `run_id`."""
     key: _builtins.str
-    """Names the flow's unfinished run with this key, or else its newest."""
+    """Names the flow's unfinished run with this key, or else the last to end."""
     def __init__(
         self,
         *,
@@ -148,7 +148,7 @@ class WatchRunRequest(_message.Message):
     flow: _builtins.str
     """With `key`, instead of `run_id`."""
     key: _builtins.str
-    """Names the flow's unfinished run with this key, or else its newest."""
+    """Names the flow's unfinished run with this key, or else the last to end."""
     def __init__(
         self,
         *,
@@ -334,7 +334,7 @@ class ListStepsRequest(_message.Message):
     flow: _builtins.str
     """With `key`, instead of `run_id`."""
     key: _builtins.str
-    """Names the flow's unfinished run with this key, or else its newest."""
+    """Names the flow's unfinished run with this key, or else the last to end."""
     def __init__(
         self,
         *,
@@ -403,7 +403,7 @@ class SignalRunRequest(_message.Message):
     flow: _builtins.str
     """With `key`, instead of `run_id`."""
     key: _builtins.str
-    """Names the flow's unfinished run with this key, or else its newest."""
+    """Names the flow's unfinished run with this key, or else the last to end."""
     def __init__(
         self,
         *,
@@ -458,7 +458,7 @@ class CancelRunRequest(_message.Message):
     flow: _builtins.str
     """With `key`, instead of `run_id`."""
     key: _builtins.str
-    """Names the flow's unfinished run with this key, or else its newest."""
+    """Names the flow's unfinished run with this key, or else the last to end."""
     def __init__(
         self,
         *,
@@ -515,7 +515,7 @@ class RetryRunRequest(_message.Message):
     flow: _builtins.str
     """With `key`, instead of `run_id`."""
     key: _builtins.str
-    """Names the flow's unfinished run with this key, or else its newest."""
+    """Names the flow's unfinished run with this key, or else the last to end."""
     def __init__(
         self,
         *,
@@ -570,7 +570,7 @@ class DeleteRunRequest(_message.Message):
     flow: _builtins.str
     """With `key`, instead of `run_id`."""
     key: _builtins.str
-    """Names the flow's unfinished run with this key, or else its newest."""
+    """Names the flow's unfinished run with this key, or else the last to end."""
     def __init__(
         self,
         *,
@@ -643,7 +643,9 @@ class FireEventResponse(_message.Message):
     REFUSALS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def runs(self) -> _containers.RepeatedCompositeFieldContainer[_run_pb2.Run]:
-        """One for each flow that took it, without its output."""
+        """One for each flow that took it, without its output. As with `Run`, a flow whose key is held
+        gives the run that holds it.
+        """
 
     @_builtins.property
     def refusals(self) -> _containers.RepeatedCompositeFieldContainer[Global___Refusal]:

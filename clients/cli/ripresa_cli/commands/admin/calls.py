@@ -6,6 +6,7 @@ from typing import Any
 
 from google.protobuf.message import Message
 
+from ripresa_cli.connection import connect
 from ripresa_cli.output import as_dict, say, say_json, say_table
 
 # The engine's address, the token, and whether to print JSON.
@@ -13,11 +14,9 @@ Options = tuple[str, str, bool]
 
 
 def change(options: Options, request: Message, tell: Callable[[Any], str]) -> None:
-    """Sends the request to the RPC that it is named after."""
-    from ripresa_cli.connection import connect
 
-    with connect(*options[:2]) as connection:
-        response = _method(connection.admin, request)(request)
+    with connect(*options[:2]) as client:
+        response = client.call(request)
     say_json(response) if options[2] else say(tell(response))
 
 
@@ -28,15 +27,10 @@ def listing(
     row: Callable[[Any], Sequence[str]],
     limit: int | None = None,
 ) -> None:
-    from ripresa_cli.connection import connect, pages
 
-    with connect(*options[:2]) as connection:
-        found = list(islice(pages(_method(connection.admin, request), request), limit))
+    with connect(*options[:2]) as client:
+        found = list(islice(client.each(request), limit))
     if options[2]:
         say_json([as_dict(each) if isinstance(each, Message) else each for each in found])
     else:
         say_table(columns, list(map(row, found)))
-
-
-def _method(stub: object, request: Message) -> Any:
-    return getattr(stub, request.DESCRIPTOR.name.removesuffix("Request"))

@@ -2,10 +2,12 @@ from typing import Annotated
 
 import typer
 
+from ripresa.names import short_names
 from ripresa.v1 import admin_service_pb2 as pb
 from ripresa_cli import settings
 from ripresa_cli.commands.admin.calls import change, listing
-from ripresa_cli.output import Problem, short_names
+from ripresa_cli.connection import connect
+from ripresa_cli.output import Problem
 
 app = typer.Typer()
 
@@ -40,18 +42,14 @@ def save_member(
     json: settings.Json = False,
 ) -> None:
     """Create a member, or change what is given of one. The roles given replace its own."""
-    import grpc
-
-    from ripresa_cli.connection import connect, reason_of
+    from ripresa import NotFound
 
     if unknown := set(roles or ()).difference(_ROLES):
         raise Problem(f"no role `{min(unknown)}`; there are: {', '.join(_ROLES)}")
-    with connect(address, token) as connection:
+    with connect(address, token) as client:
         try:
-            member = connection.admin.GetMember(pb.GetMemberRequest(name=name)).member
-        except grpc.RpcError as error:
-            if reason_of(error) != "member_not_found":
-                raise
+            member = client.call(pb.GetMemberRequest(name=name)).member
+        except NotFound:
             member = pb.Member(name=name, roles=[pb.ROLE_VIEWER])
     if roles:
         member.roles[:] = [pb.Role.ValueType(_ROLES[role]) for role in roles]

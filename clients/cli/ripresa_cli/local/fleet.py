@@ -1,0 +1,35 @@
+"""Several engines on one port, to use a machine's cores. The kernel deals out the connections."""
+
+import signal
+import socket
+import sys
+import time
+from typing import NoReturn
+
+from ripresa_cli.local.processes import Process, exit_on_signals, ripresa
+from ripresa_cli.output import Problem, say
+
+
+def run_fleet(count: int, address: str) -> NoReturn:
+    """Runs this very command `count` times, and starts again one that dies."""
+    host, _, port = address.rpartition(":")
+    try:
+        # They share the port among themselves, and must not share it with a stranger.
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        socket.create_server((host.strip("[]"), int(port)), family=family).close()
+    except (OSError, ValueError):
+        raise Problem(f"cannot listen on {address}: is it HOST:PORT, and free?") from None
+    exit_on_signals()
+    engines = [Process(ripresa(*sys.argv[1:], "--shares-port")) for _ in range(count)]
+    try:
+        while True:
+            time.sleep(0.5)
+            for engine in engines:
+                if not engine.alive:
+                    say(f"engine process {engine.pid} stopped; starting another", err=True)
+                    engine.start()
+    finally:
+        for engine in engines:
+            engine.signal(signal.SIGTERM)  # All drain at once.
+        for engine in engines:
+            engine.stop()

@@ -1,0 +1,93 @@
+"""The client for asyncio."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from functools import cached_property
+from typing import Any, Self, TypeVar
+
+import grpc
+import tenacity
+
+from ripresa.batcher import Batcher
+from ripresa.errors import Timeout, Unavailable, from_rpc
+from ripresa.operations import Operations, Plan
+from ripresa.transport import CHANNEL_OPTIONS, Endpoint, items_of, rpc_for, with_request_id
+
+T = TypeVar("T")
+
+
+class AsyncClient(Endpoint, Operations):
+    """Sends the runs, decisions, waits and signals of one turn of the loop as one `Batch`."""
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        await self._channel.close(grace=0.1)
+        await self._batcher.landed()
+
+    @cached_property
+    def _channel(self) -> grpc.aio.Channel:
+        return grpc.aio.insecure_channel(self.address, CHANNEL_OPTIONS)
+
+    @cached_property
+    def _batcher(self) -> Batcher:
+        return Batcher(self._send, self._stream)
+
+    async def _one(self, plan: Plan[T]) -> T:
+        call = self._insist(with_request_id(plan.request))
+        try:
+            return plan.read(
+                await (call if plan.timeout is None else asyncio.wait_for(call, plan.timeout))
+            )
+        except TimeoutError:
+            raise Timeout(f"no answer within {plan.timeout} s") from None
+
+    async def _many(self, plan: Plan[T]) -> AsyncIterator[T]:
+        request: Any = plan.request
+        if not hasattr(request, "page_token"):
+            async for message in self._stream(request):
+                yield plan.read(message)
+            return
+        while True:
+            page = await self._insist(request)
+            for item in items_of(page):
+                yield plan.read(item)
+            if not page.next_page_token:
+                return
+            request.page_token = page.next_page_token
+
+    async def _insist(self, request: Any) -> Any:
+        try:
+            return await self._batcher.submit(request)
+        except Unavailable:
+            if not rpc_for(request.DESCRIPTOR).is_repeatable:
+                raise
+
+        async def again() -> Any:
+            return await self._batcher.submit(request)
+
+        return await tenacity.AsyncRetrying(**self._retry_policy(None))(again)
+
+    async def _send(self, request: Any) -> Any:
+        rpc = rpc_for(request.DESCRIPTOR)
+        call: Any = self._channel.unary_unary(rpc.path, None, rpc.response_type.FromString)
+        try:
+            return await call(request.SerializeToString(), metadata=self._metadata)
+        except grpc.RpcError as error:
+            raise from_rpc(error, self.address) from None
+
+    async def _stream(self, request: Any) -> AsyncIterator[Any]:
+        rpc = rpc_for(request.DESCRIPTOR)
+        method: Any = self._channel.unary_stream(rpc.path, None, rpc.response_type.FromString)
+        call = method(request.SerializeToString(), metadata=self._metadata)
+        try:
+            async for message in call:
+                yield message
+        except grpc.RpcError as error:
+            raise from_rpc(error, self.address) from None
+        finally:
+            call.cancel()

@@ -1,0 +1,70 @@
+"""The client that blocks."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any, Self, TypeVar
+
+import grpc
+import tenacity
+
+from ripresa.errors import Unavailable, from_rpc
+from ripresa.operations import Operations, Plan
+from ripresa.transport import CHANNEL_OPTIONS, Endpoint, items_of, rpc_for, with_request_id
+
+T = TypeVar("T")
+
+
+class Client(Endpoint, Operations):
+    """Safe to share among threads."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._channel.close()
+
+    @cached_property
+    def _channel(self) -> grpc.Channel:
+        return grpc.insecure_channel(self.address, CHANNEL_OPTIONS)
+
+    def _one(self, plan: Plan[T]) -> T:
+        return plan.read(self._insist(with_request_id(plan.request), plan.timeout))
+
+    def _many(self, plan: Plan[T]) -> Iterator[T]:
+        request: Any = plan.request
+        if not hasattr(request, "page_token"):
+            yield from map(plan.read, self._stream(request))
+            return
+        while True:
+            page = self._insist(request, None)
+            yield from map(plan.read, items_of(page))
+            if not page.next_page_token:
+                return
+            request.page_token = page.next_page_token
+
+    def _insist(self, request: Any, timeout: float | None) -> Any:
+        try:
+            return self._send(request, timeout)
+        except Unavailable:
+            if not rpc_for(request.DESCRIPTOR).is_repeatable:
+                raise
+        return tenacity.Retrying(**self._retry_policy(timeout))(self._send, request, timeout)
+
+    def _send(self, request: Any, timeout: float | None) -> Any:
+        rpc = rpc_for(request.DESCRIPTOR)
+        call: Any = self._channel.unary_unary(rpc.path, None, rpc.response_type.FromString)
+        try:
+            return call(request.SerializeToString(), timeout, self._metadata)
+        except grpc.RpcError as error:
+            raise from_rpc(error, self.address) from None
+
+    def _stream(self, request: Any) -> Iterator[Any]:
+        rpc = rpc_for(request.DESCRIPTOR)
+        call: Any = self._channel.unary_stream(rpc.path, None, rpc.response_type.FromString)
+        try:
+            yield from call(request.SerializeToString(), None, self._metadata)
+        except grpc.RpcError as error:
+            raise from_rpc(error, self.address) from None

@@ -1,0 +1,329 @@
+"""The clients' methods, each written once: it builds a request, and says how to read the reply."""
+
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Iterator, Mapping
+from datetime import datetime, timedelta
+from functools import wraps
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    Concatenate,
+    Generic,
+    NamedTuple,
+    ParamSpec,
+    TypeVar,
+    overload,
+)
+
+from google.protobuf.message import Message
+
+from ripresa.names import long_name
+from ripresa.payloads import GraphLike, to_graph, to_json
+from ripresa.results import Approval, Change, Finding, Fired, Flow, Outcome, Run, State, Step
+from ripresa.v1 import approval_service_pb2 as approvals_pb
+from ripresa.v1 import engine_service_pb2 as engine_pb
+from ripresa.v1 import flow_service_pb2 as flows_pb
+from ripresa.v1 import run_service_pb2 as runs_pb
+from ripresa.v1.run_pb2 import RunState
+
+if TYPE_CHECKING:
+    from ripresa.async_client import AsyncClient
+    from ripresa.client import Client
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class Key(NamedTuple):
+    """Names a run by its flow and its key."""
+
+    flow: str
+    key: str
+
+
+Which = Run | Key | str
+
+
+class Plan(NamedTuple, Generic[T]):
+    request: Message
+    read: Callable[[Any], T]
+    timeout: float | None = None
+
+
+class _Method(Generic[P, T]):
+    _runner: str
+
+    def __init__(self, plan: Callable[Concatenate[Any, P], Plan[T]]) -> None:
+        @wraps(plan)
+        def method(client: Any, *args: P.args, **kwargs: P.kwargs) -> Any:
+            return getattr(client, self._runner)(plan(client, *args, **kwargs))
+
+        self._method = method
+
+
+class _One(_Method[P, T]):
+    """A method with one result, which an `AsyncClient`'s caller awaits."""
+
+    _runner = "_one"
+
+    @overload
+    def __get__(self, client: "Client", owner: type) -> Callable[P, T]: ...
+    @overload
+    def __get__(
+        self, client: "AsyncClient", owner: type
+    ) -> Callable[P, Coroutine[Any, Any, T]]: ...
+    def __get__(self, client: object, owner: type) -> object:
+        return self._method.__get__(client, owner)
+
+
+class _Many(_Method[P, T]):
+    """A method with many results, over which an `AsyncClient`'s caller uses `async for`."""
+
+    _runner = "_many"
+
+    @overload
+    def __get__(self, client: "Client", owner: type) -> Callable[P, Iterator[T]]: ...
+    @overload
+    def __get__(self, client: "AsyncClient", owner: type) -> Callable[P, AsyncIterator[T]]: ...
+    def __get__(self, client: object, owner: type) -> object:
+        return self._method.__get__(client, owner)
+
+
+class Operations:
+    @_One
+    def run(
+        self,
+        flow: str | GraphLike,
+        input: Any = None,
+        *,
+        version: int = 0,
+        request_id: str = "",
+        labels: Mapping[str, str] | None = None,
+        start_time: datetime | None = None,
+        detach: bool = False,
+        timeout: float | None = None,
+    ) -> Plan[Run]:
+        """Starts a saved flow or an inline graph, and returns the run when it ends or parks."""
+        request = engine_pb.RunRequest(
+            input_json=_text(input),
+            version=version,
+            request_id=request_id,
+            labels=labels,
+            detach=detach,
+        )
+        if isinstance(flow, str):
+            request.flow = flow
+        else:
+            request.graph.CopyFrom(to_graph(flow))
+        if start_time:
+            request.start_time.FromDatetime(start_time.astimezone())
+        return Plan(request, _run, timeout)
+
+    @_One
+    def get_run(self, run: Which) -> Plan[Run]:
+        """The run as it stands, with its input."""
+        return Plan(runs_pb.GetRunRequest(**_which(run)), _run)
+
+    @_One
+    def wait(self, run: Which, *, timeout: float | None = None) -> Plan[Run]:
+        """The run, once it has ended."""
+        return Plan(runs_pb.WaitRunRequest(**_which(run)), _run, timeout)
+
+    @_Many
+    def watch(self, run: Which) -> Plan[Change]:
+        """Each change to the run and its steps, until it has ended."""
+        return Plan(runs_pb.WatchRunRequest(**_which(run)), Change)
+
+    @_Many
+    def steps(self, run: Which) -> Plan[Step]:
+        """The run's steps, in order of entry."""
+        return Plan(runs_pb.ListStepsRequest(**_which(run)), Step)
+
+    @_Many
+    def runs(
+        self,
+        *,
+        flow: str = "",
+        states: Iterable[State] = (),
+        labels: Mapping[str, str] | None = None,
+        parent: Run | str = "",
+        since: datetime | None = None,
+        until: datetime | None = None,
+        overdue_by: timedelta | None = None,
+        min_attempts: int = 0,
+    ) -> Plan[Run]:
+        """Runs, newest first and without their outputs."""
+        fields: dict[str, Any] = {
+            "states": [long_name(RunState.DESCRIPTOR, state) for state in states],
+            "overdue_by": overdue_by,
+            **_span(since, until),
+        }
+        request = runs_pb.ListRunsRequest(
+            flow=flow, labels=labels, parent_run_id=_id(parent), min_attempts=min_attempts, **fields
+        )
+        return Plan(request, Run)
+
+    @_One
+    def signal(
+        self, run: Which, name: str, payload: Any = None, *, request_id: str = ""
+    ) -> Plan[str]:
+        """Gives a run a signal, and returns the run's id."""
+        request = runs_pb.SignalRunRequest(
+            **_which(run), name=name, payload_json=_text(payload), request_id=request_id
+        )
+        return Plan(request, lambda response: response.run_id)
+
+    @_One
+    def fire(self, event: str, payload: Any = None, *, request_id: str = "") -> Plan[Fired]:
+        """Starts the flows that listen for an event."""
+        request = runs_pb.FireEventRequest(
+            event=event, payload_json=_text(payload), request_id=request_id
+        )
+        return Plan(request, Fired)
+
+    @_One
+    def cancel(self, run: Which) -> Plan[Run]:
+        """Stops a run and its descendants."""
+        return Plan(runs_pb.CancelRunRequest(**_which(run)), _run)
+
+    @_One
+    def retry(self, run: Which, *, skip_with: Any = None) -> Plan[Run]:
+        """Continues a failed run at the node that failed or, given its output, past it."""
+        return Plan(
+            runs_pb.RetryRunRequest(**_which(run), skip_with_output_json=_text(skip_with)), _run
+        )
+
+    @_One
+    def delete_run(self, run: Which) -> Plan[None]:
+        """Cancels a run if need be, and removes it."""
+        return Plan(runs_pb.DeleteRunRequest(**_which(run)), lambda _: None)
+
+    @_One
+    def approve(
+        self, approval: Approval | Run | str, *, comment: str = "", form: Any = None
+    ) -> Plan[Approval]:
+        """Says yes to an approval, or to the one that a run was seen to wait for."""
+        return _decide(approval, approvals_pb.DECISION_APPROVE, comment, form)
+
+    @_One
+    def reject(
+        self, approval: Approval | Run | str, *, comment: str = "", form: Any = None
+    ) -> Plan[Approval]:
+        """Says no to an approval, or to the one that a run was seen to wait for."""
+        return _decide(approval, approvals_pb.DECISION_REJECT, comment, form)
+
+    @_One
+    def get_approval(self, approval: Approval | Run | str) -> Plan[Approval]:
+        """The approval as it stands."""
+        return Plan(approvals_pb.GetApprovalRequest(approval_id=_approval_id(approval)), _approval)
+
+    @_Many
+    def approvals(
+        self,
+        *,
+        decidable: bool = False,
+        decided_by: str = "",
+        outcomes: Iterable[Outcome] = (),
+        run: Run | str = "",
+        since: datetime | None = None,
+        until: datetime | None = None,
+    ) -> Plan[Approval]:
+        """Approvals, newest first. With `decidable`, those that the caller can decide now."""
+        names = [long_name(approvals_pb.ApprovalOutcome.DESCRIPTOR, each) for each in outcomes]
+        fields: dict[str, Any] = {"outcomes": names, **_span(since, until)}
+        request = approvals_pb.ListApprovalsRequest(
+            decidable=decidable, decided_by=decided_by, run_id=_id(run), **fields
+        )
+        return Plan(request, Approval)
+
+    @_One
+    def validate(self, graph: GraphLike) -> Plan[list[Finding]]:
+        """Everything that saving the graph would find."""
+        request = engine_pb.ValidateRequest(graph=to_graph(graph))
+        return Plan(request, lambda response: list(map(Finding, response.findings)))
+
+    @_One
+    def save_flow(self, graph: GraphLike, *, expected_version: int | None = None) -> Plan[Flow]:
+        """Saves a graph as its flow's next version, unless it equals the newest."""
+        return Plan(
+            flows_pb.SaveFlowRequest(graph=to_graph(graph), expected_version=expected_version),
+            _flow,
+        )
+
+    @_One
+    def get_flow(self, name: str, *, version: int = 0) -> Plan[Flow]:
+        """A version of a flow, by default the newest, with its graph."""
+        return Plan(flows_pb.GetFlowRequest(name=name, version=version), _flow)
+
+    @_Many
+    def flows(self) -> Plan[Flow]:
+        """The newest version of each flow, by name."""
+        return Plan(flows_pb.ListFlowsRequest(), Flow)
+
+    @_One
+    def delete_flow(self, name: str) -> Plan[None]:
+        """Deletes a flow. Runs that have begun finish."""
+        return Plan(flows_pb.DeleteFlowRequest(name=name), lambda _: None)
+
+    @_One
+    def call(self, request: Message, *, timeout: float | None = None) -> Plan[Any]:
+        """Any RPC that has one reply, by its request from `ripresa.v1`."""
+        return Plan(_copy(request), lambda response: response, timeout)
+
+    @_Many
+    def each(self, request: Message) -> Plan[Any]:
+        """Any list, item by item, or any stream, message by message."""
+        return Plan(_copy(request), lambda item: item)
+
+
+def _decide(
+    approval: Approval | Run | str,
+    decision: approvals_pb.Decision.ValueType,
+    comment: str,
+    form: Any,
+) -> Plan[Approval]:
+    request = approvals_pb.DecideRequest(
+        approval_id=_approval_id(approval),
+        decision=decision,
+        comment=comment,
+        form_json=_text(form),
+    )
+    return Plan(request, _approval)
+
+
+def _which(run: Which) -> dict[str, Any]:
+    return run._asdict() if isinstance(run, Key) else {"run_id": _id(run)}
+
+
+def _id(thing: Run | Approval | str) -> str:
+    return thing if isinstance(thing, str) else thing.id
+
+
+def _approval_id(thing: Approval | Run | str) -> str:
+    return str(thing.proto.waiting.approval_id) if isinstance(thing, Run) else _id(thing)
+
+
+def _span(since: datetime | None, until: datetime | None) -> dict[str, Any]:
+    return {"from_time": since and since.astimezone(), "to_time": until and until.astimezone()}
+
+
+def _text(value: Any) -> str:
+    return "" if value is None else to_json(value)
+
+
+def _copy(request: Message) -> Message:
+    """The caller's own must not be left with a request id or a page token."""
+    copy = type(request)()
+    copy.CopyFrom(request)
+    return copy
+
+
+def _run(response: Any) -> Run:
+    return Run(response.run)
+
+
+def _approval(response: Any) -> Approval:
+    return Approval(response.approval)
+
+
+def _flow(response: Any) -> Flow:
+    return Flow(response.flow)

@@ -1,0 +1,103 @@
+"""What the two clients share below their methods: where the engine is, and when to try again."""
+
+import os
+from functools import cache
+from typing import Any, NamedTuple
+
+import tenacity
+from google.protobuf import message_factory
+from google.protobuf.message import Message
+
+from ripresa import DEFAULT_ADDRESS
+from ripresa.errors import NotAllowed, Unavailable
+
+CHANNEL_OPTIONS = [
+    ("grpc.initial_reconnect_backoff_ms", 100),
+    ("grpc.max_reconnect_backoff_ms", 1_000),
+    # A pool of its own, or a new channel would inherit an old one's wait before reconnecting.
+    ("grpc.use_local_subchannel_pool", 1),
+    # A long wait must notice an engine whose machine is gone.
+    ("grpc.keepalive_time_ms", 30_000),
+    ("grpc.http2.max_pings_without_data", 0),
+    ("grpc.enable_http_proxy", 0),
+]
+
+# Sent twice, these would do their work twice, or take their own success for an error.
+_NOT_REPEATABLE = ("RetryRun", "Create", "Delete")
+
+
+class Rpc(NamedTuple):
+    path: str
+    response_type: type[Message]
+    is_repeatable: bool
+
+
+class Endpoint:
+    def __init__(
+        self,
+        address: str | None = None,
+        token: str | None = None,
+        *,
+        act_for: str | None = None,
+        language: str | None = None,
+        patience: float = 30,
+    ) -> None:
+        """What is not given comes from `RIPRESA_ADDRESS` and `RIPRESA_TOKEN`, or `ripresa dev`.
+
+        `patience` is for how many seconds a call is tried again while the engine is away.
+        """
+        address = address or os.environ.get("RIPRESA_ADDRESS", "")
+        token = token or os.environ.get("RIPRESA_TOKEN", "")
+        if not (address and token):
+            from ripresa import discovery
+
+            # Its token goes to it alone.
+            if (dev := discovery.find()) and address in ("", dev.address):
+                address, token = dev.address, token or dev.token
+        if not token:
+            raise NotAllowed("start `ripresa dev`, or set RIPRESA_ADDRESS and RIPRESA_TOKEN")
+        self.address = address or DEFAULT_ADDRESS
+        self._patience = patience
+        headers = {
+            "authorization": f"Bearer {token.strip()}",
+            "ripresa-act-for": act_for,
+            "accept-language": language,
+        }
+        self._metadata = tuple(
+            (name, value) for name, value in headers.items() if value is not None
+        )
+        for name, value in self._metadata:
+            if not (value.isascii() and value.isprintable()):
+                raise NotAllowed(f"the `{name}` header can hold only printable ASCII")
+
+    def _retry_policy(self, timeout: float | None) -> dict[str, Any]:
+        """For after a first failure. Setting it up costs more than a batched call does."""
+        return {
+            "retry": tenacity.retry_if_exception_type(Unavailable),
+            "wait": tenacity.wait_random_exponential(multiplier=0.05, max=1),
+            "stop": tenacity.stop_after_delay(min(self._patience, timeout or self._patience)),
+            "reraise": True,
+        }
+
+
+@cache
+def rpc_for(descriptor: Any) -> Rpc:
+    """Each RPC has a request type of its own, so its descriptor says which is meant."""
+    for service in descriptor.file.services_by_name.values():
+        for method in service.methods:
+            if method.input_type is descriptor:
+                response_type = message_factory.GetMessageClass(method.output_type)
+                repeatable = not method.name.startswith(_NOT_REPEATABLE)
+                return Rpc(f"/{service.full_name}/{method.name}", response_type, repeatable)
+    raise TypeError(f"{descriptor.name} is not a request")
+
+
+def with_request_id(request: Any) -> Any:
+    """Gives a request an id if it takes one and has none. That is what makes a retry safe."""
+    if getattr(request, "request_id", None) == "":
+        request.request_id = os.urandom(16).hex()
+    return request
+
+
+def items_of(page: Any) -> Any:
+    return getattr(page, page.DESCRIPTOR.fields[0].name)

@@ -1,0 +1,82 @@
+"""Runs every contender in turn, round after round, and compares the medians."""
+
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from ripresa_cli.local.processes import Process, free_port
+from tests.benchmarks.chart import draw
+from tests.support.rig import new_database
+from tests.support.shell import ROOT
+
+PEERS = ROOT / ".venv" / "peers" / "bin" / "python"
+CONTENDERS = {
+    "Ripresa, async client": (sys.executable, "with_ripresa", ""),
+    "Ripresa, plain RPCs": (sys.executable, "with_ripresa", "plain"),
+    "Restate": (PEERS, "peers.with_restate", ""),
+    "DBOS in process": (PEERS, "peers.with_dbos", ""),
+    "DBOS behind HTTP": (PEERS, "peers.with_dbos", "http"),
+    "Absurd": (PEERS, "peers.with_absurd", ""),
+}
+RATES = ["logic", "effects", "subflow", "approval", "timers"]
+LATENCIES = ["logic p50", "effects p50", "approval p50", "logic p99", "slow effects p99"]
+
+
+def one_round(name, server_url, scale, only=""):
+    python, module, variant = CONTENDERS[name]
+    shop = Process([sys.executable, Path(__file__).with_name("shop.py"), str(port := free_port())])
+    try:
+        with tempfile.TemporaryDirectory() as folder:
+            options = {
+                "database-url": new_database(server_url),
+                "folder": folder,
+                "shop": f"http://127.0.0.1:{port}/",
+                "variant": variant,
+                "scale": scale,
+                "only": only,
+            }
+            command = [python, "-m", f"tests.benchmarks.{module}"]
+            command += [f"--{option}={value}" for option, value in options.items()]
+            return json.loads(
+                subprocess.check_output(command, cwd=ROOT, timeout=600).splitlines()[-1]
+            )
+    finally:
+        shop.kill()
+
+
+def compare(server_url, settings):
+    rounds = {
+        name: [] for name in CONTENDERS if name.startswith(tuple(settings.contenders.split(";")))
+    }
+    if not PEERS.exists() and any(CONTENDERS[name][0] == PEERS for name in rounds):
+        subprocess.check_call([Path(__file__).parent / "peers" / "install", PEERS.parents[1]])
+    for _ in range(settings.rounds):
+        for name, done in rounds.items():
+            done.append(one_round(name, server_url, settings.scale, settings.only))
+            print(name, {key: round(value, 1) for key, value in done[-1].items()}, file=sys.stderr)
+    medians = {
+        name: {key: statistics.median(each[key] for each in done) for key in done[0]}
+        for name, done in rounds.items()
+    }
+    _table("runs a second", [*RATES, "timers in memory"], medians, "{:,.0f}")
+    _table("milliseconds", LATENCIES, medians, "{:.1f}")
+    peers = [figures for name, figures in medians.items() if not name.startswith("Ripresa")]
+    best = {key: max((each.get(key, 0) for each in peers), default=0) for key in RATES}
+    ratios = {
+        name: {key: figures[key] / best[key] for key in RATES if best[key] and key in figures}
+        for name, figures in medians.items()
+        if name.startswith("Ripresa")
+    }
+    _table("times the best peer", RATES, ratios, "{:.1f}")
+    settings.chart.write_text(draw(RATES, medians))
+    print(f"\nThe chart is in {settings.chart}.")
+
+
+def _table(title, keys, rows, form):
+    print(f"\n| {title} | {' | '.join(keys)} |\n|---|{'--:|' * len(keys)}")
+    for name, figures in rows.items():
+        cells = (form.format(figures[key]) if key in figures else "" for key in keys)
+        print(f"| {name} | {' | '.join(cells)} |")

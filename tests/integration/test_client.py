@@ -1,0 +1,192 @@
+"""`import ripresa`."""
+
+import asyncio
+import inspect
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+import ripresa
+from ripresa.v1.admin_service_pb2 import ListMembersRequest
+from ripresa_cli.local.processes import free_port
+from tests.support.flows import chain, end, listen, post
+from tests.support.mock import Answer
+
+REFUND = {
+    "name": "refund",
+    "nodes": [
+        {"id": "start", "trigger": {"key": "{{ input.id }}", "event": "returned"}},
+        {"id": "ask", "approval": {"title": "Refund?", "deadline": 3600, "on_timeout": "skip"}},
+        {"id": "paid", "signal": {"name": "paid"}},
+        {"id": "done", "end": {"output": "{{ [input.id, steps.paid] }}"}},
+    ],
+    "wires": [
+        {"source": "start", "target": "ask"},
+        {"source": "ask", "port": "approved", "target": "paid"},
+        {"source": "paid", "target": "done"},
+    ],
+}
+
+
+class Awaiting:
+    """Lets one test drive the async client as it does the other."""
+
+    def __init__(self, runner, client):
+        self._runner, self._client = runner, client
+
+    def __getattr__(self, name):
+        async def call(*args, **kwargs):
+            result = getattr(self._client, name)(*args, **kwargs)
+            return [each async for each in result] if inspect.isasyncgen(result) else await result
+
+        return lambda *args, **kwargs: self._runner.run(call(*args, **kwargs))
+
+
+@pytest.fixture(params=["sync", "async"])
+def connect(request):
+    with asyncio.Runner() as runner:
+        made = []
+
+        def connect(*args, **options):
+            is_sync = request.param == "sync"
+            client = (
+                ripresa.Client(*args, **options)
+                if is_sync
+                else Awaiting(runner, ripresa.AsyncClient(*args, **options))
+            )
+            made.append(client)
+            return client
+
+        yield connect
+        for client in made:
+            client.close()
+
+
+@pytest.fixture
+def ours(connect, shared, organisation):
+    return connect(shared.engines[0].address, shared.token(organisation=organisation))
+
+
+def test_a_flows_whole_life_in_plain_values(ours):
+    assert (ours.validate(REFUND), ours.save_flow(REFUND).version) == ([], 1)
+    assert ours.get_flow("refund").graph["nodes"][1]["approval"]["deadline"] == "3600"
+    run = ours.run("refund", {"id": 2**70}, labels={"team": "shop"})
+    assert (run.state, run.waiting.kind, run.failure, run.labels) == (
+        "waiting",
+        "approval",
+        None,
+        {"team": "shop"},
+    )
+    assert timedelta(0) < run.waiting.wake_time - datetime.now(UTC) <= timedelta(hours=1)
+    [approval] = ours.approvals(decidable=True)
+    assert [(vote.member, vote.decision) for vote in ours.approve(approval).decisions] == [
+        ("ada", "approve")
+    ]
+    ours.signal(ripresa.Key("refund", str(2**70)), "paid", {"é": None})
+    assert list(ours.watch(run))[-1].run.result() == ours.wait(run).output == [2**70, {"é": None}]
+    assert [step.node_id for step in ours.steps(run.id)] == ["start", "ask", "paid", "done"]
+    assert (ours.get_run(run).input, "state='succeeded'" in repr(ours.get_run(run))) == (
+        {"id": 2**70},
+        True,
+    )
+
+    [second] = ours.fire("returned", {"id": 2}).runs
+    ours.reject(second)
+    with pytest.raises(ripresa.RunFailed) as raised:
+        ours.wait(second).result()
+    assert raised.value.reason == "approval_rejected"
+    ours.delete_run(second)
+    ours.delete_flow("refund")
+    assert ([each.id for each in ours.runs()], list(ours.flows())) == ([run.id], [])
+
+
+def test_lists_are_iterators_over_all_their_pages(ours):
+    runs = [ours.run(chain()).id for _ in range(55)]
+    assert [run.id for run in ours.runs(states=["succeeded"])] == runs[::-1]
+    assert [member.name for member in ours.each(ListMembersRequest())] == ["ada"]
+
+
+def test_errors_are_typed_and_carry_the_reason(ours):
+    with pytest.raises(ripresa.NotFound) as raised:
+        ours.run("absent")
+    assert raised.value.reason == "flow_not_found"
+    with pytest.raises(ripresa.Invalid) as raised:
+        ours.save_flow({**REFUND, "wires": []})
+    assert [each.node_id for each in raised.value.findings] == ["ask", "paid", "done"]
+    first = ours.run(chain(go=listen()), 1, request_id="r")
+    with pytest.raises(ripresa.AlreadyExists) as raised:
+        ours.run(chain(go=listen()), 2, request_id="r")
+    assert raised.value.metadata == {"run_id": first.id}
+    with pytest.raises(ripresa.Timeout):
+        ours.wait(first, timeout=0.1)
+    with pytest.raises(ripresa.Conflict):
+        ours.retry(ours.cancel(first))
+    with pytest.raises(ValueError, match="not JSON compliant"):
+        ours.run(chain(), float("nan"))
+
+
+def test_an_engine_that_stays_away_is_reported_and_a_bad_token_at_once(connect, shared):
+    with pytest.raises(ripresa.Unavailable):
+        connect(f"127.0.0.1:{free_port()}", "t", patience=0.2).run("flow")
+    with pytest.raises(ripresa.NotAllowed):
+        connect(shared.engines[0].address, "wrong").run("flow")
+
+
+def test_a_retry_across_the_engines_death_starts_no_second_run(connect, rig, mock):
+    token, gate = rig.up(claim_seconds=2).token, threading.Event()
+    first, second = mock.endpoint(), mock.endpoint(Answer(gate=gate), Answer())
+    client = connect(rig.engines[0].address, token)
+    with ThreadPoolExecutor(1) as pool:
+        pending = pool.submit(client.run, chain(a=post(first.url), b=post(second.url)))
+        second.called()
+        rig.engines[0].restart()
+    gate.set()
+    assert (client.wait(pending.result()).state, rig.count("runs"), len(first.calls)) == (
+        "succeeded",
+        1,
+        1,
+    )
+
+
+def test_the_async_client_batches_one_turns_calls_and_sends_a_lone_one_plain(shared, client):
+    client.save(chain(done=end("{{ 10 // input }}")))
+    parked, sent = client.run(chain(go=listen())), []
+
+    class Spied(ripresa.AsyncClient):
+        def _send(self, request):
+            sent.append(1)
+            return super()._send(request)
+
+        def _stream(self, request):
+            sent.append(len(request.calls))
+            return super()._stream(request)
+
+    async def main():
+        async with Spied(shared.engines[0].address, client.token) as ours:
+            await ours.run("flow", 1)
+            slow = asyncio.create_task(ours.wait(parked.id))
+            calls = [ours.run("flow", n) for n in (1, 2, 0)] + [ours.run("absent")]
+            *runs, error = await asyncio.gather(*calls, return_exceptions=True)
+            assert ([run.output for run in runs], type(error)) == ([10, 5, None], ripresa.NotFound)
+            assert not slow.done()
+            slow.cancel()
+            assert len(await asyncio.gather(*(ours.run("flow", 1) for _ in range(1_002)))) == 1_002
+
+    asyncio.run(main())
+    assert sent == [1, 5, 1_000, 2]
+
+
+def test_importing_the_client_loads_nothing_of_the_engine():
+    program = "import ripresa, sys; ripresa.Client, ripresa.AsyncClient; print(*sys.modules)"
+    loaded = {
+        name.partition(".")[0]
+        for name in subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    }
+    assert "grpc" in loaded
+    assert loaded.isdisjoint(
+        {"engine_service", "gateway_worker", "ripresa_cli", "psycopg", "jinja2"}
+    )

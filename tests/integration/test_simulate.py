@@ -1,0 +1,54 @@
+import json
+
+import pytest
+
+from ripresa.v1.engine_service_pb2 import SimulateRequest
+from tests.support.client import reason, refused
+from tests.support.flows import ask, call, chain, delay, end, graph, output, post
+
+
+def simulate(client, *graphs, input=None, mocks=(), **fields):
+    mocks = {name: {"visits": visits} for name, visits in dict(mocks).items()}
+    return client.engine.Simulate(
+        SimulateRequest(graphs=graphs, input_json=json.dumps(input), mocks=mocks, **fields)
+    )
+
+
+def test_a_simulation_takes_the_steps_of_a_real_run_and_leaves_no_trace(client, mock):
+    server = mock.endpoint()
+    child = chain("child", q=ask(), call=post(server.url), done=end("{{ steps.q.outcome }}"))
+    flow = chain(sub=call("child"), pause=delay("{{ input }}"), done=end("{{ steps.sub }}"))
+    mocks = {"child.q": [{"decision": "DECISION_APPROVE"}], "child.call": [{"output_json": "{}"}]}
+    simulated = simulate(client, flow, child, input="30d", mocks=mocks)
+    assert (server.calls, client.list_runs(), client.list_approvals()) == ([], [], [])
+    assert (simulated.run.end_time.ToDatetime() - simulated.run.start_time.ToDatetime()).days == 30
+
+    client.save(child)
+    run = client.run(flow, "0.4s")
+    client.decide(client.list_runs(flow="child")[0])
+    assert output(client.wait(run)) == output(simulated.run) == "approved"
+    real, virtual = (
+        [(each.node_id, each.port, each.durable) for each in steps]
+        for steps in (client.steps(run.id), simulated.steps)
+    )
+    assert real == virtual
+
+
+@pytest.mark.parametrize("visits", [[], [{}], [{"error": 0}], [{"error": 9999}], [{"decision": 1}]])
+def test_a_mock_that_is_missing_or_makes_no_sense_cannot_be_caught(client, visits):
+    flow = graph("start>call call.error>fine", call=post("https://example.com"), fine=end(1))
+    assert reason(simulate(client, flow, mocks={"call": visits}).run) == "mock_missing"
+
+
+def test_a_simulation_is_bounded(client):
+    def fan(name, callee):
+        return graph(
+            "start>again again.body>sub", name, again={"repeat": {"times": 100}}, sub=callee
+        )
+
+    flows = [fan("a", call("b")), fan("b", call("c")), fan("c", delay("30d"))]
+    assert reason(simulate(client, *flows).run) == "visit_limit"
+    with refused("INVALID_ARGUMENT", "value_out_of_range"):
+        simulate(client, chain(pause=delay("2d")), start_time={"seconds": 253_402_300_000})
+    with refused("INVALID_ARGUMENT", "subflow_cycle"):
+        simulate(client, fan("a", call("a")))

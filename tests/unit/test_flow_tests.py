@@ -1,0 +1,175 @@
+"""`ripresa test`, `validate` and `draw`, as whole commands."""
+
+import json
+import re
+from itertools import pairwise
+from xml.etree import ElementTree
+
+import jsonschema_rs
+import pytest
+import yaml
+from google.protobuf.json_format import MessageToJson
+from hypothesis import given, settings
+
+from ripresa_cli.drawing.layout import WIDTH, lay_out
+from ripresa_cli.drawing.outline import outline
+from ripresa_cli.files.cases import read_suites
+from ripresa_cli.output import Problem
+from tests.support.flows import call, chain
+from tests.support.oracle import graphs, spec_of
+from tests.support.shell import ROOT, Shell
+
+CASES = sorted((ROOT / "tests" / "cases").glob("*.yaml"))
+FLOW = """\
+name: pay
+nodes:
+  - {id: start, trigger: {}}
+  - {id: each, label: '<b>"x" & y', foreach: {items: input.items}}
+  - {id: call, http: {url: "https://example.com", retry: {attempts: 3, backoff: 1h}}}
+  - {id: end, end: {output: {n: "{{ steps.each.passes }}", ok: true}}}
+  - {id: oops, log: {message: oops}}
+wires:
+  - {source: start, target: each}
+  - {source: each, port: done, target: end}
+  - {source: each, port: error, target: oops}
+  - {source: each, port: body, target: call}
+"""
+
+
+@pytest.fixture
+def shell(tmp_path):
+    (tmp_path / "pay.yaml").write_text(FLOW)
+    return Shell(tmp_path)
+
+
+def write_cases(shell, *cases):
+    (shell.folder / "t.yaml").write_text(
+        "flows: [pay.yaml]\ncases:\n" + "".join(f"  - {each}\n" for each in cases)
+    )
+    return "t.yaml"
+
+
+def test_every_case_of_the_walk_passes(shell):
+    assert shell("test", *CASES).endswith("\n33 passed, 0 failed\n")
+
+
+def test_a_failing_case_says_what_differs_and_which_wires_were_never_taken(shell):
+    file = write_cases(
+        shell,
+        "{name: wrong, input: {items: [1]}, mocks: {call: {output: {}}},"
+        " expect: {output: {n: 2, ok: 1}, visits: [start, each, end], elapsed: 1s}}",
+        "{name: unmocked, input: {items: [1]}, expect: {state: failed}}",
+        "{name: valid, expect: {findings: [graph_cycle]}}",
+        "{name: right, input: {items: []}}",
+    )
+    printed = shell("test", file, "--junit", "out.xml", status=1)
+    for line in (
+        "✗ wrong  (t.yaml:3:5)",
+        "output.n: expected 2, got 1",
+        "output.ok: expected 1, got true",
+        "elapsed: expected 1s, got 0s",
+        "+call",
+        "it failed at call: `call` has no mock [mock_missing]",
+        "validation does not report graph_cycle",
+        "no case took: each.error → oops\n",
+        "1 passed, 3 failed",
+    ):
+        assert line in printed
+    [suite] = ElementTree.parse(shell.folder / "out.xml").getroot()
+    assert [(case.get("name"), len(case)) for case in suite] == [
+        ("wrong", 1),
+        ("unmocked", 1),
+        ("valid", 1),
+        ("right", 0),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("mock", "elapsed"),
+    [
+        ("{output: {status: 503}}", "3h"),
+        ("{output: {status: 404}}", "0"),
+        ("{timeout: true}", "3h90s"),
+        ("{error: connection_failed}", "3h"),
+    ],
+)
+def test_a_mocked_failure_is_retried_as_a_real_one_would_be(shell, mock, elapsed):
+    expect = f"{{visits: [start, each, call, oops], elapsed: {elapsed}}}"
+    shell(
+        "test",
+        write_cases(
+            shell, f"{{input: {{items: [1]}}, mocks: {{call: [{mock}]}}, expect: {expect}}}"
+        ),
+    )
+
+
+@pytest.mark.parametrize(
+    ("case", "says"),
+    [
+        ("{mocks: {cal: {output: 1}}}", "t.yaml:3:14: no node `cal` to mock; did you mean `call`"),
+        ("{mocks: {call: {output: 1, timeout: true}}}", "exactly one of"),
+        ("{expect: {reason: http_stats}}", "did you mean `http_status`"),
+        ("{expect: {outptu: 1}}", "did you mean `output`"),
+        ("{expect: {elapsed: soon}}", "not a duration"),
+    ],
+)
+def test_a_mistake_in_a_case_is_never_a_pass(shell, case, says):
+    with pytest.raises(Problem, match=says):
+        list(read_suites(shell.folder / write_cases(shell, case)))
+
+
+def test_validate_shows_the_line_and_checks_the_calls_among_its_files(shell):
+    for name, callee in ("ab", "ba"):
+        (shell.folder / f"{name}.json").write_text(MessageToJson(chain(name, sub=call(callee))))
+    (shell.folder / "pay.yaml").write_text(FLOW.replace("steps.each", "steps.eahc"))
+    line = FLOW.replace("steps.each", "steps.eahc").splitlines()[5]
+    printed = shell("validate", "a.json", "b.json", "pay.yaml", status=1)
+    assert "a flow reaches itself: a → b → a [subflow_cycle]" in printed
+    assert printed.endswith(
+        "pay.yaml:6:29: error: node end, end.output: no node `eahc`; did you mean `each`?"
+        f" [reference_unknown]\n    {line}\n{' ' * 32}^\n"
+    )
+    assert shell.json("validate", "a.json") == [{"file": "a.json", "valid": True, "findings": []}]
+
+
+def test_draw_keeps_a_label_as_text_in_every_form(shell):
+    listed = shell("draw", "pay.yaml", "--format", "list").splitlines()
+    assert [re.match(r" *\w+", line)[0] for line in listed] == [
+        "start",
+        "each",
+        "  call",
+        "end",
+        "oops",
+    ]
+    mermaid = shell("draw", "pay.yaml")
+    assert ("<b>" in mermaid, mermaid.count("subgraph"), mermaid.count("->")) == (False, 1, 4)
+    picture = ElementTree.fromstring(shell("draw", "pay.yaml", "--format", "svg"))
+    assert '<b>"x" & y' in [each.text for each in picture.iter("{http://www.w3.org/2000/svg}text")]
+
+
+@settings(max_examples=100)
+@given(graphs())
+def test_in_any_drawing_wires_point_down_and_no_two_nodes_overlap(drawn):
+    boxes = outline(spec_of(*drawn))
+    order = [box.id for box in boxes]
+    assert all(order.index(source) < order.index(target) for source, _, target in drawn[1])
+    points, routes = lay_out(boxes)
+    assert all(route[0].y < route[-1].y for _, route in routes)
+    placed = sorted((point.row, point.x) for point in points.values())
+    assert all(a[0] < b[0] or b[1] - a[1] >= WIDTH for a, b in pairwise(placed))
+
+
+def test_the_editors_schema_takes_every_example_and_refuses_a_misspelt_field():
+    schema = jsonschema_rs.validator_for(
+        json.loads((ROOT / "docs" / "flow.schema.json").read_text())
+    )
+    flows = [path for path in (ROOT / "examples").glob("*.yaml") if ".test." not in path.name]
+    assert [schema.is_valid(yaml.safe_load(path.read_text())) for path in flows] == [True] * len(
+        flows
+    )
+    assert not schema.is_valid(yaml.safe_load(FLOW.replace("retry", "retries")))
+
+
+def test_the_shell_can_complete_a_command(tmp_path):
+    words = {"_RIPRESA_COMPLETE": "complete_bash", "COMP_WORDS": "ripresa val", "COMP_CWORD": 1}
+    assert Shell(tmp_path, **words)().split() == ["validate"]
