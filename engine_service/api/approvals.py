@@ -4,6 +4,7 @@ from engine_service.api import requests
 from engine_service.api.requests import Paging
 from engine_service.core import limits
 from engine_service.core.faults import Fault
+from engine_service.core.times import put_time
 from engine_service.runtime import votes
 from engine_service.runtime.services import Services
 from engine_service.store.approvals import ApprovalRecord, Filter, Vote, no_approval
@@ -85,16 +86,17 @@ def _describe(record: ApprovalRecord) -> pb.Approval:
         outcome=_OUTCOMES[record.outcome],
         timed_out=record.timed_out,
     )
-    approval.request_time.FromDatetime(record.requested_at)
-    approval.deadline_time.FromDatetime(record.deadline)
+    put_time(approval.request_time, record.requested_at)
+    put_time(approval.deadline_time, record.deadline)
     if record.settled_at:
-        approval.settle_time.FromDatetime(record.settled_at)
+        put_time(approval.settle_time, record.settled_at)
     for vote in record.votes:
-        approval.decisions.add(
+        added = approval.decisions.add(
             member=vote.member,
             via=vote.via,
             decision=pb.DECISION_APPROVE if vote.approves else pb.DECISION_REJECT,
             comment=vote.comment.decode(),
             form_json=(vote.form or b"").decode(),
-        ).time.FromDatetime(vote.cast_at)
+        )
+        put_time(added.time, vote.cast_at)
     return approval

@@ -16,6 +16,8 @@ from ripresa.v1 import engine_service_pb2 as pb
 T = TypeVar("T")
 
 _MOST_CALLS = 1_000
+# Calls begin a wave at a time, so the database commits one wave while the engine walks the next.
+_WAVE = 32
 # With the one result that may go over it, a message stays under the 4 MiB that clients accept.
 _MESSAGE_BYTES = 1 * MIB
 
@@ -31,10 +33,12 @@ class Batch:
         self, caller: Caller, request: pb.BatchRequest
     ) -> AsyncIterator[pb.BatchResponse]:
         requests.in_range("the number of calls", len(request.calls), _MOST_CALLS)
-        calls = [
-            asyncio.create_task(self._make(caller, *each)) for each in enumerate(request.calls)
-        ]
+        calls: list[asyncio.Task[dict[str, Any]]] = []
         try:
+            for index, call in enumerate(request.calls):
+                if index and not index % _WAVE:
+                    await asyncio.sleep(0)
+                calls.append(asyncio.create_task(self._make(caller, index, call)))
             async for finished in as_they_finish(calls):
                 response, size = pb.BatchResponse(), 0
                 for result in finished:
@@ -45,8 +49,8 @@ class Batch:
                 yield response
         finally:
             # As when a single call's caller hangs up: the waiting stops, and the runs go on.
-            for call in calls:
-                call.cancel()
+            for task in calls:
+                task.cancel()
 
     async def _make(self, caller: Caller, index: int, call: pb.BatchCall) -> dict[str, Any]:
         try:

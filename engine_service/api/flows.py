@@ -5,6 +5,7 @@ from google.protobuf.message import DecodeError
 from engine_service.api import requests
 from engine_service.api.requests import Paging
 from engine_service.core.faults import Fault
+from engine_service.core.times import put_time
 from engine_service.core.values import FLOW_NAME
 from engine_service.runtime import publishing
 from engine_service.runtime.services import Services
@@ -66,5 +67,5 @@ def _describe(saved: FlowVersion) -> pb.Flow:
     flow = pb.Flow(
         name=saved.name, version=saved.version, saved_by=saved.saved_by, saved_via=saved.saved_via
     )
-    flow.save_time.FromDatetime(saved.saved_at)
+    put_time(flow.save_time, saved.saved_at)
     return flow

@@ -17,7 +17,7 @@ from engine_service.core.needs import Answer, Reply
 from engine_service.core.nodes.subflow import outcome_of
 from engine_service.core.schemas import Schema
 from engine_service.core.steps import Step, open_steps
-from engine_service.core.times import ZERO, write_time
+from engine_service.core.times import ZERO, put_time, write_time
 from engine_service.core.values import Json, decode, read_payload
 from engine_service.core.walk import Walk
 from ripresa.v1.approval_service_pb2 import DECISION_APPROVE
@@ -61,7 +61,7 @@ class Simulation:
             )
         graph, steps = self.flows.graphs[0], list[Step]()
         run = Run(id=_run_id(0), flow=graph.name)
-        run.start_time.FromDatetime(self.now)
+        put_time(run.start_time, self.now)
         try:
             run.key = graph.trigger.admit(input) or ""
             self._walk(graph, run, input, [graph.name], steps)
@@ -71,7 +71,7 @@ class Simulation:
             )
         except _Halt as halt:
             _fail(run, halt.args[0])
-        run.end_time.FromDatetime(self.now)
+        put_time(run.end_time, self.now)
         return run, sorted(steps, key=lambda step: step.position)
 
     def _walk(self, graph: Graph, run: Run, input: Json, chain: list[str], log: list[Step]) -> None:

@@ -9,6 +9,7 @@ from engine_service.core.continuation import Bindings, Continuation, Loop, Visit
 from engine_service.core.faults import Fault
 from engine_service.core.graph import Graph
 from engine_service.core.nodes.node import LoopNode
+from engine_service.core.times import put_time
 from engine_service.core.values import decode
 from ripresa.v1 import continuation_pb2 as pb
 from ripresa.v1.reason_pb2 import Reason
@@ -43,7 +44,7 @@ def as_message(state: Continuation) -> pb.Continuation:
     if wait := state.wait:
         message.wait.kind, message.wait.parks = wait.kind, wait.parks
         message.wait.last_error = wait.last_error
-        message.wait.until_time.FromDatetime(wait.until)
+        put_time(message.wait.until_time, wait.until)
         _dump_visit(wait.visit, message.wait.visit)
     if state.failed:
         _dump_visit(state.failed, message.failed)
@@ -102,7 +103,7 @@ def _load_bindings(stored: list[pb.Binding]) -> Bindings:
 def _dump_visit(visit: Visit, into: pb.OpenVisit) -> None:
     into.node_id, into.kind, into.position = visit.node.id, visit.node.kind, visit.position
     into.durable, into.failures, into.subject_id = visit.durable, visit.failures, visit.subject_id
-    into.start_time.FromDatetime(visit.start)
+    put_time(into.start_time, visit.start)
 
 
 def _load_visit(stored: pb.OpenVisit, graph: Graph, loops: list[Loop]) -> Visit:

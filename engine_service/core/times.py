@@ -3,6 +3,8 @@
 import re
 from datetime import UTC, datetime, timedelta
 
+from google.protobuf.timestamp_pb2 import Timestamp
+
 from engine_service.core.faults import Fault, quote
 from engine_service.core.values import Json, as_text
 from ripresa.v1.reason_pb2 import Reason
@@ -86,3 +88,8 @@ def read_time(value: Json) -> datetime:
 def write_time(time: datetime, precision: str = "microseconds") -> str:
     """RFC 3339 in UTC, always of one width, so that two of them compare as text."""
     return time.isoformat(timespec=precision).replace("+00:00", "Z")
+
+
+def put_time(into: Timestamp, time: datetime) -> None:
+    """`FromDatetime` at a fifth of the cost, which counts as every reply holds several times."""
+    into.seconds, into.nanos = int(time.timestamp() // 1), time.microsecond * 1_000

@@ -14,7 +14,7 @@ from yarl import URL
 from engine_service.core import limits
 from engine_service.core.faults import Fault, clip
 from engine_service.core.needs import AgentRequest, Effect, NodeFault, Reply
-from engine_service.core.times import write_duration
+from engine_service.core.times import put_time, write_duration
 from engine_service.core.values import read_payload
 from engine_service.effects.addresses import Network, permitted, refused
 from engine_service.effects.credentials import Credentials
@@ -55,7 +55,7 @@ class AgentClient:
             arguments_json=request.arguments.decode(),
             idempotency_key=effect.idempotency_key,
         )
-        command.deadline_time.FromDatetime(datetime.now(UTC) + effect.timeout)
+        put_time(command.deadline_time, datetime.now(UTC) + effect.timeout)
         give_up = asyncio.get_running_loop().time() + seconds
         try:
             async with asyncio.timeout_at(give_up):

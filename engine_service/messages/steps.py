@@ -1,6 +1,7 @@
 """A step as callers see it."""
 
 from engine_service.core.steps import Step
+from engine_service.core.times import put_time
 from engine_service.messages import step_sentence
 from ripresa.v1 import run_pb2
 from ripresa.v1.graph_pb2 import LogLevel
@@ -21,7 +22,7 @@ def describe_step(step: Step, language: str, *, run_has_ended: bool) -> run_pb2.
         approval_id=step.subject_id if step.kind == "approval" else "",
         child_run_id=step.subject_id if step.kind == "subflow" else "",
     )
-    message.start_time.FromDatetime(step.start)
+    put_time(message.start_time, step.start)
     if step.end:
         message.elapsed.FromTimedelta(step.end - step.start)
     return message

@@ -4,6 +4,7 @@ from datetime import datetime
 
 import msgspec
 
+from engine_service.core.times import put_time
 from ripresa.v1.continuation_pb2 import WaitKind
 from ripresa.v1.reason_pb2 import Reason
 from ripresa.v1.run_pb2 import RUN_STATE_RUNNING, RUN_STATE_WAITING, Run, RunState
@@ -69,10 +70,10 @@ def describe(origin: Origin, status: Ending | Standing) -> Run:
         started_by=origin.started_by,
         started_via=origin.started_via,
     )
-    run.start_time.FromDatetime(origin.started_at)
+    put_time(run.start_time, origin.started_at)
     if isinstance(status, Ending):
         run.state = STATES[status.outcome]
-        run.end_time.FromDatetime(status.ended_at)
+        put_time(run.end_time, status.ended_at)
         if status.output is not None:
             run.output_json = status.output.decode()
         if status.reason is not None:
@@ -92,5 +93,5 @@ def describe(origin: Origin, status: Ending | Standing) -> Run:
         waiting.child_run_id = status.child_run_id or ""
         waiting.attempts, waiting.last_error = status.attempts, status.last_error
         if status.wake_at:
-            waiting.wake_time.FromDatetime(status.wake_at)
+            put_time(waiting.wake_time, status.wake_at)
     return run

@@ -18,8 +18,10 @@ class Shop(asyncio.Protocol):
         self.transport = transport
 
     def data_received(self, data):
-        if not data.startswith((b"POST ", b"GET ")):
-            return  # A body that came by itself.
+        # A body may come by itself, or run into the next request. None holds either word.
+        if (start := max(data.find(b"POST /"), data.find(b"GET /"))) < 0:
+            return
+        data = data[start:]
         Shop.posts += data.startswith(b"POST ")
         body = b"%d" % Shop.posts
         if data.startswith(b"POST /slow"):

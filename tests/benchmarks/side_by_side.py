@@ -1,6 +1,7 @@
 """Runs every contender in turn, round after round, and compares the medians."""
 
 import json
+import os
 import statistics
 import subprocess
 import sys
@@ -47,6 +48,12 @@ def one_round(name, server_url, scale, only=""):
         shop.kill()
 
 
+def _offline(*arguments):
+    as_oneself = ["--user", "--map-current-user", "--keep-caps"] * bool(os.geteuid())
+    command = ["unshare", *as_oneself, "--net", sys.executable, "-m", "tests.benchmarks.offline"]
+    return json.loads(subprocess.check_output([*command, *map(str, arguments)], cwd=ROOT))
+
+
 def compare(server_url, settings):
     rounds = {
         name: [] for name in CONTENDERS if name.startswith(tuple(settings.contenders.split(";")))
@@ -55,7 +62,8 @@ def compare(server_url, settings):
         subprocess.check_call([Path(__file__).parent / "peers" / "install", PEERS.parents[1]])
     for _ in range(settings.rounds):
         for name, done in rounds.items():
-            done.append(one_round(name, server_url, settings.scale, settings.only))
+            play = _offline if name == "Restate" else one_round
+            done.append(play(name, server_url, settings.scale, settings.only))
             print(name, {key: round(value, 1) for key, value in done[-1].items()}, file=sys.stderr)
     medians = {
         name: {key: statistics.median(each[key] for each in done) for key in done[0]}

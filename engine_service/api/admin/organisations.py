@@ -4,6 +4,7 @@ from engine_service.api import requests
 from engine_service.api.admin.tokens import USUAL_LIFETIME
 from engine_service.api.requests import Paging
 from engine_service.core.faults import Fault
+from engine_service.core.times import put_time
 from engine_service.store import Store
 from engine_service.store.members import Member
 from engine_service.store.tokens import Caller, Grant, new_secret
@@ -54,11 +55,12 @@ class OrganisationHandlers:
         page, token = paging.cut(found, lambda entry: entry.id)
         response = pb.ListAuditEntriesResponse(next_page_token=token)
         for entry in page:
-            response.entries.add(
+            added = response.entries.add(
                 actor=entry.actor,
                 via=entry.via,
                 action=entry.action,
                 subject=entry.subject,
                 detail_json=entry.detail,
-            ).time.FromDatetime(entry.at)
+            )
+            put_time(added.time, entry.at)
         return response

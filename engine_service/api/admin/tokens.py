@@ -3,7 +3,7 @@ from datetime import timedelta
 from engine_service.api import requests
 from engine_service.api.requests import Paging
 from engine_service.core.faults import Fault
-from engine_service.core.times import check_duration, read_duration
+from engine_service.core.times import check_duration, put_time, read_duration
 from engine_service.store import Store, ids
 from engine_service.store.members import no_member
 from engine_service.store.tokens import Caller, Grant, Token, new_secret
@@ -89,9 +89,9 @@ def _describe(token: Token) -> pb.Token:
         may_act_for=token.may_act_for,
         may_decide_for=token.may_decide_for,
     )
-    message.create_time.FromDatetime(token.created_at)
+    put_time(message.create_time, token.created_at)
     if token.expires_at:
-        message.expire_time.FromDatetime(token.expires_at)
+        put_time(message.expire_time, token.expires_at)
     if token.revoked_at:
-        message.revoke_time.FromDatetime(token.revoked_at)
+        put_time(message.revoke_time, token.revoked_at)
     return message
