@@ -4,7 +4,7 @@ STUBS ?= clients/python
 DOCS ?= docs
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo dev install test lint protos reference lock bench
+.PHONY: demo dev install test lint protos reference lock bench chaos
 
 demo: install  ## Watch a run park, outlive its engine and finish
 	@$(BIN)/ripresa demo
@@ -44,6 +44,9 @@ lock: .venv/installed-lint  ## Pin every dependency in constraints.txt
 
 bench: .venv/installed-test  ## Measure, side by side with other engines
 	$(BIN)/python -m tests.benchmarks $(ARGS)
+
+chaos: .venv/installed-test  ## Hold 10,000 runs through 100 faults
+	$(BIN)/python -m tests.chaos $(ARGS)
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Ripresa needs Python 3.11 or later: make PYTHON=...")'

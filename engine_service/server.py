@@ -16,14 +16,16 @@ from engine_service.api.admin import AdminHandlers
 from engine_service.api.approvals import ApprovalHandlers
 from engine_service.api.engine import EngineHandlers
 from engine_service.api.flows import FlowHandlers
+from engine_service.api.listening import Port
 from engine_service.api.routing import route
 from engine_service.api.runs import RunHandlers
-from engine_service.core.limits import MIB, Limits
+from engine_service.core.limits import Limits
 from engine_service.effects.addresses import Network
 from engine_service.effects.agent import AgentClient
 from engine_service.effects.http import HttpClient
 from engine_service.effects.mail import Mailer
 from engine_service.runtime import retention
+from engine_service.runtime.admission import Admission
 from engine_service.runtime.claims import Claims
 from engine_service.runtime.clock import Clock
 from engine_service.runtime.graphs import Graphs
@@ -34,6 +36,7 @@ from engine_service.runtime.watchers import Watchers
 from engine_service.store import Store
 from engine_service.store.database import Database, Unavailable
 from engine_service.store.vault import Vault
+from engine_service.telemetry import Metrics, Traces
 from ripresa.v1 import (
     admin_service_pb2,
     approval_service_pb2,
@@ -51,27 +54,14 @@ HANDLERS = {
 }
 _NAMES = [service.full_name for service in HANDLERS]
 
-_OPTIONS = {
-    # Far over our own limits, so that a payload that is too large is refused with a reason.
-    "grpc.max_receive_message_length": 32 * MIB,
-    # Callers that wait for a long time may ping.
-    "grpc.http2.min_ping_interval_without_data_ms": 5_000,
-    "grpc.keepalive_permit_without_calls": 1,
-}
 # Just under the 30 seconds that most supervisors allow before they kill.
 _DRAIN_SECONDS = 25
-
-
-class CannotListen(Exception):
-    pass
 
 
 @dataclass(frozen=True)
 class Settings:
     database_url: str
-    address: str
-    # With other engine processes. Otherwise a port that is taken must be an error.
-    shares_port: bool
+    port: Port
     http_allow: Sequence[Network]
     claim: timedelta
     child_fallback: timedelta
@@ -79,6 +69,9 @@ class Settings:
     mailer: Mailer | None
     vault: Vault
     retention: timedelta | None
+    run_limit: int
+    metrics: Metrics
+    traces: Traces
 
 
 async def serve(settings: Settings, stop: asyncio.Event) -> None:
@@ -101,12 +94,15 @@ async def serve(settings: Settings, stop: asyncio.Event) -> None:
             Graphs(store.flows),
             Hints(store.waits),
             Watchers(store),
+            Admission(settings.run_limit),
+            settings.metrics,
+            settings.traces,
         )
         pulse = _Pulse(services)
-        server = _listen(settings, services, pulse)
+        server = _listen(settings.port, services, pulse)
         await pulse.take()
         await server.start()
-        log.info("listening on %s", settings.address)
+        log.info("listening on %s", settings.port.address)
         async with asyncio.TaskGroup() as group:
             chores = [
                 group.create_task(every(1, pulse.take)),
@@ -132,8 +128,13 @@ class _Pulse:
         self._alive: bool | None = None
 
     async def take(self) -> None:
+        services = self._services
         try:
-            self._services.clock.observe(await self._services.store.database.now())
+            services.clock.observe(await services.store.database.now())
+            if services.metrics.is_on:
+                services.metrics.queue_seen(
+                    *await services.store.waits.lag(), services.admission.runs.taken
+                )
         except Unavailable:
             await self._report(alive=False)
             raise
@@ -148,21 +149,18 @@ class _Pulse:
                 await self.health.set(name, statuses.SERVING if alive else statuses.NOT_SERVING)
 
 
-def _listen(settings: Settings, services: Services, pulse: _Pulse) -> grpc.aio.Server:
-    address, options = (
-        settings.address,
-        {**_OPTIONS, "grpc.so_reuseport": int(settings.shares_port)},
-    )
+def _listen(port: Port, services: Services, pulse: _Pulse) -> grpc.aio.Server:
     authenticator = Authenticator(services.store)
-    routes = [route(service, make(services), authenticator) for service, make in HANDLERS.items()]
-    server = grpc.aio.server(handlers=routes, options=list(options.items()))
+    server = port.open(
+        [
+            route(service, make(services), authenticator, services.metrics)
+            for service, make in HANDLERS.items()
+        ]
+    )
     health_pb2_grpc.add_HealthServicer_to_server(pulse.health, server)
-    names = [*_NAMES, health.SERVICE_NAME, reflection.SERVICE_NAME]
-    reflection.enable_server_reflection(names, server)
-    try:
-        server.add_insecure_port(address)
-    except RuntimeError:
-        raise CannotListen(f"cannot listen on {address}: is it HOST:PORT, and free?") from None
+    reflection.enable_server_reflection(
+        [*_NAMES, health.SERVICE_NAME, reflection.SERVICE_NAME], server
+    )
     return server
 
 
@@ -175,3 +173,4 @@ async def _drain(services: Services, server: grpc.aio.Server, pulse: _Pulse) -> 
         await asyncio.wait_for(services.walks.join(), _DRAIN_SECONDS)
     services.watchers.close()
     await server.stop(grace=0.5)
+    services.traces.close()

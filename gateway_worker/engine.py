@@ -31,10 +31,17 @@ _OPTIONS = {
 
 
 class Engine:
-    def __init__(self, address: str, token: str) -> None:
+    def __init__(
+        self, address: str, token: str, credentials: grpc.ChannelCredentials | None
+    ) -> None:
         self._address = address
         options = list(_OPTIONS.items())
-        self._channels = [grpc.aio.insecure_channel(address, options) for _ in range(_CONNECTIONS)]
+        self._channels = [
+            grpc.aio.secure_channel(address, credentials, options)
+            if credentials
+            else grpc.aio.insecure_channel(address, options)
+            for _ in range(_CONNECTIONS)
+        ]
         self._stubs = itertools.cycle([EngineServiceStub(channel) for channel in self._channels])
         self._metadata = (("authorization", f"Bearer {token}"),)
         self.ready = False

@@ -1,9 +1,24 @@
 -- Takes the rows that are due, and moves them one claim length on so that no worker takes them
 -- again meanwhile. If nothing comes of the pick, they simply fall due again.
-WITH due AS (
-    SELECT run_id FROM ripresa.waits
-    WHERE wake_at <= now() AND (state = 'waiting' OR now() < %(may_void_until)s::timestamptz)
-    ORDER BY wake_at LIMIT %(room)s FOR UPDATE SKIP LOCKED
+WITH RECURSIVE organisations (id) AS (
+    -- Only for a fair pick: each organisation that has a row, found by skipping through the index.
+    SELECT min(organisation_id) FROM ripresa.waits WHERE %(share)s > 0
+    UNION ALL
+    SELECT (SELECT min(organisation_id) FROM ripresa.waits WHERE organisation_id > id)
+    FROM organisations WHERE id IS NOT NULL
+), due AS (
+    SELECT * FROM (
+        SELECT run_id FROM ripresa.waits
+        WHERE %(share)s = 0 AND wake_at <= now()
+            AND (state = 'waiting' OR now() < %(may_void_until)s::timestamptz)
+        ORDER BY wake_at LIMIT %(room)s FOR UPDATE SKIP LOCKED) oldest
+    UNION ALL
+    SELECT * FROM (
+        SELECT run_id FROM organisations o, LATERAL (
+            SELECT run_id FROM ripresa.waits
+            WHERE organisation_id = o.id AND wake_at <= now() AND state = 'waiting'
+            ORDER BY wake_at LIMIT %(share)s FOR UPDATE SKIP LOCKED) w
+        WHERE %(share)s > 0 ORDER BY random() LIMIT %(room)s) shared
 ), picked AS (
     -- A row that is due while claimed has lost its engine. That counts as a failure.
     UPDATE ripresa.waits SET

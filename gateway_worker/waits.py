@@ -31,10 +31,14 @@ class Waits:
         # By the database's clock: since when, and up to when, our picks have had no break.
         self._contact: tuple[datetime, datetime] | None = None
 
-    async def pick(self, room: int) -> tuple[list[Picked], timedelta | None]:
-        """Returns the rows to act on, and how long it is until the next falls due."""
+    async def pick(self, room: int, share: int = 0) -> tuple[list[Picked], timedelta | None]:
+        """Returns the rows to act on, and how long it is until the next falls due.
+
+        They are the oldest or, with a `share`, up to that many of each organisation's.
+        """
         parameters = {
             "room": room,
+            "share": share,
             "claim": self._claim,
             "gaps": self._gaps,
             "retries": len(self._gaps),

@@ -20,7 +20,11 @@ _LARGEST_CALL = 256
 # server, not on the engine: it leaves the window to others and counts only towards the ceiling.
 _WINDOW = 512
 _SLOW_SECONDS = 0.5
-_CEILING = 10_000
+_CEILING = 20_000
+# While there is a backlog, now and then a pick takes a few rows of every organisation instead of
+# the oldest, so that one's flood starves no other.
+_FAIR_SECONDS = 0.25
+_FAIR_SHARE = 32
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,8 @@ class Settings:
     database_url: str
     address: str
     token: str
+    # `None` for plaintext.
+    credentials: grpc.ChannelCredentials | None
     claim: timedelta
     poll: timedelta
     retry_base: timedelta
@@ -55,12 +61,13 @@ class _Worker:
         gaps = policy.gaps(policy.retry_policy(settings.retry_base))
         self._most_attempts = len(gaps) + 1
         self._waits = Waits(settings.database_url, settings.claim, gaps)
-        self._engine = Engine(settings.address, settings.token)
+        self._engine = Engine(settings.address, settings.token, settings.credentials)
         # Often enough for `Waits` to tell an outage from a pause between picks.
         self._poll = min(settings.poll, settings.claim / 4).total_seconds()
         self._calls: set[_Call] = set()
         self._wake = asyncio.Event()
         self._wants_room = False
+        self._next_fair_pick = 0.0
         self._tasks = asyncio.TaskGroup()
 
     async def run(self) -> None:
@@ -89,7 +96,11 @@ class _Worker:
     async def _pick(self) -> float:
         """Picks once, and returns how long to pause. With no room it only keeps in touch."""
         room = self._room() if self._engine.ready else 0
-        picked, next_due = await self._waits.pick(room)
+        now = time.monotonic()
+        if is_fair := self._wants_room and now > self._next_fair_pick:
+            self._next_fair_pick = now + _FAIR_SECONDS
+            room = _LARGEST_CALL if self._engine.ready and self._out() < _CEILING else 0
+        picked, next_due = await self._waits.pick(room, _FAIR_SHARE if is_fair else 0)
         live = {row.run_id: row.epoch for row in picked if row.attempts < self._most_attempts}
         if live:
             self._calls.add(call := _Call(time.monotonic(), live))
@@ -97,6 +108,8 @@ class _Worker:
         if spent := [row for row in picked if row.run_id not in live]:
             self._tasks.create_task(self._abandon(spent))
 
+        if is_fair:
+            return 0
         self._wants_room = self._engine.ready and len(picked) == room
         if self._wants_room:
             return 0 if self._room() else min(self._poll, _SLOW_SECONDS)
@@ -105,8 +118,10 @@ class _Worker:
     def _room(self) -> int:
         lately = time.monotonic() - _SLOW_SECONDS
         young = sum(len(call.out) for call in self._calls if call.sent_at > lately)
-        every = sum(len(call.out) for call in self._calls)
-        return min(_LARGEST_CALL, _WINDOW - young, _CEILING - every)
+        return max(min(_LARGEST_CALL, _WINDOW - young, _CEILING - self._out()), 0)
+
+    def _out(self) -> int:
+        return sum(len(call.out) for call in self._calls)
 
     async def _resume(self, call: _Call) -> None:
         try:
@@ -124,7 +139,7 @@ class _Worker:
             self._calls.remove(call)
 
     async def _back_off(self, run_id: str, epoch: int, error: str) -> None:
-        log.warning("run %s broke: %s", run_id, error)
+        log.warning("run %s broke: %s", run_id, error, extra={"run_id": run_id})
         try:
             await self._waits.back_off(run_id, epoch, error)
         except psycopg.Error:
@@ -134,6 +149,11 @@ class _Worker:
     async def _abandon(self, spent: list[Picked]) -> None:
         try:
             for run_id in await self._engine.abandon([row.run_id for row in spent]):
-                log.error("gave up on run %s after %d attempts", run_id, self._most_attempts)
+                log.error(
+                    "gave up on run %s after %d attempts",
+                    run_id,
+                    self._most_attempts,
+                    extra={"run_id": run_id},
+                )
         except grpc.aio.AioRpcError as error:
             log.warning("Abandon of %d runs got no answer: %s", len(spent), error.details())

@@ -68,8 +68,9 @@ class Authenticator:
         # Even if it is empty: a backend that failed to name someone must not act as itself.
         if (name := headers.get("ripresa-act-for")) is not None:
             caller = await self._acting(caller, name)
-        if (language := language_of(headers)) != caller.language:
-            caller = msgspec.structs.replace(caller, language=language)
+        language, trace_parent = language_of(headers), headers.get("traceparent", "")
+        if trace_parent or language != caller.language:
+            caller = msgspec.structs.replace(caller, language=language, trace_parent=trace_parent)
         return caller
 
     async def _acting(self, bearer: Caller, name: str) -> Caller:

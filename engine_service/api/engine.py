@@ -73,11 +73,14 @@ class EngineHandlers:
             yield pb.ResumeResponse(results=results)
 
     async def validate(self, caller: Caller, request: pb.ValidateRequest) -> pb.ValidateResponse:
-        _, findings, _ = await review(self._services.store, caller.organisation_id, request.graph)
+        _, findings, _ = await review(self._services, caller.organisation_id, request.graph)
         return pb.ValidateResponse(findings=findings)
 
     async def simulate(self, caller: Caller, request: pb.SimulateRequest) -> pb.SimulateResponse:
-        return await asyncio.to_thread(_simulate, request, self._services.limits, caller.language)
+        with self._services.admission.checks.enter(caller.organisation_id):
+            return await asyncio.to_thread(
+                _simulate, request, self._services.limits, caller.language
+            )
 
     async def abandon(self, caller: Caller, request: pb.AbandonRequest) -> pb.AbandonResponse:
         run_ids = filter(requests.UUID.fullmatch, _run_ids(request.run_ids))

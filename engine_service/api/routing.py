@@ -17,19 +17,20 @@ from engine_service.api.errors import status_of, translate
 from engine_service.core.faults import Fault
 from engine_service.store.database import Unavailable
 from engine_service.store.tokens import Caller
+from engine_service.telemetry import Metrics
 from ripresa.v1.reason_pb2 import Reason
 
 Context = grpc.aio.ServicerContext[bytes, bytes]
 
 
 def route(
-    service: ServiceDescriptor, handlers: object, authenticator: Authenticator
+    service: ServiceDescriptor, handlers: object, authenticator: Authenticator, metrics: Metrics
 ) -> grpc.GenericRpcHandler:
     """Serves each RPC, `GetRun` say, with the method `handlers.get_run(caller, request)`."""
     routes: dict[str, grpc.RpcMethodHandler[bytes, bytes]] = {}
     for method in service.methods:
         handler = getattr(handlers, re.sub(r"\B([A-Z])", r"_\1", method.name).lower())
-        rpc = _Rpc(method, handler, authenticator)
+        rpc = _Rpc(method, handler, authenticator, metrics)
         routes[method.name] = (
             grpc.unary_stream_rpc_method_handler(rpc.stream)
             if method.server_streaming
@@ -44,28 +45,36 @@ class _Rpc:
         method: MethodDescriptor,
         handler: Callable[[Caller, Message], Any],
         authenticator: Authenticator,
+        metrics: Metrics,
     ) -> None:
         self._name = method.name
         self._request_type = message_factory.GetMessageClass(method.input_type)
         self._handler = handler
+        self._metrics = metrics
         self._authenticator = authenticator
 
     async def unary(self, data: bytes, context: Context) -> bytes:
+        began = time.monotonic()
         try:
             caller, request = await self._admit(data, context)
-            began = time.monotonic()
-            return await self._release(await self._handler(caller, request), caller, began, context)
+            reply = await self._release(
+                await self._handler(caller, request), caller, began, context
+            )
         except Exception as error:
-            await self._abort(error, context)
+            await self._abort(error, began, context)
+        self._metrics.call_ended(self._name, "OK", time.monotonic() - began)
+        return reply
 
     async def stream(self, data: bytes, context: Context) -> AsyncIterator[bytes]:
+        began = time.monotonic()
         try:
             caller, request = await self._admit(data, context)
-            began = time.monotonic()
-            async for response in self._handler(caller, request):
-                yield await self._release(response, caller, began, context)
+            async with contextlib.aclosing(self._handler(caller, request)) as responses:
+                async for response in responses:
+                    yield await self._release(response, caller, began, context)
         except Exception as error:
-            await self._abort(error, context)
+            await self._abort(error, began, context)
+        self._metrics.call_ended(self._name, "OK", time.monotonic() - began)
 
     async def _admit(self, data: bytes, context: Context) -> tuple[Caller, Message]:
         caller = await self._authenticator.caller(_headers(context))
@@ -90,8 +99,9 @@ class _Rpc:
             translate(response, caller.language)
         return response.SerializeToString()
 
-    async def _abort(self, error: Exception, context: Context) -> NoReturn:
+    async def _abort(self, error: Exception, began: float, context: Context) -> NoReturn:
         status = rpc_status.to_status(status_of(error, self._name, language_of(_headers(context))))
+        self._metrics.call_ended(self._name, status.code.name, time.monotonic() - began)
         await context.abort(status.code, status.details, status.trailing_metadata)
 
 

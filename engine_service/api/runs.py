@@ -54,14 +54,16 @@ class RunHandlers:
 
     async def wait_run(self, caller: Caller, request: pb.WaitRunRequest) -> pb.WaitRunResponse:
         run_id = await self._run_id(caller, request)
-        run = await self._services.watchers.until(ENDED, run_id, caller.organisation_id)
+        with self._services.admission.waiting.enter(caller.organisation_id):
+            run = await self._services.watchers.until(ENDED, run_id, caller.organisation_id)
         return pb.WaitRunResponse(run=run)
 
     async def watch_run(
         self, caller: Caller, request: pb.WatchRunRequest
     ) -> AsyncIterator[pb.WatchRunResponse]:
-        async for change in watch(self._services, caller, await self._run_id(caller, request)):
-            yield change
+        with self._services.admission.waiting.enter(caller.organisation_id):
+            async for change in watch(self._services, caller, await self._run_id(caller, request)):
+                yield change
 
     async def list_runs(self, caller: Caller, request: pb.ListRunsRequest) -> pb.ListRunsResponse:
         paging = Paging(request, requests.UUID)

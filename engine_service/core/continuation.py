@@ -107,6 +107,7 @@ class Continuation:
     wait: Wait | None = None
     slept: timedelta = ZERO
     failed: Visit | None = None
+    trace_parent: str = ""
 
     @classmethod
     def fresh(cls, graph: Graph, now: datetime, start: datetime | None = None) -> "Continuation":

@@ -99,6 +99,8 @@ class Effect(Struct):
     timeout: timedelta
     idempotency_key: str
     at_most_once: bool
+    # What carries the run's trace on to the server. The driver fills it in.
+    trace_headers: dict[str, str] = {}
 
     def broke(self, reason: Reason.ValueType, message: str, *, may_have_arrived: bool) -> NodeFault:
         """The fault for an attempt that got no answer."""

@@ -30,6 +30,7 @@ def as_message(state: Continuation) -> pb.Continuation:
         variables=_dump_bindings(state.variables),
         outputs=_dump_bindings(state.outputs),
         visits=state.visits,
+        trace_parent=state.trace_parent,
     )
     if state.slept:
         message.slept.FromTimedelta(state.slept)
@@ -62,6 +63,7 @@ def load(data: bytes, graph: Graph) -> Continuation:
             variables=_load_bindings(list(message.variables)),
             outputs=_load_bindings(list(message.outputs)),
             visits=message.visits,
+            trace_parent=message.trace_parent,
             loops=loops,
             wait=_load_wait(message.wait, graph, loops) if message.HasField("wait") else None,
             slept=message.slept.ToTimedelta(),

@@ -67,7 +67,7 @@ class AgentClient:
             response: ExecuteResponse = await AgentServiceStub(channel).Execute(
                 command,
                 timeout=give_up - asyncio.get_running_loop().time(),
-                metadata=tuple(credentials.headers.items()),
+                metadata=tuple((effect.trace_headers | credentials.headers).items()),
             )
         except grpc.aio.AioRpcError as error:
             return _fault(effect, what, error.code(), credentials.redact(error.details() or ""))

@@ -51,7 +51,11 @@ class HttpClient:
                 (self._unshared if effect.at_most_once else self._shared).request(
                     request.method,
                     request.url,
-                    headers={"idempotency-key": effect.idempotency_key, **request.headers},
+                    headers={
+                        "idempotency-key": effect.idempotency_key,
+                        **effect.trace_headers,
+                        **request.headers,
+                    },
                     data=request.body,
                     middlewares=(exchange.hop,),
                 ) as response,

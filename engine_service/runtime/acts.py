@@ -1,5 +1,6 @@
-"""Looks up what an effect needs, such as its connection, before the run commits to it."""
+"""An effect in two halves: `prepare` looks up what it needs, and after the commit, `perform`."""
 
+import time
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import assert_never
@@ -7,7 +8,7 @@ from typing import assert_never
 import msgspec
 from yarl import URL
 
-from engine_service.core.faults import Fault, clip, quote
+from engine_service.core.faults import Fault, clip, quote, short_name
 from engine_service.core.needs import (
     AgentRequest,
     Effect,
@@ -54,6 +55,20 @@ async def prepare(journal: Journal, effect: Effect) -> Act:
             return partial(_notify, services.mailer, effect, request, members)
         case _:
             assert_never(request)
+
+
+async def perform(journal: Journal, effect: Effect, act: Act) -> Reply | Fault:
+    services, node = journal.services, journal.walk.continuation.waiting.visit.node
+    with services.traces.span(f"{node.kind} {node.id}") as note:
+        effect.trace_headers, began = services.traces.headers(), time.monotonic()
+        try:
+            answer = await act()
+        except Fault as fault:
+            answer = fault
+        outcome = short_name(answer.reason) if isinstance(answer, Fault) else "ok"
+        note("ripresa.outcome", outcome)
+        services.metrics.effect_ended(node.kind, outcome, time.monotonic() - began)
+        return answer
 
 
 async def _connection(

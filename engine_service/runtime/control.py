@@ -89,6 +89,7 @@ async def _stop(
         await _close_line(store, stray)
     if flow and flow.next_run_id == origin.id:
         await schedules.move_on(services, store, flow)
+    services.metrics.run_ended("abandoned" if if_spent else "cancelled")
     return True
 
 

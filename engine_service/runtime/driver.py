@@ -19,7 +19,7 @@ from engine_service.core.values import decode
 from engine_service.runtime import acts, approvals, children
 from engine_service.runtime.claims import ClaimLost
 from engine_service.runtime.journal import Journal
-from engine_service.runtime.tasks import log
+from engine_service.runtime.tasks import log_broken
 from engine_service.runtime.watchers import ENDED
 from engine_service.store.database import Unavailable
 from ripresa.v1.reason_pb2 import Reason
@@ -29,8 +29,16 @@ from ripresa.v1.run_pb2 import Run
 Outcome = Answer | Run | None
 
 
-async def drive(journal: Journal, now: datetime) -> Run:
+async def drive(journal: Journal, now: datetime, trace_parent: str = "") -> Run:
     """Raises `ClaimLost` if the run is no longer this engine's."""
+    traces, state = journal.services.traces, journal.walk.continuation
+    with traces.span(journal.origin.flow or "inline", state.trace_parent or trace_parent) as note:
+        note("ripresa.run_id", journal.origin.id)
+        state.trace_parent = state.trace_parent or traces.headers().get("traceparent", "")
+        return await _drive(journal, now)
+
+
+async def _drive(journal: Journal, now: datetime) -> Run:
     answer: Answer | None = None
     while True:
         need = journal.walk.advance(now, answer)
@@ -58,7 +66,7 @@ async def _meet(journal: Journal, need: needs.Need) -> Outcome:
         case needs.Effect():
             act = await acts.prepare(journal, need)
             await journal.hold()
-            return await journal.claim.unless_lost(act())
+            return await journal.claim.unless_lost(acts.perform(journal, need, act))
         case needs.Park(until):
             return await journal.park(until)
         case needs.Sleep(until) if draining:
@@ -139,5 +147,5 @@ async def _drive_child(journal: Journal) -> Run | None:
     except Exception:
         if journal.start:
             raise
-        log.exception("run %s broke; a worker will take it up", journal.origin.id)
+        log_broken(journal.origin.id)
     return None

@@ -4,6 +4,7 @@ import asyncio
 
 from engine_service.core.faults import Fault
 from engine_service.core.values import Json
+from engine_service.runtime.admission import Overloaded
 from engine_service.runtime.services import Services
 from engine_service.runtime.start import Order, start
 from engine_service.store.database import Unavailable
@@ -27,7 +28,7 @@ async def fire(
         try:
             return (await start(services, order, detach=True))[0]
         except Fault as fault:
-            if isinstance(fault, Unavailable) or services.draining.is_set():
+            if isinstance(fault, Unavailable | Overloaded) or services.draining.is_set():
                 raise
             return fault
 

@@ -148,6 +148,9 @@ class Journal:
 
     def _landed(self, status: Ending | Standing, receipt: Receipt) -> Run:
         services = self.services
+        for ending in (status, *(rider.ending for rider in self.riders)):
+            if isinstance(ending, Ending):
+                services.metrics.run_ended(ending.outcome)
         self.walk.steps, self.approval, self.signals, self.riders = [], None, [], []
         if isinstance(status, Ending):
             is_news = bool(self.origin.parent_run_id and not self.parent)

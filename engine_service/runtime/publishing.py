@@ -17,10 +17,12 @@ from ripresa.v1.reason_pb2 import Reason
 
 
 async def review(
-    store: Store, organisation_id: int, spec: graph_pb2.Graph
+    services: Services, organisation_id: int, spec: graph_pb2.Graph
 ) -> tuple[Graph | None, Findings, Ties]:
     """Examines a graph by itself, and then against the organisation's flows and members."""
-    graph, findings, ties = await asyncio.to_thread(examine, spec)
+    store = services.store
+    with services.admission.checks.enter(organisation_id):
+        graph, findings, ties = await asyncio.to_thread(examine, spec)
     if ties.calls:
         known = await store.flows.calls(organisation_id, ties.callees)
         await asyncio.to_thread(ties.check_calls, known, findings, is_all=True)
@@ -34,7 +36,7 @@ async def save(
     services: Services, caller: Caller, spec: graph_pb2.Graph, expected: int | None
 ) -> tuple[FlowVersion, Findings]:
     name, organisation_id = spec.name, caller.organisation_id
-    graph, findings, ties = await review(services.store, organisation_id, spec)
+    graph, findings, ties = await review(services, organisation_id, spec)
     if not name:
         findings.error(Reason.REASON_FIELD_MISSING, "", "name", "a saved flow needs a name")
     if graph is None or findings.errors:

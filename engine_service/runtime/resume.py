@@ -18,6 +18,9 @@ from ripresa.v1.continuation_pb2 import WAIT_KIND_START
 from ripresa.v1.engine_service_pb2 import ResumeOutcome, ResumeResult
 from ripresa.v1.run_pb2 import Run
 
+_OUTCOMES = {
+    number: name.removeprefix("RESUME_OUTCOME_").lower() for name, number in ResumeOutcome.items()
+}
 _TAKEN = ResumeOutcome.RESUME_OUTCOME_TAKEN
 _NOT_FOUND = ResumeOutcome.RESUME_OUTCOME_NOT_FOUND
 
@@ -31,7 +34,9 @@ async def resume(
         return result
     claimed = None
     try:
-        claimed = await services.store.waits.claim(run_id, organisation_id, epoch)
+        # Such a row is left as it was picked, and so falls due again a claim length later.
+        crowding = services.admission.runs.crowding()
+        claimed = await services.store.waits.claim(run_id, organisation_id, epoch, crowding)
         run = await _walk(services, claimed) if claimed else None
         otherwise = ResumeOutcome.RESUME_OUTCOME_PARKED
         if run is None:
@@ -45,7 +50,14 @@ async def resume(
         result.outcome, result.error = ResumeOutcome.RESUME_OUTCOME_BROKE, _explain(error)
         if claimed:
             result.epoch = claimed.epoch
-        log.error("run %s broke: %s", run_id, result.error, exc_info=not isinstance(error, Fault))
+        log.error(
+            "run %s broke: %s",
+            run_id,
+            result.error,
+            exc_info=not isinstance(error, Fault),
+            extra={"run_id": run_id},
+        )
+    services.metrics.resume_ended(_OUTCOMES[result.outcome])
     return result
 
 
@@ -53,7 +65,10 @@ async def _walk(services: Services, claimed: Claimed) -> Run | None:
     """`None` if the claim was lost."""
     origin, claim = claimed.origin, Claim(claimed.origin.id, claimed.epoch)
     services.clock.observe(claimed.claimed_at)
-    with services.claims.holding(claim), contextlib.suppress(ClaimLost):
+    place = services.admission.runs.seat(
+        origin.organisation_id, len(claimed.input) + len(claimed.continuation)
+    )
+    with place, services.claims.holding(claim), contextlib.suppress(ClaimLost):
         flow = await services.claims.outwait(services.graphs.of, origin, claimed.graph)
         journal = stored_journal(services, origin, flow, claimed.input, claimed.continuation, claim)
         journal.commits, journal.attempts = claimed.commits, claimed.attempts

@@ -8,6 +8,7 @@ from engine_service.core.limits import Limits
 from engine_service.effects.agent import AgentClient
 from engine_service.effects.http import HttpClient
 from engine_service.effects.mail import Mailer
+from engine_service.runtime.admission import Admission
 from engine_service.runtime.claims import Claims
 from engine_service.runtime.clock import Clock
 from engine_service.runtime.graphs import Graphs
@@ -16,6 +17,7 @@ from engine_service.runtime.tasks import Tasks
 from engine_service.runtime.watchers import Watchers
 from engine_service.store import Store
 from engine_service.store.vault import Vault
+from engine_service.telemetry import Metrics, Traces
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +35,9 @@ class Services:
     graphs: Graphs
     hints: Hints
     watchers: Watchers
+    admission: Admission
+    metrics: Metrics
+    traces: Traces
     walks: Tasks = field(default_factory=Tasks)
     # Set when the engine is asked to stop: every walk hands its run back at its next commit.
     draining: asyncio.Event = field(default_factory=asyncio.Event)

@@ -7,11 +7,12 @@ import msgspec
 
 from engine_service.core.faults import Fault, quote
 from engine_service.core.values import Json, decode, same
+from engine_service.runtime.admission import Place
 from engine_service.runtime.claims import ClaimLost
 from engine_service.runtime.driver import drive
 from engine_service.runtime.journal import Journal, new_journal
 from engine_service.runtime.services import Services
-from engine_service.runtime.tasks import log
+from engine_service.runtime.tasks import log_broken
 from engine_service.runtime.watchers import STOPPED, stopping
 from engine_service.store.commits import Start
 from engine_service.store.database import Unavailable
@@ -48,8 +49,10 @@ async def start(services: Services, order: Order, *, detach: bool) -> tuple[Run,
     if services.draining.is_set():
         raise stopping()
     launch = _Launch(services, order)
+    size = len(order.input_json) + len(order.graph or b"")
+    place = services.admission.runs.enter(order.caller.organisation_id, size)
     # In a task of its own, as the run must go on if its caller hangs up.
-    services.walks.spawn(launch.run())
+    services.walks.spawn(launch.run(place))
     run = await asyncio.shield(launch.stored)
     if not detach:
         run = await services.watchers.until(STOPPED, run.id, order.caller.organisation_id, run)
@@ -68,14 +71,15 @@ class _Launch:
         self.run_id = new_id(self._starts_at)
         self.stored: asyncio.Future[Run] = asyncio.get_running_loop().create_future()
 
-    async def run(self) -> None:
+    async def run(self, place: Place) -> None:
         try:
-            await self._store_and_drive()
+            with place:
+                await self._store_and_drive()
         except Exception as error:
             if not self.stored.done():
                 self.stored.set_exception(error)
             elif not isinstance(error, ClaimLost):
-                log.exception("run %s broke; a worker will take it up", self.run_id)
+                log_broken(self.run_id)
 
     async def _store_and_drive(self) -> None:
         cache, order = self._services.graphs.versions, self._order
@@ -85,7 +89,7 @@ class _Launch:
             try:
                 journal = await self._begin(versions)
                 with self._services.claims.holding(journal.claim):
-                    await drive(journal, self._services.clock.now())
+                    await drive(journal, self._services.clock.now(), order.caller.trace_parent)
                 return
             except (Fault, ClaimLost) as error:
                 if self.stored.done() or isinstance(error, Unavailable):

@@ -43,3 +43,7 @@ async def attempt(chore: Callable[[], Awaitable[object]]) -> bool:
     except Exception:
         log.exception("a chore failed")
     return True
+
+
+def log_broken(run_id: str) -> None:
+    log.exception("run %s broke; a worker will take it up", run_id, extra={"run_id": run_id})

@@ -24,6 +24,7 @@ T = TypeVar("T")
 # and a transaction that stood idle for too long.
 _PASSING_STATES = ("08", "40", "53", "57P", "25006", "25P03")
 _PATIENCE_SECONDS = 3
+_LOCK_TIMEOUT = "500ms"
 _CONNECTIONS = 12
 # Fewer than the connections, so that transactions can never starve the walks.
 _TRANSACTIONS = 4
@@ -82,6 +83,12 @@ class _Transaction(Session):
 class Database(Session):
     def __init__(self, url: str, claim: timedelta = timedelta(seconds=30)) -> None:
         self.claim = claim
+        # An engine that stalls inside a transaction must let go before any claim lapses.
+        self._begin = (
+            "SET TRANSACTION ISOLATION LEVEL READ COMMITTED;"
+            f" SET LOCAL lock_timeout = '{_LOCK_TIMEOUT}';"
+            f" SET LOCAL idle_in_transaction_session_timeout = {claim.total_seconds() * 500:.0f}"
+        )
         self._transactions = asyncio.Semaphore(_TRANSACTIONS)
         self._pool = AsyncConnectionPool(
             url,
@@ -120,6 +127,7 @@ class Database(Session):
     async def transact(self, work: Callable[[Session], Awaitable[T]]) -> T:
         async def atomically(connection: Connection) -> T:
             async with connection.transaction():
+                await connection.execute(self._begin, prepare=False)
                 return await work(_Transaction(connection))
 
         async def in_turn() -> T:
@@ -156,16 +164,20 @@ class Database(Session):
             await self._pool.putconn(connection)
 
     async def _configure(self, connection: Connection) -> None:
+        # A pooler such as PgBouncer makes up the process id that it tells its clients. Behind one,
+        # nothing is left in the session but these two, which it keeps track of.
+        await connection.execute("SET DateStyle = ISO; SET TimeZone = UTC", prepare=False)
+        cursor = await connection.execute("SELECT pg_backend_pid()", prepare=False)
+        if await cursor.fetchone() != (connection.info.backend_pid,):
+            connection.prepare_threshold = None
+            return
         settings = {
             "default_transaction_isolation": "read committed",
-            "idle_in_transaction_session_timeout": f"{self.claim.total_seconds() * 500:.0f}ms",
-            "lock_timeout": "500ms",
+            "lock_timeout": _LOCK_TIMEOUT,
             # No statement here should scan a table or be planned twice. See the package's note.
             "enable_seqscan": "off",
             "jit": "off",
             "plan_cache_mode": "force_generic_plan",
-            "DateStyle": "ISO",
-            "TimeZone": "UTC",
         }
         await connection.execute(
             "SELECT set_config(key, value, false) FROM json_each_text(%s)"

@@ -23,6 +23,7 @@ class Caller(msgspec.Struct, frozen=True):
     # The member whose token it is, when that acts for `name`.
     via: str = ""
     language: str = "en"
+    trace_parent: str = ""
 
     @property
     def organisation_id(self) -> int:

@@ -1,6 +1,6 @@
 """The engine's moves on a wait row, other than its commit."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
@@ -47,6 +47,7 @@ class _Bid(msgspec.Struct):
     run_id: str
     organisation_id: int | None
     epoch: int | None
+    shunned: Sequence[int]
 
 
 class Waits:
@@ -56,9 +57,14 @@ class Waits:
         self._bids = Batch(session, _SQL["claim"], claim=claim, most_attempts=MOST_ATTEMPTS)
 
     async def claim(
-        self, run_id: str, organisation_id: int | None, epoch: int | None
+        self,
+        run_id: str,
+        organisation_id: int | None,
+        epoch: int | None,
+        shunned: Sequence[int] = (),
     ) -> Claimed | None:
-        row = await self._bids.submit(_Bid(run_id, organisation_id, epoch))
+        """Claims no run of an organisation that is `shunned`."""
+        row = await self._bids.submit(_Bid(run_id, organisation_id, epoch, shunned))
         return Claimed(Origin(*row[:ORIGIN_COLUMNS]), *row[ORIGIN_COLUMNS:]) if row else None
 
     async def renew(self, claims: Collection[tuple[str, int]]) -> list[tuple[str, int]]:
@@ -87,6 +93,11 @@ class Waits:
     async def marks(self, run_ids: Collection[str]) -> dict[str, Mark]:
         rows = await self._session.fetch(_SQL["marks"], run_ids=list(run_ids))
         return {row[0]: Mark(*row[1:]) for row in rows}
+
+    async def lag(self) -> tuple[float, int]:
+        """By how many seconds the most overdue row is, and how many rows are in back-off."""
+        [(seconds, in_back_off)] = await self._session.fetch(_SQL["lag"])
+        return seconds, in_back_off
 
     async def hint(self) -> None:
         """Tells the workers that a row may be due before their next poll."""

@@ -32,7 +32,7 @@ class Proxy:
         self._listener = socket.create_server(("127.0.0.1", 0))
         port = self._listener.getsockname()[1]
         self.url = make_conninfo(url, host="127.0.0.1", port=port, sslmode="disable")
-        self._traps = []
+        self._traps, self._lock = [], threading.Lock()
         self._clients = []
         self._is_down = False
         threading.Thread(target=self._accept, daemon=True).start()
@@ -44,6 +44,10 @@ class Proxy:
     def strand(self, pattern):
         """Cuts the sender off. The statement still reaches the database, when it is released."""
         return self._trap(pattern, "strand")
+
+    def deafen(self, pattern):
+        """Lets the statement through at once, but its sender never hears the answer."""
+        self.strand(pattern)._released.set()
 
     def go_down(self):
         self._is_down = True
@@ -62,6 +66,12 @@ class Proxy:
         self._traps.append(trap := Trap(pattern, action))
         return trap
 
+    def _spring(self, data):
+        with self._lock:
+            if trap := next((each for each in self._traps if each.pattern in data), None):
+                self._traps.remove(trap)
+            return trap
+
     def _accept(self):
         with contextlib.suppress(OSError):
             while True:
@@ -76,11 +86,9 @@ class Proxy:
             sprung = []
             threading.Thread(target=_relay, args=(server, client, sprung), daemon=True).start()
             while not self._is_down and (data := client.recv(1 << 20)):
-                trap = next((each for each in self._traps if each.pattern in data), None)
-                if trap is None:
+                if (trap := self._spring(data)) is None:
                     server.sendall(data)
                     continue
-                self._traps.remove(trap)
                 if trap.action == "strand":
                     _cut(client)
                 trap._caught.set()

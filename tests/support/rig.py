@@ -59,7 +59,7 @@ class Engine(Service):
 class Rig(contextlib.ExitStack):
     """Settings go by their short names: `claim_seconds=2` is `RIPRESA_CLAIM_SECONDS=2`."""
 
-    def __init__(self, server_url, folder):
+    def __init__(self, server_url, folder, restore=None):
         super().__init__()
         self.url = new_database(server_url)
         self.settings = {
@@ -69,6 +69,8 @@ class Rig(contextlib.ExitStack):
         }
         self.engines, self.workers = [], []
         self._folder = folder
+        if restore:
+            restore(self.url)
         schema.migrate(self.url)
         self.worker_token, self.owner_token = new_secret(), new_secret()
         enrolment.enrol(
@@ -82,12 +84,13 @@ class Rig(contextlib.ExitStack):
         self.worker(self.engine())
         return self.client()
 
-    def engine(self, **settings):
+    def engine(self, *, wait=True, **settings):
         log = self._folder / f"engine-{len(self.engines)}.log"
         settings = {"address": f"127.0.0.1:{free_port()}"} | self.settings | settings
         self.engines.append(engine := Engine("engine", log, **settings))
         self.callback(engine.close)
-        wait_until_serving(engine.address, engine)
+        if wait:
+            wait_until_serving(engine.address, engine)
         return engine
 
     def worker(self, engine=None, **settings):

@@ -1,17 +1,11 @@
 """Every setting, as a flag and as a `RIPRESA_*` variable. The services are handed plain values."""
 
-import ipaddress
-import re
 from datetime import timedelta
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from ripresa_cli.output import Problem
-
-if TYPE_CHECKING:
-    from engine_service.effects.mail import Mailer
-    from engine_service.store.vault import Vault
 
 
 def _setting(name: str, help: str, **options: Any) -> Any:
@@ -41,6 +35,13 @@ Retention = Annotated[
 Processes = Annotated[
     int, _setting("PROCESSES", "How many engines share the port.", min=1, max=256)
 ]
+RunLimit = Annotated[int, _setting("RUN_LIMIT", "Runs in progress in one process.", min=2)]
+TlsCert = Annotated[str, _setting("TLS_CERT", "The engine's certificate chain, a PEM file.")]
+TlsKey = Annotated[str, _setting("TLS_KEY", "Its key, a PEM file.")]
+TlsClientCa = Annotated[str, _setting("TLS_CLIENT_CA", "Callers must show a certificate by this.")]
+Plaintext = Annotated[bool, _setting("PLAINTEXT", "Allow no TLS beyond loopback.")]
+MetricsAddress = Annotated[str, _setting("METRICS_ADDRESS", "HOST:PORT for Prometheus to scrape.")]
+OtlpEndpoint = Annotated[str, _setting("OTLP_ENDPOINT", "Where traces go: http(s)://HOST:4317.")]
 PassLimit = Annotated[int, _setting("PASS_LIMIT", "Passes of one loop.", min=100, max=1_000_000)]
 VisitLimit = Annotated[int, _setting("VISIT_LIMIT", "Visits in one run.", min=500, max=1_000_000)]
 
@@ -66,53 +67,8 @@ def claim_length(text: str) -> timedelta:
     return shortened(text, 30, least=2)
 
 
-def networks(text: str) -> list[ipaddress.IPv4Network | ipaddress.IPv6Network]:
-    try:
-        return [ipaddress.ip_network(each) for each in text.replace(",", " ").split()]
-    except ValueError as error:
-        raise Problem(f"RIPRESA_HTTP_ALLOW: {error}; write networks like 10.0.0.0/8") from None
-
-
 def clean_token(text: str) -> str:
     """A token read from a file often ends in a line break, which a header cannot hold."""
     if not (text.isascii() and text.strip().isprintable()):
         raise Problem("the token holds characters that no token has")
     return text.strip()
-
-
-def mailer(url: str, sender: str) -> "Mailer | None":
-    from engine_service.effects.mail import Mailer
-
-    try:
-        return Mailer(url, sender) if url else None
-    except ValueError:
-        raise Problem(
-            "write RIPRESA_SMTP_URL like smtp://user:password@host:587 or smtps://…, "
-            "and set RIPRESA_MAIL_FROM to a mail address"
-        ) from None
-
-
-def vault(keys: str) -> "Vault":
-    from engine_service.store.vault import Vault
-
-    try:
-        return Vault(keys.replace(",", " ").split())
-    except ValueError:
-        raise Problem("RIPRESA_SECRET_KEYS: make each key with `ripresa admin new-key`") from None
-
-
-def retention(text: str) -> timedelta | None:
-    from engine_service.core.faults import Fault
-    from engine_service.core.times import check_duration, read_duration
-
-    # Elsewhere a bare number is seconds. Whoever wrote 30 here meant days, and would lose them.
-    if text and not re.search("[a-zA-Z]$", text.strip()):
-        raise Problem("RIPRESA_RETENTION needs a unit, as in 30d")
-    try:
-        return (
-            check_duration(read_duration(text), timedelta(seconds=1), timedelta(days=36_500))
-            if text
-            else None
-        )
-    except Fault as fault:
-        raise fault.within("RIPRESA_RETENTION") from None

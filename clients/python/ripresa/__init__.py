@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from ripresa.results import Flow as Flow
     from ripresa.results import Run as Run
     from ripresa.results import Step as Step
+    from ripresa.tls import Tls as Tls
 
 DEFAULT_PORT = 7477
 DEFAULT_ADDRESS = f"127.0.0.1:{DEFAULT_PORT}"
@@ -39,6 +40,7 @@ _HOMES = {
         "errors": "AlreadyExists Conflict Error Invalid NotAllowed NotFound RunFailed Timeout"
         " Unavailable",
         "operations": "Key",
+        "tls": "Tls",
         "results": "Approval Finding Flow Run Step",
     }.items()
     for name in names.split()

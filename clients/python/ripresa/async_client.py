@@ -31,6 +31,8 @@ class AsyncClient(Endpoint, Operations):
 
     @cached_property
     def _channel(self) -> grpc.aio.Channel:
+        if self._credentials:
+            return grpc.aio.secure_channel(self.address, self._credentials, CHANNEL_OPTIONS)
         return grpc.aio.insecure_channel(self.address, CHANNEL_OPTIONS)
 
     @cached_property

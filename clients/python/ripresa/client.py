@@ -28,6 +28,8 @@ class Client(Endpoint, Operations):
 
     @cached_property
     def _channel(self) -> grpc.Channel:
+        if self._credentials:
+            return grpc.secure_channel(self.address, self._credentials, CHANNEL_OPTIONS)
         return grpc.insecure_channel(self.address, CHANNEL_OPTIONS)
 
     def _one(self, plan: Plan[T]) -> T:

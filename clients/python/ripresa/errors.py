@@ -1,5 +1,6 @@
 """What a call raises. Each error has the engine's `reason`, such as `flow_not_found`."""
 
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -43,7 +44,7 @@ class Conflict(Error):
 
 
 class Unavailable(Error):
-    """The engine could not be reached, even after retries. The call may have taken effect."""
+    """The engine was away, or overloaded, at every retry. The call may have taken effect."""
 
 
 class Timeout(Error):
@@ -84,7 +85,8 @@ def from_status(code: int, message: str, details: Iterable[Any]) -> Error:
     for detail in details:
         detail.Unpack(info)
         detail.Unpack(found)
-    error = _KINDS.get(code, Error)(message, info.reason.removeprefix("REASON_").lower())
+    reason = info.reason.removeprefix("REASON_").lower()
+    error = (Unavailable if reason == "overloaded" else _KINDS.get(code, Error))(message, reason)
     error.metadata, error.findings = dict(info.metadata), list(map(Finding, found.findings))
     return error
 
@@ -95,5 +97,8 @@ def from_rpc(error: Any, address: str) -> Error:
             status = Status.FromString(value)
             return from_status(status.code, status.message, status.details)
     if error.code() == StatusCode.UNAVAILABLE:
-        return Unavailable(f"no engine answers at {address}")
+        about_tls = re.search("ssl|tls|handshake", error.details() or "", re.IGNORECASE)
+        return Unavailable(
+            f"no engine answers at {address}" + (": TLS failed" if about_tls else "")
+        )
     return from_status(error.code().value[0], error.details(), ())

@@ -10,6 +10,7 @@ from google.protobuf.message import Message
 
 from ripresa import DEFAULT_ADDRESS
 from ripresa.errors import NotAllowed, Unavailable
+from ripresa.tls import Tls
 
 CHANNEL_OPTIONS = [
     ("grpc.initial_reconnect_backoff_ms", 100),
@@ -40,6 +41,7 @@ class Endpoint:
         *,
         act_for: str | None = None,
         language: str | None = None,
+        tls: Tls | None = None,
         patience: float = 30,
     ) -> None:
         """What is not given comes from `RIPRESA_ADDRESS` and `RIPRESA_TOKEN`, or `ripresa dev`.
@@ -53,10 +55,14 @@ class Endpoint:
 
             # Its token goes to it alone.
             if (dev := discovery.find()) and address in ("", dev.address):
-                address, token = dev.address, token or dev.token
+                address, token, tls = dev.address, token or dev.token, tls or Tls()
         if not token:
             raise NotAllowed("start `ripresa dev`, or set RIPRESA_ADDRESS and RIPRESA_TOKEN")
         self.address = address or DEFAULT_ADDRESS
+        try:
+            self._credentials = (tls or Tls.from_environment()).credentials(self.address)
+        except (OSError, ValueError) as error:
+            raise NotAllowed(f"cannot use the TLS settings: {error}") from None
         self._patience = patience
         headers = {
             "authorization": f"Bearer {token.strip()}",

@@ -173,6 +173,7 @@ CREATE TABLE ripresa.waits (
     autovacuum_vacuum_threshold = 5000
 );
 CREATE INDEX waits_by_wake_at ON ripresa.waits (wake_at);
+CREATE INDEX waits_by_organisation ON ripresa.waits (organisation_id, wake_at);
 CREATE INDEX waits_in_back_off ON ripresa.waits (attempts) WHERE attempts > 0;
 
 -- Each row holds steps that follow one another. The key stops any being written twice.

@@ -3,7 +3,7 @@
 -- a later statement, whose snapshot holds every fact that nudged the row before this cleared it.
 WITH asked AS (
     SELECT * FROM ROWS FROM (jsonb_to_recordset(%(rows)s) AS (
-        run_id uuid, organisation_id bigint, epoch bigint
+        run_id uuid, organisation_id bigint, epoch bigint, shunned bigint[]
     )) WITH ORDINALITY
 ), locked AS MATERIALIZED (
     SELECT run_id, organisation_id, state, epoch, attempts FROM ripresa.waits
@@ -15,6 +15,7 @@ WITH asked AS (
     WHERE w.state = 'waiting' AND w.attempts < %(most_attempts)s
         AND w.epoch = coalesce(a.epoch, w.epoch)
         AND w.organisation_id = coalesce(a.organisation_id, w.organisation_id)
+        AND w.organisation_id <> ALL (a.shunned)
     GROUP BY run_id
 ), claimed AS (
     UPDATE ripresa.waits
@@ -93,6 +94,10 @@ RETURNING epoch
 -- name: marks
 -- A run that has no row has ended.
 SELECT run_id::text, parked, epoch, commits FROM ripresa.waits WHERE run_id = ANY (%(run_ids)s::uuid[])
+
+-- name: lag
+SELECT greatest(extract(epoch FROM now() - (SELECT min(wake_at) FROM ripresa.waits)), 0)::float,
+    (SELECT count(*) FROM ripresa.waits WHERE attempts > 0)
 
 -- name: hint
 -- A statement of its own, because NOTIFY takes a cluster-wide lock at commit.

@@ -21,7 +21,15 @@ def engine(
     secret_keys: settings.SecretKeys = "",
     retention: settings.Retention = "",
     processes: settings.Processes = 1,
-    shares_port: Annotated[bool, typer.Option(hidden=True)] = False,
+    # Set for each of those processes, from 1.
+    process_number: Annotated[int, typer.Option(hidden=True)] = 0,
+    run_limit: settings.RunLimit = 10_000,
+    tls_cert: settings.TlsCert = "",
+    tls_key: settings.TlsKey = "",
+    tls_client_ca: settings.TlsClientCa = "",
+    plaintext: settings.Plaintext = False,
+    metrics_address: settings.MetricsAddress = "",
+    otlp_endpoint: settings.OtlpEndpoint = "",
     pass_limit: settings.PassLimit = 100,
     visit_limit: settings.VisitLimit = 500,
     claim_seconds: settings.ClaimSeconds = "",
@@ -30,30 +38,41 @@ def engine(
 ) -> None:
     """Run the engine service. It brings the schema up to date first."""
     from engine_service import server
+    from engine_service.api.listening import CannotListen
     from engine_service.core.limits import Limits
     from engine_service.store import schema
+    from ripresa_cli import parts
+    from ripresa_cli.local.fleet import run_fleet
 
+    is_fleet = processes > 1 and not process_number
     chosen = server.Settings(
-        database_url,
-        address,
-        shares_port,
-        settings.networks(http_allow),
-        settings.claim_length(claim_seconds),
-        settings.shortened(child_fallback_seconds, 86_400),
-        Limits(pass_limit, visit_limit, settings.shortened(inline_delay_seconds, 30)),
-        settings.mailer(smtp_url, mail_from),
-        settings.vault(secret_keys),
-        settings.retention(retention),
+        database_url=database_url,
+        port=parts.port(
+            address,
+            tls_cert,
+            tls_key,
+            tls_client_ca,
+            plaintext=plaintext,
+            is_shared=bool(process_number),
+        ),
+        http_allow=parts.networks(http_allow),
+        claim=settings.claim_length(claim_seconds),
+        child_fallback=settings.shortened(child_fallback_seconds, 86_400),
+        limits=Limits(pass_limit, visit_limit, settings.shortened(inline_delay_seconds, 30)),
+        mailer=parts.mailer(smtp_url, mail_from),
+        vault=parts.vault(secret_keys),
+        retention=parts.retention(retention),
+        run_limit=run_limit,
+        metrics=parts.metrics("" if is_fleet else metrics_address, max(process_number - 1, 0)),
+        traces=parts.traces("" if is_fleet else otlp_endpoint),
     )
     with database_problems():
         schema.migrate(database_url)
-    if processes > 1 and not shares_port:
-        from ripresa_cli.local.fleet import run_fleet
-
+    if is_fleet:
         run_fleet(processes, address)
     try:
         _until_stopped(lambda stop: server.serve(chosen, stop))
-    except server.CannotListen as error:
+    except CannotListen as error:
         raise Problem(str(error)) from None
 
 
@@ -69,15 +88,21 @@ def worker(
     import psycopg
 
     from gateway_worker.worker import Settings, work
+    from ripresa.tls import Tls
 
     try:
         psycopg.conninfo.conninfo_to_dict(database_url)
     except psycopg.ProgrammingError:
         raise _bad_url() from None
+    try:
+        credentials = Tls.from_environment().credentials(address)
+    except (OSError, ValueError) as error:
+        raise Problem(f"cannot use the TLS settings: {error}") from None
     chosen = Settings(
         database_url,
         address,
         settings.clean_token(token),
+        credentials,
         settings.claim_length(claim_seconds),
         settings.shortened(poll_seconds, 1),
         settings.shortened(retry_base_seconds, 60),

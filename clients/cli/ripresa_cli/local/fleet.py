@@ -20,7 +20,7 @@ def run_fleet(count: int, address: str) -> NoReturn:
     except (OSError, ValueError):
         raise Problem(f"cannot listen on {address}: is it HOST:PORT, and free?") from None
     exit_on_signals()
-    engines = [Process(ripresa(*sys.argv[1:], "--shares-port")) for _ in range(count)]
+    engines = [Process(ripresa(*sys.argv[1:], f"--process-number={n + 1}")) for n in range(count)]
     try:
         while True:
             time.sleep(0.5)

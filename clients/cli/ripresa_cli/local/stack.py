@@ -78,7 +78,8 @@ def local_stack(
             "RIPRESA_SMTP_URL": mail.as_uri(),
             "RIPRESA_MAIL_FROM": "Ripresa <ripresa@localhost>",
             "RIPRESA_SECRET_KEYS": secret_key,
-            **environment,
+            # A user's TLS settings are meant for another engine.
+            **{name: value for name, value in environment.items() if "RIPRESA_TLS_" not in name},
             "RIPRESA_ADDRESS": address,
             "RIPRESA_DATABASE_URL": database_url,
             "RIPRESA_TOKEN": tokens["worker"],

@@ -40,7 +40,9 @@ class _ResumeOutcomeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ResumeO
     RESUME_OUTCOME_PARKED: _ResumeOutcome.ValueType  # 2
     """It is parked, further on or in the same place."""
     RESUME_OUTCOME_TAKEN: _ResumeOutcome.ValueType  # 3
-    """Another call has it, or it has moved on since it was picked."""
+    """Another call has it, it has moved on since it was picked, or its organisation's share of the
+    engine is full.
+    """
     RESUME_OUTCOME_BROKE: _ResumeOutcome.ValueType  # 4
     """A fault in the engine or the store. This counts as one of its five attempts."""
     RESUME_OUTCOME_NOT_FOUND: _ResumeOutcome.ValueType  # 5
@@ -58,7 +60,9 @@ RESUME_OUTCOME_ENDED: ResumeOutcome.ValueType  # 1
 RESUME_OUTCOME_PARKED: ResumeOutcome.ValueType  # 2
 """It is parked, further on or in the same place."""
 RESUME_OUTCOME_TAKEN: ResumeOutcome.ValueType  # 3
-"""Another call has it, or it has moved on since it was picked."""
+"""Another call has it, it has moved on since it was picked, or its organisation's share of the
+engine is full.
+"""
 RESUME_OUTCOME_BROKE: ResumeOutcome.ValueType  # 4
 """A fault in the engine or the store. This counts as one of its five attempts."""
 RESUME_OUTCOME_NOT_FOUND: ResumeOutcome.ValueType  # 5

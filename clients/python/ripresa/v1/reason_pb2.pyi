@@ -186,6 +186,8 @@ class _ReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Reason.ValueTy
     """The flow can only be started by another flow."""
     REASON_RETRY_REFUSED: _Reason.ValueType  # 323
     """The run cannot be retried, or not in the way asked."""
+    REASON_OVERLOADED: _Reason.ValueType  # 324
+    """The engine, or the organisation's share of it, is full. Nothing was done. Try again."""
 
 class Reason(_Reason, metaclass=_ReasonEnumTypeWrapper):
     """Why a graph was refused, a node failed or a call was turned down.
@@ -358,4 +360,6 @@ REASON_SUBFLOW_ONLY: Reason.ValueType  # 322
 """The flow can only be started by another flow."""
 REASON_RETRY_REFUSED: Reason.ValueType  # 323
 """The run cannot be retried, or not in the way asked."""
+REASON_OVERLOADED: Reason.ValueType  # 324
+"""The engine, or the organisation's share of it, is full. Nothing was done. Try again."""
 Global___Reason: _TypeAlias = Reason  # noqa: Y015

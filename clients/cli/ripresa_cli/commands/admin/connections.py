@@ -77,8 +77,9 @@ def rotate_key(
 ) -> None:
     """Encrypt every credential afresh under the first of the keys."""
     from engine_service.store.enrolment import directly
+    from ripresa_cli import parts
 
-    vault = settings.vault(secret_keys)
+    vault = parts.vault(secret_keys)
     with database_problems():
         count = directly(database_url, lambda store: store.connections.rotate(vault))
     say_json({"rotated": count}) if json else say(f"connections now under the first key: {count}")

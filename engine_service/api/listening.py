@@ -1,0 +1,42 @@
+"""The engine's port."""
+
+from dataclasses import dataclass
+
+import grpc
+
+from engine_service.core.limits import MIB
+
+
+class CannotListen(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Port:
+    address: str
+    # `None` for plaintext.
+    credentials: grpc.ServerCredentials | None
+    # With other engine processes. Otherwise a port that is taken must be an error.
+    is_shared: bool
+
+    def open(self, routes: list[grpc.GenericRpcHandler]) -> grpc.aio.Server:
+        options = {
+            # Far over our own limits, so that a payload that is too large is refused with a reason.
+            "grpc.max_receive_message_length": 32 * MIB,
+            "grpc.so_reuseport": int(self.is_shared),
+            # Callers that wait for a long time may ping.
+            "grpc.http2.min_ping_interval_without_data_ms": 5_000,
+            "grpc.keepalive_permit_without_calls": 1,
+        }
+        server = grpc.aio.server(handlers=routes, options=list(options.items()))
+        try:
+            if self.credentials:
+                server.add_secure_port(self.address, self.credentials)
+            else:
+                server.add_insecure_port(self.address)
+        except RuntimeError:
+            causes = "is it HOST:PORT, and free" + (
+                ", and are the TLS files a pair" if self.credentials else ""
+            )
+            raise CannotListen(f"cannot listen on {self.address}: {causes}?") from None
+        return server

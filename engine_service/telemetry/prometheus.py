@@ -1,0 +1,46 @@
+"""Metrics for Prometheus to scrape."""
+
+from prometheus_client import Counter, Gauge, Histogram, disable_created_metrics, start_http_server
+
+from engine_service.telemetry import Metrics
+
+_SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 30, 120)
+
+
+class PrometheusMetrics(Metrics):
+    is_on = True
+
+    def __init__(self, host: str, port: int) -> None:
+        disable_created_metrics()  # type: ignore[no-untyped-call]
+        self._calls = Histogram(
+            "ripresa_call_seconds", "RPCs, to their end.", ["rpc", "code"], buckets=_SECONDS
+        )
+        self._effects = Histogram(
+            "ripresa_effect_seconds", "Attempts at effects.", ["kind", "outcome"], buckets=_SECONDS
+        )
+        self._runs = Counter("ripresa_runs", "Runs that this engine has ended.", ["outcome"])
+        self._resumes = Counter("ripresa_resumes", "Attempts to resume a run.", ["outcome"])
+        self._lag = Gauge("ripresa_queue_lag_seconds", "How overdue the most overdue wait is.")
+        self._back_off = Gauge("ripresa_runs_in_back_off", "Runs whose last resume broke.")
+        self._in_progress = Gauge("ripresa_runs_in_progress", "Places taken, of RIPRESA_RUN_LIMIT.")
+        # From zero, or an alert on their increase would miss the first.
+        for outcome in ("succeeded", "failed", "cancelled", "abandoned"):
+            self._runs.labels(outcome)
+        start_http_server(port, host)
+
+    def call_ended(self, rpc: str, code: str, seconds: float) -> None:
+        self._calls.labels(rpc, code).observe(seconds)
+
+    def effect_ended(self, kind: str, outcome: str, seconds: float) -> None:
+        self._effects.labels(kind, outcome).observe(seconds)
+
+    def run_ended(self, outcome: str) -> None:
+        self._runs.labels(outcome).inc()
+
+    def resume_ended(self, outcome: str) -> None:
+        self._resumes.labels(outcome).inc()
+
+    def queue_seen(self, lag_seconds: float, in_back_off: int, in_progress: int) -> None:
+        self._lag.set(lag_seconds)
+        self._back_off.set(in_back_off)
+        self._in_progress.set(in_progress)

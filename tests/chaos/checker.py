@@ -1,0 +1,122 @@
+"""Compares the mock's record and the store with what the engines promised."""
+
+from collections import Counter, defaultdict
+from functools import cache
+from typing import NamedTuple
+
+from engine_service.core import steps
+from engine_service.core.graph.flow_set import FlowSet
+from engine_service.core.limits import Limits
+from engine_service.core.simulation import Simulation
+from engine_service.core.values import decode
+from ripresa.v1.engine_service_pb2 import Mock
+from tests.chaos.workload import ROOTS, SIGNALS
+
+# An effect is in flight from its commit until its answer has been committed too.
+FLIGHT_BEFORE, FLIGHT_AFTER = 1.5, 0.5
+
+
+class Call(NamedTuple):
+    key: str
+    time: float
+    run: str
+    node: str
+
+
+def check(connection, flows, accepted, calls, faults):
+    runs = {str(run.id): run for run in connection.execute("SELECT * FROM ripresa.runs")}
+    logs = defaultdict(list)
+    for run_id, packed in connection.execute(
+        "SELECT run_id, steps FROM ripresa.steps ORDER BY last_position"
+    ):
+        logs[str(run_id)] += steps.unpack(packed)
+    return [
+        *_runs(flows, accepted, runs, logs),
+        *_facts(connection, accepted),
+        *_effects(runs, logs, calls, faults),
+        # A parent's fallback clock is a day, so one that needed it would still have its row.
+        *(
+            f"run {row.run_id} is left waiting at {row.node_id}"
+            for row in connection.execute("SELECT * FROM ripresa.waits")
+        ),
+    ]
+
+
+def _runs(flows, accepted, runs, logs):
+    @cache
+    def fault_free(name, is_unsure):
+        fine = [Mock(output_json="{}")]
+        own = dict.fromkeys("abc", fine) | {
+            "once": [Mock(timeout=True)] if is_unsure else fine,
+            "q": [Mock(decision="DECISION_APPROVE")],
+            "go": [Mock(output_json=str(payload)) for payload in SIGNALS],
+        }
+        mocks = own | {f"{flow}.a": fine for flow in flows}
+        others = (flow for flow in flows.values() if flow.name != name)
+        run, taken = Simulation(FlowSet([flows[name], *others]), mocks, Limits()).run({})
+        output = ["ada", "bob"] if name == "approval" else decode(run.output_json)
+        return "succeeded", output, [step.node_id for step in taken]
+
+    roots = {id for id, run in runs.items() if not run.callers}
+    yield from (f"run {id} was accepted and is lost" for id in accepted.runs.keys() - roots)
+    yield from (
+        f"run {id} was started by no call that was answered" for id in roots - accepted.runs.keys()
+    )
+    children = Counter(str(run.parent_run_id) for run in runs.values())
+    for id, run in runs.items():
+        if run.flow in ("cancelled", "forever"):
+            actual, expected = run.outcome, "cancelled"
+        else:
+            actual = (
+                run.outcome,
+                run.output and decode(run.output),
+                [step.node_id for step in logs[id]],
+            )
+            expected = fault_free(run.flow, actual[1] == "effect_outcome_unknown")
+        if actual != expected:
+            yield f"run {id} of {run.flow} ended as {actual}, not {expected}"
+        if run.flow == "parent" and run.outcome == "succeeded" and children[id] != 2:
+            yield f"run {id} has {children[id]} children"
+    if missing := set(ROOTS) - {run.flow for run in runs.values()}:
+        yield f"no run tried {missing}"
+
+
+def _facts(connection, accepted):
+    votes = Counter(
+        (str(id), member)
+        for id, member in connection.execute("SELECT approval_id, member FROM ripresa.votes")
+    )
+    yield from (
+        f"vote {vote} counts {votes[vote]} times" for vote in accepted.votes if votes[vote] != 1
+    )
+    uneven = (
+        "SELECT run_id FROM ripresa.signals GROUP BY 1 HAVING count(*) > %s OR count(payload) > 0"
+    )
+    for (run_id,) in connection.execute(uneven, [len(SIGNALS)]):
+        yield f"run {run_id} has a signal that was not taken exactly once"
+
+
+def _effects(runs, logs, calls, faults):
+    by_key = defaultdict(list)
+    for call in calls:
+        by_key[call.key].append(call)
+    logged = {
+        f"{id}:{step.position}": step for id in runs for step in logs[id] if step.kind == "http"
+    }
+    for key, step in logged.items():
+        if not step.reason and key not in by_key:
+            yield f"effect {key} is logged, and was never made"
+    for key, (first, *repeats) in by_key.items():
+        if first.node == "never" or first.run not in runs:
+            yield f"effect {key} should not have been made"
+        elif key not in logged and runs[first.run].outcome == "succeeded":
+            yield f"effect {key} was made under a key that no step has"
+        elif repeats and first.node == "once":
+            yield f"the at_most_once effect {key} was made {len(repeats) + 1} times"
+        for before, repeat in zip([first, *repeats], repeats, strict=False):
+            if not any(
+                f.start - FLIGHT_BEFORE < before.time < f.end + FLIGHT_AFTER
+                and f.start < repeat.time
+                for f in faults
+            ):
+                yield f"effect {key} was repeated, though it was in flight at no fault"

@@ -1,0 +1,48 @@
+import shutil
+
+import pytest
+
+from tests.chaos.storm import FAULTS, play
+from tests.support.shell import ROOT
+
+pytestmark = pytest.mark.timeout(240)
+
+
+def test_a_short_storm_breaks_no_promise(tmp_path):
+    violations, summary = play(tmp_path, seed=7, runs=300, faults=len(FAULTS))
+    assert violations == [], summary
+
+
+def crippled(folder, *cuts):
+    """A copy of the engine with safeguards taken out of its statements."""
+    package = shutil.copytree(ROOT / "engine_service", folder / "crippled" / "engine_service")
+    for file, safeguard, instead in cuts:
+        text = (path := package / "store" / "sql" / file).read_text()
+        assert safeguard in text
+        path.write_text(text.replace(safeguard, instead))
+    return {"PYTHONPATH": package.parent}
+
+
+def test_the_checker_fails_an_engine_without_the_epoch_check(tmp_path):
+    engine = crippled(
+        tmp_path,
+        ("commit.sql", "AND w.epoch = c.epoch AND w.commits <= c.number", ""),
+        ("waits.sql", "WHERE epoch IS DISTINCT FROM", "WHERE false AND epoch IS DISTINCT FROM"),
+    )
+    violations, _ = play(
+        tmp_path, seed=7, runs=0, faults=3, kinds=["pause_engine"], patience=5, **engine
+    )
+    assert any("effect" in each for each in violations), violations
+
+
+def test_the_checker_fails_an_engine_without_the_nudge(tmp_path):
+    engine = crippled(
+        tmp_path,
+        ("fragments.sql", "nudged = true", "nudged = false"),
+        ("fragments.sql", "least(wake_at, now())", "wake_at"),
+    )
+    violations, _ = play(tmp_path, seed=7, runs=0, faults=0, patience=3, **engine)
+    assert {each.rpartition(" ")[2] for each in violations if "left waiting" in each} >= {
+        "go",
+        "parked",
+    }

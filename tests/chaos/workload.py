@@ -1,0 +1,91 @@
+"""The flows, and a caller who sees one run through."""
+
+import asyncio
+from dataclasses import dataclass, field
+
+from tests.support.flows import ask, call, chain, delay, end, graph, listen, post
+
+SIGNALS = [1, 2]
+
+
+def flows(url):
+    def effect(name, **fields):
+        # Retried, since a pause can outlast a connection that is kept alive.
+        retry = {"attempts": 5, "backoff": "50ms"}
+        return post(url, body={"run": "{{ run.id }}", "node": name}, retry=retry, **fields)
+
+    votes = end("{{ steps.q.decisions | map('member') | sort }}")
+    return {
+        each.name: each
+        for each in [
+            graph(
+                "start>a a>once once>c once.error>unsure c>done",
+                "effects",
+                a=effect("a"),
+                once=effect("once", at_most_once=True),
+                c=effect("c"),
+                done=end("done"),
+                unsure=end("{{ steps.once.error.reason }}"),
+            ),
+            graph(
+                "start>each each.body>a a>pause each.done>done",
+                "loop",
+                each={"foreach": {"items": "[0.05, 0.3]", "collect": "index"}},
+                a=effect("a"),
+                pause=delay("{{ item }}"),
+                done=end("{{ steps.each.results }}"),
+            ),
+            chain("approval", a=effect("a"), q=ask(quorum=2), b=effect("b"), done=votes),
+            graph(
+                "start>each each.body>go go>a each.done>done",
+                "signals",
+                each={"foreach": {"items": str(SIGNALS), "collect": "steps.go"}},
+                go=listen(),
+                a=effect("a"),
+                done=end("{{ steps.each.results }}"),
+            ),
+            chain(
+                "parent",
+                inline=call("quick"),
+                parked=call("loop"),
+                b=effect("b"),
+                done=end("{{ steps.parked }}"),
+            ),
+            chain("quick", a=effect("a")),
+            chain("cancelled", sub=call("forever"), b=effect("never")),
+            chain("forever", a=effect("a"), go=listen(), b=effect("never")),
+        ]
+    }
+
+
+ROOTS = ["effects", "effects", "loop", "approval", "signals", "parent", "cancelled"]
+
+
+@dataclass
+class Accepted:
+    """What the engines have said yes to."""
+
+    runs: dict = field(default_factory=dict)
+    votes: list = field(default_factory=list)
+
+
+async def see_through(flow, clients, chance, accepted):
+    """`clients` holds, for each engine, a client for each of two members."""
+    ada, bob = chance.choice(clients)
+    run = await ada.run(flow, detach=flow != "approval")
+    accepted.runs[run.id] = flow
+    if flow == "approval":
+        while not (run.waiting and run.waiting.approval_id):
+            await asyncio.sleep(0.1)
+            run = await ada.get_run(run)
+        for name, client in (("ada", ada), ("bob", bob)):
+            await client.approve(run)
+            accepted.votes.append((run.waiting.approval_id, name))
+    elif flow == "signals":
+        for payload in SIGNALS:
+            await asyncio.sleep(chance.random() * 0.3)
+            await chance.choice(clients)[0].signal(run, "go", payload)
+    elif flow == "cancelled":
+        await asyncio.sleep(chance.random() * 0.3)
+        await chance.choice(clients)[0].cancel(run)
+    await chance.choice(clients)[0].wait(run)

@@ -1,0 +1,95 @@
+"""A pooler in front of PostgreSQL, and a replica behind it."""
+
+import os
+import pwd
+import shutil
+import signal
+import subprocess
+import tempfile
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import psycopg
+import pytest
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
+
+from ripresa_cli.local.postgres import find_binaries, private_postgres
+from ripresa_cli.local.processes import Process, free_port
+from tests.support.client import state
+from tests.support.flows import ask, call, chain, delay, end, listen, output, post
+from tests.support.mock import Answer
+from tests.support.rig import Rig
+from tests.support.waiting import until
+
+PGBOUNCER = shutil.which("pgbouncer", path=os.environ["PATH"] + ":/usr/sbin")
+
+
+def answers(url):
+    try:
+        return psycopg.connect(url).close() is None
+    except psycopg.OperationalError:
+        return False
+
+
+@pytest.mark.skipif(not (PGBOUNCER or os.environ.get("NEEDS_PGBOUNCER")), reason="needs pgbouncer")
+def test_everything_works_behind_pgbouncer_in_transaction_mode(rig, mock):
+    direct, port = conninfo_to_dict(rig.url), free_port()
+    folder = Path(rig.enter_context(tempfile.TemporaryDirectory(dir="/tmp")))
+    folder.chmod(0o755)
+    (folder / "pgbouncer.ini").write_text(
+        f"[databases]\npooled = {make_conninfo(**direct)}\n[pgbouncer]\nlisten_addr = 127.0.0.1\n"
+        f"listen_port = {port}\nunix_socket_dir =\nauth_type = any\npool_mode = transaction\n"
+        "default_pool_size = 6\nserver_round_robin = 1\n"
+    )
+    owner = pwd.getpwuid(Path(direct["host"]).stat().st_uid)
+    account = "" if os.geteuid() else f"{owner.pw_uid}:{owner.pw_gid}"
+    rig.callback(
+        Process([PGBOUNCER, "--quiet", str(folder / "pgbouncer.ini")], account=account).kill
+    )
+    url = f"host=127.0.0.1 port={port} dbname=pooled user=ripresa"
+    until(lambda: answers(url))
+
+    client = rig.up(database_url=url, inline_delay_seconds=0.01)
+    client.save(chain("child", a=post(mock.endpoint().url), pause=delay(0.05)))
+    client.save(chain(q=ask(), go=listen(), sub=call("child"), done=end("{{ steps.go }}")))
+
+    def see_through(number):
+        client.decide(run := client.run("flow"))
+        client.signal(run, payload=number)
+        return output(client.wait(run))
+
+    with ThreadPoolExecutor(16) as pool:
+        assert list(pool.map(see_through, range(48))) == list(range(48))
+    assert len(client.list_runs(states=["RUN_STATE_SUCCEEDED"])) == 96
+    assert '"error"' not in rig.engines[0].log.read_text() + rig.workers[0].log.read_text()
+
+
+def test_runs_outlive_the_promotion_of_a_synchronous_replica(tmp_path, mock):
+    (first := tmp_path / "first").mkdir(), (second := tmp_path / "second").mkdir()
+    with private_postgres(first) as primary, Rig(primary.url, tmp_path) as rig:
+        copy = [find_binaries() / "pg_basebackup", "-R", "-c", "fast", "-d", primary.url]
+        subprocess.run([*copy, "-D", second / "postgres"], check=True)
+        owner = (first / "postgres").stat()
+        for path in (second / "postgres").rglob("*"):
+            os.chown(path, owner.st_uid, owner.st_gid)
+        replica = rig.enter_context(private_postgres(second))
+        rig.sql("ALTER SYSTEM SET synchronous_standby_names = '*'")
+        rig.sql("SELECT pg_reload_conf()")
+        until(lambda: rig.sql("SELECT sync_state FROM pg_stat_replication") == [("sync",)])
+
+        hosts = ",".join(conninfo_to_dict(each.url)["host"] for each in (primary, replica))
+        client = rig.up(
+            database_url=make_conninfo(rig.url, host=hosts, target_session_attrs="read-write")
+        )
+        server = mock.endpoint(Answer(gate=(gate := threading.Event())))
+        parked = client.run(chain(q=ask()))
+        busy = client.run(chain(a=post(server.url), b=post(server.url)), detach=True)
+        server.called()
+        primary.process.signal(signal.SIGQUIT)
+        gate.set()
+        with psycopg.connect(replica.url) as connection:
+            connection.execute("SELECT pg_promote()")
+        client.decide(parked)
+        assert [state(client.wait(run)) for run in (parked, busy)] == ["succeeded"] * 2
+        assert len(server.calls) == 2
