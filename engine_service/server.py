@@ -169,8 +169,11 @@ async def _drain(services: Services, server: grpc.aio.Server, pulse: _Pulse) -> 
     log.info("stopping")
     services.draining.set()
     await pulse.health.enter_graceful_shutdown()
+    # Callers are sent elsewhere at once. Calls that are under way may finish.
+    closing = asyncio.create_task(server.stop(grace=_DRAIN_SECONDS + 1))
     with contextlib.suppress(TimeoutError):
         await asyncio.wait_for(services.walks.join(), _DRAIN_SECONDS)
     services.watchers.close()
     await server.stop(grace=0.5)
+    await closing
     services.traces.close()

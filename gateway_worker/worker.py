@@ -13,7 +13,7 @@ import psycopg
 from gateway_worker import policy
 from gateway_worker.engine import Engine, log
 from gateway_worker.waits import Picked, Waits
-from ripresa.v1.engine_service_pb2 import RESUME_OUTCOME_BROKE
+from ripresa.v1.engine_service_pb2 import RESUME_OUTCOME_BROKE, RESUME_OUTCOME_UNAVAILABLE
 
 _LARGEST_CALL = 256
 # Runs handed over and not yet answered. One that has been out for a while is waiting on some slow
@@ -25,6 +25,7 @@ _CEILING = 20_000
 # the oldest, so that one's flood starves no other.
 _FAIR_SECONDS = 0.25
 _FAIR_SHARE = 32
+_OFFER_AGAIN_SECONDS = 0.1
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,7 @@ class _Worker:
         self._engine = Engine(settings.address, settings.token, settings.credentials)
         # Often enough for `Waits` to tell an outage from a pause between picks.
         self._poll = min(settings.poll, settings.claim / 4).total_seconds()
+        self._claim = settings.claim.total_seconds()
         self._calls: set[_Call] = set()
         self._wake = asyncio.Event()
         self._wants_room = False
@@ -124,19 +126,29 @@ class _Worker:
         return sum(len(call.out) for call in self._calls)
 
     async def _resume(self, call: _Call) -> None:
+        """What an engine could not take is offered again, for as long as the pick lasts.
+
+        None of it is charged an attempt, and a stopping engine delays no run by a claim length.
+        """
         try:
+            await self._offer(call)
+            while call.out and time.monotonic() < call.sent_at + self._claim:
+                await asyncio.sleep(_OFFER_AGAIN_SECONDS)
+                await self._offer(call)
+        finally:
+            self._calls.remove(call)
+
+    async def _offer(self, call: _Call) -> None:
+        with contextlib.suppress(grpc.aio.AioRpcError):
             async for result in self._engine.resume(call.out):
+                if result.outcome == RESUME_OUTCOME_UNAVAILABLE:
+                    continue
                 picked_at = call.out.pop(result.run_id)
                 if result.outcome == RESUME_OUTCOME_BROKE:
                     epoch = result.epoch if result.HasField("epoch") else picked_at
                     self._tasks.create_task(self._back_off(result.run_id, epoch, result.error))
                 if self._wants_room:
                     self._wake.set()
-        except grpc.aio.AioRpcError as error:
-            # No word of any one run, so none is charged an attempt. The rows fall due again.
-            log.warning("Resume of %d runs got no answer: %s", len(call.out), error.details())
-        finally:
-            self._calls.remove(call)
 
     async def _back_off(self, run_id: str, epoch: int, error: str) -> None:
         log.warning("run %s broke: %s", run_id, error, extra={"run_id": run_id})

@@ -1,4 +1,5 @@
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -50,3 +51,11 @@ def client(shared, organisation):
 def mock():
     with Mock() as server:
         yield server
+
+
+@pytest.fixture
+def aside():
+    """Makes a call in another thread, and gives its future."""
+    pool = ThreadPoolExecutor(8)
+    yield pool.submit
+    pool.shutdown(wait=False)

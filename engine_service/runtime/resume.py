@@ -14,7 +14,6 @@ from engine_service.runtime.tasks import log
 from engine_service.runtime.watchers import ENDED
 from engine_service.store.database import Unavailable
 from engine_service.store.waits import Claimed
-from ripresa.v1.continuation_pb2 import WAIT_KIND_START
 from ripresa.v1.engine_service_pb2 import ResumeOutcome, ResumeResult
 from ripresa.v1.run_pb2 import Run
 
@@ -34,7 +33,7 @@ async def resume(
         return result
     claimed = None
     try:
-        # Such a row is left as it was picked, and so falls due again a claim length later.
+        # Their rows are left as they were picked, and so fall due again a claim length later.
         crowding = services.admission.runs.crowding()
         claimed = await services.store.waits.claim(run_id, organisation_id, epoch, crowding)
         run = await _walk(services, claimed) if claimed else None
@@ -72,13 +71,7 @@ async def _walk(services: Services, claimed: Claimed) -> Run | None:
         flow = await services.claims.outwait(services.graphs.of, origin, claimed.graph)
         journal = stored_journal(services, origin, flow, claimed.input, claimed.continuation, claim)
         journal.commits, journal.attempts = claimed.commits, claimed.attempts
-        now, wait = services.clock.now(), journal.walk.continuation.wait
-        if (
-            wait
-            and wait.kind == WAIT_KIND_START
-            and now >= wait.until
-            and flow.graph.trigger.schedule
-        ):
+        if schedules.is_firing(journal, now := services.clock.now()):
             await journal.patiently(schedules.fire, services, origin)
         return await drive(journal, now)
     return None

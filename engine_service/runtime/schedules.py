@@ -7,13 +7,19 @@ from datetime import datetime
 
 from engine_service.runtime.claims import ClaimLost
 from engine_service.runtime.graphs import Loaded
-from engine_service.runtime.journal import new_journal
+from engine_service.runtime.journal import Journal, new_journal
 from engine_service.runtime.services import Services
 from engine_service.store import Store
 from engine_service.store.commits import Start
 from engine_service.store.flows import FlowRow
 from engine_service.store.ids import new_id
 from engine_service.store.records import Origin, Standing
+from ripresa.v1.continuation_pb2 import WAIT_KIND_START
+
+
+def is_firing(journal: Journal, now: datetime) -> bool:
+    wait, schedule = journal.walk.continuation.wait, journal.flow.graph.trigger.schedule
+    return bool(schedule and wait and wait.kind == WAIT_KIND_START and now >= wait.until)
 
 
 async def fire(services: Services, origin: Origin) -> None:

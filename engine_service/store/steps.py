@@ -1,6 +1,7 @@
 """The step log."""
 
 import contextlib
+from operator import attrgetter
 
 import msgspec
 
@@ -15,6 +16,7 @@ from engine_service.store.statements import statements
 _SQL = statements("steps")
 # With the one step that may go over it, a page stays under the 4 MiB that gRPC clients accept.
 _PAGE_BYTES = 1 * MIB
+_POSITION = attrgetter("position")
 
 
 class StepRow(msgspec.Struct):
@@ -30,13 +32,11 @@ class Page(msgspec.Struct):
 
 def into_rows(ended: list[Step]) -> list[StepRow]:
     """Packs steps that follow one another together. A loop's step ends late, and leaves a gap."""
-    ended = sorted(ended, key=lambda step: step.position)
-    rows, first = [], 0
-    for index, step in enumerate(ended, 1):
-        if index == len(ended) or ended[index].position != step.position + 1:
-            rows.append(StepRow(step.position, steps.pack(ended[first:index])))
-            first = index
-    return rows
+    ended = sorted(ended, key=_POSITION)
+    if not ended or ended[-1].position - ended[0].position < len(ended):
+        return [StepRow(ended[-1].position, steps.pack(ended))] if ended else []
+    gap = next(at for at in range(1, len(ended)) if ended[at].position > ended[at - 1].position + 1)
+    return into_rows(ended[:gap]) + into_rows(ended[gap:])
 
 
 class Steps:
@@ -64,7 +64,7 @@ class Steps:
             with contextlib.suppress(Fault):
                 found += steps.open_steps(stored.parse(continuation))
         found = [step for step in found if position <= step.position <= horizon]
-        found.sort(key=lambda step: step.position)
+        found.sort(key=_POSITION)
 
         page: list[Step] = []
         size = 0

@@ -77,3 +77,18 @@ def test_a_rolling_deploy_delays_no_run_by_a_claim_and_repeats_no_effect(rig, mo
         engine.restart(signal.SIGTERM)
     assert {state(clients[0].wait(run, seconds=20)) for run in runs} == {"succeeded"}
     assert len(server.calls) == len({call.key for call in server.calls}) == 400
+
+
+def test_what_a_stopping_engine_turns_away_is_offered_to_the_next_at_once(rig):
+    proxy, client = rig.proxy(), rig.client(rig.engine())
+    rig.worker(database_url=proxy.url)
+    client.signal(run := client.run(chain(one=listen(), two=listen())))
+    client.when(run, lambda now: now.waiting.node_id == "two")
+    pick = proxy.hold(b"FOR UPDATE SKIP LOCKED")
+    pick.caught()
+    client.signal(run)
+    rig.engines[0].stop()
+    pick.release()
+    assert rig.row(run).due_in > 20
+    rig.engines[0].restart()
+    assert state(client.wait(run, seconds=15)) == "succeeded"

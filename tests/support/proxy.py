@@ -6,6 +6,12 @@ import threading
 
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
+# How the statements look on their way to the database.
+COMMIT = b'"number":%d,'
+CLAIM = b'"organisation_id":null,"epoch"'
+RENEW = b'"epoch":0}'
+DECIDE = b'"votes_seen"'
+
 
 class Trap:
     """Catches the first message to the database that holds `pattern`."""

@@ -112,6 +112,12 @@ class Rig(contextlib.ExitStack):
     def proxy(self):
         return self.enter_context(contextlib.closing(Proxy(self.url)))
 
+    def proxied(self, **settings):
+        """A proxy, and a client of an engine that reaches the database through it."""
+        self.settings |= settings
+        proxy = self.proxy()
+        return proxy, self.client(self.engine(database_url=proxy.url))
+
     def connect(self, **options):
         return psycopg.connect(self.url, row_factory=namedtuple_row, **options)
 
