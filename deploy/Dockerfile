@@ -1,0 +1,17 @@
+# From the repository's root: docker build --file deploy/Dockerfile --tag ripresa .
+FROM python:3.11-slim AS build
+WORKDIR /source
+COPY . .
+RUN python -m venv /opt/ripresa \
+    && /opt/ripresa/bin/pip install --no-cache-dir --constraint constraints.txt .
+
+FROM python:3.11-slim
+RUN useradd --uid 10001 --user-group --no-create-home --shell /usr/sbin/nologin ripresa
+COPY --from=build /opt/ripresa /opt/ripresa
+COPY --chmod=644 deploy/probe.py /opt/ripresa/probe.py
+ENV PATH=/opt/ripresa/bin:$PATH
+# By number, so that Kubernetes can tell that it is not root.
+USER 10001:10001
+EXPOSE 7477
+ENTRYPOINT ["ripresa"]
+CMD ["engine"]
