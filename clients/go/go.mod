@@ -1,0 +1,3 @@
+module ripresa.example/client
+
+go 1.19

@@ -1,0 +1,125 @@
+"""The API from Go, TypeScript and grpcurl. `tests/interop/install` installs what this needs."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import grpc
+import pytest
+
+from ripresa.v1.run_pb2 import RUN_STATE_CANCELLED, RUN_STATE_FAILED, RUN_STATE_SUCCEEDED
+from ripresa_cli.local.processes import free_port
+from tests.support.flows import ask, chain, end, listen, output, post
+from tests.support.rig import clean_environment
+from tests.support.shell import ROOT, Shell
+
+VENV = Path(sys.executable).parents[1]
+PATH = os.pathsep.join([str(VENV / "bin"), os.environ["PATH"], str(VENV / "grpcurl/bin")])
+
+
+def bash(script, folder=ROOT, environment=None, **settings):
+    done = subprocess.run(
+        ["bash", "-euc", script],
+        cwd=folder,
+        env=(environment or clean_environment(**settings)) | {"PATH": PATH},
+        capture_output=True,
+        text=True,
+        timeout=300,
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def shell_blocks(markdown):
+    return re.findall(r"^```sh\n(.*?)^```", markdown, re.DOTALL | re.MULTILINE)
+
+
+@pytest.fixture(scope="module")
+def generated():
+    bash("buf generate")
+
+
+@pytest.fixture
+def caller(shared, client):
+    return {"address": shared.engines[0].address, "token": client.token}
+
+
+def test_the_go_example(generated, caller, tmp_path):
+    # Debian's Go libraries are a GOPATH, so nothing is downloaded.
+    package = shutil.copytree(ROOT / "clients/go", tmp_path / "src/ripresa.example/client")
+    assert bash("gofmt -l main.go", package) == ""
+    bash("go build -o example", package, GO111MODULE="off", GOPATH=f"{tmp_path}:/usr/share/gocode")
+    assert bash("./example", package, **caller).splitlines() == [
+        "saved: hello-go version 1",
+        "started: RUN_STATE_WAITING at ask",
+        "decided: APPROVAL_OUTCOME_APPROVED",
+        'ended: RUN_STATE_SUCCEEDED {"refunded":900}',
+        "refused: NotFound REASON_FLOW_NOT_FOUND",
+    ]
+
+
+def test_the_typescript_example(generated, caller):
+    package = ROOT / "clients/typescript"
+    bash("node_modules/.bin/tsc", package)
+    assert bash("node dist/example.js", package, **caller).splitlines() == [
+        "saved: hello-typescript version 1",
+        "started: WAITING at ask",
+        "decided: APPROVED",
+        'ended: SUCCEEDED {"refunded":900}',
+        "refused: NotFound REASON_FLOW_NOT_FOUND",
+    ]
+
+
+def test_the_readme_starts_a_run_with_grpcurl(tmp_path):
+    (block,) = (b for b in shell_blocks((ROOT / "README.md").read_text()) if "grpcurl" in b)
+    shell = Shell(tmp_path)
+    with shell.dev():
+        shell("save", ROOT / "examples/refund.yaml")
+        run = json.loads(bash(block, environment=shell.environment))["run"]
+        assert run["state"] == "RUN_STATE_SUCCEEDED"
+        assert json.loads(run["output_json"]) == {"refunded": 40}
+        assert run["id"] in shell("runs", "--json")
+
+
+def test_the_runbook_works_as_written(rig):
+    page = (ROOT / "docs/operations.md").read_text()
+    definition, *blocks = shell_blocks(page.split("\n## Runbook\n")[1].split("\n## ")[0])
+    lines = [line for block in blocks for line in block.splitlines()]
+    untried = set(lines)
+    client = rig.up()
+    operator = {"address": rig.engines[0].address, "token": rig.token("olga", ["operator"])}
+
+    def follow(words, run=None):
+        (line,) = (line for line in lines if re.search(words, line))
+        untried.discard(line)
+        return json.loads(bash(definition + line, RUN=run.id if run else "", **operator))
+
+    healthy, stuck = client.run(chain(sign_off=ask())), client.run(chain(go=listen()))
+    with rig.breaking(stuck):
+        client.signal(stuck)
+        client.when(stuck, lambda now: now.waiting.attempts)
+    # Nothing listens there, so the effect fails.
+    create = post(f"http://127.0.0.1:{free_port()}", retry={"attempts": 1})
+    failed = client.wait(client.run(chain(create=create, done=end("{{ steps.create.id }}"))))
+    assert failed.state == RUN_STATE_FAILED
+
+    assert [run["id"] for run in follow("ListRuns.*overdue_by")["runs"]] == [stuck.id]
+    assert [run["id"] for run in follow("ListRuns.*FAILED")["runs"]] == [failed.id]
+    assert follow("GetRun", stuck)["run"]["waiting"]["attempts"] == 1
+    assert [step["node_id"] for step in follow("ListSteps", failed)["steps"]] == ["start", "create"]
+
+    follow("RetryRun(?!.*skip_with)", stuck)
+    assert client.wait(stuck, seconds=20).state == RUN_STATE_SUCCEEDED
+    follow("RetryRun.*skip_with", failed)
+    assert output(client.wait(failed)) == "srv-9"
+    follow("CancelRun", healthy)
+    assert client.get(healthy).state == RUN_STATE_CANCELLED
+    follow("DeleteRun", healthy)
+    with pytest.raises(grpc.RpcError) as gone:
+        client.get(healthy)
+    assert gone.value.code() == grpc.StatusCode.NOT_FOUND
+    assert not untried
