@@ -4,7 +4,7 @@ STUBS ?= clients/python
 DOCS ?= docs
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo dev install test lint protos reference lock bench chaos
+.PHONY: demo dev install test interop lint protos reference lock bench chaos
 
 demo: install  ## Watch a run park, outlive its engine and finish
 	@$(BIN)/ripresa demo
@@ -16,6 +16,10 @@ install: .venv/installed  ## Put the `ripresa` command in .venv/bin
 
 test: .venv/installed-test  ## Run the tests, on a PostgreSQL that they start
 	$(BIN)/pytest --numprocesses 3 --dist worksteal $(ARGS)
+
+interop: .venv/installed-interop .venv/installed-lint  ## Test in Chromium, Go, TypeScript and grpcurl
+	tests/interop/install
+	$(BIN)/pytest --numprocesses 2 tests/interop $(ARGS)
 
 lint: .venv/installed-lint  ## Check style, types, imports, protos and generated files
 	$(BIN)/ruff check

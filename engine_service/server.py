@@ -72,6 +72,7 @@ class Settings:
     run_limit: int
     metrics: Metrics
     traces: Traces
+    console_url: str
 
 
 async def serve(settings: Settings, stop: asyncio.Event) -> None:
@@ -97,6 +98,7 @@ async def serve(settings: Settings, stop: asyncio.Event) -> None:
             Admission(settings.run_limit),
             settings.metrics,
             settings.traces,
+            settings.console_url,
         )
         pulse = _Pulse(services)
         server = _listen(settings.port, services, pulse)
@@ -109,6 +111,7 @@ async def serve(settings: Settings, stop: asyncio.Event) -> None:
                 group.create_task(every(services.claims.renew_every, services.claims.renew)),
                 group.create_task(services.watchers.keep_polling()),
                 group.create_task(services.hints.deliver()),
+                group.create_task(every(60, store.tokens.forget_expired_links)),
             ]
             if keep := settings.retention:
                 sweep = partial(retention.sweep, services, keep)

@@ -6,9 +6,9 @@ import msgspec
 from async_lru import alru_cache
 
 from engine_service.core.faults import Fault
-from engine_service.messages import choose_language
 from engine_service.store import Store
-from engine_service.store.tokens import Caller
+from engine_service.store.tokens import LINK, Caller
+from ripresa.text import choose_language
 from ripresa.v1.admin_service_pb2 import Role
 from ripresa.v1.reason_pb2 import Reason
 
@@ -24,13 +24,14 @@ _OPERATORS = _ADMINS | {"operator"}
 PERMISSIONS: dict[str, frozenset[str]] = {
     action: roles
     for roles, actions in (
-        (_EVERY_MEMBER, "Validate GetFlow ListFlows ListFlowVersions GetApproval ListApprovals"),
-        (_EVERY_MEMBER, "Batch GetRun WaitRun WatchRun ListRuns ListSteps"),
+        (_EVERY_MEMBER, "Validate GetFlow ListFlows ListFlowVersions ListApprovals"),
+        (_EVERY_MEMBER | {LINK}, "GetApproval"),
+        (_EVERY_MEMBER, "GetCaller Batch GetRun WaitRun WatchRun ListRuns ListSteps"),
         (_STARTERS, "Run SignalRun FireEvent"),
         (_AUTHORS, "Run.graph Simulate SaveFlow DeleteFlow ListConnections"),
         (_OPERATORS, "CancelRun RetryRun DeleteRun GetRun.include_continuation"),
         (_OPERATORS | {"worker"}, "Resume Abandon"),
-        (frozenset({"approver"}), "Decide"),
+        (frozenset({"approver", LINK}), "Decide"),
         (_ADMINS, "SaveMember GetMember ListMembers DeleteMember SaveConnection DeleteConnection"),
         (_ADMINS | {"owner"}, "CreateToken ListTokens RevokeToken ListAuditEntries"),
         (frozenset({"owner"}), "CreateOrganisation ListOrganisations"),
@@ -45,7 +46,10 @@ CACHE_SECONDS = 0.5
 def authorise(caller: Caller, action: str) -> None:
     roles = PERMISSIONS.get(action, frozenset())
     if roles.isdisjoint(caller.roles):
-        needed = (f"the {role} role" if role in ROLES else f"the {role}'s token" for role in roles)
+        needed = (
+            f"the {role} role" if role in ROLES else f"the {role}'s token"
+            for role in roles - {LINK}
+        )
         message = f"{action} needs {' or '.join(sorted(needed))}"
         if caller.via:
             message += f"; {caller.via} cannot use one for {caller.name}"

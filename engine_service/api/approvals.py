@@ -51,12 +51,12 @@ class ApprovalHandlers:
     async def get_approval(
         self, caller: Caller, request: pb.GetApprovalRequest
     ) -> pb.GetApprovalResponse:
-        id = requests.identifier("approval_id", request.approval_id, no_approval)
+        id = _approval_id(caller, request.approval_id)
         record = await self._approvals.look(id, caller.organisation_id)
         return pb.GetApprovalResponse(approval=_describe(record))
 
     async def decide(self, caller: Caller, request: pb.DecideRequest) -> pb.DecideResponse:
-        id = requests.identifier("approval_id", request.approval_id, no_approval)
+        id = _approval_id(caller, request.approval_id)
         if request.decision not in (pb.DECISION_APPROVE, pb.DECISION_REJECT):
             raise requests.missing("decision")
         requests.in_range("the length of comment", len(request.comment), _LONGEST_COMMENT)
@@ -66,6 +66,13 @@ class ApprovalHandlers:
         vote = Vote(caller.name, caller.via, approves, request.comment.encode(), form, now)
         record = await votes.cast(self._services, caller.organisation_id, id, vote)
         return pb.DecideResponse(approval=_describe(record))
+
+
+def _approval_id(caller: Caller, given: str) -> str:
+    id = requests.identifier("approval_id", given, no_approval)
+    if caller.only_approval not in (None, id):
+        raise no_approval(id)
+    return id
 
 
 def _describe(record: ApprovalRecord) -> pb.Approval:

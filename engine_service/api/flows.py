@@ -12,6 +12,7 @@ from engine_service.runtime.services import Services
 from engine_service.store.flows import FlowVersion, pick
 from engine_service.store.tokens import Caller
 from ripresa.v1 import flow_service_pb2 as pb
+from ripresa.v1.graph_pb2 import Graph
 from ripresa.v1.reason_pb2 import Reason
 
 
@@ -32,10 +33,7 @@ class FlowHandlers:
         )
         saved = await self._flows.read(caller.organisation_id, name, version)
         flow = _describe(saved)
-        try:
-            flow.graph.ParseFromString(saved.graph)
-        except DecodeError:
-            raise Fault(Reason.REASON_GRAPH_UNREADABLE, "the stored graph is damaged") from None
+        read_graph(saved.graph, flow.graph)
         return pb.GetFlowResponse(flow=flow)
 
     async def list_flows(
@@ -69,3 +67,10 @@ def _describe(saved: FlowVersion) -> pb.Flow:
     )
     put_time(flow.save_time, saved.saved_at)
     return flow
+
+
+def read_graph(data: bytes, into: Graph) -> None:
+    try:
+        into.ParseFromString(data)
+    except DecodeError:
+        raise Fault(Reason.REASON_GRAPH_UNREADABLE, "the stored graph is damaged") from None

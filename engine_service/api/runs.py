@@ -6,6 +6,7 @@ from typing import Protocol
 
 from engine_service.api import requests
 from engine_service.api.access import authorise
+from engine_service.api.flows import read_graph
 from engine_service.api.requests import Paging
 from engine_service.api.watch import watch
 from engine_service.core import stored
@@ -48,6 +49,15 @@ class RunHandlers:
         )
         response = pb.GetRunResponse(run=record.run)
         response.run.input_json = (record.input or b"").decode()
+        if request.include_graph:
+            origin, data = record.origin, record.graph
+            if data is None:
+                data = (
+                    await self._store.flows.read(
+                        origin.organisation_id, origin.flow, origin.version
+                    )
+                ).graph
+            read_graph(data, response.graph)
         if record.continuation is not None:
             response.run.continuation.CopyFrom(stored.parse(record.continuation))
         return response

@@ -2,11 +2,11 @@
 
 from collections.abc import AsyncIterator
 
-from engine_service.core.faults import clip
 from engine_service.messages.steps import describe_step
 from engine_service.runtime.services import Services
 from engine_service.runtime.watchers import ANY, ENDED
 from engine_service.store.tokens import Caller
+from ripresa.text import clip
 from ripresa.v1.run_pb2 import Run, Step
 from ripresa.v1.run_service_pb2 import WatchRunResponse
 

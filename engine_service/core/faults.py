@@ -1,5 +1,6 @@
 """The one exception for everything that has a reason a user can act on."""
 
+from ripresa.text import clip
 from ripresa.v1.reason_pb2 import Reason
 
 
@@ -19,10 +20,6 @@ class Fault(Exception):
 def short_name(reason: Reason.ValueType) -> str:
     """The reason as flows spell it: `visit_limit`."""
     return Reason.Name(reason).removeprefix("REASON_").lower()
-
-
-def clip(text: str, length: int = 80) -> str:
-    return text if len(text) <= length else text[: length - 1] + "…"
 
 
 def quote(text: str) -> str:

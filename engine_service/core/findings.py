@@ -3,7 +3,8 @@
 import difflib
 from collections.abc import Collection
 
-from engine_service.core.faults import Fault, clip
+from engine_service.core.faults import Fault
+from ripresa.text import clip
 from ripresa.v1.graph_pb2 import Finding, Severity
 from ripresa.v1.reason_pb2 import Reason
 

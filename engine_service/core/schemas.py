@@ -5,9 +5,10 @@ import urllib.parse
 
 import jsonschema_rs
 
-from engine_service.core.faults import Fault, clip, quote
+from engine_service.core.faults import Fault, quote
 from engine_service.core.limits import KIB
 from engine_service.core.values import Json, encode, hashable
+from ripresa.text import clip
 from ripresa.v1.reason_pb2 import Reason
 
 # A schema's cost is about how many of its parts apply to one value, once its `$ref`s are followed.

@@ -7,6 +7,7 @@ from google.protobuf.timestamp_pb2 import Timestamp
 
 from engine_service.core.faults import Fault, quote
 from engine_service.core.values import Json, as_text
+from ripresa.text import write_duration
 from ripresa.v1.reason_pb2 import Reason
 
 ZERO = timedelta()
@@ -60,15 +61,6 @@ def check_duration(length: timedelta, least: timedelta, most: timedelta) -> time
             f"{write_duration(least)} and {write_duration(most)}",
         )
     return length
-
-
-def write_duration(length: timedelta) -> str:
-    if length < ZERO:
-        return "-" + write_duration(-length)
-    minutes, seconds = divmod(length.seconds, 60)
-    counts = (length.days, *divmod(minutes, 60), round(seconds + length.microseconds / 1e6, 3))
-    parts = (f"{count:.12g}{unit}" for count, unit in zip(counts, "dhms", strict=True) if count)
-    return "".join(parts) or "0s"
 
 
 def read_time(value: Json) -> datetime:

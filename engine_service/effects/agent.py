@@ -12,12 +12,13 @@ from grpc import ChannelConnectivity, StatusCode
 from yarl import URL
 
 from engine_service.core import limits
-from engine_service.core.faults import Fault, clip
+from engine_service.core.faults import Fault
 from engine_service.core.needs import AgentRequest, Effect, NodeFault, Reply
-from engine_service.core.times import put_time, write_duration
+from engine_service.core.times import put_time
 from engine_service.core.values import read_payload
 from engine_service.effects.addresses import Network, permitted, refused
 from engine_service.effects.credentials import Credentials
+from ripresa.text import clip, write_duration
 from ripresa.v1.agent_service_pb2 import ExecuteRequest, ExecuteResponse
 from ripresa.v1.agent_service_pb2_grpc import AgentServiceStub
 from ripresa.v1.reason_pb2 import Reason

@@ -13,12 +13,13 @@ import aiohttp
 from yarl import URL
 
 from engine_service.core import limits
-from engine_service.core.faults import Fault, clip
+from engine_service.core.faults import Fault
 from engine_service.core.needs import Effect, HttpRequest, NodeFault, Reply
-from engine_service.core.times import ZERO, write_duration
+from engine_service.core.times import ZERO
 from engine_service.core.values import Json, read_payload
 from engine_service.effects.addresses import Network, permitted, refused
 from engine_service.effects.credentials import NO_CREDENTIALS, Credentials
+from ripresa.text import clip, write_duration
 from ripresa.v1.reason_pb2 import Reason
 
 

@@ -16,7 +16,7 @@ import aiosmtplib
 import msgspec
 from yarl import URL
 
-from engine_service.core.faults import clip
+from ripresa.text import clip
 
 _PORTS = {"smtp": 587, "smtps": 465}
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")

@@ -1,36 +1,18 @@
 """What people read, in nine languages: one catalogue each, beside this file."""
 
 import tomllib
-from functools import cache, lru_cache
+from functools import cache
 from importlib.resources import files
 
 from engine_service.core.faults import short_name
 from engine_service.core.steps import Step
-from engine_service.core.times import write_duration
+from ripresa.text import write_duration
 from ripresa.v1.reason_pb2 import Reason
-
-LANGUAGES = ("en", "it", "pt", "de", "fr", "es", "nl", "pl", "sv")
 
 
 @cache
 def catalogue(language: str) -> dict[str, dict[str, str]]:
     return tomllib.loads((files(__package__) / f"{language}.toml").read_text(encoding="utf-8"))
-
-
-@lru_cache(maxsize=256)
-def choose_language(accept_language: str) -> str:
-    """The best of ours for a header such as `pt-BR, de;q=0.8`."""
-    best, best_weight = "en", 0.0
-    for choice in accept_language.lower().replace(" ", "").split(","):
-        tag, _, weight_text = choice.partition(";q=")
-        language = tag.replace("*", "en").replace("_", "-").partition("-")[0]
-        try:
-            weight = float(weight_text or 1)
-        except ValueError:
-            continue
-        if language in LANGUAGES and weight > best_weight:
-            best, best_weight = language, weight
-    return best
 
 
 def reason_sentence(language: str, reason: int) -> str:

@@ -8,7 +8,7 @@ from typing import assert_never
 import msgspec
 from yarl import URL
 
-from engine_service.core.faults import Fault, clip, quote, short_name
+from engine_service.core.faults import Fault, quote, short_name
 from engine_service.core.needs import (
     AgentRequest,
     Effect,
@@ -22,6 +22,7 @@ from engine_service.effects.http import same_origin
 from engine_service.effects.mail import Letter, Mailer, MailTrouble, Refusal
 from engine_service.runtime.journal import Journal
 from engine_service.store.members import Member
+from ripresa.text import clip
 from ripresa.v1.reason_pb2 import Reason
 
 Act = Callable[[], Awaitable[Reply | Fault]]

@@ -7,15 +7,20 @@ due, and a mail that fails is simply still due when the run next wakes.
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+from psycopg.errors import ForeignKeyViolation
+
 from engine_service.core import limits
 from engine_service.effects.mail import Letter, Mailer, MailTrouble, Send
 from engine_service.messages import catalogue
 from engine_service.runtime.journal import Journal
 from engine_service.store.approvals import Addressee, ApprovalRecord
+from engine_service.store.tokens import Grant, new_secret
 
 _SESSION_SECONDS = 120
 _SHORTEST_PAUSE = timedelta(seconds=1)
 _LONGEST_PAUSE = timedelta(minutes=10)
+# For this long after the deadline, a link still shows what became of its approval.
+_LINK_LINGERS = timedelta(days=7)
 
 
 @dataclass
@@ -54,7 +59,8 @@ class Round:
         """One member's full mailbox keeps the mail from no other."""
         mailed = self.journal.services.store.approvals.mailed
         for addressee in addressees:
-            if refusal := (await send(self._letter(addressee, number))).get(addressee.email):
+            letter = self._letter(addressee, number, await self._link(addressee.member))
+            if refusal := (await send(letter)).get(addressee.email):
                 self._problem = f"the mail server refuses {addressee.member} ({refusal.words})"
             if refusal and not refusal.is_final:
                 self._must_retry = True
@@ -63,7 +69,23 @@ class Round:
             ):
                 return  # It has been settled meanwhile.
 
-    def _letter(self, addressee: Addressee, number: int) -> Letter:
+    async def _link(self, member: str) -> str:
+        """Each mail gets a new one, as only its hash is kept."""
+        journal, approval, secret = self.journal, self.approval, new_secret()
+        services = journal.services
+        if not services.console_url:
+            return ""
+        lifetime = approval.deadline - services.clock.now() + _LINK_LINGERS
+        grant = Grant(
+            journal.origin.organisation_id, member, lifetime=lifetime, approval_id=approval.id
+        )
+        try:
+            await journal.patiently(services.store.tokens.add, grant, secret)
+        except ForeignKeyViolation:
+            return ""  # The member has just been deleted.
+        return f"{services.console_url}/decide/{approval.id}/{secret}"
+
+    def _letter(self, addressee: Addressee, number: int, link: str) -> Letter:
         approval, sentences = self.approval, catalogue(addressee.locale)["mail"]
         title = approval.title.decode()
         asked = sentences["asked"].format(
@@ -71,13 +93,14 @@ class Round:
             flow=approval.flow or "-",
             deadline=f"{approval.deadline:%Y-%m-%d %H:%M} UTC",
         )
+        commands = f"    ripresa approve {approval.id}\n    ripresa reject {approval.id}"
         paragraphs = (
             title,
             approval.description.decode(),
             asked,
             sentences["quorum"].format(quorum=approval.quorum) if approval.quorum > 1 else "",
-            sentences["how"],
-            f"    ripresa approve {approval.id}\n    ripresa reject {approval.id}\n",
+            sentences["link" if link else "how"],
+            f"{link or commands}\n",
         )
         return Letter(
             [addressee.email],

@@ -4,7 +4,7 @@ import contextlib
 
 import psycopg
 
-from engine_service.core.faults import Fault, clip
+from engine_service.core.faults import Fault
 from engine_service.runtime import schedules
 from engine_service.runtime.claims import Claim, ClaimLost
 from engine_service.runtime.driver import drive
@@ -14,6 +14,7 @@ from engine_service.runtime.tasks import log
 from engine_service.runtime.watchers import ENDED
 from engine_service.store.database import Unavailable
 from engine_service.store.waits import Claimed
+from ripresa.text import clip
 from ripresa.v1.engine_service_pb2 import ResumeOutcome, ResumeResult
 from ripresa.v1.run_pb2 import Run
 

@@ -1,11 +1,12 @@
 """A member's side of an approval."""
 
-from engine_service.core.faults import Fault, clip
+from engine_service.core.faults import Fault
 from engine_service.core.schemas import Schema
 from engine_service.core.values import Json, decode, same
 from engine_service.runtime.services import Services
 from engine_service.store.approvals import ApprovalRecord, Vote
 from engine_service.store.ids import new_id
+from ripresa.text import clip
 from ripresa.v1.reason_pb2 import Reason
 
 

@@ -12,6 +12,9 @@ from engine_service.store.statements import statements
 
 _SQL = statements("tokens")
 
+# The one role of the token in a mail's link.
+LINK = "link"
+
 
 class Caller(msgspec.Struct, frozen=True):
     # The organisation whose things it may touch. The worker and the owner have none.
@@ -20,6 +23,8 @@ class Caller(msgspec.Struct, frozen=True):
     roles: frozenset[str]
     may_act_for: bool = False
     may_decide_for: bool = False
+    # Set for a mail's link, which opens nothing else.
+    only_approval: str | None = None
     # The member whose token it is, when that acts for `name`.
     via: str = ""
     language: str = "en"
@@ -38,6 +43,7 @@ class Grant(msgspec.Struct):
     lifetime: timedelta | None = None
     may_act_for: bool = False
     may_decide_for: bool = False
+    approval_id: str | None = None
 
 
 class Token(msgspec.Struct):
@@ -56,8 +62,13 @@ class Tokens:
         self._session = session
 
     async def bearer_of(self, secret: str) -> Caller | None:
-        row = await self._session.one(_SQL["bearer"], hash=_hash(secret))
-        return Caller(row[0], row[1], frozenset(row[2]), *row[3:]) if row else None
+        if (row := await self._session.one(_SQL["bearer"], hash=_hash(secret))) is None:
+            return None
+        caller = Caller(row[0], row[1], frozenset(row[2]), *row[3:])
+        if caller.only_approval is None:
+            return caller
+        roles = frozenset({LINK} if "approver" in caller.roles else ())
+        return msgspec.structs.replace(caller, roles=roles, via="(mail link)")
 
     async def add(self, grant: Grant, secret: str) -> Token:
         fields, id = msgspec.structs.asdict(grant), new_id(datetime.now(UTC))
@@ -73,6 +84,9 @@ class Tokens:
     async def revoke(self, organisation_id: int | None, id: str) -> Token | None:
         row = await self._session.one(_SQL["revoke"], organisation_id=organisation_id, id=id)
         return Token(*row) if row else None
+
+    async def forget_expired_links(self) -> None:
+        await self._session.fetch(_SQL["forget_expired_links"])
 
 
 def new_secret() -> str:

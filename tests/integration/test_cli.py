@@ -69,7 +69,7 @@ def test_dev_starts_again_what_dies_and_leaves_nothing_behind_when_killed(shell)
         children = Path(f"/proc/{process.pid}/task/{process.pid}/children")
         for pid in (before := children.read_text().split()):
             os.kill(int(pid), signal.SIGKILL)
-        until(lambda: len(set(children.read_text().split()) - set(before)) == 3)
+        until(lambda: len(set(children.read_text().split()) - set(before)) == 4)
         with open_channel(dev["address"]) as channel:
             grpc.channel_ready_future(channel).result(60)
             client = Client(channel, dev["tokens"]["approver"])

@@ -5,6 +5,7 @@ import inspect
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
@@ -150,6 +151,26 @@ def test_a_retry_across_the_engines_death_starts_no_second_run(connect, rig, moc
         1,
         1,
     )
+
+
+def test_a_long_wait_outlasts_restarts_that_lie_further_apart_than_its_patience(connect, rig):
+    own = rig.up()
+    run, client = (
+        own.run(chain(go=listen())),
+        connect(rig.engines[0].address, own.token, patience=6),
+    )
+    with ThreadPoolExecutor(1) as pool:
+        pending = pool.submit(client.wait, run.id)
+        for healthy_seconds in (0.3, 6):
+            time.sleep(healthy_seconds)
+            rig.engines[0].restart()
+        rig.client().signal(run)
+    assert pending.result().state == "succeeded"
+
+
+def test_a_timeout_holds_over_all_the_tries(connect):
+    with pytest.raises(ripresa.Timeout):
+        connect(f"127.0.0.1:{free_port()}", "t", patience=1_000).run("flow", timeout=0.3)
 
 
 def test_the_async_client_batches_one_turns_calls_and_sends_a_lone_one_plain(shared, client):

@@ -4,6 +4,7 @@ import contextlib
 import os
 import signal
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
 from psycopg.conninfo import make_conninfo
@@ -15,7 +16,7 @@ from engine_service.store.members import Member
 from engine_service.store.tokens import new_secret
 from engine_service.store.vault import new_key
 from ripresa_cli.local.processes import Process, free_port, ripresa
-from ripresa_cli.local.stack import wait_until_serving
+from ripresa_cli.local.stack import wait_until_listening, wait_until_serving
 from tests.support.client import Client, open_channel
 from tests.support.proxy import Proxy
 
@@ -100,9 +101,20 @@ class Rig(contextlib.ExitStack):
         self.callback(worker.close)
         return worker
 
+    def console(self, **settings):
+        """The URL of a console, which is told where the first engine is and no secret."""
+        address = settings.setdefault("console_address", f"127.0.0.1:{free_port()}")
+        log = self._folder / "console.log"
+        console = Service("console", log, address=self.engines[0].address, **settings)
+        self.callback(console.close)
+        wait_until_listening(address, console)
+        return f"http://{address}"
+
     def token(self, member="ada", roles=ROLES, organisation="acme", **fields):
         members = {(token := new_secret()): Member(member, list(roles), **fields)}
-        enrolment.enrol(self.url, organisation, members, {})
+        # It runs an event loop, and this thread may have one already.
+        with ThreadPoolExecutor(1) as thread:
+            thread.submit(enrolment.enrol, self.url, organisation, members, {}).result()
         return token
 
     def client(self, engine=None, token=None, headers=(), **member):

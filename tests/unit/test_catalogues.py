@@ -5,11 +5,13 @@ import string
 
 import pytest
 
-from engine_service.messages import LANGUAGES, catalogue, choose_language
+from engine_service.messages import catalogue
 from ripresa.names import short_names
+from ripresa.text import LANGUAGES, choose_language
 from ripresa.v1.continuation_pb2 import WaitKind
 from ripresa.v1.graph_pb2 import Node
 from ripresa.v1.reason_pb2 import Reason
+from ripresa_console.words import LANGUAGE_NAMES, words
 from tests.support.shell import ROOT
 
 REASONS = set(short_names(Reason.DESCRIPTOR)[1])
@@ -47,6 +49,12 @@ def test_every_reason_and_every_kind_of_step_has_a_sentence(language):
     assert faults(catalogue(language)) == set()
     english, own = catalogue("en")["reason"], catalogue(language)["reason"]
     assert language == "en" or not any(own[key] == english[key] for key in english)
+
+
+@pytest.mark.parametrize("language", LANGUAGES)
+def test_the_console_has_all_its_words(language):
+    assert placeholders(words(language)) == placeholders(words("en"))
+    assert language in LANGUAGE_NAMES
 
 
 def test_the_guard_sees_a_missing_sentence_a_stray_one_and_a_wrong_placeholder():

@@ -3,8 +3,9 @@ import json
 import pytest
 from google.protobuf.json_format import MessageToDict, MessageToJson
 
+from ripresa.text import safe
 from ripresa_cli.files.flow import FlowFile
-from ripresa_cli.output import Problem, safe
+from ripresa_cli.output import Problem
 from tests.support.flows import validate
 
 CLEAN = """\

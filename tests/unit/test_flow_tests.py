@@ -11,8 +11,8 @@ import yaml
 from google.protobuf.json_format import MessageToJson
 from hypothesis import given, settings
 
-from ripresa_cli.drawing.layout import WIDTH, lay_out
-from ripresa_cli.drawing.outline import outline
+from ripresa.drawing.layout import WIDTH, lay_out
+from ripresa.drawing.outline import outline
 from ripresa_cli.files.cases import read_suites
 from ripresa_cli.output import Problem
 from tests.support.flows import call, chain

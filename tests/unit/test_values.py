@@ -5,8 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from engine_service.core.faults import Fault, short_name
-from engine_service.core.times import read_duration, write_duration
+from engine_service.core.times import read_duration
 from engine_service.core.values import encode, read_payload
+from ripresa.text import write_duration
 
 
 @pytest.mark.parametrize(

@@ -38,7 +38,7 @@ _PANELS: dict[str, list[Callable[..., None]]] = {
         control.delete_run,
     ],
     "Approvals": [approvals.approvals, approvals.approve, approvals.reject],
-    "Operate it": [services.engine, services.worker, services.migrate],
+    "Operate it": [services.engine, services.worker, services.console, services.migrate],
 }
 for panel, commands in _PANELS.items():
     for command in commands:

@@ -1,7 +1,6 @@
 """Printing. Whatever came from a user goes through `safe`, so a terminal never obeys it."""
 
 import json
-import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,8 +8,7 @@ import typer
 from google.protobuf.json_format import MessageToDict
 from google.protobuf.message import Message
 
-# Control characters, and those that reorder the text around them.
-_UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+from ripresa.text import safe
 
 
 class Problem(Exception):
@@ -20,10 +18,6 @@ class Problem(Exception):
         super().__init__(message)
         self.message = message
         self.excerpt = excerpt
-
-
-def safe(text: str) -> str:
-    return _UNSAFE.sub(lambda found: json.dumps(found[0])[1:-1].replace("\x7f", r"\u007f"), text)
 
 
 def say(text: str = "", **style: Any) -> None:

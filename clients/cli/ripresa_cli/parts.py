@@ -1,4 +1,4 @@
-"""Builds the engine's parts from its settings, or says which setting is wrong."""
+"""Builds the services' parts from their settings, or says which setting is wrong."""
 
 import ipaddress
 import re
@@ -15,6 +15,7 @@ from engine_service.store.vault import Vault
 from engine_service.telemetry import Metrics, Traces
 from ripresa.tls import is_loopback
 from ripresa_cli.output import Problem
+from ripresa_console.settings import Settings as ConsoleSettings
 
 
 def port(
@@ -38,6 +39,27 @@ def port(
         [pair], authority, require_client_auth=bool(client_ca)
     )
     return Port(address, credentials, is_shared)
+
+
+def console_url(text: str) -> str:
+    if text and not re.fullmatch(r"https?://[\w.:\[\]-]+/?", text, re.ASCII):
+        raise Problem("write RIPRESA_CONSOLE_URL like https://flows.example.com, with no path")
+    return text.removesuffix("/")
+
+
+def console(address: str, url: str, key: str, *, plaintext: bool) -> ConsoleSettings:
+    is_https = console_url(url).startswith("https:")
+    if not (is_https or plaintext or is_loopback(address)):
+        raise Problem(
+            f"at {address} tokens would cross the network in the clear; put a proxy that "
+            "speaks HTTPS in front and give its --console-url, or give --plaintext"
+        )
+    if 0 < len(key) < 32:
+        raise Problem("RIPRESA_CONSOLE_KEY is too short; make one with `ripresa admin new-key`")
+    host, _, number = address.rpartition(":")
+    if not (host and number.isdecimal() and int(number) < 65_536):
+        raise Problem("write RIPRESA_CONSOLE_ADDRESS like 127.0.0.1:7478")
+    return ConsoleSettings(host.strip("[]"), int(number), is_https, key)
 
 
 def metrics(address: str, offset: int) -> Metrics:

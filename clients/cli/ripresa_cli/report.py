@@ -5,9 +5,9 @@ from datetime import UTC
 
 from google.protobuf.timestamp_pb2 import Timestamp
 
-from engine_service.core.faults import clip
-from engine_service.core.times import ZERO, write_duration, write_time
+from engine_service.core.times import ZERO, write_time
 from ripresa.names import word
+from ripresa.text import clip, write_duration
 from ripresa.v1.approval_service_pb2 import Approval
 from ripresa.v1.run_pb2 import Run, Step
 from ripresa_cli.output import say

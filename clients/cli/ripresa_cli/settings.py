@@ -35,13 +35,21 @@ Retention = Annotated[
 Processes = Annotated[
     int, _setting("PROCESSES", "How many engines share the port.", min=1, max=256)
 ]
-RunLimit = Annotated[int, _setting("RUN_LIMIT", "Runs in progress in one process.", min=2)]
+RunLimit = Annotated[
+    int,
+    _setting(
+        "RUN_LIMIT", "Runs in progress in one process; half of it for any one organisation.", min=2
+    ),
+]
 TlsCert = Annotated[str, _setting("TLS_CERT", "The engine's certificate chain, a PEM file.")]
 TlsKey = Annotated[str, _setting("TLS_KEY", "Its key, a PEM file.")]
 TlsClientCa = Annotated[str, _setting("TLS_CLIENT_CA", "Callers must show a certificate by this.")]
 Plaintext = Annotated[bool, _setting("PLAINTEXT", "Allow no TLS beyond loopback.")]
 MetricsAddress = Annotated[str, _setting("METRICS_ADDRESS", "HOST:PORT for Prometheus to scrape.")]
 OtlpEndpoint = Annotated[str, _setting("OTLP_ENDPOINT", "Where traces go: http(s)://HOST:4317.")]
+ConsoleUrl = Annotated[str, _setting("CONSOLE_URL", "Where people reach the console: https://HOST")]
+ConsoleAddress = Annotated[str, _setting("CONSOLE_ADDRESS", "The HOST:PORT that it listens on.")]
+ConsoleKey = Annotated[str, _setting("CONSOLE_KEY", "Seals sessions. Default: new at each start.")]
 PassLimit = Annotated[int, _setting("PASS_LIMIT", "Passes of one loop.", min=100, max=1_000_000)]
 VisitLimit = Annotated[int, _setting("VISIT_LIMIT", "Visits in one run.", min=500, max=1_000_000)]
 

@@ -8,17 +8,15 @@ from datetime import UTC
 from itertools import islice
 from xml.etree import ElementTree
 
-from engine_service.core.faults import clip
 from engine_service.core.graph.flow_set import FlowSet
 from engine_service.core.limits import Limits
 from engine_service.core.simulation import Simulation
 from engine_service.core.steps import Step
-from engine_service.core.times import write_duration
 from engine_service.core.values import Json, decode, encode, same
 from ripresa.names import word
+from ripresa.text import clip, safe, write_duration
 from ripresa.v1.run_pb2 import Run
 from ripresa_cli.files.cases import Case, Suite
-from ripresa_cli.output import safe
 
 _MOST_DIFFERENCES = 10
 _NOTHING = object()

@@ -1,6 +1,7 @@
 """The client for asyncio."""
 
 import asyncio
+import copy
 from collections.abc import AsyncIterator
 from functools import cached_property
 from typing import Any, Self, TypeVar
@@ -11,7 +12,14 @@ import tenacity
 from ripresa.batcher import Batcher
 from ripresa.errors import Timeout, Unavailable, from_rpc
 from ripresa.operations import Operations, Plan
-from ripresa.transport import CHANNEL_OPTIONS, Endpoint, items_of, rpc_for, with_request_id
+from ripresa.transport import (
+    CHANNEL_OPTIONS,
+    Endpoint,
+    items_of,
+    metadata_for,
+    rpc_for,
+    with_request_id,
+)
 
 T = TypeVar("T")
 
@@ -28,6 +36,15 @@ class AsyncClient(Endpoint, Operations):
     async def close(self) -> None:
         await self._channel.close(grace=0.1)
         await self._batcher.landed()
+
+    def as_caller(
+        self, token: str, *, act_for: str | None = None, language: str | None = None
+    ) -> Self:
+        """A client for someone else, on this one's connection. Closing either closes both."""
+        other = copy.copy(self)
+        other._channel, other._batcher = self._channel, Batcher(other._send, other._stream)
+        other._metadata = metadata_for(token, act_for, language)
+        return other
 
     @cached_property
     def _channel(self) -> grpc.aio.Channel:
@@ -72,7 +89,7 @@ class AsyncClient(Endpoint, Operations):
         async def again() -> Any:
             return await self._batcher.submit(request)
 
-        return await tenacity.AsyncRetrying(**self._retry_policy(None))(again)
+        return await tenacity.AsyncRetrying(**self._retry_policy())(again)
 
     async def _send(self, request: Any) -> Any:
         rpc = rpc_for(request.DESCRIPTOR)

@@ -1,5 +1,6 @@
 """The client that blocks."""
 
+import time
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, Self, TypeVar
@@ -48,14 +49,16 @@ class Client(Endpoint, Operations):
             request.page_token = page.next_page_token
 
     def _insist(self, request: Any, timeout: float | None) -> Any:
+        deadline = None if timeout is None else time.monotonic() + timeout
         try:
-            return self._send(request, timeout)
+            return self._send(request, deadline)
         except Unavailable:
             if not rpc_for(request.DESCRIPTOR).is_repeatable:
                 raise
-        return tenacity.Retrying(**self._retry_policy(timeout))(self._send, request, timeout)
+        return tenacity.Retrying(**self._retry_policy())(self._send, request, deadline)
 
-    def _send(self, request: Any, timeout: float | None) -> Any:
+    def _send(self, request: Any, deadline: float | None) -> Any:
+        timeout = None if deadline is None else deadline - time.monotonic()
         rpc = rpc_for(request.DESCRIPTOR)
         call: Any = self._channel.unary_unary(rpc.path, None, rpc.response_type.FromString)
         try:

@@ -97,7 +97,9 @@ def from_rpc(error: Any, address: str) -> Error:
             status = Status.FromString(value)
             return from_status(status.code, status.message, status.details)
     if error.code() == StatusCode.UNAVAILABLE:
-        about_tls = re.search("ssl|tls|handshake", error.details() or "", re.IGNORECASE)
+        about_tls = re.search(
+            "ssl|tls|handshake|verification", error.details() or "", re.IGNORECASE
+        )
         return Unavailable(
             f"no engine answers at {address}" + (": TLS failed" if about_tls else "")
         )

@@ -46,7 +46,7 @@ class Endpoint:
     ) -> None:
         """What is not given comes from `RIPRESA_ADDRESS` and `RIPRESA_TOKEN`, or `ripresa dev`.
 
-        `patience` is for how many seconds a call is tried again while the engine is away.
+        `patience` is how many seconds a call may pause, in all, while the engine is away.
         """
         address = address or os.environ.get("RIPRESA_ADDRESS", "")
         token = token or os.environ.get("RIPRESA_TOKEN", "")
@@ -64,26 +64,32 @@ class Endpoint:
         except (OSError, ValueError) as error:
             raise NotAllowed(f"cannot use the TLS settings: {error}") from None
         self._patience = patience
-        headers = {
-            "authorization": f"Bearer {token.strip()}",
-            "ripresa-act-for": act_for,
-            "accept-language": language,
-        }
-        self._metadata = tuple(
-            (name, value) for name, value in headers.items() if value is not None
-        )
-        for name, value in self._metadata:
-            if not (value.isascii() and value.isprintable()):
-                raise NotAllowed(f"the `{name}` header can hold only printable ASCII")
+        self._metadata = metadata_for(token, act_for, language)
 
-    def _retry_policy(self, timeout: float | None) -> dict[str, Any]:
+    def _retry_policy(self) -> dict[str, Any]:
         """For after a first failure. Setting it up costs more than a batched call does."""
         return {
             "retry": tenacity.retry_if_exception_type(Unavailable),
             "wait": tenacity.wait_random_exponential(multiplier=0.05, max=1),
-            "stop": tenacity.stop_after_delay(min(self._patience, timeout or self._patience)),
+            # Only the pauses count: a wait may have been healthy for days between two failures.
+            "stop": lambda state: state.idle_for >= self._patience,
             "reraise": True,
         }
+
+
+def metadata_for(
+    token: str, act_for: str | None, language: str | None
+) -> tuple[tuple[str, str], ...]:
+    headers = {
+        "authorization": f"Bearer {token.strip()}",
+        "ripresa-act-for": act_for,
+        "accept-language": language,
+    }
+    metadata = tuple((name, value) for name, value in headers.items() if value is not None)
+    for name, value in metadata:
+        if not (value.isascii() and value.isprintable()):
+            raise NotAllowed(f"the `{name}` header can hold only printable ASCII")
+    return metadata
 
 
 @cache

@@ -1,13 +1,13 @@
 import re
 
 from engine_service.api import requests
-from engine_service.api.access import ROLES
+from engine_service.api.access import PERMISSIONS, ROLES
 from engine_service.api.requests import Paging
 from engine_service.core.faults import quote
-from engine_service.messages import LANGUAGES
 from engine_service.store import Store
 from engine_service.store.members import Member, no_member
 from engine_service.store.tokens import Caller
+from ripresa.text import LANGUAGES
 from ripresa.v1 import admin_service_pb2 as pb
 
 # Only what every mail server takes, and what can never be more than one address in a header.
@@ -16,6 +16,14 @@ _EMAIL = re.compile(r"[\w.!#$%&'*+/^`{|}~=-]{1,64}@[a-z0-9.-]{1,189}", re.ASCII 
 
 class MemberHandlers:
     _store: Store
+
+    async def get_caller(
+        self, caller: Caller, request: pb.GetCallerRequest
+    ) -> pb.GetCallerResponse:
+        allowed = (
+            rpc for rpc, roles in PERMISSIONS.items() if "." not in rpc and roles & caller.roles
+        )
+        return pb.GetCallerResponse(member=caller.name, allowed=sorted(allowed))
 
     async def save_member(
         self, caller: Caller, request: pb.SaveMemberRequest

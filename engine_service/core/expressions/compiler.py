@@ -13,9 +13,10 @@ from engine_service.core import limits
 from engine_service.core.expressions import operators
 from engine_service.core.expressions.filters import FILTERS
 from engine_service.core.expressions.scope import Missing, Scope, check_room, failed, invalid
-from engine_service.core.faults import Fault, clip, quote
+from engine_service.core.faults import Fault, quote
 from engine_service.core.times import write_time
 from engine_service.core.values import NUMBERS, Json, as_text, describe, encode
+from ripresa.text import clip
 
 Evaluate = Callable[[Scope], Json]
 

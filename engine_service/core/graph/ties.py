@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from engine_service.core import limits
-from engine_service.core.faults import Fault, clip, quote
+from engine_service.core.faults import Fault, quote
 from engine_service.core.findings import Findings
 from engine_service.core.nodes.fields import Fields
 from engine_service.core.nodes.node import Node
 from engine_service.core.nodes.subflow import Subflow
+from ripresa.text import clip
 from ripresa.v1.reason_pb2 import Reason
 
 

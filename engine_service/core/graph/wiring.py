@@ -4,12 +4,13 @@ import graphlib
 from typing import NamedTuple
 
 from engine_service.core import limits
-from engine_service.core.faults import clip, quote
+from engine_service.core.faults import quote
 from engine_service.core.findings import Findings
 from engine_service.core.nodes.break_ import Break
 from engine_service.core.nodes.end import End
 from engine_service.core.nodes.join import Join
 from engine_service.core.nodes.node import LoopNode, Node
+from ripresa.text import clip
 from ripresa.v1 import graph_pb2
 from ripresa.v1.reason_pb2 import Reason
 

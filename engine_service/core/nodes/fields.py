@@ -11,11 +11,12 @@ from google.protobuf.struct_pb2 import Struct, Value
 
 from engine_service.core import expressions, limits
 from engine_service.core.expressions import Expression, Missing, Reference, Scope
-from engine_service.core.faults import Fault, clip, quote
+from engine_service.core.faults import Fault, quote
 from engine_service.core.findings import Findings
 from engine_service.core.schemas import Schema
 from engine_service.core.times import ZERO, check_duration, read_duration
 from engine_service.core.values import Json, as_text, describe, from_struct, from_value, read_name
+from ripresa.text import clip
 from ripresa.v1.reason_pb2 import Reason
 
 T = TypeVar("T")

@@ -1,8 +1,8 @@
 from engine_service.core.expressions import Scope
-from engine_service.core.faults import clip
 from engine_service.core.moves import Assign
 from engine_service.core.nodes.fields import Fields
 from engine_service.core.nodes.node import ECHO_BYTES, Node
+from ripresa.text import clip
 from ripresa.v1.graph_pb2 import SetNode
 
 

@@ -1,9 +1,10 @@
 from engine_service.core.expressions import Scope
-from engine_service.core.faults import Fault, clip, quote, short_name
+from engine_service.core.faults import Fault, quote, short_name
 from engine_service.core.needs import Call, NodeFault, Reply
 from engine_service.core.nodes.fields import Fields
 from engine_service.core.nodes.node import Node
 from engine_service.core.values import FLOW_NAME, decode, read_flow_name, write_payload
+from ripresa.text import clip
 from ripresa.v1.graph_pb2 import SubflowNode
 from ripresa.v1.reason_pb2 import Reason
 from ripresa.v1.run_pb2 import RUN_STATE_SUCCEEDED, Run

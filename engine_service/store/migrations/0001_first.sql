@@ -33,6 +33,7 @@ CREATE TABLE ripresa.tokens (
     description     text NOT NULL,
     may_act_for     boolean NOT NULL,
     may_decide_for  boolean NOT NULL,
+    approval_id     uuid,  -- Set for the link in a mail, which is good for that approval alone.
     created_at      timestamptz NOT NULL DEFAULT now(),
     expires_at      timestamptz,
     revoked_at      timestamptz,
@@ -40,6 +41,7 @@ CREATE TABLE ripresa.tokens (
     CHECK (organisation_id IS NOT NULL OR member IN ('worker', 'owner'))
 );
 CREATE INDEX tokens_by_member ON ripresa.tokens (organisation_id, member);
+CREATE INDEX links_by_expiry ON ripresa.tokens (expires_at) WHERE approval_id IS NOT NULL;
 
 CREATE TABLE ripresa.audit (
     id              bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,

@@ -3,7 +3,7 @@ SELECT a.ordinality, @origin,
     r.outcome, r.ended_at, r.output, r.reason, r.message, r.node_id, @standing,
     CASE WHEN a.with_input THEN r.input END,
     CASE WHEN a.with_continuation THEN coalesce(w.continuation, r.continuation) END,
-    CASE WHEN a.with_input AND a.with_continuation THEN r.graph END
+    CASE WHEN a.with_input THEN r.graph END
 FROM ROWS FROM (jsonb_to_recordset(%(rows)s) AS (
         run_id uuid, organisation_id bigint, with_input boolean, with_continuation boolean
     )) WITH ORDINALITY a

@@ -1,5 +1,6 @@
 -- name: bearer
-SELECT t.organisation_id, t.member, coalesce(m.roles, ARRAY[t.member]), t.may_act_for, t.may_decide_for
+SELECT t.organisation_id, t.member, coalesce(m.roles, ARRAY[t.member]), t.may_act_for, t.may_decide_for,
+    t.approval_id::text
 FROM ripresa.tokens t LEFT JOIN LATERAL (
     SELECT roles FROM ripresa.members
     WHERE (organisation_id, name) = (t.organisation_id, t.member) LIMIT 1) m ON true
@@ -7,19 +8,28 @@ WHERE t.hash = %(hash)s AND t.revoked_at IS NULL AND (t.expires_at IS NULL OR t.
 
 -- name: add
 INSERT INTO ripresa.tokens (
-    id, hash, organisation_id, member, description, may_act_for, may_decide_for, expires_at)
+    id, hash, organisation_id, member, description, may_act_for, may_decide_for, approval_id,
+    expires_at)
 VALUES (%(id)s, %(hash)s, %(organisation_id)s, %(member)s, %(description)s, %(may_act_for)s,
-    %(may_decide_for)s, now() + %(lifetime)s::interval)
+    %(may_decide_for)s, %(approval_id)s, now() + %(lifetime)s::interval)
 ON CONFLICT (hash) DO UPDATE SET hash = excluded.hash
 RETURNING @token
 
 -- name: list
 SELECT @token FROM ripresa.tokens t
 WHERE (organisation_id = %(organisation_id)s OR (organisation_id IS NULL AND %(organisation_id)s IS NULL))
-    AND t.id < %(past_id)s
+    AND t.id < %(past_id)s AND t.approval_id IS NULL
 ORDER BY t.id DESC LIMIT %(count)s
 
 -- name: revoke
 UPDATE ripresa.tokens SET revoked_at = coalesce(revoked_at, now())
 WHERE id = %(id)s AND organisation_id IS NOT DISTINCT FROM %(organisation_id)s::bigint
 RETURNING @token
+
+-- name: forget_expired_links
+WITH gone AS (
+    DELETE FROM ripresa.tokens WHERE id IN (
+        SELECT id FROM ripresa.tokens WHERE approval_id IS NOT NULL AND expires_at < now()
+        LIMIT 50000 FOR UPDATE SKIP LOCKED)
+    RETURNING 1)
+SELECT count(*) FROM gone

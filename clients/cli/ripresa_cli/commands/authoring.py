@@ -1,8 +1,9 @@
 """The commands for writing flows. None needs a server or a database."""
 
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -100,13 +101,17 @@ def draw(
     json: settings.Json = False,
 ) -> None:
     """Print a flow as Mermaid, as SVG, or as a list in topological order."""
-    from ripresa_cli.drawing import svg, text
-    from ripresa_cli.drawing.outline import outline
+    from ripresa.drawing import svg, text
+    from ripresa.drawing.outline import outline
 
     boxes = outline(read_valid([file])[0].graph)
     if json:
         return say_json([box._asdict() for box in boxes])
-    drawers = {Form.MERMAID: text.as_mermaid, Form.SVG: svg.as_svg, Form.LIST: text.as_list}
+    drawers: dict[Form, Callable[..., Iterable[str]]] = {
+        Form.MERMAID: text.as_mermaid,
+        Form.SVG: partial(svg.as_svg, with_style=True),
+        Form.LIST: text.as_list,
+    }
     for line in drawers[format](boxes):
         say(line)
     return None

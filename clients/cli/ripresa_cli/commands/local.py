@@ -29,12 +29,13 @@ def dev(
         Path | None, typer.Option(metavar="DIR", help="Where the data lasts. Default: your own.")
     ] = None,
     port: Annotated[
-        int, typer.Option(min=0, max=65_535, help="The engine's port; 0 picks a free one.")
+        int,
+        typer.Option(min=0, max=65_535, help="The engine's; the console takes the next. 0: any."),
     ] = DEFAULT_PORT,
     database_url: settings.DatabaseUrl = "",
     json: settings.Json = False,
 ) -> None:
-    """Keep a private PostgreSQL, the engine and the worker up, until interrupted."""
+    """Keep a private PostgreSQL, the engine, the worker and the console up, until interrupted."""
     import platformdirs
 
     from ripresa import discovery
@@ -44,7 +45,7 @@ def dev(
     data = data or platformdirs.user_data_path("ripresa") / "dev"
     exit_on_signals()
     with (
-        local_stack(data, port, database_url, os.environ) as stack,
+        local_stack(data, port, database_url, os.environ, with_console=True) as stack,
         discovery.announce(
             discovery.Dev(stack.address, stack.tokens["dev"], str(data.resolve() / "mail"))
         ),
@@ -53,6 +54,7 @@ def dev(
             say_json(
                 {
                     "address": stack.address,
+                    "console_url": stack.console_url,
                     "database_url": stack.database_url,
                     "pids": {"engine": stack.engine.pid, "worker": stack.worker.pid},
                     "tokens": stack.tokens,
@@ -60,6 +62,7 @@ def dev(
             )
         else:
             say(f"Ripresa is up at {stack.address}, with its data in {data}", fg="green", bold=True)
+            say(f"Console: {stack.console_url}/sign-in?token={stack.tokens['dev']}")
             say('Other ripresa commands find it by themselves. For grpcurl: eval "$(ripresa env)"')
         while True:
             time.sleep(0.25)

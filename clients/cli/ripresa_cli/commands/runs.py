@@ -127,7 +127,7 @@ def runs(
     json: settings.Json = False,
 ) -> None:
     """List runs, newest first."""
-    from engine_service.core.faults import clip
+    from ripresa.text import clip
     from ripresa.v1.run_pb2 import RunState
     from ripresa.v1.run_service_pb2 import ListRunsRequest
     from ripresa_cli.report import flow_of, moment, why_of

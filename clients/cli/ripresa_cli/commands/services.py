@@ -20,6 +20,7 @@ def engine(
     mail_from: settings.MailFrom = "",
     secret_keys: settings.SecretKeys = "",
     retention: settings.Retention = "",
+    console_url: settings.ConsoleUrl = "",
     processes: settings.Processes = 1,
     # Set for each of those processes, from 1.
     process_number: Annotated[int, typer.Option(hidden=True)] = 0,
@@ -65,6 +66,7 @@ def engine(
         run_limit=run_limit,
         metrics=parts.metrics("" if is_fleet else metrics_address, max(process_number - 1, 0)),
         traces=parts.traces("" if is_fleet else otlp_endpoint),
+        console_url=parts.console_url(console_url),
     )
     with database_problems():
         schema.migrate(database_url)
@@ -108,6 +110,26 @@ def worker(
         settings.shortened(retry_base_seconds, 60),
     )
     _until_stopped(lambda stop: work(chosen, stop))
+
+
+def console(
+    address: settings.Address = DEFAULT_ADDRESS,
+    console_address: settings.ConsoleAddress = "127.0.0.1:7478",
+    console_url: settings.ConsoleUrl = "",
+    console_key: settings.ConsoleKey = "",
+    plaintext: settings.Plaintext = False,
+) -> None:
+    """Serve the web console. It has no rights of its own: each person signs in with a token."""
+    from ripresa import AsyncClient
+    from ripresa_cli import parts
+    from ripresa_console import app
+
+    chosen = parts.console(console_address, console_url, console_key, plaintext=plaintext)
+    engine = AsyncClient(address, "none", patience=0.5)
+    try:
+        _until_stopped(lambda stop: app.serve(chosen, engine, stop))
+    except OSError as error:
+        raise Problem(f"cannot listen on {console_address}: {error.strerror}") from None
 
 
 def migrate(database_url: settings.DatabaseUrl, json: settings.Json = False) -> None:

@@ -1,8 +1,9 @@
-"""PostgreSQL, the engine and the worker, as three processes on loopback."""
+"""PostgreSQL, the engine, the worker and the console, as processes on loopback."""
 
 import fcntl
 import json
 import os
+import socket
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
@@ -35,10 +36,12 @@ class Stack:
     postgres: Process | None
     engine: Process
     worker: Process
+    console: Process | None
+    console_url: str
 
     def revive(self) -> Iterator[str]:
         """Starts again whatever has died, and names it."""
-        for name in ("postgres", "engine", "worker"):
+        for name in ("postgres", "engine", "worker", "console"):
             if (process := getattr(self, name)) and not process.alive:
                 process.start()
                 yield name
@@ -51,18 +54,17 @@ def local_stack(
     database_url: str,
     environment: Mapping[str, str],
     log: IO[bytes] | int = 2,
+    *,
+    with_console: bool = False,
 ) -> Iterator[Stack]:
     """With no `database_url`, the database is a private one in `home`."""
     with ExitStack() as stack:
         tokens = stack.enter_context(_occupy(home))
         secret_key = tokens.pop("key")
         (mail := home.resolve() / "mail").mkdir(exist_ok=True)
-        try:
-            address = f"127.0.0.1:{free_port(port)}"
-        except OSError as error:
-            raise Problem(
-                f"cannot use port {port}: {os.strerror(error.errno or 0)}; try --port 0"
-            ) from None
+        address = _free_address(port)
+        console_address = _free_address(port and port % 65_535 + 1) if with_console else ""
+        console_url = console_address and f"http://{console_address}"
         postgres = None if database_url else stack.enter_context(private_postgres(home))
         database_url = postgres.url if postgres else database_url
         with database_problems():
@@ -83,14 +85,23 @@ def local_stack(
             "RIPRESA_ADDRESS": address,
             "RIPRESA_DATABASE_URL": database_url,
             "RIPRESA_TOKEN": tokens["worker"],
+            "RIPRESA_CONSOLE_URL": console_url,
         }
         engine = Process(ripresa("engine"), env=settings, stdout=log, stderr=log)
         stack.callback(engine.stop)
         worker = Process(ripresa("worker"), env=settings, stdout=log, stderr=log)
         stack.callback(worker.stop)
+        console = None
+        if with_console:
+            # It is told where the engine is, and no secret.
+            bare = {name: value for name, value in environment.items() if "RIPRESA_" not in name}
+            command = ripresa("console", "--address", address, "--console-address", console_address)
+            console = Process(command, env=bare, stdout=log, stderr=log)
+            stack.callback(console.stop)
+            wait_until_listening(console_address, console)
         wait_until_serving(address, engine)
         server = postgres.process if postgres else None
-        yield Stack(address, database_url, tokens, server, engine, worker)
+        yield Stack(address, database_url, tokens, server, engine, worker, console, console_url)
 
 
 def wait_until_serving(address: str, engine: Process) -> None:
@@ -103,6 +114,24 @@ def wait_until_serving(address: str, engine: Process) -> None:
                 return
         time.sleep(0.05)
     raise Problem("the engine did not start")
+
+
+def wait_until_listening(address: str, console: Process) -> None:
+    host, _, port = address.rpartition(":")
+    give_up = time.monotonic() + 60
+    while console.alive and time.monotonic() < give_up:
+        with suppress(OSError), socket.create_connection((host, int(port))):
+            return
+        time.sleep(0.05)
+    raise Problem("the console did not start")
+
+
+def _free_address(port: int) -> str:
+    try:
+        return f"127.0.0.1:{free_port(port)}"
+    except OSError as error:
+        reason = os.strerror(error.errno or 0)
+        raise Problem(f"cannot use port {port}: {reason}; try --port 0") from None
 
 
 @contextmanager

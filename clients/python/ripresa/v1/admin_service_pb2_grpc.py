@@ -38,6 +38,11 @@ class AdminServiceStub:
         Args:
             channel: A grpc.Channel.
         """
+        self.GetCaller = channel.unary_unary(
+                '/ripresa.v1.AdminService/GetCaller',
+                request_serializer=ripresa_dot_v1_dot_admin__service__pb2.GetCallerRequest.SerializeToString,
+                response_deserializer=ripresa_dot_v1_dot_admin__service__pb2.GetCallerResponse.FromString,
+                _registered_method=True)
         self.CreateOrganisation = channel.unary_unary(
                 '/ripresa.v1.AdminService/CreateOrganisation',
                 request_serializer=ripresa_dot_v1_dot_admin__service__pb2.CreateOrganisationRequest.SerializeToString,
@@ -111,6 +116,13 @@ class AdminServiceServicer:
     The owner's token stands above the organisations. It can create them and manage the tokens that
     belong to none, and can read nothing inside one.
     """
+
+    def GetCaller(self, request, context):
+        """Says whose token this is, and what it may do. Roles: all.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
 
     def CreateOrganisation(self, request, context):
         """Creates an organisation with its first admin. For the owner.
@@ -206,6 +218,11 @@ class AdminServiceServicer:
 
 def add_AdminServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
+            'GetCaller': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetCaller,
+                    request_deserializer=ripresa_dot_v1_dot_admin__service__pb2.GetCallerRequest.FromString,
+                    response_serializer=ripresa_dot_v1_dot_admin__service__pb2.GetCallerResponse.SerializeToString,
+            ),
             'CreateOrganisation': grpc.unary_unary_rpc_method_handler(
                     servicer.CreateOrganisation,
                     request_deserializer=ripresa_dot_v1_dot_admin__service__pb2.CreateOrganisationRequest.FromString,
@@ -285,6 +302,33 @@ class AdminService:
     The owner's token stands above the organisations. It can create them and manage the tokens that
     belong to none, and can read nothing inside one.
     """
+
+    @staticmethod
+    def GetCaller(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ripresa.v1.AdminService/GetCaller',
+            ripresa_dot_v1_dot_admin__service__pb2.GetCallerRequest.SerializeToString,
+            ripresa_dot_v1_dot_admin__service__pb2.GetCallerResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
 
     @staticmethod
     def CreateOrganisation(request,

@@ -37,6 +37,8 @@ class AdminServiceStub:
     def __new__(cls, channel: _grpc.Channel) -> _Self: ...
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> AdminServiceAsyncStub: ...
+    GetCaller: _grpc.UnaryUnaryMultiCallable[_admin_service_pb2.GetCallerRequest, _admin_service_pb2.GetCallerResponse]
+    """Says whose token this is, and what it may do. Roles: all."""
     CreateOrganisation: _grpc.UnaryUnaryMultiCallable[_admin_service_pb2.CreateOrganisationRequest, _admin_service_pb2.CreateOrganisationResponse]
     """Creates an organisation with its first admin. For the owner."""
     ListOrganisations: _grpc.UnaryUnaryMultiCallable[_admin_service_pb2.ListOrganisationsRequest, _admin_service_pb2.ListOrganisationsResponse]
@@ -73,6 +75,8 @@ class AdminServiceAsyncStub(AdminServiceStub):
     """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
+    GetCaller: _aio.UnaryUnaryMultiCallable[_admin_service_pb2.GetCallerRequest, _admin_service_pb2.GetCallerResponse]  # type: ignore[assignment]
+    """Says whose token this is, and what it may do. Roles: all."""
     CreateOrganisation: _aio.UnaryUnaryMultiCallable[_admin_service_pb2.CreateOrganisationRequest, _admin_service_pb2.CreateOrganisationResponse]  # type: ignore[assignment]
     """Creates an organisation with its first admin. For the owner."""
     ListOrganisations: _aio.UnaryUnaryMultiCallable[_admin_service_pb2.ListOrganisationsRequest, _admin_service_pb2.ListOrganisationsResponse]  # type: ignore[assignment]
@@ -106,6 +110,14 @@ class AdminServiceServicer(metaclass=_abc_1.ABCMeta):
     The owner's token stands above the organisations. It can create them and manage the tokens that
     belong to none, and can read nothing inside one.
     """
+
+    @_abc_1.abstractmethod
+    def GetCaller(
+        self,
+        request: _admin_service_pb2.GetCallerRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_admin_service_pb2.GetCallerResponse, _abc.Awaitable[_admin_service_pb2.GetCallerResponse]]:
+        """Says whose token this is, and what it may do. Roles: all."""
 
     @_abc_1.abstractmethod
     def CreateOrganisation(

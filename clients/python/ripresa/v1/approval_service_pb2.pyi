@@ -205,7 +205,7 @@ class Vote(_message.Message):
     form_json: _builtins.str
     """What they filled in, as JSON."""
     via: _builtins.str
-    """The member whose token decided for them, if any."""
+    """The member whose token decided for them, or `(mail link)`."""
     @_builtins.property
     def time(self) -> _timestamp_pb2.Timestamp:
         """When."""

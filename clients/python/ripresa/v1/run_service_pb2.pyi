@@ -9,6 +9,7 @@ from google.protobuf import duration_pb2 as _duration_pb2
 from google.protobuf import message as _message
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
+from ripresa.v1 import graph_pb2 as _graph_pb2
 from ripresa.v1 import reason_pb2 as _reason_pb2
 from ripresa.v1 import run_pb2 as _run_pb2
 import builtins as _builtins
@@ -32,6 +33,7 @@ class GetRunRequest(_message.Message):
     INCLUDE_CONTINUATION_FIELD_NUMBER: _builtins.int
     FLOW_FIELD_NUMBER: _builtins.int
     KEY_FIELD_NUMBER: _builtins.int
+    INCLUDE_GRAPH_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     """The run."""
     include_continuation: _builtins.bool
@@ -40,6 +42,8 @@ class GetRunRequest(_message.Message):
     """With `key`, instead of `run_id`."""
     key: _builtins.str
     """Names the flow's unfinished run with this key, or else the last to end."""
+    include_graph: _builtins.bool
+    """Fills the reply's `graph`."""
     def __init__(
         self,
         *,
@@ -47,10 +51,11 @@ class GetRunRequest(_message.Message):
         include_continuation: _builtins.bool = ...,
         flow: _builtins.str = ...,
         key: _builtins.str = ...,
+        include_graph: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["flow", b"flow", "include_continuation", b"include_continuation", "key", b"key", "run_id", b"run_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["flow", b"flow", "include_continuation", b"include_continuation", "include_graph", b"include_graph", "key", b"key", "run_id", b"run_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -63,18 +68,24 @@ class GetRunResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     RUN_FIELD_NUMBER: _builtins.int
+    GRAPH_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def run(self) -> _run_pb2.Run:
         """The run, with its input."""
+
+    @_builtins.property
+    def graph(self) -> _graph_pb2.Graph:
+        """The graph that it walks, on request: also an inline one, or a deleted flow's."""
 
     def __init__(
         self,
         *,
         run: _run_pb2.Run | None = ...,
+        graph: _graph_pb2.Graph | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["run", b"run"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["graph", b"graph", "run", b"run"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["run", b"run"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["graph", b"graph", "run", b"run"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

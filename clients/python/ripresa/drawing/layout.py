@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from statistics import fmean
 
-from ripresa_cli.drawing.outline import Box
+from ripresa.drawing.outline import Box
 
 WIDTH, HEIGHT = 164, 46
 _ROW, _GAP, _LANE = 98, 30, 16

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from ripresa_cli.drawing.outline import Box
+from ripresa.drawing.outline import Box
 
 _SHAPES = {
     "trigger": "([{}])",

@@ -1,0 +1,97 @@
+"""What every page is handed: the request, a client for whoever made it, and a way to render."""
+
+import json
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cached_property
+from typing import Any
+
+import jinja2
+from aiohttp import web
+from markupsafe import Markup
+
+import ripresa
+from ripresa.text import choose_language, clip, write_duration
+from ripresa_console.sessions import Session, Sessions
+from ripresa_console.words import LANGUAGE_NAMES, words
+
+LANGUAGE_COOKIE = "ripresa_language"
+# A page with every output in full could run to hundreds of megabytes.
+_MOST_CHARACTERS = 5_000
+
+
+class Problem(Exception):
+    """Shown as a page, with the sentence of this key in the catalogue's `problem` table."""
+
+    def __init__(self, status: int, key: str) -> None:
+        self.status, self.key = status, key
+
+
+@dataclass
+class Page:
+    request: web.Request
+    # Has no token of its own. It only lends its channel.
+    engine: ripresa.AsyncClient
+    sessions: Sessions
+    session: Session | None
+    form: dict[str, str] = field(default_factory=dict)
+    # The signed-in member's name, and the RPCs that they may call.
+    member: str = ""
+    allowed: frozenset[str] = frozenset()
+
+    @cached_property
+    def language(self) -> str:
+        request = self.request
+        return choose_language(
+            request.cookies.get(LANGUAGE_COOKIE) or request.headers.get("accept-language", "")
+        )
+
+    @cached_property
+    def client(self) -> ripresa.AsyncClient:
+        assert self.session
+        return self.client_for(self.session.token)
+
+    def client_for(self, token: str) -> ripresa.AsyncClient:
+        return self.engine.as_caller(token, language=self.language)
+
+    def link(self, **query: str) -> str:
+        """This page, with these parameters changed."""
+        return str(self.request.rel_url.update_query(query))
+
+    def render(self, template: str, status: int = 200, **values: Any) -> web.Response:
+        text = _TEMPLATES.get_template(f"{template}.html").render(
+            page=self, t=words(self.language), **values
+        )
+        return web.Response(text=text, status=status, content_type="text/html")
+
+
+def redirect(location: str) -> web.Response:
+    return web.Response(status=303, headers={"location": location})
+
+
+def _time(time: datetime | None) -> Markup:
+    """In UTC. The page's script puts it into the reader's own time zone."""
+    element = Markup('<time datetime="{}">{} UTC</time>')
+    return (
+        element.format(time.isoformat(timespec="seconds"), f"{time:%Y-%m-%d %H:%M}")
+        if time
+        else Markup()
+    )
+
+
+def _pretty(text: str) -> str:
+    if len(text) > _MOST_CHARACTERS:
+        return clip(text, _MOST_CHARACTERS)
+    return json.dumps(json.loads(text), indent=2, ensure_ascii=False)
+
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader(__package__),
+    autoescape=True,
+    auto_reload=False,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    undefined=jinja2.StrictUndefined,
+)
+_TEMPLATES.filters |= {"time": _time, "pretty": _pretty, "duration": write_duration, "clip": clip}
+_TEMPLATES.globals |= {"LANGUAGES": LANGUAGE_NAMES, "MOST_CHARACTERS": _MOST_CHARACTERS}

@@ -1,0 +1,267 @@
+"""The console over HTTP. What needs a browser is in `tests/interop`."""
+
+import json
+import uuid
+from datetime import timedelta
+
+import pytest
+
+from engine_service.store.enrolment import directly
+from engine_service.store.tokens import Grant
+from ripresa.v1.run_pb2 import Run
+from tests.support.client import refused, state
+from tests.support.flows import ask, assign, chain, end, listen, log, output, trigger
+from tests.support.rig import Rig
+from tests.support.shell import Shell
+from tests.support.site import Site, Visitor
+from tests.support.waiting import until
+
+MARKUP = '<script>alert("x")</script><img src=x onerror=alert(1)>'
+
+
+@pytest.fixture(scope="module")
+def site(postgres, tmp_path_factory):
+    with Rig(postgres.url, tmp_path_factory.mktemp("site")) as rig:
+        yield Site(rig)
+
+
+@pytest.fixture
+def ada(site):
+    return Visitor(site.url, site.client.token)
+
+
+def test_opening_a_link_decides_nothing_and_posting_to_it_does(site):
+    site.approver("bob")
+    run = site.client.run(chain(q=ask("Ship it?")))
+    link, scanner = site.link("bob", run), Visitor(site.url)
+    for path in (link, f"{link}?decision=approve"):
+        assert "Ship it?" in scanner.get(path).text
+    assert not site.client.approval(run).decisions
+    assert scanner.post(link, decision="approve", comment="Sì").status == 303
+    assert state(site.client.wait(run)) == "succeeded"
+    [vote] = site.client.approval(run).decisions
+    assert (vote.member, vote.via, vote.comment) == ("bob", "(mail link)", "Sì")
+    assert scanner.post(link, decision="reject").status == 400
+    assert not scanner.cookies
+
+
+def test_a_link_opens_nothing_but_its_own_approval(site):
+    site.approver("bob")
+    mine, other = (site.client.run(chain(q=ask())) for _ in range(2))
+    secret = site.link("bob", mine).rpartition("/")[2]
+    bearer = site.rig.client(token=secret)
+    assert bearer.approval(mine).run_id == mine.id
+    for call in (bearer.approval, bearer.decide):
+        with refused("NOT_FOUND", "approval_not_found"):
+            call(other)
+    for call in (bearer.list_approvals, bearer.list_runs, lambda: bearer.get(mine)):
+        with refused("PERMISSION_DENIED", "permission_denied"):
+            call()
+    assert Visitor(site.url).post("/sign-in", token=secret).status == 403
+    assert Visitor(site.url).get(f"/decide/{mine.waiting.approval_id}/{secret}x").status == 403
+    assert [
+        token for token in site.client.manage("ListTokens").tokens if token.expire_time.seconds
+    ] == []
+
+
+def test_a_link_stops_working_when_its_member_may_no_longer_decide(site):
+    site.approver("eve")
+    run = site.client.run(chain(q=ask()))
+    link, eve = site.link("eve", run), Visitor(site.url)
+    assert eve.get(link).status == 200
+    site.client.manage("SaveMember", member={"name": "eve", "roles": ["ROLE_VIEWER"]})
+    until(lambda: eve.get(link).status == 403)
+    assert eve.post(link, decision="approve").status == 403
+    assert not site.client.approval(run).decisions
+
+
+def test_a_form_is_typed_checked_and_handed_to_the_run(site, ada):
+    schema = {
+        "type": "object",
+        "required": ["amount"],
+        "properties": {
+            "amount": {"type": "integer", "maximum": 100},
+            "note": {"type": "string"},
+            "size": {"enum": ["S", 2]},
+            "urgent": {"type": "boolean"},
+        },
+    }
+    run = site.client.run(chain(q=ask(form=schema)))
+    path = f"/approvals/{run.waiting.approval_id}"
+    typed = {"field1": "007", "field2": "2", "field3": "false", "comment": "Kept"}
+    for amount in ("", "lots", "101"):
+        answer = ada.submit(path, decision="approve", field0=amount, **typed)
+        assert (answer.status, "amount" in answer.text, "Kept" in answer.text) == (400, True, True)
+    assert ada.submit(path, decision="approve", field0="99", **typed).status == 303
+    [vote] = site.client.approval(run).decisions
+    assert json.loads(vote.form_json) == {"amount": 99, "note": "007", "size": 2, "urgent": False}
+
+
+def test_a_post_from_another_site_does_nothing(site, ada):
+    run = site.client.run(chain(hear=listen()))
+    path, foreign = f"/runs/{run.id}/cancel", {"sec-fetch-site": "cross-site"}
+    assert ada.post(path).status == 403
+    assert ada.post(path, form_key="é").status == 403
+    assert ada.submit(path, headers=foreign).status == 403
+    assert Visitor(site.url).post("/sign-in", foreign, token=site.client.token).status == 403
+    assert (
+        "set-cookie"
+        not in Visitor(site.url).get(f"/sign-in?token={site.client.token}", **foreign).headers
+    )
+    assert state(site.client.get(run)) == "waiting"
+    assert ada.submit(path).status == 303
+    assert state(site.client.get(run)) == "cancelled"
+
+
+def test_the_session_is_sealed_and_strict_and_ends_with_its_token(site):
+    token = site.client.manage("CreateToken", member="ada")
+    visitor = Visitor(site.url, token.secret)
+    cookie = visitor.cookies["ripresa_session"]
+    assert (cookie["httponly"], cookie["samesite"]) == (True, "Strict")
+    assert token.secret not in cookie.value
+    assert "default-src 'none'" in visitor.get("/runs").headers["content-security-policy"]
+    site.client.manage("RevokeToken", token_id=token.token.id)
+    assert until(lambda: visitor.get("/runs").headers["location"]) == "/sign-in?back=/runs"
+
+
+@pytest.mark.parametrize(
+    "back", ["//example.com", "/\\example.com", "https://example.com", "/\t/x"]
+)
+def test_signing_in_never_leads_to_another_site(site, back):
+    answer = Visitor(site.url).post("/sign-in", token=site.client.token, back=back)
+    assert answer.headers["location"] == "/"
+
+
+def test_a_member_sees_and_does_only_what_their_token_allows(site):
+    run = site.client.run(chain(hear=listen()))
+    viewer = Visitor(site.url, site.rig.token("vic", ["viewer"]))
+    stranger = Visitor(site.url, site.rig.token(organisation="other"))
+    assert "/cancel" not in viewer.get(f"/runs/{run.id}").text
+    assert viewer.submit(f"/runs/{run.id}/cancel").status == 403
+    assert stranger.get(f"/runs/{run.id}").status == 404
+    assert run.id not in stranger.get("/runs").text
+
+
+def test_users_text_stays_text(site, ada):
+    schema = {"properties": {MARKUP: {"enum": [MARKUP], "description": MARKUP}}}
+    question = ask(MARKUP, description=MARKUP, form=schema)
+    flow = chain(
+        "markup",
+        start=trigger(key="{{ input.key }}"),
+        note=log(MARKUP),
+        keep=assign(x=MARKUP),
+        q=question,
+    )
+    flow.description = MARKUP
+    site.client.save(flow)
+    run = site.client.run("markup", {"key": MARKUP}, labels={"a": MARKUP})
+    approval = f"/approvals/{run.waiting.approval_id}"
+    pages = ("/", "/history", "/runs", f"/runs/{run.id}", approval, "/flows/markup")
+    for path in (*pages, "/history?member=%3Cscript%3Ealert"):
+        text = ada.get(path).text
+        assert "&lt;script&gt;alert" in text, path
+        assert ("<script>" in text, "<img src=x" in text) == (False, False), path
+
+
+def test_a_form_sent_twice_starts_one_run(site, ada):
+    site.client.save(chain("echo", done=end("{{ input.n }}")))
+    first, second = (ada.submit("/flows/echo", input='{"n": 4}', request_id="a") for _ in range(2))
+    assert first.headers["location"] == second.headers["location"]
+    assert output(site.client.wait(Run(id=first.headers["location"].removeprefix("/runs/")))) == 4
+    assert ada.submit("/flows/echo", input="{oops", request_id="b").status == 400
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        "/nowhere",
+        "/runs/x",
+        "/runs/%00",
+        "/runs/%ff",
+        "/approvals/x",
+        "/flows/none",
+        "/flows/x?version=99999999999",
+        "/runs?since=yesterday",
+        "/runs?until=9999-12-31",
+        "/runs?states=odd",
+        "/runs?label=odd",
+        "/runs?page=odd",
+        "/history?outcomes=odd",
+        "/?page=odd",
+    ],
+)
+def test_a_wrong_address_gives_a_page_that_says_so(ada, path):
+    answer = ada.get(path)
+    assert (answer.status in (400, 404), "<h1>" in answer.text) == (True, True)
+
+
+def test_the_browser_s_language_holds_until_another_is_chosen(site, ada):
+    italian = {"accept-language": "it-CH, en;q=0.5"}
+    assert '<html lang="it">' in ada.get("/", **italian).text
+    ada.post("/language", language="sv", back="/")
+    assert '<html lang="sv">' in ada.get("/", **italian).text
+
+
+def test_an_engine_that_is_down_gives_a_plain_page(rig):
+    client = rig.client(rig.engine())
+    visitor = Visitor(rig.console(), client.token)
+    rig.engines[0].kill()
+    answer = visitor.get("/runs")
+    assert (answer.status, "engine" in answer.text) == (503, True)
+    rig.engines[0].restart()
+    until(lambda: visitor.get("/runs").status == 200)
+
+
+def test_consoles_with_one_key_share_sessions_and_https_makes_cookies_secure(rig):
+    client = rig.client(rig.engine())
+    settings = {"console_key": "k" * 32, "console_url": "https://flows.example.com"}
+    first = Visitor(rig.console(**settings), client.token)
+    assert first.cookies["ripresa_session"]["secure"]
+    for url, status in ((rig.console(**settings), 200), (rig.console(), 303)):
+        (other := Visitor(url)).cookies = first.cookies
+        assert other.get("/runs").status == status
+
+
+def test_expired_links_are_forgotten_and_nothing_else(rig):
+    rig.token("bob")
+    [(organisation_id,)] = rig.sql("SELECT id FROM ripresa.organisations")
+
+    async def work(store):
+        for name, seconds, approval_id in (
+            ("expired link", -1, str(uuid.uuid4())),
+            ("link", 600, str(uuid.uuid4())),
+            ("expired token", -1, None),
+        ):
+            lifetime = timedelta(seconds=seconds)
+            grant = Grant(organisation_id, "bob", name, lifetime, approval_id=approval_id)
+            await store.tokens.add(grant, name)
+        await store.tokens.forget_expired_links()
+
+    directly(rig.url, work)
+    kept = rig.sql("SELECT description FROM ripresa.tokens WHERE expires_at IS NOT NULL")
+    assert sorted(name for (name,) in kept) == ["expired token", "link"]
+
+
+@pytest.mark.parametrize(
+    ("flag", "value", "words"),
+    [
+        ("address", "0.0.0.0:7478", "in the clear"),
+        ("address", "localhost:x", "RIPRESA_CONSOLE_ADDRESS"),
+        ("url", "https://example.com/flows", "no path"),
+        ("key", "secret", "too short"),
+    ],
+)
+def test_a_wrong_setting_is_named(tmp_path, flag, value, words):
+    assert words in Shell(tmp_path)("console", f"--console-{flag}", value, status=1)
+
+
+def test_a_port_that_is_taken_is_named(tmp_path, site):
+    address = site.url.removeprefix("http://")
+    assert "in use" in Shell(tmp_path)("console", "--console-address", address, status=1)
+
+
+def test_dev_has_a_console_that_its_link_signs_in_to(tmp_path):
+    with Shell(tmp_path).dev() as (_, dev):
+        visitor = Visitor(dev["console_url"])
+        assert visitor.get(f"/sign-in?token={dev['tokens']['dev']}").headers["location"] == "/"
+        assert visitor.get("/").status == 200
