@@ -59,7 +59,7 @@ class Round:
         """One member's full mailbox keeps the mail from no other."""
         mailed = self.journal.services.store.approvals.mailed
         for addressee in addressees:
-            letter = self._letter(addressee, number, await self._link(addressee.member))
+            letter = self._letter(addressee, number, await self._link(addressee))
             if refusal := (await send(letter)).get(addressee.email):
                 self._problem = f"the mail server refuses {addressee.member} ({refusal.words})"
             if refusal and not refusal.is_final:
@@ -69,7 +69,7 @@ class Round:
             ):
                 return  # It has been settled meanwhile.
 
-    async def _link(self, member: str) -> str:
+    async def _link(self, addressee: Addressee) -> str:
         """Each mail gets a new one, as only its hash is kept."""
         journal, approval, secret = self.journal, self.approval, new_secret()
         services = journal.services
@@ -77,7 +77,11 @@ class Round:
             return ""
         lifetime = approval.deadline - services.clock.now() + _LINK_LINGERS
         grant = Grant(
-            journal.origin.organisation_id, member, lifetime=lifetime, approval_id=approval.id
+            journal.origin.organisation_id,
+            addressee.member,
+            addressee.email,
+            lifetime,
+            approval_id=approval.id,
         )
         try:
             await journal.patiently(services.store.tokens.add, grant, secret)

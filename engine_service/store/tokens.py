@@ -67,8 +67,7 @@ class Tokens:
         caller = Caller(row[0], row[1], frozenset(row[2]), *row[3:])
         if caller.only_approval is None:
             return caller
-        roles = frozenset({LINK} if "approver" in caller.roles else ())
-        return msgspec.structs.replace(caller, roles=roles, via="(mail link)")
+        return msgspec.structs.replace(caller, roles=frozenset({LINK}), via="(mail link)")
 
     async def add(self, grant: Grant, secret: str) -> Token:
         fields, id = msgspec.structs.asdict(grant), new_id(datetime.now(UTC))

@@ -1,6 +1,7 @@
 """The console over HTTP. What needs a browser is in `tests/interop`."""
 
 import json
+import re
 import uuid
 from datetime import timedelta
 
@@ -10,7 +11,8 @@ from engine_service.store.enrolment import directly
 from engine_service.store.tokens import Grant
 from ripresa.v1.run_pb2 import Run
 from tests.support.client import refused, state
-from tests.support.flows import ask, assign, chain, end, listen, log, output, trigger
+from tests.support.flows import ask, assign, chain, end, listen, log, output, post, trigger
+from tests.support.mock import Answer
 from tests.support.rig import Rig
 from tests.support.shell import Shell
 from tests.support.site import Site, Visitor
@@ -64,15 +66,67 @@ def test_a_link_opens_nothing_but_its_own_approval(site):
     ] == []
 
 
-def test_a_link_stops_working_when_its_member_may_no_longer_decide(site):
-    site.approver("eve")
+@pytest.mark.parametrize("change", [{"roles": ["ROLE_VIEWER"]}, {"email": "right@example.com"}])
+def test_a_link_ends_with_its_member_s_role_or_address(site, change):
+    site.approver(name := f"eve-{next(iter(change))}")
+    member = {"name": name, "roles": ["ROLE_APPROVER"], "email": f"{name}@example.com"}
     run = site.client.run(chain(q=ask()))
-    link, eve = site.link("eve", run), Visitor(site.url)
+    link, eve = site.link(name, run), Visitor(site.url)
+    site.client.manage("SaveMember", member=member | {"locale": "it"})
     assert eve.get(link).status == 200
-    site.client.manage("SaveMember", member={"name": "eve", "roles": ["ROLE_VIEWER"]})
-    until(lambda: eve.get(link).status == 403)
+    site.client.manage("SaveMember", member=member | change)
+    if "roles" in change:
+        site.client.manage("SaveMember", member=member)
+    until(lambda: "no longer works" in eve.get(link).text)
     assert eve.post(link, decision="approve").status == 403
     assert not site.client.approval(run).decisions
+
+
+def test_only_those_who_have_voted_are_told_so_and_lose_the_form(site, ada):
+    site.approver("bob")
+    run = site.client.run(chain(q=ask(quorum=2)))
+    link, bob = site.link("bob", run), Visitor(site.url)
+    assert "recorded" in bob.get(bob.post(link, decision="approve").headers["location"]).text
+    assert 'name="decision"' not in bob.get(link).text
+    hers = ada.get(f"/approvals/{run.waiting.approval_id}?decided").text
+    assert ("recorded" in hers, 'name="decision"' in hers) == (False, True)
+
+
+@pytest.mark.parametrize(
+    ("schema", "typed", "form"),
+    [
+        ({"properties": {"n": {"type": "number"}}}, ".5", {"n": 0.5}),
+        ({"properties": {"n": {"type": "integer"}}}, "007", {"n": 7}),
+        ({"properties": {"n": {"type": "number"}}}, "NaN", None),
+        ({"properties": {"n": {}}}, '1, "other": 2', None),
+        ({"properties": {"n": {}}}, "[" * 980 + "]" * 980, None),
+        ({"properties": {"n": {}}, "allOf": [{"required": ["m"]}]}, '{"m": 1}', {"m": 1}),
+    ],
+    ids=range(6),
+)
+def test_what_is_typed_is_read_or_refused(site, ada, schema, typed, form):
+    run = site.client.run(chain(q=ask(form=schema)))
+    answer = ada.submit(f"/approvals/{run.waiting.approval_id}", decision="approve", field0=typed)
+    given = [json.loads(each.form_json) for each in site.client.approval(run).decisions]
+    assert (answer.status, given) == ((303, [form]) if form else (400, []))
+
+
+def test_two_clicks_on_retry_repeat_an_effect_once(site, ada, mock):
+    server = mock.endpoint(Answer(status=400))
+    run = site.client.run(chain(send=post(server.url)))
+    standing = re.search('name="standing" value="(.+?)"', ada.get(f"/runs/{run.id}").text)[1]
+    for _ in range(2):
+        assert ada.submit(f"/runs/{run.id}/retry", standing=standing).status == 303
+        assert state(site.client.wait(run)) == "failed"
+    assert len(server.calls) == 2
+
+
+def test_the_graph_shows_where_a_run_with_large_steps_failed(site, ada, mock):
+    server = mock.endpoint(Answer(body={"text": "x" * 200_000}))
+    large = {f"get{n}": post(server.url) for n in range(12)}
+    run = site.client.run(chain(**large, last=assign(x="{{ 1 / 0 }}")))
+    text = ada.get(f"/runs/{run.id}").text
+    assert (text.count(' done" transform'), text.count(' failed" transform')) == (13, 1)
 
 
 def test_a_form_is_typed_checked_and_handed_to_the_run(site, ada):

@@ -94,6 +94,18 @@ def test_a_run_s_page_follows_the_run_and_can_cancel_it(site, page):
     assert state(site.client.get(run)) == "cancelled"
 
 
+def test_a_run_s_page_goes_on_after_the_engine_was_away(site, page):
+    run = site.client.run(chain(hear=listen()))
+    page.goto(f"/sign-in?token={site.client.token}")
+    with page.expect_response("**/changes"):
+        page.goto(f"/runs/{run.id}")
+    with page.expect_response(lambda answer: "/changes" in answer.url and answer.status == 503):
+        site.rig.engines[0].kill()
+    site.rig.engines[0].restart()
+    site.rig.client().signal(run)
+    expect(page.locator(".heading .badge")).to_have_text("Succeeded", timeout=30_000)
+
+
 @pytest.fixture(scope="module")
 def paths(site):
     """One of every page, with something on it."""

@@ -25,7 +25,9 @@ from tests.support.waiting import until
 
 
 def open_channel(address):
-    return grpc.insecure_channel(address, CHANNEL_OPTIONS)
+    """It takes no larger a message than a generated client would."""
+    options = [each for each in CHANNEL_OPTIONS if each[0] != "grpc.max_receive_message_length"]
+    return grpc.insecure_channel(address, options)
 
 
 def reason_of(error):

@@ -92,11 +92,12 @@ class _Door:
         page = Page(request, self.engine, self.sessions, session)
         if self.is_for_members and session is None:
             return sign_in.ask(page)
+        is_link = "secret" in request.match_info
         try:
             async with asyncio.timeout(None if self.handler is runs.changes else _PAGE_SECONDS):
                 if request.method == "POST":
                     await _read_form(page)
-                if session and self.handler is not sign_in.sign_out:
+                if is_link or (session and self.handler is not sign_in.sign_out):
                     caller = await page.client.call(GetCallerRequest())
                     page.member, page.allowed = caller.member, frozenset(caller.allowed)
                 return await self.handler(page)
@@ -105,6 +106,8 @@ class _Door:
         except (ripresa.Unavailable, TimeoutError):
             return page.render("problem", 503, key="down", message="")
         except ripresa.Error as error:
+            if is_link and isinstance(error, ripresa.NotAllowed):
+                return page.render("problem", 403, key="dead_link", message="")
             if session and error.reason == "token_invalid":
                 self.sessions.end(response := sign_in.ask(page))
                 return response

@@ -1,11 +1,24 @@
 """An approval's JSON Schema as the inputs of a form, and what was typed in them as JSON again."""
 
 from collections.abc import Mapping
+from decimal import Decimal, InvalidOperation
 from typing import Any, NamedTuple
 
 import msgspec
 
 from ripresa.payloads import to_json
+
+# With one of these, a form may need values that its `properties` do not name.
+_COMBINERS = {
+    "$ref",
+    "allOf",
+    "anyOf",
+    "oneOf",
+    "if",
+    "dependentRequired",
+    "dependentSchemas",
+    "minProperties",
+}
 
 
 class Input(NamedTuple):
@@ -28,7 +41,7 @@ class Unreadable(Exception):
 def inputs(schema: Any) -> list[Input]:
     if not schema:
         return []
-    if not (properties := schema.get("properties")):
+    if not (properties := schema.get("properties")) or schema.keys() & _COMBINERS:
         return [Input(None, "JSON", to_json(schema), "json", [], True)]
     required = schema.get("required", ())
     # A graph keeps no order among properties, so `required` gives it, and then the alphabet.
@@ -56,13 +69,20 @@ def read(inputs: list[Input], form: Mapping[str, str]) -> str:
     """Whether it fits the schema is the engine's to say."""
     values: dict[str, Any] = {}
     for number, input in enumerate(inputs):
-        if not (typed := form.get(f"field{number}", "")):
-            continue
-        try:
-            value = typed if input.kind == "text" else msgspec.json.decode(typed)
-        except (msgspec.DecodeError, RecursionError):
-            raise Unreadable(input.label) from None
-        if input.key is None:
-            return typed
-        values[input.key] = value
-    return to_json(values)
+        if typed := form.get(f"field{number}", ""):
+            if input.key is None:
+                return _json(input, typed)
+            values[input.key] = msgspec.Raw(_json(input, typed))
+    return msgspec.json.encode(values).decode()
+
+
+def _json(input: Input, typed: str) -> str:
+    if input.kind == "text":
+        return to_json(typed)
+    try:
+        # A browser lets through `.5` and `007`, which JSON does not.
+        text = str(Decimal(typed)) if input.kind == "number" else typed
+        msgspec.json.decode(text)
+    except (InvalidOperation, msgspec.DecodeError, RecursionError):
+        raise Unreadable(input.label) from None
+    return text

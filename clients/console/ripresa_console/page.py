@@ -35,7 +35,7 @@ class Page:
     sessions: Sessions
     session: Session | None
     form: dict[str, str] = field(default_factory=dict)
-    # The signed-in member's name, and the RPCs that they may call.
+    # The member's name, and the RPCs that they may call.
     member: str = ""
     allowed: frozenset[str] = frozenset()
 
@@ -48,8 +48,10 @@ class Page:
 
     @cached_property
     def client(self) -> ripresa.AsyncClient:
-        assert self.session
-        return self.client_for(self.session.token)
+        """With the session's token, or else the one in a mail's link."""
+        return self.client_for(
+            self.session.token if self.session else self.request.match_info["secret"]
+        )
 
     def client_for(self, token: str) -> ripresa.AsyncClient:
         return self.engine.as_caller(token, language=self.language)
@@ -82,7 +84,8 @@ def _time(time: datetime | None) -> Markup:
 def _pretty(text: str) -> str:
     if len(text) > _MOST_CHARACTERS:
         return clip(text, _MOST_CHARACTERS)
-    return json.dumps(json.loads(text), indent=2, ensure_ascii=False)
+    indented = json.dumps(json.loads(text), indent=2, ensure_ascii=False)
+    return indented if len(indented) < 3 * _MOST_CHARACTERS else text
 
 
 _TEMPLATES = jinja2.Environment(

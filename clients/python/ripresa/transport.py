@@ -21,6 +21,8 @@ CHANNEL_OPTIONS = [
     ("grpc.keepalive_time_ms", 30_000),
     ("grpc.http2.max_pings_without_data", 0),
     ("grpc.enable_http_proxy", 0),
+    # A run together with its graph can be larger than gRPC's usual 4 MiB.
+    ("grpc.max_receive_message_length", 8 << 20),
 ]
 
 # Sent twice, these would do their work twice, or take their own success for an error.

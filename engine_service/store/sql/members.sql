@@ -12,6 +12,11 @@ SELECT name FROM ripresa.organisations WHERE name > %(after)s ORDER BY name LIMI
 SELECT FROM ripresa.organisations WHERE id = %(organisation_id)s FOR NO KEY UPDATE
 
 -- name: save
+-- Links in mail end with the role, and do not come back with it.
+WITH ended AS (
+    DELETE FROM ripresa.tokens WHERE (organisation_id, member) = (%(organisation_id)s, %(name)s)
+        AND approval_id IS NOT NULL AND 'approver' <> ALL (%(roles)s::text[])
+)
 INSERT INTO ripresa.members (organisation_id, name, roles, email, locale)
 VALUES (%(organisation_id)s, %(name)s, %(roles)s, %(email)s, %(locale)s)
 ON CONFLICT (organisation_id, name) DO UPDATE

@@ -30,20 +30,16 @@ async def history(page: Page) -> web.Response:
 
 async def show(page: Page, error: str = "") -> web.Response:
     """Changes nothing, so a mail scanner that opens a link decides nothing."""
-    approval = await _client(page).get_approval(page.request.match_info["id"])
-    has_voted = "decided" in page.request.query or any(
-        each.member == page.member for each in approval.decisions
-    )
-    is_asked = page.session is None or (
-        page.member in approval.eligible and "Decide" in page.allowed
-    )
+    approval = await page.client.get_approval(page.request.match_info["id"])
+    has_voted = any(each.member == page.member for each in approval.decisions)
+    is_asked = page.member in approval.eligible and "Decide" in page.allowed
     return page.render(
         "approval",
         400 if error else 200,
         approval=approval,
         inputs=forms.inputs(approval.form),
         can_decide=approval.outcome == "pending" and is_asked and not has_voted,
-        is_recorded="decided" in page.request.query and bool(approval.decisions),
+        is_recorded="decided" in page.request.query and has_voted,
         error=error,
     )
 
@@ -51,14 +47,13 @@ async def show(page: Page, error: str = "") -> web.Response:
 async def decide(page: Page) -> web.Response:
     if (decision := _DECISIONS.get(page.form.get("decision", ""))) is None:
         raise Problem(400, "stale")
-    client = _client(page)
-    approval = await client.get_approval(page.request.match_info["id"])
+    approval = await page.client.get_approval(page.request.match_info["id"])
     comment = page.form.get("comment", "").replace("\r\n", "\n")
     request = pb.DecideRequest(approval_id=approval.id, decision=decision, comment=comment)
     try:
         if decision == pb.DECISION_APPROVE and approval.form:
             request.form_json = forms.read(forms.inputs(approval.form), page.form)
-        await client.call(request)
+        await page.client.call(request)
     except forms.Unreadable as error:
         return await show(
             page, words(page.language)["approval"]["bad_value"].format(field=error.label)
@@ -66,7 +61,3 @@ async def decide(page: Page) -> web.Response:
     except (ripresa.Invalid, ripresa.Conflict) as error:
         return await show(page, error.message)
     return redirect(f"{page.request.rel_url.raw_path}?decided")
-
-
-def _client(page: Page) -> ripresa.AsyncClient:
-    return page.client if page.session else page.client_for(page.request.match_info["secret"])

@@ -4,7 +4,7 @@ from aiohttp import web
 from yarl import URL
 
 import ripresa
-from ripresa.v1.admin_service_pb2 import GetCallerRequest
+from ripresa.v1.flow_service_pb2 import ListFlowsRequest
 from ripresa_console.page import LANGUAGE_COOKIE, Page, redirect
 from ripresa_console.words import LANGUAGE_NAMES
 
@@ -44,7 +44,8 @@ async def change_language(page: Page) -> web.Response:
 
 async def _sign_in(page: Page, token: str, back: str) -> web.Response:
     try:
-        await page.client_for(token).call(GetCallerRequest())
+        # Every member may, and no other kind of token.
+        await page.client_for(token).call(ListFlowsRequest(page_size=1))
     except ripresa.NotAllowed as error:
         return page.render("sign_in", 403, back=back, error=error.message)
     page.sessions.begin(response := redirect(_own(back)), token.strip())

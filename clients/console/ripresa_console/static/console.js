@@ -38,12 +38,19 @@ async function refresh() {
   polish();
 }
 
+let stream;
+
 // Only while the page is in view: a browser allows few connections to one server.
 function follow() {
   const path = document.getElementById("live")?.dataset.changes;
   if (!path || document.hidden) return;
-  const changes = new EventSource(path);
+  stream?.close();
+  const changes = (stream = new EventSource(path));
   document.addEventListener("visibilitychange", () => changes.close(), { once: true });
+  // A browser tries again by itself after a broken stream, but not after an error page.
+  changes.onerror = () => {
+    if (changes.readyState === EventSource.CLOSED) setTimeout(follow, 2000);
+  };
   let isBusy = false;
   let isStale = false;
   changes.onmessage = async () => {

@@ -43,7 +43,7 @@ class GetRunRequest(_message.Message):
     key: _builtins.str
     """Names the flow's unfinished run with this key, or else the last to end."""
     include_graph: _builtins.bool
-    """Fills the reply's `graph`."""
+    """Fills the reply's `graph`. Together with a large input and output, it can pass 4 MiB."""
     def __init__(
         self,
         *,
