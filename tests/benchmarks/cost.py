@@ -2,14 +2,12 @@
 
 import asyncio
 import os
-import sys
 from functools import partial
-from pathlib import Path
 
 import uvloop
 
 import ripresa
-from ripresa_cli.local.processes import Process, free_port
+from tests.benchmarks.side_by_side import open_shop
 from tests.benchmarks.timing import cpu_seconds
 from tests.benchmarks.with_ripresa import Contender, flows
 
@@ -20,8 +18,7 @@ def measure(rig, scale):
         author.save(flow)
     author.decide(first := author.run("approval", {"n": 1}))
     author.wait(first)  # The worker has started, so its start-up is not counted.
-    shop = Process([sys.executable, Path(__file__).with_name("shop.py"), str(port := free_port())])
-    rig.callback(shop.kill)
+    url = rig.enter_context(open_shop())
 
     def readings():
         backends = rig.sql(
@@ -39,7 +36,7 @@ def measure(rig, scale):
     async def load(name, each):
         async with ripresa.AsyncClient(rig.engines[0].address, author.token) as client:
             run = getattr(Contender(rig, client), name)
-            run = partial(run, f"http://127.0.0.1:{port}/") if name == "effects" else run
+            run = partial(run, url) if name == "effects" else run
 
             async def caller():
                 for _ in range(each):

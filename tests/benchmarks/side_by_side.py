@@ -1,5 +1,6 @@
 """Runs every contender in turn, round after round, and compares the medians."""
 
+import contextlib
 import json
 import os
 import statistics
@@ -9,6 +10,7 @@ import tempfile
 from pathlib import Path
 
 from ripresa_cli.local.processes import Process, free_port
+from ripresa_cli.local.stack import wait_until_listening
 from tests.benchmarks.chart import draw
 from tests.support.rig import new_database
 from tests.support.shell import ROOT
@@ -26,26 +28,31 @@ RATES = ["logic", "effects", "subflow", "approval", "timers"]
 LATENCIES = ["logic p50", "effects p50", "approval p50", "logic p99", "slow effects p99"]
 
 
-def one_round(name, server_url, scale, only=""):
-    python, module, variant = CONTENDERS[name]
+@contextlib.contextmanager
+def open_shop():
+    """The mock that effects call, as its URL."""
     shop = Process([sys.executable, Path(__file__).with_name("shop.py"), str(port := free_port())])
     try:
-        with tempfile.TemporaryDirectory() as folder:
-            options = {
-                "database-url": new_database(server_url),
-                "folder": folder,
-                "shop": f"http://127.0.0.1:{port}/",
-                "variant": variant,
-                "scale": scale,
-                "only": only,
-            }
-            command = [python, "-m", f"tests.benchmarks.{module}"]
-            command += [f"--{option}={value}" for option, value in options.items()]
-            return json.loads(
-                subprocess.check_output(command, cwd=ROOT, timeout=600).splitlines()[-1]
-            )
+        wait_until_listening(f"127.0.0.1:{port}", shop)
+        yield f"http://127.0.0.1:{port}/"
     finally:
         shop.kill()
+
+
+def one_round(name, server_url, scale, only=""):
+    python, module, variant = CONTENDERS[name]
+    with open_shop() as shop, tempfile.TemporaryDirectory() as folder:
+        options = {
+            "database-url": new_database(server_url),
+            "folder": folder,
+            "shop": shop,
+            "variant": variant,
+            "scale": scale,
+            "only": only,
+        }
+        command = [python, "-m", f"tests.benchmarks.{module}"]
+        command += [f"--{option}={value}" for option, value in options.items()]
+        return json.loads(subprocess.check_output(command, cwd=ROOT, timeout=600).splitlines()[-1])
 
 
 def _offline(*arguments):

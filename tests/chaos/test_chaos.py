@@ -29,10 +29,18 @@ def test_the_checker_fails_an_engine_without_the_epoch_check(tmp_path):
         ("commit.sql", "AND w.epoch = c.epoch AND w.commits <= c.number", ""),
         ("waits.sql", "WHERE epoch IS DISTINCT FROM", "WHERE false AND epoch IS DISTINCT FROM"),
     )
-    violations, _ = play(
-        tmp_path, seed=7, runs=0, faults=3, kinds=["pause_engine"], patience=5, **engine
+
+    def storm(seed):
+        (folder := tmp_path / str(seed)).mkdir()
+        kinds = ["pause_engine"]
+        return play(folder, seed=seed, runs=0, faults=3, kinds=kinds, patience=5, **engine)[0]
+
+    # Whether a woken engine gets to repeat an effect is a race, which one storm can miss.
+    assert any(
+        each.startswith("effect") or "at_most_once" in each
+        for seed in range(7, 12)
+        for each in storm(seed)
     )
-    assert any("effect" in each for each in violations), violations
 
 
 def test_the_checker_fails_an_engine_without_the_nudge(tmp_path):

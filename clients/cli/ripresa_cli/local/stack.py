@@ -116,14 +116,14 @@ def wait_until_serving(address: str, engine: Process) -> None:
     raise Problem("the engine did not start")
 
 
-def wait_until_listening(address: str, console: Process) -> None:
+def wait_until_listening(address: str, server: Process) -> None:
     host, _, port = address.rpartition(":")
     give_up = time.monotonic() + 60
-    while console.alive and time.monotonic() < give_up:
+    while server.alive and time.monotonic() < give_up:
         with suppress(OSError), socket.create_connection((host, int(port))):
             return
         time.sleep(0.05)
-    raise Problem("the console did not start")
+    raise Problem(f"the server for {address} did not start")
 
 
 def _free_address(port: int) -> str:
