@@ -8,11 +8,12 @@ from async_lru import alru_cache
 from engine_service.core.faults import Fault
 from engine_service.store import Store
 from engine_service.store.tokens import LINK, Caller
+from ripresa.names import short_names
 from ripresa.text import choose_language
 from ripresa.v1.admin_service_pb2 import Role
 from ripresa.v1.reason_pb2 import Reason
 
-ROLES = {name.removeprefix("ROLE_").lower(): number for name, number in Role.items() if number}
+ROLES = short_names(Role.DESCRIPTOR)[1]
 
 _EVERY_MEMBER = frozenset(ROLES)
 _ADMINS = frozenset({"admin"})

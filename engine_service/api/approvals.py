@@ -10,14 +10,11 @@ from engine_service.runtime.services import Services
 from engine_service.store.approvals import ApprovalRecord, Filter, Vote, no_approval
 from engine_service.store.runs import no_run
 from engine_service.store.tokens import Caller
+from ripresa.names import short_names
 from ripresa.v1 import approval_service_pb2 as pb
 from ripresa.v1.reason_pb2 import Reason
 
-_OUTCOMES = {
-    name.removeprefix("APPROVAL_OUTCOME_").lower(): number
-    for name, number in pb.ApprovalOutcome.items()
-    if number
-}
+_OUTCOMES = short_names(pb.ApprovalOutcome.DESCRIPTOR)[1]
 _LONGEST_COMMENT = 10_000
 
 
@@ -90,7 +87,7 @@ def _describe(record: ApprovalRecord) -> pb.Approval:
         eligible=record.eligible,
         requested_by=record.requested_by,
         requested_via=record.requested_via,
-        outcome=_OUTCOMES[record.outcome],
+        outcome=pb.ApprovalOutcome.ValueType(_OUTCOMES[record.outcome]),
         timed_out=record.timed_out,
     )
     put_time(approval.request_time, record.requested_at)

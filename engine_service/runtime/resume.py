@@ -14,13 +14,11 @@ from engine_service.runtime.tasks import log
 from engine_service.runtime.watchers import ENDED
 from engine_service.store.database import Unavailable
 from engine_service.store.waits import Claimed
+from ripresa.names import word
 from ripresa.text import clip
 from ripresa.v1.engine_service_pb2 import ResumeOutcome, ResumeResult
 from ripresa.v1.run_pb2 import Run
 
-_OUTCOMES = {
-    number: name.removeprefix("RESUME_OUTCOME_").lower() for name, number in ResumeOutcome.items()
-}
 _TAKEN = ResumeOutcome.RESUME_OUTCOME_TAKEN
 _NOT_FOUND = ResumeOutcome.RESUME_OUTCOME_NOT_FOUND
 
@@ -57,7 +55,7 @@ async def resume(
             exc_info=not isinstance(error, Fault),
             extra={"run_id": run_id},
         )
-    services.metrics.resume_ended(_OUTCOMES[result.outcome])
+    services.metrics.resume_ended(word(result, "outcome"))
     return result
 
 

@@ -5,6 +5,7 @@ from datetime import datetime
 import msgspec
 
 from engine_service.core.times import put_time
+from ripresa.names import short_names
 from ripresa.v1.continuation_pb2 import WaitKind
 from ripresa.v1.reason_pb2 import Reason
 from ripresa.v1.run_pb2 import RUN_STATE_RUNNING, RUN_STATE_WAITING, Run, RunState
@@ -53,9 +54,7 @@ class Standing(msgspec.Struct):
 
 ORIGIN_COLUMNS = len(Origin.__struct_fields__)
 
-STATES = {
-    name.removeprefix("RUN_STATE_").lower(): number for name, number in RunState.items() if number
-}
+STATES = short_names(RunState.DESCRIPTOR)[1]
 
 
 def describe(origin: Origin, status: Ending | Standing) -> Run:
@@ -72,7 +71,7 @@ def describe(origin: Origin, status: Ending | Standing) -> Run:
     )
     put_time(run.start_time, origin.started_at)
     if isinstance(status, Ending):
-        run.state = STATES[status.outcome]
+        run.state = RunState.ValueType(STATES[status.outcome])
         put_time(run.end_time, status.ended_at)
         if status.output is not None:
             run.output_json = status.output.decode()

@@ -275,6 +275,11 @@ class Operations:
         return Plan(_copy(request), lambda item: item)
 
 
+def only_stuck(request: runs_pb.ListRunsRequest) -> None:
+    """Narrows a list to the runs that are in back-off, or a minute overdue."""
+    request.min_attempts, request.overdue_by.seconds = 1, 60
+
+
 def _decide(
     approval: Approval | Run | str,
     decision: approvals_pb.Decision.ValueType,

@@ -82,5 +82,5 @@ def _read(given: pb.Member) -> Member:
 
 
 def _describe(member: Member) -> pb.Member:
-    roles = [ROLES[role] for role in member.roles]
+    roles = [pb.Role.ValueType(ROLES[role]) for role in member.roles]
     return pb.Member(name=member.name, roles=roles, email=member.email, locale=member.locale)

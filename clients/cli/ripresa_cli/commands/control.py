@@ -8,6 +8,7 @@ from ripresa.names import word
 from ripresa.v1 import run_service_pb2 as pb
 from ripresa_cli import settings
 from ripresa_cli.commands import arguments
+from ripresa_cli.commands.calls import change
 from ripresa_cli.connection import connect
 from ripresa_cli.output import say, say_json
 
@@ -29,9 +30,9 @@ def signal(
         payload_json=arguments.in_place_or_file(payload),
         request_id=request_id,
     )
-    with connect(address, token) as client:
-        response = client.call(request)
-    say_json(response) if json else say(f"run {response.run_id} has the signal")
+    change(
+        (address, token, json), request, lambda response: f"run {response.run_id} has the signal"
+    )
 
 
 def fire(
@@ -87,9 +88,7 @@ def retry(
     request = pb.RetryRunRequest(
         **arguments.which_run(run), skip_with_output_json=arguments.in_place_or_file(skip_with)
     )
-    with connect(address, token) as client:
-        response = client.call(request)
-    say_json(response) if json else say(f"run {response.run.id} is going on")
+    change((address, token, json), request, lambda response: f"run {response.run.id} is going on")
 
 
 def delete_run(
@@ -99,6 +98,5 @@ def delete_run(
     json: settings.Json = False,
 ) -> None:
     """Cancel a run if need be, and remove it."""
-    with connect(address, token) as client:
-        response = client.call(pb.DeleteRunRequest(**arguments.which_run(run)))
-    say_json(response) if json else say(f"deleted {run}")
+    request = pb.DeleteRunRequest(**arguments.which_run(run))
+    change((address, token, json), request, lambda _: f"deleted {run}")

@@ -1,7 +1,8 @@
 from ripresa_cli import settings
 from ripresa_cli.commands.authoring import Files, read_valid, say_findings
+from ripresa_cli.commands.calls import change, listing
 from ripresa_cli.connection import connect
-from ripresa_cli.output import Problem, as_dict, say, say_json, say_table
+from ripresa_cli.output import Problem, as_dict, say, say_json
 
 
 def save(
@@ -55,12 +56,12 @@ def flows(
     from ripresa.v1.flow_service_pb2 import ListFlowsRequest
     from ripresa_cli.report import moment
 
-    with connect(address, token) as client:
-        found = list(client.each(ListFlowsRequest(page_size=200)))
-    if json:
-        return say_json(list(map(as_dict, found)))
-    rows = [(each.name, str(each.version), each.saved_by, moment(each.save_time)) for each in found]
-    return say_table(("FLOW", "VERSION", "SAVED BY", "SAVED"), rows)
+    listing(
+        (address, token, json),
+        ListFlowsRequest(page_size=200),
+        ("FLOW", "VERSION", "SAVED BY", "SAVED"),
+        lambda each: (each.name, str(each.version), each.saved_by, moment(each.save_time)),
+    )
 
 
 def delete_flow(
@@ -70,6 +71,6 @@ def delete_flow(
     json: settings.Json = False,
 ) -> None:
     """Delete a flow and its schedule. Runs that have begun finish."""
-    with connect(address, token) as client:
-        client.delete_flow(name)
-    say_json({}) if json else say(f"deleted {name}")
+    from ripresa.v1.flow_service_pb2 import DeleteFlowRequest
+
+    change((address, token, json), DeleteFlowRequest(name=name), lambda _: f"deleted {name}")

@@ -1,6 +1,5 @@
 """Starting runs, and looking at them."""
 
-from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,15 +9,15 @@ from ripresa.names import short_names, word
 from ripresa_cli import settings
 from ripresa_cli.commands import arguments
 from ripresa_cli.commands.authoring import read_valid
+from ripresa_cli.commands.calls import listing
 from ripresa_cli.connection import connect
-from ripresa_cli.output import Problem, as_dict, say, say_json, say_table
+from ripresa_cli.output import Problem, as_dict, say, say_json
 
 if TYPE_CHECKING:
     from ripresa import Client
     from ripresa.v1.run_pb2 import Run
 
 _FILE_SUFFIXES = (".yaml", ".yml", ".json")
-_STUCK_AFTER_SECONDS = 60
 
 
 def run(
@@ -127,6 +126,7 @@ def runs(
     json: settings.Json = False,
 ) -> None:
     """List runs, newest first."""
+    from ripresa.operations import only_stuck
     from ripresa.text import clip
     from ripresa.v1.run_pb2 import RunState
     from ripresa.v1.run_service_pb2 import ListRunsRequest
@@ -143,19 +143,10 @@ def runs(
     if since:
         request.from_time.FromDatetime(arguments.time_of(since, -1))
     if stuck:
-        request.min_attempts, request.overdue_by.seconds = 1, _STUCK_AFTER_SECONDS
-    with connect(address, token) as client:
-        found = list(islice(client.each(request), limit))
-    if json:
-        return say_json(list(map(as_dict, found)))
-    rows = [
-        (
-            each.id,
-            flow_of(each),
-            word(each, "state"),
-            moment(each.start_time),
-            clip(why_of(each), 100),
-        )
-        for each in found
-    ]
-    return say_table(("RUN", "FLOW", "STATE", "START", "WHY"), rows)
+        only_stuck(request)
+
+    def row(each: "Run") -> list[str]:
+        why = clip(why_of(each), 100)
+        return [each.id, flow_of(each), word(each, "state"), moment(each.start_time), why]
+
+    listing((address, token, json), request, ("RUN", "FLOW", "STATE", "START", "WHY"), row, limit)

@@ -105,25 +105,29 @@ def local_stack(
 
 
 def wait_until_serving(address: str, engine: Process) -> None:
-    give_up = time.monotonic() + 60
-    while engine.alive and time.monotonic() < give_up:
+    for _ in _tries(engine):
         with grpc.insecure_channel(address, CHANNEL_OPTIONS) as channel, suppress(grpc.RpcError):
             stub: Any = health_pb2_grpc.HealthStub(channel)
             health = stub.Check(health_pb2.HealthCheckRequest(), timeout=5)
             if health.status == health.SERVING:
                 return
-        time.sleep(0.05)
     raise Problem("the engine did not start")
 
 
 def wait_until_listening(address: str, server: Process) -> None:
-    host, _, port = address.rpartition(":")
-    give_up = time.monotonic() + 60
-    while server.alive and time.monotonic() < give_up:
+    host, port = address.rsplit(":", 1)
+    for _ in _tries(server):
         with suppress(OSError), socket.create_connection((host, int(port))):
             return
-        time.sleep(0.05)
     raise Problem(f"the server for {address} did not start")
+
+
+def _tries(process: Process) -> Iterator[None]:
+    """For as long as it may still be starting."""
+    give_up = time.monotonic() + 60
+    while process.alive and time.monotonic() < give_up:
+        yield
+        time.sleep(0.05)
 
 
 def _free_address(port: int) -> str:

@@ -7,11 +7,11 @@ import ripresa
 from ripresa import Run, Step
 from ripresa.drawing.outline import outline
 from ripresa.drawing.svg import as_svg
+from ripresa.operations import only_stuck
 from ripresa.v1 import run_service_pb2 as pb
 from ripresa_console.page import Page, Problem, redirect
 from ripresa_console.pages.filters import narrow
 
-_STUCK_AFTER_SECONDS = 60
 _MOST_STEPS = 1_000
 _MOST_PAGES = 8
 
@@ -25,7 +25,7 @@ async def search(page: Page) -> web.Response:
             raise Problem(400, "bad_filter")
         request.labels[name] = value
     if "stuck" in query:
-        request.min_attempts, request.overdue_by.seconds = 1, _STUCK_AFTER_SECONDS
+        only_stuck(request)
     found = await page.client.call(narrow(request, page, "states"))
     return page.render("runs", runs=list(map(Run, found.runs)), more=found.next_page_token)
 

@@ -5,7 +5,7 @@ import typer
 from ripresa.v1 import admin_service_pb2 as pb
 from ripresa_cli import settings
 from ripresa_cli.commands import arguments
-from ripresa_cli.commands.admin.calls import change, listing
+from ripresa_cli.commands.calls import change, listing
 from ripresa_cli.commands.services import database_problems
 from ripresa_cli.output import say_json, say_table
 

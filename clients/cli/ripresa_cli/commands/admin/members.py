@@ -5,7 +5,7 @@ import typer
 from ripresa.names import short_names
 from ripresa.v1 import admin_service_pb2 as pb
 from ripresa_cli import settings
-from ripresa_cli.commands.admin.calls import change, listing
+from ripresa_cli.commands.calls import change, listing
 from ripresa_cli.connection import connect
 from ripresa_cli.output import Problem
 

@@ -1,4 +1,4 @@
-"""The two shapes that every admin command has."""
+"""The shapes that most commands have: one call and a line, or a list and a table."""
 
 from collections.abc import Callable, Sequence
 from itertools import islice
