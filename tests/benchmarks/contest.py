@@ -53,11 +53,11 @@ async def _round(contender, settings):
                 partial(it.effects, settings.shop) if name == "effects" else getattr(it, name)
             )
             posts = await _posts(settings.shop)
-            await _closed(run, callers, seconds / 5)
-            figures[name], _ = await _closed(run, callers, seconds)
+            await closed(run, callers, seconds / 5)
+            figures[name], _ = await closed(run, callers, seconds)
             if name != "subflow":
                 figures[f"{name} p50"] = 1e3 * statistics.median(
-                    (await _closed(run, 1, seconds / 5))[1]
+                    (await closed(run, 1, seconds / 5))[1]
                 )
             if name == "logic":
                 figures["logic p99"] = await _open(run, seconds)
@@ -81,7 +81,7 @@ class _Counted:
         return own or time.perf_counter() - began
 
 
-async def _closed(run, callers, seconds):
+async def closed(run, callers, seconds):
     """Each caller starts its next run when its last has ended."""
     latencies, began = [], time.perf_counter()
 

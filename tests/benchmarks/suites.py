@@ -1,6 +1,6 @@
 """The benchmarks of Ripresa alone. Each module's `measure(rig, scale)` yields named figures."""
 
-from tests.benchmarks import authoring, cost, lists, pages, parked, wide
+from tests.benchmarks import authoring, cost, everyday, lists, pages, parked, wide
 
 SUITES = {
     "wide": wide,
@@ -8,5 +8,6 @@ SUITES = {
     "pages": pages,
     "parked": parked,
     "cost": cost,
+    "everyday": everyday,
     "authoring": authoring,
 }
