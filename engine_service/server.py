@@ -26,12 +26,12 @@ from engine_service.effects.http import HttpClient
 from engine_service.effects.mail import Mailer
 from engine_service.runtime import retention
 from engine_service.runtime.admission import Admission
+from engine_service.runtime.chores import every, log
 from engine_service.runtime.claims import Claims
 from engine_service.runtime.clock import Clock
 from engine_service.runtime.graphs import Graphs
 from engine_service.runtime.hints import Hints
 from engine_service.runtime.services import Services
-from engine_service.runtime.tasks import every, log
 from engine_service.runtime.watchers import Watchers
 from engine_service.store import Store
 from engine_service.store.database import Database, Unavailable

@@ -8,14 +8,14 @@ WITH RECURSIVE organisations (id) AS (
     FROM organisations WHERE id IS NOT NULL
 ), due AS (
     SELECT * FROM (
-        SELECT run_id FROM ripresa.waits
+        SELECT run_id, state FROM ripresa.waits
         WHERE %(share)s = 0 AND wake_at <= now()
             AND (state = 'waiting' OR now() < %(may_void_until)s::timestamptz)
         ORDER BY wake_at LIMIT %(room)s FOR UPDATE SKIP LOCKED) oldest
     UNION ALL
     SELECT * FROM (
-        SELECT run_id FROM organisations o, LATERAL (
-            SELECT run_id FROM ripresa.waits
+        SELECT run_id, state FROM organisations o, LATERAL (
+            SELECT run_id, state FROM ripresa.waits
             WHERE organisation_id = o.id AND wake_at <= now() AND state = 'waiting'
             ORDER BY wake_at LIMIT %(share)s FOR UPDATE SKIP LOCKED) w
         WHERE %(share)s > 0 ORDER BY random() LIMIT %(room)s) shared
@@ -38,4 +38,7 @@ SELECT now(),
     (SELECT coalesce(json_agg(json_build_array(run_id, epoch, attempts)), '[]') FROM picked
         WHERE wake_at = now() + %(claim)s),
     least((SELECT min(wake_at) FROM picked),
-        (SELECT min(wake_at) FROM ripresa.waits WHERE wake_at > now()))
+        -- No further than the next poll: a claim length on lie the dead entries of every recent run.
+        (SELECT min(wake_at) FROM ripresa.waits WHERE wake_at > now() AND wake_at < now() + %(poll)s)),
+    -- Unless it voids a claim, a pick that is lost in a crash costs nothing. It need not await the disk.
+    CASE WHEN 'claimed' <> ALL (SELECT state FROM due) THEN set_config('synchronous_commit', 'off', true) END

@@ -11,6 +11,11 @@ import psycopg
 
 _PICK = (files(__package__) / "pick.sql").read_bytes()
 _BACK_OFF = (files(__package__) / "back_off.sql").read_bytes()
+# A plan that is made while the table is tiny must stay good when it is large.
+PLAN_ONCE = (
+    "SET plan_cache_mode = force_generic_plan;"
+    " SET enable_seqscan = off; SET enable_bitmapscan = off; SET jit = off"
+)
 
 Connection = psycopg.AsyncConnection[tuple[Any, ...]]
 
@@ -22,9 +27,10 @@ class Picked(NamedTuple):
 
 
 class Waits:
-    def __init__(self, url: str, claim: timedelta, gaps: list[timedelta]) -> None:
+    def __init__(self, url: str, claim: timedelta, poll: timedelta, gaps: list[timedelta]) -> None:
         self._url = url
         self._claim = claim
+        self._poll = poll
         self._gaps = gaps
         self._connection: Connection | None = None
         self._connecting = asyncio.Lock()
@@ -32,7 +38,7 @@ class Waits:
         self._contact: tuple[datetime, datetime] | None = None
 
     async def pick(self, room: int, share: int = 0) -> tuple[list[Picked], timedelta | None]:
-        """Returns the rows to act on, and how long it is until the next falls due.
+        """Returns the rows to act on, and how long it is until the next, if within a poll.
 
         They are the oldest or, with a `share`, up to that many of each organisation's.
         """
@@ -40,12 +46,13 @@ class Waits:
             "room": room,
             "share": share,
             "claim": self._claim,
+            "poll": self._poll,
             "gaps": self._gaps,
             "retries": len(self._gaps),
             "may_void_until": self._may_void_until(),
         }
         contact, self._contact = self._contact, None
-        [(now, rows, next_due)] = await (await self._execute(_PICK, parameters)).fetchall()
+        [(now, rows, next_due, _)] = await (await self._execute(_PICK, parameters)).fetchall()
         unbroken = contact and now - contact[1] < self._claim / 2
         self._contact = (contact[0] if contact and unbroken else now, now)
         return [Picked(*row) for row in rows], next_due and next_due - now
@@ -88,10 +95,9 @@ class Waits:
         return await self._connection.execute(statement, parameters, binary=True)
 
     async def _connect(self) -> Connection:
-        return await psycopg.AsyncConnection.connect(
+        connection = await psycopg.AsyncConnection.connect(
             self._url,
             autocommit=True,
-            # Nothing is kept in the session, so any pooler may stand in between.
             prepare_threshold=None,
             fallback_application_name="ripresa worker",
             connect_timeout=5,
@@ -99,3 +105,10 @@ class Waits:
             keepalives_interval=2,
             tcp_user_timeout=10_000,
         )
+        # Planning a pick costs more than running it. But a pooler, which makes up the process id
+        # that it tells its clients, cannot be trusted with anything kept in the session.
+        cursor = await connection.execute("SELECT pg_backend_pid()")
+        if await cursor.fetchone() == (connection.info.backend_pid,):
+            await connection.execute(PLAN_ONCE)
+            connection.prepare_threshold = 0
+        return connection

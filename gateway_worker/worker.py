@@ -61,10 +61,11 @@ class _Worker:
     def __init__(self, settings: Settings) -> None:
         gaps = policy.gaps(policy.retry_policy(settings.retry_base))
         self._most_attempts = len(gaps) + 1
-        self._waits = Waits(settings.database_url, settings.claim, gaps)
         self._engine = Engine(settings.address, settings.token, settings.credentials)
         # Often enough for `Waits` to tell an outage from a pause between picks.
-        self._poll = min(settings.poll, settings.claim / 4).total_seconds()
+        poll = min(settings.poll, settings.claim / 4)
+        self._waits = Waits(settings.database_url, settings.claim, poll, gaps)
+        self._poll = poll.total_seconds()
         self._claim = settings.claim.total_seconds()
         self._calls: set[_Call] = set()
         self._wake = asyncio.Event()
@@ -93,7 +94,8 @@ class _Worker:
                 pause = self._poll
             if pause > 0:
                 with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(self._wake.wait(), pause)
+                    async with asyncio.timeout(pause):
+                        await self._wake.wait()
 
     async def _pick(self) -> float:
         """Picks once, and returns how long to pause. With no room it only keeps in touch."""

@@ -16,7 +16,7 @@ from ripresa.v1 import engine_service_pb2 as pb
 T = TypeVar("T")
 
 _MOST_CALLS = 1_000
-# Calls begin a wave at a time, so the database commits one wave while the engine walks the next.
+# Runs begin a wave at a time, so the database commits one wave while the engine walks the next.
 _WAVE = 32
 # With the one result that may go over it, a message stays under the 4 MiB that clients accept.
 _MESSAGE_BYTES = 1 * MIB
@@ -34,11 +34,12 @@ class Batch:
     ) -> AsyncIterator[pb.BatchResponse]:
         requests.in_range("the number of calls", len(request.calls), _MOST_CALLS)
         calls: list[asyncio.Task[dict[str, Any]]] = []
+        spawn, runs = asyncio.get_running_loop().create_task, 0
         try:
             for index, call in enumerate(request.calls):
-                if index and not index % _WAVE:
+                calls.append(spawn(self._make(caller, index, call)))
+                if call.HasField("run") and not (runs := runs + 1) % _WAVE:
                     await asyncio.sleep(0)
-                calls.append(asyncio.create_task(self._make(caller, index, call)))
             async for finished in as_they_finish(calls):
                 response, size = pb.BatchResponse(), 0
                 for result in finished:

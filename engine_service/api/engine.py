@@ -57,8 +57,8 @@ class EngineHandlers:
             requests.labels(request.labels) if request.labels else {},
             self._not_before(request) if request.HasField("start_time") else None,
         )
-        run, started = await start(self._services, order, detach=request.detach)
-        return pb.RunResponse(run=run, started=started)
+        record, started = await start(self._services, order, detach=request.detach)
+        return pb.RunResponse(run=record.run, started=started)
 
     async def resume(
         self, caller: Caller, request: pb.ResumeRequest

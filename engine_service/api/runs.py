@@ -65,8 +65,8 @@ class RunHandlers:
     async def wait_run(self, caller: Caller, request: pb.WaitRunRequest) -> pb.WaitRunResponse:
         run_id = await self._run_id(caller, request)
         with self._services.admission.waiting.enter(caller.organisation_id):
-            run = await self._services.watchers.until(ENDED, run_id, caller.organisation_id)
-        return pb.WaitRunResponse(run=run)
+            record = await self._services.watchers.until(ENDED, run_id, caller.organisation_id)
+        return pb.WaitRunResponse(run=record.run)
 
     async def watch_run(
         self, caller: Caller, request: pb.WatchRunRequest

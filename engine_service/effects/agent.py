@@ -18,6 +18,7 @@ from engine_service.core.times import put_time
 from engine_service.core.values import read_payload
 from engine_service.effects.addresses import Network, permitted, refused
 from engine_service.effects.credentials import Credentials
+from engine_service.tasks import Tasks
 from ripresa.text import clip, write_duration
 from ripresa.v1.agent_service_pb2 import ExecuteRequest, ExecuteResponse
 from ripresa.v1.agent_service_pb2_grpc import AgentServiceStub
@@ -39,7 +40,7 @@ class AgentClient:
     def __init__(self, allowed: Sequence[Network]) -> None:
         self._allowed = allowed
         self._channels: OrderedDict[URL, grpc.aio.Channel] = OrderedDict()
-        self._closing: set[asyncio.Task[None]] = set()
+        self._closing = Tasks()
 
     async def __aenter__(self) -> Self:
         return self
@@ -124,8 +125,7 @@ class AgentClient:
     def _retire(self, origin: URL) -> None:
         """Closes a channel once the calls that are still on it have ended."""
         grace = limits.EFFECT_TIMEOUT.total_seconds()
-        self._closing.add(task := asyncio.create_task(self._channels.pop(origin).close(grace)))
-        task.add_done_callback(self._closing.discard)
+        self._closing.spawn(self._channels.pop(origin).close(grace))
 
 
 def _fault(effect: Effect, what: str, code: StatusCode, details: str) -> Fault:

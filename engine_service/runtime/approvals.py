@@ -9,11 +9,11 @@ from engine_service.runtime.claims import ClaimLost
 from engine_service.runtime.journal import Journal
 from engine_service.store.approvals import ApprovalRecord
 from engine_service.store.ids import new_id
+from engine_service.store.records import Record
 from ripresa.v1.reason_pb2 import Reason
-from ripresa.v1.run_pb2 import Run
 
 
-async def await_verdict(journal: Journal, question: needs.Question) -> needs.Verdict | Run:
+async def await_verdict(journal: Journal, question: needs.Question) -> needs.Verdict | Record:
     services, state = journal.services, journal.walk.continuation
     is_new, has_post = not state.waiting.visit.subject_id, True
     if is_new:
@@ -77,9 +77,9 @@ async def _draft(journal: Journal, question: needs.Question) -> tuple[ApprovalRe
 
 async def _look(journal: Journal) -> ApprovalRecord:
     id, origin = journal.walk.continuation.waiting.visit.subject_id, journal.origin
-    record = await journal.patiently(
-        journal.services.store.approvals.look, id, origin.organisation_id
-    )
+    record, look = journal.settled, journal.services.store.approvals.look
+    if record is None or record.id != id:
+        record = await journal.patiently(look, id, origin.organisation_id)
     if record.outcome == "withdrawn":
         raise ClaimLost(origin.id)  # Only the end of its run withdraws an approval.
     return record

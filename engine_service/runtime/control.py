@@ -3,54 +3,42 @@
 Each is one transaction that locks the flow's row if it needs it, then wait rows from the top down.
 """
 
-from engine_service.core.faults import Fault
 from engine_service.runtime import schedules
 from engine_service.runtime.services import Services
 from engine_service.store import Store
-from engine_service.store.records import Origin, Standing
+from engine_service.store.records import Origin, Record, Standing
+from engine_service.store.runs import has_ended
 from engine_service.store.signals import Signal
 from engine_service.store.tokens import Caller
 from engine_service.store.waits import MOST_ATTEMPTS
-from ripresa.v1.reason_pb2 import Reason
 from ripresa.v1.run_pb2 import RUN_STATE_CANCELLED, Run
 
 
 async def signal(services: Services, signal: Signal) -> str:
     """Returns the id of the run that has the signal."""
-
-    async def work(store: Store) -> str:
-        is_unfinished = await store.waits.nudge(signal.run_id)
-        if earlier := await store.signals.sent_before(signal):
-            return earlier
-        if not is_unfinished:
-            raise _ended(signal.run_id)
-        await store.signals.add(signal)
-        return signal.run_id
-
-    await services.store.runs.get(signal.run_id, signal.organisation_id)
-    run_id = await services.store.transaction(work)
+    run_id = await services.store.signals.add(signal)
     services.hints.send()
     return run_id
 
 
 async def cancel(services: Services, caller: Caller, run_id: str) -> Run:
-    origin = (await services.store.runs.get(run_id, caller.organisation_id)).origin
+    record = await services.store.runs.get(run_id, caller.organisation_id)
 
     async def work(store: Store) -> None:
-        if await _stop(services, store, origin):
+        if await _stop(services, store, record):
             await store.audit.record(caller, "CancelRun", run_id)
 
     await services.store.transaction(work)
-    if (run := await _publish(services, origin)).state != RUN_STATE_CANCELLED:
-        raise _ended(run_id)
+    if (run := await _publish(services, record.origin)).state != RUN_STATE_CANCELLED:
+        raise has_ended(run_id)
     return run
 
 
 async def delete(services: Services, caller: Caller, run_id: str) -> None:
-    origin = (await services.store.runs.get(run_id, caller.organisation_id)).origin
+    record = await services.store.runs.get(run_id, caller.organisation_id)
 
     async def work(store: Store) -> None:
-        await _stop(services, store, origin)
+        await _stop(services, store, record)
         if await store.runs.delete([run_id]):
             await store.audit.record(caller, "DeleteRun", run_id)
 
@@ -65,20 +53,21 @@ async def abandon(services: Services, run_id: str, organisation_id: int | None) 
         record and isinstance(record.status, Standing) and record.status.attempts >= MOST_ATTEMPTS
     ):
         return False
-    origin = record.origin
     if await services.store.transaction(
-        lambda store: _stop(services, store, origin, if_spent=True)
+        lambda store: _stop(services, store, record, if_spent=True)
     ):
-        await _publish(services, origin)
+        await _publish(services, record.origin)
         return True
     return False
 
 
 async def _stop(
-    services: Services, store: Store, origin: Origin, *, if_spent: bool = False
+    services: Services, store: Store, record: Record, *, if_spent: bool = False
 ) -> bool:
     """Ends a run, and cancels those below it. False if it had ended already."""
-    may_be_scheduled = origin.version and not origin.callers
+    origin, status = record.origin, record.status
+    # Once it has left its trigger, a run is never again its flow's next.
+    may_be_scheduled = origin.version and isinstance(status, Standing) and status.kind == "start"
     flow = await store.flows.lock(origin.organisation_id, origin.flow) if may_be_scheduled else None
     if origin.parent_run_id:
         await store.waits.nudge(origin.parent_run_id)
@@ -105,11 +94,8 @@ async def _close_line(store: Store, run_id: str, *, if_spent: bool = False) -> b
 
 
 async def _publish(services: Services, origin: Origin) -> Run:
-    services.hints.send()
-    run = (await services.store.runs.get(origin.id, None)).run
-    services.watchers.announce(run)
-    return run
-
-
-def _ended(run_id: str) -> Fault:
-    return Fault(Reason.REASON_RUN_ENDED, f"run {run_id} has already ended")
+    if origin.parent_run_id:
+        services.hints.send()
+    record = await services.store.runs.get(origin.id, None)
+    services.watchers.announce(record)
+    return record.run

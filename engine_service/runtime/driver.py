@@ -17,19 +17,19 @@ from engine_service.core.needs import Answer
 from engine_service.core.nodes.subflow import outcome_of
 from engine_service.core.values import decode
 from engine_service.runtime import acts, approvals, children
+from engine_service.runtime.chores import log_broken
 from engine_service.runtime.claims import ClaimLost
 from engine_service.runtime.journal import Journal
-from engine_service.runtime.tasks import log_broken
 from engine_service.runtime.watchers import ENDED
 from engine_service.store.database import Unavailable
+from engine_service.store.records import Record
 from ripresa.v1.reason_pb2 import Reason
-from ripresa.v1.run_pb2 import Run
 
 # An answer for the walk, `None` to have it go on without one, or the run once it has stopped.
-Outcome = Answer | Run | None
+Outcome = Answer | Record | None
 
 
-async def drive(journal: Journal, now: datetime, trace_parent: str = "") -> Run:
+async def drive(journal: Journal, now: datetime, trace_parent: str = "") -> Record:
     """Raises `ClaimLost` if the run is no longer this engine's."""
     traces, state = journal.services.traces, journal.walk.continuation
     with traces.span(journal.origin.flow or "inline", state.trace_parent or trace_parent) as note:
@@ -38,7 +38,7 @@ async def drive(journal: Journal, now: datetime, trace_parent: str = "") -> Run:
         return await _drive(journal, now)
 
 
-async def _drive(journal: Journal, now: datetime) -> Run:
+async def _drive(journal: Journal, now: datetime) -> Record:
     answer: Answer | None = None
     while True:
         need = journal.walk.advance(now, answer)
@@ -48,7 +48,7 @@ async def _drive(journal: Journal, now: datetime) -> Run:
             raise
         except Fault as fault:
             outcome = fault  # Such as an unknown connection: the node fails, not the engine.
-        if isinstance(outcome, Run):
+        if isinstance(outcome, Record):
             return outcome
         answer, now = outcome, journal.services.clock.now()
 
@@ -124,19 +124,18 @@ async def _call(journal: Journal, need: needs.Call) -> Outcome:
             await children.check_key(journal, childs_journal.origin)
             raise
     if child is None:
-        record = await journal.patiently(services.store.runs.find, visit.subject_id, None)
-        if record is None:
-            message = f"the child run {visit.subject_id} has been deleted"
-            return Fault(Reason.REASON_SUBFLOW_CHILD_MISSING, message)
-        child = record.run
+        child = await journal.patiently(services.store.runs.find, visit.subject_id, None)
+    if child is None:
+        message = f"the child run {visit.subject_id} has been deleted"
+        return Fault(Reason.REASON_SUBFLOW_CHILD_MISSING, message)
     if child.state in ENDED:
-        return outcome_of(child)
+        return outcome_of(child.run)
     # The child's end will nudge this run. The clock is only for a child that says nothing.
     journal.walk.continuation.park()
     return await journal.park(services.clock.now() + services.child_fallback)
 
 
-async def _drive_child(journal: Journal) -> Run | None:
+async def _drive_child(journal: Journal) -> Record | None:
     """`None` if the child is stored, but out of this engine's hands."""
     try:
         with journal.services.claims.holding(journal.claim):

@@ -26,12 +26,12 @@ async def fire(
         own_id = f"{request_id}\x1f{event}\x1f{flow}" if request_id else None
         order = Order(caller, flow, *payload, own_id, version, any_version_will_do=True)
         try:
-            return (await start(services, order, detach=True))[0]
+            return (await start(services, order, detach=True))[0].run
         except Fault as fault:
             if isinstance(fault, Unavailable | Overloaded) or services.draining.is_set():
                 raise
             return fault
 
     listening = await services.store.flows.listening(caller.organisation_id, event)
-    results = await asyncio.gather(*(start_one(*each) for each in listening))
-    return {flow: result for (flow, _), result in zip(listening, results, strict=True)}
+    results = await asyncio.gather(*(start_one(*each) for each in listening.items()))
+    return dict(zip(listening, results, strict=True))

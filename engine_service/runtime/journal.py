@@ -22,10 +22,9 @@ from engine_service.runtime.graphs import Loaded
 from engine_service.runtime.services import Services
 from engine_service.store.approvals import ApprovalRecord
 from engine_service.store.commits import FIRST_EPOCH, Commit, Receipt, Start
-from engine_service.store.records import Ending, Origin, Standing, describe
+from engine_service.store.records import Ending, Origin, Record, Standing
 from engine_service.store.steps import into_rows
 from ripresa.v1.continuation_pb2 import WAIT_KIND_APPROVAL, WAIT_KIND_SUBFLOW, WAIT_KIND_UNSPECIFIED
-from ripresa.v1.run_pb2 import Run
 
 T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")
@@ -47,9 +46,11 @@ class Journal:
     attempts: int = 0
     # Until its first commit.
     start: Start | None = None
-    on_stored: Callable[[Run], object] | None = None
+    on_stored: Callable[[Record], object] | None = None
     # While that is driving this run.
     parent: "Journal | None" = None
+    # The approval that it was parked on, if the claim found that settled.
+    settled: ApprovalRecord | None = None
     # What goes with the next commit.
     approval: ApprovalRecord | None = None
     signals: list[int] = field(default_factory=list)
@@ -69,10 +70,10 @@ class Journal:
         """Commits and keeps the claim. Like the next two, it raises `ClaimLost` if refused."""
         await self._commit(self.standing(None))
 
-    async def park(self, until: datetime, last_error: str = "") -> Run:
+    async def park(self, until: datetime, last_error: str = "") -> Record:
         return await self._commit(self.standing(until, last_error))
 
-    async def end(self, need: needs.Succeeded | needs.Failed) -> Run:
+    async def end(self, need: needs.Succeeded | needs.Failed) -> Record:
         now = self.services.clock.now()
         if isinstance(need, needs.Succeeded):
             ending = Ending("succeeded", now, need.output)
@@ -82,7 +83,7 @@ class Journal:
             ending = Ending("failed", now, None, reason, message, failure.node_id, state)
         if self.start and self.parent and self._may_ride(self.start, ending, self.parent):
             self.parent.riders += self.entries(ending)
-            return describe(self.origin, ending)
+            return Record(self.origin, ending)
         return await self._commit(ending)
 
     def standing(self, wake_at: datetime | None, last_error: str = "") -> Standing:
@@ -128,7 +129,7 @@ class Journal:
         size += sum(step.size for step in self.walk.steps)
         return size <= _LARGEST_RIDER and len(parent.riders) + len(self.riders) < _MOST_RIDERS
 
-    async def _commit(self, status: Ending | Standing) -> Run:
+    async def _commit(self, status: Ending | Standing) -> Record:
         line: list[tuple[Journal, Ending | Standing]] = [(self, status)]
         while line[0][0].start and (parent := line[0][0].parent):
             line.insert(0, (parent, parent.standing(None)))
@@ -146,7 +147,7 @@ class Journal:
             run = journal._landed(each_status, receipt)
         return run
 
-    def _landed(self, status: Ending | Standing, receipt: Receipt) -> Run:
+    def _landed(self, status: Ending | Standing, receipt: Receipt) -> Record:
         services = self.services
         for ending in (status, *(rider.ending for rider in self.riders)):
             if isinstance(ending, Ending):
@@ -161,7 +162,7 @@ class Journal:
             )
         if is_news:
             services.hints.send()
-        run = describe(self.origin, status)
+        run = Record(self.origin, status)
         if self.start and self.on_stored:
             self.on_stored(run)
         self.start, self.claim.is_stored = None, True

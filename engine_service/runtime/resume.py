@@ -6,18 +6,18 @@ import psycopg
 
 from engine_service.core.faults import Fault
 from engine_service.runtime import schedules
+from engine_service.runtime.chores import log
 from engine_service.runtime.claims import Claim, ClaimLost
 from engine_service.runtime.driver import drive
 from engine_service.runtime.journal import stored_journal
 from engine_service.runtime.services import Services
-from engine_service.runtime.tasks import log
 from engine_service.runtime.watchers import ENDED
 from engine_service.store.database import Unavailable
+from engine_service.store.records import Record
 from engine_service.store.waits import Claimed
 from ripresa.names import word
 from ripresa.text import clip
 from ripresa.v1.engine_service_pb2 import ResumeOutcome, ResumeResult
-from ripresa.v1.run_pb2 import Run
 
 _TAKEN = ResumeOutcome.RESUME_OUTCOME_TAKEN
 _NOT_FOUND = ResumeOutcome.RESUME_OUTCOME_NOT_FOUND
@@ -38,8 +38,8 @@ async def resume(
         run = await _walk(services, claimed) if claimed else None
         otherwise = ResumeOutcome.RESUME_OUTCOME_PARKED
         if run is None:
-            record = await services.store.runs.find(run_id, organisation_id)
-            run, otherwise = (record.run, _TAKEN) if record else (None, _NOT_FOUND)
+            run = await services.store.runs.find(run_id, organisation_id)
+            otherwise = _TAKEN if run else _NOT_FOUND
         ended = run and run.state in ENDED
         result.outcome = ResumeOutcome.RESUME_OUTCOME_ENDED if ended else otherwise
     except Unavailable:
@@ -59,7 +59,7 @@ async def resume(
     return result
 
 
-async def _walk(services: Services, claimed: Claimed) -> Run | None:
+async def _walk(services: Services, claimed: Claimed) -> Record | None:
     """`None` if the claim was lost."""
     origin, claim = claimed.origin, Claim(claimed.origin.id, claimed.epoch)
     services.clock.observe(claimed.claimed_at)
@@ -70,6 +70,7 @@ async def _walk(services: Services, claimed: Claimed) -> Run | None:
         flow = await services.claims.outwait(services.graphs.of, origin, claimed.graph)
         journal = stored_journal(services, origin, flow, claimed.input, claimed.continuation, claim)
         journal.commits, journal.attempts = claimed.commits, claimed.attempts
+        journal.settled = claimed.settled
         if schedules.is_firing(journal, now := services.clock.now()):
             await journal.patiently(schedules.fire, services, origin)
         return await drive(journal, now)

@@ -13,8 +13,8 @@ from engine_service.runtime.journal import Journal, stored_journal
 from engine_service.runtime.services import Services
 from engine_service.store import Store
 from engine_service.store.commits import Commit
-from engine_service.store.records import Ending, Origin, Standing
-from engine_service.store.runs import Record, key_in_use
+from engine_service.store.records import Ending, Origin, Record, Standing
+from engine_service.store.runs import key_in_use
 from engine_service.store.tokens import Caller
 from ripresa.v1.continuation_pb2 import WAIT_KIND_RETRY
 from ripresa.v1.reason_pb2 import REASON_SUBFLOW_FAILED

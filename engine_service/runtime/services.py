@@ -13,10 +13,10 @@ from engine_service.runtime.claims import Claims
 from engine_service.runtime.clock import Clock
 from engine_service.runtime.graphs import Graphs
 from engine_service.runtime.hints import Hints
-from engine_service.runtime.tasks import Tasks
 from engine_service.runtime.watchers import Watchers
 from engine_service.store import Store
 from engine_service.store.vault import Vault
+from engine_service.tasks import Tasks
 from engine_service.telemetry import Metrics, Traces
 
 

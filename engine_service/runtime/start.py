@@ -8,20 +8,19 @@ import msgspec
 from engine_service.core.faults import Fault, quote
 from engine_service.core.values import Json, decode, same
 from engine_service.runtime.admission import Place
+from engine_service.runtime.chores import log_broken
 from engine_service.runtime.claims import ClaimLost
 from engine_service.runtime.driver import drive
 from engine_service.runtime.journal import Journal, new_journal
 from engine_service.runtime.services import Services
-from engine_service.runtime.tasks import log_broken
 from engine_service.runtime.watchers import STOPPED, stopping
 from engine_service.store.commits import Start
 from engine_service.store.database import Unavailable
 from engine_service.store.flows import pick
 from engine_service.store.ids import new_id
-from engine_service.store.records import Origin
+from engine_service.store.records import Origin, Record
 from engine_service.store.tokens import Caller
 from ripresa.v1.reason_pb2 import Reason
-from ripresa.v1.run_pb2 import Run
 
 # Each further try needs another save, or the end of the key's holder, at just the wrong moment.
 _MOST_TRIES = 10
@@ -44,7 +43,7 @@ class Order(msgspec.Struct):
     any_version_will_do: bool = False
 
 
-async def start(services: Services, order: Order, *, detach: bool) -> tuple[Run, bool]:
+async def start(services: Services, order: Order, *, detach: bool) -> tuple[Record, bool]:
     """Returns the run, and whether it was this call that started it."""
     if services.draining.is_set():
         raise stopping()
@@ -55,8 +54,10 @@ async def start(services: Services, order: Order, *, detach: bool) -> tuple[Run,
     services.walks.spawn(launch.run(place))
     run = await asyncio.shield(launch.stored)
     if not detach:
-        run = await services.watchers.until(STOPPED, run.id, order.caller.organisation_id, run)
-    return run, run.id == launch.run_id
+        run = await services.watchers.until(
+            STOPPED, run.origin.id, order.caller.organisation_id, run
+        )
+    return run, run.origin.id == launch.run_id
 
 
 class _Launch:
@@ -69,7 +70,7 @@ class _Launch:
         self._starts_at = order.not_before or services.clock.now()
         self._key: str | None = None
         self.run_id = new_id(self._starts_at)
-        self.stored: asyncio.Future[Run] = asyncio.get_running_loop().create_future()
+        self.stored: asyncio.Future[Record] = asyncio.get_running_loop().create_future()
 
     async def run(self, place: Place) -> None:
         try:
@@ -132,7 +133,7 @@ class _Launch:
         journal.on_stored = self.stored.set_result
         return journal
 
-    async def _stored_already(self) -> Run | None:
+    async def _stored_already(self) -> Record | None:
         """The request's earlier run; this very run, if an answer was lost; or the key's holder."""
         runs, order, organisation_id = self._services.store.runs, self._order, self._organisation_id
         if order.request_id and (
@@ -154,4 +155,4 @@ class _Launch:
             if order.request_id:
                 await runs.join_request(organisation_id, order.request_id, holder, order.input_json)
             record = await runs.find(holder, organisation_id)
-        return record.run if record else None
+        return record

@@ -1,31 +1,31 @@
 """A member's side of an approval."""
 
+from functools import partial
+
 from engine_service.core.faults import Fault
 from engine_service.core.schemas import Schema
 from engine_service.core.values import Json, decode, same
 from engine_service.runtime.services import Services
 from engine_service.store.approvals import ApprovalRecord, Vote
-from engine_service.store.ids import new_id
 from ripresa.text import clip
 from ripresa.v1.reason_pb2 import Reason
 
 
 async def cast(services: Services, organisation_id: int, id: str, vote: Vote) -> ApprovalRecord:
-    """Reads, judges and writes. The write counts only if nothing has changed since the read."""
+    """Counts on the usual case, an allowed vote with no form, and reads only if refused."""
     approvals = services.store.approvals
-    while True:
+    add = partial(approvals.add_vote, id, organisation_id, vote)
+    added = None if vote.form else await add(form_fits=False)
+    while added is None:
         record = await approvals.look(id, organisation_id)
         earlier = next((each for each in record.votes if each.member == vote.member), None)
         if earlier and earlier.approves == vote.approves and same(_form(earlier), _form(vote)):
             return record
         _check(record, vote, has_voted=earlier is not None)
-        outcome = "pending" if len(record.votes) + 1 < record.quorum else "approved"
-        vote_id = new_id(services.clock.now())
-        if await approvals.add_vote(
-            record, vote_id, vote, outcome if vote.approves else "rejected"
-        ):
-            services.hints.send()
-            return record
+        added = await add(form_fits=True)
+    if added.settled_at:
+        services.hints.send()
+    return added
 
 
 def _check(record: ApprovalRecord, vote: Vote, *, has_voted: bool) -> None:

@@ -8,12 +8,13 @@ from functools import partial
 from typing import NoReturn
 
 from engine_service.core.faults import Fault
-from engine_service.runtime.tasks import attempt
+from engine_service.runtime.chores import attempt
 from engine_service.store import Store
+from engine_service.store.records import Record
 from engine_service.store.waits import Mark
 from ripresa.v1 import run_pb2
 from ripresa.v1.reason_pb2 import Reason
-from ripresa.v1.run_pb2 import Run, RunState
+from ripresa.v1.run_pb2 import RunState
 
 States = frozenset[RunState.ValueType]
 
@@ -28,7 +29,7 @@ _RECENT_SECONDS = 1
 _ROUND_SECONDS = 0.25
 
 # The run as a commit here has left it, or `None` if it has to be read.
-News = asyncio.Future[Run | None]
+News = asyncio.Future[Record | None]
 
 
 def stopping() -> Fault:
@@ -63,18 +64,18 @@ class Watchers:
                 del self._watching[run_id], self._since[run_id]
 
     async def until(
-        self, states: States, run_id: str, organisation_id: int, run: Run | None = None
-    ) -> Run:
+        self, states: States, run_id: str, organisation_id: int, run: Record | None = None
+    ) -> Record:
         """`run` is what the caller has just seen of it, which saves a read."""
         while run is None or run.state not in states:
             with self.expecting(run_id, states) as news:
-                run = run or (await self._store.runs.get(run_id, organisation_id)).run
+                run = run or await self._store.runs.get(run_id, organisation_id)
                 if run.state not in states:
                     run = await news
         return run
 
-    def announce(self, run: Run) -> None:
-        for news, states in self._watching.get(run.id, {}).items():
+    def announce(self, run: Record) -> None:
+        for news, states in self._watching.get(run.origin.id, {}).items():
             if run.state in states and not news.done():
                 news.set_result(run)
 

@@ -4,8 +4,9 @@ What a walk does is always one statement, outside any transaction, so an engine 
 no lock. The rarer changes that need several, such as a cancel, use `Store.transaction`.
 
 Plans are cached, and one made while a table was tiny must stay good when it is large. So a table
-is only ever reached by its key or by a lateral look-up, and never joined directly. Lists, whose
-best plan depends on their filters, are planned afresh each time.
+is only ever reached by its key or by a lateral look-up. A write that must join one says
+`id = ANY (ARRAY[other.id])`, which can be neither hashed nor merged. Lists, whose best plan
+depends on their filters, are planned afresh each time.
 """
 
 from collections.abc import Awaitable, Callable

@@ -7,8 +7,9 @@ import msgspec
 
 from engine_service.core.faults import Fault, quote
 from engine_service.core.values import decode
-from engine_service.store.batch import Batch
+from engine_service.store.batch import Batch, Lookup
 from engine_service.store.database import Row, Session
+from engine_service.store.ids import new_id
 from engine_service.store.statements import statements
 from ripresa.v1.reason_pb2 import Reason
 
@@ -73,44 +74,36 @@ class Addressee(NamedTuple):
     mails: int
 
 
-class _Change(msgspec.Struct, omit_defaults=True):
-    id: str
-    run_id: str
-    votes_seen: int
-    outcome: str
-    vote_id: str | None = None
-    vote: Vote | None = None
-
-
 class Approvals:
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._reads = Batch(session, _SQL["read"])
+        self._reads = Lookup(session, _SQL["read"])
         self._changes = Batch(session, _SQL["change"])
-        self._addressees = Batch(session, _SQL["to_mail"])
+        self._addressees = Lookup(session, _SQL["to_mail"])
 
     async def look(self, id: str, organisation_id: int) -> ApprovalRecord:
         """Reads an approval, and first applies its deadline if that has passed."""
+        which = {"id": id, "organisation_id": organisation_id}
         while True:
-            row = await self._reads.submit({"id": id, "organisation_id": organisation_id})
-            if row is None:
+            if (row := await self._reads.submit(which)) is None:
                 raise no_approval(id)
             now, record = row[0], ApprovalRecord.of(row[1:])
             if record.settled_at or now < record.deadline:
                 return record
-            change = _Change(id, record.run_id, len(record.votes), record.outcome_on_timeout)
-            await self._changes.submit(change)
+            await self._changes.submit(which)
 
     async def add_vote(
-        self, record: ApprovalRecord, vote_id: str, vote: Vote, outcome: str
-    ) -> bool:
-        """Updates `record` too. False if the approval has changed since that was read."""
-        change = _Change(record.id, record.run_id, len(record.votes), outcome, vote_id, vote)
-        if row := await self._changes.submit(change):
-            vote.cast_at, record.outcome = row[0], outcome
-            record.votes.append(vote)
-            record.settled_at = None if outcome == "pending" else vote.cast_at
-        return bool(row)
+        self, id: str, organisation_id: int, vote: Vote, *, form_fits: bool
+    ) -> ApprovalRecord | None:
+        """`None` if the vote is not allowed, came second in a race, or needs its form checked."""
+        change = msgspec.structs.asdict(vote)
+        vote_id = new_id(change.pop("cast_at"))
+        change.update(id=id, organisation_id=organisation_id, vote_id=vote_id, form_fits=form_fits)
+        if (row := await self._changes.submit(change)) is None:
+            return None
+        vote.cast_at, record = row[0], ApprovalRecord.of(row[1:])
+        record.votes.append(vote)
+        return record
 
     async def withdraw(self, id: str) -> None:
         await self._session.fetch(_SQL["withdraw"], id=id)

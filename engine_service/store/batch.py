@@ -1,10 +1,11 @@
 """Group commit: whatever arrives while one statement runs goes together in the next."""
 
 import asyncio
-from collections import deque
-from collections.abc import Coroutine, Sequence
-from typing import Any, NamedTuple
+from collections import OrderedDict
+from collections.abc import Sequence
+from typing import Any
 
+import msgspec
 import psycopg
 from psycopg.types.json import Jsonb
 
@@ -12,16 +13,19 @@ from engine_service.core.limits import KIB, MIB
 from engine_service.core.values import encode
 from engine_service.store.database import Locked, Row, Session
 from engine_service.store.statements import Statement
+from engine_service.tasks import Tasks
 
 _MOST_ITEMS = 128
 _MOST_BYTES = 2 * MIB
 _LARGE_BYTES = 32 * KIB
 
+_Answer = asyncio.Future[list[Row | None]]
 
-class _Entry(NamedTuple):
+
+class _Entry(msgspec.Struct):
     items: bytes
     length: int
-    answer: asyncio.Future[list[Row | None]]
+    answers: list[_Answer]
 
 
 def as_json(value: object) -> Jsonb:
@@ -35,25 +39,30 @@ class Batch:
     most one row for each, with that ordinality first.
     """
 
+    _only_reads = False
+
     def __init__(self, session: Session, statement: Statement, **parameters: Any) -> None:
         self._session = session
         self._statement = statement
         self._parameters = parameters
         # Two lanes, by whether an entry is large, so that no small one waits behind a large one.
-        self._queues: dict[bool, deque[_Entry]] = {}
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._queues: dict[bool, OrderedDict[object, _Entry]] = {}
+        self._tasks = Tasks()
 
     async def submit(self, item: object) -> Row | None:
         """Gives the item's row, if it has one, once the statement has committed."""
-        return (await self.submit_together([item]))[0]
+        return (await self.submit_together((item,)))[0]
 
-    def submit_together(self, items: Sequence[object]) -> asyncio.Future[list[Row | None]]:
-        answer: asyncio.Future[list[Row | None]] = asyncio.get_running_loop().create_future()
-        entry = _Entry(encode(items)[1:-1], len(items), answer)
-        if (lane := len(entry.items) > _LARGE_BYTES) not in self._queues:
-            self._queues[lane] = deque()
-            self._spawn(self._write(lane))
-        self._queues[lane].append(entry)
+    def submit_together(self, items: Sequence[object]) -> _Answer:
+        answer: _Answer = asyncio.Future()
+        text = encode(items)[1:-1]
+        if (queue := self._queues.get(lane := len(text) > _LARGE_BYTES)) is None:
+            queue = self._queues[lane] = OrderedDict()
+            self._tasks.spawn(self._write(lane))
+        if entry := queue.get(key := text if self._only_reads else answer):
+            entry.answers.append(answer)
+        else:
+            queue[key] = _Entry(text, len(items), [answer])
         return answer
 
     async def _write(self, lane: bool) -> None:
@@ -62,36 +71,45 @@ class Batch:
             while queue:
                 entries, count, size = list[_Entry](), 0, 0
                 while queue and count < _MOST_ITEMS and size < _MOST_BYTES:
-                    entries.append(entry := queue.popleft())
+                    entries.append(entry := queue.popitem(last=False)[1])
                     count, size = count + entry.length, size + len(entry.items)
                 await self._send(entries)
         finally:
             del self._queues[lane]
 
     async def _send(self, entries: list[_Entry]) -> None:
-        rows = Jsonb(b"[%b]" % b",".join(entry.items for entry in entries), dumps=bytes)
+        rows = Jsonb(b"[%b]" % b",".join([entry.items for entry in entries]), dumps=bytes)
         try:
             found = await self._session.fetch(self._statement, rows=rows, **self._parameters)
         except Exception as error:
             if isinstance(error, psycopg.Error | Locked) and len(entries) > 1:
                 self._isolate(entries)
                 return
-            for entry in entries:
-                if not entry.answer.done():
-                    entry.answer.set_exception(error)
-        else:
-            by_ordinality, first = {row[0]: row[1:] for row in found}, 1
-            for _, length, answer in entries:
+            for answer in (answer for entry in entries for answer in entry.answers):
                 if not answer.done():
-                    answer.set_result([by_ordinality.get(first + n) for n in range(length)])
-                first += length
+                    answer.set_exception(error)
+        else:
+            in_order: list[Row | None] = [None] * sum([entry.length for entry in entries])
+            for row in found:
+                in_order[row[0] - 1] = row[1:]
+            past = 0
+            for entry in entries:
+                first, past = past, past + entry.length
+                for answer in entry.answers:
+                    if not answer.done():
+                        answer.set_result(in_order[first:past])
 
     def _isolate(self, entries: list[_Entry]) -> None:
         """One bad item must not fail its neighbours: send each half again, beside the writer."""
         middle = len(entries) // 2
         for half in (entries[:middle], entries[middle:]):
-            self._spawn(self._send(half))
+            self._tasks.spawn(self._send(half))
 
-    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
-        self._tasks.add(task := asyncio.create_task(work))
-        task.add_done_callback(self._tasks.discard)
+
+class Lookup(Batch):
+    """A batch that only reads, so callers who ask the same thing share one row.
+
+    They join only a question that is yet to be sent, so no answer is older than its call.
+    """
+
+    _only_reads = True

@@ -1,7 +1,7 @@
 """Named servers, and their credentials."""
 
 from engine_service.core.values import decode, encode
-from engine_service.store.batch import Batch
+from engine_service.store.batch import Lookup
 from engine_service.store.database import Row, Session
 from engine_service.store.statements import statements
 from engine_service.store.vault import Vault
@@ -12,7 +12,7 @@ _SQL = statements("connections")
 class Connections:
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._reads = Batch(session, _SQL["read"])
+        self._reads = Lookup(session, _SQL["read"])
 
     async def save(
         self,

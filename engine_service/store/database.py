@@ -9,10 +9,11 @@ from typing import Any, Self, TypeVar
 import psycopg
 import tenacity
 from psycopg import errors
-from psycopg.types.json import Json
+from psycopg.types.json import set_json_loads
 from psycopg_pool import AsyncConnectionPool
 
 from engine_service.core.faults import Fault
+from engine_service.core.values import decode
 from engine_service.store.statements import Statement
 from ripresa.v1.reason_pb2 import Reason
 
@@ -28,6 +29,8 @@ _LOCK_TIMEOUT = "500ms"
 _CONNECTIONS = 12
 # Fewer than the connections, so that transactions can never starve the walks.
 _TRANSACTIONS = 4
+# No statement here should scan a table or be planned twice. See the package's note.
+PLAN_ONCE = "SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off; SET jit = off"
 _NOW = Statement("SELECT now()")
 
 
@@ -164,6 +167,7 @@ class Database(Session):
             await self._pool.putconn(connection)
 
     async def _configure(self, connection: Connection) -> None:
+        set_json_loads(decode, connection)
         # A pooler such as PgBouncer makes up the process id that it tells its clients. Behind one,
         # nothing is left in the session but these two, which it keeps track of.
         await connection.execute("SET DateStyle = ISO; SET TimeZone = UTC", prepare=False)
@@ -171,20 +175,12 @@ class Database(Session):
         if await cursor.fetchone() != (connection.info.backend_pid,):
             connection.prepare_threshold = None
             return
-        settings = {
-            "default_transaction_isolation": "read committed",
-            "lock_timeout": _LOCK_TIMEOUT,
-            # No statement here should scan a table or be planned twice. See the package's note.
-            "enable_seqscan": "off",
-            "jit": "off",
-            "plan_cache_mode": "force_generic_plan",
-        }
         await connection.execute(
-            "SELECT set_config(key, value, false) FROM json_each_text(%s)"
+            f"{PLAN_ONCE}; SET lock_timeout = '{_LOCK_TIMEOUT}';"
+            " SET default_transaction_isolation = 'read committed';"
             # Several times faster on large payloads, where the server has it.
-            " UNION ALL SELECT set_config(name, 'lz4', false) FROM pg_settings"
+            " SELECT set_config(name, 'lz4', false) FROM pg_settings"
             " WHERE name = 'default_toast_compression' AND 'lz4' = ANY (enumvals)",
-            [Json(settings)],
             prepare=False,
         )
 

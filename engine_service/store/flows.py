@@ -7,7 +7,7 @@ import msgspec
 
 from engine_service.core.faults import Fault, quote
 from engine_service.core.graph.ties import Callee
-from engine_service.store.batch import Batch, as_json
+from engine_service.store.batch import Lookup, as_json
 from engine_service.store.database import Session
 from engine_service.store.statements import statements
 from engine_service.store.tokens import Caller
@@ -44,7 +44,8 @@ class FlowVersion(msgspec.Struct):
 class Flows:
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._versions = Batch(session, _SQL["versions"])
+        self._versions = Lookup(session, _SQL["versions"])
+        self._listeners = Lookup(session, _SQL["listening"])
 
     async def versions(self, organisation_id: int, name: str) -> range:
         """Those that can be started. Empty if there is no such flow."""
@@ -100,10 +101,10 @@ class Flows:
         )
         return [FlowVersion(*row) for row in rows]
 
-    async def listening(self, organisation_id: int, event: str) -> list[tuple[str, int]]:
-        return await self._session.fetch(
-            _SQL["listening"], organisation_id=organisation_id, event=event
-        )
+    async def listening(self, organisation_id: int, event: str) -> dict[str, int]:
+        """By flow, the version that listens for the event."""
+        row = await self._listeners.submit({"organisation_id": organisation_id, "event": event})
+        return (row and row[0]) or {}
 
     async def calls(
         self, organisation_id: int, wanted: Iterable[Callee]

@@ -4,11 +4,12 @@ from datetime import datetime
 
 import msgspec
 
+from engine_service.core.steps import WAIT_KINDS
 from engine_service.core.times import put_time
+from engine_service.store.database import Row
 from ripresa.names import short_names
-from ripresa.v1.continuation_pb2 import WaitKind
 from ripresa.v1.reason_pb2 import Reason
-from ripresa.v1.run_pb2 import RUN_STATE_RUNNING, RUN_STATE_WAITING, Run, RunState
+from ripresa.v1.run_pb2 import RUN_STATE_RUNNING, RUN_STATE_WAITING, Run, RunState, Waiting
 
 
 class Origin(msgspec.Struct):
@@ -55,42 +56,67 @@ class Standing(msgspec.Struct):
 ORIGIN_COLUMNS = len(Origin.__struct_fields__)
 
 STATES = short_names(RunState.DESCRIPTOR)[1]
+ENDINGS = ("succeeded", "failed", "cancelled")
+_KINDS = {name: number for number, name in WAIT_KINDS.items()}
 
 
-def describe(origin: Origin, status: Ending | Standing) -> Run:
-    run = Run(
-        id=origin.id,
-        flow=origin.flow,
-        version=origin.version,
-        labels=origin.labels,
-        key=origin.key or "",
-        parent_run_id=origin.parent_run_id or "",
-        depth=len(origin.callers),
-        started_by=origin.started_by,
-        started_via=origin.started_via,
-    )
-    put_time(run.start_time, origin.started_at)
-    if isinstance(status, Ending):
-        run.state = RunState.ValueType(STATES[status.outcome])
-        put_time(run.end_time, status.ended_at)
-        if status.output is not None:
-            run.output_json = status.output.decode()
-        if status.reason is not None:
-            run.failure.reason = Reason.Value(f"REASON_{status.reason.upper()}")
-            # A list reads only the start of it, which may end inside a character.
-            run.failure.message = (status.message or b"").decode(errors="ignore")
-            run.failure.node_id = status.node_id or ""
-        return run
-    run.state = RUN_STATE_WAITING if status.wake_at else RUN_STATE_RUNNING
-    if status.wake_at or status.last_error:
-        waiting = run.waiting
-        waiting.node_id, waiting.kind = (
-            status.node_id,
-            WaitKind.Value(f"WAIT_KIND_{status.kind.upper()}"),
+class Record(msgspec.Struct):
+    origin: Origin
+    status: Ending | Standing
+    input: bytes | None = None
+    continuation: bytes | None = None
+    graph: bytes | None = None
+
+    @classmethod
+    def of(cls, row: Row) -> "Record":
+        origin, rest = Origin(*row[:ORIGIN_COLUMNS]), row[ORIGIN_COLUMNS:]
+        status = Ending(*rest[:6]) if rest[0] in ENDINGS else Standing(*rest[6:13])
+        return cls(origin, status, *rest[13:])
+
+    @property
+    def state(self) -> RunState.ValueType:
+        if isinstance(self.status, Ending):
+            return RunState.ValueType(STATES[self.status.outcome])
+        return RUN_STATE_WAITING if self.status.wake_at else RUN_STATE_RUNNING
+
+    @property
+    def run(self) -> Run:
+        origin, status = self.origin, self.status
+        run = Run(
+            id=origin.id,
+            flow=origin.flow,
+            version=origin.version,
+            state=self.state,
+            labels=origin.labels or None,
+            key=origin.key or "",
+            parent_run_id=origin.parent_run_id or "",
+            depth=len(origin.callers),
+            started_by=origin.started_by,
+            started_via=origin.started_via,
         )
-        waiting.approval_id = status.approval_id or ""
-        waiting.child_run_id = status.child_run_id or ""
-        waiting.attempts, waiting.last_error = status.attempts, status.last_error
-        if status.wake_at:
-            put_time(waiting.wake_time, status.wake_at)
-    return run
+        put_time(run.start_time, origin.started_at)
+        if isinstance(status, Ending):
+            _put_ending(run, status)
+        elif status.wake_at or status.last_error:
+            _put_standing(run.waiting, status)
+        return run
+
+
+def _put_ending(run: Run, ending: Ending) -> None:
+    put_time(run.end_time, ending.ended_at)
+    if ending.output is not None:
+        run.output_json = ending.output.decode()
+    if ending.reason is not None:
+        run.failure.reason = Reason.Value(f"REASON_{ending.reason.upper()}")
+        # A list reads only the start of it, which may end inside a character.
+        run.failure.message = (ending.message or b"").decode(errors="ignore")
+        run.failure.node_id = ending.node_id or ""
+
+
+def _put_standing(waiting: Waiting, standing: Standing) -> None:
+    waiting.node_id, waiting.kind = standing.node_id, _KINDS[standing.kind]
+    waiting.approval_id = standing.approval_id or ""
+    waiting.child_run_id = standing.child_run_id or ""
+    waiting.attempts, waiting.last_error = standing.attempts, standing.last_error
+    if standing.wake_at:
+        put_time(waiting.wake_time, standing.wake_at)

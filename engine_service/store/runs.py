@@ -7,33 +7,14 @@ import msgspec
 
 from engine_service.core.faults import Fault, quote
 from engine_service.store import ids
-from engine_service.store.batch import Batch, as_json
-from engine_service.store.database import Row, Session
-from engine_service.store.records import ORIGIN_COLUMNS, Ending, Origin, Standing, describe
+from engine_service.store.batch import Lookup, as_json
+from engine_service.store.database import Session
+from engine_service.store.records import ENDINGS, Record
 from engine_service.store.statements import statements
 from ripresa.v1.reason_pb2 import Reason
 from ripresa.v1.run_pb2 import Run
 
 _SQL = statements("runs")
-_ENDED = ("succeeded", "failed", "cancelled")
-
-
-class Record(msgspec.Struct):
-    origin: Origin
-    status: Ending | Standing
-    input: bytes | None = None
-    continuation: bytes | None = None
-    graph: bytes | None = None
-
-    @classmethod
-    def of(cls, row: Row) -> "Record":
-        origin, rest = Origin(*row[:ORIGIN_COLUMNS]), row[ORIGIN_COLUMNS:]
-        status = Ending(*rest[:6]) if rest[0] in _ENDED else Standing(*rest[6:13])
-        return cls(origin, status, *rest[13:])
-
-    @property
-    def run(self) -> Run:
-        return describe(self.origin, self.status)
 
 
 class Earlier(msgspec.Struct):
@@ -59,7 +40,7 @@ class Filter(msgspec.Struct):
     min_attempts: int | None
 
 
-class _Lookup(msgspec.Struct):
+class _Wanted(msgspec.Struct):
     run_id: str
     organisation_id: int | None
     with_input: bool
@@ -69,7 +50,8 @@ class _Lookup(msgspec.Struct):
 class Runs:
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._reads = Batch(session, _SQL["read"])
+        self._reads = Lookup(session, _SQL["read"])
+        self._keys = Lookup(session, _SQL["by_key"])
 
     async def find(
         self,
@@ -80,7 +62,7 @@ class Runs:
         with_continuation: bool = False,
     ) -> Record | None:
         row = await self._reads.submit(
-            _Lookup(run_id, organisation_id, with_input, with_continuation)
+            _Wanted(run_id, organisation_id, with_input, with_continuation)
         )
         return Record.of(row) if row else None
 
@@ -90,10 +72,10 @@ class Runs:
         return record
 
     async def page(self, organisation_id: int, wanted: Filter, count: int) -> list[Run]:
-        states = set(wanted.states or (*_ENDED, "running", "waiting"))
+        states = set(wanted.states or (*ENDINGS, "running", "waiting"))
         running, waiting = "running" in states, "waiting" in states
         stuck = wanted.overdue_by is not None or wanted.min_attempts is not None
-        outcomes = [] if stuck else sorted(states.intersection(_ENDED))
+        outcomes = [] if stuck else sorted(states.intersection(ENDINGS))
         if running and waiting and not stuck:
             outcomes.append("unfinished")
         derived = {
@@ -129,8 +111,8 @@ class Runs:
         self, organisation_id: int, flow: str, key: str, *, or_ended: bool = False
     ) -> str | None:
         """The unfinished run that holds the key or, with `or_ended`, else the last that did."""
-        row = await self._session.one(
-            _SQL["by_key"], organisation_id=organisation_id, flow=flow, key=key
+        row = await self._keys.submit(
+            {"organisation_id": organisation_id, "flow": flow, "key": key}
         )
         return row[0] if row and (row[1] or or_ended) else None
 
@@ -157,6 +139,10 @@ class Runs:
 
 def no_run(run_id: str) -> Fault:
     return Fault(Reason.REASON_RUN_NOT_FOUND, f"no run {quote(run_id)}")
+
+
+def has_ended(run_id: str) -> Fault:
+    return Fault(Reason.REASON_RUN_ENDED, f"run {run_id} has already ended")
 
 
 def key_in_use(key: str | None) -> Fault:

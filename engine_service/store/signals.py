@@ -1,14 +1,18 @@
 """Each run's mailbox."""
 
+import asyncio
 import hashlib
+import secrets
 from datetime import datetime
+from weakref import WeakValueDictionary
 
 import msgspec
 
 from engine_service.core import limits
 from engine_service.core.faults import Fault, quote
-from engine_service.store.batch import Batch
+from engine_service.store.batch import Batch, Lookup
 from engine_service.store.database import Session
+from engine_service.store.runs import has_ended, no_run
 from engine_service.store.statements import statements
 from ripresa.v1.reason_pb2 import Reason
 
@@ -24,32 +28,38 @@ class Signal(msgspec.Struct):
     name: str
     payload: bytes
     request_id: str | None
-
-    def parameters(self) -> dict[str, object]:
-        digest = hashlib.sha256(self.name.encode() + b"\0" + self.payload).digest()
-        return {**msgspec.structs.asdict(self), "digest": digest}
+    digest: bytes = b""
 
 
 class Signals:
     def __init__(self, session: Session) -> None:
-        self._session = session
-        self._looks = Batch(session, _SQL["oldest"])
+        self._adds = Batch(session, _SQL["add"], most=limits.MAILBOX)
+        self._looks = Lookup(session, _SQL["oldest"])
+        # A statement takes one signal for each run, so a run's others wait here, in order.
+        self._turns = WeakValueDictionary[str, asyncio.Lock]()
 
-    async def sent_before(self, signal: Signal) -> str | None:
-        """The run that has already been given this request's signal."""
-        row = signal.request_id and await self._session.one(
-            _SQL["sent_before"], **signal.parameters()
-        )
-        if row and not row[1]:
-            message = f"request_id {quote(signal.request_id or '')} has sent another signal"
-            raise Fault(Reason.REASON_REQUEST_ID_REUSED, message)
-        return row[0] if row else None
-
-    async def add(self, signal: Signal) -> None:
-        """The run's wait row must be locked, which keeps the count and the order true."""
-        if not await self._session.one(_SQL["add"], most=limits.MAILBOX, **signal.parameters()):
-            message = f"the run holds {limits.MAILBOX} signals that it has not read"
-            raise Fault(Reason.REASON_MAILBOX_FULL, message)
+    async def add(self, signal: Signal) -> str:
+        """Nudges the run too. Returns the run that has the signal, from this call or an earlier."""
+        signal.digest = hashlib.sha256(signal.name.encode() + b"\0" + signal.payload).digest()
+        # The statement itself is sent again if its answer is lost.
+        signal.request_id = signal.request_id or secrets.token_hex(16)
+        row = None
+        async with self._turns.setdefault(signal.run_id, asyncio.Lock()):
+            while row is None:
+                row = await self._adds.submit(signal)
+        verdict, run_id = row
+        match verdict:
+            case "no run":
+                raise no_run(signal.run_id)
+            case "ended":
+                raise has_ended(run_id)
+            case "reused":
+                message = f"request_id {quote(signal.request_id)} has sent another signal"
+                raise Fault(Reason.REASON_REQUEST_ID_REUSED, message)
+            case "full":
+                message = f"the run holds {limits.MAILBOX} signals that it has not read"
+                raise Fault(Reason.REASON_MAILBOX_FULL, message)
+        return str(run_id)
 
     async def oldest(
         self, run_id: str, name: str, until: datetime, taken: list[int]

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import msgspec
 
+from engine_service.store.approvals import ApprovalRecord
 from engine_service.store.batch import Batch, as_json
-from engine_service.store.database import Session
+from engine_service.store.database import Row, Session
 from engine_service.store.records import ORIGIN_COLUMNS, Origin
 from engine_service.store.statements import statements
 
@@ -26,6 +27,14 @@ class Claimed(msgspec.Struct):
     attempts: int
     continuation: bytes
     claimed_at: datetime
+    # The approval that it waits for, if that has been settled.
+    settled: ApprovalRecord | None
+
+    @classmethod
+    def of(cls, row: Row) -> "Claimed":
+        origin, rest = Origin(*row[:ORIGIN_COLUMNS]), row[ORIGIN_COLUMNS:]
+        own: Row = (*rest[:7], ApprovalRecord.of(rest[7:]) if rest[7] else None)
+        return cls(origin, *own)
 
 
 class Closed(NamedTuple):
@@ -65,7 +74,7 @@ class Waits:
     ) -> Claimed | None:
         """Claims no run of an organisation that is `shunned`."""
         row = await self._bids.submit(_Bid(run_id, organisation_id, epoch, shunned))
-        return Claimed(Origin(*row[:ORIGIN_COLUMNS]), *row[ORIGIN_COLUMNS:]) if row else None
+        return Claimed.of(row) if row else None
 
     async def renew(self, claims: Collection[tuple[str, int]]) -> list[tuple[str, int]]:
         """Takes pairs of run and epoch, and returns those that no longer hold."""

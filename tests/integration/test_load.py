@@ -8,6 +8,7 @@ import ripresa
 from tests.support.client import refused, state
 from tests.support.flows import chain, delay, listen, post
 from tests.support.mock import Answer
+from tests.support.proxy import PICK
 from tests.support.waiting import until
 
 
@@ -84,7 +85,7 @@ def test_what_a_stopping_engine_turns_away_is_offered_to_the_next_at_once(rig):
     rig.worker(database_url=proxy.url)
     client.signal(run := client.run(chain(one=listen(), two=listen())))
     client.when(run, lambda now: now.waiting.node_id == "two")
-    pick = proxy.hold(b"FOR UPDATE SKIP LOCKED")
+    pick = proxy.hold(PICK)
     pick.caught()
     client.signal(run)
     rig.engines[0].stop()

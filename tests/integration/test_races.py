@@ -104,7 +104,9 @@ def test_a_late_back_off_abandon_or_resume_leaves_a_row_that_has_moved_on_alone(
     moved_on = rig.row(run)
 
     async def back_off(epoch):
-        waits = Waits(rig.url, timedelta(seconds=30), [timedelta(minutes=1)] * 4)
+        waits = Waits(
+            rig.url, timedelta(seconds=30), timedelta(seconds=1), [timedelta(minutes=1)] * 4
+        )
         await waits.back_off(run.id, epoch, "late")
         await waits.close()
 

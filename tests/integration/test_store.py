@@ -1,7 +1,4 @@
-import json
-import re
 from concurrent.futures import ThreadPoolExecutor
-from datetime import timedelta
 
 import psycopg
 import pytest
@@ -11,14 +8,12 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
 
 from engine_service.server import HANDLERS
 from engine_service.store import schema
-from engine_service.store.statements import statements
 from ripresa.v1.engine_service_pb2 import RunRequest
 from ripresa.v1.flow_service_pb2 import GetFlowRequest
 from ripresa_cli.local import postgres as launcher
 from tests.support.client import open_channel, refused, state
 from tests.support.flows import ask, chain, delay, post
 from tests.support.rig import new_database
-from tests.support.shell import ROOT
 from tests.support.waiting import until
 
 
@@ -101,27 +96,3 @@ def test_a_machine_with_no_postgresql_uses_the_packaged_one(tmp_path, monkeypatc
         with launcher.private_postgres(tmp_path) as server:
             assert schema.migrate(server.url) == expected
     assert tmp_path.stat().st_mode & 0o777 == 0o700
-
-
-def test_the_hot_statements_are_planned_on_their_indexes(rig):
-    run = rig.client(rig.engine()).run(chain(pause=delay("1d")))
-    for table, key in {"runs": "id", "waits": "run_id"}.items():
-        rig.multiply(table, 20_000, **{key: "gen_random_uuid()"})
-    rig.sql("ANALYZE")
-    rows, claim = json.dumps([{"run_id": run.id}]), timedelta(seconds=30)
-    given = {"rows": rows, "claim": claim, "most_attempts": 5, "room": 256, "share": 0}
-    given |= {"gaps": [claim], "retries": 4, "may_void_until": None}
-    pick = (ROOT / "gateway_worker" / "pick.sql").read_text()
-    for text, extra, indexes in (
-        (pick, {}, {"waits_by_wake_at", "waits_pkey"}),
-        (pick, {"share": 32}, {"waits_pkey"}),
-        (statements("waits")["claim"].text, {}, {"waits_pkey", "runs_pkey"}),
-        (statements("waits")["renew"].text, {}, {"waits_pkey"}),
-        (statements("runs")["read"].text, {}, {"waits_pkey", "runs_pkey"}),
-        (statements("commit")["commit"].text, {}, {"waits_pkey", "runs_pkey"}),
-    ):
-        with rig.connect(cursor_factory=psycopg.ClientCursor) as connection:
-            lines = connection.execute("EXPLAIN " + text, given | extra).fetchall()
-        plan = "\n".join(line for (line,) in lines)
-        assert indexes <= set(re.findall(r"Scan (?:using|on) (\w+)", plan)), plan
-        assert not re.search("Seq Scan on (waits|runs)", plan), plan

@@ -10,7 +10,8 @@ from psycopg.conninfo import conninfo_to_dict, make_conninfo
 COMMIT = b'"number":%d,'
 CLAIM = b'"organisation_id":null,"epoch"'
 RENEW = b'"epoch":0}'
-DECIDE = b'"votes_seen"'
+PICK = (480_000_000).to_bytes(8)  # The last gap, in microseconds.
+DECIDE = b'"vote_id"'
 
 
 class Trap:

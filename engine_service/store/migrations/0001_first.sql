@@ -2,6 +2,8 @@
 -- Every uuid is of version 7, so the order of ids is the order in time.
 -- The tables that every run writes have no foreign key to organisations or flows: it would lock
 -- the row that it points to, and all of an organisation's runs point to the same few rows.
+-- An index for lists ends in a key, and a plan made while its table was small might read all of it to
+-- find one row by that key. A predicate that is always true prevents this: only a list implies it.
 
 CREATE FUNCTION ripresa.refuse_change() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
@@ -128,8 +130,9 @@ CREATE UNIQUE INDEX runs_holding_key ON ripresa.runs (organisation_id, flow, key
     WHERE key IS NOT NULL AND outcome = 'unfinished';
 CREATE INDEX runs_by_key ON ripresa.runs (organisation_id, flow, key, ended_at)
     WHERE key IS NOT NULL;
-CREATE INDEX runs_by_outcome ON ripresa.runs (organisation_id, outcome, id);
-CREATE INDEX runs_by_flow ON ripresa.runs (organisation_id, flow, outcome, id);
+CREATE INDEX runs_by_outcome ON ripresa.runs (organisation_id, outcome, id) WHERE organisation_id > 0;
+CREATE INDEX runs_by_flow ON ripresa.runs (organisation_id, flow, outcome, id)
+    WHERE organisation_id > 0;
 CREATE INDEX runs_by_parent ON ripresa.runs (parent_run_id) WHERE parent_run_id IS NOT NULL;
 CREATE INDEX runs_by_label ON ripresa.runs USING gin (labels jsonb_path_ops)
     WITH (gin_pending_list_limit = 256) WHERE labels <> '{}';
@@ -197,7 +200,7 @@ CREATE TABLE ripresa.signals (
     digest          bytea NOT NULL,
     received_at     timestamptz NOT NULL DEFAULT now()
 );
-CREATE INDEX signals_by_run ON ripresa.signals (run_id, id);
+CREATE INDEX signals_by_run ON ripresa.signals (run_id, id) WHERE run_id IS NOT NULL;
 
 -- The record of what was asked and decided. It names its run, flow and members, and needs none.
 CREATE TABLE ripresa.approvals (
@@ -225,7 +228,8 @@ CREATE TABLE ripresa.approvals (
     timed_out          boolean NOT NULL DEFAULT false,
     settled_at         timestamptz
 );
-CREATE INDEX approvals_by_outcome ON ripresa.approvals (organisation_id, outcome, id);
+CREATE INDEX approvals_by_outcome ON ripresa.approvals (organisation_id, outcome, id)
+    WHERE organisation_id > 0;
 CREATE INDEX approvals_by_run ON ripresa.approvals (run_id);
 CREATE TRIGGER keep BEFORE UPDATE OR DELETE ON ripresa.approvals
     FOR EACH ROW WHEN (OLD.outcome <> 'pending') EXECUTE FUNCTION ripresa.refuse_change();
@@ -244,7 +248,7 @@ CREATE TABLE ripresa.votes (
     cast_at         timestamptz NOT NULL,
     PRIMARY KEY (approval_id, number)
 );
-CREATE INDEX votes_by_member ON ripresa.votes (organisation_id, member, id);
+CREATE INDEX votes_by_member ON ripresa.votes (organisation_id, member, id) WHERE organisation_id > 0;
 CREATE TRIGGER keep BEFORE UPDATE OR DELETE ON ripresa.votes
     FOR EACH ROW EXECUTE FUNCTION ripresa.refuse_change();
 
@@ -256,4 +260,5 @@ CREATE TABLE ripresa.ballots (
     mails           smallint NOT NULL DEFAULT 0,  -- The request, and then each reminder.
     PRIMARY KEY (approval_id, member)
 );
-CREATE INDEX ballots_by_member ON ripresa.ballots (organisation_id, member, approval_id);
+CREATE INDEX ballots_by_member ON ripresa.ballots (organisation_id, member, approval_id)
+    WHERE organisation_id > 0;

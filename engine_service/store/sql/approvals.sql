@@ -6,43 +6,45 @@ WHERE a.organisation_id = asked.organisation_id
 
 -- name: change
 -- Adds a vote or, with none, applies the deadline. Both meet on the approval's row, and each needs
--- it to be as its sender saw it: so of a decision and a deadline exactly one wins.
+-- it to be as this statement first saw it: so of a decision and a deadline exactly one wins.
 WITH asked AS (
     SELECT * FROM ROWS FROM (jsonb_to_recordset(%(rows)s) AS (
-        id uuid, run_id uuid, votes_seen smallint, outcome text, vote_id uuid, vote jsonb
+        id uuid, organisation_id bigint, vote_id uuid, member text, via text, approves boolean,
+        comment text, form text, form_fits boolean
     )) WITH ORDINALITY
+), allowed AS MATERIALIZED (
+    SELECT DISTINCT ON (c.id) c.*, a.run_id, a.votes AS votes_seen, CASE
+        WHEN c.vote_id IS NULL THEN a.outcome_on_timeout
+        WHEN NOT c.approves THEN 'rejected'
+        WHEN a.votes + 1 < a.quorum THEN 'pending'
+        ELSE 'approved' END AS outcome
+    FROM asked c, LATERAL (SELECT * FROM ripresa.approvals WHERE id = c.id LIMIT 1) a
+    WHERE a.organisation_id = c.organisation_id AND a.settled_at IS NULL AND CASE
+        WHEN c.vote_id IS NULL THEN a.deadline <= now()
+        ELSE a.deadline > now() AND c.member = ANY (a.eligible) AND (c.form_fits OR a.form IS NULL)
+            AND (a.votes = 0 OR c.member NOT IN (
+                SELECT member FROM ripresa.votes WHERE approval_id = a.id)) END
+    ORDER BY c.id, c.ordinality
 ), locked AS MATERIALIZED (
-    SELECT FROM ripresa.waits WHERE run_id = ANY (ARRAY(SELECT run_id FROM asked))
+    SELECT FROM ripresa.waits WHERE run_id = ANY (ARRAY(SELECT run_id FROM allowed))
     ORDER BY depth, run_id FOR UPDATE
-), before AS MATERIALIZED (
-    -- Locking gives each row as it is now, not as it was when the statement began.
-    SELECT id, organisation_id, outcome, votes, deadline FROM ripresa.approvals
-    WHERE id = ANY (ARRAY(SELECT id FROM asked)) AND (SELECT count(*) FROM locked) >= 0
-    ORDER BY id FOR UPDATE
-), changes AS MATERIALIZED (
-    SELECT DISTINCT ON (id) a.*, b.organisation_id FROM before b JOIN asked a USING (id)
-    WHERE b.outcome = 'pending' AND b.votes = a.votes_seen
-        AND (b.deadline <= now()) = (a.vote IS NULL)
-    ORDER BY id, a.ordinality
 ), changed AS (
-    UPDATE ripresa.approvals t SET (outcome, votes, timed_out, settled_at) = (
-        SELECT outcome, votes_seen + (vote IS NOT NULL)::integer, vote IS NULL,
-            CASE WHEN outcome <> 'pending' THEN now() END
-        FROM changes WHERE id = t.id)
-    WHERE id = ANY (ARRAY(SELECT id FROM changes))
+    UPDATE ripresa.approvals a SET outcome = c.outcome, timed_out = c.vote_id IS NULL,
+        votes = a.votes + (c.vote_id IS NOT NULL)::integer,
+        settled_at = CASE WHEN c.outcome <> 'pending' THEN now() END
+    FROM allowed c
+    WHERE a.id = ANY (ARRAY[c.id]) AND a.settled_at IS NULL AND a.votes = ANY (ARRAY[c.votes_seen])
+        AND (SELECT count(*) FROM locked) >= 0
+    RETURNING a.*, c.ordinality, c.vote_id, c.member, c.via, c.approves, c.comment, c.form AS filled
 ), voted AS (
     INSERT INTO ripresa.votes (
         approval_id, number, id, organisation_id, member, via, approves, comment, form, cast_at)
-    SELECT c.id, c.votes_seen, c.vote_id, c.organisation_id, v.member, v.via, v.approves,
-        decode(v.comment, 'base64'), decode(v.form, 'base64'), now()
-    FROM changes c, jsonb_to_record(c.vote) AS v(
-        member text, via text, approves boolean, comment text, form text)
-    WHERE c.vote IS NOT NULL
+    SELECT id, votes - 1, vote_id, organisation_id, member, via, approves,
+        decode(comment, 'base64'), decode(filled, 'base64'), now()
+    FROM changed WHERE NOT timed_out
 ), collected AS (
-    DELETE FROM ripresa.ballots b
-    WHERE approval_id = ANY (ARRAY(SELECT id FROM changes)) AND (
-        SELECT outcome <> 'pending' OR vote ->> 'member' = b.member FROM changes
-        WHERE id = b.approval_id)
+    DELETE FROM ripresa.ballots b USING changed a
+    WHERE b.approval_id = ANY (ARRAY[a.id]) AND (a.outcome <> 'pending' OR a.member = b.member)
 ), nudged AS (
     -- More than a nudge: it also voids any claim. While an approval is pending its run's holder can
     -- only be mailing or parking, and the run must wait neither for a slow mail server nor for a
@@ -51,9 +53,10 @@ WITH asked AS (
         epoch = CASE state WHEN 'claimed' THEN nextval('ripresa.epochs') ELSE epoch END,
         wake_at = CASE WHEN state = 'claimed' OR attempts = 0 THEN least(wake_at, now()) ELSE wake_at END
     WHERE run_id = ANY (ARRAY(
-        SELECT run_id FROM changes WHERE outcome <> 'pending' AND vote IS NOT NULL))
+        SELECT run_id FROM changed WHERE outcome <> 'pending' AND NOT timed_out))
 )
-SELECT ordinality, now() FROM changes
+-- The votes that this reads are the earlier ones.
+SELECT ordinality, now(), @approval FROM changed a
 
 -- name: withdraw
 WITH collected AS (DELETE FROM ripresa.ballots WHERE approval_id = %(id)s)

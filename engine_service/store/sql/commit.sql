@@ -111,10 +111,10 @@ WITH commits AS (
     DELETE FROM ripresa.waits
     WHERE run_id = ANY (ARRAY(SELECT run_id FROM held WHERE ending IS NOT NULL))
 ), ended AS (
-    UPDATE ripresa.runs r SET (outcome, output, reason, message, node_id, continuation, ended_at) = (
-        SELECT outcome, output, reason, message, node_id, continuation, ended_at FROM endings
-        WHERE ordinality = (SELECT ordinality FROM held WHERE run_id = r.id LIMIT 1))
-    WHERE id = ANY (ARRAY(SELECT run_id FROM held WHERE ending IS NOT NULL))
+    UPDATE ripresa.runs r SET (outcome, output, reason, message, node_id, continuation, ended_at)
+        = (e.outcome, e.output, e.reason, e.message, e.node_id, e.continuation, e.ended_at)
+    FROM endings e
+    WHERE r.id = ANY (ARRAY[e.run_id]) AND e.ordinality IN (SELECT ordinality FROM held WHERE ending IS NOT NULL)
 ), logged AS (
     INSERT INTO ripresa.steps (run_id, last_position, organisation_id, steps)
     SELECT c.run_id, s.last_position, c.organisation_id, decode(s.steps, 'base64')

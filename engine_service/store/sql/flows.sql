@@ -38,8 +38,10 @@ WHERE (organisation_id, name) = (%(organisation_id)s, %(name)s)
 ORDER BY version DESC LIMIT %(count)s
 
 -- name: listening
-SELECT name, newest FROM ripresa.flows
-WHERE organisation_id = %(organisation_id)s AND event = %(event)s ORDER BY name
+SELECT a.ordinality, (
+    SELECT json_object_agg(name, newest ORDER BY name) FROM ripresa.flows
+    WHERE (organisation_id, event) = (a.organisation_id, a.event))
+FROM ROWS FROM (jsonb_to_recordset(%(rows)s) AS (organisation_id bigint, event text)) WITH ORDINALITY a
 
 -- name: newest_calls
 SELECT f.name, 0, v.calls FROM ripresa.flows f, @newest v

@@ -24,7 +24,8 @@ SET roles = excluded.roles, email = excluded.email, locale = excluded.locale
 
 -- name: delete
 WITH collected AS (
-    DELETE FROM ripresa.ballots WHERE (organisation_id, member) = (%(organisation_id)s, %(name)s)
+    DELETE FROM ripresa.ballots
+    WHERE (organisation_id, member) = (%(organisation_id)s, %(name)s) AND organisation_id > 0
 )
 DELETE FROM ripresa.members WHERE (organisation_id, name) = (%(organisation_id)s, %(name)s)
 RETURNING true

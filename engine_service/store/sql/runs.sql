@@ -54,9 +54,13 @@ VALUES (%(organisation_id)s, %(request_id)s, %(run_id)s, %(input)s) ON CONFLICT 
 
 -- name: by_key
 -- An unfinished run has no ended_at, and so comes first.
-SELECT id::text, ended_at IS NULL FROM ripresa.runs
-WHERE (organisation_id, flow, key) = (%(organisation_id)s, %(flow)s, %(key)s)
-ORDER BY ended_at DESC LIMIT 1
+SELECT a.ordinality, r.id::text, r.ended_at IS NULL
+FROM ROWS FROM (jsonb_to_recordset(%(rows)s) AS (
+        organisation_id bigint, flow text, key text
+    )) WITH ORDINALITY a,
+    LATERAL (SELECT id, ended_at FROM ripresa.runs
+        WHERE (organisation_id, flow, key) = (a.organisation_id, a.flow, a.key)
+        ORDER BY ended_at DESC LIMIT 1) r
 
 -- name: delete
 WITH gone AS (

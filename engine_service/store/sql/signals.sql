@@ -1,17 +1,42 @@
--- name: sent_before
--- Sent by key, a signal may have gone to an earlier run with that key.
-SELECT run_id::text, digest = %(digest)s FROM ripresa.signals
-WHERE request_id = %(request_id)s AND run_id = ANY (ARRAY(
-    SELECT %(run_id)s::uuid UNION ALL (
-        SELECT id FROM ripresa.runs
-        WHERE (organisation_id, flow, key) = (%(organisation_id)s, %(flow)s, %(key)s)
-        ORDER BY ended_at DESC LIMIT 100)))
-
 -- name: add
-INSERT INTO ripresa.signals (organisation_id, run_id, name, payload, request_id, digest)
-SELECT %(organisation_id)s, %(run_id)s, %(name)s, %(payload)s, %(request_id)s, %(digest)s
-WHERE (SELECT count(payload) FROM ripresa.signals WHERE run_id = %(run_id)s) < %(most)s
-RETURNING true
+-- Stores each signal and nudges its run, or says why not. Every signal changes its run's wait row.
+-- So if that row is still as this statement first saw it, so is the mailbox. If not, or for a run's
+-- second signal in the batch, there is no answer, and the sender tries again.
+WITH asked AS (
+    SELECT DISTINCT ON (run_id) * FROM ROWS FROM (jsonb_to_recordset(%(rows)s) AS (
+        organisation_id bigint, run_id uuid, flow text, key text, name text, payload text,
+        request_id text, digest text
+    )) WITH ORDINALITY
+    ORDER BY run_id, ordinality
+), locked AS MATERIALIZED (
+    SELECT run_id, ctid FROM ripresa.waits WHERE run_id = ANY (ARRAY(SELECT run_id FROM asked))
+    ORDER BY depth, run_id FOR UPDATE
+), judged AS MATERIALIZED (
+    SELECT a.*, earlier.run_id AS earlier_run_id, CASE
+        WHEN a.organisation_id IS DISTINCT FROM (
+            SELECT organisation_id FROM ripresa.runs WHERE id = a.run_id) THEN 'no run'
+        WHEN earlier.digest = decode(a.digest, 'base64') THEN 'resent'
+        WHEN earlier.digest IS NOT NULL THEN 'reused'
+        WHEN w.run_id IS NULL THEN 'ended'
+        WHEN (SELECT count(payload) FROM ripresa.signals WHERE run_id = a.run_id) >= %(most)s THEN 'full'
+        ELSE 'added' END AS verdict
+    FROM asked a LEFT JOIN locked w USING (run_id) LEFT JOIN LATERAL (
+        -- Sent by key, a signal may have gone to an earlier run with that key.
+        SELECT run_id, digest FROM ripresa.signals
+        WHERE request_id = a.request_id AND run_id = ANY (a.run_id || ARRAY(
+            SELECT id FROM ripresa.runs
+            WHERE (organisation_id, flow, key) = (a.organisation_id, a.flow, a.key)
+            ORDER BY ended_at DESC LIMIT 100))
+        LIMIT 1) earlier ON true
+    WHERE w.ctid IS NOT DISTINCT FROM (SELECT ctid FROM ripresa.waits WHERE run_id = a.run_id)
+), added AS (
+    INSERT INTO ripresa.signals (organisation_id, run_id, name, payload, request_id, digest)
+    SELECT organisation_id, run_id, name, decode(payload, 'base64'), request_id, decode(digest, 'base64')
+    FROM judged WHERE verdict = 'added'
+), nudged AS (
+    @nudge WHERE run_id = ANY (ARRAY(SELECT run_id FROM judged WHERE verdict = 'added'))
+)
+SELECT ordinality, verdict, coalesce(earlier_run_id, run_id)::text FROM judged
 
 -- name: oldest
 SELECT a.ordinality, s.id, s.payload

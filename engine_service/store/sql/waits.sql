@@ -1,6 +1,7 @@
 -- name: claim
--- Takes waiting rows for this engine. It reads nothing that a run waits for: that must happen in
--- a later statement, whose snapshot holds every fact that nudged the row before this cleared it.
+-- Takes waiting rows for this engine. It cannot tell that a run must go on waiting: only a later
+-- statement's snapshot holds every fact that nudged the row before this cleared it. A settled
+-- approval never changes, so that much is safe to read here, and it saves most looks.
 WITH asked AS (
     SELECT * FROM ROWS FROM (jsonb_to_recordset(%(rows)s) AS (
         run_id uuid, organisation_id bigint, epoch bigint, shunned bigint[]
@@ -18,17 +19,19 @@ WITH asked AS (
         AND w.organisation_id <> ALL (a.shunned)
     GROUP BY run_id
 ), claimed AS (
-    UPDATE ripresa.waits
+    UPDATE ripresa.waits w
     SET state = 'claimed', epoch = nextval('ripresa.epochs'), nudged = false,
         wake_at = now() + %(claim)s
-    WHERE run_id = ANY (ARRAY(SELECT run_id FROM granted))
-    RETURNING run_id, epoch, commits, attempts, continuation
+    FROM granted g WHERE w.run_id = ANY (ARRAY[g.run_id])
+    RETURNING g.ordinality, w.run_id, epoch, commits, attempts, continuation, approval_id
 )
-SELECT g.ordinality,
-    @origin,
-    r.graph, r.input, w.epoch, w.commits, w.attempts, w.continuation, now()
-FROM claimed w JOIN granted g USING (run_id),
-    LATERAL (SELECT * FROM ripresa.runs WHERE id = w.run_id LIMIT 1) r
+SELECT w.ordinality, @origin,
+    r.graph, r.input, w.epoch, w.commits, w.attempts, w.continuation, now(), @approval
+FROM claimed w
+    CROSS JOIN LATERAL (SELECT * FROM ripresa.runs WHERE id = w.run_id LIMIT 1) r
+    LEFT JOIN LATERAL (
+        SELECT * FROM ripresa.approvals WHERE id = w.approval_id AND settled_at IS NOT NULL LIMIT 1
+    ) a ON true
 
 -- name: renew
 -- Extends the claims that still hold, and returns the others. It never waits for a lock, or one

@@ -1,30 +1,13 @@
-"""Work that outlives the call that started it."""
+"""Work that no caller waits for, and whose faults can only be logged."""
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Coroutine
-from typing import Any, NoReturn, TypeVar
+from collections.abc import Awaitable, Callable
+from typing import NoReturn
 
 from engine_service.store.database import Unavailable
 
-T = TypeVar("T")
-
 log = logging.getLogger("ripresa.engine")
-
-
-class Tasks:
-    def __init__(self) -> None:
-        self._running: set[asyncio.Task[Any]] = set()
-
-    def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
-        task = asyncio.create_task(work)
-        self._running.add(task)
-        task.add_done_callback(self._running.discard)
-        return task
-
-    async def join(self) -> None:
-        while self._running:
-            await asyncio.wait(self._running)
 
 
 async def every(seconds: float, chore: Callable[[], Awaitable[object]]) -> NoReturn:

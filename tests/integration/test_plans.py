@@ -1,0 +1,98 @@
+"""Hot statements are planned once, so a plan must be good whatever the tables held then."""
+
+import re
+
+import pytest
+
+from engine_service.store.database import PLAN_ONCE
+from engine_service.store.statements import Statement, statements
+from gateway_worker import waits as worker
+from tests.support.flows import ask, chain, listen, trigger
+from tests.support.shell import ROOT
+
+HOT = {
+    "approvals": "read change to_mail mailed withdraw",
+    "commit": "commit",
+    "connections": "read",
+    "flows": "versions listening",
+    "members": "approvers delete",
+    "runs": "read by_key by_request delete unfinished_below",
+    "signals": "add oldest",
+    "steps": "page",
+    "waits": "claim renew close wake hurry reopen marks",
+}
+FRESH = "gen_random_uuid()"
+# The tables that grow with the runs, and what makes a copy of a row distinct.
+GROWING = {
+    "runs": {"id": FRESH, "key": "n::text"},
+    "waits": {"run_id": FRESH, "wake_at": "now() + n * interval '1 ms'"},
+    "steps": {"run_id": FRESH},
+    "signals": {"run_id": FRESH},
+    "approvals": {"id": FRESH, "run_id": FRESH},
+    "votes": {"approval_id": FRESH, "id": FRESH},
+    "ballots": {"approval_id": FRESH},
+}
+# What tells a lookup from a trawl through all of an organisation's rows, for each index.
+NEEDS = {
+    "runs_pkey": "id",
+    "runs_by_request": "request_id",
+    "runs_by_key": "key",
+    "runs_holding_key": "key",
+    "runs_by_parent": "parent_run_id",
+    "waits_pkey": "run_id",
+    "waits_by_wake_at": "wake_at",
+    "waits_by_organisation": "organisation_id",
+    "steps_pkey": "run_id",
+    "signals_pkey": "id",
+    "signals_by_run": "run_id",
+    "approvals_pkey": "id",
+    "votes_pkey": "approval_id",
+    "ballots_pkey": "approval_id",
+    "ballots_by_member": "organisation_id",
+}
+
+
+def scans(plan):
+    if "Scan" in plan["Node Type"]:
+        yield plan
+    for below in plan.get("Plans", ()):
+        yield from scans(below)
+
+
+def trawls(rig, settings, statement):
+    with rig.connect(autocommit=True) as connection:
+        connection.execute(settings)
+        connection.execute(b"PREPARE it AS " + statement.numbered)
+        nulls = ", ".join(["NULL"] * len(statement.parameters))
+        [([found],)] = connection.execute(f"EXPLAIN (FORMAT JSON) EXECUTE it({nulls})")
+    for scan in scans(found["Plan"]):
+        index, condition = scan.get("Index Name", ""), scan.get("Index Cond", "")
+        if index.startswith(tuple(GROWING)):
+            if not re.search(rf"\({NEEDS.get(index, '-')} ", condition):
+                yield f"{index} {condition}"
+        elif scan["Node Type"] == "Seq Scan" and scan["Relation Name"] in GROWING:
+            yield scan["Relation Name"]
+
+
+@pytest.mark.parametrize("history", ["new", "one row", "large", "drained", "nearly drained"])
+def test_no_hot_statement_trawls_a_table_that_grows(rig, history):
+    if history != "new":
+        client = rig.client(rig.engine())
+        rig.token("bob")
+        run = client.run(chain(start=trigger(key="k"), q=ask(quorum=2), go=listen()))
+        client.decide(run)
+        client.signal(run)
+        for table, columns in GROWING.items() if history != "one row" else ():
+            rig.multiply(table, 20_000, **columns)
+        # These two are queues: mostly dead rows, which the planner takes for a small table.
+        for table, key in {"waits": "run_id", "ballots": "approval_id"}.items():
+            if left := {"drained": "0", "nearly drained": "01"}.get(history):
+                rig.sql(f"DELETE FROM ripresa.{table} WHERE {key}::text > '{left}'")
+        rig.sql("VACUUM (ANALYZE, TRUNCATE false)")
+    hot = {
+        f"{file}.{name}": (PLAN_ONCE, statements(file)[name])
+        for file, names in HOT.items()
+        for name in names.split()
+    }
+    hot["pick"] = (worker.PLAN_ONCE, Statement((ROOT / "gateway_worker/pick.sql").read_text()))
+    assert [(name, each) for name in hot for each in trawls(rig, *hot[name])] == []
