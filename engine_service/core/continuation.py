@@ -82,9 +82,12 @@ class Bindings:
         return len(text) + len(name) + len('"":,') if old is None else len(text) - len(old)
 
     def put(self, name: str, value: Json, text: bytes) -> None:
-        self.size += self.growth(name, text)
-        self.values[name] = value
-        self.texts[name] = text
+        self.put_all({name: value}, {name: text}, self.growth(name, text))
+
+    def put_all(self, values: dict[str, Json], texts: dict[str, bytes], growth: int) -> None:
+        self.values |= values
+        self.texts |= texts
+        self.size += growth
 
     def forget(self, names: frozenset[str]) -> None:
         for name in [name for name in self.values if name in names]:
@@ -156,8 +159,8 @@ class Continuation:
 
     def make_room(self, growth: int) -> None:
         """Fails before the state outgrows its limit, so that the failure can still be stored."""
-        size = self.variables.size + self.outputs.size + growth
-        for loop in self.loops:
-            size += loop.size
         if growth > 0:
+            size = self.variables.size + self.outputs.size + growth
+            for loop in self.loops:
+                size += loop.size
             limits.check_size("the run's state", size, limits.STATE_BYTES)

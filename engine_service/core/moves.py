@@ -25,7 +25,7 @@ class Leave(Struct):
 
 class Assign(Struct):
     values: dict[str, Json]
-    facts: dict[str, str]
+    leave: Leave
 
 
 class Pause(Struct):

@@ -1,6 +1,6 @@
 """A continuation as it is stored: the `ripresa.v1.Continuation` message."""
 
-from datetime import UTC
+from collections.abc import Iterable
 
 import msgspec
 from google.protobuf.message import DecodeError
@@ -9,7 +9,7 @@ from engine_service.core.continuation import Bindings, Continuation, Loop, Visit
 from engine_service.core.faults import Fault
 from engine_service.core.graph import Graph
 from engine_service.core.nodes.node import LoopNode
-from engine_service.core.times import put_time
+from engine_service.core.times import ZERO, get_time, put_time
 from engine_service.core.values import decode
 from ripresa.v1 import continuation_pb2 as pb
 from ripresa.v1.reason_pb2 import Reason
@@ -26,12 +26,14 @@ def as_message(state: Continuation) -> pb.Continuation:
         format=FORMAT,
         stack=state.stack,
         visited=sorted(state.visited),
-        arrivals=state.arrivals,
-        variables=_dump_bindings(state.variables),
-        outputs=_dump_bindings(state.outputs),
+        arrivals=state.arrivals or None,
         visits=state.visits,
         trace_parent=state.trace_parent,
     )
+    for name, text in state.variables.texts.items():
+        message.variables.add(name=name, value_json=text.decode())
+    for name, text in state.outputs.texts.items():
+        message.outputs.add(name=name, value_json=text.decode())
     if state.slept:
         message.slept.FromTimedelta(state.slept)
     for loop in state.loops:
@@ -43,10 +45,10 @@ def as_message(state: Continuation) -> pb.Continuation:
         )
         _dump_visit(loop.visit, stored.visit)
     if wait := state.wait:
-        message.wait.kind, message.wait.parks = wait.kind, wait.parks
-        message.wait.last_error = wait.last_error
-        put_time(message.wait.until_time, wait.until)
-        _dump_visit(wait.visit, message.wait.visit)
+        into = message.wait
+        into.kind, into.parks, into.last_error = wait.kind, wait.parks, wait.last_error
+        put_time(into.until_time, wait.until)
+        _dump_visit(wait.visit, into.visit)
     if state.failed:
         _dump_visit(state.failed, message.failed)
     return message
@@ -59,14 +61,14 @@ def load(data: bytes, graph: Graph) -> Continuation:
         return Continuation(
             stack=[graph.nodes[id].id for id in message.stack],
             visited=set(message.visited),
-            arrivals=dict(message.arrivals),
-            variables=_load_bindings(list(message.variables)),
-            outputs=_load_bindings(list(message.outputs)),
+            arrivals=dict(message.arrivals) if message.arrivals else {},
+            variables=_load_bindings(message.variables),
+            outputs=_load_bindings(message.outputs),
             visits=message.visits,
             trace_parent=message.trace_parent,
             loops=loops,
             wait=_load_wait(message.wait, graph, loops) if message.HasField("wait") else None,
-            slept=message.slept.ToTimedelta(),
+            slept=message.slept.ToTimedelta() if message.HasField("slept") else ZERO,
             failed=_load_visit(message.failed, graph, loops)
             if message.HasField("failed")
             else None,
@@ -89,12 +91,7 @@ def _unreadable(cause: str) -> Fault:
     return Fault(Reason.REASON_CONTINUATION_UNREADABLE, f"cannot read the continuation: {cause}")
 
 
-def _dump_bindings(bindings: Bindings) -> list[pb.Binding]:
-    texts = bindings.texts.items()
-    return [pb.Binding(name=name, value_json=text.decode()) for name, text in texts]
-
-
-def _load_bindings(stored: list[pb.Binding]) -> Bindings:
+def _load_bindings(stored: Iterable[pb.Binding]) -> Bindings:
     bindings = Bindings()
     for each in stored:
         text = each.value_json.encode()
@@ -111,7 +108,7 @@ def _dump_visit(visit: Visit, into: pb.OpenVisit) -> None:
 def _load_visit(stored: pb.OpenVisit, graph: Graph, loops: list[Loop]) -> Visit:
     if loops and loops[-1].visit.position == stored.position:
         return loops[-1].visit  # It is the loop itself that waits, or that failed.
-    node, start = graph.nodes[stored.node_id], stored.start_time.ToDatetime(UTC)
+    node, start = graph.nodes[stored.node_id], get_time(stored.start_time)
     return Visit(node, stored.position, start, stored.durable, stored.failures, stored.subject_id)
 
 
@@ -126,5 +123,5 @@ def _load_loop(stored: pb.OpenLoop, graph: Graph) -> Loop:
 
 
 def _load_wait(stored: pb.OpenWait, graph: Graph, loops: list[Loop]) -> Wait:
-    visit, until = _load_visit(stored.visit, graph, loops), stored.until_time.ToDatetime(UTC)
+    visit, until = _load_visit(stored.visit, graph, loops), get_time(stored.until_time)
     return Wait(visit, stored.kind, until, stored.parks, stored.last_error)

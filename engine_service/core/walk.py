@@ -148,14 +148,13 @@ class Walk:
         )
 
     def _assign(self, visit: Visit, move: moves.Assign) -> None:
-        variables, texts, growth = self.continuation.variables, {}, 0
+        state, texts, growth = self.continuation, {}, 0
         for name, value in move.values.items():
             text = texts[name] = self._write(f"vars.{name}", value)
-            growth += variables.growth(name, text)
-        self.continuation.make_room(growth)
-        for name, value in move.values.items():
-            variables.put(name, value, texts[name])
-        self._end_visit(visit, Leave(facts=move.facts), encode(move.values))
+            growth += state.variables.growth(name, text)
+        state.make_room(growth)
+        state.variables.put_all(move.values, texts, growth)
+        self._end_visit(visit, move.leave, encode(move.values))
 
     def _keep(self, visit: Visit, output: Json) -> bytes:
         """Makes this `steps.<id>`, if any expression reads that."""

@@ -68,10 +68,16 @@ class Claims:
         self, action: Callable[[*Arguments], Awaitable[T]], *arguments: *Arguments
     ) -> T:
         """For a claim's holder: sits out an outage, as giving up would cost an attempt."""
-        with contextlib.suppress(Unavailable):
+        try:
             return await action(*arguments)
-        retrying = tenacity.AsyncRetrying(
-            retry=tenacity.retry_if_exception_type(Unavailable),
-            wait=tenacity.wait_random(0, min(self.renew_every, 2)),
-        )
-        return await retrying(action, *arguments)
+        except Unavailable:
+            retrying = tenacity.AsyncRetrying(
+                retry=tenacity.retry_if_exception_type(Unavailable),
+                wait=tenacity.wait_random(0, min(self.renew_every, 2)),
+            )
+
+        # tenacity awaits only a coroutine function.
+        async def again() -> T:
+            return await action(*arguments)
+
+        return await retrying(again)

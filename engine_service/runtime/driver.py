@@ -35,22 +35,18 @@ async def drive(journal: Journal, now: datetime, trace_parent: str = "") -> Reco
     with traces.span(journal.origin.flow or "inline", state.trace_parent or trace_parent) as note:
         note("ripresa.run_id", journal.origin.id)
         state.trace_parent = state.trace_parent or traces.headers().get("traceparent", "")
-        return await _drive(journal, now)
-
-
-async def _drive(journal: Journal, now: datetime) -> Record:
-    answer: Answer | None = None
-    while True:
-        need = journal.walk.advance(now, answer)
-        try:
-            outcome = await _meet(journal, need)
-        except Unavailable:
-            raise
-        except Fault as fault:
-            outcome = fault  # Such as an unknown connection: the node fails, not the engine.
-        if isinstance(outcome, Record):
-            return outcome
-        answer, now = outcome, journal.services.clock.now()
+        answer: Answer | None = None
+        while True:
+            need = journal.walk.advance(now, answer)
+            try:
+                outcome = await _meet(journal, need)
+            except Unavailable:
+                raise
+            except Fault as fault:
+                outcome = fault  # Such as an unknown connection: the node fails, not the engine.
+            if isinstance(outcome, Record):
+                return outcome
+            answer, now = outcome, journal.services.clock.now()
 
 
 async def _meet(journal: Journal, need: needs.Need) -> Outcome:

@@ -56,22 +56,20 @@ class Journal:
     signals: list[int] = field(default_factory=list)
     riders: list[Commit] = field(default_factory=list)
 
-    async def patiently(
+    def patiently(
         self, action: Callable[[*Arguments], Awaitable[T]], *arguments: *Arguments
-    ) -> T:
+    ) -> Awaitable[T]:
         """Outwaits an absent database, unless nothing is stored yet and the caller can be told."""
         if self.start is None:
-            return await self.services.claims.outwait(action, *arguments)
-        return await (
-            self.parent.patiently(action, *arguments) if self.parent else action(*arguments)
-        )
+            return self.services.claims.outwait(action, *arguments)
+        return self.parent.patiently(action, *arguments) if self.parent else action(*arguments)
 
-    async def hold(self) -> None:
+    def hold(self) -> Awaitable[Record]:
         """Commits and keeps the claim. Like the next two, it raises `ClaimLost` if refused."""
-        await self._commit(self.standing(None))
+        return self._commit(self.standing(None))
 
-    async def park(self, until: datetime, last_error: str = "") -> Record:
-        return await self._commit(self.standing(until, last_error))
+    def park(self, until: datetime, last_error: str = "") -> Awaitable[Record]:
+        return self._commit(self.standing(until, last_error))
 
     async def end(self, need: needs.Succeeded | needs.Failed) -> Record:
         now = self.services.clock.now()
@@ -130,38 +128,43 @@ class Journal:
         return size <= _LARGEST_RIDER and len(parent.riders) + len(self.riders) < _MOST_RIDERS
 
     async def _commit(self, status: Ending | Standing) -> Record:
-        line: list[tuple[Journal, Ending | Standing]] = [(self, status)]
-        while line[0][0].start and (parent := line[0][0].parent):
-            line.insert(0, (parent, parent.standing(None)))
-        commits, places = list[Commit](), []
-        for journal, each_status in line:
-            places.append(len(commits))
-            commits += journal.entries(each_status)
+        # Those above that have to commit too, the highest first, each with its place in the list.
+        above: list[tuple[Journal, Standing, int]] = []
+        commits = self._lead(above)
+        place = len(commits)
+        commits += self.entries(status)
         for follower in commits[1:]:
             follower.leader_id, follower.leader_epoch = commits[0].run_id, commits[0].epoch
 
         receipts = await self.patiently(self.services.store.commits.write, commits)
-        for (journal, each_status), place in zip(line, places, strict=True):
-            if (receipt := receipts[place]) is None:
-                raise ClaimLost(journal.origin.id)
-            run = journal._landed(each_status, receipt)
-        return run
+        for journal, standing, its_place in above:
+            journal._land(standing, receipts[its_place])
+        return self._land(status, receipts[place])
 
-    def _landed(self, status: Ending | Standing, receipt: Receipt) -> Record:
+    def _lead(self, above: list[tuple["Journal", Standing, int]]) -> list[Commit]:
+        """A child's first commit comes after its parent's."""
+        if not (self.start and (parent := self.parent)):
+            return []
+        commits = parent._lead(above)
+        above.append((parent, standing := parent.standing(None), len(commits)))
+        return commits + parent.entries(standing)
+
+    def _land(self, status: Ending | Standing, receipt: Receipt | None) -> Record:
+        if receipt is None:
+            raise ClaimLost(self.origin.id)
         services = self.services
-        for ending in (status, *(rider.ending for rider in self.riders)):
-            if isinstance(ending, Ending):
-                services.metrics.run_ended(ending.outcome)
+        for rider in self.riders:
+            assert rider.ending
+            services.metrics.run_ended(rider.ending.outcome)
         self.walk.steps, self.approval, self.signals, self.riders = [], None, [], []
         if isinstance(status, Ending):
-            is_news = bool(self.origin.parent_run_id and not self.parent)
+            services.metrics.run_ended(status.outcome)
+            if self.origin.parent_run_id and not self.parent:
+                services.hints.send()
         else:
-            status.wake_at = receipt.wake_at
-            is_news = bool(
-                receipt.wake_at and receipt.wake_at < services.clock.now() + _LONGEST_POLL
-            )
-        if is_news:
-            services.hints.send()
+            [status.wake_at] = receipt
+            if status.wake_at and status.wake_at < services.clock.now() + _LONGEST_POLL:
+                services.hints.send()
         run = Record(self.origin, status)
         if self.start and self.on_stored:
             self.on_stored(run)

@@ -1,5 +1,6 @@
 """A walk's commit: the one write by which a run starts, moves, parks or ends."""
 
+from collections.abc import Awaitable, Sequence
 from datetime import datetime, timedelta
 
 import msgspec
@@ -48,17 +49,14 @@ class Commit(msgspec.Struct, omit_defaults=True):
     signals: list[int] | None = None
 
 
-class Receipt(msgspec.Struct):
-    # For a run that parked. A nudge may have brought it forward.
-    wake_at: datetime | None
+# For a run that parked, when it will wake. A nudge may have brought that forward.
+Receipt = tuple[datetime | None]
 
 
 class Commits:
     def __init__(self, session: Session, claim: timedelta) -> None:
         self._batch = Batch(session, _SQL["commit"], claim=claim)
 
-    async def write(self, commits: list[Commit]) -> list[Receipt | None]:
+    def write(self, commits: list[Commit]) -> Awaitable[Sequence[Receipt | None]]:
         """`None` for each that was not written: its claim is gone, or its run may not start."""
-        return [
-            Receipt(*row) if row else None for row in await self._batch.submit_together(commits)
-        ]
+        return self._batch.submit_together(commits)

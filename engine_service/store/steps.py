@@ -32,9 +32,11 @@ class Page(msgspec.Struct):
 
 def into_rows(ended: list[Step]) -> list[StepRow]:
     """Packs steps that follow one another together. A loop's step ends late, and leaves a gap."""
+    if not ended:
+        return []
     ended = sorted(ended, key=_POSITION)
-    if not ended or ended[-1].position - ended[0].position < len(ended):
-        return [StepRow(ended[-1].position, steps.pack(ended))] if ended else []
+    if ended[-1].position - ended[0].position < len(ended):
+        return [StepRow(ended[-1].position, steps.pack(ended))]
     gap = next(at for at in range(1, len(ended)) if ended[at].position > ended[at - 1].position + 1)
     return into_rows(ended[:gap]) + into_rows(ended[gap:])
 

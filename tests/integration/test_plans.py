@@ -15,7 +15,7 @@ HOT = {
     "commit": "commit",
     "connections": "read",
     "flows": "versions listening",
-    "members": "approvers delete",
+    "members": "approvers",
     "runs": "read by_key by_request delete unfinished_below",
     "signals": "add oldest",
     "steps": "page",
@@ -48,7 +48,6 @@ NEEDS = {
     "approvals_pkey": "id",
     "votes_pkey": "approval_id",
     "ballots_pkey": "approval_id",
-    "ballots_by_member": "organisation_id",
 }
 
 

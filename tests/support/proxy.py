@@ -10,7 +10,7 @@ from psycopg.conninfo import conninfo_to_dict, make_conninfo
 COMMIT = b'"number":%d,'
 CLAIM = b'"organisation_id":null,"epoch"'
 RENEW = b'"epoch":0}'
-PICK = (480_000_000).to_bytes(8)  # The last gap, in microseconds.
+PICK = b"0:08:00"  # The last of the gaps.
 DECIDE = b'"vote_id"'
 
 

@@ -1,5 +1,5 @@
 from engine_service.core.expressions import Scope
-from engine_service.core.moves import Assign
+from engine_service.core.moves import Assign, Leave
 from engine_service.core.nodes.fields import Fields
 from engine_service.core.nodes.node import ECHO_BYTES, Node
 from ripresa.text import clip
@@ -12,9 +12,9 @@ class Set(Node):
     def __init__(self, spec: SetNode, fields: Fields) -> None:
         super().__init__(spec, fields)
         self.values = fields.values("values", spec.values)
-        self._facts = {"names": clip(", ".join(self.values), 200)}
+        self._leave = Leave(facts={"names": clip(", ".join(self.values), 200)})
 
     def visit(self, scope: Scope) -> Assign:
         return Assign(
-            {name: field.value(scope) for name, field in self.values.items()}, self._facts
+            {name: field.value(scope) for name, field in self.values.items()}, self._leave
         )
