@@ -27,7 +27,7 @@ PERMISSIONS: dict[str, frozenset[str]] = {
     for roles, actions in (
         (_EVERY_MEMBER, "Validate GetFlow ListFlows ListFlowVersions ListApprovals"),
         (_EVERY_MEMBER | {LINK}, "GetCaller GetApproval"),
-        (_EVERY_MEMBER, "Batch GetRun WaitRun WatchRun ListRuns ListSteps"),
+        (_EVERY_MEMBER, "Batch BatchStream GetRun WaitRun WatchRun ListRuns ListSteps"),
         (_STARTERS, "Run SignalRun FireEvent"),
         (_AUTHORS, "Run.graph Simulate SaveFlow DeleteFlow ListConnections"),
         (_OPERATORS, "CancelRun RetryRun DeleteRun GetRun.include_continuation"),

@@ -7,7 +7,8 @@ from datetime import datetime
 from engine_service.api import requests
 from engine_service.api.access import authorise
 from engine_service.api.approvals import ApprovalHandlers
-from engine_service.api.batch import Batch, as_they_finish
+from engine_service.api.batch import Batches
+from engine_service.api.gathering import Gathering
 from engine_service.api.runs import RunHandlers
 from engine_service.core import limits
 from engine_service.core.faults import Fault
@@ -32,12 +33,14 @@ class EngineHandlers:
     def __init__(self, services: Services) -> None:
         self._services = services
         runs, approvals = RunHandlers(services), ApprovalHandlers(services)
-        self.batch = Batch(
+        batches = Batches(
+            services.metrics,
             run=self.run,
             decide=approvals.decide,
             wait_run=runs.wait_run,
             signal_run=runs.signal_run,
         )
+        self.batch, self.batch_stream = batches.whole, batches.streamed
 
     async def run(self, caller: Caller, request: pb.RunRequest) -> pb.RunResponse:
         if request.HasField("graph"):
@@ -69,7 +72,7 @@ class EngineHandlers:
             return await resume(self._services, run_id, caller.scope, request.epochs.get(run_id))
 
         walks = [self._services.walks.spawn(resume_one(id)) for id in _run_ids(request.run_ids)]
-        async for results in as_they_finish(walks):
+        async for results in Gathering(walks):
             yield pb.ResumeResponse(results=results)
 
     async def validate(self, caller: Caller, request: pb.ValidateRequest) -> pb.ValidateResponse:

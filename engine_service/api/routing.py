@@ -3,7 +3,7 @@
 import contextlib
 import re
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from typing import Any, NoReturn
 
 import grpc
@@ -31,11 +31,12 @@ def route(
     for method in service.methods:
         handler = getattr(handlers, re.sub(r"\B([A-Z])", r"_\1", method.name).lower())
         rpc = _Rpc(method, handler, authenticator, metrics)
-        routes[method.name] = (
-            grpc.unary_stream_rpc_method_handler(rpc.stream)
-            if method.server_streaming
-            else grpc.unary_unary_rpc_method_handler(rpc.unary)
-        )
+        if method.client_streaming:
+            routes[method.name] = grpc.stream_stream_rpc_method_handler(rpc.exchange)
+        elif method.server_streaming:
+            routes[method.name] = grpc.unary_stream_rpc_method_handler(rpc.stream)
+        else:
+            routes[method.name] = grpc.unary_unary_rpc_method_handler(rpc.unary)
     return grpc.method_handlers_generic_handler(service.full_name, routes)
 
 
@@ -43,7 +44,7 @@ class _Rpc:
     def __init__(
         self,
         method: MethodDescriptor,
-        handler: Callable[[Caller, Message], Any],
+        handler: Callable[[Caller, Any], Any],
         authenticator: Authenticator,
         metrics: Metrics,
     ) -> None:
@@ -56,31 +57,57 @@ class _Rpc:
     async def unary(self, data: bytes, context: Context) -> bytes:
         began = time.monotonic()
         try:
-            caller, request = await self._admit(data, context)
-            reply = await self._release(
-                await self._handler(caller, request), caller, began, context
-            )
+            caller = await self._admit(context)
+            response = await self._handler(caller, self._read(data))
+            reply = await self._release(response, caller, began, context)
         except Exception as error:
             await self._abort(error, began, context)
         self._metrics.call_ended(self._name, "OK", time.monotonic() - began)
         return reply
 
-    async def stream(self, data: bytes, context: Context) -> AsyncIterator[bytes]:
+    async def stream(self, data: bytes, context: Context) -> None:
+        await self._answer(lambda caller: self._handler(caller, self._read(data)), context)
+
+    async def exchange(self, _: object, context: Context) -> None:
+        """Its handler gets each request with its sender, whose rights may have changed."""
+        # Before any refusal, which gRPC's Python client mistakes for a fault while it is sending.
+        first: Any = await context.read()
+
+        async def requests() -> AsyncIterator[tuple[Caller | Fault, Message]]:
+            data = first
+            while data is not grpc.aio.EOF:
+                try:
+                    sender: Caller | Fault = await self._admit(context)
+                except Unavailable as fault:
+                    sender = fault  # The calls that are under way can outlast it.
+                yield sender, self._read(data)
+                data = await context.read()
+
+        await self._answer(lambda caller: self._handler(caller, requests()), context)
+
+    async def _answer(
+        self, respond: Callable[[Caller], AsyncGenerator[Message]], context: Context
+    ) -> None:
         began = time.monotonic()
         try:
-            caller, request = await self._admit(data, context)
-            async with contextlib.aclosing(self._handler(caller, request)) as responses:
+            caller = await self._admit(context)
+            async with contextlib.aclosing(respond(caller)) as responses:
                 async for response in responses:
-                    yield await self._release(response, caller, began, context)
+                    await context.write(await self._release(response, caller, began, context))
+        except grpc.aio.BaseError:
+            raise  # The caller has gone.
         except Exception as error:
             await self._abort(error, began, context)
         self._metrics.call_ended(self._name, "OK", time.monotonic() - began)
 
-    async def _admit(self, data: bytes, context: Context) -> tuple[Caller, Message]:
+    async def _admit(self, context: Context) -> Caller:
         caller = await self._authenticator.caller(_headers(context))
         authorise(caller, self._name)
+        return caller
+
+    def _read(self, data: bytes) -> Message:
         try:
-            return caller, self._request_type.FromString(data)
+            return self._request_type.FromString(data)
         except DecodeError:
             raise Fault(
                 Reason.REASON_PAYLOAD_INVALID,
@@ -94,7 +121,7 @@ class _Rpc:
         if time.monotonic() - began > CACHE_SECONDS:
             # A call that has waited long may have outlived its token.
             with contextlib.suppress(Unavailable):
-                authorise(await self._authenticator.caller(_headers(context)), self._name)
+                await self._admit(context)
         if caller.language != "en":
             translate(response, caller.language)
         return response.SerializeToString()

@@ -16,6 +16,7 @@ Each checks its own result.
 
 import argparse
 import asyncio
+import gc
 import json
 import random
 import statistics
@@ -42,6 +43,8 @@ def main(contender):
 async def _round(contender, settings):
     figures, seconds = {}, 5 * settings.scale
     async with contender(settings) as it:
+        # Or the callers would stand still whenever the collector goes through what was imported.
+        gc.freeze()
         for name, callers in it.callers.items():
             if settings.only and name not in settings.only.split(","):
                 continue

@@ -54,9 +54,8 @@ class Contender:
         run = await self._client.run("approval", {"n": 1})
         assert run.state == "waiting"
         began = time.perf_counter()
-        # As with the peers, the caller is waiting while the decision is made.
-        _, ended = await asyncio.gather(self._client.approve(run), self._client.wait(run))
-        assert ended.result() == "approved"
+        await self._client.approve(run)
+        assert (await self._client.wait(run)).result() == "approved"
         return time.perf_counter() - began
 
     async def timers(self, count):

@@ -11,7 +11,8 @@ from tests.support.flows import ask, chain, trigger
 
 METHODS = [method for service in HANDLERS for method in service.methods]
 READ = {"Validate", "GetFlow", "ListFlows", "ListFlowVersions", "GetApproval", "ListApprovals"}
-READ |= {"GetCaller", "Batch", "GetRun", "WaitRun", "WatchRun", "ListRuns", "ListSteps"}
+READ |= {"Batch", "BatchStream"}
+READ |= {"GetCaller", "GetRun", "WaitRun", "WatchRun", "ListRuns", "ListSteps"}
 START = {"Run", "SignalRun", "FireEvent"}
 AUTHOR = {"Simulate", "SaveFlow", "DeleteFlow", "ListConnections"}
 OPERATE = {"Resume", "Abandon", "CancelRun", "RetryRun", "DeleteRun"}

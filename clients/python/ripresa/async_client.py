@@ -10,7 +10,7 @@ import grpc
 import tenacity
 
 from ripresa.batcher import Batcher
-from ripresa.errors import Timeout, Unavailable, from_rpc
+from ripresa.errors import Error, Timeout, Unavailable, from_rpc
 from ripresa.operations import Operations, Plan
 from ripresa.transport import (
     CHANNEL_OPTIONS,
@@ -20,12 +20,13 @@ from ripresa.transport import (
     rpc_for,
     with_request_id,
 )
+from ripresa.v1.engine_service_pb2 import BatchStreamRequest
 
 T = TypeVar("T")
 
 
 class AsyncClient(Endpoint, Operations):
-    """Sends the runs, decisions, waits and signals of one turn of the loop as one `Batch`."""
+    """Sends the runs, decisions, waits and signals of one turn of the loop together."""
 
     async def __aenter__(self) -> Self:
         return self
@@ -42,7 +43,7 @@ class AsyncClient(Endpoint, Operations):
     ) -> Self:
         """A client for someone else, on this one's connection. Closing either closes both."""
         other = copy.copy(self)
-        other._channel, other._batcher = self._channel, Batcher(other._send, other._stream)
+        other._channel, other._batcher = self._channel, Batcher(other._send, other._exchange)
         other._metadata = metadata_for(token, act_for, language)
         return other
 
@@ -54,7 +55,7 @@ class AsyncClient(Endpoint, Operations):
 
     @cached_property
     def _batcher(self) -> Batcher:
-        return Batcher(self._send, self._stream)
+        return Batcher(self._send, self._exchange)
 
     async def _one(self, plan: Plan[T]) -> T:
         call = self._insist(with_request_id(plan.request))
@@ -99,10 +100,27 @@ class AsyncClient(Endpoint, Operations):
         except grpc.RpcError as error:
             raise from_rpc(error, self.address) from None
 
-    async def _stream(self, request: Any) -> AsyncIterator[Any]:
+    def _stream(self, request: Any) -> AsyncIterator[Any]:
         rpc = rpc_for(request.DESCRIPTOR)
         method: Any = self._channel.unary_stream(rpc.path, None, rpc.response_type.FromString)
-        call = method(request.SerializeToString(), metadata=self._metadata)
+        return self._replies(method(request.SerializeToString(), metadata=self._metadata))
+
+    async def _exchange(self, messages: AsyncIterator[BatchStreamRequest]) -> AsyncIterator[Any]:
+        rpc = rpc_for(BatchStreamRequest.DESCRIPTOR)
+        method: Any = self._channel.stream_stream(
+            rpc.path, BatchStreamRequest.SerializeToString, rpc.response_type.FromString
+        )
+        call = method(messages, metadata=self._metadata)
+        try:
+            async for message in self._replies(call):
+                yield message
+        except Error as error:
+            # When a stream ends in the middle of a write, grpcio reports this and not the cause.
+            if not error.reason and await call.code() == grpc.StatusCode.INTERNAL:
+                raise Unavailable(f"lost the engine at {self.address}") from None
+            raise
+
+    async def _replies(self, call: Any) -> AsyncIterator[Any]:
         try:
             async for message in call:
                 yield message

@@ -7,78 +7,108 @@ from typing import Any
 from google.protobuf import message_factory
 
 from ripresa.errors import Unavailable, from_status
-from ripresa.v1.engine_service_pb2 import BatchCall, BatchRequest
+from ripresa.v1.engine_service_pb2 import BatchCall, BatchResult, BatchStreamRequest
+
+Exchange = Callable[[AsyncIterator[BatchStreamRequest]], AsyncIterator[Any]]
 
 _MOST_CALLS = 1_000
 # A larger request goes by itself, where it delays no other and none shares its fate.
 _LARGEST_CALL = 16 << 10
+# With all its calls answered, a stream stays open this long for their callers' next.
+_LINGER_SECONDS = 0.01
 _FIELDS = {
     message_factory.GetMessageClass(field.message_type): field.name
     for field in BatchCall.DESCRIPTOR.fields
     if field.message_type
 }
 
-_Call = tuple[Any, asyncio.Future[Any]]
-
 
 class Batcher:
-    def __init__(
-        self, send: Callable[[Any], Awaitable[Any]], stream: Callable[[Any], AsyncIterator[Any]]
-    ) -> None:
+    def __init__(self, send: Callable[[Any], Awaitable[Any]], exchange: Exchange) -> None:
         self._send = send
-        self._stream = stream
-        self._gathered: list[_Call] = []
+        self._exchange = exchange
+        self._newest: _Flight | None = None
         self._flights: set[asyncio.Task[None]] = set()
 
-    def submit(self, request: Any) -> Awaitable[Any]:
-        if type(request) not in _FIELDS or request.ByteSize() > _LARGEST_CALL:
-            return self._send(request)
-        if not self._gathered or len(self._gathered) == _MOST_CALLS:
-            # The task first runs once this turn's other callers have added theirs.
-            self._gathered = []
-            self._flights.add(flight := asyncio.create_task(self._fly(self._gathered)))
-            flight.add_done_callback(self._flights.discard)
-        answer = asyncio.get_running_loop().create_future()
-        self._gathered.append((request, answer))
-        return answer
+    async def submit(self, request: Any) -> Any:
+        if (field := _FIELDS.get(type(request))) and request.ByteSize() <= _LARGEST_CALL:
+            if not (self._newest and self._newest.takes_calls):
+                # Its task first runs once this turn's other callers have added theirs.
+                self._newest = _Flight()
+                self._flights.add(task := asyncio.create_task(self._newest.fly(self._exchange)))
+                task.add_done_callback(self._flights.discard)
+            if (reply := await self._newest.carry(field, request)) is not None:
+                return reply
+        return await self._send(request)
 
     async def landed(self) -> None:
         if self._flights:
             await asyncio.wait(self._flights)
 
-    async def _fly(self, calls: list[_Call]) -> None:
-        if self._gathered is calls:
-            self._gathered = []
-        flight, answers = asyncio.current_task(), [answer for _, answer in calls]
 
-        def hang_up_if_nobody_waits(answer: asyncio.Future[Any]) -> None:
-            if flight and answer.cancelled() and all(each.done() for each in answers):
-                flight.cancel()
+class _Flight:
+    """One `BatchStream`, with a message for each turn's calls."""
 
-        for answer in answers:
-            answer.add_done_callback(hang_up_if_nobody_waits)
-        failure: Exception = Unavailable("the call was cut short")
+    def __init__(self) -> None:
+        self.takes_calls = True
+        self._count = 0
+        self._unsent = BatchStreamRequest()
+        self._answers: dict[int, asyncio.Future[Any]] = {}
+        self._wake = asyncio.Event()
+
+    async def carry(self, field: str, request: Any) -> Any:
+        """The reply, or `None` for a call that turns out to be alone, and is better sent plain."""
+        index, self._count = self._count, self._count + 1
+        self.takes_calls = self._count < _MOST_CALLS
+        self._unsent.calls.add(**{field: request})
+        self._answers[index] = answer = asyncio.Future[Any]()
+        self._wake.set()
         try:
-            if len(calls) == 1:
-                _settle(answers[0], await self._send(calls[0][0]))
-            else:
-                await self._exchange(calls)
-        except Exception as error:
-            failure = error
-        finally:
-            for answer in answers:
-                _settle(answer, failure)
+            return await answer
+        except asyncio.CancelledError:
+            if self._answers.pop(index, None):
+                self._unsent.hang_ups.append(index)
+                self._wake.set()
+            raise
 
-    async def _exchange(self, calls: list[_Call]) -> None:
-        batch = BatchRequest()
-        for request, _ in calls:
-            batch.calls.add(**{_FIELDS[type(request)]: request})
-        async for response in self._stream(batch):
-            for result in response.results:
-                reply = getattr(result, field := result.WhichOneof("result"))
-                if field == "error":
-                    reply = from_status(reply.code, reply.message, reply.details)
-                _settle(calls[result.index][1], reply)
+    async def fly(self, exchange: Exchange) -> None:
+        rest: Exception | None = Unavailable("the call was cut short")
+        try:
+            if self._count == 1:
+                rest = None
+                return
+            async for response in exchange(self._messages()):
+                for result in response.results:
+                    self._note(result)
+                if not self._answers:
+                    asyncio.get_running_loop().call_later(_LINGER_SECONDS, self._wake.set)
+        except Exception as error:
+            rest = error
+        finally:
+            self.takes_calls = False
+            while self._answers:
+                _settle(self._answers.popitem()[1], rest)
+            self._wake.set()
+
+    async def _messages(self) -> AsyncIterator[BatchStreamRequest]:
+        while True:
+            await self._wake.wait()
+            self._wake.clear()
+            message, self._unsent = self._unsent, BatchStreamRequest()
+            if message.calls or message.hang_ups:
+                yield message
+            if not (self._answers or self._wake.is_set()):
+                self.takes_calls = False
+                return
+
+    def _note(self, result: BatchResult) -> None:
+        reply = getattr(result, field := result.WhichOneof("result") or "error")
+        if field == "error":
+            reply = from_status(reply.code, reply.message, reply.details)
+            if isinstance(reply, Unavailable):
+                self.takes_calls = False  # The next try may then reach another engine.
+        if answer := self._answers.pop(result.index, None):
+            _settle(answer, reply)
 
 
 def _settle(answer: asyncio.Future[Any], outcome: object) -> None:

@@ -656,6 +656,60 @@ class BatchResponse(_message.Message):
 Global___BatchResponse: _TypeAlias = BatchResponse  # noqa: Y015
 
 @_typing.final
+class BatchStreamRequest(_message.Message):
+    """More calls. Their indexes go on from those of the messages before."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CALLS_FIELD_NUMBER: _builtins.int
+    HANG_UPS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def calls(self) -> _containers.RepeatedCompositeFieldContainer[Global___BatchCall]:
+        """At most 1,000 over the whole stream."""
+
+    @_builtins.property
+    def hang_ups(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """The indexes of calls whose results are no longer wanted. Their runs go on."""
+
+    def __init__(
+        self,
+        *,
+        calls: _abc.Iterable[Global___BatchCall] | None = ...,
+        hang_ups: _abc.Iterable[_builtins.int] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["calls", b"calls", "hang_ups", b"hang_ups"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___BatchStreamRequest: _TypeAlias = BatchStreamRequest  # noqa: Y015
+
+@_typing.final
+class BatchStreamResponse(_message.Message):
+    """Some of the results. They are sent as they finish."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RESULTS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def results(self) -> _containers.RepeatedCompositeFieldContainer[Global___BatchResult]:
+        """Over the whole stream, one for each call, unless it was hung up on first."""
+
+    def __init__(
+        self,
+        *,
+        results: _abc.Iterable[Global___BatchResult] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["results", b"results"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___BatchStreamResponse: _TypeAlias = BatchStreamResponse  # noqa: Y015
+
+@_typing.final
 class BatchResult(_message.Message):
     """What one call gave."""
 

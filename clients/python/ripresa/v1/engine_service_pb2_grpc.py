@@ -61,6 +61,11 @@ class EngineServiceStub:
                 request_serializer=ripresa_dot_v1_dot_engine__service__pb2.BatchRequest.SerializeToString,
                 response_deserializer=ripresa_dot_v1_dot_engine__service__pb2.BatchResponse.FromString,
                 _registered_method=True)
+        self.BatchStream = channel.stream_stream(
+                '/ripresa.v1.EngineService/BatchStream',
+                request_serializer=ripresa_dot_v1_dot_engine__service__pb2.BatchStreamRequest.SerializeToString,
+                response_deserializer=ripresa_dot_v1_dot_engine__service__pb2.BatchStreamResponse.FromString,
+                _registered_method=True)
         self.Abandon = channel.unary_unary(
                 '/ripresa.v1.EngineService/Abandon',
                 request_serializer=ripresa_dot_v1_dot_engine__service__pb2.AbandonRequest.SerializeToString,
@@ -112,6 +117,14 @@ class EngineServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def BatchStream(self, request_iterator, context):
+        """A `Batch` that stays open for more calls, which costs far less than beginning another.
+        It ends when the caller has closed its side and every call is answered.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Abandon(self, request, context):
         """Fails the runs whose five attempts to resume have broken, and leaves any other alone.
         Roles: operator, admin, and the worker.
@@ -147,6 +160,11 @@ def add_EngineServiceServicer_to_server(servicer, server):
                     servicer.Batch,
                     request_deserializer=ripresa_dot_v1_dot_engine__service__pb2.BatchRequest.FromString,
                     response_serializer=ripresa_dot_v1_dot_engine__service__pb2.BatchResponse.SerializeToString,
+            ),
+            'BatchStream': grpc.stream_stream_rpc_method_handler(
+                    servicer.BatchStream,
+                    request_deserializer=ripresa_dot_v1_dot_engine__service__pb2.BatchStreamRequest.FromString,
+                    response_serializer=ripresa_dot_v1_dot_engine__service__pb2.BatchStreamResponse.SerializeToString,
             ),
             'Abandon': grpc.unary_unary_rpc_method_handler(
                     servicer.Abandon,
@@ -291,6 +309,33 @@ class EngineService:
             '/ripresa.v1.EngineService/Batch',
             ripresa_dot_v1_dot_engine__service__pb2.BatchRequest.SerializeToString,
             ripresa_dot_v1_dot_engine__service__pb2.BatchResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def BatchStream(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_stream(
+            request_iterator,
+            target,
+            '/ripresa.v1.EngineService/BatchStream',
+            ripresa_dot_v1_dot_engine__service__pb2.BatchStreamRequest.SerializeToString,
+            ripresa_dot_v1_dot_engine__service__pb2.BatchStreamResponse.FromString,
             options,
             channel_credentials,
             insecure,

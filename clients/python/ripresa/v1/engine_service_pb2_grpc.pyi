@@ -53,6 +53,10 @@ class EngineServiceStub:
     """Makes many calls at once, each exactly as if it had been made by itself. One that is refused or
     slow affects no other. Roles: those of each call.
     """
+    BatchStream: _grpc.StreamStreamMultiCallable[_engine_service_pb2.BatchStreamRequest, _engine_service_pb2.BatchStreamResponse]
+    """A `Batch` that stays open for more calls, which costs far less than beginning another.
+    It ends when the caller has closed its side and every call is answered.
+    """
     Abandon: _grpc.UnaryUnaryMultiCallable[_engine_service_pb2.AbandonRequest, _engine_service_pb2.AbandonResponse]
     """Fails the runs whose five attempts to resume have broken, and leaves any other alone.
     Roles: operator, admin, and the worker.
@@ -82,6 +86,10 @@ class EngineServiceAsyncStub(EngineServiceStub):
     Batch: _aio.UnaryStreamMultiCallable[_engine_service_pb2.BatchRequest, _engine_service_pb2.BatchResponse]  # type: ignore[assignment]
     """Makes many calls at once, each exactly as if it had been made by itself. One that is refused or
     slow affects no other. Roles: those of each call.
+    """
+    BatchStream: _aio.StreamStreamMultiCallable[_engine_service_pb2.BatchStreamRequest, _engine_service_pb2.BatchStreamResponse]  # type: ignore[assignment]
+    """A `Batch` that stays open for more calls, which costs far less than beginning another.
+    It ends when the caller has closed its side and every call is answered.
     """
     Abandon: _aio.UnaryUnaryMultiCallable[_engine_service_pb2.AbandonRequest, _engine_service_pb2.AbandonResponse]  # type: ignore[assignment]
     """Fails the runs whose five attempts to resume have broken, and leaves any other alone.
@@ -139,6 +147,16 @@ class EngineServiceServicer(metaclass=_abc_1.ABCMeta):
     ) -> _typing.Union[_abc.Iterator[_engine_service_pb2.BatchResponse], _abc.AsyncIterator[_engine_service_pb2.BatchResponse]]:
         """Makes many calls at once, each exactly as if it had been made by itself. One that is refused or
         slow affects no other. Roles: those of each call.
+        """
+
+    @_abc_1.abstractmethod
+    def BatchStream(
+        self,
+        request_iterator: _MaybeAsyncIterator[_engine_service_pb2.BatchStreamRequest],
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_engine_service_pb2.BatchStreamResponse], _abc.AsyncIterator[_engine_service_pb2.BatchStreamResponse]]:
+        """A `Batch` that stays open for more calls, which costs far less than beginning another.
+        It ends when the caller has closed its side and every call is answered.
         """
 
     @_abc_1.abstractmethod
