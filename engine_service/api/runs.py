@@ -17,6 +17,7 @@ from engine_service.runtime import control, events
 from engine_service.runtime.retry import retry
 from engine_service.runtime.services import Services
 from engine_service.runtime.watchers import ENDED
+from engine_service.store.batch import Blob
 from engine_service.store.records import STATES
 from engine_service.store.runs import Filter, no_run
 from engine_service.store.signals import Signal
@@ -121,7 +122,7 @@ class RunHandlers:
             request.flow or None,
             request.key or None,
             requests.short_text("name", request.name, required=True),
-            requests.payload("the payload", request.payload_json)[1],
+            Blob(requests.payload("the payload", request.payload_json)[1]),
             requests.request_id(request.request_id),
         )
         return pb.SignalRunResponse(run_id=await control.signal(self._services, signal))

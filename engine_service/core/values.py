@@ -32,6 +32,9 @@ CONTAINERS = (list, dict)
 NUMBERS = (int, float)
 FLOW_NAME = re.compile(r"\w[\w.-]{0,127}", re.ASCII)
 
+_AS_SQUARE = bytes.maketrans(b"{}", b"[]")
+_NEITHER_BRACKET_NOR_QUOTE = bytes(set(range(256)) - set(b'[]{}"'))
+
 
 def read_payload(what: str, text: bytes) -> Json:
     """Parses JSON that comes from outside the engine."""
@@ -42,7 +45,7 @@ def read_payload(what: str, text: bytes) -> Json:
         raise _too_deep(what, limits.PAYLOAD_DEPTH) from None
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise Fault(Reason.REASON_PAYLOAD_INVALID, f"{what} is not valid JSON: {error}") from None
-    _check_depth(what, value, text, limits.PAYLOAD_DEPTH)
+    _check_depth(what, text, limits.PAYLOAD_DEPTH)
     return value
 
 
@@ -51,23 +54,24 @@ def write_value(what: str, value: Json) -> bytes:
     text = encode(value)
     if len(text) > limits.STATE_DEPTH:
         limits.check_size(what, len(text), limits.STATE_BYTES)
-        _check_depth(what, value, text, limits.STATE_DEPTH)
+        _check_depth(what, text, limits.STATE_DEPTH)
     return text
 
 
-def _check_depth(what: str, value: Json, text: bytes, limit: int) -> None:
-    if type(value) not in CONTAINERS or text.count(b"[") + text.count(b"{") <= limit:
+def _check_depth(what: str, text: bytes, limit: int) -> None:
+    """On valid JSON. Going through its text is ten times as fast as going through its value."""
+    if len(text) <= 2 * limit:
         return
-    level = [value]
-    for _ in range(limit):
-        level = [
-            child
-            for parent in level
-            for child in (parent.values() if type(parent) is dict else parent)
-            if type(child) in CONTAINERS
-        ]
-    if level:
-        raise _too_deep(what, limit)
+    if b"\\" in text:
+        text = text.replace(b"\\\\", b"").replace(b'\\"', b"")
+    # Most strings hold no bracket, and so shrink to a pair of quotes.
+    marks = text.translate(_AS_SQUARE, _NEITHER_BRACKET_NOR_QUOTE).replace(b'""', b"")
+    brackets = b"".join(marks.split(b'"')[::2])
+    for left in range(limit, -1, -1):
+        if len(brackets) <= 2 * left:
+            return
+        brackets = brackets.replace(b"[]", b"")  # The innermost level.
+    raise _too_deep(what, limit)
 
 
 def _too_deep(what: str, limit: int) -> Fault:
@@ -151,7 +155,7 @@ def write_payload(what: str, value: Json) -> bytes:
     """Encodes a value that becomes another run's input."""
     text = encode(value)
     limits.check_size(what, len(text), limits.PAYLOAD_BYTES)
-    _check_depth(what, value, text, limits.PAYLOAD_DEPTH)
+    _check_depth(what, text, limits.PAYLOAD_DEPTH)
     return text
 
 

@@ -5,6 +5,7 @@ import msgspec
 from engine_service.core import limits, needs
 from engine_service.core.graph.ties import Callee, check_descent, not_found
 from engine_service.runtime.journal import Journal, new_journal
+from engine_service.store.batch import Blob
 from engine_service.store.commits import Start
 from engine_service.store.ids import new_id
 from engine_service.store.records import Origin
@@ -39,7 +40,7 @@ async def begin(parent: Journal, call: needs.Call) -> Journal:
         started_at=now,
     )
     await check_key(parent, childs_origin)
-    child = new_journal(services, childs_origin, flow, call.input, Start(call.input_json))
+    child = new_journal(services, childs_origin, flow, call.input, Start(Blob(call.input_json)))
     child.parent = parent
     return child
 

@@ -21,6 +21,7 @@ from engine_service.runtime.claims import Claim, ClaimLost
 from engine_service.runtime.graphs import Loaded
 from engine_service.runtime.services import Services
 from engine_service.store.approvals import ApprovalRecord
+from engine_service.store.batch import Blob
 from engine_service.store.commits import FIRST_EPOCH, Commit, Receipt, Start
 from engine_service.store.records import Ending, Origin, Record, Standing
 from engine_service.store.steps import into_rows
@@ -74,9 +75,9 @@ class Journal:
     async def end(self, need: needs.Succeeded | needs.Failed) -> Record:
         now = self.services.clock.now()
         if isinstance(need, needs.Succeeded):
-            ending = Ending("succeeded", now, need.output)
+            ending = Ending("succeeded", now, Blob(need.output))
         else:
-            failure, state = need.failure, stored.dump(self.walk.continuation)
+            failure, state = need.failure, Blob(stored.dump(self.walk.continuation))
             reason, message = short_name(failure.reason), failure.message.encode()
             ending = Ending("failed", now, None, reason, message, failure.node_id, state)
         if self.start and self.parent and self._may_ride(self.start, ending, self.parent):
@@ -97,7 +98,7 @@ class Journal:
             attempts=self.attempts,
             last_error=(last_error or (wait.last_error if wait else "")).replace("\0", " "),
             wake_at=wake_at,
-            continuation=stored.dump(state),
+            continuation=Blob(stored.dump(state)),
         )
 
     def entries(self, status: Ending | Standing) -> list[Commit]:

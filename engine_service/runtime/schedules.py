@@ -10,6 +10,7 @@ from engine_service.runtime.graphs import Loaded
 from engine_service.runtime.journal import Journal, new_journal
 from engine_service.runtime.services import Services
 from engine_service.store import Store
+from engine_service.store.batch import Blob
 from engine_service.store.commits import Start
 from engine_service.store.flows import FlowRow
 from engine_service.store.ids import new_id
@@ -68,7 +69,7 @@ async def line_up(
         started_via=flow.saved_via,
         started_at=tick,
     )
-    journal = new_journal(services, origin, flow, {}, Start(b"{}"), tick)
+    journal = new_journal(services, origin, flow, {}, Start(Blob(b"{}")), tick)
     await store.commits.write(journal.entries(journal.standing(tick)))
 
 

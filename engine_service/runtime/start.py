@@ -14,6 +14,7 @@ from engine_service.runtime.driver import drive
 from engine_service.runtime.journal import Journal, new_journal
 from engine_service.runtime.services import Services
 from engine_service.runtime.watchers import STOPPED, stopping
+from engine_service.store.batch import Blob
 from engine_service.store.commits import Start
 from engine_service.store.database import Unavailable
 from engine_service.store.flows import pick
@@ -128,7 +129,7 @@ class _Launch:
             message = f"{quote(order.flow)} can only be started by a `subflow` node"
             raise Fault(Reason.REASON_SUBFLOW_ONLY, message)
         origin.key = self._key = flow.graph.trigger.admit(order.input)
-        first = Start(order.input_json, not order.version, order.graph, order.request_id)
+        first = Start(Blob(order.input_json), not order.version, order.graph, order.request_id)
         journal = new_journal(self._services, origin, flow, order.input, first, order.not_before)
         journal.on_stored = self.stored.set_result
         return journal

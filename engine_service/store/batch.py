@@ -6,12 +6,11 @@ from collections.abc import Sequence
 from typing import Any
 
 import msgspec
-import psycopg
 from psycopg.types.json import Jsonb
 
 from engine_service.core.limits import KIB, MIB
 from engine_service.core.values import encode
-from engine_service.store.database import Locked, Row, Session
+from engine_service.store.database import Row, Session, Unavailable
 from engine_service.store.statements import Statement
 from engine_service.tasks import Tasks
 
@@ -22,9 +21,18 @@ _LARGE_BYTES = 32 * KIB
 _Answer = asyncio.Future[list[Row | None]]
 
 
+class Blob(bytes):
+    """Bytes that travel beside an item's JSON, which holds only their `[start, length]` there.
+
+    Other bytes go inside it, as base64. That costs PostgreSQL ten milliseconds a megabyte.
+    """
+
+    __slots__ = ()
+
+
 class _Entry(msgspec.Struct):
-    items: bytes
-    length: int
+    items: Sequence[object]
+    size: int
     answers: list[_Answer]
 
 
@@ -36,7 +44,7 @@ class Batch:
     """Runs one statement for many callers.
 
     The statement reads their items from the JSON list `%(rows)s`, `WITH ORDINALITY`. It returns at
-    most one row for each, with that ordinality first.
+    most one row for each, with that ordinality first. Any `Blob` in them is in `%(blobs)s`.
     """
 
     _only_reads = False
@@ -49,20 +57,20 @@ class Batch:
         self._queues: dict[bool, OrderedDict[object, _Entry]] = {}
         self._tasks = Tasks()
 
-    async def submit(self, item: object) -> Row | None:
+    async def submit(self, item: object, size: int = 0) -> Row | None:
         """Gives the item's row, if it has one, once the statement has committed."""
-        return (await self.submit_together((item,)))[0]
+        return (await self.submit_together((item,), size))[0]
 
-    def submit_together(self, items: Sequence[object]) -> _Answer:
+    def submit_together(self, items: Sequence[object], size: int) -> _Answer:
+        """`size` is roughly their bytes, where those can be many."""
         answer: _Answer = asyncio.Future()
-        text = encode(items)[1:-1]
-        if (queue := self._queues.get(lane := len(text) > _LARGE_BYTES)) is None:
+        if (queue := self._queues.get(lane := size > _LARGE_BYTES)) is None:
             queue = self._queues[lane] = OrderedDict()
             self._tasks.spawn(self._write(lane))
-        if entry := queue.get(key := text if self._only_reads else answer):
+        if entry := queue.get(key := encode(items) if self._only_reads else answer):
             entry.answers.append(answer)
         else:
-            queue[key] = _Entry(text, len(items), [answer])
+            queue[key] = _Entry(items, size, [answer])
         return answer
 
     async def _write(self, lane: bool) -> None:
@@ -72,29 +80,29 @@ class Batch:
                 entries, count, size = list[_Entry](), 0, 0
                 while queue and count < _MOST_ITEMS and size < _MOST_BYTES:
                     entries.append(entry := queue.popitem(last=False)[1])
-                    count, size = count + entry.length, size + len(entry.items)
+                    count, size = count + len(entry.items), size + entry.size
                 await self._send(entries)
         finally:
             del self._queues[lane]
 
     async def _send(self, entries: list[_Entry]) -> None:
-        rows = Jsonb(b"[%b]" % b",".join([entry.items for entry in entries]), dumps=bytes)
+        items = [item for entry in entries for item in entry.items]
         try:
-            found = await self._session.fetch(self._statement, rows=rows, **self._parameters)
+            found = await self._session.fetch(self._statement, **_pack(items), **self._parameters)
         except Exception as error:
-            if isinstance(error, psycopg.Error | Locked) and len(entries) > 1:
+            if type(error) is not Unavailable and len(entries) > 1:
                 self._isolate(entries)
                 return
             for answer in (answer for entry in entries for answer in entry.answers):
                 if not answer.done():
                     answer.set_exception(error)
         else:
-            in_order: list[Row | None] = [None] * sum([entry.length for entry in entries])
+            in_order: list[Row | None] = [None] * len(items)
             for row in found:
                 in_order[row[0] - 1] = row[1:]
             past = 0
             for entry in entries:
-                first, past = past, past + entry.length
+                first, past = past, past + len(entry.items)
                 for answer in entry.answers:
                     if not answer.done():
                         answer.set_result(in_order[first:past])
@@ -113,3 +121,15 @@ class Lookup(Batch):
     """
 
     _only_reads = True
+
+
+def _pack(items: list[object]) -> dict[str, object]:
+    blobs = bytearray()
+
+    def set_aside(blob: Blob) -> tuple[int, int]:
+        start = len(blobs) + 1
+        blobs.extend(blob)
+        return start, len(blob)
+
+    rows = msgspec.json.encode(items, enc_hook=set_aside)
+    return {"rows": Jsonb(rows, dumps=bytes), "blobs": blobs}

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 import msgspec
 
 from engine_service.store.approvals import ApprovalRecord
-from engine_service.store.batch import Batch
+from engine_service.store.batch import Batch, Blob
 from engine_service.store.database import Session
 from engine_service.store.records import Ending, Origin, Standing
 from engine_service.store.statements import statements
@@ -20,7 +20,7 @@ FIRST_EPOCH = 0
 
 
 class Start(msgspec.Struct):
-    input: bytes
+    input: Blob
     must_be_newest: bool = False
     graph: bytes | None = None
     request_id: str | None = None
@@ -48,6 +48,17 @@ class Commit(msgspec.Struct, omit_defaults=True):
     # The signals that the walk has taken.
     signals: list[int] | None = None
 
+    @property
+    def size(self) -> int:
+        size = len(self.start.input) + len(self.start.graph or b"") if self.start else 0
+        if self.ending:
+            size += len(self.ending.output or self.ending.continuation or b"")
+        elif self.wait:
+            size += len(self.wait.continuation or b"")
+        for row in self.steps:
+            size += len(row.steps)
+        return size
+
 
 # For a run that parked, when it will wake. A nudge may have brought that forward.
 Receipt = tuple[datetime | None]
@@ -59,4 +70,4 @@ class Commits:
 
     def write(self, commits: list[Commit]) -> Awaitable[Sequence[Receipt | None]]:
         """`None` for each that was not written: its claim is gone, or its run may not start."""
-        return self._batch.submit_together(commits)
+        return self._batch.submit_together(commits, sum([commit.size for commit in commits]))

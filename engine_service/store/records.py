@@ -6,6 +6,7 @@ import msgspec
 
 from engine_service.core.steps import WAIT_KINDS
 from engine_service.core.times import put_time
+from engine_service.store.batch import Blob
 from engine_service.store.database import Row
 from ripresa.names import short_names
 from ripresa.v1.reason_pb2 import Reason
@@ -32,11 +33,11 @@ class Origin(msgspec.Struct):
 class Ending(msgspec.Struct, omit_defaults=True):
     outcome: str
     ended_at: datetime
-    output: bytes | None = None
+    output: Blob | None = None
     reason: str | None = None
     message: bytes | None = None
     node_id: str | None = None
-    continuation: bytes | None = None
+    continuation: Blob | None = None
 
 
 class Standing(msgspec.Struct):
@@ -50,7 +51,7 @@ class Standing(msgspec.Struct):
     last_error: str
     # `None` while the run is claimed.
     wake_at: datetime | None
-    continuation: bytes | None = None
+    continuation: Blob | None = None
 
 
 ORIGIN_COLUMNS = len(Origin.__struct_fields__)

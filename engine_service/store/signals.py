@@ -10,7 +10,7 @@ import msgspec
 
 from engine_service.core import limits
 from engine_service.core.faults import Fault, quote
-from engine_service.store.batch import Batch, Lookup
+from engine_service.store.batch import Batch, Blob, Lookup
 from engine_service.store.database import Session
 from engine_service.store.runs import has_ended, no_run
 from engine_service.store.statements import statements
@@ -26,7 +26,7 @@ class Signal(msgspec.Struct):
     flow: str | None
     key: str | None
     name: str
-    payload: bytes
+    payload: Blob
     request_id: str | None
     digest: bytes = b""
 
@@ -46,7 +46,7 @@ class Signals:
         row = None
         async with self._turns.setdefault(signal.run_id, asyncio.Lock()):
             while row is None:
-                row = await self._adds.submit(signal)
+                row = await self._adds.submit(signal, len(signal.payload))
         verdict, run_id = row
         match verdict:
             case "no run":

@@ -9,6 +9,7 @@ from engine_service.core import steps, stored
 from engine_service.core.faults import Fault
 from engine_service.core.limits import MIB
 from engine_service.core.steps import Step
+from engine_service.store.batch import Blob
 from engine_service.store.database import Session
 from engine_service.store.runs import no_run
 from engine_service.store.statements import statements
@@ -21,7 +22,7 @@ _POSITION = attrgetter("position")
 
 class StepRow(msgspec.Struct):
     last_position: int
-    steps: bytes
+    steps: Blob
 
 
 class Page(msgspec.Struct):
@@ -36,7 +37,7 @@ def into_rows(ended: list[Step]) -> list[StepRow]:
         return []
     ended = sorted(ended, key=_POSITION)
     if ended[-1].position - ended[0].position < len(ended):
-        return [StepRow(ended[-1].position, steps.pack(ended))]
+        return [StepRow(ended[-1].position, Blob(steps.pack(ended)))]
     gap = next(at for at in range(1, len(ended)) if ended[at].position > ended[at - 1].position + 1)
     return into_rows(ended[:gap]) + into_rows(ended[gap:])
 

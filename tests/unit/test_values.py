@@ -65,3 +65,22 @@ def test_a_bad_payload_has_a_reason(text, reason):
     with pytest.raises(Fault) as raised:
         read_payload("it", text)
     assert short_name(raised.value.reason) == reason
+
+
+AWKWARD = st.text('[]{}"\\n', max_size=6)
+
+
+@given(
+    st.lists(st.tuples(st.booleans(), AWKWARD, AWKWARD), min_size=58, max_size=68),
+    st.integers(0, 100),
+)
+def test_only_nesting_counts_towards_the_depth_whatever_the_strings_hold(levels, siblings):
+    value = 0
+    for is_list, before, after in levels:
+        value = [before, value, after] if is_list else {before: value, f"{before}.": after}
+    text = encode([*[{}] * siblings, value])
+    if 1 + len(levels) <= 64:
+        assert read_payload("it", text)[-1] == value
+    else:
+        with pytest.raises(Fault, match="nested more than 64 deep"):
+            read_payload("it", text)

@@ -21,16 +21,15 @@ WITH commits AS (
     SELECT c.* FROM commits c JOIN locked w USING (run_id)
     WHERE w.state = 'claimed' AND w.epoch = c.epoch AND w.commits <= c.number
 ), endings AS (
-    SELECT c.ordinality, c.run_id, e.outcome, decode(e.output, 'base64') AS output, e.reason,
-        decode(e.message, 'base64') AS message, e.node_id,
-        decode(e.continuation, 'base64') AS continuation, e.ended_at
+    SELECT c.ordinality, c.run_id, e.outcome, e.output, e.reason,
+        decode(e.message, 'base64') AS message, e.node_id, e.continuation, e.ended_at
     FROM commits c, jsonb_to_record(coalesce(c.ending, '{"outcome": "unfinished"}')) AS e(
-        outcome text, output text, reason text, message text, node_id text, continuation text,
-        ended_at timestamptz)
+        outcome text, output integer[], reason text, message text, node_id text,
+        continuation integer[], ended_at timestamptz)
 ), new_runs AS (
     SELECT c.leader_id, c.leader_epoch, s.must_be_newest, c.run_id AS id, c.organisation_id,
         o.flow, o.version, decode(s.graph, 'base64') AS graph, s.request_id, o.key, o.labels,
-        decode(s.input, 'base64') AS input, o.parent_run_id, o.callers, o.started_by,
+        s.input, o.parent_run_id, o.callers, o.started_by,
         o.started_via, o.started_at, e.outcome, e.output, e.reason, e.message, e.node_id,
         e.continuation, e.ended_at
     FROM commits c JOIN endings e USING (ordinality),
@@ -38,12 +37,12 @@ WITH commits AS (
             flow text, version integer, key text, labels jsonb, parent_run_id uuid, callers text[],
             started_by text, started_via text, started_at timestamptz),
         jsonb_to_record(c.start) AS s(
-            must_be_newest boolean, graph text, request_id text, input text)
+            must_be_newest boolean, graph text, request_id text, input integer[])
     -- The count is always true. It takes the locks above before any below.
     WHERE c.start IS NOT NULL AND (SELECT count(*) FROM locked) >= 0
 ), roots AS (
     INSERT INTO ripresa.runs (@run_columns)
-    SELECT @run_columns FROM new_runs n
+    SELECT @run_values FROM new_runs n
     WHERE leader_id IS NULL
         -- The engine took the version from its cache. This is what makes that safe.
         AND (version = 0 OR (
@@ -62,7 +61,7 @@ WITH commits AS (
     RETURNING id
 ), children AS (
     INSERT INTO ripresa.runs (@run_columns)
-    SELECT @run_columns FROM new_runs
+    SELECT @run_values FROM new_runs
     WHERE leader_id IS NOT NULL AND (leader_id IN (SELECT id FROM roots)
         OR (leader_id, leader_epoch) IN (SELECT run_id, epoch FROM held))
     ON CONFLICT (id) DO NOTHING
@@ -91,10 +90,11 @@ WITH commits AS (
         coalesce(x.wake_at, now() + %(claim)s),
         CASE WHEN x.wake_at IS NULL THEN c.epoch ELSE nextval('ripresa.epochs') END,
         c.number, x.attempts, c.run_id IN (SELECT run_id FROM nudges), x.last_error, x.node_id,
-        x.kind, x.approval_id, x.child_run_id, decode(x.continuation, 'base64')
+        x.kind, x.approval_id, x.child_run_id,
+        substr(%(blobs)s::bytea, x.continuation[1], x.continuation[2])
     FROM accepted c, jsonb_to_record(c.wait) AS x(
         wake_at timestamptz, attempts smallint, last_error text, node_id text, kind text,
-        approval_id uuid, child_run_id uuid, continuation text)
+        approval_id uuid, child_run_id uuid, continuation integer[])
     WHERE c.wait IS NOT NULL
     ON CONFLICT (run_id) DO UPDATE SET
         -- A nudge that came while the run was claimed may have come after its look.
@@ -112,13 +112,15 @@ WITH commits AS (
     WHERE run_id = ANY (ARRAY(SELECT run_id FROM held WHERE ending IS NOT NULL))
 ), ended AS (
     UPDATE ripresa.runs r SET (outcome, output, reason, message, node_id, continuation, ended_at)
-        = (e.outcome, e.output, e.reason, e.message, e.node_id, e.continuation, e.ended_at)
+        = (e.outcome, substr(%(blobs)s::bytea, e.output[1], e.output[2]), e.reason, e.message, e.node_id,
+            substr(%(blobs)s::bytea, e.continuation[1], e.continuation[2]), e.ended_at)
     FROM endings e
-    WHERE r.id = ANY (ARRAY[e.run_id]) AND e.ordinality IN (SELECT ordinality FROM held WHERE ending IS NOT NULL)
+    WHERE r.id = ANY (ARRAY[e.run_id])
+        AND e.ordinality IN (SELECT ordinality FROM held WHERE ending IS NOT NULL)
 ), logged AS (
     INSERT INTO ripresa.steps (run_id, last_position, organisation_id, steps)
-    SELECT c.run_id, s.last_position, c.organisation_id, decode(s.steps, 'base64')
-    FROM accepted c, jsonb_to_recordset(c.steps) AS s(last_position integer, steps text)
+    SELECT c.run_id, s.last_position, c.organisation_id, substr(%(blobs)s::bytea, s.steps[1], s.steps[2])
+    FROM accepted c, jsonb_to_recordset(c.steps) AS s(last_position integer, steps integer[])
     ON CONFLICT DO NOTHING
 ), taken AS (
     UPDATE ripresa.signals SET payload = NULL
@@ -149,3 +151,9 @@ FROM accepted c LEFT JOIN moved m ON m.run_id = c.run_id AND m.state = 'waiting'
 -- name: run_columns
 id, organisation_id, flow, version, graph, request_id, key, labels, input, parent_run_id, callers,
 started_by, started_via, started_at, outcome, output, reason, message, node_id, continuation, ended_at
+
+-- name: run_values
+id, organisation_id, flow, version, graph, request_id, key, labels,
+substr(%(blobs)s::bytea, input[1], input[2]), parent_run_id, callers, started_by, started_via, started_at,
+outcome, substr(%(blobs)s::bytea, output[1], output[2]), reason, message, node_id,
+substr(%(blobs)s::bytea, continuation[1], continuation[2]), ended_at

@@ -4,7 +4,7 @@
 -- second signal in the batch, there is no answer, and the sender tries again.
 WITH asked AS (
     SELECT DISTINCT ON (run_id) * FROM ROWS FROM (jsonb_to_recordset(%(rows)s) AS (
-        organisation_id bigint, run_id uuid, flow text, key text, name text, payload text,
+        organisation_id bigint, run_id uuid, flow text, key text, name text, payload integer[],
         request_id text, digest text
     )) WITH ORDINALITY
     ORDER BY run_id, ordinality
@@ -31,7 +31,8 @@ WITH asked AS (
     WHERE w.ctid IS NOT DISTINCT FROM (SELECT ctid FROM ripresa.waits WHERE run_id = a.run_id)
 ), added AS (
     INSERT INTO ripresa.signals (organisation_id, run_id, name, payload, request_id, digest)
-    SELECT organisation_id, run_id, name, decode(payload, 'base64'), request_id, decode(digest, 'base64')
+    SELECT organisation_id, run_id, name, substr(%(blobs)s::bytea, payload[1], payload[2]), request_id,
+        decode(digest, 'base64')
     FROM judged WHERE verdict = 'added'
 ), nudged AS (
     @nudge WHERE run_id = ANY (ARRAY(SELECT run_id FROM judged WHERE verdict = 'added'))
