@@ -2,6 +2,8 @@
 
 import asyncio
 import inspect
+import itertools
+import signal
 import subprocess
 import sys
 import threading
@@ -16,6 +18,7 @@ from ripresa.v1.admin_service_pb2 import ListMembersRequest
 from ripresa_cli.local.processes import free_port
 from tests.support.flows import chain, end, listen, post
 from tests.support.mock import Answer
+from tests.support.waiting import until
 
 REFUND = {
     "name": "refund",
@@ -182,9 +185,14 @@ def test_the_async_client_batches_one_turns_calls_and_sends_a_lone_one_plain(sha
             sent.append(1)
             return super()._send(request)
 
-        def _stream(self, request):
-            sent.append(len(request.calls))
-            return super()._stream(request)
+        def _exchange(self, messages):
+            async def noted(counts):
+                async for message in messages:
+                    counts.append(len(message.calls))
+                    yield message
+
+            sent.append(counts := [])
+            return super()._exchange(noted(counts))
 
     async def main():
         async with Spied(shared.engines[0].address, client.token) as ours:
@@ -194,11 +202,76 @@ def test_the_async_client_batches_one_turns_calls_and_sends_a_lone_one_plain(sha
             *runs, error = await asyncio.gather(*calls, return_exceptions=True)
             assert ([run.output for run in runs], type(error)) == ([10, 5, None], ripresa.NotFound)
             assert not slow.done()
-            slow.cancel()
+            await ours.run("flow", 1)
             assert len(await asyncio.gather(*(ours.run("flow", 1) for _ in range(1_002)))) == 1_002
+            slow.cancel()
 
     asyncio.run(main())
-    assert sent == [1, 5, 1_000, 2]
+    assert sent == [1, [5, 1, 994, 0], [8]]
+
+
+def test_a_wait_that_times_out_gives_up_its_place_though_its_stream_goes_on(rig):
+    own = rig.up(run_limit=2)  # So five may wait.
+    parked = own.run(chain(go=listen()))
+
+    async def main():
+        async with ripresa.AsyncClient(rig.engines[0].address, own.token, patience=0) as ours:
+            lasting = asyncio.gather(ours.wait(parked.id), ours.wait(parked.id))
+            for _ in range(12):
+                with pytest.raises(ripresa.Timeout):
+                    await ours.wait(parked.id, timeout=0.05)
+            await ours.signal(parked.id, "go")
+            return [run.state for run in await lasting]
+
+    assert asyncio.run(main()) == ["succeeded"] * 2
+
+
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM])
+def test_busy_callers_ride_out_restarts_and_each_call_starts_one_run(rig, how):
+    own = rig.up()
+    own.save(chain(done=end("{{ input }}")))
+    numbers = itertools.count()
+
+    async def main():
+        async def caller():
+            while not restarts.done():
+                assert (await ours.run("flow", n := next(numbers))).result() == n
+
+        def restart_twice():
+            for _ in range(2):
+                goal = rig.count("runs") + 100
+                until(lambda goal=goal: rig.count("runs") > goal)
+                engine.stop() if how == signal.SIGTERM else engine.kill()
+                loop.call_soon_threadsafe(engine.start)
+
+        loop, engine = asyncio.get_running_loop(), rig.engines[0]
+        async with ripresa.AsyncClient(engine.address, own.token) as ours:
+            restarts = asyncio.create_task(asyncio.to_thread(restart_twice))
+            await asyncio.gather(restarts, *(caller() for _ in range(16)))
+
+    asyncio.run(main())
+    assert rig.count("runs") == next(numbers)
+
+
+def test_a_batch_with_a_bad_token_is_refused_at_once(shared):
+    async def main():
+        async with ripresa.AsyncClient(shared.engines[0].address, "wrong", patience=0) as ours:
+            return await asyncio.gather(ours.run("a"), ours.run("b"), return_exceptions=True)
+
+    assert [error.reason for error in asyncio.run(main())] == ["token_invalid"] * 2
+
+
+def test_a_program_that_never_closes_its_client_ends_quietly(shared, client):
+    client.save(chain())
+    program = f"""
+import asyncio, ripresa
+async def main():
+    ours = ripresa.AsyncClient({shared.engines[0].address!r}, {client.token!r})
+    print(len(await asyncio.gather(ours.run("flow"), ours.run("flow"))))
+asyncio.run(main())
+"""
+    command = [sys.executable, "-c", program]
+    assert subprocess.check_output(command, text=True, stderr=subprocess.STDOUT) == "2\n"
 
 
 def test_importing_the_client_loads_nothing_of_the_engine():

@@ -10,7 +10,7 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 from tests.support.client import open_channel, reason, refused, state
 from tests.support.flows import chain, delay, end, listen, output, post
 from tests.support.mock import Answer
-from tests.support.proxy import CLAIM, COMMIT, RENEW
+from tests.support.proxy import CLAIM, COMMIT, PICK, RENEW
 from tests.support.waiting import until
 
 
@@ -63,7 +63,7 @@ def test_an_outage_longer_than_a_claim_voids_no_claim_even_if_the_worker_is_back
     time.sleep(5.5)  # Long enough in touch for the worker to void claims.
     engines_way.go_down(), workers_way.go_down()
     until(lambda: rig.row(run).due_in < -0.5)
-    pick = workers_way.hold(b"FOR UPDATE SKIP LOCKED")
+    pick = workers_way.hold(PICK)
     workers_way.come_back()
     pick.caught()
     pick.release()
@@ -81,7 +81,7 @@ def test_a_pick_that_was_stuck_through_an_outage_voids_no_claim(rig, mock):
     server = mock.endpoint(Answer(gate=(gate := threading.Event())))
     run = client.run(chain(call=post(server.url)), detach=True)
     time.sleep(3.5)  # As above.
-    renewal, pick = engines_way.hold(RENEW), workers_way.hold(b"FOR UPDATE SKIP LOCKED")
+    renewal, pick = engines_way.hold(RENEW), workers_way.hold(PICK)
     pick.caught()
     until(lambda: rig.row(run).due_in < 0)
     pick.release()
@@ -193,3 +193,21 @@ def test_an_engine_paused_inside_a_transaction_loses_its_locks_within_a_claim(ri
     halfway.caught()
     rig.engines[0].signal(signal.SIGSTOP)
     assert reason(rig.client(other).wait(run)) == "signal_timeout"
+
+
+def test_only_a_pick_that_voids_a_claim_waits_for_the_disk(rig):
+    client = rig.client(rig.engine(claim_seconds=2))
+    rig.sql(
+        "CREATE TABLE seen (was text, waits_for_disk text);"
+        "CREATE FUNCTION see() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN INSERT INTO seen"
+        " VALUES (OLD.state, current_setting('synchronous_commit')); RETURN NULL; END $$;"
+        "CREATE CONSTRAINT TRIGGER see AFTER UPDATE ON ripresa.waits INITIALLY DEFERRED"
+        " FOR EACH ROW WHEN (current_setting('application_name') = 'ripresa worker')"
+        " EXECUTE FUNCTION see()"
+    )
+    rig.worker(claim_seconds=2)
+    client.signal(run := client.run(chain(go=listen(), pause=delay(20))))
+    client.when(run, lambda _: rig.row(run).node_id == "pause")
+    rig.engines[0].restart()
+    until(lambda: rig.row(run).attempts)
+    assert rig.sql("SELECT * FROM seen") == [("waiting", "off"), ("claimed", "on")]

@@ -4,11 +4,14 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
+import pytest
+
 from ripresa.names import word
 from ripresa.v1.run_service_pb2 import FireEventRequest, GetRunRequest
-from tests.support.client import reason, refused, state
+from tests.support.client import reason, reason_of, refused, state
 from tests.support.flows import ask, chain, end, graph, listen, output, post, trigger
 from tests.support.mock import Answer
+from tests.support.proxy import SIGNAL
 from tests.support.waiting import until
 
 
@@ -71,6 +74,39 @@ def test_the_mailbox_is_bounded(client):
         client.signal(run)
     client.decide(run)
     assert output(client.wait(run)) == list(range(100))
+
+
+@pytest.mark.parametrize(
+    ("held", "ids", "outcomes"),
+    [(0, "rr", ["", ""]), (99, "rs", ["", "mailbox_full"])],
+    ids=["a resend", "the last place"],
+)
+def test_two_engines_that_meet_on_a_mailbox_store_one_signal(rig, aside, held, ids, outcomes):
+    clients = [rig.client(rig.engine()) for _ in range(2)]
+    run = clients[0].run(chain(q=ask()))
+    for _ in range(held):
+        clients[0].signal(run)
+    blocked = "SELECT pid FROM pg_stat_activity WHERE wait_event_type = 'Lock'"
+    with rig.connect() as holder:
+        # Both statements see the mailbox as it is now, and then wait for the row.
+        holder.execute("SELECT FROM ripresa.waits FOR UPDATE")
+        sent = [
+            aside(each.signal, run, request_id=id) for each, id in zip(clients, ids, strict=True)
+        ]
+        until(lambda: len(rig.sql(blocked)) == 2)
+    found = [reason_of(each.exception()) if each.exception() else "" for each in sent]
+    assert (sorted(found), rig.count("signals")) == (outcomes, held + 1)
+
+
+def test_a_signal_whose_commit_goes_unheard_is_stored_once_even_without_a_request_id(rig, aside):
+    proxy, client = rig.proxied()
+    run = client.run(chain(q=ask()))
+    original, resend = proxy.strand(SIGNAL), proxy.hold(SIGNAL)
+    pending = aside(client.signal, run)
+    resend.caught()
+    original.release()
+    resend.release()
+    assert (pending.result(), rig.count("signals")) == (run.id, 1)
 
 
 def test_the_deadline_takes_timeout_and_fails_the_run_if_that_has_no_wire(client):

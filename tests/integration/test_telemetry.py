@@ -6,6 +6,7 @@ import grpc
 from opentelemetry.proto.collector.trace.v1 import trace_service_pb2, trace_service_pb2_grpc
 from prometheus_client.parser import text_string_to_metric_families
 
+from ripresa.v1.engine_service_pb2 import BatchRequest
 from ripresa_cli.local.processes import free_port
 from tests.support.client import refused
 from tests.support.flows import ask, call, chain, delay, listen, post
@@ -40,6 +41,7 @@ def test_metrics_count_what_happened_and_show_a_queue_that_nobody_serves(rig, mo
         client.wait(run)
     with refused("NOT_FOUND", "flow_not_found"):
         client.run("absent")
+    list(client.engine.Batch(BatchRequest(calls=[{"run": {"flow": "absent"}}] * 2)))
     rig.workers[0].kill()
     client.run(chain(pause=delay(0.02)))
     until(lambda: scrape(port)["ripresa_queue_lag_seconds",] > 0.5)
@@ -52,7 +54,7 @@ def test_metrics_count_what_happened_and_show_a_queue_that_nobody_serves(rig, mo
     assert seen["ripresa_effect_seconds_count", "http", "http_status"] == 1
     assert [seen["ripresa_call_seconds_count", code, "Run"] for code in ("OK", "NOT_FOUND")] == [
         4,
-        1,
+        3,
     ]
 
 

@@ -42,14 +42,18 @@ def pages(method, request):
         request.page_token = page.next_page_token
 
 
-class _Headers(grpc.UnaryUnaryClientInterceptor, grpc.UnaryStreamClientInterceptor):
+class _Headers(
+    grpc.UnaryUnaryClientInterceptor,
+    grpc.UnaryStreamClientInterceptor,
+    grpc.StreamStreamClientInterceptor,
+):
     def __init__(self, headers):
         self._metadata = [(name.replace("_", "-"), value) for name, value in headers.items()]
 
     def intercept_unary_unary(self, continuation, details, request):
         return continuation(details._replace(metadata=self._metadata), request)
 
-    intercept_unary_stream = intercept_unary_unary
+    intercept_unary_stream = intercept_stream_stream = intercept_unary_unary
 
 
 class Client:

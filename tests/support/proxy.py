@@ -11,6 +11,7 @@ COMMIT = b'"number":%d,'
 CLAIM = b'"organisation_id":null,"epoch"'
 RENEW = b'"epoch":0}'
 PICK = b"0:08:00"  # The last of the gaps.
+SIGNAL = b'"digest"'
 DECIDE = b'"vote_id"'
 
 
