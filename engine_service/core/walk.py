@@ -148,13 +148,15 @@ class Walk:
         )
 
     def _assign(self, visit: Visit, move: moves.Assign) -> None:
-        state, texts, growth = self.continuation, {}, 0
+        state, texts, growth, size = self.continuation, {}, 0, 0
         for name, value in move.values.items():
             text = texts[name] = self._write(f"vars.{name}", value)
-            growth += state.variables.growth(name, text)
+            growth, size = growth + state.variables.growth(name, text), size + len(text)
         state.make_room(growth)
         state.variables.put_all(move.values, texts, growth)
-        self._end_visit(visit, move.leave, encode(move.values))
+        # Large values are not shown, and so need not be written a second time.
+        is_shown = size <= visit.node.shown_bytes
+        self._end_visit(visit, move.leave, encode(move.values) if is_shown else b"")
 
     def _keep(self, visit: Visit, output: Json) -> bytes:
         """Makes this `steps.<id>`, if any expression reads that."""

@@ -1,6 +1,7 @@
 """What the two clients share below their methods: where the engine is, and when to try again."""
 
 import os
+import time
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -109,7 +110,8 @@ def rpc_for(descriptor: Any) -> Rpc:
 def with_request_id(request: Any) -> Any:
     """Gives a request an id if it takes one and has none. That is what makes a retry safe."""
     if getattr(request, "request_id", None) == "":
-        request.request_id = os.urandom(16).hex()
+        # In order of time, so that the database adds to the end of its index, not all over it.
+        request.request_id = time.time_ns().to_bytes(8).hex() + os.urandom(12).hex()
     return request
 
 

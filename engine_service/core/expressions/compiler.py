@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from operator import attrgetter
 from typing import NamedTuple
 
 import jinja2
@@ -35,12 +36,7 @@ class Expression:
 
 
 NAMES: dict[str, Evaluate] = {
-    "input": lambda scope: scope.input,
-    "vars": lambda scope: scope.vars,
-    "steps": lambda scope: scope.steps,
-    "run": lambda scope: scope.run,
-    "item": lambda scope: scope.item,
-    "index": lambda scope: scope.index,
+    **{name: attrgetter(name) for name in ("input", "vars", "steps", "run", "item", "index")},
     "now": lambda scope: write_time(scope.now),
 }
 
@@ -192,12 +188,14 @@ class _Compiler:
         else:
             name, start = "(…)", self.compile(node)
         absent = Missing(".".join(map(str, [name, *keys])))
-        look_up = operators.look_up
 
         def evaluate(scope: Scope) -> Json:
             value = start(scope)
             for key in keys:
-                value = look_up(value, key, absent)
+                if type(value) is dict and type(key) is str:  # Nearly always, so without a call.
+                    value = value.get(key, absent)
+                else:
+                    value = operators.look_up(value, key, absent)
             return value
 
         return evaluate if keys else start
