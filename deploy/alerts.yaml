@@ -10,6 +10,13 @@ groups:
         annotations:
           summary: No engine can be scraped.
 
+      - alert: RipresaHasNoDatabase
+        expr: ripresa_database_up == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} gets no answer from the database."
+
       - alert: RipresaQueueIsBehind
         expr: max(ripresa_queue_lag_seconds) > 60
         for: 5m

@@ -147,6 +147,7 @@ class _Pulse:
         if alive != self._alive:
             if self._alive is not None:
                 log.warning("the database is %s", "back" if alive else "not answering")
+            self._services.metrics.database_seen(is_up=alive)
             self._alive, statuses = alive, health_pb2.HealthCheckResponse
             for name in ("", *_NAMES):
                 await self.health.set(name, statuses.SERVING if alive else statuses.NOT_SERVING)

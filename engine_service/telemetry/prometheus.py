@@ -20,6 +20,7 @@ class PrometheusMetrics(Metrics):
         )
         self._runs = Counter("ripresa_runs", "Runs that this engine has ended.", ["outcome"])
         self._resumes = Counter("ripresa_resumes", "Attempts to resume a run.", ["outcome"])
+        self._database = Gauge("ripresa_database_up", "1 while the database answers.")
         self._lag = Gauge("ripresa_queue_lag_seconds", "How overdue the most overdue wait is.")
         self._back_off = Gauge("ripresa_runs_in_back_off", "Runs whose last resume broke.")
         self._in_progress = Gauge("ripresa_runs_in_progress", "Places taken, of RIPRESA_RUN_LIMIT.")
@@ -39,6 +40,9 @@ class PrometheusMetrics(Metrics):
 
     def resume_ended(self, outcome: str) -> None:
         self._resumes.labels(outcome).inc()
+
+    def database_seen(self, *, is_up: bool) -> None:
+        self._database.set(is_up)
 
     def queue_seen(self, lag_seconds: float, in_back_off: int, in_progress: int) -> None:
         self._lag.set(lag_seconds)

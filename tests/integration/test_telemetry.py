@@ -58,6 +58,15 @@ def test_metrics_count_what_happened_and_show_a_queue_that_nobody_serves(rig, mo
     ]
 
 
+def test_a_gauge_says_whether_the_database_answers(rig):
+    proxy, _ = rig.proxied(metrics_address=f"127.0.0.1:{(port := free_port())}")
+    assert scrape(port)["ripresa_database_up",] == 1
+    proxy.go_down()
+    until(lambda: scrape(port)["ripresa_database_up",] == 0)
+    proxy.come_back()
+    until(lambda: scrape(port)["ripresa_database_up",] == 1)
+
+
 def test_a_trace_goes_on_across_a_park_into_another_engine_a_child_and_an_effect(rig, mock):
     spans = []
 

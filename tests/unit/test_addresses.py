@@ -3,7 +3,7 @@
 import pytest
 
 from engine_service.effects.addresses import permitted
-from ripresa_cli.parts import networks
+from ripresa_cli.parts.engine import networks
 
 
 @pytest.mark.parametrize(

@@ -80,3 +80,10 @@ def clean_token(text: str) -> str:
     if not (text.isascii() and text.strip().isprintable()):
         raise Problem("the token holds characters that no token has")
     return text.strip()
+
+
+def host_and_port(name: str, address: str) -> tuple[str, int]:
+    host, _, port = address.rpartition(":")
+    if not (host and port.isdecimal() and int(port) < 65_536):
+        raise Problem(f"write {name} as HOST:PORT, not {address!r}")
+    return host.strip("[]"), int(port)

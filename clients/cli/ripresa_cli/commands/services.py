@@ -42,8 +42,9 @@ def engine(
     from engine_service.api.listening import CannotListen
     from engine_service.core.limits import Limits
     from engine_service.store import schema
-    from ripresa_cli import parts
     from ripresa_cli.local.fleet import run_fleet
+    from ripresa_cli.parts import engine as parts
+    from ripresa_cli.parts.console import origin
 
     is_fleet = processes > 1 and not process_number
     chosen = server.Settings(
@@ -66,7 +67,7 @@ def engine(
         run_limit=run_limit,
         metrics=parts.metrics("" if is_fleet else metrics_address, max(process_number - 1, 0)),
         traces=parts.traces("" if is_fleet else otlp_endpoint),
-        console_url=parts.console_url(console_url),
+        console_url=origin(console_url),
     )
     with database_problems():
         schema.migrate(database_url)
@@ -121,10 +122,10 @@ def console(
 ) -> None:
     """Serve the web console. It has no rights of its own: each person signs in with a token."""
     from ripresa import AsyncClient
-    from ripresa_cli import parts
+    from ripresa_cli.parts import console as parts
     from ripresa_console import app
 
-    chosen = parts.console(console_address, console_url, console_key, plaintext=plaintext)
+    chosen = parts.settings(console_address, console_url, console_key, plaintext=plaintext)
     engine = AsyncClient(address, "none", patience=0.5)
     try:
         _until_stopped(lambda stop: app.serve(chosen, engine, stop))

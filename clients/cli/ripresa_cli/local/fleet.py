@@ -8,17 +8,18 @@ from typing import NoReturn
 
 from ripresa_cli.local.processes import Process, exit_on_signals, ripresa
 from ripresa_cli.output import Problem, say
+from ripresa_cli.settings import host_and_port
 
 
 def run_fleet(count: int, address: str) -> NoReturn:
     """Runs this very command `count` times, and starts again one that dies."""
-    host, _, port = address.rpartition(":")
+    host, port = host_and_port("RIPRESA_ADDRESS", address)
     try:
         # They share the port among themselves, and must not share it with a stranger.
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        socket.create_server((host.strip("[]"), int(port)), family=family).close()
-    except (OSError, ValueError):
-        raise Problem(f"cannot listen on {address}: is it HOST:PORT, and free?") from None
+        socket.create_server((host, port), family=family).close()
+    except OSError:
+        raise Problem(f"cannot listen on {address}: is it free?") from None
     exit_on_signals()
     engines = [Process(ripresa(*sys.argv[1:], f"--process-number={n + 1}")) for n in range(count)]
     try:

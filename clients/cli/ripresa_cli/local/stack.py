@@ -23,6 +23,7 @@ from ripresa_cli.commands.services import database_problems
 from ripresa_cli.local.postgres import private_postgres
 from ripresa_cli.local.processes import Process, free_port, ripresa
 from ripresa_cli.output import Problem
+from ripresa_cli.settings import host_and_port
 
 LOOPBACK = "127.0.0.0/8,::1/128"
 _MEMBERS = {"dev": list(ROLES), "author": ["author"], "approver": ["approver"]}
@@ -115,9 +116,9 @@ def wait_until_serving(address: str, engine: Process) -> None:
 
 
 def wait_until_listening(address: str, server: Process) -> None:
-    host, port = address.rsplit(":", 1)
+    target = host_and_port("the address", address)
     for _ in _tries(server):
-        with suppress(OSError), socket.create_connection((host, int(port))):
+        with suppress(OSError), socket.create_connection(target):
             return
     raise Problem(f"the server for {address} did not start")
 

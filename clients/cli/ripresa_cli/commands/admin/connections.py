@@ -77,7 +77,7 @@ def rotate_key(
 ) -> None:
     """Encrypt every credential afresh under the first of the keys."""
     from engine_service.store.enrolment import directly
-    from ripresa_cli import parts
+    from ripresa_cli.parts import engine as parts
 
     vault = parts.vault(secret_keys)
     with database_problems():

@@ -1,5 +1,3 @@
-"""Builds the services' parts from their settings, or says which setting is wrong."""
-
 import ipaddress
 import re
 from datetime import timedelta
@@ -15,7 +13,7 @@ from engine_service.store.vault import Vault
 from engine_service.telemetry import Metrics, Traces
 from ripresa.tls import is_loopback
 from ripresa_cli.output import Problem
-from ripresa_console.settings import Settings as ConsoleSettings
+from ripresa_cli.settings import host_and_port
 
 
 def port(
@@ -41,38 +39,17 @@ def port(
     return Port(address, credentials, is_shared)
 
 
-def console_url(text: str) -> str:
-    if text and not re.fullmatch(r"https?://[\w.:\[\]-]+/?", text, re.ASCII):
-        raise Problem("write RIPRESA_CONSOLE_URL like https://flows.example.com, with no path")
-    return text.removesuffix("/")
-
-
-def console(address: str, url: str, key: str, *, plaintext: bool) -> ConsoleSettings:
-    is_https = console_url(url).startswith("https:")
-    if not (is_https or plaintext or is_loopback(address)):
-        raise Problem(
-            f"at {address} tokens would cross the network in the clear; put a proxy that "
-            "speaks HTTPS in front and give its --console-url, or give --plaintext"
-        )
-    if 0 < len(key) < 32:
-        raise Problem("RIPRESA_CONSOLE_KEY is too short; make one with `ripresa admin new-key`")
-    host, _, number = address.rpartition(":")
-    if not (host and number.isdecimal() and int(number) < 65_536):
-        raise Problem("write RIPRESA_CONSOLE_ADDRESS like 127.0.0.1:7478")
-    return ConsoleSettings(host.strip("[]"), int(number), is_https, key)
-
-
 def metrics(address: str, offset: int) -> Metrics:
     """Each of several processes takes the next port."""
     if not address:
         return Metrics()
     from engine_service.telemetry.prometheus import PrometheusMetrics
 
-    host, _, number = address.rpartition(":")
+    host, number = host_and_port("RIPRESA_METRICS_ADDRESS", address)
     try:
-        return PrometheusMetrics(host.strip("[]"), int(number) + offset)
-    except (OSError, ValueError, OverflowError):
-        raise Problem(f"cannot serve metrics on {address}: is it HOST:PORT, and free?") from None
+        return PrometheusMetrics(host, number + offset)
+    except (OSError, OverflowError):
+        raise Problem(f"cannot serve metrics on {address}: is it free?") from None
 
 
 def traces(endpoint: str) -> Traces:
