@@ -95,6 +95,8 @@ class _Flight:
             await self._wake.wait()
             self._wake.clear()
             message, self._unsent = self._unsent, BatchStreamRequest()
+            # Better to end between two turns than to split one's calls, which then commit apart.
+            self.takes_calls &= self._count < 0.8 * _MOST_CALLS
             if message.calls or message.hang_ups:
                 yield message
             if not (self._answers or self._wake.is_set()):
