@@ -76,8 +76,8 @@ def compare(server_url, settings):
         name: {key: statistics.median(each[key] for each in done) for key in done[0]}
         for name, done in rounds.items()
     }
-    _table("runs a second", [*RATES, "timers in memory"], medians, "{:,.0f}")
-    _table("milliseconds", LATENCIES, medians, "{:.1f}")
+    _table("runs a second", [*RATES, "timers in memory", "approval_in_storage"], medians, "{:,.0f}")
+    _table("milliseconds", [*LATENCIES, "approval_in_storage p50"], medians, "{:.1f}")
     peers = [figures for name, figures in medians.items() if not name.startswith("Ripresa")]
     best = {key: max((each.get(key, 0) for each in peers), default=0) for key in RATES}
     ratios = {

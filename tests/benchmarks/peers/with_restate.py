@@ -37,6 +37,8 @@ ingress.bind-address = "{host}:{ingress}"
 flows = restate.Service("flows")
 # By default a waiting run stays in the handler's memory for a minute.
 stored = restate.Service("stored", inactivity_timeout=timedelta(milliseconds=200))
+# This one leaves it as soon as it waits, as a run does that waits for a person.
+suspended = restate.Service("suspended", inactivity_timeout=timedelta(0))
 announcer = socket.socket(type=socket.SOCK_DGRAM)
 announcer.bind((HOST, 0))
 
@@ -56,7 +58,6 @@ async def subflow(ctx, n):
     return await ctx.service_call(logic, n)
 
 
-@flows.handler()
 async def approval(ctx, asker):
     name, decision = ctx.awakeable()
     # Says that it is parked by a datagram: a step, or a query of the server, would cost far more.
@@ -68,14 +69,17 @@ async def timer(ctx, due):
     await ctx.sleep(timedelta(seconds=max(due - time.time(), 0)))
 
 
+flows.handler()(approval)
+suspended.handler()(approval)
 flows.handler()(timer)
 stored.handler()(timer)
-app = restate.app([flows, stored])
+app = restate.app([flows, stored, suspended])
 
 
 class Contender(asyncio.DatagramProtocol):
     def __init__(self, ingress, admin):
-        self.callers = dict.fromkeys(["logic", "effects", "subflow", "approval", "timers"], 64)
+        workloads = ["logic", "effects", "subflow", "approval", "approval_in_storage", "timers"]
+        self.callers = dict.fromkeys(workloads, 64)
         self._ingress, self._admin, self._asked = ingress, admin, {}
 
     def connection_made(self, transport):
@@ -95,17 +99,20 @@ class Contender(asyncio.DatagramProtocol):
     async def subflow(self):
         assert await post(f"{self._ingress}/flows/subflow", 1) == 58
 
-    async def approval(self):
+    async def approval(self, service="flows"):
         key = uuid.uuid4().hex
         parked = self._asked[key] = asyncio.get_running_loop().create_future()
         asker = {"key": key, "port": self._port}
-        run = asyncio.create_task(post(f"{self._ingress}/flows/approval", asker))
+        run = asyncio.create_task(post(f"{self._ingress}/{service}/approval", asker))
         async with asyncio.timeout(60):
             name = await parked
         began = time.perf_counter()
         await post(f"{self._ingress}/restate/awakeables/{name}/resolve", "approved")
         assert await run == "approved"
         return time.perf_counter() - began
+
+    async def approval_in_storage(self):
+        return await self.approval("suspended")
 
     async def timers(self, count):
         return {
