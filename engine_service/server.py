@@ -82,6 +82,7 @@ async def serve(settings: Settings, stop: asyncio.Event) -> None:
         AgentClient(settings.http_allow) as agents,
     ):
         store = Store(database)
+        claims = Claims(store.waits, settings.claim)
         services = Services(
             store,
             http,
@@ -91,10 +92,10 @@ async def serve(settings: Settings, stop: asyncio.Event) -> None:
             settings.limits,
             settings.child_fallback,
             Clock(await database.now()),
-            Claims(store.waits, settings.claim),
+            claims,
             Graphs(store.flows),
             Hints(store.waits),
-            Watchers(store),
+            Watchers(store, claims),
             Admission(settings.run_limit),
             settings.metrics,
             settings.traces,

@@ -47,22 +47,33 @@ class Claim:
 class Claims:
     def __init__(self, waits: Waits, length: timedelta) -> None:
         self._waits = waits
-        self._held: dict[tuple[str, int], Claim] = {}
+        # By run and epoch, as a run may come back before its last walk has found itself lost.
+        self._held: dict[str, dict[int, Claim]] = {}
         self.renew_every = length.total_seconds() / 3
 
     @contextlib.contextmanager
     def holding(self, claim: Claim) -> Iterator[None]:
-        self._held[claim.run_id, claim.epoch] = claim
+        (claims := self._held.setdefault(claim.run_id, {}))[claim.epoch] = claim
         try:
             yield
         finally:
-            del self._held[claim.run_id, claim.epoch]
+            del claims[claim.epoch]
+            if not claims:
+                del self._held[claim.run_id]
+
+    def holds(self, run_id: str) -> bool:
+        return run_id in self._held
 
     async def renew(self) -> None:
-        stored = [key for key, claim in self._held.items() if claim.is_stored]
-        for lost in await self._waits.renew(stored) if stored else ():
-            if claim := self._held.get(lost):
-                claim.lose()
+        stored = [
+            (run_id, epoch)
+            for run_id, claims in self._held.items()
+            for epoch, claim in claims.items()
+            if claim.is_stored
+        ]
+        for run_id, epoch in await self._waits.renew(stored) if stored else ():
+            if lost := self._held.get(run_id, {}).get(epoch):
+                lost.lose()
 
     async def outwait(
         self, action: Callable[[*Arguments], Awaitable[T]], *arguments: *Arguments

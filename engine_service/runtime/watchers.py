@@ -2,13 +2,14 @@
 
 import asyncio
 import contextlib
-import time
 from collections.abc import Iterator
 from functools import partial
 from typing import NoReturn
 
 from engine_service.core.faults import Fault
 from engine_service.runtime.chores import attempt
+from engine_service.runtime.claims import Claims
+from engine_service.runtime.rota import Rota
 from engine_service.store import Store
 from engine_service.store.records import Record
 from engine_service.store.waits import Mark
@@ -24,10 +25,6 @@ ENDED: States = frozenset(
 STOPPED: States = ENDED | {run_pb2.RUN_STATE_WAITING}
 ANY: States = STOPPED | {run_pb2.RUN_STATE_RUNNING}
 
-_QUICK_SECONDS = 0.03
-_RECENT_SECONDS = 1
-_ROUND_SECONDS = 0.25
-
 # The run as a commit here has left it, or `None` if it has to be read.
 News = asyncio.Future[Record | None]
 
@@ -39,11 +36,12 @@ def stopping() -> Fault:
 class Watchers:
     """This engine's walks announce themselves. What other engines do is found by one poll."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, claims: Claims) -> None:
         self._store = store
+        self._claims = claims
         self._watching: dict[str, dict[News, States]] = {}
-        # When the watching of each run began, oldest first.
-        self._since: dict[str, float] = {}
+        self._rota = Rota()
+        # What the last poll saw of each run on the rota.
         self._marks: dict[str, Mark | None] = {}
         self._closed = False
 
@@ -55,13 +53,15 @@ class Watchers:
         news: News = asyncio.get_running_loop().create_future()
         watchers = self._watching.setdefault(run_id, {})
         watchers[news] = states
-        self._since.setdefault(run_id, time.monotonic())
+        if run_id not in self._marks:
+            self._marks[run_id] = None
+            self._rota.add(run_id, None, is_here=self._claims.holds(run_id))
         try:
             yield news
         finally:
             del watchers[news]
             if not watchers:
-                del self._watching[run_id], self._since[run_id]
+                del self._watching[run_id]
 
     async def until(
         self, states: States, run_id: str, organisation_id: int, run: Record | None = None
@@ -80,26 +80,22 @@ class Watchers:
                 news.set_result(run)
 
     async def keep_polling(self) -> NoReturn:
-        """Often for the runs that callers have just begun to wait for, and seldom for all."""
-        next_round = 0.0
         while True:
-            await asyncio.sleep(_QUICK_SECONDS if self._watching else _ROUND_SECONDS / 2)
-            now, run_ids = time.monotonic(), []
-            if is_round := now >= next_round:
-                next_round = now + _ROUND_SECONDS
-                self._marks = {id: mark for id, mark in self._marks.items() if id in self._since}
-            for run_id, since in reversed(self._since.items()):
-                if not is_round and since < now - _RECENT_SECONDS:
-                    break
-                if since < now - _QUICK_SECONDS:
-                    run_ids.append(run_id)
-            if run_ids:
-                await attempt(partial(self._poll, run_ids))
+            watched: dict[str, float | None] = {}
+            for run_id, since in (await self._rota.take()).items():
+                if run_id in self._watching:
+                    watched[run_id] = since
+                else:
+                    del self._marks[run_id]
+            if watched:
+                await attempt(partial(self._poll, watched))
+            for run_id, waited_since in watched.items():
+                self._rota.add(run_id, waited_since, is_here=self._claims.holds(run_id))
 
-    async def _poll(self, run_ids: list[str]) -> None:
-        marks = await self._store.waits.marks(run_ids)
-        for run_id in run_ids:
-            mark, before = marks.get(run_id), self._marks.get(run_id)
+    async def _poll(self, watched: dict[str, float | None]) -> None:
+        marks = await self._store.waits.marks(watched)
+        for run_id in watched:
+            mark, before = marks.get(run_id), self._marks[run_id]
             self._marks[run_id] = mark
             for news, states in self._watching.get(run_id, {}).items():
                 if mark is None:
@@ -110,6 +106,9 @@ class Watchers:
                     is_news = mark.parked and states is STOPPED
                 if is_news and not news.done():
                     news.set_result(None)
+                    watched[run_id] = None  # If it is watched again, that is a new wait.
+                    if mark is None and not self._claims.holds(run_id):
+                        self._rota.hurry()
 
     def close(self) -> None:
         self._closed = True

@@ -37,7 +37,7 @@ def records(size):
 def measure(rig, scale):
     token, times = rig.up(inline_delay_seconds=0.001).token, max(int(9 * scale), 1)
     client = rig.enter_context(ripresa.Client(rig.engines[0].address, token))
-    for timings in (_payloads, _visits, _graphs, _others, _commands):
+    for timings in (_payloads, _visits, _graphs, _others, _engines, _commands):
         for name, action in timings(client, rig, scale):
             yield name, milliseconds(action, times)
     yield from _crowds(client, scale)
@@ -109,6 +109,19 @@ def _others(client, rig, scale):
         lambda: client.call(admin.SaveConnectionRequest(name="c", origin="http://h")),
     )
     yield "ListAuditEntries", lambda: client.call(admin.ListAuditEntriesRequest())
+
+
+def _engines(client, rig, scale):
+    """The worker calls only the first engine."""
+    other = rig.enter_context(ripresa.Client(rig.engine().address, rig.token()))
+    for name, caller in {"this": client, "another": other}.items():
+        parked = [client.run("ask") for _ in range(10)]
+
+        def finish(caller=caller, parked=parked):
+            caller.approve(run := parked.pop())
+            assert caller.wait(run).state == "succeeded"
+
+        yield f"Decide and WaitRun, resumed on {name} engine", finish
 
 
 def _commands(client, rig, scale):
