@@ -1,5 +1,6 @@
 """Who is calling, and whether they may."""
 
+import asyncio
 from collections.abc import Mapping
 
 import msgspec
@@ -14,6 +15,8 @@ from ripresa.v1.admin_service_pb2 import Role
 from ripresa.v1.reason_pb2 import Reason
 
 ROLES = short_names(Role.DESCRIPTOR)[1]
+# Who has sent one message of a stream, or why they are refused.
+Sender = asyncio.Future[Caller | Fault]
 
 _EVERY_MEMBER = frozenset(ROLES)
 _ADMINS = frozenset({"admin"})

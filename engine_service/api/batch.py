@@ -9,7 +9,7 @@ from google.protobuf.message import Message
 from google.rpc.code_pb2 import Code
 
 from engine_service.api import requests
-from engine_service.api.access import authorise
+from engine_service.api.access import Sender, authorise
 from engine_service.api.errors import status_of
 from engine_service.api.gathering import Gathering
 from engine_service.core.faults import Fault
@@ -19,8 +19,8 @@ from engine_service.telemetry import Metrics
 from ripresa.v1 import engine_service_pb2 as pb
 
 Response = TypeVar("Response", pb.BatchResponse, pb.BatchStreamResponse)
-# Calls, the earlier ones to hang up on, and who sends them or why that cannot be told now.
-_Part = tuple[Sequence[pb.BatchCall], Sequence[int], Caller | Fault]
+# Calls, the earlier ones to hang up on, and who sends them.
+_Part = tuple[Sequence[pb.BatchCall], Sequence[int], Sender]
 # The fields of a `BatchResult`.
 _Result = dict[str, Any]
 
@@ -43,12 +43,13 @@ class Batches:
 
     def whole(self, caller: Caller, request: pb.BatchRequest) -> AsyncIterator[pb.BatchResponse]:
         async def parts() -> AsyncIterator[_Part]:
-            yield request.calls, (), caller
+            (sender := Sender()).set_result(caller)
+            yield request.calls, (), sender
 
         return self._serve(parts(), caller.language, pb.BatchResponse)
 
     def streamed(
-        self, caller: Caller, messages: AsyncIterator[tuple[Caller | Fault, pb.BatchStreamRequest]]
+        self, caller: Caller, messages: AsyncIterator[tuple[Sender, pb.BatchStreamRequest]]
     ) -> AsyncIterator[pb.BatchStreamResponse]:
         parts = ((each.calls, each.hang_ups, sender) async for sender, each in messages)
         return self._serve(parts, caller.language, pb.BatchStreamResponse)
@@ -90,18 +91,17 @@ class Batches:
             for task in (reader, *unanswered.values()):
                 task.cancel()
 
-    async def _make(
-        self, sender: Caller | Fault, index: int, call: pb.BatchCall, language: str
-    ) -> _Result:
+    async def _make(self, sender: Sender, index: int, call: pb.BatchCall, language: str) -> _Result:
         began, rpc, code = time.monotonic(), "Batch", "OK"
         try:
             if (field := call.WhichOneof("request")) is None:
                 raise requests.missing(f"calls[{index}].request")
             rpc, handler = self._rpcs[field]
-            if isinstance(sender, Fault):
-                raise sender
-            authorise(sender, rpc)
-            result = {"index": index, field: await handler(sender, getattr(call, field))}
+            caller = sender.result() if sender.done() else await asyncio.shield(sender)
+            if isinstance(caller, Fault):
+                raise caller
+            authorise(caller, rpc)
+            result = {"index": index, field: await handler(caller, getattr(call, field))}
         except Exception as error:
             status = status_of(error, rpc, language)
             result = {"index": index, "error": pb.BatchError.FromString(status.SerializeToString())}

@@ -12,11 +12,12 @@ from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
 from google.protobuf.message import DecodeError, Message
 from grpc_status import rpc_status
 
-from engine_service.api.access import CACHE_SECONDS, Authenticator, authorise, language_of
+from engine_service.api.access import CACHE_SECONDS, Authenticator, Sender, authorise, language_of
 from engine_service.api.errors import status_of, translate
 from engine_service.core.faults import Fault
 from engine_service.store.database import Unavailable
 from engine_service.store.tokens import Caller
+from engine_service.tasks import Tasks
 from engine_service.telemetry import Metrics
 from ripresa.v1.reason_pb2 import Reason
 
@@ -53,6 +54,7 @@ class _Rpc:
         self._handler = handler
         self._metrics = metrics
         self._authenticator = authenticator
+        self._admissions = Tasks()
 
     async def unary(self, data: bytes, context: Context) -> bytes:
         began = time.monotonic()
@@ -73,14 +75,17 @@ class _Rpc:
         # Before any refusal, which gRPC's Python client mistakes for a fault while it is sending.
         first: Any = await context.read()
 
-        async def requests() -> AsyncIterator[tuple[Caller | Fault, Message]]:
+        async def sender() -> Caller | Fault:
+            try:
+                return await self._admit(context)
+            except Fault as fault:
+                return fault
+
+        async def requests() -> AsyncIterator[tuple[Sender, Message]]:
             data = first
             while data is not grpc.aio.EOF:
-                try:
-                    sender: Caller | Fault = await self._admit(context)
-                except Unavailable as fault:
-                    sender = fault  # The calls that are under way can outlast it.
-                yield sender, self._read(data)
+                # Not awaited here, or in an outage each request would queue behind the last.
+                yield self._admissions.spawn(sender()), self._read(data)
                 data = await context.read()
 
         await self._answer(lambda caller: self._handler(caller, requests()), context)

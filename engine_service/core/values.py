@@ -5,6 +5,8 @@ A value is never changed once it is built, so values are shared freely.
 
 import math
 import re
+from array import array
+from itertools import accumulate
 from typing import Any, TypeAlias
 
 import msgspec
@@ -32,7 +34,7 @@ CONTAINERS = (list, dict)
 NUMBERS = (int, float)
 FLOW_NAME = re.compile(r"\w[\w.-]{0,127}", re.ASCII)
 
-_AS_SQUARE = bytes.maketrans(b"{}", b"[]")
+_AS_STEPS = bytes.maketrans(b"[{]}", array("b", [1, 1, -1, -1]))
 _NEITHER_BRACKET_NOR_QUOTE = bytes(set(range(256)) - set(b'[]{}"'))
 
 
@@ -59,19 +61,16 @@ def write_value(what: str, value: Json) -> bytes:
 
 
 def _check_depth(what: str, text: bytes, limit: int) -> None:
-    """On valid JSON. Going through its text is ten times as fast as going through its value."""
+    """On valid JSON. Going through its text is several times as fast as through its value."""
     if len(text) <= 2 * limit:
         return
     if b"\\" in text:
         text = text.replace(b"\\\\", b"").replace(b'\\"', b"")
     # Most strings hold no bracket, and so shrink to a pair of quotes.
-    marks = text.translate(_AS_SQUARE, _NEITHER_BRACKET_NOR_QUOTE).replace(b'""', b"")
-    brackets = b"".join(marks.split(b'"')[::2])
-    for left in range(limit, -1, -1):
-        if len(brackets) <= 2 * left:
-            return
-        brackets = brackets.replace(b"[]", b"")  # The innermost level.
-    raise _too_deep(what, limit)
+    marks = text.translate(_AS_STEPS, _NEITHER_BRACKET_NOR_QUOTE).replace(b'""', b"")
+    steps = array("b", b"".join(marks.split(b'"')[::2]))
+    if len(steps) > 2 * limit and max(accumulate(steps)) > limit:
+        raise _too_deep(what, limit)
 
 
 def _too_deep(what: str, limit: int) -> Fault:

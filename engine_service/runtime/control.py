@@ -1,6 +1,7 @@
 """What is done to a run from outside: signal, cancel, delete and abandon.
 
-Each is one transaction that locks the flow's row if it needs it, then wait rows from the top down.
+A signal is one statement. Each of the others is a transaction that locks the flow's row if it needs
+it, then wait rows from the top down.
 """
 
 from engine_service.runtime import schedules

@@ -53,7 +53,7 @@ async def start(services: Services, order: Order, *, detach: bool) -> tuple[Reco
     place = services.admission.runs.enter(order.caller.organisation_id, size)
     # In a task of its own, as the run must go on if its caller hangs up.
     services.walks.spawn(launch.run(place))
-    run = await asyncio.shield(launch.stored)
+    run = await launch.answer
     if not detach:
         run = await services.watchers.until(
             STOPPED, run.origin.id, order.caller.organisation_id, run
@@ -71,17 +71,24 @@ class _Launch:
         self._starts_at = order.not_before or services.clock.now()
         self._key: str | None = None
         self.run_id = new_id(self._starts_at)
-        self.stored: asyncio.Future[Record] = asyncio.get_running_loop().create_future()
+        self._is_stored = False
+        # Cancelled if the caller hangs up.
+        self.answer: asyncio.Future[Record] = asyncio.Future()
 
     async def run(self, place: Place) -> None:
         try:
             with place:
                 await self._store_and_drive()
         except Exception as error:
-            if not self.stored.done():
-                self.stored.set_exception(error)
-            elif not isinstance(error, ClaimLost):
+            if not self.answer.done():
+                self.answer.set_exception(error)
+            elif not isinstance(error, ClaimLost if self._is_stored else Fault):
                 log_broken(self.run_id)
+
+    def _stored(self, run: Record) -> None:
+        self._is_stored = True
+        if not self.answer.done():
+            self.answer.set_result(run)
 
     async def _store_and_drive(self) -> None:
         cache, order = self._services.graphs.versions, self._order
@@ -94,11 +101,11 @@ class _Launch:
                     await drive(journal, self._services.clock.now(), order.caller.trace_parent)
                 return
             except (Fault, ClaimLost) as error:
-                if self.stored.done() or isinstance(error, Unavailable):
+                if self._is_stored or isinstance(error, Unavailable):
                     raise
                 refusal = error
             if run := await self._stored_already():
-                self.stored.set_result(run)
+                self._stored(run)
                 return
             stale = versions
             if order.graph is None:
@@ -131,7 +138,7 @@ class _Launch:
         origin.key = self._key = flow.graph.trigger.admit(order.input)
         first = Start(Blob(order.input_json), not order.version, order.graph, order.request_id)
         journal = new_journal(self._services, origin, flow, order.input, first, order.not_before)
-        journal.on_stored = self.stored.set_result
+        journal.on_stored = self._stored
         return journal
 
     async def _stored_already(self) -> Record | None:

@@ -99,7 +99,8 @@ class Approvals:
         change = msgspec.structs.asdict(vote)
         vote_id = new_id(change.pop("cast_at"))
         change.update(id=id, organisation_id=organisation_id, vote_id=vote_id, form_fits=form_fits)
-        if (row := await self._changes.submit(change)) is None:
+        size = len(vote.comment) + len(vote.form or b"")
+        if (row := await self._changes.submit(change, size)) is None:
             return None
         vote.cast_at, record = row[0], ApprovalRecord.of(row[1:])
         record.votes.append(vote)

@@ -53,8 +53,11 @@ class Commit(msgspec.Struct, omit_defaults=True):
         size = len(self.start.input) + len(self.start.graph or b"") if self.start else 0
         if self.ending:
             size += len(self.ending.output or self.ending.continuation or b"")
+            size += len(self.ending.message or b"")
         elif self.wait:
             size += len(self.wait.continuation or b"")
+        if asked := self.approval:
+            size += len(asked.title) + len(asked.description) + len(asked.form or b"")
         for row in self.steps:
             size += len(row.steps)
         return size

@@ -24,7 +24,7 @@ T = TypeVar("T")
 # Lost connections, deadlocks, a lack of resources, a shutdown, a primary that became a replica,
 # and a transaction that stood idle for too long.
 _PASSING_STATES = ("08", "40", "53", "57P", "25006", "25P03")
-_PATIENCE_SECONDS = 3
+PATIENCE_SECONDS = 3
 _LOCK_TIMEOUT = "500ms"
 _CONNECTIONS = 12
 # Fewer than the connections, so that transactions can never starve the walks.
@@ -150,7 +150,7 @@ class Database(Session):
         retrying = tenacity.AsyncRetrying(
             retry=tenacity.retry_if_exception(_may_pass),
             wait=tenacity.wait_exponential(multiplier=0.005, max=0.2),
-            stop=tenacity.stop_after_delay(_PATIENCE_SECONDS),
+            stop=tenacity.stop_after_delay(PATIENCE_SECONDS),
         )
         try:
             return await retrying(self._use_once, work)

@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import secrets
+import time
 from datetime import datetime
 from weakref import WeakValueDictionary
 
@@ -11,7 +12,7 @@ import msgspec
 from engine_service.core import limits
 from engine_service.core.faults import Fault, quote
 from engine_service.store.batch import Batch, Blob, Lookup
-from engine_service.store.database import Session
+from engine_service.store.database import PATIENCE_SECONDS, Row, Session, Unavailable
 from engine_service.store.runs import has_ended, no_run
 from engine_service.store.statements import statements
 from ripresa.v1.reason_pb2 import Reason
@@ -36,18 +37,14 @@ class Signals:
         self._adds = Batch(session, _SQL["add"], most=limits.MAILBOX)
         self._looks = Lookup(session, _SQL["oldest"])
         # A statement takes one signal for each run, so a run's others wait here, in order.
-        self._turns = WeakValueDictionary[str, asyncio.Lock]()
+        self._turns = WeakValueDictionary[tuple[int, str], asyncio.Lock]()
 
     async def add(self, signal: Signal) -> str:
         """Nudges the run too. Returns the run that has the signal, from this call or an earlier."""
         signal.digest = hashlib.sha256(signal.name.encode() + b"\0" + signal.payload).digest()
         # The statement itself is sent again if its answer is lost.
         signal.request_id = signal.request_id or secrets.token_hex(16)
-        row = None
-        async with self._turns.setdefault(signal.run_id, asyncio.Lock()):
-            while row is None:
-                row = await self._adds.submit(signal, len(signal.payload))
-        verdict, run_id = row
+        verdict, run_id = await self._submit_in_turn(signal)
         match verdict:
             case "no run":
                 raise no_run(signal.run_id)
@@ -60,6 +57,14 @@ class Signals:
                 message = f"the run holds {limits.MAILBOX} signals that it has not read"
                 raise Fault(Reason.REASON_MAILBOX_FULL, message)
         return str(run_id)
+
+    async def _submit_in_turn(self, signal: Signal) -> Row:
+        give_up = time.monotonic() + PATIENCE_SECONDS
+        async with self._turns.setdefault((signal.organisation_id, signal.run_id), asyncio.Lock()):
+            while time.monotonic() < give_up:
+                if row := await self._adds.submit(signal, len(signal.payload)):
+                    return row
+        raise Unavailable
 
     async def oldest(
         self, run_id: str, name: str, until: datetime, taken: list[int]

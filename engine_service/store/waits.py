@@ -81,9 +81,9 @@ class Waits:
         rows = as_json([{"run_id": id, "epoch": epoch} for id, epoch in claims])
         return await self._session.fetch(_SQL["renew"], rows=rows, claim=self._claim)
 
-    async def nudge(self, run_id: str) -> bool:
-        """False if the run has ended. In a transaction, this also locks its row."""
-        return bool(await self._session.one(_SQL["wake"], run_id=run_id))
+    async def nudge(self, run_id: str) -> None:
+        """In a transaction, this also locks the run's row."""
+        await self._session.fetch(_SQL["wake"], run_id=run_id)
 
     async def hurry(self, run_id: str) -> bool:
         """Makes a row that waits to try again due now."""

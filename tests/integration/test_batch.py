@@ -106,8 +106,12 @@ def test_a_call_that_meets_an_outage_takes_no_earlier_wait_with_it(rig):
     stream.ask({"wait_run": {"run_id": run.id}}, {"run": {"graph": chain()}})
     time.sleep(1)  # The token is no longer cached.
     proxy.go_down()
-    assert why(stream.ask({"run": {"graph": chain()}})) == "store_unavailable"
+    for _ in range(10):
+        stream.send({"run": {"graph": chain()}})
+    assert why(next(stream.results)) == "store_unavailable"
     proxy.come_back()
+    # They were refused together. None had queued, to be made long after it was sent.
+    assert {why(next(stream.results)) for _ in range(9)} == {"store_unavailable"}
     client.cancel(run)
     assert [(each.index, state(each.wait_run.run)) for each in stream.close()] == [(0, "cancelled")]
 

@@ -256,9 +256,13 @@ def test_busy_callers_ride_out_restarts_and_each_call_starts_one_run(rig, how):
 def test_a_batch_with_a_bad_token_is_refused_at_once(shared):
     async def main():
         async with ripresa.AsyncClient(shared.engines[0].address, "wrong", patience=0) as ours:
-            return await asyncio.gather(ours.run("a"), ours.run("b"), return_exceptions=True)
+            calls = []
+            for _ in range(200):  # So that some are being written when the refusal comes.
+                calls += [asyncio.create_task(ours.run("flow")) for _ in range(2)]
+                await asyncio.sleep(0.0002)
+            return await asyncio.gather(*calls, return_exceptions=True)
 
-    assert [error.reason for error in asyncio.run(main())] == ["token_invalid"] * 2
+    assert {error.reason for error in asyncio.run(main())} == {"token_invalid"}
 
 
 def test_a_program_that_never_closes_its_client_ends_quietly(shared, client):

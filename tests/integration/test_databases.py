@@ -16,7 +16,7 @@ from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 from ripresa_cli.local.postgres import find_binaries, private_postgres
 from ripresa_cli.local.processes import Process, free_port
-from tests.support.client import state
+from tests.support.client import refused, state
 from tests.support.flows import ask, call, chain, delay, end, listen, output, post
 from tests.support.mock import Answer
 from tests.support.rig import Rig
@@ -32,8 +32,11 @@ def answers(url):
         return False
 
 
-@pytest.mark.skipif(not (PGBOUNCER or os.environ.get("NEEDS_PGBOUNCER")), reason="needs pgbouncer")
-def test_everything_works_behind_pgbouncer_in_transaction_mode(rig, mock):
+@pytest.fixture
+def pooled(rig):
+    """The URL of the rig's database behind PgBouncer in transaction mode."""
+    if not (PGBOUNCER or os.environ.get("NEEDS_PGBOUNCER")):
+        pytest.skip("needs pgbouncer")
     direct, port = conninfo_to_dict(rig.url), free_port()
     folder = Path(rig.enter_context(tempfile.TemporaryDirectory(dir="/tmp")))
     folder.chmod(0o755)
@@ -49,8 +52,26 @@ def test_everything_works_behind_pgbouncer_in_transaction_mode(rig, mock):
     )
     url = f"host=127.0.0.1 port={port} dbname=pooled user=ripresa"
     until(lambda: answers(url))
+    return url
 
-    client = rig.up(database_url=url, inline_delay_seconds=0.01)
+
+@pytest.mark.parametrize("write", ["signal", "decide", "resume"])
+def test_behind_pgbouncer_a_locked_row_holds_up_no_batch_for_long(rig, pooled, write):
+    client, stranger = rig.client(rig.engine(database_url=pooled)), rig.client(organisation="other")
+    run = client.run(chain(q=ask()))
+    with rig.connect() as holder:
+        holder.execute("SELECT FROM ripresa.waits FOR UPDATE")
+        with refused("NOT_FOUND", "run_not_found"):
+            stranger.signal(run)
+        if write == "resume":
+            assert client.resume(run) == ["unavailable"]
+        else:
+            with refused("UNAVAILABLE", "store_unavailable"):
+                getattr(client, write)(run)
+
+
+def test_everything_works_behind_pgbouncer_in_transaction_mode(rig, pooled, mock):
+    client = rig.up(database_url=pooled, inline_delay_seconds=0.01)
     client.save(chain("child", a=post(mock.endpoint().url), pause=delay(0.05)))
     client.save(chain(q=ask(), go=listen(), sub=call("child"), done=end("{{ steps.go }}")))
 

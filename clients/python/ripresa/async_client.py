@@ -116,9 +116,9 @@ class AsyncClient(Endpoint, Operations):
                 yield message
         except Error as error:
             # When a stream ends in the middle of a write, grpcio reports this and not the cause.
-            if not error.reason and await call.code() == grpc.StatusCode.INTERNAL:
-                raise Unavailable(f"lost the engine at {self.address}") from None
-            raise
+            # The calls that are left unanswered then go plain, and find it out.
+            if error.reason or await call.code() != grpc.StatusCode.INTERNAL:
+                raise
 
     async def _replies(self, call: Any) -> AsyncIterator[Any]:
         try:

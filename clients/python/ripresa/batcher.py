@@ -37,6 +37,7 @@ class Batcher:
                 self._newest = _Flight()
                 self._flights.add(task := asyncio.create_task(self._newest.fly(self._exchange)))
                 task.add_done_callback(self._flights.discard)
+                task.add_done_callback(self._newest.land)
             if (reply := await self._newest.carry(field, request)) is not None:
                 return reply
         return await self._send(request)
@@ -57,7 +58,7 @@ class _Flight:
         self._wake = asyncio.Event()
 
     async def carry(self, field: str, request: Any) -> Any:
-        """The reply, or `None` for a call that turns out to be alone, and is better sent plain."""
+        """The reply, or `None` if the call is better sent plain."""
         index, self._count = self._count, self._count + 1
         self.takes_calls = self._count < _MOST_CALLS
         self._unsent.calls.add(**{field: request})
@@ -72,23 +73,21 @@ class _Flight:
             raise
 
     async def fly(self, exchange: Exchange) -> None:
-        rest: Exception | None = Unavailable("the call was cut short")
-        try:
-            if self._count == 1:
-                rest = None
-                return
-            async for response in exchange(self._messages()):
-                for result in response.results:
-                    self._note(result)
-                if not self._answers:
-                    asyncio.get_running_loop().call_later(_LINGER_SECONDS, self._wake.set)
-        except Exception as error:
-            rest = error
-        finally:
+        if self._count == 1:
             self.takes_calls = False
-            while self._answers:
-                _settle(self._answers.popitem()[1], rest)
-            self._wake.set()
+            return
+        async for response in exchange(self._messages()):
+            for result in response.results:
+                self._note(result)
+            if not self._answers:
+                asyncio.get_running_loop().call_later(_LINGER_SECONDS, self._wake.set)
+
+    def land(self, flying: asyncio.Task[None]) -> None:
+        self.takes_calls = False
+        self._wake.set()
+        cause = Unavailable("the call was cut short") if flying.cancelled() else flying.exception()
+        while self._answers:
+            _settle(self._answers.popitem()[1], cause)
 
     async def _messages(self) -> AsyncIterator[BatchStreamRequest]:
         while True:
@@ -116,7 +115,7 @@ class _Flight:
 def _settle(answer: asyncio.Future[Any], outcome: object) -> None:
     if answer.done():
         return
-    if isinstance(outcome, Exception):
+    if isinstance(outcome, BaseException):
         answer.set_exception(outcome)
     else:
         answer.set_result(outcome)

@@ -25,3 +25,8 @@ CASE WHEN a.votes > 0 THEN (
 
 -- name: token
 id::text, member, description, may_act_for, may_decide_for, created_at, expires_at, revoked_at
+
+-- name: impatiently
+-- Always true. A batch that waited long for one row would hold up every run behind it, and behind a
+-- pooler no session has this setting.
+(SELECT set_config('lock_timeout', '500ms', true)) IS NOT NULL

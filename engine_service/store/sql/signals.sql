@@ -3,18 +3,20 @@
 -- So if that row is still as this statement first saw it, so is the mailbox. If not, or for a run's
 -- second signal in the batch, there is no answer, and the sender tries again.
 WITH asked AS (
-    SELECT DISTINCT ON (run_id) * FROM ROWS FROM (jsonb_to_recordset(%(rows)s) AS (
+    SELECT DISTINCT ON (run_id, organisation_id) a.*,
+        organisation_id = (SELECT organisation_id FROM ripresa.runs WHERE id = a.run_id) AS is_theirs
+    FROM ROWS FROM (jsonb_to_recordset(%(rows)s) AS (
         organisation_id bigint, run_id uuid, flow text, key text, name text, payload integer[],
         request_id text, digest text
-    )) WITH ORDINALITY
-    ORDER BY run_id, ordinality
+    )) WITH ORDINALITY a
+    ORDER BY run_id, organisation_id, ordinality
 ), locked AS MATERIALIZED (
-    SELECT run_id, ctid FROM ripresa.waits WHERE run_id = ANY (ARRAY(SELECT run_id FROM asked))
+    SELECT run_id, ctid FROM ripresa.waits
+    WHERE run_id = ANY (ARRAY(SELECT run_id FROM asked WHERE is_theirs)) AND @impatiently
     ORDER BY depth, run_id FOR UPDATE
 ), judged AS MATERIALIZED (
     SELECT a.*, earlier.run_id AS earlier_run_id, CASE
-        WHEN a.organisation_id IS DISTINCT FROM (
-            SELECT organisation_id FROM ripresa.runs WHERE id = a.run_id) THEN 'no run'
+        WHEN is_theirs IS NOT TRUE THEN 'no run'
         WHEN earlier.digest = decode(a.digest, 'base64') THEN 'resent'
         WHEN earlier.digest IS NOT NULL THEN 'reused'
         WHEN w.run_id IS NULL THEN 'ended'
@@ -28,7 +30,8 @@ WITH asked AS (
             WHERE (organisation_id, flow, key) = (a.organisation_id, a.flow, a.key)
             ORDER BY ended_at DESC LIMIT 100))
         LIMIT 1) earlier ON true
-    WHERE w.ctid IS NOT DISTINCT FROM (SELECT ctid FROM ripresa.waits WHERE run_id = a.run_id)
+    WHERE is_theirs IS NOT TRUE
+        OR w.ctid IS NOT DISTINCT FROM (SELECT ctid FROM ripresa.waits WHERE run_id = a.run_id)
 ), added AS (
     INSERT INTO ripresa.signals (organisation_id, run_id, name, payload, request_id, digest)
     SELECT organisation_id, run_id, name, substr(%(blobs)s::bytea, payload[1], payload[2]), request_id,

@@ -8,7 +8,7 @@ WITH asked AS (
     )) WITH ORDINALITY
 ), locked AS MATERIALIZED (
     SELECT run_id, organisation_id, state, epoch, attempts FROM ripresa.waits
-    WHERE run_id = ANY (ARRAY(SELECT run_id FROM asked))
+    WHERE run_id = ANY (ARRAY(SELECT run_id FROM asked)) AND @impatiently
     ORDER BY depth, run_id FOR UPDATE
 ), granted AS (
     -- Of several callers in one batch, only the first gets the run.
@@ -71,7 +71,7 @@ WITH gone AS (
 SELECT approval_id::text, child_run_id::text FROM gone
 
 -- name: wake
-@nudge WHERE run_id = %(run_id)s RETURNING true
+@nudge WHERE run_id = %(run_id)s
 
 -- name: hurry
 UPDATE ripresa.waits SET wake_at = least(wake_at, now())

@@ -669,7 +669,7 @@ class BatchStreamRequest(_message.Message):
 
     @_builtins.property
     def hang_ups(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
-        """The indexes of calls whose results are no longer wanted. Their runs go on."""
+        """The indexes of calls whose results are no longer wanted. A run that has begun goes on."""
 
     def __init__(
         self,
