@@ -73,8 +73,8 @@ def test_a_rolling_deploy_delays_no_run_by_a_claim_and_repeats_no_effect(rig, mo
     clients[0].save(chain(**nodes))
     runs = [clients[n % 2].run("flow", detach=True) for n in range(20)]
     for engine in rig.engines:
-        before = len(server.calls)
-        until(lambda before=before: len(server.calls) > before + 20)
+        goal = min(len(server.calls) + 20, 400)  # A slow restart may outlast the runs.
+        until(lambda goal=goal: len(server.calls) >= goal)
         engine.restart(signal.SIGTERM)
     assert {state(clients[0].wait(run, seconds=20)) for run in runs} == {"succeeded"}
     assert len(server.calls) == len({call.key for call in server.calls}) == 400
