@@ -124,12 +124,14 @@ class Lookup(Batch):
 
 
 def _pack(items: list[object]) -> dict[str, object]:
-    blobs = bytearray()
+    blobs: list[Blob] = []
+    size = 0
 
     def set_aside(blob: Blob) -> tuple[int, int]:
-        start = len(blobs) + 1
-        blobs.extend(blob)
+        nonlocal size
+        blobs.append(blob)
+        start, size = size + 1, size + len(blob)
         return start, len(blob)
 
     rows = msgspec.json.encode(items, enc_hook=set_aside)
-    return {"rows": Jsonb(rows, dumps=bytes), "blobs": blobs}
+    return {"rows": Jsonb(rows, dumps=bytes), "blobs": b"".join(blobs)}
