@@ -55,7 +55,9 @@ def scans(plan):
     if "Scan" in plan["Node Type"]:
         yield plan
     for below in plan.get("Plans", ()):
-        yield from scans(below)
+        # A `min` reads only the first entry of an index.
+        if plan["Node Type"] != "Limit" or below.keys() & {"Index Cond", "Filter", "Plans"}:
+            yield from scans(below)
 
 
 def trawls(rig, settings, statement):
