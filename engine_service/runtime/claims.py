@@ -27,21 +27,24 @@ class Claim:
     epoch: int
     # A new run has no row to renew until its first commit.
     is_stored: bool = True
-    _acting: asyncio.Timeout | None = None
+    _acting: asyncio.Task[object] | None = None
 
     async def unless_lost(self, action: Awaitable[T]) -> T:
+        self._acting = task = asyncio.current_task()
         try:
-            async with asyncio.timeout(None) as self._acting:
-                return await action
-        except TimeoutError:
-            raise ClaimLost(self.run_id) from None
+            return await action
+        except asyncio.CancelledError:
+            if task and self._acting is None and not task.uncancel():
+                raise ClaimLost(self.run_id) from None
+            raise
         finally:
             self._acting = None
 
     def lose(self) -> None:
         # A commit is left to find out for itself: the claim may be gone because it has landed.
-        if self._acting and not self._acting.expired():
-            self._acting.reschedule(0)
+        if task := self._acting:
+            self._acting = None
+            task.cancel()
 
 
 class Claims:
