@@ -51,13 +51,13 @@ NEEDS = {
 }
 
 
-def scans(plan):
-    if "Scan" in plan["Node Type"]:
+def scans(plan, is_limited=False):
+    """All but those that read only the first entries of an index, as a `min` does."""
+    kind = plan["Node Type"]
+    if "Scan" in kind and (not is_limited or plan.keys() & {"Index Cond", "Filter"}):
         yield plan
     for below in plan.get("Plans", ()):
-        # A `min` reads only the first entry of an index.
-        if plan["Node Type"] != "Limit" or below.keys() & {"Index Cond", "Filter", "Plans"}:
-            yield from scans(below)
+        yield from scans(below, kind == "Limit" or (is_limited and kind == "Result"))
 
 
 def trawls(rig, settings, statement):
