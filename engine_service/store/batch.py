@@ -24,7 +24,7 @@ _Answer = asyncio.Future[list[Row | None]]
 class Blob(bytes):
     """Bytes that travel beside an item's JSON, which holds only their `[start, length]` there.
 
-    Other bytes go inside it, as base64. That costs PostgreSQL ten milliseconds a megabyte.
+    Other bytes go inside it, as base64. For large ones that more than doubles PostgreSQL's work.
     """
 
     __slots__ = ()
