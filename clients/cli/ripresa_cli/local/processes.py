@@ -72,6 +72,10 @@ def ripresa(*arguments: str) -> list[str]:
 def free_port(wanted: int = 0) -> int:
     """Raises `OSError` if the port is taken. 0 asks for any."""
     with socket.create_server(("127.0.0.1", wanted)) as server:
+        # A closed connection lingers on the port. For a minute the kernel then deals the port to
+        # nobody else, while a server that asks for it by number still gets it.
+        with socket.create_connection(server.getsockname()):
+            server.accept()[0].close()
         return int(server.getsockname()[1])
 
 
