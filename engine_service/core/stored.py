@@ -1,6 +1,7 @@
 """A continuation as it is stored: the `ripresa.v1.Continuation` message."""
 
 from collections.abc import Iterable
+from datetime import UTC
 
 import msgspec
 from google.protobuf.message import DecodeError
@@ -9,7 +10,7 @@ from engine_service.core.continuation import Bindings, Continuation, Loop, Visit
 from engine_service.core.faults import Fault
 from engine_service.core.graph import Graph
 from engine_service.core.nodes.node import LoopNode
-from engine_service.core.times import ZERO, get_time, put_time
+from engine_service.core.times import ZERO, put_time
 from engine_service.core.values import decode
 from ripresa.v1 import continuation_pb2 as pb
 from ripresa.v1.reason_pb2 import Reason
@@ -108,7 +109,7 @@ def _dump_visit(visit: Visit, into: pb.OpenVisit) -> None:
 def _load_visit(stored: pb.OpenVisit, graph: Graph, loops: list[Loop]) -> Visit:
     if loops and loops[-1].visit.position == stored.position:
         return loops[-1].visit  # It is the loop itself that waits, or that failed.
-    node, start = graph.nodes[stored.node_id], get_time(stored.start_time)
+    node, start = graph.nodes[stored.node_id], stored.start_time.ToDatetime(UTC)
     return Visit(node, stored.position, start, stored.durable, stored.failures, stored.subject_id)
 
 
@@ -123,5 +124,5 @@ def _load_loop(stored: pb.OpenLoop, graph: Graph) -> Loop:
 
 
 def _load_wait(stored: pb.OpenWait, graph: Graph, loops: list[Loop]) -> Wait:
-    visit, until = _load_visit(stored.visit, graph, loops), get_time(stored.until_time)
+    visit, until = _load_visit(stored.visit, graph, loops), stored.until_time.ToDatetime(UTC)
     return Wait(visit, stored.kind, until, stored.parks, stored.last_error)

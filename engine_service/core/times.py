@@ -10,7 +10,6 @@ from engine_service.core.values import Json, as_text
 from ripresa.text import write_duration
 from ripresa.v1.reason_pb2 import Reason
 
-EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 ZERO = timedelta()
 
 _UNITS = {
@@ -86,8 +85,3 @@ def write_time(time: datetime, precision: str = "microseconds") -> str:
 def put_time(into: Timestamp, time: datetime) -> None:
     """`FromDatetime` at a fifth of the cost, which counts as every reply holds several times."""
     into.seconds, into.nanos = int(time.timestamp() // 1), time.microsecond * 1_000
-
-
-def get_time(time: Timestamp) -> datetime:
-    """Likewise `ToDatetime`, for a time that `put_time` wrote."""
-    return EPOCH + timedelta(0, time.seconds, time.nanos // 1_000)

@@ -129,26 +129,20 @@ class Journal:
         return size <= _LARGEST_RIDER and len(parent.riders) + len(self.riders) < _MOST_RIDERS
 
     async def _commit(self, status: Ending | Standing) -> Record:
-        # Those above that have to commit too, the highest first, each with its place in the list.
-        above: list[tuple[Journal, Standing, int]] = []
-        commits = self._lead(above)
-        place = len(commits)
-        commits += self.entries(status)
+        line: list[tuple[Journal, Ending | Standing]] = [(self, status)]
+        while line[0][0].start and (parent := line[0][0].parent):
+            line.insert(0, (parent, parent.standing(None)))
+        commits, places = list[Commit](), []
+        for journal, each_status in line:
+            places.append(len(commits))
+            commits += journal.entries(each_status)
         for follower in commits[1:]:
             follower.leader_id, follower.leader_epoch = commits[0].run_id, commits[0].epoch
 
         receipts = await self.patiently(self.services.store.commits.write, commits)
-        for journal, standing, its_place in above:
-            journal._land(standing, receipts[its_place])
-        return self._land(status, receipts[place])
-
-    def _lead(self, above: list[tuple["Journal", Standing, int]]) -> list[Commit]:
-        """A child's first commit comes after its parent's."""
-        if not (self.start and (parent := self.parent)):
-            return []
-        commits = parent._lead(above)
-        above.append((parent, standing := parent.standing(None), len(commits)))
-        return commits + parent.entries(standing)
+        for (journal, each_status), place in zip(line, places, strict=True):
+            run = journal._land(each_status, receipts[place])
+        return run
 
     def _land(self, status: Ending | Standing, receipt: Receipt | None) -> Record:
         if receipt is None:

@@ -86,11 +86,7 @@ class AsyncClient(Endpoint, Operations):
         except Unavailable:
             if not rpc_for(request.DESCRIPTOR).is_repeatable:
                 raise
-
-        async def again() -> Any:
-            return await self._batcher.submit(request)
-
-        return await tenacity.AsyncRetrying(**self._retry_policy())(again)
+        return await tenacity.AsyncRetrying(**self._retry_policy())(self._batcher.submit, request)
 
     async def _send(self, request: Any) -> Any:
         rpc = rpc_for(request.DESCRIPTOR)

@@ -188,14 +188,12 @@ class _Compiler:
         else:
             name, start = "(…)", self.compile(node)
         absent = Missing(".".join(map(str, [name, *keys])))
+        look_up = operators.look_up
 
         def evaluate(scope: Scope) -> Json:
             value = start(scope)
             for key in keys:
-                if type(value) is dict and type(key) is str:  # Nearly always, so without a call.
-                    value = value.get(key, absent)
-                else:
-                    value = operators.look_up(value, key, absent)
+                value = look_up(value, key, absent)
             return value
 
         return evaluate if keys else start
