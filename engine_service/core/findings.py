@@ -13,8 +13,16 @@ _SUGGESTIONS = 20
 
 
 class Findings(list[Finding]):
+    def __init__(self, *, is_stored: bool = False) -> None:
+        self.is_stored = is_stored
+
     def error(self, reason: Reason.ValueType, node_id: str, field: str, message: str) -> Finding:
         return self._add(Severity.SEVERITY_ERROR, reason, node_id, field, message)
+
+    def error_on_save(self, reason: Reason.ValueType, node_id: str, field: str, text: str) -> None:
+        """For a mistake that an earlier release let through: what it stored must still run."""
+        if not self.is_stored:
+            self.error(reason, node_id, field, text)
 
     def warning(self, reason: Reason.ValueType, node_id: str, field: str, message: str) -> Finding:
         return self._add(Severity.SEVERITY_WARNING, reason, node_id, field, message)

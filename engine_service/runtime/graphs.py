@@ -21,8 +21,8 @@ from ripresa.v1.reason_pb2 import Reason
 _CACHED_BYTES = 6 * MIB
 _LEAST_BYTES = 100
 
-# An inline graph's bytes, or a saved one's organisation, name and version.
-_Key = bytes | tuple[int, str, int]
+# An inline graph's bytes and whether it is stored, or a saved one's organisation, name and version.
+_Key = tuple[bytes, bool] | tuple[int, str, int]
 
 
 class Loaded(NamedTuple):
@@ -47,10 +47,10 @@ class Graphs:
     async def saved(self, organisation_id: int, name: str, version: int) -> Loaded:
         return await self._get((organisation_id, name, version))
 
-    async def of(self, origin: Origin, inline: bytes | None) -> Loaded:
-        return await self._get(
-            (origin.organisation_id, origin.flow, origin.version) if inline is None else inline
-        )
+    async def of(self, origin: Origin, inline: bytes | None, *, is_stored: bool = True) -> Loaded:
+        if inline is None:
+            return await self.saved(origin.organisation_id, origin.flow, origin.version)
+        return await self._get((inline, is_stored))
 
     async def _get(self, key: _Key) -> Loaded:
         if (found := self._compiled.get(key)) is None:
@@ -58,17 +58,18 @@ class Graphs:
         return found[0]
 
     async def _load(self, key: _Key) -> tuple[Loaded, int]:
-        if isinstance(key, bytes):
-            return Loaded(await _compile(key)), len(key) + _LEAST_BYTES
+        if len(key) == 2:
+            return Loaded(await _compile(*key)), len(key[0]) + _LEAST_BYTES
         stored = await self._flows.read(*key)
         try:
-            graph = await _compile(stored.graph)
+            graph = await _compile(stored.graph, is_stored=True)
         except (DecodeError, InvalidGraph) as error:
             message = f"cannot read version {stored.version} of flow {quote(stored.name)}: {error}"
             raise Fault(Reason.REASON_GRAPH_UNREADABLE, message) from None
         return Loaded(graph, stored.saved_by, stored.saved_via), len(stored.graph) + _LEAST_BYTES
 
 
-async def _compile(data: bytes) -> Graph:
+async def _compile(data: bytes, is_stored: bool) -> Graph:
     # In a thread, so that a graph of 2,000 nodes does not stall the runs.
-    return await asyncio.to_thread(compile_graph, graph_pb2.Graph.FromString(data))
+    spec = graph_pb2.Graph.FromString(data)
+    return await asyncio.to_thread(compile_graph, spec, is_stored=is_stored)

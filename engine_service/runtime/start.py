@@ -131,7 +131,7 @@ class _Launch:
             started_via=caller.via,
             started_at=self._starts_at,
         )
-        flow = await self._services.graphs.of(origin, order.graph)
+        flow = await self._services.graphs.of(origin, order.graph, is_stored=False)
         if flow.graph.trigger.subflow_only:
             message = f"{quote(order.flow)} can only be started by a `subflow` node"
             raise Fault(Reason.REASON_SUBFLOW_ONLY, message)

@@ -4,10 +4,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from engine_service.core.expressions import Missing, Scope, expression, template, url_template
+from engine_service.core.expressions import Missing, Scope, expression, template
 from engine_service.core.expressions.filters import FILTERS
 from engine_service.core.expressions.operators import ARITHMETIC, TESTS
 from engine_service.core.faults import Fault, short_name
+from engine_service.core.urls import url_template
 from engine_service.core.values import encode
 from tests.support.walking import START
 

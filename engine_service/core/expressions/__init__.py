@@ -6,6 +6,6 @@ so an expression has no way to name a Python object, and `Scope` meters the data
 
 from engine_service.core.expressions.compiler import Expression, Reference
 from engine_service.core.expressions.scope import Missing, Scope
-from engine_service.core.expressions.templates import expression, template, url_template
+from engine_service.core.expressions.templates import expression, template
 
-__all__ = ["Expression", "Missing", "Reference", "Scope", "expression", "template", "url_template"]
+__all__ = ["Expression", "Missing", "Reference", "Scope", "expression", "template"]

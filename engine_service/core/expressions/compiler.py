@@ -33,6 +33,8 @@ class Reference(NamedTuple):
 class Expression:
     evaluate: Evaluate
     references: frozenset[Reference] = frozenset()
+    # What is wrong in it, though it can be evaluated. Each is an error on save.
+    mistakes: tuple[str, ...] = ()
 
 
 NAMES: dict[str, Evaluate] = {

@@ -4,7 +4,6 @@ The text between expressions never goes through Jinja, which would rewrite its l
 """
 
 import re
-import urllib.parse
 from collections.abc import Callable, Iterator, Sequence
 
 from engine_service.core.expressions.compiler import (
@@ -15,9 +14,8 @@ from engine_service.core.expressions.compiler import (
     join_text,
 )
 from engine_service.core.expressions.scope import invalid
-from engine_service.core.faults import Fault, quote
-from engine_service.core.values import Json, as_text
-from ripresa.v1.reason_pb2 import Reason
+from engine_service.core.faults import quote
+from engine_service.core.values import Json
 
 _BRACE_OR_STRING = re.compile(r"""[{}]|'(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?""", re.DOTALL)
 _JINJA_ONLY = re.compile(r"\{%[-+]?\s*(?:if|for|set|raw|with|macro|include)\b|\{\{[-+]\s")
@@ -27,7 +25,7 @@ def expression(source: str) -> Expression:
     """A bare expression. Braces around the whole of it are forgiven."""
     source = source.strip()
     if source.startswith("{{"):
-        match list(_split(source)):
+        match list(split(source)):
             case [Expression() as only]:
                 return only
     return compile_expression(source)
@@ -37,7 +35,7 @@ def template(value: Json) -> Expression:
     """A JSON value whose strings are templates. One that is exactly `{{ x }}` keeps x's type."""
     match value:
         case str():
-            return _text(list(_split(value)), join_text)
+            return from_parts(list(split(value)), join_text)
         case list():
             return _combine([template(item) for item in value], list)
         case dict():
@@ -48,36 +46,18 @@ def template(value: Json) -> Expression:
             return Expression(constant(value))
 
 
-def url_template(source: str) -> Expression:
-    """Like `template`, but a value inside the URL cannot change the URL's shape."""
-    parts = list(_split(source.strip()))
-
-    def join(values: list[Json]) -> str:
-        url = ""
-        for part, value in zip(parts, values, strict=True):
-            if isinstance(part, str):
-                url += part
-            elif value in (".", "..") and "?" not in url:
-                # Escaping would not help: servers read `%2E%2E` as the parent folder too.
-                raise Fault(Reason.REASON_FIELD_INVALID, f"`{value}` cannot go in a URL's path")
-            else:
-                url += urllib.parse.quote(as_text(value), safe="")
-        return url
-
-    return _text(parts, join)
-
-
-def _text(parts: Sequence[str | Expression], join: Callable[[list[Json]], str]) -> Expression:
+def from_parts(parts: Sequence[str | Expression], join: Callable[[list[Json]], str]) -> Expression:
     pieces = [Expression(constant(part)) if isinstance(part, str) else part for part in parts]
     return pieces[0] if len(pieces) == 1 else _combine(pieces, join)
 
 
 def _combine(parts: list[Expression], build: Callable[[list[Json]], Json]) -> Expression:
     references = frozenset().union(*(part.references for part in parts))
-    return Expression(gather([part.evaluate for part in parts], build), references)
+    mistakes = tuple(mistake for part in parts for mistake in part.mistakes)
+    return Expression(gather([part.evaluate for part in parts], build), references, mistakes)
 
 
-def _split(text: str) -> Iterator[str | Expression]:
+def split(text: str) -> Iterator[str | Expression]:
     if found := _JINJA_ONLY.search(text):
         raise invalid(
             f"{quote(found[0])}: a template has no statements and no whitespace control, "

@@ -27,17 +27,19 @@ class Graph:
     trigger: Trigger
 
 
-def compile_graph(spec: graph_pb2.Graph) -> Graph:
+def compile_graph(spec: graph_pb2.Graph, *, is_stored: bool = False) -> Graph:
     """Raises `InvalidGraph`, with every finding, unless the graph can run."""
-    graph, findings, _ = examine(spec)
+    graph, findings, _ = examine(spec, is_stored=is_stored)
     if graph is None:
         raise InvalidGraph(findings)
     return graph
 
 
-def examine(spec: graph_pb2.Graph) -> tuple[Graph | None, Findings, Ties]:
+def examine(
+    spec: graph_pb2.Graph, *, is_stored: bool = False
+) -> tuple[Graph | None, Findings, Ties]:
     """The graph if it can run, its findings, and what remains to be checked outside it."""
-    findings = Findings()
+    findings = Findings(is_stored=is_stored)
     _check_size(spec, findings)
     if findings:
         return None, findings, Ties(spec.name, [], [])

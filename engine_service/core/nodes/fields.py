@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 
 from google.protobuf.struct_pb2 import Struct, Value
 
-from engine_service.core import expressions, limits
+from engine_service.core import expressions, limits, urls
 from engine_service.core.expressions import Expression, Missing, Reference, Scope
 from engine_service.core.faults import Fault, quote
 from engine_service.core.findings import Findings
@@ -90,6 +90,9 @@ class Fields:
     def error(self, name: str, reason: Reason.ValueType, message: str) -> None:
         self._findings.error(reason, self.node_id, self._path(name), message)
 
+    def error_on_save(self, name: str, reason: Reason.ValueType, message: str) -> None:
+        self._findings.error_on_save(reason, self.node_id, self._path(name), message)
+
     def warning(self, name: str, reason: Reason.ValueType, message: str) -> None:
         self._findings.warning(reason, self.node_id, self._path(name), message)
 
@@ -126,7 +129,7 @@ class Fields:
     def url(self, name: str, source: str) -> Field:
         if not self.require(name, source):
             return Field(name, _UNUSABLE)
-        return self._compile(name, lambda: expressions.url_template(source))
+        return self._compile(name, lambda: urls.url_template(source))
 
     def value(self, name: str, value: Value) -> Field:
         return self._compile(
@@ -199,6 +202,8 @@ class Fields:
         path, expression = self._path(name), _UNUSABLE
         with self.checking(name):
             expression = build()
+        for mistake in expression.mistakes:
+            self.error_on_save(name, Reason.REASON_EXPRESSION_INVALID, mistake)
         self.reads += (Read(path, each, in_loop) for each in sorted(expression.references, key=str))
         return Field(path, expression)
 
