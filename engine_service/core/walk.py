@@ -23,6 +23,7 @@ from engine_service.core.limits import Limits
 from engine_service.core.moves import Leave
 from engine_service.core.needs import Answer, Need, NodeFault
 from engine_service.core.nodes.node import LoopNode
+from engine_service.core.outcomes import FailedAttempt, Outcome
 from engine_service.core.steps import Step
 from engine_service.core.values import Json, encode, write_value
 from ripresa.v1.continuation_pb2 import (
@@ -216,6 +217,11 @@ class Walk:
     def _retry(self, visit: Visit, fault: Fault, *, is_effect: bool) -> None:
         if is_effect and isinstance(send := self._move_again(visit), moves.Send):
             visit.failures += 1
+            if send.at_most_once and isinstance(fault, FailedAttempt):
+                if fault.outcome != Outcome.NOT_HAPPENED:
+                    fault.retry_after = None
+                if fault.outcome == Outcome.UNKNOWN and not fault.output:
+                    fault.reason = Reason.REASON_EFFECT_OUTCOME_UNKNOWN
             if (pause := send.pause_after(visit.failures, fault)) is not None:
                 why = visit.node.discreet(fault).message
                 return self._pause(visit, WAIT_KIND_RETRY, self._now + pause, why)
