@@ -14,8 +14,8 @@ from engine_service.core.faults import Fault
 from engine_service.core.graph import examine
 from engine_service.core.nodes.fields import bare_scope
 from engine_service.core.times import read_duration
-from ripresa_cli.files.flow import FlowFile
-from ripresa_cli.output import Problem
+from ripresa.files.flow import FlowFile
+from ripresa.files.mistakes import ReadError
 
 INPUT = {"text": "ab" * 50_000, "list": list(range(5_000)), "n": 10**300}
 EXPRESSIONS = [
@@ -61,7 +61,7 @@ def main(seed=0, rounds=1_500):
             for _ in range(rounds):
                 try:
                     read(text := damage(chance.choice(samples), chance))
-                except (Fault, Problem):
+                except (Fault, ReadError):
                     refused += 1
                 except BaseException as error:
                     error.add_note(repr(text))

@@ -3,9 +3,9 @@ import json
 import pytest
 from google.protobuf.json_format import MessageToDict, MessageToJson
 
+from ripresa.files.flow import FlowFile
+from ripresa.files.mistakes import ReadError
 from ripresa.text import safe
-from ripresa_cli.files.flow import FlowFile
-from ripresa_cli.output import Problem
 from tests.support.flows import validate
 
 CLEAN = """\
@@ -90,7 +90,7 @@ BOMB = "nodes:\n- set:\n    values:\n      a0: &a0 [x, x, x, x, x, x, x, x, x]\n
     ids=lambda value: repr(value[-30:]),
 )
 def test_a_file_that_cannot_be_read_names_the_cause_and_the_line(read, content, message):
-    with pytest.raises(Problem, match=message):
+    with pytest.raises(ReadError, match=message):
         read(content)
 
 

@@ -8,6 +8,7 @@ import typer
 
 import ripresa
 from engine_service.core.faults import Fault
+from ripresa.files.mistakes import ReadError
 from ripresa_cli.commands import admin, approvals, authoring, control, flows, local, runs, services
 from ripresa_cli.output import Problem, complain
 
@@ -51,8 +52,8 @@ def main() -> None:
         if any(re.search("[\ud800-\udfff]", argument) for argument in sys.argv[1:]):
             raise Problem("an argument is not UTF-8 text")
         app(prog_name="ripresa")
-    except (Problem, Fault) as error:
-        complain(error if isinstance(error, Problem) else Problem(error.message))
+    except (Problem, ReadError, Fault) as error:
+        complain(Problem(error.message) if isinstance(error, Fault) else error)
         sys.exit(1)
     except Exception as error:
         # Looked up only now, so that the commands that call no engine never load the client.

@@ -8,16 +8,16 @@ import typer
 from google.protobuf.json_format import MessageToDict
 from google.protobuf.message import Message
 
+from ripresa.files.mistakes import ReadError
 from ripresa.text import safe
 
 
 class Problem(Exception):
     """Ends the command with this message and exit status 1."""
 
-    def __init__(self, message: str, excerpt: Sequence[str] = ()) -> None:
+    def __init__(self, message: str) -> None:
         super().__init__(message)
         self.message = message
-        self.excerpt = excerpt
 
 
 def say(text: str = "", **style: Any) -> None:
@@ -39,9 +39,14 @@ def say_table(columns: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     return None
 
 
-def complain(problem: Problem) -> None:
-    typer.echo(typer.style("error: ", fg="red", bold=True) + safe(problem.message), err=True)
-    say_excerpt(problem.excerpt, err=True)
+def complain(problem: Problem | ReadError) -> None:
+    label = typer.style("error: ", fg="red", bold=True)
+    if isinstance(problem, ReadError):
+        for mistake in problem.mistakes:
+            typer.echo(label + safe(str(mistake)), err=True)
+            say_excerpt(mistake.excerpt, err=True)
+    else:
+        typer.echo(label + safe(problem.message), err=True)
 
 
 def as_dict(message: Message) -> dict[str, Any]:

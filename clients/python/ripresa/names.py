@@ -21,6 +21,12 @@ def word(message: Message, field: str) -> str:
     )
 
 
+def place_of(finding: Any) -> str:
+    """The node and the field that a finding is about."""
+    node = f"node {finding.node_id}" if finding.node_id else ""
+    return ", ".join(filter(None, [node, finding.field]))
+
+
 def long_name(enum: Any, name: str) -> str:
     prefix, numbers = short_names(enum)
     if (short := name.lower().removeprefix(prefix.lower())) not in numbers:

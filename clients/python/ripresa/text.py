@@ -1,7 +1,9 @@
 """Text for people, the same in the engine, the command line and the console."""
 
+import difflib
 import json
 import re
+from collections.abc import Collection
 from datetime import timedelta
 from functools import lru_cache
 
@@ -13,6 +15,16 @@ _UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udff
 
 def clip(text: str, length: int = 80) -> str:
     return text if len(text) <= length else text[: length - 1] + "…"
+
+
+def quote(text: str) -> str:
+    """A user's text inside a message: short, and with nothing that a terminal would obey."""
+    return f"`{repr(clip(text))[1:-1]}`"
+
+
+def did_you_mean(word: str, names: Collection[str]) -> str:
+    closest = difflib.get_close_matches(clip(word), names, n=1)
+    return f"; did you mean `{closest[0]}`?" if closest else ""
 
 
 def safe(text: str) -> str:

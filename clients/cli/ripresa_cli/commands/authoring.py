@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from ripresa.files.mistakes import ReadError
 from ripresa.names import word
 from ripresa_cli import settings
 from ripresa_cli.output import Problem, as_dict, complain, say, say_excerpt, say_json
 
 if TYPE_CHECKING:
+    from ripresa.files.flow import FlowFile
     from ripresa.v1.graph_pb2 import Finding
-    from ripresa_cli.files.flow import FlowFile
 
 Files = Annotated[list[Path], typer.Argument(metavar="FILE...", help="YAML or JSON.")]
 
@@ -29,15 +30,15 @@ class Form(StrEnum):
 def validate(files: Files, json: settings.Json = False) -> None:
     """Report everything that is wrong with flow files, and with the calls among them."""
     from engine_service.core.graph.flow_set import FlowSet
-    from ripresa_cli.files.flow import FlowFile
+    from ripresa.files.flow import FlowFile
 
     read, reports = list[FlowFile](), list[dict[str, Any]]()
     for path in files:
         try:
             read.append(FlowFile.read(path))
-        except Problem as problem:
+        except ReadError as problem:
             complain(problem)
-            reports.append({"file": str(path), "valid": False, "error": problem.message})
+            reports.append({"file": str(path), "valid": False, "error": str(problem)})
     for file, findings in zip(read, FlowSet(file.graph for file in read).findings, strict=True):
         path, marks = file.source.path, map(file.mark_of, findings)
         listed = [
@@ -120,7 +121,7 @@ def draw(
 def read_valid(paths: list[Path]) -> list["FlowFile"]:
     """Checked here as well as by the engine, because only here do findings have line numbers."""
     from engine_service.core.graph.flow_set import FlowSet
-    from ripresa_cli.files.flow import FlowFile
+    from ripresa.files.flow import FlowFile
 
     files = [FlowFile.read(path) for path in paths]
     all_findings = FlowSet(file.graph for file in files).findings

@@ -6,6 +6,7 @@ import tempfile
 import threading
 from pathlib import Path
 
+from ripresa.files.flow import FlowFile
 from ripresa.names import word
 from ripresa.v1.approval_service_pb2 import DECISION_APPROVE, DecideRequest
 from ripresa.v1.engine_service_pb2 import RunRequest
@@ -14,7 +15,6 @@ from ripresa.v1.run_pb2 import RUN_STATE_SUCCEEDED
 from ripresa.v1.run_service_pb2 import GetRunRequest, WaitRunRequest
 from ripresa_cli.connection import connect
 from ripresa_cli.demo.shop import Shop
-from ripresa_cli.files.flow import FlowFile
 from ripresa_cli.local.stack import Stack, local_stack, wait_until_serving
 from ripresa_cli.output import Problem, say
 from ripresa_cli.report import say_run, say_steps

@@ -1,0 +1,1 @@
+"""Reading and writing flow files. The command line and the clients share this one reader."""
