@@ -11,9 +11,9 @@ from zoneinfo import ZoneInfo
 import grpc
 import pytest
 
+from ripresa.files.flow import FlowFile
 from ripresa.v1.agent_service_pb2 import ExecuteRequest
 from ripresa.v1.agent_service_pb2_grpc import AgentServiceStub
-from ripresa_cli.files.flow import FlowFile
 from tests.support.client import reason, refused, state
 from tests.support.shell import ROOT, Shell
 

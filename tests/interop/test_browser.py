@@ -7,7 +7,7 @@ import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect, sync_playwright
 
-from ripresa_cli.files.flow import FlowFile
+from ripresa.files.flow import FlowFile
 from tests.support.client import state
 from tests.support.flows import ask, assign, call, chain, delay, listen, log
 from tests.support.rig import Rig

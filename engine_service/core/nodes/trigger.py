@@ -1,4 +1,7 @@
+from zoneinfo import ZoneInfo
+
 from engine_service.core.expressions import Scope
+from engine_service.core.faults import Fault
 from engine_service.core.moves import Leave
 from engine_service.core.nodes.fields import Fields, bare_scope
 from engine_service.core.nodes.node import Node
@@ -39,12 +42,29 @@ class Trigger(Node):
 
     def _read_schedule(self, spec: TriggerNode, fields: Fields) -> None:
         with fields.checking("time_zone"):
-            zone = read_zone(spec.time_zone or "UTC")
+            zone = _zone(spec.time_zone or "UTC", fields)
             with fields.checking("cron"):
                 self.schedule = Schedule(spec.cron, zone)
+                for message in self.schedule.parsed.overlong_steps.values():
+                    fields.error_on_save("cron", Reason.REASON_VALUE_OUT_OF_RANGE, message)
+                for message in self.schedule.parsed.uneven_steps.values():
+                    fields.warning("cron", Reason.REASON_VALUE_OUT_OF_RANGE, message)
         if self._key:
             message = "a schedule needs no key: its runs never overlap"
             fields.error("key", Reason.REASON_FIELD_CONFLICT, message)
         elif self._schema:
             with fields.checking("input_schema"):
                 self._schema.check("a scheduled run's input, {}", {}, Reason.REASON_FIELD_CONFLICT)
+
+
+def _zone(name: str, fields: Fields) -> ZoneInfo:
+    try:
+        return read_zone(name)
+    except Fault as fault:
+        # A stored flow may name a zone that only the machine has, such as `localtime`.
+        try:
+            zone = ZoneInfo(name)
+        except (KeyError, ValueError, OSError):
+            raise fault from None
+        fields.error_on_save("time_zone", fault.reason, fault.message)
+        return zone
