@@ -1,0 +1,59 @@
+"""Runs the core's plain functions on a stack that can be set aside, and taken up again."""
+
+import asyncio
+from collections.abc import Callable
+from time import monotonic
+from typing import Any, TypeVar, TypeVarTuple
+
+from greenlet import getcurrent, greenlet
+
+from engine_service.core.pacing import PACER, Pacer
+
+T = TypeVar("T")
+Arguments = TypeVarTuple("Arguments")
+Call = tuple[Callable[..., Any], tuple[Any, ...]]
+
+
+class Computation(Pacer):
+    """It can make one call after another, as starting a greenlet costs twenty switches."""
+
+    def __init__(self) -> None:
+        self._greenlet = greenlet(self._serve)
+        self._until = 0.0
+        # `None` once the call has returned.
+        self.call: Call | None = None
+        self.result: Any = None
+        # Set while it is suspended for a call in the subprocess, and not just for its next turn.
+        self.for_subprocess: tuple[Call, asyncio.Future[Any]] | None = None
+
+    def go_on(self, until: float) -> None:
+        """Returns when the call has ended or is suspended. Raises what the call raises."""
+        self._until = until
+        self._greenlet.switch()
+
+    def discard_if_unfinished(self) -> None:
+        if self.call:
+            self._greenlet.throw()
+
+    def pace(self) -> None:
+        if monotonic() > self._until:
+            self._suspend()
+
+    def in_subprocess(self, function: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
+        outcome = asyncio.Future[T]()
+        self.for_subprocess = (function, arguments), outcome
+        self._suspend()
+        return outcome.result()
+
+    def _serve(self) -> None:
+        PACER.set(self)
+        while self.call:
+            self.result = self.call[0](*self.call[1])
+            self.pace()  # A call that overran in one piece counts as slow too.
+            self.call = None
+            self._suspend()
+
+    def _suspend(self) -> None:
+        event_loop = getcurrent().parent
+        assert event_loop is not None
+        event_loop.switch()

@@ -1,0 +1,175 @@
+"""Takes turns on the engine's one thread, so that small work never waits long behind large.
+
+A small run needs some twenty passes of the event loop, so what matters is that every pass is short.
+Most computations end within their first slice of time, and cost nothing more. One that does not is
+suspended at its next `pace()`, and then gets a slice in each pass, in turn with the other slow ones.
+
+A thread would not do. While it is inside a library it holds the interpreter's lock, and the event
+loop needs that lock dozens of times for one small run.
+"""
+
+import asyncio
+import contextlib
+from collections import Counter
+from collections.abc import AsyncIterator, Callable, Hashable, Iterator
+from time import monotonic
+from typing import TypeVar, TypeVarTuple
+from weakref import WeakValueDictionary
+
+from engine_service.capacity.computation import Computation
+from engine_service.capacity.memory import Account, current
+from engine_service.capacity.subprocess import Subprocess
+from engine_service.core.limits import MIB
+
+T = TypeVar("T")
+Arguments = TypeVarTuple("Arguments")
+
+_FIRST_SLICE_SECONDS = 0.002
+_SLICE_SECONDS = 0.0005
+# Quick work, for one organisation in one pass, and how much of a lane's may wait for the next.
+_PASS_SECONDS = 0.002
+_WAVE = 16
+# A call into a library can overrun its slice. The slow work then rests for half as long, but not
+# before it has had this much, so that one large run on an idle engine is not held up.
+_BURST_SECONDS = 0.025
+_WITH_REST = 1.5
+# Counted for a slow computation, for the values that it is building.
+_WORKING_BYTES = 32 * MIB
+# Copying a byte from a row to a reply, say.
+SECONDS_FOR_A_BYTE = 4e-9
+
+
+class _FairLock:
+    """Organisations get it in turn, however many of one's tasks are waiting."""
+
+    def __init__(self) -> None:
+        self._queues = WeakValueDictionary[int, asyncio.Lock]()
+        self._lock = asyncio.Lock()
+
+    @contextlib.asynccontextmanager
+    async def held_by(self, account: Account) -> AsyncIterator[None]:
+        async with self._queues.setdefault(account.organisation_id, asyncio.Lock()), self._lock:
+            yield
+
+
+class _Turns:
+    def __init__(self) -> None:
+        self._spare: Computation | None = None
+        # By organisation, in this pass.
+        self._spent: dict[int, float] = {}
+        self._waves = WeakValueDictionary[Hashable, asyncio.Semaphore]()
+        # A lane's slow computations go one at a time, so that few are ever half done.
+        self._lanes = WeakValueDictionary[Hashable, asyncio.Lock]()
+        self._half_done = Counter[Hashable]()
+        self._slow_work, self._rest_ends = _FairLock(), 0.0
+        self._subprocess, self._subprocess_lock = Subprocess(), _FairLock()
+
+    async def compute(self, function: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
+        """Calls a plain function that may take long. It must `pace()` as it goes."""
+        if (account := current()) is None:
+            return function(*arguments)
+        if not self._has_time(account):
+            await self._wait_for_time(account)
+        if account.must_wait or account.lane in self._half_done:
+            async with self._head_of_lane(account):
+                await self._wait_for_slow_turn(account)
+                computation = self._begin(account, function, arguments)
+                with self._counted_as_half_done(account, computation):
+                    await self._finish(account, computation)
+        elif (computation := self._begin(account, function, arguments)).call:
+            with self._counted_as_half_done(account, computation):
+                async with self._head_of_lane(account):
+                    await self._finish(account, computation)
+        result: T = computation.result
+        computation.result, self._spare = None, computation
+        return result
+
+    async def take_turn(self, seconds: float) -> None:
+        """Call it before work that cannot be suspended, with about how long that will take."""
+        if (account := current()) is None:
+            return
+        if seconds > _FIRST_SLICE_SECONDS:
+            await self._wait_for_slow_turn(account)
+        elif not self._has_time(account):
+            await self._wait_for_time(account)
+        self._note(account, seconds)
+
+    # Quick work
+
+    def _has_time(self, account: Account) -> bool:
+        return self._spent.get(account.organisation_id, 0) < _PASS_SECONDS
+
+    async def _wait_for_time(self, account: Account) -> None:
+        async with self._waves.setdefault(account.lane, asyncio.Semaphore(_WAVE)):
+            while not self._has_time(account):  # noqa: ASYNC110
+                await asyncio.sleep(0)
+
+    def _begin(
+        self, account: Account, function: Callable[..., object], arguments: tuple[object, ...]
+    ) -> Computation:
+        computation, self._spare = self._spare or Computation(), None
+        computation.call = function, arguments
+        self._give_slice(account, computation, _FIRST_SLICE_SECONDS)
+        return computation
+
+    def _give_slice(self, account: Account, computation: Computation, seconds: float) -> None:
+        began = monotonic()
+        try:
+            computation.go_on(began + seconds)
+        finally:
+            self._note(account, monotonic() - began)
+
+    def _note(self, account: Account, seconds: float) -> None:
+        if not self._spent:
+            asyncio.get_running_loop().call_soon(self._spent.clear)
+        self._spent[account.organisation_id] = self._spent.get(account.organisation_id, 0) + seconds
+        if seconds > _FIRST_SLICE_SECONDS:
+            earliest = monotonic() - seconds - _BURST_SECONDS
+            self._rest_ends = max(self._rest_ends, earliest) + _WITH_REST * seconds
+
+    # Slow work
+
+    @contextlib.contextmanager
+    def _counted_as_half_done(self, account: Account, computation: Computation) -> Iterator[None]:
+        self._half_done[account.lane] += 1
+        try:
+            yield
+        finally:
+            computation.discard_if_unfinished()
+            self._half_done[account.lane] -= 1
+            if not self._half_done[account.lane]:
+                del self._half_done[account.lane]
+
+    @contextlib.asynccontextmanager
+    async def _head_of_lane(self, account: Account) -> AsyncIterator[None]:
+        held, was_overdrawn = account.held, account.is_overdrawn
+        # Those ahead may be waiting for an overdrawn account to leave, so it goes past them.
+        async with self._lanes.setdefault(
+            account if was_overdrawn else account.lane, asyncio.Lock()
+        ):
+            try:
+                await account.grow(_WORKING_BYTES)
+                yield
+            finally:
+                account.restore(held, is_overdrawn=was_overdrawn)
+
+    async def _wait_for_slow_turn(self, account: Account) -> None:
+        async with self._slow_work.held_by(account):
+            await asyncio.sleep(max(self._rest_ends - monotonic(), 0))
+
+    async def _finish(self, account: Account, computation: Computation) -> None:
+        while computation.call:
+            if computation.for_subprocess:
+                (call, outcome), computation.for_subprocess = computation.for_subprocess, None
+                async with self._subprocess_lock.held_by(account):
+                    try:
+                        outcome.set_result(await self._subprocess.call(*call))
+                    except Exception as error:
+                        outcome.set_exception(error)
+            await self._wait_for_slow_turn(account)
+            self._give_slice(account, computation, _SLICE_SECONDS)
+
+
+# There is one thread to share, and so one of these.
+_TURNS = _Turns()
+compute, take_turn = _TURNS.compute, _TURNS.take_turn
