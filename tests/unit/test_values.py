@@ -1,12 +1,22 @@
+import json
 from datetime import timedelta
 
 import pytest
+from google.protobuf.struct_pb2 import Struct
 from hypothesis import given
 from hypothesis import strategies as st
 
 from engine_service.core.faults import Fault, short_name
+from engine_service.core.paced import paced_sort
 from engine_service.core.times import read_duration
-from engine_service.core.values import encode, read_payload
+from engine_service.core.values import (
+    encode,
+    from_struct,
+    hashable,
+    paced_encode,
+    read_payload,
+    same,
+)
 from ripresa.text import write_duration
 
 
@@ -84,3 +94,65 @@ def test_only_nesting_counts_towards_the_depth_whatever_the_strings_hold(levels,
     else:
         with pytest.raises(Fault, match="nested more than 64 deep"):
             read_payload("it", text)
+
+
+def test_depth_is_counted_across_a_long_text():
+    filler = ["[]", {"a": "]]"}] * 30_000
+    assert read_payload("it", encode([filler, json.loads("[" * 63 + "]" * 63)]))[0] == filler
+    with pytest.raises(Fault, match="nested more than 64 deep"):
+        read_payload("it", encode([filler, json.loads("[" * 64 + "]" * 64)]))
+
+
+def struct_of(value):
+    struct = Struct()
+    struct.update(value)
+    return struct
+
+
+scalars = st.none() | st.booleans() | st.integers(-99, 99) | st.text(max_size=3)
+values = st.recursive(scalars, lambda each: st.lists(each) | st.dictionaries(st.text("ab"), each))
+
+
+@given(values)
+def test_a_struct_that_fits_is_never_refused(value):
+    size = len(encode({"a": value}))
+    assert same(from_struct(struct_of({"a": value}), "input", "", size), {"a": value})
+
+
+@pytest.mark.parametrize(
+    "large", [[[0] * 400] * 400, ["x" * 400] * 400, {str(n): 0 for n in range(9_000)}], ids=type
+)
+def test_reading_a_struct_stops_at_its_limit(large):
+    struct = struct_of({"a": large, "z": float("nan")})
+    with pytest.raises(Fault, match="input takes more than the limit of 1,000 bytes"):
+        from_struct(struct, "input", "", 1_000)
+    with pytest.raises(Fault, match=r"input\.z is nan"):
+        from_struct(struct, "input", "")
+
+
+@pytest.mark.parametrize(
+    ("left", "right", "expected"),
+    [
+        ([1, {"a": 2, "b": 3}], [1.0, {"b": 3, "a": 2.0}], True),
+        ([1e23], [10**23], True),
+        ([1e23], [int(1e23)], False),
+        ([1], [True], False),
+        ({"a": None}, {"b": None}, False),
+        ([1], [1, 1], False),
+        ("1", 1, False),
+    ],
+)
+def test_values_are_the_same_just_when_they_hash_alike(left, right, expected):
+    assert same(left, right) is expected
+    assert (hashable(left) == hashable(right)) is expected
+
+
+def test_long_integers_are_written_as_any_others_are():
+    value = {"a": [10**400, -(2**63) - 1, 2**63, 1.5, "x", True], "b": 7}
+    assert paced_encode(value) == encode(value)
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+def test_a_long_list_is_sorted_as_python_sorts_it(reverse):
+    items, key = range(20_000), lambda n: n * 7_919 % 101
+    assert paced_sort(items, key, reverse) == sorted(items, key=key, reverse=reverse)

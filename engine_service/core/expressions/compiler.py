@@ -13,6 +13,7 @@ from jinja2.parser import Parser
 from engine_service.core import limits
 from engine_service.core.expressions import operators
 from engine_service.core.expressions.filters import FILTERS
+from engine_service.core.expressions.paths import follow
 from engine_service.core.expressions.scope import Missing, Scope, check_room, failed, invalid
 from engine_service.core.faults import Fault, quote
 from engine_service.core.times import write_time
@@ -190,13 +191,9 @@ class _Compiler:
         else:
             name, start = "(…)", self.compile(node)
         absent = Missing(".".join(map(str, [name, *keys])))
-        look_up = operators.look_up
 
         def evaluate(scope: Scope) -> Json:
-            value = start(scope)
-            for key in keys:
-                value = look_up(value, key, absent)
-            return value
+            return follow(start(scope), keys, absent)
 
         return evaluate if keys else start
 

@@ -5,7 +5,8 @@ from datetime import datetime
 
 from engine_service.core import limits
 from engine_service.core.faults import Fault
-from engine_service.core.values import CONTAINERS, Json, encode
+from engine_service.core.pacing import pace
+from engine_service.core.values import CONTAINERS, Json, paced_encode
 from ripresa.v1.reason_pb2 import Reason
 
 
@@ -40,7 +41,7 @@ class Scope:
         if kind is str:
             size = len(value)
         elif kind in CONTAINERS:
-            size = len(encode(value))
+            size = len(paced_encode(value))
         else:
             size = value.bit_length() // 4 if kind is int else 1
         self.charge(size * cost)
@@ -50,6 +51,7 @@ class Scope:
         self.work += work
         if self.work > limits.VISIT_WORK:
             raise too_much_work()
+        pace()
 
 
 def too_much_work() -> Fault:
