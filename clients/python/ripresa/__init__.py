@@ -21,6 +21,9 @@ if TYPE_CHECKING:
     from ripresa.errors import RunFailed as RunFailed
     from ripresa.errors import Timeout as Timeout
     from ripresa.errors import Unavailable as Unavailable
+    from ripresa.files.flow import load_flow as load_flow
+    from ripresa.files.mistakes import ReadError as ReadError
+    from ripresa.files.writing import dump_flow as dump_flow
     from ripresa.operations import Key as Key
     from ripresa.results import Approval as Approval
     from ripresa.results import Finding as Finding
@@ -41,6 +44,9 @@ _HOMES = {
         "client": "Client",
         "errors": "AlreadyExists Conflict Error Invalid NotAllowed NotFound RunFailed Timeout"
         " Unavailable",
+        "files.flow": "load_flow",
+        "files.mistakes": "ReadError",
+        "files.writing": "dump_flow",
         "operations": "Key",
         "tls": "Tls",
         "results": "Approval Finding Flow Run Step",

@@ -18,6 +18,7 @@ from ripresa.transport import (
     items_of,
     metadata_for,
     rpc_for,
+    serialized,
     with_request_id,
 )
 from ripresa.v1.engine_service_pb2 import BatchStreamRequest
@@ -92,14 +93,14 @@ class AsyncClient(Endpoint, Operations):
         rpc = rpc_for(request.DESCRIPTOR)
         call: Any = self._channel.unary_unary(rpc.path, None, rpc.response_type.FromString)
         try:
-            return await call(request.SerializeToString(), metadata=self._metadata)
+            return await call(serialized(request), metadata=self._metadata)
         except grpc.RpcError as error:
             raise from_rpc(error, self.address) from None
 
     def _stream(self, request: Any) -> AsyncIterator[Any]:
         rpc = rpc_for(request.DESCRIPTOR)
         method: Any = self._channel.unary_stream(rpc.path, None, rpc.response_type.FromString)
-        return self._replies(method(request.SerializeToString(), metadata=self._metadata))
+        return self._replies(method(serialized(request), metadata=self._metadata))
 
     async def _exchange(self, messages: AsyncIterator[BatchStreamRequest]) -> AsyncIterator[Any]:
         rpc = rpc_for(BatchStreamRequest.DESCRIPTOR)

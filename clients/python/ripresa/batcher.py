@@ -12,6 +12,8 @@ from ripresa.v1.engine_service_pb2 import BatchCall, BatchResult, BatchStreamReq
 Exchange = Callable[[AsyncIterator[BatchStreamRequest]], AsyncIterator[Any]]
 
 _MOST_CALLS = 1_000
+# Of one message, and far below the largest that an engine takes. Further calls open a new stream.
+_MOST_BYTES = 1 << 20
 # A larger request goes by itself, where it delays no other and none shares its fate.
 _LARGEST_CALL = 16 << 10
 # With all its calls answered, a stream stays open this long for their callers' next.
@@ -31,14 +33,14 @@ class Batcher:
         self._flights: set[asyncio.Task[None]] = set()
 
     async def submit(self, request: Any) -> Any:
-        if (field := _FIELDS.get(type(request))) and request.ByteSize() <= _LARGEST_CALL:
+        if (field := _FIELDS.get(type(request))) and (size := request.ByteSize()) <= _LARGEST_CALL:
             if not (self._newest and self._newest.takes_calls):
                 # Its task first runs once this turn's other callers have added theirs.
                 self._newest = _Flight()
                 self._flights.add(task := asyncio.create_task(self._newest.fly(self._exchange)))
                 task.add_done_callback(self._flights.discard)
                 task.add_done_callback(self._newest.land)
-            if (reply := await self._newest.carry(field, request)) is not None:
+            if (reply := await self._newest.carry(field, request, size)) is not None:
                 return reply
         return await self._send(request)
 
@@ -54,13 +56,15 @@ class _Flight:
         self.takes_calls = True
         self._count = 0
         self._unsent = BatchStreamRequest()
+        self._unsent_bytes = 0
         self._answers: dict[int, asyncio.Future[Any]] = {}
         self._wake = asyncio.Event()
 
-    async def carry(self, field: str, request: Any) -> Any:
+    async def carry(self, field: str, request: Any, size: int) -> Any:
         """The reply, or `None` if the call is better sent plain."""
         index, self._count = self._count, self._count + 1
-        self.takes_calls = self._count < _MOST_CALLS
+        self._unsent_bytes += size
+        self.takes_calls = self._count < _MOST_CALLS and self._unsent_bytes < _MOST_BYTES
         self._unsent.calls.add(**{field: request})
         self._answers[index] = answer = asyncio.Future[Any]()
         self._wake.set()
@@ -93,7 +97,7 @@ class _Flight:
         while True:
             await self._wake.wait()
             self._wake.clear()
-            message, self._unsent = self._unsent, BatchStreamRequest()
+            message, self._unsent, self._unsent_bytes = self._unsent, BatchStreamRequest(), 0
             # Better to end between two turns than to split one's calls, which then commit apart.
             self.takes_calls &= self._count < 0.8 * _MOST_CALLS
             if message.calls or message.hang_ups:

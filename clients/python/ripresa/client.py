@@ -10,7 +10,14 @@ import tenacity
 
 from ripresa.errors import Unavailable, from_rpc
 from ripresa.operations import Operations, Plan
-from ripresa.transport import CHANNEL_OPTIONS, Endpoint, items_of, rpc_for, with_request_id
+from ripresa.transport import (
+    CHANNEL_OPTIONS,
+    Endpoint,
+    items_of,
+    rpc_for,
+    serialized,
+    with_request_id,
+)
 
 T = TypeVar("T")
 
@@ -62,7 +69,7 @@ class Client(Endpoint, Operations):
         rpc = rpc_for(request.DESCRIPTOR)
         call: Any = self._channel.unary_unary(rpc.path, None, rpc.response_type.FromString)
         try:
-            return call(request.SerializeToString(), timeout, self._metadata)
+            return call(serialized(request), timeout, self._metadata)
         except grpc.RpcError as error:
             raise from_rpc(error, self.address) from None
 
@@ -70,6 +77,6 @@ class Client(Endpoint, Operations):
         rpc = rpc_for(request.DESCRIPTOR)
         call: Any = self._channel.unary_stream(rpc.path, None, rpc.response_type.FromString)
         try:
-            yield from call(request.SerializeToString(), None, self._metadata)
+            yield from call(serialized(request), None, self._metadata)
         except grpc.RpcError as error:
             raise from_rpc(error, self.address) from None

@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Iterator, Mapping
 from datetime import datetime, timedelta
 from functools import wraps
+from os import PathLike
 from typing import (
     TYPE_CHECKING,
     Any,
@@ -13,16 +14,20 @@ from typing import (
     TypeVar,
     overload,
 )
+from uuid import UUID
 
 from google.protobuf.message import Message
 
+from ripresa.errors import NotFound
 from ripresa.names import long_name
-from ripresa.payloads import GraphLike, to_graph, to_json
+from ripresa.payloads import to_json, to_text
 from ripresa.results import Approval, Change, Finding, Fired, Flow, Outcome, Run, State, Step
+from ripresa.text import quote
 from ripresa.v1 import approval_service_pb2 as approvals_pb
 from ripresa.v1 import engine_service_pb2 as engine_pb
 from ripresa.v1 import flow_service_pb2 as flows_pb
 from ripresa.v1 import run_service_pb2 as runs_pb
+from ripresa.v1.graph_pb2 import Graph
 from ripresa.v1.run_pb2 import RunState
 
 if TYPE_CHECKING:
@@ -37,10 +42,12 @@ class Key(NamedTuple):
     """Names a run by its flow and its key."""
 
     flow: str
-    key: str
+    key: str | int | UUID
 
 
 Which = Run | Key | str
+# A graph, a dict in the shape of a flow file, or the path of one.
+GraphLike = Graph | Mapping[str, Any] | PathLike[str] | str
 
 
 class Plan(NamedTuple, Generic[T]):
@@ -92,31 +99,37 @@ class Operations:
     @_One
     def run(
         self,
-        flow: str | GraphLike,
+        flow: GraphLike,
         input: Any = None,
         *,
         version: int = 0,
-        request_id: str = "",
-        labels: Mapping[str, str] | None = None,
+        request_id: str | UUID = "",
+        labels: Mapping[str, Any] | None = None,
         start_time: datetime | None = None,
         detach: bool = False,
         timeout: float | None = None,
     ) -> Plan[Run]:
-        """Starts a saved flow or an inline graph, and returns the run when it ends or parks."""
+        """Starts a saved flow or an inline graph, and returns the run when it ends or parks.
+
+        Text is always a saved flow's name, so that no name from outside can have a file read.
+        """
         request = engine_pb.RunRequest(
-            input_json=_text(input),
+            input_json=_json(input, "input"),
             version=version,
-            request_id=request_id,
-            labels=labels,
+            request_id=_request_id(request_id),
+            labels=_labels(labels),
             detach=detach,
         )
         if isinstance(flow, str):
+            if "/" in flow and flow.endswith((".yaml", ".yml", ".json")):
+                message = f"no flow is named {quote(flow)}; to run a file, give it as a `Path`"
+                raise NotFound(message, "flow_not_found")
             request.flow = flow
         else:
-            request.graph.CopyFrom(to_graph(flow))
+            request.graph.CopyFrom(_graph(flow))
         if start_time:
             request.start_time.FromDatetime(start_time.astimezone())
-        return Plan(request, _run, timeout)
+        return Plan(request, lambda response: Run(response.run, response.started), timeout)
 
     @_One
     def get_run(self, run: Which) -> Plan[Run]:
@@ -144,7 +157,7 @@ class Operations:
         *,
         flow: str = "",
         states: Iterable[State] = (),
-        labels: Mapping[str, str] | None = None,
+        labels: Mapping[str, Any] | None = None,
         parent: Run | str = "",
         since: datetime | None = None,
         until: datetime | None = None,
@@ -158,25 +171,32 @@ class Operations:
             **_span(since, until),
         }
         request = runs_pb.ListRunsRequest(
-            flow=flow, labels=labels, parent_run_id=_id(parent), min_attempts=min_attempts, **fields
+            flow=flow,
+            labels=_labels(labels),
+            parent_run_id=_id(parent),
+            min_attempts=min_attempts,
+            **fields,
         )
         return Plan(request, Run)
 
     @_One
     def signal(
-        self, run: Which, name: str, payload: Any = None, *, request_id: str = ""
+        self, run: Which, name: str, payload: Any = None, *, request_id: str | UUID = ""
     ) -> Plan[str]:
         """Gives a run a signal, and returns the run's id."""
         request = runs_pb.SignalRunRequest(
-            **_which(run), name=name, payload_json=_text(payload), request_id=request_id
+            **_which(run),
+            name=name,
+            payload_json=_json(payload, "payload"),
+            request_id=_request_id(request_id),
         )
         return Plan(request, lambda response: response.run_id)
 
     @_One
-    def fire(self, event: str, payload: Any = None, *, request_id: str = "") -> Plan[Fired]:
+    def fire(self, event: str, payload: Any = None, *, request_id: str | UUID = "") -> Plan[Fired]:
         """Starts the flows that listen for an event."""
         request = runs_pb.FireEventRequest(
-            event=event, payload_json=_text(payload), request_id=request_id
+            event=event, payload_json=_json(payload, "payload"), request_id=_request_id(request_id)
         )
         return Plan(request, Fired)
 
@@ -189,7 +209,10 @@ class Operations:
     def retry(self, run: Which, *, skip_with: Any = None) -> Plan[Run]:
         """Continues a failed run at the node that failed or, given its output, past it."""
         return Plan(
-            runs_pb.RetryRunRequest(**_which(run), skip_with_output_json=_text(skip_with)), _run
+            runs_pb.RetryRunRequest(
+                **_which(run), skip_with_output_json=_json(skip_with, "skip_with")
+            ),
+            _run,
         )
 
     @_One
@@ -238,14 +261,14 @@ class Operations:
     @_One
     def validate(self, graph: GraphLike) -> Plan[list[Finding]]:
         """Everything that saving the graph would find."""
-        request = engine_pb.ValidateRequest(graph=to_graph(graph))
+        request = engine_pb.ValidateRequest(graph=_graph(graph))
         return Plan(request, lambda response: list(map(Finding, response.findings)))
 
     @_One
     def save_flow(self, graph: GraphLike, *, expected_version: int | None = None) -> Plan[Flow]:
         """Saves a graph as its flow's next version, unless it equals the newest."""
         return Plan(
-            flows_pb.SaveFlowRequest(graph=to_graph(graph), expected_version=expected_version),
+            flows_pb.SaveFlowRequest(graph=_graph(graph), expected_version=expected_version),
             _flow,
         )
 
@@ -260,9 +283,10 @@ class Operations:
         return Plan(flows_pb.ListFlowsRequest(), Flow)
 
     @_One
-    def delete_flow(self, name: str) -> Plan[None]:
+    def delete_flow(self, name: str, *, expected_version: int = 0) -> Plan[None]:
         """Deletes a flow. Runs that have begun finish."""
-        return Plan(flows_pb.DeleteFlowRequest(name=name), lambda _: None)
+        request = flows_pb.DeleteFlowRequest(name=name, expected_version=expected_version)
+        return Plan(request, lambda _: None)
 
     @_One
     def call(self, request: Message, *, timeout: float | None = None) -> Plan[Any]:
@@ -290,13 +314,15 @@ def _decide(
         approval_id=_approval_id(approval),
         decision=decision,
         comment=comment,
-        form_json=_text(form),
+        form_json=_json(form, "form"),
     )
     return Plan(request, _approval)
 
 
 def _which(run: Which) -> dict[str, Any]:
-    return run._asdict() if isinstance(run, Key) else {"run_id": _id(run)}
+    if isinstance(run, Key):
+        return {"flow": run.flow, "key": to_text(run.key, "the key")}
+    return {"run_id": _id(run)}
 
 
 def _id(thing: Run | Approval | str) -> str:
@@ -311,8 +337,24 @@ def _span(since: datetime | None, until: datetime | None) -> dict[str, Any]:
     return {"from_time": since and since.astimezone(), "to_time": until and until.astimezone()}
 
 
-def _text(value: Any) -> str:
-    return "" if value is None else to_json(value)
+def _json(value: Any, name: str) -> str:
+    return "" if value is None else to_json(value, name)
+
+
+def _request_id(id: str | UUID | None) -> str:
+    return "" if id is None else to_text(id, "request_id")
+
+
+def _labels(labels: Mapping[str, Any] | None) -> dict[str, str] | None:
+    return {name: to_text(labels[name], f"labels.{name}") for name in labels} if labels else None
+
+
+def _graph(graph: GraphLike) -> Graph:
+    if isinstance(graph, Graph):
+        return graph
+    from ripresa.files.flow import load_flow  # Most programs never need YAML.
+
+    return load_flow(graph)
 
 
 def _copy(request: Message) -> Message:

@@ -96,6 +96,16 @@ class Run(View):
     start_time = _Field[datetime](_time)
     end_time = _Field[datetime | None](_time)
 
+    def __init__(self, message: Message, started: bool | None = None) -> None:
+        self.proto = message
+        # From `run` alone. False if the key or the request id belonged to this run already, so
+        # that the call's input was not used.
+        self.started = started
+
+    def __repr__(self) -> str:
+        shown = super().__repr__()
+        return f"{shown[:-1]}, started=False)" if self.started is False else shown
+
     def result(self) -> Any:
         """The output. Raises `RunFailed` unless the run has succeeded."""
         from ripresa.errors import RunFailed

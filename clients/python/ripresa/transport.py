@@ -9,8 +9,8 @@ import tenacity
 from google.protobuf import message_factory
 from google.protobuf.message import Message
 
-from ripresa import DEFAULT_ADDRESS
-from ripresa.errors import NotAllowed, Unavailable
+from ripresa import DEFAULT_ADDRESS, LARGEST_REQUEST
+from ripresa.errors import Invalid, NotAllowed, Unavailable
 from ripresa.tls import Tls
 
 CHANNEL_OPTIONS = [
@@ -113,6 +113,15 @@ def with_request_id(request: Any) -> Any:
         # In order of time, so that the database adds to the end of its index, not all over it.
         request.request_id = time.time_ns().to_bytes(8).hex() + os.urandom(12).hex()
     return request
+
+
+def serialized(request: Message) -> bytes:
+    """gRPC's own refusal names no cause, and can look like an outage that is worth a retry."""
+    data = request.SerializeToString()
+    if len(data) > LARGEST_REQUEST:
+        message = f"the request takes {len(data):,} bytes; the limit is {LARGEST_REQUEST >> 20} MiB"
+        raise Invalid(message, "payload_too_large")
+    return data
 
 
 def items_of(page: Any) -> Any:

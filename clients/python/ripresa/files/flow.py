@@ -1,18 +1,42 @@
 """A flow in a file: a `ripresa.v1.Graph`, read by way of its descriptors."""
 
+import os
+import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
 
 from google.protobuf.json_format import ParseDict
 from google.protobuf.message import Message
 from google.protobuf.struct_pb2 import Struct, Value
-from yaml import Node
+from yaml import MappingNode, Node, ScalarNode
 
+from ripresa.files import advice
+from ripresa.files.documents import Values
 from ripresa.files.mistakes import Mistake, ReadError
 from ripresa.files.source import NUMBER, Source, is_null
 from ripresa.names import place_of, short_names, word
 from ripresa.text import quote
-from ripresa.v1.graph_pb2 import Finding, Graph
+from ripresa.v1.graph_pb2 import Finding, Graph, HttpNode
+
+
+def load_flow(flow: str | os.PathLike[str] | Mapping[str, Any]) -> Graph:
+    """Reads a flow file, or a dict of the same shape. Raises `ReadError` with every mistake."""
+    if isinstance(flow, Mapping):
+        return FlowFile.only_one_in(Source(Values(flow, "graph"))).graph
+    return FlowFile.read(Path(flow)).graph
+
+
+def holds_tests(source: Source) -> bool:
+    """By its fields and not by its name, so that no flow is ever passed over as a test."""
+    roots = [root for root in source.documents if isinstance(root, MappingNode)]
+    names = {key.value for root in roots for key, _ in root.value if isinstance(key, ScalarNode)}
+    return "cases" in names and "nodes" not in names
+
+
+def is_sent_as_text(field: Any) -> bool:
+    """A query or a form has no numbers, so there `1.10` must not become `1.1`."""
+    return field.containing_type is HttpNode.DESCRIPTOR and field.message_type is Struct.DESCRIPTOR
 
 
 class FlowFile:
@@ -20,39 +44,84 @@ class FlowFile:
         self.source = source
         self.graph = Graph()
         self._nodes: dict[str, Node] = {"": root}
-        self._message(root, self.graph, "")
+        # The paths of the messages that a mistake has left incomplete.
+        self._incomplete: list[str] = []
+        with source.gathering:
+            self._message(root, self.graph, "")
         self._indexes = {node.id: index for index, node in enumerate(self.graph.nodes)}
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        source = Source(path)
-        if len(source.documents) != 1:
+        return cls.only_one_in(Source(path))
+
+    @classmethod
+    def only_one_in(cls, source: Source) -> Self:
+        if holds_tests(source):
+            message = "this holds tests and no flow; give it to `ripresa test`"
+        elif len(source.documents) != 1:
             message = f"a flow file holds one flow, and this has {len(source.documents)}"
-            raise ReadError(Mistake(str(path), message))
-        return cls(source, source.documents[0])
+        else:
+            return cls(source, source.documents[0])
+        raise ReadError(Mistake(str(source.path), message))
 
     def explain(self, finding: Finding) -> str:
         """The finding on one line, as a compiler would give it."""
         place, severity = self.source.place(self.mark_of(finding)), word(finding, "severity")
-        what = f"{place_of(finding)}: {finding.message} [{word(finding, 'reason')}]"
-        return f"{place}: {severity}: {what}"
+        what = ": ".join(filter(None, [place_of(finding), finding.message]))
+        return f"{place}: {severity}: {what} [{word(finding, 'reason')}]"
 
     def mark_of(self, finding: Finding) -> Any:
         """Where the finding's field is, or else the nearest thing around it."""
-        path = finding.field
-        if finding.node_id in self._indexes and not path.startswith(("nodes[", "wires[", "name")):
-            path = f"nodes[{self._indexes[finding.node_id]}].{path}"
+        path = self._path_of(finding)
         while path not in self._nodes:
             path = path[: max(path.rfind("."), path.rfind("["), 0)]
         return self._nodes[path].start_mark
 
+    def stands_alone(self, finding: Finding) -> bool:
+        """For a file with mistakes: whether a finding is more than an echo of one of them."""
+        for path in self._incomplete:
+            # Ids, kinds, wires, variables and cases all bear on what is found in other nodes.
+            inside = re.match(r"(nodes\[\d+\]\.)(?!set|switch)\w", path)
+            if not inside or self._path_of(finding).startswith(inside[1]):
+                return False
+        return True
+
+    def _path_of(self, finding: Finding) -> str:
+        path = finding.field
+        if finding.node_id in self._indexes and not path.startswith(("nodes[", "wires[", "name")):
+            return f"nodes[{self._indexes[finding.node_id]}].{path}"
+        return path
+
     def _message(self, node: Node, message: Message, path: str) -> None:
+        source, descriptor = self.source, message.DESCRIPTOR
         message.SetInParent()
-        fields, chosen = message.DESCRIPTOR.fields_by_name, dict[object, str]()
-        for name, value in self.source.fields(node, fields).items():
-            if (other := chosen.setdefault(fields[name].containing_oneof or name, name)) != name:
-                raise self.source.problem(value, f"`{other}` and `{name}` cannot both be given")
-            self._field(value, message, fields[name], f"{path}.{name}".lstrip("."))
+        if is_null(node):
+            return
+        noted = source.gathering.count
+        if not isinstance(node, MappingNode):
+            self._incomplete.append(path)
+            if isinstance(node, ScalarNode):
+                source.text(node)  # Says so if a no-break space has made text of it.
+            name = path.rpartition(".")[2].partition("[")[0]
+            raise source.problem(node, advice.for_lone_value(name, descriptor, node))
+
+        def advise(name: str) -> str:
+            return advice.for_unknown_field(name, descriptor, [key.value for key, _ in node.value])
+
+        fields, chosen = descriptor.fields_by_name, dict[object, str]()
+        given = source.fields(node, fields, advise)
+        if source.gathering.count > noted:
+            self._incomplete.append(path)
+        for name, value in given.items():
+            field, below = fields[name], f"{path}.{name}" if path else name
+            noted, traced = source.gathering.count, len(self._incomplete)
+            with source.gathering:
+                if (other := chosen.setdefault(field.containing_oneof or name, name)) != name:
+                    self._incomplete.append(path)
+                    raise source.problem(value, f"`{other}` and `{name}` cannot both be given")
+                self._field(value, message, field, below)
+            if source.gathering.count > noted and len(self._incomplete) == traced:
+                self._incomplete.append(path)
 
     def _field(self, node: Node, message: Message, field: Any, path: str) -> None:
         self._nodes[path], target = node, getattr(message, field.name)
@@ -61,28 +130,38 @@ class FlowFile:
         elif isinstance(target, Message) and not isinstance(target, Struct):
             self._message(node, target, path)
         elif is_null(node):
-            return
-        elif isinstance(target, Struct) or (
-            field.message_type and field.message_type.GetOptions().map_entry
-        ):
-            self._map(node, target, path)
+            if not field.message_type:
+                self.source.text(node)  # Says so if its text was taken for a comment.
+        elif isinstance(target, Struct):
+            target.SetInParent()
+            for name, value in self._data(node, path):
+                target[name] = self.source.json(value, for_text=is_sent_as_text(field))
+        elif field.message_type and field.message_type.GetOptions().map_entry:
+            for name, value in self._data(node, path):
+                with self.source.gathering:
+                    text = self.source.text(value)
+                    if not is_null(value):
+                        target[name] = text
         elif field.is_repeated:
-            for index, item in enumerate(self.source.items(node)):
-                self._nodes[f"{path}[{index}]"] = item
+            self._list(node, target, field, path)
+        else:
+            setattr(message, field.name, self._scalar(node, field))
+
+    def _data(self, node: Node, path: str) -> list[tuple[str, Node]]:
+        entries = list(self.source.data(node).items())
+        self._nodes.update((f"{path}.{name}", value) for name, value in entries)
+        return entries
+
+    def _list(self, node: Node, target: Any, field: Any, path: str) -> None:
+        if path == "nodes" and isinstance(node, MappingNode) and "id" not in self.source.data(node):
+            raise self.source.problem(node, "write `nodes` as a list: `- {id: NAME, KIND: {...}}`")
+        for index, item in enumerate(self.source.items(node)):
+            self._nodes[f"{path}[{index}]"] = item
+            with self.source.gathering:
                 if field.message_type:
                     self._message(item, target.add(), f"{path}[{index}]")
                 else:
                     target.append(self._scalar(item, field))
-        else:
-            setattr(message, field.name, self._scalar(node, field))
-
-    def _map(self, node: Node, target: Any, path: str) -> None:
-        is_struct = isinstance(target, Struct)
-        if is_struct:
-            target.SetInParent()
-        for name, (_, value) in self.source.entries(node).items():
-            self._nodes[f"{path}.{name}"] = value
-            target[name] = self.source.json(value) if is_struct else self.source.text(value)
 
     def _scalar(self, node: Node, field: Any) -> object:
         if field.enum_type:

@@ -4,91 +4,88 @@ YAML gives only the structure. What a scalar means is decided by the place that 
 `02:30` and `2030-01-31` are never turned into something that their author did not write.
 """
 
-import json
 import math
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
-import yaml
 from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
-from ripresa.files.mistakes import Mistake, ReadError
+from ripresa.files import typography
+from ripresa.files.documents import DEEPEST, File, Values
+from ripresa.files.mistakes import Gathering, ReadError, TooMuch
 from ripresa.text import did_you_mean, quote
 
 NUMBER = re.compile(r"[-+]?(?:(?:0|[1-9][0-9]*)(?:\.[0-9]+)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
+NULLS = ("", "~", "null", "Null", "NULL")
+BOOLEANS = {word: word[0] in "tT" for word in ("true", "True", "TRUE", "false", "False", "FALSE")}
+FLOAT_TAG = "tag:yaml.org,2002:float"
 
-_LARGEST_FILE = 4 << 20
-_DEEPEST = 30
+_TEXT_TAG = "tag:yaml.org,2002:str"
 _MOST_VALUES = 500_000
-_NULLS = ("", "~", "null", "Null", "NULL")
-_BOOLEANS = {word: word[0] in "tT" for word in ("true", "True", "TRUE", "false", "False", "FALSE")}
-# JSON may spell one character as two escapes, which YAML does not allow.
-_ESCAPE = re.compile(rb"\\\\|(\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2})")
+_CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
 
 
 class Source:
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, origin: Path | Values) -> None:
+        self._origin = origin if isinstance(origin, Values) else File(origin)
         self._values = 0
-        try:
-            with path.open("rb") as file:
-                self._data = file.read(_LARGEST_FILE + 1)
-        except OSError as error:
-            raise ReadError(Mistake(str(path), str(error.strerror))) from None
-        if len(self._data) > _LARGEST_FILE:
-            raise ReadError(Mistake(str(path), f"a file may take {_LARGEST_FILE >> 20} MiB"))
-        if path.suffix.lower() == ".json":
-            self._data = _ESCAPE.sub(_as_one_character, self._data)
-        self._lines = self._data.splitlines()
-        self.documents = self._compose()
-
-    def place(self, mark: Any) -> str:
-        return f"{self.path}:{mark.line + 1}:{mark.column + 1}"
-
-    def excerpt(self, mark: Any) -> list[str]:
-        """The line of a mark, and under it a pointer to the column."""
-        line = self._line(mark).decode("utf-8-sig", "replace")
-        start = max(mark.column - 60, 0)
-        shown = line[start : start + 120].replace("\t", " ")
-        return [shown, " " * (mark.column - start) + "^"] if shown.isprintable() and shown else []
+        self.path = Path() if isinstance(origin, Values) else origin
+        self.documents = [root for root in self._origin.documents if not is_null(root)]
+        self.place, self.excerpt = self._origin.place, self._origin.excerpt
+        # Under `with source.gathering`, reading goes on past a mistake.
+        self.gathering = Gathering()
 
     def problem(self, node: Node, message: str) -> ReadError:
-        return self._problem_at(node.start_mark, message)
+        return ReadError(self._origin.mistake(node.start_mark, message))
 
     def entries(self, node: Node, depth: int = 0) -> dict[str, tuple[Node, Node]]:
         """By name, the nodes of the key and of the value."""
-        if is_null(node):
-            return {}
-        if not isinstance(node, MappingNode) or depth > _DEEPEST:
+        if not isinstance(node, MappingNode):
+            if is_null(node):
+                return {}
+            if isinstance(node, ScalarNode):
+                self.text(node)  # Says so if a no-break space has made text of it.
             raise self.problem(node, "expected names and values here, like `{name: value}`")
-        self._count(node, len(node.value))
+        self._count(node, len(node.value), depth)
         merged, entries = dict[str, Any](), dict[str, Any]()
         for key, value in node.value:
             if isinstance(key, MappingNode):
-                raise self.problem(node, 'put a template in quotes: "{{ ... }}"')
-            if (name := self.text(key)) in entries:
-                first = entries[name][0].start_mark.line + 1
-                raise self.problem(key, f"{quote(name)} is given twice; see line {first}")
-            if name == "<<" and _is_plain(key):
-                for source in value.value if isinstance(value, SequenceNode) else [value]:
-                    merged = self.entries(source, depth + 1) | merged
-            else:
-                entries[name] = (key, value)
+                raise self.problem(node, typography.QUOTE_THE_TEMPLATE)
+            with self.gathering:
+                if (name := self.text(key)) in entries:
+                    line = getattr(entries[name][0].start_mark, "line", None)
+                    first = "" if line is None else f"; see line {line + 1}"
+                    raise self.problem(key, f"{quote(name)} is given twice{first}")
+                if name == "<<" and _is_plain(key):
+                    for source in value.value if isinstance(value, SequenceNode) else [value]:
+                        merged = self.entries(source, depth + 1) | merged
+                else:
+                    entries[name] = (key, value)
         return merged | entries
 
-    def fields(self, node: Node, names: Collection[str]) -> dict[str, Node]:
+    def fields(
+        self, node: Node, names: Collection[str], advise: Callable[[str], str] = lambda _: ""
+    ) -> dict[str, Node]:
         """The entries, which may only have these names, in snake_case or camelCase."""
         found = {}
         for given, (key, value) in self.entries(node).items():
-            name = given if given in names else re.sub(r"(?<=[a-z])(?=[A-Z])", "_", given).lower()
-            if name not in names:
-                hint = did_you_mean(given, names) or f"; there are: {', '.join(names) or 'none'}"
+            name = given if given in names else _CAMEL_HUMP.sub("_", given).lower()
+            if name in names and name not in found:
+                found[name] = value
+                continue
+            with self.gathering:
+                if name in found:
+                    raise self.problem(key, f"`{name}` is given twice")
+                self._check_colon(key, value)
+                hint = (
+                    advise(name)
+                    or did_you_mean(given, names)
+                    or f"; there are: {', '.join(names) or 'none'}"
+                )
                 raise self.problem(key, f"no field {quote(given)} here{hint}")
-            if name in found:
-                raise self.problem(key, f"`{name}` is given twice")
-            found[name] = value
         return found
 
     def items(self, node: Node) -> list[Node]:
@@ -100,14 +97,24 @@ class Source:
         return items
 
     def text(self, node: Node) -> str:
-        if isinstance(node, MappingNode):
-            self.entries(node)  # Says so if this is a template without its quotes.
         if not isinstance(node, ScalarNode):
+            if isinstance(node, MappingNode):
+                self.entries(node)  # Says so if this is a template without its quotes.
             raise self.problem(node, "expected text here; put it in quotes")
+        text: str = node.value
         if node.tag.startswith("!"):
-            raise self.problem(node, "YAML takes a leading `!` for a tag; put the text in quotes")
-        self._count(node, len(node.value) // 16)
-        return str(node.value)
+            raise self.problem(node, typography.LEADING_BANG)
+        if not node.style:
+            rest = self._origin.after(node.end_mark)
+            if "#" in rest and not (
+                text[:1].isdigit() or NUMBER.fullmatch(text) or text in BOOLEANS
+            ):
+                self._refuse(node, typography.cut_short(text, rest))
+            if not text.isascii():
+                self._refuse(node, typography.misread(text))
+        if len(text) >= 16:
+            self._count(node, len(text) // 16)
+        return text
 
     def choice(self, node: Node, words: Collection[str], prefix: str = "") -> str:
         word = self.text(node).lower().removeprefix(prefix.lower())
@@ -117,86 +124,97 @@ class Source:
         return word
 
     def flag(self, node: Node) -> bool:
-        return self.choice(node, ("true", "false", "yes", "no", "on", "off")) in (
-            "true",
-            "yes",
-            "on",
-        )
+        yes, no = ("true", "yes", "on"), ("false", "no", "off")
+        return self.choice(node, (*yes, *no)) in yes
 
-    def json(self, node: Node, depth: int = 0) -> Any:
-        if depth > _DEEPEST:
-            raise self.problem(node, f"aliases nest this more than {_DEEPEST} deep")
-        if isinstance(node, MappingNode):
-            entries = self.entries(node).items()
-            return {name: self.json(value, depth + 1) for name, (_, value) in entries}
-        if isinstance(node, SequenceNode):
-            return [self.json(item, depth + 1) for item in self.items(node)]
+    def json(self, node: Node, depth: int = 0, *, for_text: bool = False) -> Any:
+        """`for_text` says that the values will be sent as text, so numbers keep their spelling."""
+        with self.gathering:
+            if isinstance(node, ScalarNode):
+                return self._scalar(node, for_text)
+            self._count(node, 0, depth)
+            if isinstance(node, SequenceNode):
+                return [self.json(item, depth + 1, for_text=for_text) for item in self.items(node)]
+            return {
+                name: self.json(value, depth + 1, for_text=for_text)
+                for name, value in self.data(node).items()
+            }
+
+    def data(self, node: Node) -> dict[str, Node]:
+        """The entries of a mapping that may have any names."""
+        entries = self.entries(node)
+        for key, value in entries.values():
+            if not value.value:
+                with self.gathering:
+                    self._check_colon(key, value)
+        return {name: value for name, (_, value) in entries.items()}
+
+    def _scalar(self, node: Node, for_text: bool) -> Any:
         text = self.text(node)
-        if not _is_plain(node) or not (
-            text in _NULLS or text in _BOOLEANS or NUMBER.fullmatch(text)
-        ):
+        if not _is_plain(node) or node.tag == _TEXT_TAG:
             return text
-        has_prefix = node.end_mark.index - node.start_mark.index > len(text)  # A tag or an anchor.
-        if has_prefix and self._line(node.start_mark).decode(errors="replace").startswith(
-            "!!str", node.start_mark.column
-        ):
+        if text in NULLS or text in BOOLEANS:
+            return BOOLEANS.get(text)
+        if not NUMBER.fullmatch(text):
             return text
-        if text in _NULLS or text in _BOOLEANS:
-            return _BOOLEANS.get(text)
-        if not math.isfinite(float(text)):
-            raise self.problem(node, "this number is too large; if it is text, put it in quotes")
-        return int(text) if text.lstrip("+-").isdigit() else float(text)
+        if for_text and node.tag != FLOAT_TAG and not is_spelt_simply(text):
+            return text
+        if not math.isfinite(number := float(text)):
+            advice = "this number is too large; if it is text, put it in quotes"
+        elif text.startswith("+"):
+            advice = f'a number loses its plus; write "{text}" for text, or {text[1:]} for a number'
+        elif text.lstrip("-").isdigit():
+            return int(text)
+        elif not _says_the_same(text, number):
+            advice = f"a number keeps only {number!r} of this; write that, or put it in quotes"
+        else:
+            return number
+        raise self.problem(node, advice)
 
-    def _compose(self) -> list[Node]:
-        try:
-            self._check_depth()
-            return [
-                root for root in yaml.compose_all(self._data, yaml.CBaseLoader) if not is_null(root)
-            ]
-        except yaml.MarkedYAMLError as error:
-            raise self._problem_at(error.problem_mark, self._explain(error)) from None
-        except yaml.reader.ReaderError as error:
-            line = self._data.count(b"\n", 0, error.position) + 1
-            raise ReadError(
-                Mistake(f"{self.path}:{line}", f"not UTF-8 text: {error.reason}")
-            ) from None
+    def _check_colon(self, key: Node, value: Node) -> None:
+        """YAML reads `{total: 12,50}` as two entries, of which the second has no value."""
+        is_bare = isinstance(value, ScalarNode) and not value.value and not value.style
+        if is_bare and not self._origin.after(key.end_mark).lstrip().startswith(":"):
+            advice = (
+                "put a space after the colon"
+                if re.match(r"\w+:", key.value)
+                else "inside { } a comma ends a value, so put text that holds one in quotes"
+            )
+            raise self.problem(key, f"{quote(key.value)} has no value: {advice}")
 
-    def _explain(self, error: Any) -> str:
-        line = self._line(mark := error.problem_mark)
-        if line[mark.column : mark.column + 1] == b"\t":
-            return "indent with spaces, not a tab"
-        if re.search(rb"""[:-] [^"']*\{\{""", line[: mark.column + 2]):
-            return 'put a template in quotes: "{{ ... }}"'
-        return " ".join(filter(None, [error.problem, error.context]))
+    def _refuse(self, node: Node, message: str) -> None:
+        if message:
+            raise self.problem(node, message)
 
-    def _line(self, mark: Any) -> bytes:
-        return self._lines[mark.line] if mark.line < len(self._lines) else b""
-
-    def _check_depth(self) -> None:
-        """Before composing, which recurses in C."""
-        depth = 0
-        for event in yaml.parse(self._data, yaml.CBaseLoader):
-            depth += isinstance(event, yaml.CollectionStartEvent)
-            depth -= isinstance(event, yaml.CollectionEndEvent)
-            if depth > _DEEPEST:
-                raise self._problem_at(event.start_mark, f"nested more than {_DEEPEST} deep")
-
-    def _count(self, node: Node, values: int) -> None:
+    def _count(self, node: Node, values: int, depth: int = 0) -> None:
         self._values += values
         if self._values > _MOST_VALUES:
-            raise self.problem(node, "the file is too large once its aliases are written out")
-
-    def _problem_at(self, mark: Any, message: str) -> ReadError:
-        return ReadError(Mistake(self.place(mark), message, self.excerpt(mark)))
+            message = "the file is too large once its aliases are written out"
+        elif depth > DEEPEST:
+            message = f"aliases nest this more than {DEEPEST} deep"
+        else:
+            return
+        raise TooMuch(*self.problem(node, message).mistakes)
 
 
 def is_null(node: Node) -> bool:
-    return _is_plain(node) and node.value in _NULLS and not node.tag.startswith("!")
+    return _is_plain(node) and node.value in NULLS and (not node.tag or node.tag.endswith(":null"))
+
+
+def is_spelt_simply(number: str) -> bool:
+    """Whether a number that is read and then put into text comes out as it was written."""
+    value = float(number)
+    if value.is_integer():
+        return abs(value) < 2**53 and str(int(value)) == number
+    return repr(value) == number and "e" not in number and math.isfinite(value)
+
+
+def _says_the_same(text: str, number: float) -> bool:
+    try:
+        return Decimal(text) == Decimal(repr(number))
+    except ArithmeticError:  # An exponent that not even a `Decimal` holds.
+        return False
 
 
 def _is_plain(node: Node) -> bool:
     return isinstance(node, ScalarNode) and not node.style
-
-
-def _as_one_character(escape: re.Match[bytes]) -> bytes:
-    return json.loads(b'"%b"' % escape[1]).encode() if escape[1] else escape[0]

@@ -1,0 +1,87 @@
+"""What to write instead, for the shorthands and the names that people try in a flow."""
+
+import json
+import re
+from typing import Any
+
+from yaml import Node, SequenceNode
+
+from ripresa.text import clip
+
+# What other tools call a field, and what it is called here. Used only where that field exists.
+_OTHER_NAMES = [
+    (other, name)
+    for name, others in {
+        "nodes": "steps tasks states jobs",
+        "wires": "edges links connections transitions",
+        "source": "from",
+        "target": "to",
+        "when": "if condition expression while",
+        "id": "name",
+        "input_schema": "schema",
+        "cron": "schedule",
+        "duration": "for seconds",
+        "attempts": "max_attempts times count",
+        "retry": "retries",
+        "deadline": "timeout",
+        "query": "params",
+        "body": "json data",
+        "condition": "if",
+        "delay": "wait sleep",
+    }.items()
+    for other in others.split()
+]
+# The field that a lone value is meant for, by the first pattern that fits. Else it is the first.
+_MEANT = {
+    "DelayNode": [(r"\d{4}-", "until")],
+    "HttpNode": [("", "url")],
+    "ActionNode": [("", "command")],
+    "RepeatNode": [(r"\d+$", "times")],
+    "Retry": [(r"\d+$", "attempts"), (r"\d", "backoff"), ("", "")],
+    "TriggerNode": [(r"@|\S+( \S+){4}", "cron"), ("(true|manual)$", ""), ("", "event")],
+}
+
+
+def for_lone_value(name: str, descriptor: Any, node: Node) -> str:
+    """For `delay: 5m`, where the field `name` holds fields of its own."""
+    is_list = isinstance(node, SequenceNode)
+    text = "" if is_list else clip(node.value, 60)
+    match descriptor.name:
+        case "Graph":
+            return "a flow has `name`, `nodes` and `wires`, each at the start of a line"
+        case "Node":
+            return "write a node as `{id: NAME, KIND: {...}}`"
+        case "Wire":
+            ends = re.fullmatch(r"(\w+) *(?:-+>|=>|>>|→) *(\w+)", text)
+            source, target = ends.groups() if ends else ("NODE", "NODE")
+            return f"write a wire as `{{source: {source}, target: {target}}}`"
+    if text.lower() in ("false", "no", "off"):
+        return f"to do without `{name}`, leave it out"
+    first = next((f.name for f in descriptor.fields if f.is_repeated or not is_list), "")
+    choices = _MEANT.get(descriptor.name, ())
+    field = next((field for pattern, field in choices if re.match(pattern, text)), first)
+    if not re.fullmatch(r"[\w./][\w ./<>=-]*", text):
+        text = "[...]" if is_list else json.dumps(text, ensure_ascii=False)
+    return f"write `{name}: {{{f'{field}: {text}' if field else ''}}}`"
+
+
+def for_unknown_field(name: str, descriptor: Any, given: list[str]) -> str:
+    """The end of a message, or nothing. `given` are all the names that stand beside this one."""
+    fields = descriptor.fields_by_name
+    for other, field in _OTHER_NAMES:
+        if other == name and field in fields and field not in given:
+            return f"; write `{field}`"
+    if descriptor.name == "SetNode":
+        return f"; write `set: {{values: {{{clip(name)}: ...}}}}`"
+    if descriptor.name == "Node":
+        kinds = [fields[each] for each in given if each in fields and fields[each].message_type]
+        for kind in kinds:
+            if name in kind.message_type.fields_by_name:
+                return f"; it belongs inside `{kind.name}`"
+        if name in ("next", "then", "else", "needs", "depends_on"):
+            return "; connect nodes under `wires`: `{source: NODE, target: NODE}`"
+        if name in ("type", "kind"):
+            return "; a node's kind is the name of a field: `{id: pause, delay: {duration: 5m}}`"
+    if descriptor.name.endswith("Node") and name in ("id", "label", "position"):
+        return "; it belongs one level up, beside the node's kind"
+    return ""

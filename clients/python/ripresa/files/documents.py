@@ -1,0 +1,137 @@
+"""Turns a file, or Python values, into YAML's tree of nodes. No scalar is given a meaning yet."""
+
+import json
+import re
+from collections.abc import Mapping
+from decimal import Decimal
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import yaml
+from yaml import MappingNode, Node, ScalarNode, SequenceNode
+
+from ripresa.files import typography
+from ripresa.files.mistakes import Mistake, ReadError
+from ripresa.files.text import read_text
+from ripresa.payloads import simpler, to_text
+
+DEEPEST = 30
+
+_LARGEST_FILE = 4 << 20
+# Where YAML's parser counts a new line.
+_LINE_BREAK = re.compile("\r\n|[\r\n\x85\u2028\u2029]")
+# JSON spells some characters as two escapes, and leaves others bare. YAML allows neither.
+_ONLY_IN_JSON = re.compile(
+    r"\\\\|(\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w)|([\x7f-\x9f\u2028\u2029\ufffe\uffff])"
+)
+
+
+class Mark(NamedTuple):
+    """A place in a file, counted from 0."""
+
+    line: int
+    column: int
+
+
+class _Loader(yaml.CBaseLoader):
+    def resolve(self, kind: Any, value: Any, implicit: Any) -> str:
+        """So a node has a tag only if one was written."""
+        return ""
+
+
+class File:
+    def __init__(self, path: Path) -> None:
+        self.name = str(path)
+        text = read_text(path, _LARGEST_FILE)
+        if path.suffix.lower() == ".json":
+            text = _ONLY_IN_JSON.sub(_as_in_yaml, text)
+        self._lines = _LINE_BREAK.split(text)
+        try:
+            self._check_events(text)
+            self.documents: list[Node] = list(yaml.compose_all(text, _Loader))
+        except yaml.MarkedYAMLError as error:
+            line, column, message = typography.explain(error, self._lines)
+            raise ReadError(self.mistake(Mark(line, column), message)) from None
+        except yaml.reader.ReaderError as error:
+            before = _LINE_BREAK.split(text.encode()[: error.position].decode(errors="ignore"))
+            message = f"remove the control character U+{error.character:04X}"
+            raise ReadError(self.mistake(Mark(len(before) - 1, len(before[-1])), message)) from None
+
+    def place(self, mark: Any) -> str:
+        return f"{self.name}:{mark.line + 1}:{mark.column + 1}"
+
+    def excerpt(self, mark: Any) -> list[str]:
+        """The line of a mark, and under it a pointer to the column."""
+        start = max(mark.column - 60, 0)
+        shown = re.sub(r"\s", " ", self.after(Mark(mark.line, start)))
+        return [shown, " " * (mark.column - start) + "^"] if shown.isprintable() and shown else []
+
+    def after(self, mark: Any) -> str:
+        """What follows a mark on its line, as far as anyone needs to look."""
+        line = self._lines[mark.line] if mark.line < len(self._lines) else ""
+        return line[mark.column : mark.column + 120]
+
+    def mistake(self, mark: Any, message: str) -> Mistake:
+        return Mistake(self.place(mark), message, tuple(self.excerpt(mark)))
+
+    def _check_events(self, text: str) -> None:
+        """Before composing, which recurses in C, and which drops a lone `!` without a trace."""
+        depth = 0
+        for event in yaml.parse(text, _Loader):
+            if isinstance(event, yaml.ScalarEvent):
+                if event.tag == "!":
+                    raise ReadError(self.mistake(event.start_mark, typography.LEADING_BANG))
+            elif isinstance(event, yaml.CollectionEndEvent):
+                depth -= 1
+            elif isinstance(event, yaml.CollectionStartEvent) and (depth := depth + 1) > DEEPEST:
+                raise ReadError(self.mistake(event.start_mark, f"nested more than {DEEPEST} deep"))
+
+
+def _as_in_yaml(found: re.Match[str]) -> str:
+    if found[2]:
+        return f"\\u{ord(found[2]):04x}"
+    try:
+        return str(json.loads(f'"{found[1]}"')) if found[1] else found[0]
+    except ValueError:
+        return found[0]
+
+
+class Values:
+    """A dict, as if it had been written in a file. A mark is a path: `graph.nodes[2].delay`."""
+
+    def __init__(self, value: Any, name: str) -> None:
+        self.documents = [self._node(value, name, 0)]
+
+    def place(self, mark: Any) -> str:
+        return str(mark)
+
+    def excerpt(self, mark: Any) -> list[str]:
+        return []
+
+    def after(self, mark: Any) -> str:
+        return ""
+
+    def mistake(self, mark: Any, message: str) -> Mistake:
+        return Mistake(mark, message)
+
+    def _node(self, value: Any, path: Any, depth: int) -> Node:
+        if isinstance(value, str):
+            return ScalarNode("", str.__str__(value), path, path, '"')
+        if value is None or isinstance(value, int | float | Decimal):
+            text = str(value) if isinstance(value, Decimal) else json.dumps(value)
+            if text.lstrip("-s").startswith(("NaN", "Infinity")):
+                raise ReadError(Mistake(path, f"JSON cannot hold {text}"))
+            return ScalarNode("", text, path, path)
+        if depth >= DEEPEST:
+            raise ReadError(Mistake(path, f"nested more than {DEEPEST} deep"))
+        if isinstance(value, list | tuple):
+            items = [self._node(item, f"{path}[{n}]", depth + 1) for n, item in enumerate(value)]
+            return SequenceNode("", items, path, path)
+        if isinstance(value, Mapping):
+            entries = []
+            for key, item in value.items():
+                name = to_text(key, f"a key of {path}")
+                below = f"{path}.{name}"
+                entries.append((self._node(name, below, 0), self._node(item, below, depth + 1)))
+            return MappingNode("", entries, path, path)
+        return self._node(simpler(value, path), path, depth)
