@@ -136,9 +136,13 @@ class RunHandlers:
     async def retry_run(self, caller: Caller, request: pb.RetryRunRequest) -> pb.RetryRunResponse:
         run_id, skip = await self._run_id(caller, request), None
         if request.skip_with_output_json:
+            if request.fresh_key:
+                message = "give `skip_with_output_json` or `fresh_key`, not both"
+                raise Fault(Reason.REASON_FIELD_CONFLICT, message)
             output, _ = requests.payload("the output", request.skip_with_output_json)
             skip = Reply(output, {"member": caller.name}, "skipped")
-        return pb.RetryRunResponse(run=await retry(self._services, caller, run_id, skip))
+        run = await retry(self._services, caller, run_id, skip, fresh_key=request.fresh_key)
+        return pb.RetryRunResponse(run=run)
 
     async def delete_run(
         self, caller: Caller, request: pb.DeleteRunRequest

@@ -9,10 +9,16 @@ from engine_service.core import limits
 from engine_service.core.graph import Graph
 from engine_service.core.moves import Leave
 from engine_service.core.nodes.node import LoopNode, Node
+from engine_service.core.outcomes import Outcome
 from engine_service.core.steps import Step
 from engine_service.core.times import ZERO
 from engine_service.core.values import Json, decode
 from ripresa.v1 import continuation_pb2 as pb
+
+
+class FirstVisit(msgspec.Struct):
+    position: int
+    start: datetime
 
 
 class Visit(msgspec.Struct):
@@ -22,6 +28,15 @@ class Visit(msgspec.Struct):
     durable: bool = False
     failures: int = 0
     subject_id: str = ""
+    # The rest is for an effect, and covers every attempt under its key.
+    outcome: Outcome = Outcome.NOT_HAPPENED
+    first_visit: FirstVisit | None = None
+    reached: tuple[str, ...] = ()
+
+    @property
+    def first(self) -> "FirstVisit | Visit":
+        """Its position makes an effect's key, and its start is the `now` of the request."""
+        return self.first_visit or self
 
     def step(self, end: datetime, move: Leave, output: bytes, reason: int) -> Step:
         node = self.node
@@ -127,6 +142,13 @@ class Continuation:
         self.visits += 1
         return Visit(node, self.visits - 1, now)
 
+    def repeat_visit(self, failed: Visit, now: datetime) -> Visit:
+        """A new visit that sends the failed one's request again, under the same key."""
+        visit = self.begin_visit(failed.node, now)
+        visit.first_visit = FirstVisit(failed.first.position, failed.first.start)
+        visit.outcome, visit.reached = failed.outcome, failed.reached
+        return visit
+
     def push_again(self, visit: Visit) -> None:
         self.visited.discard(visit.node.id)
         self.stack.append(visit.node.id)
@@ -154,7 +176,10 @@ class Continuation:
         self.slept = ZERO
 
     def withhold_effect(self) -> None:
-        """Notes that the effect just asked for has not been sent, so it is safe to send later."""
+        """Notes that the attempt just asked for has not been made, so it is safe to make later.
+
+        Any doubt about an earlier attempt stays, in the visit's `outcome`.
+        """
         self.waiting.kind = pb.WAIT_KIND_RETRY
 
     def make_room(self, growth: int) -> None:

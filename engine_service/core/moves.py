@@ -6,7 +6,8 @@ from msgspec import UNSET, Struct
 
 from engine_service.core import limits
 from engine_service.core.faults import Fault
-from engine_service.core.needs import Awaited, NodeFault, Request
+from engine_service.core.needs import Awaited, Request
+from engine_service.core.outcomes import FailedAttempt, Outcome
 from engine_service.core.values import Json
 
 
@@ -39,12 +40,18 @@ class Send(Struct):
     backoff: timedelta
     at_most_once: bool
 
-    def pause_after(self, failures: int, fault: Fault) -> timedelta | None:
-        """How long until the next attempt, or `None` if there is to be none."""
-        least = fault.retry_after if isinstance(fault, NodeFault) else None
-        if least is None or failures >= self.attempts:
+    def pause_after(self, fault: FailedAttempt, before: Outcome, failures: int) -> timedelta | None:
+        """How long until the next attempt, or `None` if there is to be none.
+
+        `before` is the outcome of the attempts before this one, and `failures` counts this one too.
+        """
+        is_still_working = fault.is_conflict and before != Outcome.NOT_HAPPENED
+        if failures >= self.attempts or (fault.final and not is_still_working):
             return None
-        seconds = max(self.backoff.total_seconds() * 2 ** (failures - 1), least.total_seconds())
+        if self.at_most_once and fault.outcome != Outcome.NOT_HAPPENED:
+            return None
+        doubled = self.backoff.total_seconds() * 2 ** (failures - 1)
+        seconds = max(doubled, fault.retry_after.total_seconds())
         return timedelta(seconds=seconds) if seconds <= limits.WAIT.total_seconds() else None
 
 

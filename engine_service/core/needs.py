@@ -7,7 +7,6 @@ from msgspec import Struct
 from yarl import URL
 
 from engine_service.core.faults import Fault
-from engine_service.core.times import ZERO
 from engine_service.core.values import Json
 from ripresa.v1.continuation_pb2 import WaitKind
 from ripresa.v1.reason_pb2 import Reason
@@ -26,20 +25,13 @@ class Reply(Struct):
 
 
 class NodeFault(Fault):
-    """A failure that has more to show beside `steps.<id>.error`, or that a retry may mend."""
+    """A failure that has more to show beside `steps.<id>.error`."""
 
     def __init__(
-        self,
-        reason: Reason.ValueType,
-        message: str,
-        *,
-        output: dict[str, Json] | None = None,
-        retry_after: timedelta | None = None,
+        self, reason: Reason.ValueType, message: str, *, output: dict[str, Json] | None = None
     ) -> None:
-        """`retry_after` is the least pause before a retry, or `None` if a retry cannot help."""
         super().__init__(reason, message)
         self.output = output or {}
-        self.retry_after = retry_after
 
 
 class Verdict(Struct):
@@ -72,6 +64,10 @@ class HttpRequest(Struct):
     headers: dict[str, str]
     body: bytes | None
     connection: str
+    # Whether the flow reads the reply's `body_base64`, which is then kept even for text.
+    wants_bytes: bool = False
+    # The fields of a form as they are sent, with each file as its object. For flow tests.
+    form: list[tuple[str, Json]] | None = None
 
 
 class AgentRequest(Struct):
@@ -93,26 +89,29 @@ Request = HttpRequest | AgentRequest | MailRequest
 
 
 class Effect(Struct):
-    """Commit, do this, and answer with a `Reply` or a fault."""
+    """Commit, do this, and answer with a `Reply` or with one of the faults in `outcomes`.
+
+    Any other fault says that the request could not be made ready, and so was not sent.
+    """
 
     request: Request
     timeout: timedelta
     idempotency_key: str
     at_most_once: bool
+    # For a mail: the members whom earlier attempts have reached.
+    reached: tuple[str, ...] = ()
     # What carries the run's trace on to the server. The driver fills it in.
     trace_headers: dict[str, str] = {}
 
     def broke(self, reason: Reason.ValueType, message: str, *, may_have_arrived: bool) -> NodeFault:
-        """The fault for an attempt that got no answer."""
-        if self.at_most_once and may_have_arrived:
-            return NodeFault(Reason.REASON_EFFECT_OUTCOME_UNKNOWN, message)
-        return NodeFault(reason, message, retry_after=ZERO)
+        from engine_service.core.outcomes import unanswered, unsent
+
+        return (unanswered if may_have_arrived else unsent)(reason, message)
 
     def bad_status(self, output: dict[str, Json], message: str, pause: timedelta) -> NodeFault:
-        """The fault for an HTTP status from 400 up."""
-        may_pass = output["status"] in (408, 429) or output["status"] >= 500
-        retry_after = pause if may_pass and not self.at_most_once else None
-        return NodeFault(Reason.REASON_HTTP_STATUS, message, output=output, retry_after=retry_after)
+        from engine_service.core.outcomes import bad_status
+
+        return bad_status(output["status"], message, output, pause)
 
 
 class Sleep(Struct):
@@ -176,6 +175,8 @@ class Succeeded(Struct):
 
 class Failed(Struct):
     failure: Failure
+    # The engine's own mistake, if that is what failed the run. It is for the driver to log.
+    cause: Exception | None = None
 
 
 # What may take days to be answered. A node asks for these itself, so they are moves as well.

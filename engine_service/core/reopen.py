@@ -3,23 +3,31 @@
 from datetime import datetime
 
 from engine_service.core.continuation import Continuation, Visit, Wait
-from engine_service.core.faults import Fault
+from engine_service.core.faults import Fault, quote
 from engine_service.core.moves import Leave
 from engine_service.core.nodes.approval import Approval
 from engine_service.core.nodes.effect import EffectNode
+from engine_service.core.outcomes import Outcome
 from engine_service.core.steps import Step
-from ripresa.v1.continuation_pb2 import WAIT_KIND_EFFECT, WAIT_KIND_SUBFLOW
+from ripresa.v1.continuation_pb2 import WAIT_KIND_EFFECT, WAIT_KIND_RETRY, WAIT_KIND_SUBFLOW
 from ripresa.v1.reason_pb2 import Reason
 
 
 def reopen(
-    state: Continuation, reason: int, now: datetime, *, subject_stands: bool, skip: bool
+    state: Continuation,
+    reason: int,
+    now: datetime,
+    *,
+    subject_stands: bool,
+    skip: bool,
+    fresh_key: bool,
 ) -> list[Step]:
     """Returns the steps that this adds. The failed step stays, and the retry is a new visit.
 
     `subject_stands` says that the approval or child of the visit at which the run stopped is
     still to be followed: it was not withdrawn, cancelled or deleted. With `skip`, the walk is left
-    waiting for the effect's answer.
+    waiting for the effect's answer. An effect that may have happened keeps its key and its request,
+    unless `fresh_key`.
     """
     visit, wait, state.failed = stopped_at(state), state.wait, None
     if skip and not (visit and isinstance(visit.node, EffectNode)):
@@ -29,7 +37,8 @@ def reopen(
     if wait:  # It was abandoned, so nothing in the flow has failed.
         if skip:
             wait.kind = WAIT_KIND_EFFECT
-        if subject_stands or not visit.subject_id:
+        is_made_anew = fresh_key and isinstance(visit.node, EffectNode)
+        if (subject_stands or not visit.subject_id) and not is_made_anew:
             return []
         state.wait = None
         state.push_again(visit)
@@ -39,6 +48,14 @@ def reopen(
         raise refused("a settled approval is never reopened; start a new run to ask again")
     if skip:
         state.wait = Wait(state.begin_visit(visit.node, now), WAIT_KIND_EFFECT, now)
+    elif visit.outcome != Outcome.NOT_HAPPENED and not fresh_key:
+        if isinstance(visit.node, EffectNode) and visit.node.at_most_once:
+            has = "has" if visit.outcome == Outcome.HAPPENED else "may have"
+            raise refused(
+                f"{quote(visit.node.id)} is `at_most_once`, and {has} happened. Skip it with its "
+                "output, or ask for a fresh key to send it again"
+            )
+        state.wait = Wait(state.repeat_visit(visit, now), WAIT_KIND_RETRY, now)
     elif visit.subject_id and subject_stands:
         state.wait = Wait(state.begin_visit(visit.node, now), WAIT_KIND_SUBFLOW, now)
         state.wait.visit.subject_id = visit.subject_id

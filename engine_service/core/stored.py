@@ -6,16 +6,19 @@ from datetime import UTC
 import msgspec
 from google.protobuf.message import DecodeError
 
-from engine_service.core.continuation import Bindings, Continuation, Loop, Visit, Wait
+from engine_service.core.continuation import Bindings, Continuation, FirstVisit, Loop, Visit, Wait
 from engine_service.core.faults import Fault
 from engine_service.core.graph import Graph
+from engine_service.core.nodes.effect import EffectNode
 from engine_service.core.nodes.node import LoopNode
+from engine_service.core.outcomes import Outcome
 from engine_service.core.times import ZERO, put_time
 from engine_service.core.values import decode
 from ripresa.v1 import continuation_pb2 as pb
 from ripresa.v1.reason_pb2 import Reason
 
-FORMAT = 1
+# The lowest that suffices is written, so that older engines can go on with most runs in a deploy.
+FORMATS = (1, 2)
 
 
 def dump(state: Continuation) -> bytes:
@@ -23,8 +26,9 @@ def dump(state: Continuation) -> bytes:
 
 
 def as_message(state: Continuation) -> pb.Continuation:
+    visit = state.wait.visit if state.wait else state.failed
     message = pb.Continuation(
-        format=FORMAT,
+        format=2 if visit and (visit.first_visit or visit.reached) else 1,
         stack=state.stack,
         visited=sorted(state.visited),
         arrivals=state.arrivals or None,
@@ -83,8 +87,10 @@ def parse(data: bytes) -> pb.Continuation:
         message = pb.Continuation.FromString(data)
     except DecodeError:
         raise _unreadable("its bytes are damaged") from None
-    if message.format != FORMAT:
-        raise _unreadable(f"it has format {message.format}, and this engine reads {FORMAT}")
+    if message.format not in FORMATS:
+        raise _unreadable(
+            f"it has format {message.format}, and this engine reads up to {FORMATS[-1]}"
+        )
     return message
 
 
@@ -104,13 +110,27 @@ def _dump_visit(visit: Visit, into: pb.OpenVisit) -> None:
     into.node_id, into.kind, into.position = visit.node.id, visit.node.kind, visit.position
     into.durable, into.failures, into.subject_id = visit.durable, visit.failures, visit.subject_id
     put_time(into.start_time, visit.start)
+    if isinstance(visit.node, EffectNode):
+        into.outcome = pb.EffectOutcome.ValueType(visit.outcome)
+        into.reached.extend(visit.reached)
+        if first := visit.first_visit:
+            into.first_visit.position = first.position
+            put_time(into.first_visit.start_time, first.start)
 
 
 def _load_visit(stored: pb.OpenVisit, graph: Graph, loops: list[Loop]) -> Visit:
     if loops and loops[-1].visit.position == stored.position:
         return loops[-1].visit  # It is the loop itself that waits, or that failed.
     node, start = graph.nodes[stored.node_id], stored.start_time.ToDatetime(UTC)
-    return Visit(node, stored.position, start, stored.durable, stored.failures, stored.subject_id)
+    visit = Visit(node, stored.position, start, stored.durable, stored.failures, stored.subject_id)
+    if isinstance(node, EffectNode):
+        # An engine that records no outcome may have sent the request.
+        visit.outcome = Outcome(stored.outcome or Outcome.UNKNOWN)
+        visit.reached = tuple(stored.reached)
+        if stored.HasField("first_visit"):
+            first = stored.first_visit
+            visit.first_visit = FirstVisit(first.position, first.start_time.ToDatetime(UTC))
+    return visit
 
 
 def _load_loop(stored: pb.OpenLoop, graph: Graph) -> Loop:
@@ -125,4 +145,7 @@ def _load_loop(stored: pb.OpenLoop, graph: Graph) -> Loop:
 
 def _load_wait(stored: pb.OpenWait, graph: Graph, loops: list[Loop]) -> Wait:
     visit, until = _load_visit(stored.visit, graph, loops), stored.until_time.ToDatetime(UTC)
+    if isinstance(visit.node, EffectNode) and visit.node.at_most_once:
+        # Whichever engine wrote this, it would not be waiting had an attempt ended in doubt.
+        visit.outcome = Outcome.NOT_HAPPENED
     return Wait(visit, stored.kind, until, stored.parks, stored.last_error)

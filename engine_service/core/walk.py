@@ -14,7 +14,7 @@ from typing import assert_never
 
 from msgspec import UNSET
 
-from engine_service.core import limits, moves, needs
+from engine_service.core import attempts, limits, moves, needs
 from engine_service.core.continuation import Continuation, Loop, Visit, Wait
 from engine_service.core.expressions.scope import NO_INDEX, NO_ITEM, Scope
 from engine_service.core.faults import Fault, short_name
@@ -22,8 +22,10 @@ from engine_service.core.graph import Graph
 from engine_service.core.limits import Limits
 from engine_service.core.moves import Leave
 from engine_service.core.needs import Answer, Need, NodeFault
+from engine_service.core.nodes.effect import EffectNode
 from engine_service.core.nodes.node import LoopNode
-from engine_service.core.outcomes import FailedAttempt, Outcome
+from engine_service.core.outcomes import Outcome, Postponed
+from engine_service.core.pacing import pace
 from engine_service.core.steps import Step
 from engine_service.core.values import Json, encode, write_value
 from ripresa.v1.continuation_pb2 import (
@@ -36,7 +38,7 @@ from ripresa.v1.continuation_pb2 import (
 from ripresa.v1.reason_pb2 import Reason
 from ripresa.v1.run_pb2 import Failure
 
-_UNCATCHABLE = (Reason.REASON_ITERATION_LIMIT, Reason.REASON_VISIT_LIMIT)
+_UNCATCHABLE = (Reason.REASON_ITERATION_LIMIT, Reason.REASON_VISIT_LIMIT, Reason.REASON_INTERNAL)
 _TIMED = (WAIT_KIND_DELAY, WAIT_KIND_RETRY, WAIT_KIND_START)
 _WORK_BETWEEN_CHECKPOINTS = 8 * limits.MIB
 _NO_PORT = Leave(port="")
@@ -68,12 +70,24 @@ class Walk:
 
     def advance(self, now: datetime, answer: Answer | None = None) -> Need:
         """Moves until the walk needs something."""
-        self._now, work = now, 0
-        while (need := self.move(answer)) is None:
-            answer = None
-            work += self._scope.work
-            if work > _WORK_BETWEEN_CHECKPOINTS:
-                return needs.Checkpoint()
+        self._now, work, wait = now, 0, self.continuation.wait
+        ends_attempt = answer is not None and wait is not None and wait.kind == WAIT_KIND_EFFECT
+        try:
+            while (need := self.move(answer)) is None:
+                answer = None
+                work += self._scope.work
+                if work > _WORK_BETWEEN_CHECKPOINTS:
+                    return needs.Checkpoint()
+                pace()
+        except Exception as error:
+            if not ends_attempt:
+                raise
+            # The attempt's end is not stored yet. If this broke the resume, each of the next four
+            # would send the effect again, and break in the same place.
+            failed = self._stop(
+                self._visit, Fault(Reason.REASON_INTERNAL, attempts.engine_fault(error))
+            )
+            return needs.Failed(failed.failure, error)
         return need
 
     def move(self, answer: Answer | None = None) -> Need | None:
@@ -122,8 +136,8 @@ class Walk:
                 self._pause(visit, WAIT_KIND_DELAY, move.until)
             case moves.Send():
                 self.continuation.wait = Wait(visit, WAIT_KIND_EFFECT, self._now)
-                key = f"{self._run_id}:{visit.position}"
-                return needs.Effect(move.request, move.timeout, key, move.at_most_once)
+                key, once = f"{self._run_id}:{visit.first.position}", move.at_most_once
+                return needs.Effect(move.request, move.timeout, key, once, visit.reached)
             case needs.Question() | needs.Listen() | needs.Call():
                 self.continuation.wait = Wait(visit, move.kind, move.until)
                 return move
@@ -193,41 +207,40 @@ class Walk:
         if answer is None and wait.kind in _TIMED and self._now < wait.until:
             return needs.Park(wait.until) if wait.parks else needs.Sleep(wait.until)
         state.wait = None
+        if wait.kind == WAIT_KIND_EFFECT:
+            return self._end_attempt(visit, answer)
         if isinstance(answer, Fault):
-            self._retry(visit, answer, is_effect=wait.kind == WAIT_KIND_EFFECT)
-        elif answer is not None:
+            raise answer
+        if answer is not None:
             self._leave(visit, visit.node.conclude(answer))
         elif state.loops and state.loops[-1].visit is visit:
             self._begin_pass(state.loops[-1], may_pause=False)
         elif wait.kind in (WAIT_KIND_DELAY, WAIT_KIND_START):
             self._leave(visit, Leave())
         else:
-            move = self._move_again(visit)
-            if wait.kind == WAIT_KIND_EFFECT and isinstance(move, moves.Send) and move.at_most_once:
-                message = "the engine stopped while the request may have been on its way"
-                raise Fault(Reason.REASON_EFFECT_OUTCOME_UNKNOWN, message)
-            return self._make(visit, move)
+            return self._make(visit, self._move_again(visit))
         return None
 
     def _move_again(self, visit: Visit) -> moves.Move:
         # Nothing else has changed since, so at the visit's own time this is the very same move.
-        self._scope.now = visit.start
+        self._scope.now = visit.first.start
         return visit.node.visit(self._scope)
 
-    def _retry(self, visit: Visit, fault: Fault, *, is_effect: bool) -> None:
-        if is_effect and isinstance(send := self._move_again(visit), moves.Send):
-            visit.failures += 1
-            if send.at_most_once and isinstance(fault, FailedAttempt):
-                if fault.outcome != Outcome.NOT_HAPPENED:
-                    fault.retry_after = None
-                if fault.outcome == Outcome.UNKNOWN and not fault.output:
-                    fault.reason = Reason.REASON_EFFECT_OUTCOME_UNKNOWN
-            if (pause := send.pause_after(visit.failures, fault)) is not None:
-                why = visit.node.discreet(fault).message
-                return self._pause(visit, WAIT_KIND_RETRY, self._now + pause, why)
-        if visit.failures > 1:
-            fault.message += f" (attempt {visit.failures})"
-        raise fault
+    def _end_attempt(self, visit: Visit, answer: Answer | None) -> Need | None:
+        if answer is None:
+            attempts.note_crash(visit)
+            return self._make(visit, self._move_again(visit))
+        if isinstance(answer, Postponed):
+            self._pause(visit, WAIT_KIND_RETRY, self._now + answer.pause, answer.message)
+            self.continuation.park()
+        elif isinstance(answer, Fault):
+            pause = attempts.note_failure(visit, self._move_again(visit), answer)
+            why = visit.node.discreet(answer).message
+            self._pause(visit, WAIT_KIND_RETRY, self._now + pause, why)
+        else:
+            visit.outcome = Outcome.HAPPENED
+            self._leave(visit, visit.node.conclude(answer))
+        return None
 
     # Loops
 
@@ -294,27 +307,33 @@ class Walk:
     def _fail(self, visit: Visit, fault: Fault) -> Need | None:
         """Takes the nearest `error` wire: the node's own, or else an open loop's."""
         state, fault = self.continuation, visit.node.discreet(fault)
-        facts = {"message": fault.message}
-        shown = fault.output if isinstance(fault, NodeFault) else {}
         around = [visit, *(loop.visit for loop in state.loops)]
         if fault.reason in _UNCATCHABLE or not any(each.node.catches for each in around):
-            # All else is left as it stands, so that the run can be retried from here.
-            state.failed = visit
-            self._end_visit(
-                visit, Leave("", facts=facts), encode(shown) if shown else b"", fault.reason
-            )
-            return _failed(visit.node.id, fault)
+            return self._stop(visit, fault)
+        facts = {"message": fault.message}
+        shown = fault.output if isinstance(fault, NodeFault) else {}
+        error = {"reason": short_name(fault.reason), "message": fault.message}
+        if isinstance(visit.node, EffectNode):
+            error["outcome"] = visit.outcome.name.lower()
         while True:
             if state.loops and state.loops[-1].visit is visit:
                 shown = self._close_loop().summary()
             move = Leave("error" if visit.node.catches else "", facts=facts)
-            self._end_visit(visit, move, self._keep_error(visit, shown, fault), fault.reason)
+            output = self._keep_error(visit, shown, {"error": error})
+            self._end_visit(visit, move, output, fault.reason)
             if visit.node.catches:
                 return None
             visit, shown = state.loops[-1].visit, {}
 
-    def _keep_error(self, visit: Visit, shown: dict[str, Json], fault: Fault) -> bytes:
-        error = {"error": {"reason": short_name(fault.reason), "message": fault.message}}
+    def _stop(self, visit: Visit, fault: Fault) -> needs.Failed:
+        """Fails the run. All else is left as it stands, so that it can be retried from here."""
+        self.continuation.failed = visit
+        message = attempts.for_operator(visit, fault.message)
+        shown = encode(fault.output) if isinstance(fault, NodeFault) and fault.output else b""
+        self._end_visit(visit, Leave("", facts={"message": message}), shown, fault.reason)
+        return _failed(visit.node.id, Fault(fault.reason, message))
+
+    def _keep_error(self, visit: Visit, shown: dict[str, Json], error: dict[str, Json]) -> bytes:
         try:
             return self._keep(visit, shown | error)
         except Fault:

@@ -13,7 +13,8 @@ from yarl import URL
 
 from engine_service.core import limits
 from engine_service.core.faults import Fault
-from engine_service.core.needs import AgentRequest, Effect, NodeFault, Reply
+from engine_service.core.needs import AgentRequest, Effect, Reply
+from engine_service.core.outcomes import bad_code, spoiled, unanswered, unsent
 from engine_service.core.times import put_time
 from engine_service.core.values import read_payload
 from engine_service.effects.addresses import Network, permitted, refused
@@ -63,17 +64,23 @@ class AgentClient:
             async with asyncio.timeout_at(give_up):
                 channel = await self._connect(origin)
         except (OSError, UnicodeError):
-            message = f"{what} could not connect"
-            return effect.broke(Reason.REASON_CONNECTION_FAILED, message, may_have_arrived=False)
+            return unsent(Reason.REASON_CONNECTION_FAILED, f"{what} could not connect")
         try:
-            response: ExecuteResponse = await AgentServiceStub(channel).Execute(
+            response: ExecuteResponse | None = await AgentServiceStub(channel).Execute(
                 command,
                 timeout=give_up - asyncio.get_running_loop().time(),
                 metadata=tuple((effect.trace_headers | credentials.headers).items()),
             )
         except grpc.aio.AioRpcError as error:
             return _fault(effect, what, error.code(), credentials.redact(error.details() or ""))
-        result = read_payload("the agent's result", response.result_json.encode() or b"{}")
+        try:
+            if response is None:  # That is how gRPC gives a reply that is absent or does not parse.
+                raise Fault(
+                    Reason.REASON_PAYLOAD_INVALID, "the agent's reply is no ExecuteResponse"
+                )
+            result = read_payload("the agent's result", response.result_json.encode() or b"{}")
+        except Fault as fault:
+            return spoiled(fault.reason, fault.message, {}, final=True)
         facts = {"server": request.server, "command": request.command}
         return Reply(credentials.redact(result), facts)
 
@@ -103,7 +110,7 @@ class AgentClient:
         found = await loop.getaddrinfo(origin.raw_host, origin.port, type=socket.SOCK_STREAM)
         hosts = [str(each[4][0]) for each in found if permitted(str(each[4][0]), self._allowed)]
         if not hosts:
-            raise Fault(Reason.REASON_ADDRESS_REFUSED, refused(origin.host))
+            raise unsent(Reason.REASON_ADDRESS_REFUSED, refused(origin.host), final=True)
         if four := [f"{host}:{origin.port}" for host in hosts if ":" not in host]:
             return "ipv4:" + ",".join(four)
         return "ipv6:" + ",".join(f"[{host}]:{origin.port}" for host in hosts)
@@ -129,10 +136,13 @@ class AgentClient:
 
 
 def _fault(effect: Effect, what: str, code: StatusCode, details: str) -> Fault:
+    # gRPC gives its own errors the same codes as an agent's. Only their words tell them apart.
     if code == StatusCode.DEADLINE_EXCEEDED:
-        message = f"{what} got no answer within {write_duration(effect.timeout)}"
-        return effect.broke(Reason.REASON_EFFECT_TIMEOUT, message, may_have_arrived=True)
-    message = f"{what} answered {code.name}: {clip(details, 1_000)}"
-    if code == StatusCode.UNAVAILABLE:
-        return effect.broke(Reason.REASON_CONNECTION_FAILED, message, may_have_arrived=True)
-    return NodeFault(Reason.REASON_AGENT_ERROR, message, output={"code": code.name})
+        return bad_code(code.name, f"{what} got no answer within {write_duration(effect.timeout)}")
+    if code == StatusCode.RESOURCE_EXHAUSTED and "CLIENT: Received message larger" in details:
+        message = "the agent's result is over the limit of 1 MiB"
+        return spoiled(Reason.REASON_PAYLOAD_TOO_LARGE, message, {}, final=True)
+    if "Stream removed" in details or "RST_STREAM" in details:
+        message = f"{what} broke off: {clip(details, 1_000)}"
+        return unanswered(Reason.REASON_CONNECTION_FAILED, message)
+    return bad_code(code.name, f"{what} answered {code.name}: {clip(details, 1_000)}")

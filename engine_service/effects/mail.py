@@ -2,41 +2,28 @@
 
 import asyncio
 import contextlib
-import email.policy
 import email.utils
-import hashlib
 import ssl
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
-from email.header import Header
-from email.mime.text import MIMEText
 from pathlib import Path
 
 import aiosmtplib
 import msgspec
 from yarl import URL
 
-from ripresa.text import clip
+from engine_service.core.limits import KIB
+from engine_service.core.nodes.notify import one_line
+from engine_service.effects.letters import Letter
+from engine_service.effects.mail_slots import MailSlots
 
 _PORTS = {"smtp": 587, "smtps": 465}
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
-_MOST_CONNECTIONS = 16
 # The least that a server must take in one transaction.
 _MOST_RECIPIENTS = 100
-_WIRE = email.policy.compat32.clone(linesep="\r\n")
-
-
-class Letter(msgspec.Struct):
-    to: list[str]
-    subject: str
-    body: str
-    category: str
-    # The same whenever this letter is sent again, so that mail systems can drop the repeat.
-    key: str
-
-
-class MailTrouble(Exception):
-    """The server cannot take the mail just now."""
+_GOODBYE_SECONDS = 1
+# A longer letter is composed in a thread, so that it holds up no other run.
+_SHORT_LETTER = 32 * KIB
 
 
 class Refusal(msgspec.Struct):
@@ -44,8 +31,22 @@ class Refusal(msgspec.Struct):
     is_final: bool
 
 
-# Sends a letter, and returns the addresses that were refused.
-Send = Callable[[Letter], Awaitable[dict[str, Refusal]]]
+class Trouble(Refusal):
+    """What ended the session. It is about the server, and not about any one address."""
+
+    may_have_arrived: bool = False
+
+
+class Delivery(msgspec.Struct):
+    """What became of a letter. An address that is in neither list was cut off by the trouble."""
+
+    reached: set[str] = set()
+    refused: dict[str, Refusal] = {}
+    trouble: Trouble | None = None
+
+
+# After any trouble, the session is over.
+Send = Callable[[Letter], Awaitable[Delivery]]
 
 
 class Mailer:
@@ -58,22 +59,25 @@ class Mailer:
         if "@" not in self._address or not self._address.isascii():
             raise ValueError("not a sender's address")
         self._sender = email.utils.formataddr((name, self._address))
-        self._connections = asyncio.Semaphore(_MOST_CONNECTIONS)
+        self._domain = self._address.rpartition("@")[2]
+        self._slots = MailSlots()
         self._tls = ssl.create_default_context() if self._url.scheme != "file" else None
 
     @contextlib.asynccontextmanager
-    async def session(self, seconds: float) -> AsyncIterator[Send]:
-        """Raises `MailTrouble`."""
-        try:
-            async with asyncio.timeout(seconds), self._connections:
-                if self._url.scheme == "file":
-                    yield self._write
-                    return
-                async with self._client() as client:
-                    yield lambda letter: self._transmit(client, letter)
-        except (aiosmtplib.SMTPException, OSError) as error:
-            cause = _one_line(str(error)) or "no answer in time"
-            raise MailTrouble(f"the mail server is not taking mail: {cause}") from None
+    async def session(self, organisation_id: int, seconds: float) -> AsyncIterator[Send]:
+        """Raises `MailBusy` on entry, and nothing later."""
+        if self._url.scheme == "file":
+            yield self._write
+            return
+        async with self._slots.take(organisation_id):
+            connection = _Connection(self._client(), self._address, seconds)
+
+            async def send(letter: Letter) -> Delivery:
+                return await connection.send(await self._compose(letter), letter.to)
+
+            with contextlib.closing(connection.client):
+                yield send
+                await connection.say_goodbye()
 
     def _client(self) -> aiosmtplib.SMTP:
         url = self._url
@@ -85,62 +89,87 @@ class Mailer:
             port=url.explicit_port or _PORTS[url.scheme],
             username=url.user,
             password=url.password,
-            local_hostname=self._address.rpartition("@")[2],
+            local_hostname=self._domain,
             use_tls=url.scheme == "smtps",
             start_tls=False if waived or url.scheme == "smtps" else starts_tls,
             tls_context=self._tls,
         )
 
-    async def _transmit(self, client: aiosmtplib.SMTP, letter: Letter) -> dict[str, Refusal]:
-        content, answers = self._compose(letter), dict[str, tuple[int, str]]()
-        for first in range(0, len(letter.to), _MOST_RECIPIENTS):
-            recipients = letter.to[first : first + _MOST_RECIPIENTS]
+    async def _write(self, letter: Letter) -> Delivery:
+        folder, name = Path(self._url.path), f"{time.time_ns()}-{letter.category}.eml"
+        content = await self._compose(letter)
+        try:
+            (draft := folder / f".{name}").write_bytes(content)
+            draft.rename(folder / name)
+        except OSError as error:
+            return Delivery(trouble=_trouble(error, awaits_receipt=False))
+        return Delivery(set(letter.to))
+
+    async def _compose(self, letter: Letter) -> bytes:
+        if len(letter.body) + sum(map(len, letter.to)) <= _SHORT_LETTER:
+            return letter.compose(self._sender, self._domain)
+        return await asyncio.to_thread(letter.compose, self._sender, self._domain)
+
+
+class _Connection:
+    """Gives SMTP's commands one by one, so that it knows how far a letter had got."""
+
+    def __init__(self, client: aiosmtplib.SMTP, sender: str, seconds: float) -> None:
+        self.client = client
+        self._sender = sender
+        self._give_up = asyncio.get_running_loop().time() + seconds
+        self._needs_reset = False
+        self._awaits_receipt = False
+
+    async def send(self, content: bytes, addresses: list[str]) -> Delivery:
+        delivery = Delivery()
+        try:
+            async with asyncio.timeout_at(self._give_up):
+                for first in range(0, len(addresses), _MOST_RECIPIENTS):
+                    await self._transact(
+                        content, addresses[first : first + _MOST_RECIPIENTS], delivery
+                    )
+        except (aiosmtplib.SMTPException, OSError) as error:
+            delivery.trouble = _trouble(error, awaits_receipt=self._awaits_receipt)
+        return delivery
+
+    async def say_goodbye(self) -> None:
+        """What the server has taken is delivered, whatever it says now."""
+        with contextlib.suppress(aiosmtplib.SMTPException, OSError):
+            await self.client.quit(timeout=_GOODBYE_SECONDS)
+
+    async def _transact(self, content: bytes, addresses: list[str], delivery: Delivery) -> None:
+        if not self.client.is_connected:
+            await self.client.connect()
+        elif self._needs_reset:
+            await self.client.rset()
+        await self.client.mail(self._sender)
+        self._needs_reset, accepted = True, []
+        for address in addresses:
             try:
-                # Some refused recipients are returned. Only all of them refused is raised.
-                refused, _ = await client.sendmail(self._address, recipients, content)
-                answers |= {to: (answer.code, answer.message) for to, answer in refused.items()}
-            except aiosmtplib.SMTPRecipientsRefused as error:
-                answers |= {each.recipient: (each.code, each.message) for each in error.recipients}
+                await self.client.rcpt(address)
+                accepted.append(address)
+            except aiosmtplib.SMTPRecipientRefused as error:
+                delivery.refused[address] = _refusal(error)
+            except ValueError:
+                delivery.refused[address] = Refusal("not an address", is_final=True)
+        if accepted:
+            self._awaits_receipt = True
+            try:
+                await self.client.data(content)
+                delivery.reached.update(accepted)
+                self._needs_reset = False
             except aiosmtplib.SMTPDataError as error:
-                answers |= dict.fromkeys(recipients, (error.code, error.message))
-        return {
-            to: Refusal(_one_line(f"{code} {words}"), is_final=code >= 500)
-            for to, (code, words) in answers.items()
-        }
-
-    async def _write(self, letter: Letter) -> dict[str, Refusal]:
-        folder = Path(self._url.path)
-        name = f"{time.time_ns()}-{letter.category}.eml"
-        (draft := folder / f".{name}").write_bytes(self._compose(letter))
-        draft.rename(folder / name)
-        return {}
-
-    def _compose(self, letter: Letter) -> bytes:
-        # The older classes of `email`, which are many times faster than `EmailMessage`.
-        is_plain = (
-            _is_plain(letter.body.replace("\n", ""))
-            and max(map(len, letter.body.split("\n"))) < 900
-        )
-        message = MIMEText(letter.body, "plain", "us-ascii" if is_plain else "utf-8")
-        digest = hashlib.sha256(letter.key.encode()).hexdigest()[:32]
-        message["From"] = self._sender
-        message["To"] = ", ".join(letter.to)
-        message["Subject"] = _header(_one_line(letter.subject, 300))
-        message["Date"] = email.utils.formatdate(usegmt=True)
-        message["Message-ID"] = f"<{digest}@{self._address.rpartition('@')[2]}>"
-        message["Auto-Submitted"] = "auto-generated"
-        message["X-Ripresa-Category"] = letter.category
-        return message.as_bytes(policy=_WIRE)
+                delivery.refused |= dict.fromkeys(accepted, _refusal(error))
+            self._awaits_receipt = False
 
 
-def _header(text: str) -> str:
-    # Text that only looks encoded is encoded too, or a reader would decode it.
-    return text if _is_plain(text) and "=?" not in text else Header(text, "utf-8").encode()
+def _refusal(error: aiosmtplib.SMTPResponseException) -> Refusal:
+    return Refusal(one_line(f"{error.code} {error.message}"), is_final=error.code >= 500)
 
 
-def _is_plain(text: str) -> bool:
-    return text.isascii() and text.isprintable()
-
-
-def _one_line(text: str, length: int = 200) -> str:
-    return clip(" ".join(text.replace("\0", " ").split()), length).encode(errors="replace").decode()
+def _trouble(error: Exception, *, awaits_receipt: bool) -> Trouble:
+    cause, is_final = one_line(str(error)) or "no answer in time", False
+    if isinstance(error, aiosmtplib.SMTPAuthenticationError | aiosmtplib.SMTPSenderRefused):
+        cause, is_final = msgspec.structs.astuple(_refusal(error))
+    return Trouble(f"the mail server is not taking mail: {cause}", is_final, awaits_receipt)

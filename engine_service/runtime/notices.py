@@ -10,15 +10,15 @@ from datetime import datetime, timedelta
 from psycopg.errors import ForeignKeyViolation
 
 from engine_service.core import limits
-from engine_service.effects.mail import Letter, Mailer, MailTrouble, Send
+from engine_service.effects.letters import Letter
+from engine_service.effects.mail import Mailer, Send
+from engine_service.effects.mail_slots import LONGEST_PAUSE, SHORTEST_PAUSE, MailBusy
 from engine_service.messages import catalogue
 from engine_service.runtime.journal import Journal
 from engine_service.store.approvals import Addressee, ApprovalRecord
 from engine_service.store.tokens import Grant, new_secret
 
 _SESSION_SECONDS = 120
-_SHORTEST_PAUSE = timedelta(seconds=1)
-_LONGEST_PAUSE = timedelta(minutes=10)
 # For this long after the deadline, a link still shows what became of its approval.
 _LINK_LINGERS = timedelta(days=7)
 
@@ -45,13 +45,13 @@ class Round:
         if addressees := await journal.patiently(approvals.to_mail, approval.id, due):
             seconds = min((approval.deadline - clock.now()).total_seconds(), _SESSION_SECONDS)
             try:
-                async with self.mailer.session(seconds) as send:
+                async with self.mailer.session(journal.origin.organisation_id, seconds) as send:
                     await self._send_all(send, addressees, due)
-            except MailTrouble as trouble:
-                self._problem, self._must_retry = str(trouble), True
+            except MailBusy as busy:
+                return min(clock.now() + busy.pause(clock.now() - due_since), next_due), str(busy)
         if self._must_retry:
             # As long again as it has been trying: the pause doubles, with no count to keep.
-            pause = min(max(clock.now() - due_since, _SHORTEST_PAUSE), _LONGEST_PAUSE)
+            pause = min(max(clock.now() - due_since, SHORTEST_PAUSE), LONGEST_PAUSE)
             next_due = min(clock.now() + pause, next_due)
         return next_due, self._problem
 
@@ -60,7 +60,12 @@ class Round:
         mailed = self.journal.services.store.approvals.mailed
         for addressee in addressees:
             letter = self._letter(addressee, number, await self._link(addressee))
-            if refusal := (await send(letter)).get(addressee.email):
+            delivery = await send(letter)
+            if trouble := delivery.trouble:
+                # Even after a final one the mail stays due, for a reminder or an operator's retry.
+                self._problem, self._must_retry = trouble.words, not trouble.is_final
+                return
+            if refusal := delivery.refused.get(addressee.email):
                 self._problem = f"the mail server refuses {addressee.member} ({refusal.words})"
             if refusal and not refusal.is_final:
                 self._must_retry = True

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from psycopg.errors import UniqueViolation
 
 from engine_service.core import needs
+from engine_service.core.faults import Fault
 from engine_service.core.nodes.approval import Approval
 from engine_service.core.reopen import refused, reopen, stopped_at
 from engine_service.runtime.claims import Claim
@@ -29,10 +30,12 @@ class _Plan(NamedTuple):
     commit: Commit
 
 
-async def retry(services: Services, caller: Caller, run_id: str, skip: needs.Reply | None) -> Run:
+async def retry(
+    services: Services, caller: Caller, run_id: str, skip: needs.Reply | None, *, fresh_key: bool
+) -> Run:
     record = await services.store.runs.get(run_id, caller.organisation_id, **_WHOLE)
-    is_unfinished = isinstance(record.status, Standing) and not skip
-    plans = [] if is_unfinished else await _plan(services, record, skip)
+    is_unfinished = isinstance(record.status, Standing) and not (skip or fresh_key)
+    plans = [] if is_unfinished else await _plan(services, record, skip, fresh_key=fresh_key)
 
     async def work(store: Store) -> None:
         if is_unfinished and not (
@@ -48,7 +51,8 @@ async def retry(services: Services, caller: Caller, run_id: str, skip: needs.Rep
                 raise refused("another call has just retried or deleted it")
             commit.epoch = epoch
             await store.commits.write([commit])
-        await store.audit.record(caller, "RetryRun", run_id, {"skip": bool(skip)})
+        how = {"skip": bool(skip), "fresh_key": fresh_key}
+        await store.audit.record(caller, "RetryRun", run_id, how)
 
     await services.store.transaction(work)
     services.hints.send()
@@ -69,7 +73,9 @@ async def _end_pause(services: Services, store: Store, run_id: str) -> bool:
     return True
 
 
-async def _plan(services: Services, record: Record, skip: needs.Reply | None) -> list[_Plan]:
+async def _plan(
+    services: Services, record: Record, skip: needs.Reply | None, *, fresh_key: bool
+) -> list[_Plan]:
     """For the run and, if it failed because its child did, for that child: none starts over."""
     origin, ending = record.origin, record.status
     if not (isinstance(ending, Ending) and ending.outcome == "failed"):
@@ -80,23 +86,27 @@ async def _plan(services: Services, record: Record, skip: needs.Reply | None) ->
     journal = stored_journal(services, origin, flow, record.input, record.continuation, claim)
     walk, now = journal.walk, services.clock.now()
 
-    stands, failed_child = await _subject(journal)
+    stands, failed_child = await _subject(journal, may_start_over=fresh_key or bool(skip))
     reason = record.run.failure.reason
-    walk.steps += reopen(walk.continuation, reason, now, subject_stands=stands, skip=bool(skip))
+    walk.steps += reopen(
+        walk.continuation, reason, now, subject_stands=stands, skip=bool(skip), fresh_key=fresh_key
+    )
     if skip:
         walk.move(skip)
         if walk.continuation.failed:
             raise refused("the output does not fit in the run's state")
     [commit] = journal.entries(journal.standing(now))
-    below = (
-        await _plan(services, failed_child, None)
-        if failed_child and reason == REASON_SUBFLOW_FAILED
-        else []
-    )
-    return [_Plan(origin, ending.ended_at, commit), *below]
+    plans = [_Plan(origin, ending.ended_at, commit)]
+    if failed_child and reason == REASON_SUBFLOW_FAILED:
+        try:
+            plans += await _plan(services, failed_child, None, fresh_key=fresh_key)
+        except Fault as fault:
+            fault.message = f"its child {failed_child.origin.id}: {fault.message}"
+            raise
+    return plans
 
 
-async def _subject(journal: Journal) -> tuple[bool, Record | None]:
+async def _subject(journal: Journal, *, may_start_over: bool) -> tuple[bool, Record | None]:
     """Whether the approval or child at which the run stopped still stands; the child, if failed."""
     store, visit = journal.services.store, stopped_at(journal.walk.continuation)
     if not (visit and visit.subject_id):
@@ -106,4 +116,22 @@ async def _subject(journal: Journal) -> tuple[bool, Record | None]:
         return approval.outcome != "withdrawn", None
     child = await store.runs.find(visit.subject_id, None, **_WHOLE)
     outcome = child.status.outcome if child and isinstance(child.status, Ending) else ""
-    return bool(child) and outcome != "cancelled", child if outcome == "failed" else None
+    if child and outcome != "cancelled":
+        return True, child if outcome == "failed" else None
+    if not may_start_over and (child is None or await _may_have_acted(store, child.origin)):
+        raise refused(
+            f"its child {visit.subject_id} was {'cancelled' if child else 'deleted'}, and a "
+            "new one would repeat any effects under new keys. Ask for a fresh key to start one"
+        )
+    return False, None
+
+
+async def _may_have_acted(store: Store, run: Origin) -> bool:
+    position = 0
+    while True:
+        page = await store.steps.page(run.id, run.organisation_id, position, 1_000)
+        if any(step.kind in ("http", "action", "notify", "subflow") for step in page.steps):
+            return True
+        if not page.has_more:
+            return False
+        position = page.steps[-1].position + 1

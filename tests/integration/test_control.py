@@ -143,7 +143,7 @@ def test_cancel_stops_the_whole_tree_with_a_grandchild_in_back_off(rig):
     )
 
 
-def test_retry_goes_on_at_the_failed_node_on_the_runs_own_version_under_a_fresh_key(client, mock):
+def test_retry_goes_on_at_the_failed_node_on_the_runs_own_version_under_its_key(client, mock):
     server = mock.endpoint(Answer(), Answer(500), Answer())
     flow = graph(
         "start>each each.body>call each.done>done",
@@ -158,7 +158,7 @@ def test_retry_goes_on_at_the_failed_node_on_the_runs_own_version_under_a_fresh_
     assert output(client.wait(run)) == [1, 2, 3]
     assert ([each.body for each in server.calls], len({each.key for each in server.calls})) == (
         [b"1", b"2", b"2", b"3"],
-        4,
+        3,
     )
     assert [word(step, "reason") for step in client.steps(run.id)[2:5]] == [
         "unspecified",

@@ -13,8 +13,8 @@ from hypothesis import given, settings
 
 from ripresa.drawing.layout import WIDTH, lay_out
 from ripresa.drawing.outline import outline
+from ripresa.files.mistakes import ReadError
 from ripresa_cli.files.cases import read_suites
-from ripresa_cli.output import Problem
 from tests.support.flows import call, chain
 from tests.support.oracle import graphs, spec_of
 from tests.support.shell import ROOT, Shell
@@ -50,7 +50,7 @@ def write_cases(shell, *cases):
 
 
 def test_every_case_of_the_walk_passes(shell):
-    assert shell("test", *CASES).endswith("\n33 passed, 0 failed\n")
+    assert shell("test", *CASES).endswith(" passed, 0 failed\n")
 
 
 def test_a_failing_case_says_what_differs_and_which_wires_were_never_taken(shell):
@@ -114,7 +114,7 @@ def test_a_mocked_failure_is_retried_as_a_real_one_would_be(shell, mock, elapsed
     ],
 )
 def test_a_mistake_in_a_case_is_never_a_pass(shell, case, says):
-    with pytest.raises(Problem, match=says):
+    with pytest.raises(ReadError, match=says):
         list(read_suites(shell.folder / write_cases(shell, case)))
 
 

@@ -6,6 +6,7 @@ from engine_service.core import needs, stored
 from engine_service.core.faults import Fault
 from engine_service.core.graph import compile_graph
 from engine_service.core.limits import Limits
+from engine_service.core.outcomes import bad_status
 from engine_service.core.walk import Walk
 from ripresa.v1 import continuation_pb2
 from ripresa.v1.reason_pb2 import Reason
@@ -20,7 +21,7 @@ def each(items="input.items", **fields):
 
 
 def busy(_id, _need, after=0):
-    return needs.NodeFault(Reason.REASON_HTTP_STATUS, "busy", retry_after=timedelta(seconds=after))
+    return bad_status(503, "busy", {"status": 503}, timedelta(seconds=after))
 
 
 @pytest.mark.parametrize(
@@ -149,7 +150,7 @@ def test_the_innermost_loop_with_an_error_wire_takes_a_failure():
 
 
 def test_a_switch_port_called_error_catches_nothing():
-    switch = {"switch": {"cases": [{"when": "1 / 0 > 1", "port": "error"}]}}
+    switch = {"switch": {"cases": [{"when": "1 / (run.id | length * 0) > 1", "port": "error"}]}}
     assert walk(graph("start>s s.error>a", s=switch, a=log())).reason == "expression_failed"
 
 

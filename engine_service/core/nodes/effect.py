@@ -16,7 +16,7 @@ from ripresa.v1.reason_pb2 import Reason
 
 class EffectNode(Node):
     ports = ("ok", "error")
-    _at_most_once = False
+    at_most_once = False
 
     def __init__(
         self,
@@ -28,7 +28,7 @@ class EffectNode(Node):
     ) -> None:
         super().__init__(spec, fields)
         if not isinstance(spec, NotifyNode):
-            timeout, self._at_most_once = spec.timeout or timeout, spec.at_most_once
+            timeout, self.at_most_once = spec.timeout or timeout, spec.at_most_once
             if spec.sensitive:
                 self.sensitive, self.shown_bytes = True, 0
         self._timeout = fields.duration(
@@ -45,7 +45,7 @@ class EffectNode(Node):
 
     def visit(self, scope: Scope) -> Send:
         timeout, backoff = self._timeout(scope), self._backoff(scope)
-        return Send(self.request(scope), timeout, self._attempts, backoff, self._at_most_once)
+        return Send(self.request(scope), timeout, self._attempts, backoff, self.at_most_once)
 
     def discreet(self, fault: Fault) -> Fault:
         if not self.sensitive or fault.reason == Reason.REASON_VALUE_MISSING:

@@ -1,11 +1,12 @@
 from engine_service.core.expressions import Scope
-from engine_service.core.faults import Fault
 from engine_service.core.needs import MailRequest
 from engine_service.core.nodes.effect import EffectNode
 from engine_service.core.nodes.fields import Fields
-from engine_service.core.values import Json, read_name
+from engine_service.core.values import Json, as_text
+from ripresa.text import clip
 from ripresa.v1.graph_pb2 import NotifyNode
-from ripresa.v1.reason_pb2 import Reason
+
+_LINE_CHARACTERS = 300
 
 
 class Notify(EffectNode):
@@ -20,7 +21,11 @@ class Notify(EffectNode):
 
 
 def _read_subject(value: Json) -> str:
-    subject = read_name(value)
-    if subject.splitlines() != [subject]:
-        raise Fault(Reason.REASON_FIELD_INVALID, "a subject cannot hold a line break")
-    return subject
+    # Whatever the data holds, the mail goes out: it may be the only word of a failure.
+    return one_line(as_text(value))
+
+
+def one_line(text: str) -> str:
+    """Short enough for a header or a message, with each run of white space as one space."""
+    words = text.replace("\0", " ").split(maxsplit=_LINE_CHARACTERS)
+    return clip(" ".join(words), _LINE_CHARACTERS).encode(errors="replace").decode()

@@ -79,6 +79,13 @@ def retry(
     skip_with: Annotated[
         str, typer.Option(metavar="JSON", help="Pass over the failed effect, with this result.")
     ] = "",
+    fresh_key: Annotated[
+        bool,
+        typer.Option(
+            "--fresh-key",
+            help="Give the effect a new idempotency key, even if it may have happened.",
+        ),
+    ] = False,
     address: settings.Address = "",
     token: settings.Token = "",
     json: settings.Json = False,
@@ -86,7 +93,9 @@ def retry(
     """Continue a failed run at the node that failed, or try a run in back-off now."""
 
     request = pb.RetryRunRequest(
-        **arguments.which_run(run), skip_with_output_json=arguments.in_place_or_file(skip_with)
+        **arguments.which_run(run),
+        skip_with_output_json=arguments.in_place_or_file(skip_with),
+        fresh_key=fresh_key,
     )
     change((address, token, json), request, lambda response: f"run {response.run.id} is going on")
 

@@ -8,18 +8,18 @@ from typing import Any, TypeVar
 
 from yaml import Node, ScalarNode
 
-from engine_service.core.faults import Fault, quote
-from engine_service.core.findings import did_you_mean
+from engine_service.core.faults import Fault
 from engine_service.core.simulation import START
 from engine_service.core.times import read_duration, read_time
 from engine_service.core.values import Json, encode
+from ripresa.files.flow import FlowFile
+from ripresa.files.mistakes import Mistake, ReadError
+from ripresa.files.source import Source
 from ripresa.names import short_names
+from ripresa.text import did_you_mean, quote
 from ripresa.v1.approval_service_pb2 import Decision
 from ripresa.v1.engine_service_pb2 import Mock
 from ripresa.v1.reason_pb2 import Reason
-from ripresa_cli.files.flow import FlowFile
-from ripresa_cli.files.source import Source
-from ripresa_cli.output import Problem
 
 T = TypeVar("T")
 
@@ -48,7 +48,7 @@ class Suite:
 def read_suites(path: Path) -> Iterator[Suite]:
     source = Source(path)
     if not source.documents:
-        raise Problem(f"{path}: it holds no tests")
+        raise ReadError(Mistake(str(path), "it holds no tests"))
     for document in source.documents:
         fields = source.fields(document, ("flows", "cases"))
         parts = {

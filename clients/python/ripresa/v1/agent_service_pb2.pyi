@@ -32,7 +32,7 @@ class ExecuteRequest(_message.Message):
     arguments_json: _builtins.str
     """A JSON object."""
     idempotency_key: _builtins.str
-    """The same for every repeat of one visit. Do the work once for each key."""
+    """The same for every repeat of one command. Do the work once for each key."""
     @_builtins.property
     def deadline_time(self) -> _timestamp_pb2.Timestamp:
         """When the engine stops waiting. It is the call's gRPC deadline too."""

@@ -47,8 +47,11 @@ class AgentServiceServicer:
     """
 
     def Execute(self, request, context):
-        """Carries out a command. To fail the node, answer with any gRPC error: `UNAVAILABLE` may be
-        retried, and any other is `REASON_AGENT_ERROR`. The connection's credentials come as metadata.
+        """Carries out a command. To fail the node, answer with any gRPC error. `UNAVAILABLE`, `CANCELLED`
+        and `DEADLINE_EXCEEDED` count as no answer, and may be retried. Any other is
+        `REASON_AGENT_ERROR`. Use `INVALID_ARGUMENT`, `NOT_FOUND`, `PERMISSION_DENIED`,
+        `FAILED_PRECONDITION`, `OUT_OF_RANGE`, `UNIMPLEMENTED` and `UNAUTHENTICATED` only if nothing was
+        done, and `ABORTED` while still working on the key. The connection's credentials come as metadata.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -34,8 +34,11 @@ class AgentServiceStub:
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> AgentServiceAsyncStub: ...
     Execute: _grpc.UnaryUnaryMultiCallable[_agent_service_pb2.ExecuteRequest, _agent_service_pb2.ExecuteResponse]
-    """Carries out a command. To fail the node, answer with any gRPC error: `UNAVAILABLE` may be
-    retried, and any other is `REASON_AGENT_ERROR`. The connection's credentials come as metadata.
+    """Carries out a command. To fail the node, answer with any gRPC error. `UNAVAILABLE`, `CANCELLED`
+    and `DEADLINE_EXCEEDED` count as no answer, and may be retried. Any other is
+    `REASON_AGENT_ERROR`. Use `INVALID_ARGUMENT`, `NOT_FOUND`, `PERMISSION_DENIED`,
+    `FAILED_PRECONDITION`, `OUT_OF_RANGE`, `UNIMPLEMENTED` and `UNAUTHENTICATED` only if nothing was
+    done, and `ABORTED` while still working on the key. The connection's credentials come as metadata.
     """
 
 @_typing.type_check_only
@@ -44,8 +47,11 @@ class AgentServiceAsyncStub(AgentServiceStub):
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     Execute: _aio.UnaryUnaryMultiCallable[_agent_service_pb2.ExecuteRequest, _agent_service_pb2.ExecuteResponse]  # type: ignore[assignment]
-    """Carries out a command. To fail the node, answer with any gRPC error: `UNAVAILABLE` may be
-    retried, and any other is `REASON_AGENT_ERROR`. The connection's credentials come as metadata.
+    """Carries out a command. To fail the node, answer with any gRPC error. `UNAVAILABLE`, `CANCELLED`
+    and `DEADLINE_EXCEEDED` count as no answer, and may be retried. Any other is
+    `REASON_AGENT_ERROR`. Use `INVALID_ARGUMENT`, `NOT_FOUND`, `PERMISSION_DENIED`,
+    `FAILED_PRECONDITION`, `OUT_OF_RANGE`, `UNIMPLEMENTED` and `UNAUTHENTICATED` only if nothing was
+    done, and `ABORTED` while still working on the key. The connection's credentials come as metadata.
     """
 
 class AgentServiceServicer(metaclass=_abc_1.ABCMeta):
@@ -57,8 +63,11 @@ class AgentServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _agent_service_pb2.ExecuteRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_agent_service_pb2.ExecuteResponse, _abc.Awaitable[_agent_service_pb2.ExecuteResponse]]:
-        """Carries out a command. To fail the node, answer with any gRPC error: `UNAVAILABLE` may be
-        retried, and any other is `REASON_AGENT_ERROR`. The connection's credentials come as metadata.
+        """Carries out a command. To fail the node, answer with any gRPC error. `UNAVAILABLE`, `CANCELLED`
+        and `DEADLINE_EXCEEDED` count as no answer, and may be retried. Any other is
+        `REASON_AGENT_ERROR`. Use `INVALID_ARGUMENT`, `NOT_FOUND`, `PERMISSION_DENIED`,
+        `FAILED_PRECONDITION`, `OUT_OF_RANGE`, `UNIMPLEMENTED` and `UNAUTHENTICATED` only if nothing was
+        done, and `ABORTED` while still working on the key. The connection's credentials come as metadata.
         """
 
 def add_AgentServiceServicer_to_server(servicer: AgentServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -21,6 +21,34 @@ else:
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
+class _EffectOutcome:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _EffectOutcomeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_EffectOutcome.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    EFFECT_OUTCOME_UNSPECIFIED: _EffectOutcome.ValueType  # 0
+    """Not recorded. For an effect, that is read as unknown."""
+    EFFECT_OUTCOME_NOT_HAPPENED: _EffectOutcome.ValueType  # 1
+    """It was never sent, or the server refused it."""
+    EFFECT_OUTCOME_UNKNOWN: _EffectOutcome.ValueType  # 2
+    """It may have happened."""
+    EFFECT_OUTCOME_HAPPENED: _EffectOutcome.ValueType  # 3
+    """The server did the work."""
+
+class EffectOutcome(_EffectOutcome, metaclass=_EffectOutcomeEnumTypeWrapper):
+    """What became of an effect. Over several attempts, the greatest number counts."""
+
+EFFECT_OUTCOME_UNSPECIFIED: EffectOutcome.ValueType  # 0
+"""Not recorded. For an effect, that is read as unknown."""
+EFFECT_OUTCOME_NOT_HAPPENED: EffectOutcome.ValueType  # 1
+"""It was never sent, or the server refused it."""
+EFFECT_OUTCOME_UNKNOWN: EffectOutcome.ValueType  # 2
+"""It may have happened."""
+EFFECT_OUTCOME_HAPPENED: EffectOutcome.ValueType  # 3
+"""The server did the work."""
+Global___EffectOutcome: _TypeAlias = EffectOutcome  # noqa: Y015
+
 class _WaitKind:
     ValueType = _typing.NewType("ValueType", _builtins.int)
     V: _TypeAlias = ValueType  # noqa: Y015
@@ -108,7 +136,9 @@ class Continuation(_message.Message):
     FAILED_FIELD_NUMBER: _builtins.int
     TRACE_PARENT_FIELD_NUMBER: _builtins.int
     format: _builtins.int
-    """The version of this format. An engine refuses one that it does not know."""
+    """The version of this format. An engine refuses one that it does not know. It is 2 if a visit has
+    `first_visit` or `reached`, since an engine that dropped those would repeat an effect; else 1.
+    """
     visits: _builtins.int
     """How many visits the run has made."""
     trace_parent: _builtins.str
@@ -212,6 +242,9 @@ class OpenVisit(_message.Message):
     DURABLE_FIELD_NUMBER: _builtins.int
     FAILURES_FIELD_NUMBER: _builtins.int
     SUBJECT_ID_FIELD_NUMBER: _builtins.int
+    OUTCOME_FIELD_NUMBER: _builtins.int
+    FIRST_VISIT_FIELD_NUMBER: _builtins.int
+    REACHED_FIELD_NUMBER: _builtins.int
     node_id: _builtins.str
     """The node."""
     kind: _builtins.str
@@ -224,9 +257,19 @@ class OpenVisit(_message.Message):
     """How many attempts of its effect have failed."""
     subject_id: _builtins.str
     """The approval that it asked, or the child run that it started."""
+    outcome: Global___EffectOutcome.ValueType
+    """For an effect, what became of the attempts under its key that have ended."""
     @_builtins.property
     def start_time(self) -> _timestamp_pb2.Timestamp:
         """When it began. Its templates see this as `now`, so a repeated effect sends the same request."""
+
+    @_builtins.property
+    def first_visit(self) -> Global___FirstVisit:
+        """For an effect that an operator has retried under the same key, the visit that first sent it."""
+
+    @_builtins.property
+    def reached(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """For a `notify`, the members who have the mail already."""
 
     def __init__(
         self,
@@ -238,14 +281,45 @@ class OpenVisit(_message.Message):
         durable: _builtins.bool = ...,
         failures: _builtins.int = ...,
         subject_id: _builtins.str = ...,
+        outcome: Global___EffectOutcome.ValueType = ...,
+        first_visit: Global___FirstVisit | None = ...,
+        reached: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["start_time", b"start_time"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["first_visit", b"first_visit", "start_time", b"start_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["durable", b"durable", "failures", b"failures", "kind", b"kind", "node_id", b"node_id", "position", b"position", "start_time", b"start_time", "subject_id", b"subject_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["durable", b"durable", "failures", b"failures", "first_visit", b"first_visit", "kind", b"kind", "node_id", b"node_id", "outcome", b"outcome", "position", b"position", "reached", b"reached", "start_time", b"start_time", "subject_id", b"subject_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___OpenVisit: _TypeAlias = OpenVisit  # noqa: Y015
+
+@_typing.final
+class FirstVisit(_message.Message):
+    """The visit whose idempotency key and request a later one repeats."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    POSITION_FIELD_NUMBER: _builtins.int
+    START_TIME_FIELD_NUMBER: _builtins.int
+    position: _builtins.int
+    """Its place among the run's steps, which is part of the key."""
+    @_builtins.property
+    def start_time(self) -> _timestamp_pb2.Timestamp:
+        """When it began. The later visit's templates see this as `now`."""
+
+    def __init__(
+        self,
+        *,
+        position: _builtins.int = ...,
+        start_time: _timestamp_pb2.Timestamp | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["start_time", b"start_time"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["position", b"position", "start_time", b"start_time"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___FirstVisit: _TypeAlias = FirstVisit  # noqa: Y015
 
 @_typing.final
 class OpenLoop(_message.Message):

@@ -519,6 +519,7 @@ class RetryRunRequest(_message.Message):
     SKIP_WITH_OUTPUT_JSON_FIELD_NUMBER: _builtins.int
     FLOW_FIELD_NUMBER: _builtins.int
     KEY_FIELD_NUMBER: _builtins.int
+    FRESH_KEY_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     """The run."""
     skip_with_output_json: _builtins.str
@@ -527,6 +528,12 @@ class RetryRunRequest(_message.Message):
     """With `key`, instead of `run_id`."""
     key: _builtins.str
     """Names the flow's unfinished run with this key, or else the last to end."""
+    fresh_key: _builtins.bool
+    """Makes the effect that failed anew, under a new idempotency key, even if it may have happened.
+    Without this, such an effect is sent again with the same key and request, or is refused if it is
+    `at_most_once`. It reaches a failed child's effect too, and lets a child start over that was
+    deleted, or cancelled after an effect.
+    """
     def __init__(
         self,
         *,
@@ -534,10 +541,11 @@ class RetryRunRequest(_message.Message):
         skip_with_output_json: _builtins.str = ...,
         flow: _builtins.str = ...,
         key: _builtins.str = ...,
+        fresh_key: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["flow", b"flow", "key", b"key", "run_id", b"run_id", "skip_with_output_json", b"skip_with_output_json"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["flow", b"flow", "fresh_key", b"fresh_key", "key", b"key", "run_id", b"run_id", "skip_with_output_json", b"skip_with_output_json"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -1,0 +1,46 @@
+"""A mail, and its bytes."""
+
+import email.policy
+import email.utils
+import hashlib
+from email.header import Header
+from email.mime.text import MIMEText
+
+import msgspec
+
+from engine_service.core.nodes.notify import one_line
+
+_WIRE = email.policy.compat32.clone(linesep="\r\n")
+
+
+class Letter(msgspec.Struct):
+    to: list[str]
+    subject: str
+    body: str
+    category: str
+    # The same whenever this letter is sent again, so that mail systems can drop the repeat.
+    key: str
+
+    def compose(self, sender: str, domain: str) -> bytes:
+        # The older classes of `email`, which are many times faster than `EmailMessage`.
+        is_plain = (
+            _is_plain(self.body.replace("\n", "")) and max(map(len, self.body.split("\n"))) < 900
+        )
+        message = MIMEText(self.body, "plain", "us-ascii" if is_plain else "utf-8")
+        message["From"] = sender
+        message["To"] = ", ".join(self.to)
+        message["Subject"] = _header(one_line(self.subject))
+        message["Date"] = email.utils.formatdate(usegmt=True)
+        message["Message-ID"] = f"<{hashlib.sha256(self.key.encode()).hexdigest()[:32]}@{domain}>"
+        message["Auto-Submitted"] = "auto-generated"
+        message["X-Ripresa-Category"] = self.category
+        return message.as_bytes(policy=_WIRE)
+
+
+def _header(text: str) -> str:
+    # Text that only looks encoded is encoded too, or a reader would decode it.
+    return text if _is_plain(text) and "=?" not in text else Header(text, "utf-8").encode()
+
+
+def _is_plain(text: str) -> bool:
+    return text.isascii() and text.isprintable()

@@ -1,0 +1,71 @@
+"""Shares the engine's connections to the mail server among organisations."""
+
+import asyncio
+import contextlib
+import random
+from collections import Counter
+from collections.abc import AsyncIterator
+from datetime import timedelta
+
+_CONNECTIONS = 16
+# A healthy server frees a connection in less time than parking takes, so a small burst of mail may
+# wait this long. Once no connection has changed hands for as long, nobody waits at all.
+_PATIENCE_SECONDS = 1
+_MOST_WAITING = 64
+
+SHORTEST_PAUSE = timedelta(seconds=1)
+LONGEST_PAUSE = timedelta(minutes=10)
+
+
+class MailBusy(Exception):
+    """No connection is free for this organisation. Its run is to park, and come back."""
+
+    def __str__(self) -> str:
+        return "it is waiting for a connection to the mail server"
+
+    @staticmethod
+    def pause(waited: timedelta) -> timedelta:
+        """It grows with the wait, and is scattered so that runs do not all come back at once."""
+        return min(max(waited, SHORTEST_PAUSE), LONGEST_PAUSE) * random.uniform(0.25, 1)
+
+
+class MailSlots:
+    """An organisation may take as many connections as it leaves free, so a newcomer finds one."""
+
+    def __init__(self) -> None:
+        self._taken = Counter[int]()
+        self._waiting = Counter[int]()
+        self._freed = asyncio.Event()
+        self._last_change = 0.0
+
+    @contextlib.asynccontextmanager
+    async def take(self, organisation_id: int) -> AsyncIterator[None]:
+        """Raises `MailBusy`."""
+        if not self._has_room(organisation_id):
+            await self._wait(organisation_id)
+        one, clock = Counter([organisation_id]), asyncio.get_running_loop().time
+        self._taken += one
+        self._last_change = clock()
+        try:
+            yield
+        finally:
+            self._taken -= one
+            self._last_change = clock()
+            self._freed.set()
+            self._freed.clear()
+
+    def _has_room(self, organisation_id: int) -> bool:
+        return self._taken[organisation_id] < _CONNECTIONS - self._taken.total()
+
+    async def _wait(self, organisation_id: int) -> None:
+        if self._waiting[organisation_id] >= _MOST_WAITING:
+            raise MailBusy
+        self._waiting += (one := Counter([organisation_id]))
+        try:
+            async with asyncio.timeout_at(self._last_change + _PATIENCE_SECONDS):
+                while not self._has_room(organisation_id):
+                    await self._freed.wait()
+        except TimeoutError:
+            raise MailBusy from None
+        finally:
+            self._waiting -= one
