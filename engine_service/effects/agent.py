@@ -11,12 +11,13 @@ import grpc
 from grpc import ChannelConnectivity, StatusCode
 from yarl import URL
 
+from engine_service.capacity.turns import compute
 from engine_service.core import limits
 from engine_service.core.faults import Fault
 from engine_service.core.needs import AgentRequest, Effect, Reply
 from engine_service.core.outcomes import bad_code, spoiled, unanswered, unsent
 from engine_service.core.times import put_time
-from engine_service.core.values import read_payload
+from engine_service.core.values import Json, read_payload
 from engine_service.effects.addresses import Network, permitted, refused
 from engine_service.effects.credentials import Credentials
 from engine_service.tasks import Tasks
@@ -74,15 +75,11 @@ class AgentClient:
         except grpc.aio.AioRpcError as error:
             return _fault(effect, what, error.code(), credentials.redact(error.details() or ""))
         try:
-            if response is None:  # That is how gRPC gives a reply that is absent or does not parse.
-                raise Fault(
-                    Reason.REASON_PAYLOAD_INVALID, "the agent's reply is no ExecuteResponse"
-                )
-            result = read_payload("the agent's result", response.result_json.encode() or b"{}")
+            result = await compute(_read_result, response, credentials)
         except Fault as fault:
             return spoiled(fault.reason, fault.message, {}, final=True)
         facts = {"server": request.server, "command": request.command}
-        return Reply(credentials.redact(result), facts)
+        return Reply(result, facts)
 
     async def _connect(self, origin: URL) -> grpc.aio.Channel:
         """A channel that is ready. Until then, nothing can have been sent."""
@@ -133,6 +130,13 @@ class AgentClient:
         """Closes a channel once the calls that are still on it have ended."""
         grace = limits.EFFECT_TIMEOUT.total_seconds()
         self._closing.spawn(self._channels.pop(origin).close(grace))
+
+
+def _read_result(response: ExecuteResponse | None, credentials: Credentials) -> Json:
+    if response is None:  # That is how gRPC gives a reply that is absent or does not parse.
+        raise Fault(Reason.REASON_PAYLOAD_INVALID, "the agent's reply is no ExecuteResponse")
+    result = read_payload("the agent's result", response.result_json.encode() or b"{}")
+    return credentials.redact(result)
 
 
 def _fault(effect: Effect, what: str, code: StatusCode, details: str) -> Fault:

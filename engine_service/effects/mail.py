@@ -12,8 +12,10 @@ import aiosmtplib
 import msgspec
 from yarl import URL
 
+from engine_service.capacity.turns import compute
 from engine_service.core.limits import KIB
 from engine_service.core.nodes.notify import one_line
+from engine_service.core.pacing import in_subprocess
 from engine_service.effects.letters import Letter
 from engine_service.effects.mail_slots import MailSlots
 
@@ -22,7 +24,7 @@ _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 # The least that a server must take in one transaction.
 _MOST_RECIPIENTS = 100
 _GOODBYE_SECONDS = 1
-# A longer letter is composed in a thread, so that it holds up no other run.
+# A longer letter is composed in a subprocess, so that it holds up no other run.
 _SHORT_LETTER = 32 * KIB
 
 
@@ -108,7 +110,7 @@ class Mailer:
     async def _compose(self, letter: Letter) -> bytes:
         if len(letter.body) + sum(map(len, letter.to)) <= _SHORT_LETTER:
             return letter.compose(self._sender, self._domain)
-        return await asyncio.to_thread(letter.compose, self._sender, self._domain)
+        return await compute(in_subprocess, Letter.compose, letter, self._sender, self._domain)
 
 
 class _Connection:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from psycopg.errors import UniqueViolation
 
+from engine_service.capacity.turns import compute
 from engine_service.core import needs
 from engine_service.core.faults import Fault
 from engine_service.core.nodes.approval import Approval
@@ -65,7 +66,9 @@ async def _end_pause(services: Services, store: Store, run_id: str) -> bool:
         return False
     origin, claim = claimed.origin, Claim(run_id, claimed.epoch)
     flow = await services.graphs.of(origin, claimed.graph)
-    journal = stored_journal(services, origin, flow, claimed.input, claimed.continuation, claim)
+    journal = await compute(
+        stored_journal, services, origin, flow, claimed.input, claimed.continuation, claim
+    )
     if (wait := journal.walk.continuation.wait) is None or wait.kind != WAIT_KIND_RETRY:
         return False
     journal.commits, wait.until = claimed.commits, services.clock.now()
@@ -83,7 +86,9 @@ async def _plan(
     assert record.input is not None
     assert record.continuation is not None
     flow, claim = await services.graphs.of(origin, record.graph), Claim(origin.id, epoch=0)
-    journal = stored_journal(services, origin, flow, record.input, record.continuation, claim)
+    journal = await compute(
+        stored_journal, services, origin, flow, record.input, record.continuation, claim
+    )
     walk, now = journal.walk, services.clock.now()
 
     stands, failed_child = await _subject(journal, may_start_over=fresh_key or bool(skip))
@@ -92,7 +97,7 @@ async def _plan(
         walk.continuation, reason, now, subject_stands=stands, skip=bool(skip), fresh_key=fresh_key
     )
     if skip:
-        walk.move(skip)
+        await compute(walk.move, skip)
         if walk.continuation.failed:
             raise refused("the output does not fit in the run's state")
     [commit] = journal.entries(journal.standing(now))

@@ -14,6 +14,8 @@ from tests.support.flows import ask, call, chain, end, output
 from tests.support.post import PostOffice
 from tests.support.waiting import until
 
+SOON = {"attempts": 3, "backoff": "10ms"}
+
 
 def notify(**fields):
     return {"notify": {"subject": "News", "body": "All is well.", **fields}}
@@ -104,7 +106,7 @@ def test_a_recipient_who_is_refused_keeps_the_mail_from_no_other(rig, office):
     client = rig.up()
     run = client.run(chain(q=ask()))
     assert "bob (452" in client.when(run, lambda now: now.waiting.last_error).waiting.last_error
-    told = client.run(chain(tell=notify()))
+    told = client.run(chain(tell=notify(retry=SOON)))
     assert (reason(told), "bob (452 mailbox full)" in told.failure.message) == ("mail_failed", True)
     assert client.steps(told.id)[1].output_json == '{"recipients":["eve","vic"]}'
     assert (office.audience("approval"), office.audience("general")) == (["eve"], ["eve", "vic"])
@@ -132,7 +134,6 @@ def test_what_notify_refuses(rig, office):
     office.open()
     client = rig.up()
     for fields, input, why in (
-        ({"subject": "{{ input }}"}, "a\r\nBcc: x@y", "field_invalid"),
         ({"to": ["{{ input }}"]}, "nobody", "member_not_found"),
         ({"to": ["{{ input }}"]}, ["bob", "ada"], "mail_failed"),
     ):

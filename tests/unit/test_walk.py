@@ -235,7 +235,7 @@ def test_the_continuation_leaves_out_the_input_and_outputs_that_nothing_reads():
     [
         b"\xff\xff",
         b"",
-        continuation_pb2.Continuation(format=2).SerializeToString(),
+        continuation_pb2.Continuation(format=99).SerializeToString(),
         continuation_pb2.Continuation(format=1, stack=["stranger"]).SerializeToString(),
     ],
 )
