@@ -1,4 +1,8 @@
-"""Each run's mailbox."""
+"""Each run's mailbox.
+
+It is bounded, and yet signals that the flow never reads must not keep out one that it needs. So
+once it is crowded, it takes only the names that the flow's `signal` nodes can have.
+"""
 
 import asyncio
 import hashlib
@@ -8,6 +12,7 @@ from datetime import datetime
 from weakref import WeakValueDictionary
 
 import msgspec
+from google.protobuf.message import DecodeError
 
 from engine_service.core import limits
 from engine_service.core.faults import Fault, quote
@@ -15,9 +20,12 @@ from engine_service.store.batch import Batch, Blob, Lookup
 from engine_service.store.database import PATIENCE_SECONDS, Row, Session, Unavailable
 from engine_service.store.runs import has_ended, no_run
 from engine_service.store.statements import statements
+from ripresa.v1.graph_pb2 import Graph
 from ripresa.v1.reason_pb2 import Reason
+from ripresa.v1.run_pb2 import UnreadSignals
 
 _SQL = statements("signals")
+_ROOM_FOR_EXPECTED = 10 * limits.MAILBOX
 
 
 class Signal(msgspec.Struct):
@@ -30,11 +38,14 @@ class Signal(msgspec.Struct):
     payload: Blob
     request_id: str | None
     digest: bytes = b""
+    # It is refused if the run holds this many that are unread.
+    room: int = limits.MAILBOX
 
 
 class Signals:
     def __init__(self, session: Session) -> None:
-        self._adds = Batch(session, _SQL["add"], most=limits.MAILBOX)
+        self._session = session
+        self._adds = Batch(session, _SQL["add"], most_of_a_name=limits.MAILBOX)
         self._looks = Lookup(session, _SQL["oldest"])
         # A statement takes one signal for each run, so a run's others wait here, in order.
         self._turns = WeakValueDictionary[tuple[int, str], asyncio.Lock]()
@@ -53,8 +64,15 @@ class Signals:
             case "reused":
                 message = f"request_id {quote(signal.request_id)} has sent another signal"
                 raise Fault(Reason.REASON_REQUEST_ID_REUSED, message)
+            case "name full":
+                message = (
+                    f"the run holds {limits.MAILBOX} unread signals named {quote(signal.name)}"
+                )
+                raise Fault(Reason.REASON_MAILBOX_FULL, message)
             case "full":
-                message = f"the run holds {limits.MAILBOX} signals that it has not read"
+                message = f"the run holds {signal.room:,} or more unread signals"
+                if signal.room < _ROOM_FOR_EXPECTED:
+                    message += f", and no node of its flow waits for {quote(signal.name)}"
                 raise Fault(Reason.REASON_MAILBOX_FULL, message)
         return str(run_id)
 
@@ -62,9 +80,25 @@ class Signals:
         give_up = time.monotonic() + PATIENCE_SECONDS
         async with self._turns.setdefault((signal.organisation_id, signal.run_id), asyncio.Lock()):
             while time.monotonic() < give_up:
-                if row := await self._adds.submit(signal, len(signal.payload)):
+                if not (row := await self._adds.submit(signal, len(signal.payload))):
+                    continue
+                is_crowded = row[0] == "full" and signal.room < _ROOM_FOR_EXPECTED
+                if not (is_crowded and await self._is_expected(signal)):
                     return row
+                signal.room = _ROOM_FOR_EXPECTED
         raise Unavailable
+
+    async def _is_expected(self, signal: Signal) -> bool:
+        row = await self._session.one(_SQL["graph"], run_id=signal.run_id)
+        try:
+            nodes = Graph.FromString(row[0] if row else b"").nodes
+        except DecodeError:
+            return False
+        return any(_can_give(node.signal.name, signal.name) for node in nodes)
+
+    async def unread(self, run_id: str) -> list[UnreadSignals]:
+        rows = await self._session.fetch(_SQL["unread"], run_id=run_id)
+        return [UnreadSignals(name=name, count=count, first_time=at) for name, count, at in rows]
 
     async def oldest(
         self, run_id: str, name: str, until: datetime, taken: list[int]
@@ -74,3 +108,11 @@ class Signals:
             {"run_id": run_id, "name": name, "until": until, "taken": taken}
         )
         return (row[0], row[1]) if row else None
+
+
+def _can_give(template: str, name: str) -> bool:
+    """Of a name that is computed, only the text before and after its expressions is known."""
+    if "{{" not in template:
+        return template == name
+    before, after = template.partition("{{")[0], template.rpartition("}}")[2]
+    return name.strip().startswith(before.strip()) and name.strip().endswith(after.strip())

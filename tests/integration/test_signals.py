@@ -76,6 +76,32 @@ def test_the_mailbox_is_bounded(client):
     assert output(client.wait(run)) == list(range(100))
 
 
+@pytest.mark.parametrize("is_saved", [False, True])
+def test_unread_signals_of_other_names_keep_out_none_that_the_flow_needs(client, is_saved):
+    flow = chain(now=listen("paid"), q=ask(), later=listen("sent-{{ input }}"), done=end("ok"))
+    if is_saved:
+        client.save(flow)
+    run = client.run("flow" if is_saved else flow, 7)
+    for _ in range(100):
+        client.signal(run, "viewed")
+    for stray in ("viewed", "payed"):
+        with refused("RESOURCE_EXHAUSTED", "mailbox_full"):
+            client.signal(run, stray)
+    client.signal(run, "sent-7")
+    client.signal(run, "paid")
+    client.decide(client.when(run, lambda now: now.waiting.approval_id))
+    assert output(client.wait(run)) == "ok"
+
+
+def test_names_that_the_flow_could_compute_are_bounded_too(shared, client):
+    run = client.run(chain(go=listen("{{ input }}")), "never")
+    client.signal(run, "first")
+    shared.multiply("signals", 998, f"run_id = '{run.id}'", name="n::text")
+    client.signal(run, "last")
+    with refused("RESOURCE_EXHAUSTED", "mailbox_full"):
+        client.signal(run, "one more")
+
+
 @pytest.mark.parametrize(
     ("held", "ids", "outcomes"),
     [(0, "rr", ["", ""]), (99, "rs", ["", "mailbox_full"])],

@@ -34,6 +34,9 @@ def say_run(run: Run) -> None:
         say(f"  output: {run.output_json}")
     if why := why_of(run):
         say(f"  {why}")
+    for unread in run.unread_signals:
+        since = moment(unread.first_time)
+        say(f"  unread signals: {unread.count} named {unread.name}, since {since}")
     if run.waiting.approval_id:
         say(f"  to decide: ripresa approve {run.waiting.approval_id}")
 

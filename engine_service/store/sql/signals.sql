@@ -7,7 +7,7 @@ WITH asked AS (
         organisation_id = (SELECT organisation_id FROM ripresa.runs WHERE id = a.run_id) AS is_theirs
     FROM ROWS FROM (jsonb_to_recordset(%(rows)s) AS (
         organisation_id bigint, run_id uuid, flow text, key text, name text, payload integer[],
-        request_id text, digest text
+        request_id text, digest text, room integer
     )) WITH ORDINALITY a
     ORDER BY run_id, organisation_id, ordinality
 ), locked AS MATERIALIZED (
@@ -20,8 +20,13 @@ WITH asked AS (
         WHEN earlier.digest = decode(a.digest, 'base64') THEN 'resent'
         WHEN earlier.digest IS NOT NULL THEN 'reused'
         WHEN w.run_id IS NULL THEN 'ended'
-        WHEN (SELECT count(payload) FROM ripresa.signals WHERE run_id = a.run_id) >= %(most)s THEN 'full'
-        ELSE 'added' END AS verdict
+        ELSE (
+            SELECT CASE
+                WHEN count(*) FILTER (WHERE name = a.name) >= %(most_of_a_name)s THEN 'name full'
+                WHEN count(*) >= a.room THEN 'full'
+                ELSE 'added' END
+            FROM ripresa.signals WHERE run_id = a.run_id AND payload IS NOT NULL)
+        END AS verdict
     FROM asked a LEFT JOIN locked w USING (run_id) LEFT JOIN LATERAL (
         -- Sent by key, a signal may have gone to an earlier run with that key.
         SELECT run_id, digest FROM ripresa.signals
@@ -52,3 +57,14 @@ FROM ROWS FROM (jsonb_to_recordset(%(rows)s) AS (
         WHERE run_id = a.run_id AND name = a.name AND payload IS NOT NULL
             AND received_at <= a.until AND id <> ALL (a.taken)
         ORDER BY run_id, id LIMIT 1) s
+
+-- name: unread
+SELECT name, count(*), min(received_at) FROM ripresa.signals
+WHERE run_id = %(run_id)s AND payload IS NOT NULL
+GROUP BY name ORDER BY min(received_at), name
+
+-- name: graph
+SELECT coalesce(r.graph, (
+    SELECT graph FROM ripresa.flow_versions v
+    WHERE (v.organisation_id, v.name, v.version) = (r.organisation_id, r.flow, r.version)))
+FROM ripresa.runs r WHERE id = %(run_id)s

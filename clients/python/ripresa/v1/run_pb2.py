@@ -29,7 +29,7 @@ from ripresa.v1 import graph_pb2 as ripresa_dot_v1_dot_graph__pb2
 from ripresa.v1 import reason_pb2 as ripresa_dot_v1_dot_reason__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x14ripresa/v1/run.proto\x12\nripresa.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1dripresa/v1/continuation.proto\x1a\x16ripresa/v1/graph.proto\x1a\x17ripresa/v1/reason.proto\"\x90\x04\n\x03Run\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04\x66low\x18\x02 \x01(\t\x12\x0f\n\x07version\x18\x03 \x01(\x05\x12#\n\x05state\x18\x04 \x01(\x0e\x32\x14.ripresa.v1.RunState\x12\x13\n\x0boutput_json\x18\x05 \x01(\t\x12$\n\x07\x66\x61ilure\x18\x06 \x01(\x0b\x32\x13.ripresa.v1.Failure\x12$\n\x07waiting\x18\x07 \x01(\x0b\x32\x13.ripresa.v1.Waiting\x12+\n\x06labels\x18\x08 \x03(\x0b\x32\x1b.ripresa.v1.Run.LabelsEntry\x12.\n\nstart_time\x18\t \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12,\n\x08\x65nd_time\x18\n \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x12\n\ninput_json\x18\x0b \x01(\t\x12.\n\x0c\x63ontinuation\x18\x0c \x01(\x0b\x32\x18.ripresa.v1.Continuation\x12\x15\n\rparent_run_id\x18\r \x01(\t\x12\r\n\x05\x64\x65pth\x18\x0e \x01(\x05\x12\x0b\n\x03key\x18\x0f \x01(\t\x12\x12\n\nstarted_by\x18\x10 \x01(\t\x12\x13\n\x0bstarted_via\x18\x11 \x01(\t\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"O\n\x07\x46\x61ilure\x12\"\n\x06reason\x18\x01 \x01(\x0e\x32\x12.ripresa.v1.Reason\x12\x0f\n\x07message\x18\x02 \x01(\t\x12\x0f\n\x07node_id\x18\x03 \x01(\t\"\xbe\x01\n\x07Waiting\x12\x0f\n\x07node_id\x18\x01 \x01(\t\x12\"\n\x04kind\x18\x02 \x01(\x0e\x32\x14.ripresa.v1.WaitKind\x12-\n\twake_time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x13\n\x0b\x61pproval_id\x18\x04 \x01(\t\x12\x10\n\x08\x61ttempts\x18\x05 \x01(\x05\x12\x12\n\nlast_error\x18\x06 \x01(\t\x12\x14\n\x0c\x63hild_run_id\x18\x07 \x01(\t\"\xcc\x02\n\x04Step\x12\x0f\n\x07node_id\x18\x01 \x01(\t\x12\x0c\n\x04kind\x18\x02 \x01(\t\x12\x0c\n\x04port\x18\x03 \x01(\t\x12\"\n\x06reason\x18\x04 \x01(\x0e\x32\x12.ripresa.v1.Reason\x12\x0f\n\x07message\x18\x05 \x01(\t\x12\x13\n\x0boutput_json\x18\x06 \x01(\t\x12\x0f\n\x07\x64urable\x18\x07 \x01(\x08\x12.\n\nstart_time\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12*\n\x07\x65lapsed\x18\t \x01(\x0b\x32\x19.google.protobuf.Duration\x12#\n\x05level\x18\n \x01(\x0e\x32\x14.ripresa.v1.LogLevel\x12\x10\n\x08position\x18\x0b \x01(\x05\x12\x13\n\x0b\x61pproval_id\x18\x0c \x01(\t\x12\x14\n\x0c\x63hild_run_id\x18\r \x01(\t*\x9b\x01\n\x08RunState\x12\x19\n\x15RUN_STATE_UNSPECIFIED\x10\x00\x12\x15\n\x11RUN_STATE_RUNNING\x10\x01\x12\x15\n\x11RUN_STATE_WAITING\x10\x02\x12\x17\n\x13RUN_STATE_SUCCEEDED\x10\x03\x12\x14\n\x10RUN_STATE_FAILED\x10\x04\x12\x17\n\x13RUN_STATE_CANCELLED\x10\x05\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x14ripresa/v1/run.proto\x12\nripresa.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1dripresa/v1/continuation.proto\x1a\x16ripresa/v1/graph.proto\x1a\x17ripresa/v1/reason.proto\"\xc3\x04\n\x03Run\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04\x66low\x18\x02 \x01(\t\x12\x0f\n\x07version\x18\x03 \x01(\x05\x12#\n\x05state\x18\x04 \x01(\x0e\x32\x14.ripresa.v1.RunState\x12\x13\n\x0boutput_json\x18\x05 \x01(\t\x12$\n\x07\x66\x61ilure\x18\x06 \x01(\x0b\x32\x13.ripresa.v1.Failure\x12$\n\x07waiting\x18\x07 \x01(\x0b\x32\x13.ripresa.v1.Waiting\x12+\n\x06labels\x18\x08 \x03(\x0b\x32\x1b.ripresa.v1.Run.LabelsEntry\x12.\n\nstart_time\x18\t \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12,\n\x08\x65nd_time\x18\n \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x12\n\ninput_json\x18\x0b \x01(\t\x12.\n\x0c\x63ontinuation\x18\x0c \x01(\x0b\x32\x18.ripresa.v1.Continuation\x12\x15\n\rparent_run_id\x18\r \x01(\t\x12\r\n\x05\x64\x65pth\x18\x0e \x01(\x05\x12\x0b\n\x03key\x18\x0f \x01(\t\x12\x12\n\nstarted_by\x18\x10 \x01(\t\x12\x13\n\x0bstarted_via\x18\x11 \x01(\t\x12\x31\n\x0eunread_signals\x18\x12 \x03(\x0b\x32\x19.ripresa.v1.UnreadSignals\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\\\n\rUnreadSignals\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05\x63ount\x18\x02 \x01(\x05\x12.\n\nfirst_time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"O\n\x07\x46\x61ilure\x12\"\n\x06reason\x18\x01 \x01(\x0e\x32\x12.ripresa.v1.Reason\x12\x0f\n\x07message\x18\x02 \x01(\t\x12\x0f\n\x07node_id\x18\x03 \x01(\t\"\xbe\x01\n\x07Waiting\x12\x0f\n\x07node_id\x18\x01 \x01(\t\x12\"\n\x04kind\x18\x02 \x01(\x0e\x32\x14.ripresa.v1.WaitKind\x12-\n\twake_time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x13\n\x0b\x61pproval_id\x18\x04 \x01(\t\x12\x10\n\x08\x61ttempts\x18\x05 \x01(\x05\x12\x12\n\nlast_error\x18\x06 \x01(\t\x12\x14\n\x0c\x63hild_run_id\x18\x07 \x01(\t\"\xcc\x02\n\x04Step\x12\x0f\n\x07node_id\x18\x01 \x01(\t\x12\x0c\n\x04kind\x18\x02 \x01(\t\x12\x0c\n\x04port\x18\x03 \x01(\t\x12\"\n\x06reason\x18\x04 \x01(\x0e\x32\x12.ripresa.v1.Reason\x12\x0f\n\x07message\x18\x05 \x01(\t\x12\x13\n\x0boutput_json\x18\x06 \x01(\t\x12\x0f\n\x07\x64urable\x18\x07 \x01(\x08\x12.\n\nstart_time\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12*\n\x07\x65lapsed\x18\t \x01(\x0b\x32\x19.google.protobuf.Duration\x12#\n\x05level\x18\n \x01(\x0e\x32\x14.ripresa.v1.LogLevel\x12\x10\n\x08position\x18\x0b \x01(\x05\x12\x13\n\x0b\x61pproval_id\x18\x0c \x01(\t\x12\x14\n\x0c\x63hild_run_id\x18\r \x01(\t*\x9b\x01\n\x08RunState\x12\x19\n\x15RUN_STATE_UNSPECIFIED\x10\x00\x12\x15\n\x11RUN_STATE_RUNNING\x10\x01\x12\x15\n\x11RUN_STATE_WAITING\x10\x02\x12\x17\n\x13RUN_STATE_SUCCEEDED\x10\x03\x12\x14\n\x10RUN_STATE_FAILED\x10\x04\x12\x17\n\x13RUN_STATE_CANCELLED\x10\x05\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -38,16 +38,18 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_RUN_LABELSENTRY']._loaded_options = None
   _globals['_RUN_LABELSENTRY']._serialized_options = b'8\001'
-  _globals['_RUNSTATE']._serialized_start=1322
-  _globals['_RUNSTATE']._serialized_end=1477
+  _globals['_RUNSTATE']._serialized_start=1467
+  _globals['_RUNSTATE']._serialized_end=1622
   _globals['_RUN']._serialized_start=182
-  _globals['_RUN']._serialized_end=710
-  _globals['_RUN_LABELSENTRY']._serialized_start=665
-  _globals['_RUN_LABELSENTRY']._serialized_end=710
-  _globals['_FAILURE']._serialized_start=712
-  _globals['_FAILURE']._serialized_end=791
-  _globals['_WAITING']._serialized_start=794
-  _globals['_WAITING']._serialized_end=984
-  _globals['_STEP']._serialized_start=987
-  _globals['_STEP']._serialized_end=1319
+  _globals['_RUN']._serialized_end=761
+  _globals['_RUN_LABELSENTRY']._serialized_start=716
+  _globals['_RUN_LABELSENTRY']._serialized_end=761
+  _globals['_UNREADSIGNALS']._serialized_start=763
+  _globals['_UNREADSIGNALS']._serialized_end=855
+  _globals['_FAILURE']._serialized_start=857
+  _globals['_FAILURE']._serialized_end=936
+  _globals['_WAITING']._serialized_start=939
+  _globals['_WAITING']._serialized_end=1129
+  _globals['_STEP']._serialized_start=1132
+  _globals['_STEP']._serialized_end=1464
 # @@protoc_insertion_point(module_scope)

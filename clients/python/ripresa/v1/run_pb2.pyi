@@ -103,6 +103,7 @@ class Run(_message.Message):
     KEY_FIELD_NUMBER: _builtins.int
     STARTED_BY_FIELD_NUMBER: _builtins.int
     STARTED_VIA_FIELD_NUMBER: _builtins.int
+    UNREAD_SIGNALS_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """A UUID, chosen by the engine."""
     flow: _builtins.str
@@ -149,6 +150,10 @@ class Run(_message.Message):
     def continuation(self) -> _continuation_pb2.Continuation:
         """The stored walk of an unfinished or failed run. Only `GetRun` fills it, on request."""
 
+    @_builtins.property
+    def unread_signals(self) -> _containers.RepeatedCompositeFieldContainer[Global___UnreadSignals]:
+        """The signals that no node has taken, by name, oldest first. Only `GetRun` fills it."""
+
     def __init__(
         self,
         *,
@@ -169,14 +174,47 @@ class Run(_message.Message):
         key: _builtins.str = ...,
         started_by: _builtins.str = ...,
         started_via: _builtins.str = ...,
+        unread_signals: _abc.Iterable[Global___UnreadSignals] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["continuation", b"continuation", "end_time", b"end_time", "failure", b"failure", "start_time", b"start_time", "waiting", b"waiting"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["continuation", b"continuation", "depth", b"depth", "end_time", b"end_time", "failure", b"failure", "flow", b"flow", "id", b"id", "input_json", b"input_json", "key", b"key", "labels", b"labels", "output_json", b"output_json", "parent_run_id", b"parent_run_id", "start_time", b"start_time", "started_by", b"started_by", "started_via", b"started_via", "state", b"state", "version", b"version", "waiting", b"waiting"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["continuation", b"continuation", "depth", b"depth", "end_time", b"end_time", "failure", b"failure", "flow", b"flow", "id", b"id", "input_json", b"input_json", "key", b"key", "labels", b"labels", "output_json", b"output_json", "parent_run_id", b"parent_run_id", "start_time", b"start_time", "started_by", b"started_by", "started_via", b"started_via", "state", b"state", "unread_signals", b"unread_signals", "version", b"version", "waiting", b"waiting"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Run: _TypeAlias = Run  # noqa: Y015
+
+@_typing.final
+class UnreadSignals(_message.Message):
+    """A run's unread signals of one name."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    COUNT_FIELD_NUMBER: _builtins.int
+    FIRST_TIME_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """The name that they were sent under."""
+    count: _builtins.int
+    """How many there are."""
+    @_builtins.property
+    def first_time(self) -> _timestamp_pb2.Timestamp:
+        """When the oldest came."""
+
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        count: _builtins.int = ...,
+        first_time: _timestamp_pb2.Timestamp | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["first_time", b"first_time"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["count", b"count", "first_time", b"first_time", "name", b"name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___UnreadSignals: _TypeAlias = UnreadSignals  # noqa: Y015
 
 @_typing.final
 class Failure(_message.Message):
