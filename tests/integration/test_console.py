@@ -98,17 +98,32 @@ def test_only_those_who_have_voted_are_told_so_and_lose_the_form(site, ada):
         ({"properties": {"n": {"type": "number"}}}, ".5", {"n": 0.5}),
         ({"properties": {"n": {"type": "integer"}}}, "007", {"n": 7}),
         ({"properties": {"n": {"type": "number"}}}, "NaN", None),
+        ({"properties": {"n": {"type": ["number", "null"]}}}, "12,50", {"n": 12.5}),
+        ({"properties": {"n": {"anyOf": [{"type": "number"}, {"type": "null"}]}}}, "1,250", None),
         ({"properties": {"n": {}}}, '1, "other": 2', None),
         ({"properties": {"n": {}}}, "[" * 980 + "]" * 980, None),
         ({"properties": {"n": {}}, "allOf": [{"required": ["m"]}]}, '{"m": 1}', {"m": 1}),
     ],
-    ids=range(6),
+    ids=range(8),
 )
 def test_what_is_typed_is_read_or_refused(site, ada, schema, typed, form):
     run = site.client.run(chain(q=ask(form=schema)))
     answer = ada.submit(f"/approvals/{run.waiting.approval_id}", decision="approve", field0=typed)
     given = [json.loads(each.form_json) for each in site.client.approval(run).decisions]
     assert (answer.status, given) == ((303, [form]) if form else (400, []))
+
+
+def test_an_italians_numbers_reach_the_run_whole_or_come_back_as_typed(site, ada):
+    schema = {"properties": {"a": {"type": "number"}, "b": {"type": "integer"}}}
+    run = site.client.run(chain(q=ask(form=schema), done=end("{{ steps.q.decisions[0].form }}")))
+    path, italian = f"/approvals/{run.waiting.approval_id}", {"accept-language": "it"}
+    typed = {"headers": italian, "decision": "approve", "field1": "9.007.199.254.740.993"}
+    for amount, says in [("1.250", "1250 oppure 1.25."), ("0,12345678901234567891", "cifre")]:
+        answer = ada.submit(path, field0=amount, **typed)
+        assert (answer.status, says in answer.text) == (400, True)
+        assert f'value="{amount}"' in answer.text
+    ada.submit(path, field0="1.250,50", **typed)
+    assert output(site.client.wait(run)) == {"a": 1250.5, "b": 9007199254740993}
 
 
 def test_two_clicks_on_retry_repeat_an_effect_once(site, ada, mock):
@@ -124,7 +139,7 @@ def test_two_clicks_on_retry_repeat_an_effect_once(site, ada, mock):
 def test_the_graph_shows_where_a_run_with_large_steps_failed(site, ada, mock):
     server = mock.endpoint(Answer(body={"text": "x" * 200_000}))
     large = {f"get{n}": post(server.url) for n in range(12)}
-    run = site.client.run(chain(**large, last=assign(x="{{ 1 / 0 }}")))
+    run = site.client.run(chain(**large, last=assign(x="{{ 1 / (run.id | length * 0) }}")))
     text = ada.get(f"/runs/{run.id}").text
     assert (text.count(' done" transform'), text.count(' failed" transform')) == (13, 1)
 

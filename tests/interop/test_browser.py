@@ -9,7 +9,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from ripresa.files.flow import FlowFile
 from tests.support.client import state
-from tests.support.flows import ask, assign, call, chain, delay, listen, log
+from tests.support.flows import ask, assign, call, chain, delay, end, listen, log, output
 from tests.support.rig import Rig
 from tests.support.shell import ROOT
 from tests.support.site import Site
@@ -56,6 +56,23 @@ def test_one_click_from_the_mail_finishes_the_run(site, page):
     page.get_by_role("button", name="Approve").click()
     expect(page.get_by_role("status")).to_be_visible()
     assert state(site.client.wait(run)) == "succeeded"
+
+
+def test_numbers_typed_on_the_italian_page_reach_the_run_as_they_were_meant(site, page):
+    form = {"properties": {name: {"type": "number"} for name in "abc"}}
+    site.approver("bob")
+    run = site.client.run(chain(q=ask(form=form), done=end("{{ steps.q.decisions[0].form }}")))
+    page.context.add_cookies([{"name": "ripresa_language", "value": "it", "url": site.url}])
+    page.goto(site.link("bob", run))
+    fields = page.locator("form.decide input:visible")
+    for number, typed in enumerate(["12,50", "1.250,50", "1.250"]):
+        fields.nth(number).press_sequentially(typed)
+    page.get_by_role("button", name="Approva").click()
+    expect(page.get_by_role("alert")).to_contain_text("1250 oppure 1.25")
+    assert [field.input_value() for field in fields.all()] == ["12,50", "1.250,50", "1.250"]
+    fields.nth(2).fill("1250")
+    page.get_by_role("button", name="Approva").click()
+    assert output(site.client.wait(run)) == {"a": 12.5, "b": 1250.5, "c": 1250}
 
 
 def test_the_keyboard_alone_signs_in_and_rejects(site, page):
@@ -129,7 +146,7 @@ def paths(site):
         "run-large": f"/runs/{large.id}",
         "run-done": f"/runs/{done.id}",
         "run-parent": f"/runs/{client.run(chain(child=call('small'))).id}",
-        "run-failed": f"/runs/{client.run(chain(keep=assign(x='{{ 1 / 0 }}'))).id}",
+        "run-failed": f"/runs/{client.run(chain(keep=assign(x='{{ 1 / (run.id | length * 0) }}'))).id}",
         "flows": "/flows",
         "flow": "/flows/refund",
         "flow-large": "/flows/large",

@@ -1,12 +1,12 @@
 """An approval's JSON Schema as the inputs of a form, and what was typed in them as JSON again."""
 
 from collections.abc import Mapping
-from decimal import Decimal, InvalidOperation
 from typing import Any, NamedTuple
 
 import msgspec
 
 from ripresa.payloads import to_json
+from ripresa_console.numbers import Unreadable, read_number
 
 # With one of these, a form may need values that its `properties` do not name.
 _COMBINERS = {
@@ -31,11 +31,8 @@ class Input(NamedTuple):
     # For a choice: each option's JSON and its label.
     options: list[tuple[str, str]]
     is_required: bool
-
-
-class Unreadable(Exception):
-    def __init__(self, label: str) -> None:
-        self.label = label
+    # A phone's keypad for numbers may have no minus.
+    is_unsigned: bool = False
 
 
 def inputs(schema: Any) -> list[Input]:
@@ -60,29 +57,47 @@ def _input(key: str, schema: dict[str, Any], is_required: bool) -> Input:
     ]
     kinds = {"string": "text", "integer": "number", "number": "number", "boolean": "boolean"}
     kind = "choice" if options else kinds.get(str(schema.get("type")), "json")
-    return Input(
-        key, schema.get("title") or key, schema.get("description", ""), kind, options, is_required
-    )
+    # Typed as JSON, an Italian's 1.250 would be one and a quarter.
+    if kind == "json" and _types(schema) - {"null"} in ({"number"}, {"integer"}):
+        kind = "number"
+    is_unsigned = schema.get("minimum", schema.get("exclusiveMinimum", -1)) >= 0
+    label, help = schema.get("title") or key, schema.get("description", "")
+    return Input(key, label, help, kind, options, is_required, is_unsigned)
 
 
-def read(inputs: list[Input], form: Mapping[str, str]) -> str:
+def _types(schema: Any) -> set[str]:
+    """Those that it allows, in either way of writing several."""
+    if not isinstance(schema, dict):
+        return {"any"}
+    if "type" not in schema and (choices := schema.get("anyOf") or schema.get("oneOf")):
+        return set[str]().union(*map(_types, choices))
+    named = schema.get("type", "any")
+    return set(named) if isinstance(named, list) else {named}
+
+
+def read(inputs: list[Input], form: Mapping[str, str], decimal_mark: str | None) -> str:
     """Whether it fits the schema is the engine's to say."""
     values: dict[str, Any] = {}
     for number, input in enumerate(inputs):
         if typed := form.get(f"field{number}", ""):
+            try:
+                text = _json(input.kind, typed, decimal_mark)
+            except Unreadable as error:
+                error.values["field"] = input.label
+                raise
             if input.key is None:
-                return _json(input, typed)
-            values[input.key] = msgspec.Raw(_json(input, typed))
+                return text
+            values[input.key] = msgspec.Raw(text)
     return msgspec.json.encode(values).decode()
 
 
-def _json(input: Input, typed: str) -> str:
-    if input.kind == "text":
+def _json(kind: str, typed: str, decimal_mark: str | None) -> str:
+    if kind == "text":
         return to_json(typed)
+    if kind == "number" and typed != "null":
+        return read_number(typed, decimal_mark)
     try:
-        # A browser lets through `.5` and `007`, which JSON does not.
-        text = str(Decimal(typed)) if input.kind == "number" else typed
-        msgspec.json.decode(text)
-    except (InvalidOperation, msgspec.DecodeError, RecursionError):
-        raise Unreadable(input.label) from None
-    return text
+        msgspec.json.decode(typed)
+    except (msgspec.DecodeError, RecursionError):
+        raise Unreadable from None
+    return typed

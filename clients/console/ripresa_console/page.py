@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any
 
@@ -97,4 +97,4 @@ _TEMPLATES = jinja2.Environment(
     undefined=jinja2.StrictUndefined,
 )
 _TEMPLATES.filters |= {"time": _time, "pretty": _pretty, "duration": write_duration, "clip": clip}
-_TEMPLATES.globals |= {"LANGUAGES": LANGUAGE_NAMES, "MOST_CHARACTERS": _MOST_CHARACTERS}
+_TEMPLATES.globals |= {"LANGUAGES": LANGUAGE_NAMES, "MOST_CHARACTERS": _MOST_CHARACTERS, "UTC": UTC}

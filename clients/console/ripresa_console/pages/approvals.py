@@ -3,7 +3,7 @@ from aiohttp import web
 import ripresa
 from ripresa import Approval
 from ripresa.v1 import approval_service_pb2 as pb
-from ripresa_console import forms
+from ripresa_console import forms, numbers
 from ripresa_console.page import Page, Problem, redirect
 from ripresa_console.pages.filters import narrow
 from ripresa_console.words import words
@@ -52,12 +52,12 @@ async def decide(page: Page) -> web.Response:
     request = pb.DecideRequest(approval_id=approval.id, decision=decision, comment=comment)
     try:
         if decision == pb.DECISION_APPROVE and approval.form:
-            request.form_json = forms.read(forms.inputs(approval.form), page.form)
+            browsers = page.request.headers.get("accept-language", "")
+            mark = numbers.decimal_mark(page.language, browsers)
+            request.form_json = forms.read(forms.inputs(approval.form), page.form, mark)
         await page.client.call(request)
-    except forms.Unreadable as error:
-        return await show(
-            page, words(page.language)["approval"]["bad_value"].format(field=error.label)
-        )
+    except numbers.Unreadable as error:
+        return await show(page, words(page.language)["approval"][error.key].format(**error.values))
     except (ripresa.Invalid, ripresa.Conflict) as error:
         return await show(page, error.message)
     return redirect(f"{page.request.rel_url.raw_path}?decided")
