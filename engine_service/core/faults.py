@@ -1,6 +1,6 @@
 """The one exception for everything that has a reason a user can act on."""
 
-from ripresa.text import clip
+from ripresa.text import quote as quote
 from ripresa.v1.reason_pb2 import Reason
 
 
@@ -20,8 +20,3 @@ class Fault(Exception):
 def short_name(reason: Reason.ValueType) -> str:
     """The reason as flows spell it: `visit_limit`."""
     return Reason.Name(reason).removeprefix("REASON_").lower()
-
-
-def quote(text: str) -> str:
-    """A user's text inside a message: short, and with nothing that a terminal would obey."""
-    return f"`{repr(clip(text))[1:-1]}`"

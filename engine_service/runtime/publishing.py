@@ -1,7 +1,8 @@
 """Checks, saves and deletes flows."""
 
-import asyncio
+from functools import partial
 
+from engine_service.capacity.turns import compute
 from engine_service.core.faults import Fault
 from engine_service.core.findings import Findings, InvalidGraph
 from engine_service.core.graph import Graph, examine
@@ -22,13 +23,14 @@ async def review(
     """Examines a graph by itself, and then against the organisation's flows and members."""
     store = services.store
     with services.admission.checks.enter(organisation_id):
-        graph, findings, ties = await asyncio.to_thread(examine, spec)
+        graph, findings, ties = await compute(examine, spec)
     if ties.calls:
         known = await store.flows.calls(organisation_id, ties.callees)
-        await asyncio.to_thread(ties.check_calls, known, findings, is_all=True)
+        await compute(partial(ties.check_calls, is_all=True), known, findings)
     if ties.members:
         names = {name for _, _, name in ties.members}
-        ties.check_members(await store.members.named(organisation_id, names), findings)
+        members = await store.members.named(organisation_id, names)
+        await compute(ties.check_members, members, findings)
     return graph, findings, ties
 
 

@@ -80,7 +80,7 @@ def test_a_mistake_in_a_field(node, reason, field):
 
 
 @pytest.mark.parametrize(
-    "schema", [{"type": "thing"}, {"$ref": "other.json"}, {"pattern": "(a)\\1"}]
+    "schema", [{"type": "thing"}, {"$ref": "other.json"}, {"pattern": "(a"}]
 )
 def test_a_schema_that_is_wrong_or_unbounded_is_refused(schema):
     spec = chain(start={"trigger": {"input_schema": schema}})

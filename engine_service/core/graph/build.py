@@ -15,6 +15,7 @@ from engine_service.core.nodes.fields import Fields, check_identifier
 from engine_service.core.nodes.node import LoopNode, Node
 from engine_service.core.nodes.set import Set
 from engine_service.core.nodes.trigger import Trigger
+from engine_service.core.pacing import pace
 from engine_service.core.values import read_flow_name
 from ripresa.v1 import graph_pb2
 from ripresa.v1.reason_pb2 import Reason
@@ -47,6 +48,7 @@ def examine(
         read_flow_name(spec.name or "inline")
     except Fault as fault:
         findings.error(fault.reason, "", "name", fault.message)
+    pace()
     _check_known_fields(spec, findings)
 
     nodes, fields = _build_nodes(spec, findings)
@@ -66,7 +68,8 @@ def examine(
     check_references(reads, wiring, order, findings)
     if findings.errors:
         return None, findings, ties
-    warn(reads, wiring, order, findings)
+    if not is_stored:
+        warn(reads, wiring, order, findings)
     if any(node.sensitive for node in nodes.values()):
         # These repeat values of their own accord, and a value may have come from that node.
         for node in nodes.values():
@@ -90,7 +93,9 @@ def _check_known_fields(spec: graph_pb2.Graph, findings: Findings) -> None:
     """A field from a newer client must not be dropped: it might be a safeguard."""
     known = graph_pb2.Graph()
     known.CopyFrom(spec)
+    pace()
     known.DiscardUnknownFields()
+    pace()
     if known.ByteSize() != spec.ByteSize():
         pairs = zip(spec.nodes, known.nodes, strict=True)
         node_ids = [node.id for node, trimmed in pairs if node.ByteSize() != trimmed.ByteSize()]
@@ -105,6 +110,7 @@ def _build_nodes(
     nodes: dict[str, Node] = {}
     read: dict[str, Fields] = {}
     for index, node in enumerate(spec.nodes):
+        pace()
         try:
             check_identifier(node.id)
         except Fault as fault:
@@ -117,7 +123,7 @@ def _build_nodes(
             message = f"a node needs a kind, one of: {', '.join(KINDS)}"
             findings.error(Reason.REASON_FIELD_MISSING, node.id, f"nodes[{index}]", message)
             continue
-        fields = Fields(node.id, kind, findings)
+        fields = Fields(node.id, kind, findings, node.ByteSize())
         nodes.setdefault(node.id, KINDS[kind](getattr(node, kind), fields))
         read.setdefault(node.id, fields)
     return nodes, read

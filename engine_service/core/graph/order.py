@@ -1,6 +1,7 @@
 """The order in which a graph's nodes can be visited."""
 
 from engine_service.core.graph.wiring import Wiring
+from engine_service.core.pacing import pace
 
 
 class Order:
@@ -17,15 +18,16 @@ class Order:
         # As bits, the nodes that lie on every path to a node, itself included.
         self._always_passed: dict[str, int] = {}
         for id in wiring.order:
-            hops = [
-                (wire.source, bytes([not wiring.opens_body(wire)]) + wire.number.to_bytes(2))
-                for wire in wiring.incoming[id]
-            ]
-            self._earliest[id] = min((self._earliest[at] + hop for at, hop in hops), default=b"")
-            self._latest[id] = max((self._latest[at] + hop for at, hop in hops), default=b"")
-            passed = -1 if hops else 0
-            for source, _ in hops:
-                passed &= self._always_passed[source]
+            earliest = latest = b""
+            passed = -1 if wiring.incoming[id] else 0
+            for wire in wiring.incoming[id]:
+                pace()
+                hop = bytes([not wiring.opens_body(wire)]) + wire.number.to_bytes(2)
+                path = self._earliest[wire.source] + hop
+                earliest = min(earliest or path, path)
+                latest = max(latest, self._latest[wire.source] + hop)
+                passed &= self._always_passed[wire.source]
+            self._earliest[id], self._latest[id] = earliest, latest
             self._always_passed[id] = passed | self._bit[id]
 
     def can_precede(self, first: str, second: str) -> bool:

@@ -7,6 +7,7 @@ from engine_service.core.graph.order import Order
 from engine_service.core.graph.wiring import Wiring
 from engine_service.core.nodes.fields import Read
 from engine_service.core.nodes.foreach import Foreach
+from engine_service.core.pacing import pace
 from ripresa.v1.reason_pb2 import Reason
 
 
@@ -16,6 +17,7 @@ def check_references(
     read_steps: set[str | None] = set()
     for id, node_reads in reads.items():
         for read in node_reads:
+            pace()
             if read.reference.name == "steps":
                 read_steps.add(read.reference.key)
             try:
@@ -30,7 +32,7 @@ def check_references(
 
 
 def _check_name(read: Read, wiring: Wiring, findings: Findings) -> None:
-    name, key = read.reference
+    name, key = read.reference[:2]
     if name not in NAMES:
         hint = findings.suggestion(name, NAMES) or f"; the names are {', '.join(NAMES)}"
         raise _unknown(f"no name {quote(name)}{hint}")
@@ -41,13 +43,13 @@ def _check_name(read: Read, wiring: Wiring, findings: Findings) -> None:
 
 
 def _check_place(id: str, read: Read, wiring: Wiring, order: Order) -> None:
-    name, key = read.reference
+    name, key = read.reference[:2]
     loops = (*wiring.loops[id], id) if read.in_loop else wiring.loops[id]
     if name == "index" and not loops:
         raise _unknown("`index` exists only inside a loop")
     if name == "item" and not any(isinstance(wiring.nodes[loop], Foreach) for loop in loops):
         raise _unknown("`item` exists only inside a `foreach`")
-    if name == "steps" and key is not None and key in wiring.loops:
+    if name == "steps" and key is not None and key in wiring.loops and not wiring.backwards:
         its_own_loop = read.in_loop and id in (key, *wiring.loops[key])
         if not its_own_loop and not order.can_precede(key, id):
             raise Fault(Reason.REASON_REFERENCE_NOT_READY, f"{quote(key)} can only run later")

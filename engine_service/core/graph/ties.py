@@ -3,6 +3,7 @@
 import graphlib
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import NamedTuple
 
 from engine_service.core import limits
@@ -11,8 +12,12 @@ from engine_service.core.findings import Findings
 from engine_service.core.nodes.fields import Fields
 from engine_service.core.nodes.node import Node
 from engine_service.core.nodes.subflow import Subflow
+from engine_service.core.pacing import pace
 from ripresa.text import clip
 from ripresa.v1.reason_pb2 import Reason
+
+# A graph that names more has the rest looked up only when their nodes are visited.
+_MEMBERS_CHECKED = 10_000
 
 
 class Callee(NamedTuple):
@@ -39,8 +44,10 @@ class Ties:
             for id, node in nodes.items()
             if isinstance(node, Subflow) and node.fixed_flow
         ]
-        members = [(id, *named) for id, each in fields.items() for named in each.members]
-        return cls(flow, calls, members)
+        members = (
+            (id, field, name) for id, each in fields.items() for name, field in each.members.items()
+        )
+        return cls(flow, calls, list(islice(members, _MEMBERS_CHECKED)))
 
     @property
     def callees(self) -> list[Callee]:
@@ -48,12 +55,14 @@ class Ties:
 
     def check_members(self, members: Collection[str], findings: Findings) -> None:
         for node_id, field, name in self.members:
+            pace()
             if name not in members:
                 message = f"no member {quote(name)}"
                 findings.error(Reason.REASON_MEMBER_NOT_FOUND, node_id, field, message)
 
     def check_calls(self, known: Calls, findings: Findings, *, is_all: bool) -> None:
         """`is_all` says that a flow which is not known does not exist."""
+        callers = _callers(self.flow, known) if self.calls else []
         # Under one node for each callee: the others would only say the same.
         for callee, id in {callee: id for id, callee in reversed(self.calls)}.items():
             chain, add, reason = cycle_through([self.flow], callee, known), findings.error, None
@@ -61,7 +70,7 @@ class Ties:
                 reason, message = Reason.REASON_SUBFLOW_CYCLE, _goes_round(chain)
             elif len(chain := [self.flow, *_longest(callee, known, limits.CHAIN)]) > limits.CHAIN:
                 reason, message = Reason.REASON_SUBFLOW_TOO_DEEP, _too_deep(chain)
-            elif len(chain := [*_callers(self.flow, known), *chain]) > limits.CHAIN:
+            elif len(chain := [*callers, *chain]) > limits.CHAIN:
                 add = findings.warning
                 reason, message = Reason.REASON_SUBFLOW_TOO_DEEP, _too_deep(chain)
             elif is_all and callee not in known:
@@ -88,6 +97,7 @@ def cycle_through(chain: Sequence[str], callee: Callee, known: Calls) -> list[st
     """A way on from `chain` through `callee` that meets a flow twice, if there is one."""
     paths, queue = {callee: [*chain, callee.flow]}, [callee]
     for at in queue:
+        pace()
         if at.flow in paths[at][:-1]:
             return paths[at]
         for below in known.get(at, ()):

@@ -1,6 +1,7 @@
 """What a graph may do but can hardly mean. Each check stays silent unless it is certain."""
 
 from contextlib import suppress
+from functools import cache
 from typing import NoReturn, cast
 
 from engine_service.core.expressions import Scope
@@ -15,6 +16,7 @@ from engine_service.core.nodes.join import Join
 from engine_service.core.nodes.node import LoopNode
 from engine_service.core.nodes.repeat import Repeat
 from engine_service.core.nodes.set import Set
+from engine_service.core.pacing import pace
 from ripresa.v1.reason_pb2 import Reason
 
 
@@ -22,9 +24,11 @@ def warn(reads: dict[str, list[Read]], wiring: Wiring, order: Order, findings: F
     setters: dict[str, list[str]] = {}
     for id, node in wiring.nodes.items():
         for name in node.values if isinstance(node, Set) else ():
+            pace()
             setters.setdefault(name, []).append(id)
     for id, node in wiring.nodes.items():
-        for field, (name, key), _ in reads[id]:
+        for field, (name, key, *_), _ in reads[id]:
+            pace()
             if name == "vars" and key is not None and key not in setters:
                 message = f"no node sets {quote(key)}{findings.suggestion(key, setters)}"
                 findings.warning(Reason.REASON_VARIABLE_NEVER_SET, id, field, message)
@@ -61,14 +65,16 @@ class _BeforeTheLoop:
 def _never_starts(
     loop: Repeat, setters: dict[str, list[str]], wiring: Wiring, order: Order
 ) -> bool:
+    @cache
     def may_come_first(id: str) -> bool:
+        pace()
         in_an_earlier_pass = set(wiring.loops[id]) & set(wiring.loops[loop.id])
         outside = id != loop.id and id not in loop.body
         return outside and bool(in_an_earlier_pass or order.can_precede(id, loop.id))
 
     if loop.when is None:
         return False
-    for name, key in loop.when.expression.references:
+    for name, key, *_ in loop.when.expression.references:
         if name in ("vars", "steps") and (
             key is None
             or any(map(may_come_first, setters.get(key, ()) if name == "vars" else [key]))
@@ -86,6 +92,7 @@ def _certain_visits(loop: LoopNode, wiring: Wiring) -> int:
         return 0
     seen, stack, visits = set(), list(loop.targets.get("body", ())), 0
     while stack:
+        pace()
         node = wiring.nodes[stack.pop()]
         if node.id not in seen and node.arrivals_needed == 1:
             seen.add(node.id)
@@ -106,6 +113,7 @@ def _check_joins(wiring: Wiring, findings: Findings) -> None:
     bit = {choice: 1 << index for index, choice in enumerate(choices)}
     any_port: dict[str, int] = {}
     for (id, _), each in bit.items():
+        pace()
         any_port[id] = any_port.get(id, 0) | each
     # As bits, the ports that must have been taken for a node to be reached, and those that cannot.
     needs: dict[str, int] = {}
@@ -114,6 +122,7 @@ def _check_joins(wiring: Wiring, findings: Findings) -> None:
         is_join, wires = isinstance(wiring.nodes[id], Join), wiring.incoming[id]
         needed = shunned = 0 if is_join or not wires else -1
         for wire in wires:
+            pace()
             taken = bit.get((wire.source, wire.port), 0)
             wire_needs = needs[wire.source] | taken
             wire_shuns = shuns[wire.source] | (any_port[wire.source] & ~taken if taken else 0)

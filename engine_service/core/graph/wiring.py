@@ -1,6 +1,7 @@
 """Wires the nodes together, and checks the shape that this gives. Linear in the graph's size."""
 
-import graphlib
+from collections.abc import Iterable
+from itertools import islice
 from typing import NamedTuple
 
 from engine_service.core import limits
@@ -10,6 +11,7 @@ from engine_service.core.nodes.break_ import Break
 from engine_service.core.nodes.end import End
 from engine_service.core.nodes.join import Join
 from engine_service.core.nodes.node import LoopNode, Node
+from engine_service.core.pacing import pace
 from ripresa.text import clip
 from ripresa.v1 import graph_pb2
 from ripresa.v1.reason_pb2 import Reason
@@ -31,15 +33,27 @@ class Wiring:
         self.ids = dict.fromkeys(node.id for node in spec.nodes)
         self._findings = findings
         wires = self._read_wires(spec)
-        reached = self._reach(roots, wires)
-
-        self.incoming: dict[str, list[Wire]] = {id: [] for id in self.ids if id in reached}
+        leaving: dict[str, list[Wire]] = {id: [] for id in self.ids}
         for wire in wires:
-            if wire.source in reached:
+            leaving[wire.source].append(wire)
+        self._seen: set[str] = set()
+        # The numbers of the wires that close a cycle.
+        self.backwards: set[int] = set()
+        # The reachable nodes, each after all that lead to it. With no trigger that is all of them,
+        # as calling every node unreachable would bury the real finding.
+        self.order = self._sort(roots or self.ids, leaving)
+        unreachable = [id for id in self.ids if id not in self._seen]
+        for id in unreachable:
+            message = "no path leads here from the trigger"
+            findings.error(Reason.REASON_NODE_UNREACHABLE, id, "id", message)
+        self._sort(unreachable, leaving)
+
+        self.incoming: dict[str, list[Wire]] = {id: [] for id in self.order}
+        for wire in wires:
+            if wire.source in self.incoming and wire.number not in self.backwards:
                 self.incoming[wire.target].append(wire)
-        # The reachable nodes, each after all that lead to it. Empty if there is a cycle.
-        self.order = self._sort()
-        # For each of those, the loops around it, outermost first.
+        pace()
+        # For each reachable node, the loops around it, outermost first.
         self.loops: dict[str, tuple[str, ...]] = {}
         for id in self.order:
             self._place(id)
@@ -52,6 +66,7 @@ class Wiring:
     def _read_wires(self, spec: graph_pb2.Graph) -> list[Wire]:
         wires = []
         for number, each in enumerate(spec.wires):
+            pace()
             wire = Wire(each.source, each.port or "ok", each.target, number)
             if wire.source in self.ids and wire.target in self.ids:
                 wires.append(wire)
@@ -59,7 +74,7 @@ class Wiring:
                 self._report_ends(wire)
             node = self.nodes.get(wire.source)
             if node and wire.port not in node.ports:
-                ports = clip(", ".join(node.ports), 200) or "none"
+                ports = clip(", ".join(map(clip, islice(node.ports, 50))), 200) or "none"
                 message = f"no port {quote(wire.port)}; the ports of this {node.kind}: {ports}"
                 field = f"wires[{number}].port"
                 self._findings.error(Reason.REASON_PORT_UNKNOWN, node.id, field, message)
@@ -78,46 +93,42 @@ class Wiring:
                     f"no node {quote(id)}{self._findings.suggestion(id, self.ids)}",
                 )
 
-    def _reach(self, roots: list[str], wires: list[Wire]) -> set[str]:
-        if not roots:
-            return set(self.ids)  # Calling every node unreachable would bury the real finding.
-        targets: dict[str, list[str]] = {}
-        for wire in wires:
-            targets.setdefault(wire.source, []).append(wire.target)
-        reached, stack = set(), list(roots)
-        while stack:
-            if (id := stack.pop()) not in reached:
-                reached.add(id)
-                stack += targets.get(id, ())
-        for id in self.ids:
-            if id not in reached:
-                message = "no path leads here from the trigger"
-                self._findings.error(Reason.REASON_NODE_UNREACHABLE, id, "id", message)
-        return reached
+    def _sort(self, starts: Iterable[str], leaving: dict[str, list[Wire]]) -> list[str]:
+        """The nodes first reached from these, each after all that lead to it.
 
-    def _sort(self) -> list[str]:
-        sources = {id: [wire.source for wire in wires] for id, wires in self.incoming.items()}
-        try:
-            return list(graphlib.TopologicalSorter(sources).static_order())
-        except graphlib.CycleError as error:
-            cycle = error.args[1]
-            back = next(wire for wire in self.incoming[cycle[-1]] if wire.source == cycle[-2])
-            self._findings.error(
-                Reason.REASON_GRAPH_CYCLE,
-                back.source,
-                f"wires[{back.number}]",
-                f"the wires go round, {clip(' → '.join(cycle), 200)}; to go again, use a `repeat`",
-            )
-            return []
+        A wire that closes a cycle is reported and then left out, so that checking can go on.
+        """
+        finished: list[str] = []
+        for start in starts:
+            # The path from the start, and for each node on it the wires yet to be followed.
+            path = {} if start in self._seen else {start: iter(leaving[start])}
+            self._seen.add(start)
+            while path:
+                pace()
+                wire = next(path[next(reversed(path))], None)
+                if wire is None:
+                    finished.append(path.popitem()[0])
+                elif wire.target in path:
+                    self._report_cycle(wire, list(path))
+                elif wire.target not in self._seen:
+                    self._seen.add(wire.target)
+                    path[wire.target] = iter(leaving[wire.target])
+        return finished[::-1]
+
+    def _report_cycle(self, back: Wire, path: list[str]) -> None:
+        self.backwards.add(back.number)
+        cycle = [*path[path.index(back.target) :][:50], back.target]
+        remedy = "to go again, use a `repeat`"
+        if isinstance(self.nodes.get(back.target), LoopNode):
+            remedy = "a loop goes again by itself when its body ends, so remove this wire"
+        message = f"the wires go round, {clip(' → '.join(map(clip, cycle)), 200)}; {remedy}"
+        field = f"wires[{back.number}]"
+        self._findings.error(Reason.REASON_GRAPH_CYCLE, back.source, field, message)
 
     def _place(self, id: str) -> None:
         """Finds the loops around a node. A body is closed if all wires into a node agree."""
-        arriving = {
-            (*self.loops[wire.source], wire.source)
-            if self.opens_body(wire)
-            else self.loops[wire.source]: wire
-            for wire in self.incoming[id]
-        }
+        pace()
+        arriving = {self._loops_behind(wire): wire for wire in self.incoming[id]}
         loops = self.loops[id] = min(arriving, key=len, default=())
         if len(arriving) > 1:
             inner = max((each for each in arriving if each != loops), key=len)
@@ -140,9 +151,16 @@ class Wiring:
             message = "it is in no loop's body; to stop the run, use an `end`"
             self._findings.error(Reason.REASON_BREAK_OUTSIDE_LOOP, id, node.kind, message)
 
+    def _loops_behind(self, wire: Wire) -> tuple[str, ...]:
+        loops = self.loops[wire.source]
+        # The first loop that is too deep has been reported. Deeper ones would only cost memory.
+        is_deeper = self.opens_body(wire) and len(loops) <= limits.LOOP_DEPTH
+        return (*loops, wire.source) if is_deeper else loops
+
     def _connect(self, wires: list[Wire]) -> None:
         for wire in reversed(wires):
             self.nodes[wire.source].targets.setdefault(wire.port, []).append(wire.target)
+        pace()
         bodies: dict[str, list[str]] = {}
         for id, loops in self.loops.items():
             for loop in loops:

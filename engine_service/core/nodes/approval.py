@@ -39,8 +39,7 @@ class Approval(Node):
         if spec.four_eyes and self._on_timeout == "approved":
             message = "with `on_timeout: approve`, waiting would get round the second pair of eyes"
             fields.error("four_eyes", Reason.REASON_FIELD_CONFLICT, message)
-        named = {name for _, name in fields.members}
-        if 0 < len(spec.approvers) == len(fields.members) and len(named) < self._quorum:
+        if fields.names_all_members and 0 < len(named := fields.members) < self._quorum:
             message = f"it needs {self._quorum} approvers, and names {len(named)}"
             fields.error("quorum", Reason.REASON_QUORUM_UNREACHABLE, message)
 

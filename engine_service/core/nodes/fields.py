@@ -2,18 +2,21 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple, TypeVar
 
 from google.protobuf.struct_pb2 import Struct, Value
+from msgspec import UNSET
 
 from engine_service.core import expressions, limits, urls
 from engine_service.core.expressions import Expression, Missing, Reference, Scope
 from engine_service.core.faults import Fault, quote
 from engine_service.core.findings import Findings
-from engine_service.core.schemas import Schema
+from engine_service.core.pacing import pace
+from engine_service.core.schemas import Schema, read_schema
+from engine_service.core.sorting import paced_sorted
 from engine_service.core.times import ZERO, check_duration, read_duration
 from engine_service.core.values import Json, as_text, describe, from_struct, from_value, read_name
 from ripresa.text import clip
@@ -23,6 +26,8 @@ T = TypeVar("T")
 
 _IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,63}")
 _EXACT_NUMBER = 'write it as an expression, such as "{{ 9007199254740993 }}"'
+_LEAST_WORK = 1_000
+_WORK_FOR_A_BYTE = 16
 # Stands in for a field with a finding. A graph that has one never runs.
 _UNUSABLE = Expression(lambda _: None, frozenset({Reference("input", None)}))
 
@@ -38,6 +43,8 @@ class Field:
 
     name: str
     expression: Expression
+    # Its value, where that is the same at every visit and was cheap to work out.
+    constant: Json = UNSET
 
     def value(self, scope: Scope) -> Json:
         value = self._evaluate(scope)
@@ -57,9 +64,7 @@ class Field:
 
     def fixed(self) -> Json:
         """Its value if that is the same at every visit, or else `None`."""
-        with suppress(Fault):
-            return None if self.expression.references else self.value(bare_scope())
-        return None
+        return None if self.constant is UNSET else self.constant
 
     def fault(self, reason: Reason.ValueType, message: str) -> Fault:
         return Fault(reason, f"{self.name}: {message}")
@@ -79,13 +84,18 @@ class Read(NamedTuple):
 
 
 class Fields:
-    def __init__(self, node_id: str, kind: str, findings: Findings) -> None:
+    def __init__(self, node_id: str, kind: str, findings: Findings, size: int) -> None:
         self.node_id = node_id
         self.kind = kind
         self.reads: list[Read] = []
         # The members that it names outright, each with its field.
-        self.members: list[tuple[str, str]] = []
+        self.members: dict[str, str] = {}
+        self.names_all_members = True
         self._findings = findings
+        # For working out constants. A few bytes can ask for a huge value, so the node gets an
+        # allowance of work by its own size, and what does not fit in it is left to the visits.
+        self._scope = bare_scope()
+        self._scope.work = limits.VISIT_WORK - _LEAST_WORK - _WORK_FOR_A_BYTE * size
 
     def error(self, name: str, reason: Reason.ValueType, message: str) -> None:
         self._findings.error(reason, self.node_id, self._path(name), message)
@@ -137,17 +147,21 @@ class Fields:
         )
 
     def object(self, name: str, struct: Struct) -> Field:
-        return self.value(name, Value(struct_value=struct))
+        return self._compile(
+            name, lambda: expressions.template(from_struct(struct, "value", _EXACT_NUMBER))
+        )
 
     def values(self, name: str, struct: Struct) -> dict[str, Field]:
-        return {
-            key: self.value(f"{name}.{key}", struct.fields[key]) for key in sorted(struct.fields)
-        }
+        given = struct.fields
+        return {key: self.value(f"{name}.{key}", given[key]) for key in paced_sorted(given)}
 
     def schema(self, name: str, struct: Struct) -> Schema | None:
         if struct.fields:
             with self.checking(name):
-                return Schema(from_struct(struct, name, "use a smaller bound"))
+                schema = Schema(read_schema(struct))
+                if not self._findings.is_stored:
+                    schema.verify()
+                return schema
         return None
 
     def duration(
@@ -177,17 +191,21 @@ class Fields:
             field = self.text(f"{name}[{index}]", source)
             parts.append(self.parsed(field, _read_names))
             if type(fixed := field.fixed()) is str:
-                self.members.append((field.name, fixed))
+                self.members.setdefault(fixed, field.name)
+            else:
+                self.names_all_members = False
         if not parts:
             return lambda _: None
         return lambda scope: list(dict.fromkeys(each for part in parts for each in part(scope)))
 
     def parsed(self, field: Field, parse: Callable[[Json], T]) -> Callable[[Scope], T]:
         """Parses what a field gives: now if that is fixed, or else at every visit."""
-        if not field.expression.references:
-            with self.checking(field.name.removeprefix(f"{self.kind}.")):
-                fixed = parse(field.value(bare_scope()))
+        if field.constant is not UNSET:
+            try:
+                fixed = parse(field.constant)
                 return lambda _: fixed
+            except Fault as fault:
+                self._findings.error_on_save(fault.reason, self.node_id, field.name, fault.message)
 
         def read(scope: Scope) -> T:
             value = field.value(scope)
@@ -199,13 +217,24 @@ class Fields:
         return read
 
     def _compile(self, name: str, build: Callable[[], Expression], in_loop: bool = False) -> Field:
+        pace()
         path, expression = self._path(name), _UNUSABLE
         with self.checking(name):
             expression = build()
         for mistake in expression.mistakes:
             self.error_on_save(name, Reason.REASON_EXPRESSION_INVALID, mistake)
-        self.reads += (Read(path, each, in_loop) for each in sorted(expression.references, key=str))
-        return Field(path, expression)
+        for reference in paced_sorted(expression.references, key=str):
+            pace()
+            self.reads.append(Read(path, reference, in_loop))
+        field = Field(path, expression)
+        if expression.references or expression.mistakes or self._scope.work > limits.VISIT_WORK:
+            return field
+        try:
+            return Field(path, expression, field.value(self._scope))
+        except Fault as fault:
+            if self._scope.work <= limits.VISIT_WORK:
+                self.error_on_save(name, fault.reason, fault.message.removeprefix(f"{path}: "))
+            return field
 
     def _path(self, name: str) -> str:
         return f"{self.kind}.{clip(name, 200)}" if name else self.kind

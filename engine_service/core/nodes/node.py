@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from datetime import timedelta
 
 from google.protobuf.message import Message
@@ -22,7 +22,7 @@ ECHO_BYTES = 4096
 class Node(ABC):
     """A compiled node. A kind's constructor reads its message, and reports what is wrong in it."""
 
-    ports: tuple[str, ...] = ("ok",)
+    ports: Collection[str] = ("ok",)
     sensitive = False
     # An output over this size is left out of the node's step.
     shown_bytes: float = math.inf
@@ -34,6 +34,8 @@ class Node(ABC):
         self.targets: dict[str, list[str]] = {}
         self.arrivals_needed = 1
         self.is_read = False
+        # The keys of `steps.<id>` that expressions name.
+        self.read_fields: set[str] = set()
 
     @property
     def catches(self) -> bool:

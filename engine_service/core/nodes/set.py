@@ -1,3 +1,5 @@
+from itertools import islice
+
 from engine_service.core.expressions import Scope
 from engine_service.core.moves import Assign, Leave
 from engine_service.core.nodes.fields import Fields
@@ -12,7 +14,7 @@ class Set(Node):
     def __init__(self, spec: SetNode, fields: Fields) -> None:
         super().__init__(spec, fields)
         self.values = fields.values("values", spec.values)
-        self._leave = Leave(facts={"names": clip(", ".join(self.values), 200)})
+        self._leave = Leave(facts={"names": clip(", ".join(islice(self.values, 100)), 200)})
 
     def visit(self, scope: Scope) -> Assign:
         return Assign(

@@ -2,6 +2,7 @@ from engine_service.core.expressions import Scope
 from engine_service.core.moves import Leave
 from engine_service.core.nodes.fields import Field, Fields
 from engine_service.core.nodes.node import Node
+from engine_service.core.pacing import pace
 from ripresa.v1.graph_pb2 import SwitchNode
 from ripresa.v1.reason_pb2 import Reason
 
@@ -10,15 +11,19 @@ class Switch(Node):
     def __init__(self, spec: SwitchNode, fields: Fields) -> None:
         super().__init__(spec, fields)
         self._cases: list[tuple[Field, str]] = []
+        # As keys, since there may be very many to look through.
+        ports: dict[str, None] = {}
         for index, case in enumerate(spec.cases):
             fields.require(f"cases[{index}].port", case.port)
             self._cases.append((fields.expression(f"cases[{index}].when", case.when), case.port))
+            ports[case.port] = None
         if not spec.cases:
             fields.error("cases", Reason.REASON_FIELD_MISSING, "a switch needs at least one case")
-        self.ports = (*dict.fromkeys(port for _, port in self._cases), "default")
+        self.ports = {**ports, "default": None}
 
     def visit(self, scope: Scope) -> Leave:
         for when, port in self._cases:
+            pace()
             if when.holds(scope):
                 return Leave(port)
         return Leave("default", variant="switch_default")
