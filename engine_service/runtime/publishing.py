@@ -11,7 +11,7 @@ from engine_service.runtime import schedules
 from engine_service.runtime.graphs import Loaded
 from engine_service.runtime.services import Services
 from engine_service.store import Store
-from engine_service.store.flows import FlowVersion, no_flow
+from engine_service.store.flows import FlowRow, FlowVersion, no_flow
 from engine_service.store.tokens import Caller
 from ripresa.v1 import graph_pb2
 from ripresa.v1.reason_pb2 import Reason
@@ -47,9 +47,7 @@ async def save(
 
     async def work(store: Store) -> FlowVersion:
         row = await store.flows.lock(organisation_id, name)
-        if expected not in (None, newest := row.newest if row.exists else 0):
-            message = f"the newest version of `{name}` is {newest}, not {expected}"
-            raise Fault(Reason.REASON_VERSION_CONFLICT, message, version=str(newest))
+        newest = _check_version(row, name, expected)
         if newest and (kept := await store.flows.read(organisation_id, name, newest)).graph == data:
             return kept
         row.newest, row.event = row.newest + 1, graph.trigger.event
@@ -80,14 +78,25 @@ async def save(
     return saved, findings
 
 
-async def delete(services: Services, caller: Caller, name: str) -> None:
+async def delete(
+    services: Services, caller: Caller, name: str, expected: int | None = None
+) -> None:
     async def work(store: Store) -> None:
         row = await store.flows.lock(caller.organisation_id, name)
         if not row.exists:
             raise no_flow(name)
+        _check_version(row, name, expected)
         await schedules.discard_next(store, row)
         row.oldest, row.event, row.schedule = row.newest + 1, None, None
         await store.flows.update(row)
         await store.audit.record(caller, "DeleteFlow", name)
 
     await services.store.transaction(work)
+
+
+def _check_version(row: FlowRow, name: str, expected: int | None) -> int:
+    """Gives the newest version, or 0 if there is no such flow."""
+    if expected not in (None, newest := row.newest if row.exists else 0):
+        message = f"the newest version of `{name}` is {newest}, not {expected}"
+        raise Fault(Reason.REASON_VERSION_CONFLICT, message, version=str(newest))
+    return newest

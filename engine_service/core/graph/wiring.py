@@ -163,6 +163,7 @@ class Wiring:
         pace()
         bodies: dict[str, list[str]] = {}
         for id, loops in self.loops.items():
+            self.nodes[id].loop = loops[-1] if loops else ""
             for loop in loops:
                 bodies.setdefault(loop, []).append(id)
         for id, node in self.nodes.items():

@@ -47,13 +47,15 @@ class Field:
     constant: Json = UNSET
 
     def value(self, scope: Scope) -> Json:
+        return self._present(self._evaluate(scope))
+
+    def optional(self, scope: Scope) -> Json:
+        """Like `value`, but gives the `Missing` of an `if` with no `else` rather than failing."""
         value = self._evaluate(scope)
-        if type(value) is Missing:
-            raise self.fault(Reason.REASON_VALUE_MISSING, f"{clip(value.path, 200)} is missing")
-        return value
+        return value if value is getattr(expressions, "LEFT_OUT", UNSET) else self._present(value)
 
     def text(self, scope: Scope) -> str:
-        return as_text(self.value(scope))
+        return "" if type(value := self.optional(scope)) is Missing else as_text(value)
 
     def holds(self, scope: Scope) -> bool:
         value = self._evaluate(scope)
@@ -68,6 +70,11 @@ class Field:
 
     def fault(self, reason: Reason.ValueType, message: str) -> Fault:
         return Fault(reason, f"{self.name}: {message}")
+
+    def _present(self, value: Json) -> Json:
+        if type(value) is Missing:
+            raise self.fault(Reason.REASON_VALUE_MISSING, f"{clip(value.path, 200)} is missing")
+        return value
 
     def _evaluate(self, scope: Scope) -> Json:
         try:

@@ -33,6 +33,8 @@ class Node(ABC):
         # The rest is filled in with the graph. Targets are reversed, ready to be pushed.
         self.targets: dict[str, list[str]] = {}
         self.arrivals_needed = 1
+        # The id of the innermost loop around it, if there is one.
+        self.loop = ""
         self.is_read = False
         # The keys of `steps.<id>` that expressions name.
         self.read_fields: set[str] = set()
@@ -45,6 +47,10 @@ class Node(ABC):
     @abstractmethod
     def visit(self, scope: Scope) -> Move:
         """Gives the same move for the same scope, so a repeated effect is built afresh."""
+
+    def visit_again(self, scope: Scope) -> Move:
+        """The move of a visit that is under way. What it began with is not judged again."""
+        return self.visit(scope)
 
     def conclude(self, answer: Reply | Verdict | Silence) -> Leave:
         """Where the answer to a wait leads."""

@@ -1,9 +1,10 @@
 from itertools import islice
 
-from engine_service.core.expressions import Scope
+from engine_service.core.expressions import Missing, Scope
 from engine_service.core.moves import Assign, Leave
 from engine_service.core.nodes.fields import Fields
 from engine_service.core.nodes.node import ECHO_BYTES, Node
+from engine_service.core.pacing import pace
 from ripresa.text import clip
 from ripresa.v1.graph_pb2 import SetNode
 
@@ -17,6 +18,9 @@ class Set(Node):
         self._leave = Leave(facts={"names": clip(", ".join(islice(self.values, 100)), 200)})
 
     def visit(self, scope: Scope) -> Assign:
-        return Assign(
-            {name: field.value(scope) for name, field in self.values.items()}, self._leave
-        )
+        values = {}
+        for name, field in self.values.items():
+            pace()
+            if type(value := field.optional(scope)) is not Missing:
+                values[name] = value
+        return Assign(values, self._leave)
