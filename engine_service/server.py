@@ -8,17 +8,20 @@ from datetime import timedelta
 from functools import partial
 
 import grpc
-from grpc_health.v1 import health, health_pb2, health_pb2_grpc
-from grpc_reflection.v1alpha import reflection
 
+from engine_service.api import open_services
 from engine_service.api.access import Authenticator
 from engine_service.api.admin import AdminHandlers
 from engine_service.api.approvals import ApprovalHandlers
 from engine_service.api.engine import EngineHandlers
 from engine_service.api.flows import FlowHandlers
+from engine_service.api.intake import Intake
 from engine_service.api.listening import Port
-from engine_service.api.routing import route
+from engine_service.api.routing import Router
 from engine_service.api.runs import RunHandlers
+from engine_service.api.shares import Shares
+from engine_service.capacity import garbage
+from engine_service.capacity.memory import Memory
 from engine_service.core.limits import Limits
 from engine_service.effects.addresses import Network
 from engine_service.effects.agent import AgentClient
@@ -30,11 +33,12 @@ from engine_service.runtime.chores import every, log
 from engine_service.runtime.claims import Claims
 from engine_service.runtime.clock import Clock
 from engine_service.runtime.graphs import Graphs
+from engine_service.runtime.health import Health
 from engine_service.runtime.hints import Hints
 from engine_service.runtime.services import Services
 from engine_service.runtime.watchers import Watchers
 from engine_service.store import Store
-from engine_service.store.database import Database, Unavailable
+from engine_service.store.database import Database
 from engine_service.store.vault import Vault
 from engine_service.telemetry import Metrics, Traces
 from ripresa.v1 import (
@@ -70,6 +74,7 @@ class Settings:
     vault: Vault
     retention: timedelta | None
     run_limit: int
+    memory_limit: int
     metrics: Metrics
     traces: Traces
     console_url: str
@@ -81,7 +86,7 @@ async def serve(settings: Settings, stop: asyncio.Event) -> None:
         HttpClient(settings.http_allow) as http,
         AgentClient(settings.http_allow) as agents,
     ):
-        store = Store(database)
+        store, memory = Store(database), Memory(settings.memory_limit)
         claims = Claims(store.waits, settings.claim)
         services = Services(
             store,
@@ -93,22 +98,27 @@ async def serve(settings: Settings, stop: asyncio.Event) -> None:
             settings.child_fallback,
             Clock(await database.now()),
             claims,
-            Graphs(store.flows),
+            Graphs(store.flows, memory),
             Hints(store.waits),
             Watchers(store, claims),
-            Admission(settings.run_limit),
+            Admission(settings.run_limit, memory),
             settings.metrics,
             settings.traces,
             settings.console_url,
         )
-        pulse = _Pulse(services)
-        server = _listen(settings.port, services, pulse)
-        await pulse.take()
+        health, intake = Health(services, _NAMES), Intake(memory.limit)
+        server = _listen(settings.port, services, health, intake)
+        await health.check_keys()
+        await health.check_database()
+        garbage.take_over()
         await server.start()
         log.info("listening on %s", settings.port.address)
         async with asyncio.TaskGroup() as group:
             chores = [
-                group.create_task(every(1, pulse.take)),
+                group.create_task(every(1, health.check_database)),
+                group.create_task(every(services.claims.renew_every, health.check_keys)),
+                group.create_task(every(1, partial(garbage.collect_if_quick, memory))),
+                group.create_task(intake.watch_memory()),
                 group.create_task(every(services.claims.renew_every, services.claims.renew)),
                 group.create_task(services.watchers.keep_polling()),
                 group.create_task(services.hints.deliver()),
@@ -118,62 +128,23 @@ async def serve(settings: Settings, stop: asyncio.Event) -> None:
                 sweep = partial(retention.sweep, services, keep)
                 chores.append(group.create_task(every(retention.sweep_every(keep), sweep)))
             await stop.wait()
-            await _drain(services, server, pulse)
+            await _drain(services, server, health)
             for chore in chores:
                 chore.cancel()
 
 
-class _Pulse:
-    """Asks the database for the time. That sets the clock, and is the engine's health."""
-
-    def __init__(self, services: Services) -> None:
-        self._services = services
-        self.health = health.aio.HealthServicer()
-        self._alive: bool | None = None
-
-    async def take(self) -> None:
-        services = self._services
-        try:
-            services.clock.observe(await services.store.database.now())
-            if services.metrics.is_on:
-                services.metrics.queue_seen(
-                    *await services.store.waits.lag(), services.admission.runs.taken
-                )
-        except Unavailable:
-            await self._report(alive=False)
-            raise
-        await self._report(alive=True)
-
-    async def _report(self, *, alive: bool) -> None:
-        if alive != self._alive:
-            if self._alive is not None:
-                log.warning("the database is %s", "back" if alive else "not answering")
-            self._services.metrics.database_seen(is_up=alive)
-            self._alive, statuses = alive, health_pb2.HealthCheckResponse
-            for name in ("", *_NAMES):
-                await self.health.set(name, statuses.SERVING if alive else statuses.NOT_SERVING)
+def _listen(port: Port, services: Services, health: Health, intake: Intake) -> grpc.aio.Server:
+    shares = Shares(services.admission.memory)
+    router = Router(Authenticator(services.store), intake, shares, services.metrics)
+    routes = [router.route(service, make(services)) for service, make in HANDLERS.items()]
+    return port.open([*routes, *open_services.routes(_NAMES, health.statuses, intake)])
 
 
-def _listen(port: Port, services: Services, pulse: _Pulse) -> grpc.aio.Server:
-    authenticator = Authenticator(services.store)
-    server = port.open(
-        [
-            route(service, make(services), authenticator, services.metrics)
-            for service, make in HANDLERS.items()
-        ]
-    )
-    health_pb2_grpc.add_HealthServicer_to_server(pulse.health, server)
-    reflection.enable_server_reflection(
-        [*_NAMES, health.SERVICE_NAME, reflection.SERVICE_NAME], server
-    )
-    return server
-
-
-async def _drain(services: Services, server: grpc.aio.Server, pulse: _Pulse) -> None:
+async def _drain(services: Services, server: grpc.aio.Server, health: Health) -> None:
     """Lets each effect in flight finish, and has every walk hand its run back."""
     log.info("stopping")
     services.draining.set()
-    await pulse.health.enter_graceful_shutdown()
+    await health.statuses.enter_graceful_shutdown()
     # Callers are sent elsewhere at once. Calls that are under way may finish.
     closing = asyncio.create_task(server.stop(grace=_DRAIN_SECONDS + 1))
     with contextlib.suppress(TimeoutError):

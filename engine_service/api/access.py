@@ -45,6 +45,7 @@ PERMISSIONS: dict[str, frozenset[str]] = {
 
 # Short enough that a revoked token or a withdrawn role stops within a second.
 CACHE_SECONDS = 0.5
+_LONGEST_TOKEN = 256
 
 
 def authorise(caller: Caller, action: str) -> None:
@@ -71,7 +72,8 @@ class Authenticator:
             raise Fault(
                 Reason.REASON_TOKEN_MISSING, "send the header `authorization: Bearer TOKEN`"
             )
-        if (caller := await self._bearer_of(token.strip())) is None:
+        # The length first, as the cache keeps what it is asked.
+        if len(token) > _LONGEST_TOKEN or (caller := await self._bearer_of(token.strip())) is None:
             raise Fault(Reason.REASON_TOKEN_INVALID, "the token is unknown, expired or revoked")
         # Even if it is empty: a backend that failed to name someone must not act as itself.
         if (name := headers.get("ripresa-act-for")) is not None:

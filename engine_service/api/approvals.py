@@ -57,7 +57,9 @@ class ApprovalHandlers:
         if request.decision not in (pb.DECISION_APPROVE, pb.DECISION_REJECT):
             raise requests.missing("decision")
         requests.in_range("the length of comment", len(request.comment), _LONGEST_COMMENT)
-        form = requests.payload("the form", request.form_json)[1] if request.form_json else None
+        form = None
+        if request.form_json:
+            _, form = await requests.payload("the form", request.form_json)
         limits.check_size("the form", len(form or b""), limits.FORM_BYTES)
         approves, now = request.decision == pb.DECISION_APPROVE, self._services.clock.now()
         vote = Vote(caller.name, caller.via, approves, request.comment.encode(), form, now)

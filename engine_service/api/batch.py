@@ -12,6 +12,9 @@ from engine_service.api import requests
 from engine_service.api.access import Sender, authorise
 from engine_service.api.errors import status_of
 from engine_service.api.gathering import Gathering
+from engine_service.api.shares import Shares, count_request
+from engine_service.capacity.memory import SMALL_BYTES, Account
+from engine_service.capacity.turns import take_turn
 from engine_service.core.faults import Fault
 from engine_service.core.limits import MIB
 from engine_service.store.tokens import Caller
@@ -19,24 +22,29 @@ from engine_service.telemetry import Metrics
 from ripresa.v1 import engine_service_pb2 as pb
 
 Response = TypeVar("Response", pb.BatchResponse, pb.BatchStreamResponse)
-# Calls, the earlier ones to hang up on, and who sends them.
-_Part = tuple[Sequence[pb.BatchCall], Sequence[int], Sender]
+# A message of calls, the earlier ones to hang up on, and who sends them.
+_Part = tuple[pb.BatchRequest | pb.BatchStreamRequest, Sequence[int], Sender]
 # The fields of a `BatchResult`.
 _Result = dict[str, Any]
 
 _MOST_CALLS = 1_000
-# Runs begin a wave at a time, so the database commits one wave while the engine walks the next.
+# Calls begin a wave at a time, so the database commits one wave while the engine walks the next,
+# and other callers come in between.
 _WAVE = 32
+_WAVE_SECONDS = 0.001
 # With the one result that may go over it, a message stays under the 4 MiB that clients accept.
 _MESSAGE_BYTES = 1 * MIB
 
 
 class Batches:
     def __init__(
-        self, metrics: Metrics, **handlers: Callable[[Caller, Any], Awaitable[Message]]
+        self,
+        shares: Shares,
+        metrics: Metrics,
+        **handlers: Callable[[Caller, Any], Awaitable[Message]],
     ) -> None:
         """The handlers, by their field in `BatchCall`."""
-        self._metrics = metrics
+        self._shares, self._metrics = shares, metrics
         self._rpcs = {
             field: (field.title().replace("_", ""), handler) for field, handler in handlers.items()
         }
@@ -44,35 +52,56 @@ class Batches:
     def whole(self, caller: Caller, request: pb.BatchRequest) -> AsyncIterator[pb.BatchResponse]:
         async def parts() -> AsyncIterator[_Part]:
             (sender := Sender()).set_result(caller)
-            yield request.calls, (), sender
+            yield request, (), sender
 
         return self._serve(parts(), caller.language, pb.BatchResponse)
 
     def streamed(
         self, caller: Caller, messages: AsyncIterator[tuple[Sender, pb.BatchStreamRequest]]
     ) -> AsyncIterator[pb.BatchStreamResponse]:
-        parts = ((each.calls, each.hang_ups, sender) async for sender, each in messages)
-        return self._serve(parts, caller.language, pb.BatchStreamResponse)
+        async def parts() -> AsyncIterator[_Part]:
+            async for sender, message in messages:
+                yield message, message.hang_ups, sender
+                del message
+
+        return self._serve(parts(), caller.language, pb.BatchStreamResponse)
 
     async def _serve(
         self, parts: AsyncIterator[_Part], language: str, new_response: type[Response]
     ) -> AsyncIterator[Response]:
         spawn, gathering = asyncio.get_running_loop().create_task, Gathering[_Result | None]()
         unanswered: dict[int, asyncio.Task[_Result]] = {}
+        # Each call's, until its result has been sent.
+        accounts: dict[int, Account] = {}
+
+        def hang_up(index: int) -> None:
+            unanswered.pop(index).cancel()
+            if account := accounts.pop(index, None):
+                account.close()
+
+        async def begin(
+            message: pb.BatchRequest | pb.BatchStreamRequest, first: int, sender: Sender
+        ) -> None:
+            is_large = message.ByteSize() > SMALL_BYTES
+            for index, call in enumerate(message.calls, first):
+                if index > first and not (index - first) % _WAVE:
+                    await asyncio.sleep(0)
+                    await take_turn(_WAVE_SECONDS)
+                # A copy, or one call that waits would keep the whole message in memory.
+                own = call.SerializeToString() if is_large else call
+                unanswered[index] = spawn(self._make(sender, index, own, language, accounts))
+                gathering.add(unanswered[index])
 
         async def read() -> None:
             past = 0
-            async for calls, hang_ups, sender in parts:
-                first, past, runs = past, past + len(calls), 0
+            async for message, hang_ups, sender in parts:
+                first, past = past, past + len(message.calls)
                 requests.in_range("the number of calls", past, _MOST_CALLS)
                 requests.in_range("the number of hang_ups", len(hang_ups), _MOST_CALLS)
-                for index, call in enumerate(calls, first):
-                    task = unanswered[index] = spawn(self._make(sender, index, call, language))
-                    gathering.add(task)
-                    if call.HasField("run") and not (runs := runs + 1) % _WAVE:
-                        await asyncio.sleep(0)
+                await begin(message, first, sender)
                 for index in unanswered.keys() & hang_ups:
-                    unanswered.pop(index).cancel()
+                    hang_up(index)
+                del message, hang_ups
 
         gathering.add(reader := spawn(read()))
         try:
@@ -82,18 +111,29 @@ class Batches:
                     if size > _MESSAGE_BYTES:
                         yield response
                         response, size = new_response(), 0
-                    unanswered.pop(result["index"], None)
                     size += response.results.add(**result).ByteSize()
                 if size:
                     yield response
+                for index in unanswered.keys() & (each["index"] for each in finished if each):
+                    hang_up(index)
+                del finished, response
         finally:
             # As when a single call's caller hangs up: the waiting stops, and the runs go on.
-            for task in (reader, *unanswered.values()):
-                task.cancel()
+            reader.cancel()
+            for index in list(unanswered):
+                hang_up(index)
 
-    async def _make(self, sender: Sender, index: int, call: pb.BatchCall, language: str) -> _Result:
+    async def _make(
+        self,
+        sender: Sender,
+        index: int,
+        given: pb.BatchCall | bytes,
+        language: str,
+        accounts: dict[int, Account],
+    ) -> _Result:
         began, rpc, code = time.monotonic(), "Batch", "OK"
         try:
+            call = pb.BatchCall.FromString(given) if isinstance(given, bytes) else given
             if (field := call.WhichOneof("request")) is None:
                 raise requests.missing(f"calls[{index}].request")
             rpc, handler = self._rpcs[field]
@@ -101,6 +141,10 @@ class Batches:
             if isinstance(caller, Fault):
                 raise caller
             authorise(caller, rpc)
+            account = accounts[index] = self._shares.open_account(caller, rpc)
+            account.make_current()
+            if isinstance(given, bytes) and len(given) > SMALL_BYTES:
+                await count_request(account, given)
             result = {"index": index, field: await handler(caller, getattr(call, field))}
         except Exception as error:
             status = status_of(error, rpc, language)

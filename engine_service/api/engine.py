@@ -1,6 +1,5 @@
 """`EngineService`."""
 
-import asyncio
 from collections.abc import AsyncIterator, Sequence
 from datetime import datetime
 
@@ -10,10 +9,14 @@ from engine_service.api.approvals import ApprovalHandlers
 from engine_service.api.batch import Batches
 from engine_service.api.gathering import Gathering
 from engine_service.api.runs import RunHandlers
+from engine_service.api.shares import Shares
+from engine_service.capacity.turns import compute
 from engine_service.core import limits
 from engine_service.core.faults import Fault
 from engine_service.core.graph.flow_set import FlowSet
+from engine_service.core.pacing import pace
 from engine_service.core.simulation import START, Simulation
+from engine_service.core.values import Json
 from engine_service.messages.steps import describe_step
 from engine_service.runtime import control
 from engine_service.runtime.publishing import review
@@ -34,6 +37,7 @@ class EngineHandlers:
         self._services = services
         runs, approvals = RunHandlers(services), ApprovalHandlers(services)
         batches = Batches(
+            Shares(services.admission.memory),
             services.metrics,
             run=self.run,
             decide=approvals.decide,
@@ -53,7 +57,7 @@ class EngineHandlers:
         order = Order(
             caller,
             flow,
-            *requests.input(request.input, request.input_json),
+            *await requests.input(request.input, request.input_json),
             requests.request_id(request.request_id),
             request.version,
             graph,
@@ -81,9 +85,8 @@ class EngineHandlers:
 
     async def simulate(self, caller: Caller, request: pb.SimulateRequest) -> pb.SimulateResponse:
         with self._services.admission.checks.enter(caller.organisation_id):
-            return await asyncio.to_thread(
-                _simulate, request, self._services.limits, caller.language
-            )
+            input, _ = await requests.input(request.input, request.input_json)
+            return await compute(_simulate, request, input, self._services.limits, caller.language)
 
     async def abandon(self, caller: Caller, request: pb.AbandonRequest) -> pb.AbandonResponse:
         run_ids = filter(requests.UUID.fullmatch, _run_ids(request.run_ids))
@@ -101,11 +104,10 @@ class EngineHandlers:
 
 
 def _simulate(
-    request: pb.SimulateRequest, bounds: limits.Limits, language: str
+    request: pb.SimulateRequest, input: Json, bounds: limits.Limits, language: str
 ) -> pb.SimulateResponse:
     if not requests.in_range("the number of graphs", len(request.graphs), _MOST_GRAPHS):
         raise requests.missing("graphs")
-    input, _ = requests.input(request.input, request.input_json)
     simulation = Simulation(
         FlowSet(request.graphs).runnable(),
         {name: mocks.visits for name, mocks in request.mocks.items()},
@@ -113,9 +115,12 @@ def _simulate(
         requests.moment("start_time", request.start_time) or START,
     )
     run, steps = simulation.run(input)
-    described = (describe_step(step, language, run_has_ended=True) for step in steps)
-    response = pb.SimulateResponse(run=run, steps=described)
-    limits.check_size("the simulation's result", response.ByteSize(), _LARGEST_SIMULATION)
+    response, size = pb.SimulateResponse(run=run), run.ByteSize()
+    for step in steps:
+        pace()
+        response.steps.append(described := describe_step(step, language, run_has_ended=True))
+        size += described.ByteSize()
+        limits.check_size("the simulation's result", size, _LARGEST_SIMULATION)
     return response
 
 

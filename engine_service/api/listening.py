@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import grpc
 
-from engine_service.core.limits import MIB
+from ripresa import LARGEST_REQUEST
 
 
 class CannotListen(Exception):
@@ -21,8 +21,11 @@ class Port:
 
     def open(self, routes: list[grpc.GenericRpcHandler]) -> grpc.aio.Server:
         options = {
-            # Far over our own limits, so that a payload that is too large is refused with a reason.
-            "grpc.max_receive_message_length": 32 * MIB,
+            "grpc.max_receive_message_length": LARGEST_REQUEST,
+            # Or gRPC would take in megabytes of a request that nobody has asked for yet.
+            "grpc.http2.bdp_probe": 0,
+            # A caller whose machine is gone must not keep its replies in memory.
+            "grpc.keepalive_time_ms": 60_000,
             "grpc.so_reuseport": int(self.is_shared),
             # Callers that wait for a long time may ping.
             "grpc.http2.min_ping_interval_without_data_ms": 5_000,

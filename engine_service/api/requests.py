@@ -9,9 +9,18 @@ from google.protobuf.message import Message
 from google.protobuf.struct_pb2 import Struct
 from google.protobuf.timestamp_pb2 import Timestamp
 
+from engine_service.capacity.memory import SMALL_BYTES
+from engine_service.capacity.turns import compute
 from engine_service.core import limits
 from engine_service.core.faults import Fault, quote
-from engine_service.core.values import FLOW_NAME, Json, encode, from_struct, read_name, read_payload
+from engine_service.core.values import (
+    FLOW_NAME,
+    Json,
+    from_struct,
+    paced_encode,
+    read_name,
+    read_payload,
+)
 from engine_service.store import ids
 from engine_service.store.flows import no_flow
 from ripresa.v1.reason_pb2 import Reason
@@ -87,18 +96,20 @@ def labels(given: Mapping[str, str]) -> dict[str, str]:
     return {short_text("a label", name): short_text("a label", given[name]) for name in given}
 
 
-def payload(what: str, text: str) -> tuple[Json, bytes]:
+async def payload(what: str, text: str) -> tuple[Json, bytes]:
     data = text.encode() or b"{}"
+    if len(data) > SMALL_BYTES:
+        return await compute(read_payload, what, data), data
     return read_payload(what, data), data
 
 
-def input(struct: Struct, text: str) -> tuple[Json, bytes]:
-    if struct.fields:
-        # Checked first, so that refusing a huge Struct does not take converting it.
-        if (size := struct.ByteSize()) > 6 * limits.PAYLOAD_BYTES:
-            limits.check_size("the input", size, limits.PAYLOAD_BYTES)
-        text = encode(from_struct(struct, "input", "send it in `input_json` instead")).decode()
-    return payload("the input", text)
+async def input(struct: Struct, text: str) -> tuple[Json, bytes]:
+    return await payload("the input", await compute(_as_json, struct) if struct.fields else text)
+
+
+def _as_json(struct: Struct) -> str:
+    remedy = "send it in `input_json` instead"
+    return paced_encode(from_struct(struct, "input", remedy, limits.PAYLOAD_BYTES)).decode()
 
 
 def moment(field: str, time: Timestamp) -> datetime | None:

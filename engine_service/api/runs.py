@@ -116,13 +116,14 @@ class RunHandlers:
     async def signal_run(
         self, caller: Caller, request: pb.SignalRunRequest
     ) -> pb.SignalRunResponse:
+        _, payload = await requests.payload("the payload", request.payload_json)
         signal = Signal(
             caller.organisation_id,
             await self._run_id(caller, request),
             request.flow or None,
             request.key or None,
             requests.short_text("name", request.name, required=True),
-            Blob(requests.payload("the payload", request.payload_json)[1]),
+            Blob(payload),
             requests.request_id(request.request_id),
         )
         return pb.SignalRunResponse(run_id=await control.signal(self._services, signal))
@@ -139,7 +140,7 @@ class RunHandlers:
             if request.fresh_key:
                 message = "give `skip_with_output_json` or `fresh_key`, not both"
                 raise Fault(Reason.REASON_FIELD_CONFLICT, message)
-            output, _ = requests.payload("the output", request.skip_with_output_json)
+            output, _ = await requests.payload("the output", request.skip_with_output_json)
             skip = Reply(output, {"member": caller.name}, "skipped")
         run = await retry(self._services, caller, run_id, skip, fresh_key=request.fresh_key)
         return pb.RetryRunResponse(run=run)
@@ -157,7 +158,7 @@ class RunHandlers:
             self._services,
             caller,
             requests.short_text("event", request.event, required=True),
-            requests.payload("the payload", request.payload_json),
+            await requests.payload("the payload", request.payload_json),
             requests.request_id(request.request_id),
         )
         response = pb.FireEventResponse()

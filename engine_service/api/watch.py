@@ -2,7 +2,9 @@
 
 from collections.abc import AsyncIterator
 
-from engine_service.messages.steps import describe_step
+from engine_service.capacity.memory import give_back
+from engine_service.capacity.turns import take_turn
+from engine_service.messages.steps import STEP_SECONDS, describe_step
 from engine_service.runtime.services import Services
 from engine_service.runtime.watchers import ANY, ENDED
 from engine_service.store.tokens import Caller
@@ -27,11 +29,15 @@ async def watch(services: Services, caller: Caller, run_id: str) -> AsyncIterato
             async for steps in reader.changes():
                 last = brief
                 yield WatchRunResponse(run=brief, steps=steps)
+                steps.clear()
+                if run.state not in ENDED:
+                    give_back()
             if run != last or run.state in ENDED:
                 last = run
                 yield WatchRunResponse(run=run)
             if run.state in ENDED:
                 return
+            give_back()
             await news
 
 
@@ -60,6 +66,7 @@ class _Reader:
     async def _read(self, position: int, count: int) -> tuple[list[Step], bool]:
         caller = self._caller
         page = await self._steps.page(self._run_id, caller.organisation_id, position, count)
+        await take_turn(len(page.steps) * STEP_SECONDS)
         steps = [
             describe_step(each, caller.language, run_has_ended=page.run_has_ended)
             for each in page.steps

@@ -8,7 +8,7 @@ then *overdrawn*, and must end or park, which makes room for the next.
 
 import asyncio
 from collections.abc import Hashable
-from contextvars import ContextVar, Token
+from contextvars import ContextVar
 from typing import Self
 from weakref import WeakValueDictionary
 
@@ -16,8 +16,9 @@ from engine_service.capacity.room import Room
 from engine_service.core.limits import KIB, MIB
 
 # Data up to this size is covered by what its account is opened with.
-SMALL_BYTES = 16 * KIB
+SMALL_BYTES = 32 * KIB
 
+LEAST_LIMIT = 500_000_000
 # The interpreter, its libraries and the subprocess take this much with no work to do.
 _IDLE_BYTES = 256 * MIB
 # The rest is left for what is not counted: requests that are arriving, and the allocator's waste.
@@ -27,6 +28,8 @@ _COUNTED_PART = 0.8
 _NOT_MARKS = bytes(set(range(32, 256)) - set(b"[{:,"))
 _BYTES_FOR_A_VALUE = 64
 _COPIES = 4
+# What JSON usually comes to, for where only its length is known.
+USUAL_GROWTH = 10
 
 
 def footprint(data: bytes) -> int:
@@ -37,21 +40,35 @@ def footprint(data: bytes) -> int:
 class Memory:
     def __init__(self, limit: int) -> None:
         self.limit = limit
-        self.room = Room("bytes in memory", int((limit - _IDLE_BYTES) * _COUNTED_PART))
+        self._counted = int((limit - _IDLE_BYTES) * _COUNTED_PART)
+        self.room = Room("runs and calls in memory", self._counted)
         self._overdrawn: dict[int, set[Account]] = {}
         # Only the first in each organisation's queue watches for room.
         self._queues = WeakValueDictionary[int, asyncio.Lock]()
         self._released = asyncio.Event()
 
+    @property
+    def used_part(self) -> float:
+        return 1 - self.room.free / self._counted
+
 
 class Account:
-    """The memory of one call or run. Inside its `with`, it is the `current` one."""
+    """The memory of one call or run. A `with` makes it the task's `current` one, and closes it."""
 
-    __slots__ = ("_base", "_memory", "_token", "held", "is_overdrawn", "lane", "organisation_id")
+    __slots__ = (
+        "_base",
+        "_memory",
+        "_never_waits",
+        "held",
+        "is_overdrawn",
+        "lane",
+        "organisation_id",
+    )
 
     def __init__(self, memory: Memory, organisation_id: int, lane: Hashable, base: int) -> None:
-        """Work in one `lane` is alike, such as the runs of one flow, and takes its turns in order."""
-        self._memory, self._base = memory, base
+        """Work in one `lane`, such as the runs of one flow, is alike and takes turns in order."""
+        self._memory, self._never_waits = memory, False
+        self._base: int | None = base
         self.organisation_id, self.lane = organisation_id, (organisation_id, lane)
         # Beyond the base.
         self.held = 0
@@ -59,17 +76,23 @@ class Account:
         memory.room.change(organisation_id, base)
 
     def __enter__(self) -> Self:
-        self._token: Token[Account | None] = _CURRENT.set(self)
+        self.make_current()
         return self
 
     def __exit__(self, *_: object) -> None:
-        _CURRENT.reset(self._token)
         self.close()
 
+    def make_current(self) -> None:
+        _CURRENT.set(self)
+
+    def never_wait(self) -> None:
+        self._never_waits = True
+
     def close(self) -> None:
-        self._memory.room.change(self.organisation_id, -self._base)
-        self._base = 0
-        self.restore(0, is_overdrawn=False)
+        if self._base is not None:
+            self._memory.room.change(self.organisation_id, -self._base)
+            self.restore(0, is_overdrawn=False)
+            self._base = None
 
     @property
     def is_full(self) -> bool:
@@ -78,8 +101,11 @@ class Account:
     @property
     def must_wait(self) -> bool:
         """Whether it has to let an overdrawn account leave before it may grow."""
-        others = self._memory._overdrawn
-        return self.organisation_id in others and not self.is_overdrawn and self.is_full
+        return (
+            self.organisation_id in self._memory._overdrawn
+            and not (self.is_overdrawn or self._never_waits)
+            and self.is_full
+        )
 
     def add(self, size: int) -> None:
         """Counts what is in memory already."""
@@ -96,12 +122,15 @@ class Account:
 
     def settle(self, size: int) -> None:
         """Replaces all estimates with what is held now. The account may be overdrawn afterwards."""
-        if size != self.held or self.is_overdrawn:
-            self.add(size - self.held)
-            self.restore(size, is_overdrawn=size > 0 and self.is_full)
+        if size or self.held:
+            # Judged without its own data, or one that is larger than the share could never go on.
+            others = self._memory.room.is_full(self.organisation_id, without=self.held)
+            self.restore(size, is_overdrawn=size > 0 and others)
 
     def restore(self, size: int, *, is_overdrawn: bool) -> None:
         memory, organisation_id = self._memory, self.organisation_id
+        if self._base is None:
+            return  # Its task is being cancelled, and has yet to notice.
         if size != self.held:
             memory.room.change(organisation_id, size - self.held)
         if is_overdrawn:
@@ -125,3 +154,9 @@ async def make_room(size: int) -> None:
     """Call it before taking in `size` bytes. They are counted until the account settles or ends."""
     if account := current():
         await account.grow(size)
+
+
+def give_back() -> None:
+    """For a call that goes on, once it has let go of the large data that it read."""
+    if account := current():
+        account.settle(0)

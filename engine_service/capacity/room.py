@@ -20,8 +20,8 @@ class Room:
         self.free = units
         self.taken: dict[int, int] = {}
 
-    def is_full(self, organisation_id: int) -> bool:
-        return self.taken.get(organisation_id, 0) >= self.free
+    def is_full(self, organisation_id: int, without: int = 0) -> bool:
+        return self.taken.get(organisation_id, 0) - without >= self.free + without
 
     def full_organisations(self) -> list[int]:
         return [each for each, taken in self.taken.items() if taken >= self.free]

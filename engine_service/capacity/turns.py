@@ -2,7 +2,7 @@
 
 A small run needs some twenty passes of the event loop, so what matters is that every pass is short.
 Most computations end within their first slice of time, and cost nothing more. One that does not is
-suspended at its next `pace()`, and then gets a slice in each pass, in turn with the other slow ones.
+suspended at its next `pace()`, and then gets a slice in each pass, in turn with other slow ones.
 
 A thread would not do. While it is inside a library it holds the interpreter's lock, and the event
 loop needs that lock dozens of times for one small run.
@@ -35,8 +35,8 @@ _BURST_SECONDS = 0.025
 _WITH_REST = 1.5
 # Counted for a slow computation, for the values that it is building.
 _WORKING_BYTES = 32 * MIB
-# Copying a byte from a row to a reply, say.
-SECONDS_FOR_A_BYTE = 4e-9
+# To parse, write or copy data, for each byte of its footprint.
+_SECONDS_FOR_A_BYTE = 0.6e-9
 
 
 class _FairLock:
@@ -84,10 +84,11 @@ class _Turns:
         computation.result, self._spare = None, computation
         return result
 
-    async def take_turn(self, seconds: float) -> None:
-        """Call it before work that cannot be suspended, with about how long that will take."""
+    async def take_turn(self, seconds: float = 0, *, for_bytes: int = 0) -> None:
+        """Call it before work that cannot be suspended, with its time or its data's footprint."""
         if (account := current()) is None:
             return
+        seconds += for_bytes * _SECONDS_FOR_A_BYTE
         if seconds > _FIRST_SLICE_SECONDS:
             await self._wait_for_slow_turn(account)
         elif not self._has_time(account):

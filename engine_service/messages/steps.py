@@ -7,6 +7,9 @@ from ripresa.v1 import run_pb2
 from ripresa.v1.graph_pb2 import LogLevel
 from ripresa.v1.reason_pb2 import Reason
 
+# About how long `describe_step` takes.
+STEP_SECONDS = 10e-6
+
 
 def describe_step(step: Step, language: str, *, run_has_ended: bool) -> run_pb2.Step:
     message = run_pb2.Step(

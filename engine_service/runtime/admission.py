@@ -1,70 +1,57 @@
 """Bounds what an engine takes on, so that overload gets a quick refusal rather than a queue."""
 
+import asyncio
+import contextlib
 from collections import Counter
+from collections.abc import Hashable
+from weakref import WeakValueDictionary
 
-from engine_service.core.faults import Fault
+from engine_service.capacity.memory import Account, Memory
+from engine_service.capacity.room import Overloaded, Place, Room
 from engine_service.core.limits import KIB
-from ripresa.v1.reason_pb2 import Reason
 
-_BYTES_IN_A_PLACE = 64 * KIB
-
-
-class Overloaded(Fault):
-    def __init__(self, what: str) -> None:
-        super().__init__(Reason.REASON_OVERLOADED, f"the engine has too many {what}; try again")
-
-
-class Room:
-    """So many places, of which an organisation may take as many as it leaves free.
-
-    One alone stops at half. A second then gets half of the rest, so a newcomer always finds some.
-    """
-
-    def __init__(self, what: str, places: int) -> None:
-        self._what = what
-        self._free = places
-        self._taken = Counter[int]()
-
-    @property
-    def taken(self) -> int:
-        return self._taken.total()
-
-    def crowding(self) -> list[int]:
-        """The organisations that may take no more."""
-        return [each for each, taken in self._taken.items() if taken >= self._free]
-
-    def enter(self, organisation_id: int, size: int = 0) -> "Place":
-        if self._taken[organisation_id] >= self._free:
-            raise Overloaded(self._what)
-        return self.seat(organisation_id, size)
-
-    def seat(self, organisation_id: int, size: int = 0) -> "Place":
-        """For one who has been let in already. A large payload takes several places."""
-        return Place(self, organisation_id, 1 + size // _BYTES_IN_A_PLACE)
-
-    def _change(self, organisation_id: int, places: int) -> None:
-        self._free -= places
-        self._taken[organisation_id] += places
-        if not self._taken[organisation_id]:
-            del self._taken[organisation_id]
-
-
-class Place:
-    """Taken when it is made, and given up at the end of its `with`."""
-
-    def __init__(self, room: Room, organisation_id: int, places: int) -> None:
-        self._room, self._organisation_id, self._places = room, organisation_id, places
-        room._change(organisation_id, places)
-
-    def __enter__(self) -> None:
-        pass
-
-    def __exit__(self, *_: object) -> None:
-        self._room._change(self._organisation_id, -self._places)
+# A run with little data, and the buffers of the one request that it may have in flight.
+_RUN_BYTES = 128 * KIB
+_MOST_WAITING_RESUMES = 256
+_LOOK_AGAIN_SECONDS = 0.01
 
 
 class Admission:
-    def __init__(self, runs: int) -> None:
+    def __init__(self, runs: int, memory: Memory) -> None:
+        self.memory = memory
         self.runs = Room("runs in progress", runs)
         self.waiting = Room("callers waiting", 5 * runs)
         self.checks = Room("graphs to check", 64)
+        self._resumes = Counter[int]()
+        self._queues = WeakValueDictionary[int, asyncio.Lock]()
+
+    def check_run(self, organisation_id: int) -> None:
+        for room in (self.runs, self.memory.room):
+            if room.is_full(organisation_id):
+                raise Overloaded(room.what)
+
+    def seat_run(self, organisation_id: int, lane: Hashable) -> tuple[Place, Account]:
+        """For a run that has been let in, whether or not there is room."""
+        account = Account(self.memory, organisation_id, lane, _RUN_BYTES)
+        return Place(self.runs, organisation_id), account
+
+    def full_organisations(self) -> list[int]:
+        return self.runs.full_organisations() + self.memory.room.full_organisations()
+
+    async def wait_for_room(self, organisation_id: int, seconds: float) -> bool:
+        """Lets a due run outwait a short rush. False if there is still no room, or a long queue."""
+        if self._resumes[organisation_id] >= _MOST_WAITING_RESUMES:
+            return False
+        self._resumes[organisation_id] += 1
+        try:
+            with contextlib.suppress(TimeoutError):
+                queue = self._queues.setdefault(organisation_id, asyncio.Lock())
+                async with asyncio.timeout(seconds), queue:
+                    while True:
+                        # First, so that the run before this one has had time to take its room.
+                        await asyncio.sleep(_LOOK_AGAIN_SECONDS)
+                        if organisation_id not in self.full_organisations():
+                            return True
+            return False
+        finally:
+            self._resumes[organisation_id] -= 1

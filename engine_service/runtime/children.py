@@ -2,6 +2,7 @@
 
 import msgspec
 
+from engine_service.capacity.turns import compute
 from engine_service.core import limits, needs
 from engine_service.core.graph.ties import Callee, check_descent, not_found
 from engine_service.runtime.journal import Journal, new_journal
@@ -26,7 +27,7 @@ async def begin(parent: Journal, call: needs.Call) -> Journal:
     if not versions or (version := call.version or versions[-1]) not in versions:
         raise not_found(callee)
     flow = await parent.patiently(services.graphs.saved, organisation_id, call.flow, version)
-    key = flow.graph.trigger.admit(call.input)
+    key = await compute(flow.graph.trigger.admit, call.input)
 
     now = services.clock.now()
     childs_origin = msgspec.structs.replace(

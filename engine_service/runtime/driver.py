@@ -6,13 +6,16 @@ its run does nothing more, and a crash can repeat only the one effect that was i
 
 import asyncio
 import contextlib
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import assert_never
 
+import msgspec
 from psycopg.errors import UniqueViolation
 
+from engine_service.capacity.memory import SMALL_BYTES, current, footprint
+from engine_service.capacity.turns import compute, take_turn
 from engine_service.core import needs
-from engine_service.core.faults import Fault
+from engine_service.core.faults import Fault, short_name
 from engine_service.core.needs import Answer
 from engine_service.core.nodes.subflow import outcome_of
 from engine_service.core.values import decode
@@ -23,6 +26,7 @@ from engine_service.runtime.journal import Journal
 from engine_service.runtime.watchers import ENDED
 from engine_service.store.database import Unavailable
 from engine_service.store.records import Record
+from engine_service.store.vault import KeyMissing
 from ripresa.v1.reason_pb2 import Reason
 
 # An answer for the walk, `None` to have it go on without one, or the run once it has stopped.
@@ -37,9 +41,10 @@ async def drive(journal: Journal, now: datetime, trace_parent: str = "") -> Reco
         state.trace_parent = state.trace_parent or traces.headers().get("traceparent", "")
         answer: Answer | None = None
         while True:
-            need = journal.walk.advance(now, answer)
+            need = await compute(journal.walk.advance, now, answer)
+            must_leave = await _count_memory(journal, need) or journal.services.draining.is_set()
             try:
-                outcome = await _meet(journal, need)
+                outcome = await _meet(journal, need, must_leave)
             except Unavailable:
                 raise
             except Fault as fault:
@@ -49,23 +54,35 @@ async def drive(journal: Journal, now: datetime, trace_parent: str = "") -> Reco
             answer, now = outcome, journal.services.clock.now()
 
 
-async def _meet(journal: Journal, need: needs.Need) -> Outcome:
+async def _count_memory(journal: Journal, need: needs.Need) -> bool:
+    """Whether the run has outgrown its organisation's share, and so has to leave the engine."""
+    if (account := current()) is None:
+        return False
+    size = journal.footprint()
+    if isinstance(need, needs.Succeeded):
+        size += footprint(need.output)
+    elif isinstance(need, needs.Effect):
+        size += 2 * len(msgspec.msgpack.encode(need.request, enc_hook=str))
+    account.settle(size if size > SMALL_BYTES else 0)
+    if account.held:
+        await take_turn(for_bytes=size)  # For the commit that follows.
+    return account.is_overdrawn
+
+
+async def _meet(journal: Journal, need: needs.Need, must_leave: bool) -> Outcome:
+    """A run that must leave parks where it would have stayed, and is due again at once."""
     services = journal.services
-    # An engine that is stopping parks instead, so the next need not wait for its claim to lapse.
-    draining = services.draining.is_set()
     match need:
         case needs.Succeeded() | needs.Failed():
             return await journal.end(need)
-        case needs.Effect() if draining:
+        case needs.Effect() if must_leave:
             journal.walk.continuation.withhold_effect()
             return await journal.park(services.clock.now())
         case needs.Effect():
-            act = await acts.prepare(journal, need)
-            await journal.hold()
-            return await journal.claim.unless_lost(acts.perform(journal, need, act))
+            return await _act(journal, need)
         case needs.Park(until):
             return await journal.park(until)
-        case needs.Sleep(until) if draining:
+        case needs.Sleep(until) if must_leave:
             return await journal.park(until)
         case needs.Sleep(until):
             await journal.hold()
@@ -76,13 +93,27 @@ async def _meet(journal: Journal, need: needs.Need) -> Outcome:
             return await _listen(journal, need)
         case needs.Call():
             return await _call(journal, need)
-        case needs.Checkpoint() if draining:
+        case needs.Checkpoint() if must_leave:
             return await journal.park(services.clock.now())
         case needs.Checkpoint():
             await journal.hold()
         case _:
             assert_never(need)
     return None
+
+
+async def _act(journal: Journal, effect: needs.Effect) -> Outcome:
+    try:
+        act = await acts.prepare(journal, effect)
+    except KeyMissing as fault:
+        # The installation's fault, which no `error` wire may take for the server's answer.
+        services = journal.services
+        journal.walk.continuation.withhold_effect()
+        services.metrics.run_held_up(short_name(fault.reason))
+        pause = timedelta(seconds=services.claims.renew_every)
+        return await journal.park(services.clock.now() + pause, fault.message)
+    await journal.hold()
+    return await journal.claim.unless_lost(acts.perform(journal, effect, act))
 
 
 async def _sleep(journal: Journal, until: datetime) -> None:
@@ -100,7 +131,7 @@ async def _listen(journal: Journal, need: needs.Listen) -> Outcome:
         found := await journal.patiently(oldest, run_id, need.name, need.until, journal.signals)
     ):
         journal.signals.append(found[0])
-        return needs.Reply(decode(found[1]), {"name": need.name})
+        return needs.Reply(await compute(decode, found[1]), {"name": need.name})
     if overdue:
         return needs.Silence()
     journal.walk.continuation.park()
@@ -125,7 +156,7 @@ async def _call(journal: Journal, need: needs.Call) -> Outcome:
         message = f"the child run {visit.subject_id} has been deleted"
         return Fault(Reason.REASON_SUBFLOW_CHILD_MISSING, message)
     if child.state in ENDED:
-        return outcome_of(child.run)
+        return await compute(outcome_of, child.run)
     # The child's end will nudge this run. The clock is only for a child that says nothing.
     journal.walk.continuation.park()
     return await journal.park(services.clock.now() + services.child_fallback)

@@ -2,14 +2,17 @@
 
 import asyncio
 
+from engine_service.capacity.room import Overloaded
 from engine_service.core.faults import Fault
 from engine_service.core.values import Json
-from engine_service.runtime.admission import Overloaded
 from engine_service.runtime.services import Services
 from engine_service.runtime.start import Order, start
 from engine_service.store.database import Unavailable
 from engine_service.store.tokens import Caller
 from ripresa.v1.run_pb2 import Run
+
+# Each takes memory for the payload. All at once, many flows might never find room together.
+_AT_ONCE = 16
 
 
 async def fire(
@@ -20,13 +23,15 @@ async def fire(
     request_id: str | None,
 ) -> dict[str, Run | Fault]:
     """By flow, its run or why it has none. One flow's refusal does not stop the others."""
+    turns = asyncio.Semaphore(_AT_ONCE)
 
     async def start_one(flow: str, version: int) -> Run | Fault:
         # One request id for each flow, in a form that no caller can send.
         own_id = f"{request_id}\x1f{event}\x1f{flow}" if request_id else None
         order = Order(caller, flow, *payload, own_id, version, any_version_will_do=True)
         try:
-            return (await start(services, order, detach=True))[0].run
+            async with turns:
+                return (await start(services, order, detach=True))[0].run
         except Fault as fault:
             if isinstance(fault, Unavailable | Overloaded) or services.draining.is_set():
                 raise

@@ -1,48 +1,62 @@
 """Compiled graphs, each compiled once."""
 
 import asyncio
-from operator import itemgetter
-from typing import NamedTuple
+import contextlib
+import weakref
+from dataclasses import dataclass
+from functools import partial
+from operator import attrgetter
 
 from async_lru import alru_cache
 from cachetools import LRUCache
 from google.protobuf.message import DecodeError
 
+from engine_service.capacity.memory import SMALL_BYTES, Account, Memory
+from engine_service.capacity.turns import compute
 from engine_service.core.faults import Fault, quote
 from engine_service.core.findings import InvalidGraph
 from engine_service.core.graph import Graph, compile_graph
-from engine_service.core.limits import MIB
 from engine_service.store.flows import Flows
 from engine_service.store.records import Origin
 from ripresa.v1 import graph_pb2
 from ripresa.v1.reason_pb2 import Reason
 
-# Counted as stored. Compiled, a graph takes some tens of times as much.
-_CACHED_BYTES = 6 * MIB
+_COMPILED_FOR_A_BYTE = 64
 _LEAST_BYTES = 100
+# Of the memory for data, to keep graphs that no run is using.
+_CACHED_PART = 0.15
 
-# An inline graph's bytes and whether it is stored, or a saved one's organisation, name and version.
-_Key = tuple[bytes, bool] | tuple[int, str, int]
+# The organisation, and then a saved graph's name and version, or an inline one's bytes and whether
+# a run of it is stored already.
+_Key = tuple[int, str, int] | tuple[int, bytes, bool]
 
 
-class Loaded(NamedTuple):
+@dataclass(frozen=True)
+class Loaded:
     graph: Graph
     # Empty for an inline graph, whose author is its run's starter.
     saved_by: str = ""
     saved_via: str = ""
+    stored_bytes: int = 0
+
+    @property
+    def footprint(self) -> int:
+        return _COMPILED_FOR_A_BYTE * (self.stored_bytes + _LEAST_BYTES)
 
 
 class Graphs:
-    def __init__(self, flows: Flows) -> None:
-        self._flows = flows
+    def __init__(self, flows: Flows, memory: Memory) -> None:
+        self._flows, self._memory = flows, memory
         # This one goes stale. A run's first commit checks it, and `start` then asks again.
         self.versions = alru_cache(maxsize=16_384)(flows.versions)
         # Bounded by size rather than by count, as one graph can be a thousand times another.
-        self._compiled: LRUCache[object, tuple[Loaded, int]] = LRUCache(
-            _CACHED_BYTES, itemgetter(1)
+        self._recent = LRUCache[_Key, Loaded](
+            memory.room.free * _CACHED_PART, attrgetter("footprint")
         )
-        # Only so that callers who miss at the same moment share the work.
-        self._load_once = alru_cache(maxsize=8)(self._load)
+        self._in_memory = weakref.WeakValueDictionary[_Key, Loaded]()
+        # Keeps no results: it is only so that callers who miss at the same moment share the work.
+        self._loading: dict[_Key, asyncio.Task[Loaded]] = {}
+        self._large_loads = weakref.WeakValueDictionary[int, asyncio.Lock]()
 
     async def saved(self, organisation_id: int, name: str, version: int) -> Loaded:
         return await self._get((organisation_id, name, version))
@@ -50,26 +64,46 @@ class Graphs:
     async def of(self, origin: Origin, inline: bytes | None, *, is_stored: bool = True) -> Loaded:
         if inline is None:
             return await self.saved(origin.organisation_id, origin.flow, origin.version)
-        return await self._get((inline, is_stored))
+        return await self._get((origin.organisation_id, inline, is_stored))
 
     async def _get(self, key: _Key) -> Loaded:
-        if (found := self._compiled.get(key)) is None:
-            found = self._compiled[key] = await self._load_once(key)
-        return found[0]
+        if found := self._recent.get(key) or self._in_memory.get(key):
+            return found
+        if key not in self._loading:
+            self._loading[key] = asyncio.create_task(self._load(key))
+            self._loading[key].add_done_callback(lambda _: self._loading.pop(key))
+        return await asyncio.shield(self._loading[key])
 
-    async def _load(self, key: _Key) -> tuple[Loaded, int]:
-        if len(key) == 2:
-            return Loaded(await _compile(*key)), len(key[0]) + _LEAST_BYTES
-        stored = await self._flows.read(*key)
+    async def _load(self, key: _Key) -> Loaded:
+        organisation_id, source, version = key
+        with Account(self._memory, organisation_id, key, 0) as account:
+            # It must not wait for a run to leave, as that run may be waiting for this graph.
+            account.never_wait()
+            if isinstance(source, bytes):
+                graph = await self._compile(organisation_id, source, is_stored=bool(version))
+                loaded = Loaded(graph, stored_bytes=len(source))
+            else:
+                loaded = await self._read(organisation_id, source, version)
+        # All its runs share it, so it is counted once, for as long as anything holds it.
+        weakref.finalize(
+            loaded, Account(self._memory, organisation_id, key, loaded.footprint).close
+        )
+        self._in_memory[key] = loaded
+        with contextlib.suppress(ValueError):  # It is larger than the whole cache.
+            self._recent[key] = loaded
+        return loaded
+
+    async def _read(self, organisation_id: int, name: str, version: int) -> Loaded:
+        stored = await self._flows.read(organisation_id, name, version)
         try:
-            graph = await _compile(stored.graph, is_stored=True)
+            graph = await self._compile(organisation_id, stored.graph, is_stored=True)
         except (DecodeError, InvalidGraph) as error:
-            message = f"cannot read version {stored.version} of flow {quote(stored.name)}: {error}"
+            message = f"cannot read version {version} of flow {quote(name)}: {error}"
             raise Fault(Reason.REASON_GRAPH_UNREADABLE, message) from None
-        return Loaded(graph, stored.saved_by, stored.saved_via), len(stored.graph) + _LEAST_BYTES
+        return Loaded(graph, stored.saved_by, stored.saved_via, len(stored.graph))
 
-
-async def _compile(data: bytes, is_stored: bool) -> Graph:
-    # In a thread, so that a graph of 2,000 nodes does not stall the runs.
-    spec = graph_pb2.Graph.FromString(data)
-    return await asyncio.to_thread(compile_graph, spec, is_stored=is_stored)
+    async def _compile(self, organisation_id: int, data: bytes, *, is_stored: bool) -> Graph:
+        one_at_a_time = self._large_loads.setdefault(organisation_id, asyncio.Lock())
+        async with one_at_a_time if len(data) > SMALL_BYTES else contextlib.nullcontext():
+            spec = graph_pb2.Graph.FromString(data)
+            return await compute(partial(compile_graph, is_stored=is_stored), spec)

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import TypeVar, TypeVarTuple
 
+from engine_service.capacity.memory import SMALL_BYTES, footprint
 from engine_service.core import needs, stored
 from engine_service.core.continuation import Continuation
 from engine_service.core.faults import short_name
@@ -34,6 +35,8 @@ Arguments = TypeVarTuple("Arguments")
 _LONGEST_POLL = timedelta(seconds=1)
 _MOST_RIDERS = 32
 _LARGEST_RIDER = 64 * KIB
+_WORTH_COUNTING = 1 * KIB
+_STEP_BYTES, _STEP_COPIES = 500, 3
 
 
 @dataclass(slots=True)
@@ -43,6 +46,7 @@ class Journal:
     flow: Loaded
     walk: Walk
     claim: Claim
+    input_footprint: int
     commits: int = 0
     attempts: int = 0
     # Until its first commit.
@@ -64,6 +68,19 @@ class Journal:
         if self.start is None:
             return self.services.claims.outwait(action, *arguments)
         return self.parent.patiently(action, *arguments) if self.parent else action(*arguments)
+
+    def footprint(self) -> int:
+        """The memory of its data, and of the runs above that are driving it. 0 if that is small."""
+        state, size = self.walk.continuation, self.input_footprint + self.flow.stored_bytes
+        if state.variables.size + state.outputs.size > _WORTH_COUNTING or state.loops:
+            texts = [*state.variables.texts.values(), *state.outputs.texts.values()]
+            for loop in state.loops:
+                texts += loop.items_json, b"".join(loop.results)
+            size += sum(map(footprint, texts))
+        for step in self.walk.steps:
+            size += _STEP_BYTES + _STEP_COPIES * step.size
+        size += sum(rider.size for rider in self.riders)
+        return (size if size > SMALL_BYTES else 0) + (self.parent.footprint() if self.parent else 0)
 
     def hold(self) -> Awaitable[Record]:
         """Commits and keeps the claim. Like the next two, it raises `ClaimLost` if refused."""
@@ -181,7 +198,7 @@ def new_journal(
     state = Continuation.fresh(flow.graph, now, not_before)
     walk = Walk(flow.graph, origin.id, input, services.limits, now, state)
     claim = Claim(origin.id, FIRST_EPOCH, is_stored=False)
-    return Journal(services, origin, flow, walk, claim, start=start)
+    return Journal(services, origin, flow, walk, claim, footprint(start.input), start=start)
 
 
 def stored_journal(
@@ -194,4 +211,4 @@ def stored_journal(
 ) -> Journal:
     state, now = stored.load(continuation, flow.graph), services.clock.now()
     walk = Walk(flow.graph, origin.id, decode(input), services.limits, now, state)
-    return Journal(services, origin, flow, walk, claim)
+    return Journal(services, origin, flow, walk, claim, footprint(input))

@@ -4,6 +4,7 @@ import contextlib
 
 import psycopg
 
+from engine_service.capacity.turns import compute
 from engine_service.core.faults import Fault
 from engine_service.runtime import schedules
 from engine_service.runtime.chores import log
@@ -28,13 +29,11 @@ async def resume(
 ) -> ResumeResult:
     """Never raises: one run's trouble is its own result, and no business of its batch."""
     result = ResumeResult(run_id=run_id, outcome=ResumeOutcome.RESUME_OUTCOME_UNAVAILABLE)
-    if services.draining.is_set():
+    if services.draining.is_set() or services.lacks_key.is_set():
         return result
     claimed = None
     try:
-        # Their rows are left as they were picked, and so fall due again a claim length later.
-        crowding = services.admission.runs.crowding()
-        claimed = await services.store.waits.claim(run_id, organisation_id, epoch, crowding)
+        claimed = await _claim(services, run_id, organisation_id, epoch)
         run = await _walk(services, claimed) if claimed else None
         otherwise = ResumeOutcome.RESUME_OUTCOME_PARKED
         if run is None:
@@ -59,16 +58,34 @@ async def resume(
     return result
 
 
+async def _claim(
+    services: Services, run_id: str, organisation_id: int | None, epoch: int | None
+) -> Claimed | None:
+    """A run that finds no room in time stays picked, so it comes due again in one claim length."""
+    admission, store = services.admission, services.store
+    full = admission.full_organisations()
+    claimed = await store.waits.claim(run_id, organisation_id, epoch, full)
+    if claimed or not full or (run := await store.runs.find(run_id, organisation_id)) is None:
+        return claimed
+    if run.origin.organisation_id in full and await admission.wait_for_room(
+        run.origin.organisation_id, services.claims.renew_every
+    ):
+        return await store.waits.claim(run_id, organisation_id, epoch)
+    return None
+
+
 async def _walk(services: Services, claimed: Claimed) -> Record | None:
     """`None` if the claim was lost."""
     origin, claim = claimed.origin, Claim(claimed.origin.id, claimed.epoch)
     services.clock.observe(claimed.claimed_at)
-    place = services.admission.runs.seat(
-        origin.organisation_id, len(claimed.input) + len(claimed.continuation)
-    )
-    with place, services.claims.holding(claim), contextlib.suppress(ClaimLost):
+    place, account = services.admission.seat_run(origin.organisation_id, origin.flow)
+    with place, account, services.claims.holding(claim), contextlib.suppress(ClaimLost):
+        if not await services.claims.outwait(services.store.waits.fill, claimed):
+            return None
         flow = await services.claims.outwait(services.graphs.of, origin, claimed.graph)
-        journal = stored_journal(services, origin, flow, claimed.input, claimed.continuation, claim)
+        journal = await compute(
+            stored_journal, services, origin, flow, claimed.input, claimed.continuation, claim
+        )
         journal.commits, journal.attempts = claimed.commits, claimed.attempts
         journal.settled = claimed.settled
         if schedules.is_firing(journal, now := services.clock.now()):

@@ -62,7 +62,8 @@ async def retry(
 
 async def _end_pause(services: Services, store: Store, run_id: str) -> bool:
     """For a run parked between two attempts of an effect. If false, roll the transaction back."""
-    if (claimed := await store.waits.claim(run_id, None, None)) is None:
+    claimed = await store.waits.claim(run_id, None, None)
+    if claimed is None or not await store.waits.fill(claimed):
         return False
     origin, claim = claimed.origin, Claim(run_id, claimed.epoch)
     flow = await services.graphs.of(origin, claimed.graph)

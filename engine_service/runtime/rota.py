@@ -39,15 +39,15 @@ class Rota:
         if self._turns[0] is turn:
             self._has_sooner.set()
 
-    async def take(self) -> dict[str, float]:
+    async def take(self, most: int) -> dict[str, float]:
         """Waits until some are due, and gives each with its `since`."""
-        turns, due = self._turns, {}
+        turns, due = self._turns, dict[str, float]()
         while (left := turns[0][0] - time.monotonic() if turns else None) is None or left > 0:
             self._has_sooner.clear()
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(left and max(left, 0.001)):
                     await self._has_sooner.wait()
         now = time.monotonic()
-        while turns and turns[0][0] <= now:
+        while turns and turns[0][0] <= now and len(due) < most:
             _, run_id, due[run_id] = heapq.heappop(turns)
         return due

@@ -43,3 +43,5 @@ class Services:
     walks: Tasks = field(default_factory=Tasks)
     # Set when the engine is asked to stop: every walk hands its run back at its next commit.
     draining: asyncio.Event = field(default_factory=asyncio.Event)
+    # Set while none of its keys opens the stored credentials: it leaves due runs to other engines.
+    lacks_key: asyncio.Event = field(default_factory=asyncio.Event)

@@ -5,15 +5,17 @@ from datetime import datetime
 
 import msgspec
 
+from engine_service.capacity.memory import Account, current, footprint
+from engine_service.capacity.room import Place
+from engine_service.capacity.turns import compute
 from engine_service.core.faults import Fault, quote
 from engine_service.core.values import Json, decode, same
-from engine_service.runtime.admission import Place
 from engine_service.runtime.chores import log_broken
 from engine_service.runtime.claims import ClaimLost
 from engine_service.runtime.driver import drive
 from engine_service.runtime.journal import Journal, new_journal
 from engine_service.runtime.services import Services
-from engine_service.runtime.watchers import STOPPED, stopping
+from engine_service.runtime.watchers import ANY, STOPPED, hand_over, stopping
 from engine_service.store.batch import Blob
 from engine_service.store.commits import Start
 from engine_service.store.database import Unavailable
@@ -48,16 +50,16 @@ async def start(services: Services, order: Order, *, detach: bool) -> tuple[Reco
     """Returns the run, and whether it was this call that started it."""
     if services.draining.is_set():
         raise stopping()
+    organisation_id = order.caller.organisation_id
+    services.admission.check_run(organisation_id)
     launch = _Launch(services, order)
-    size = len(order.input_json) + len(order.graph or b"")
-    place = services.admission.runs.enter(order.caller.organisation_id, size)
+    place, account = services.admission.seat_run(organisation_id, order.graph or order.flow)
+    account.add(footprint(order.input_json) + len(order.graph or b""))
     # In a task of its own, as the run must go on if its caller hangs up.
-    services.walks.spawn(launch.run(place))
-    run = await launch.answer
-    if not detach:
-        run = await services.watchers.until(
-            STOPPED, run.origin.id, order.caller.organisation_id, run
-        )
+    services.walks.spawn(launch.run(place, account))
+    run = await services.watchers.until(
+        ANY if detach else STOPPED, await launch.answer, organisation_id, launch.first_sight
+    )
     return run, run.origin.id == launch.run_id
 
 
@@ -72,12 +74,14 @@ class _Launch:
         self._key: str | None = None
         self.run_id = new_id(self._starts_at)
         self._is_stored = False
-        # Cancelled if the caller hangs up.
-        self.answer: asyncio.Future[Record] = asyncio.Future()
+        self._callers_account = current()
+        # The id of the run that the caller gets. Cancelled if the caller hangs up.
+        self.answer = asyncio.Future[str]()
+        self.first_sight: Record | None = None
 
-    async def run(self, place: Place) -> None:
+    async def run(self, place: Place, account: Account) -> None:
         try:
-            with place:
+            with place, account:
                 await self._store_and_drive()
         except Exception as error:
             if not self.answer.done():
@@ -88,7 +92,8 @@ class _Launch:
     def _stored(self, run: Record) -> None:
         self._is_stored = True
         if not self.answer.done():
-            self.answer.set_result(run)
+            self.first_sight = hand_over(run, self._callers_account)
+            self.answer.set_result(run.origin.id)
 
     async def _store_and_drive(self) -> None:
         cache, order = self._services.graphs.versions, self._order
@@ -135,7 +140,7 @@ class _Launch:
         if flow.graph.trigger.subflow_only:
             message = f"{quote(order.flow)} can only be started by a `subflow` node"
             raise Fault(Reason.REASON_SUBFLOW_ONLY, message)
-        origin.key = self._key = flow.graph.trigger.admit(order.input)
+        origin.key = self._key = await compute(flow.graph.trigger.admit, order.input)
         first = Start(Blob(order.input_json), not order.version, order.graph, order.request_id)
         journal = new_journal(self._services, origin, flow, order.input, first, order.not_before)
         journal.on_stored = self._stored
@@ -152,7 +157,7 @@ class _Launch:
                 earlier.flow == order.flow
                 and (earlier.graph == order.graph or earlier.version is None)
                 and (versions_agree or order.version == earlier.version)
-                and same(decode(earlier.input), order.input)
+                and await compute(lambda: same(decode(earlier.input), order.input))
             ):
                 message = f"the request_id has started run {earlier.id}, with another flow or input"
                 raise Fault(Reason.REASON_REQUEST_ID_REUSED, message, run_id=earlier.id)

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from engine_service.capacity.turns import compute
 from engine_service.core.faults import Fault
 from engine_service.core.schemas import Schema
 from engine_service.core.values import Json, decode, same
@@ -21,7 +22,7 @@ async def cast(services: Services, organisation_id: int, id: str, vote: Vote) ->
         earlier = next((each for each in record.votes if each.member == vote.member), None)
         if earlier and earlier.approves == vote.approves and same(_form(earlier), _form(vote)):
             return record
-        _check(record, vote, has_voted=earlier is not None)
+        await compute(partial(_check, has_voted=earlier is not None), record, vote)
         added = await add(form_fits=True)
     if added.settled_at:
         services.hints.send()

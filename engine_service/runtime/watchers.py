@@ -2,10 +2,13 @@
 
 import asyncio
 import contextlib
+from collections import deque
 from collections.abc import Iterator
 from functools import partial
 from typing import NoReturn
 
+from engine_service.capacity.memory import SMALL_BYTES, USUAL_GROWTH, Account, current
+from engine_service.capacity.turns import take_turn
 from engine_service.core.faults import Fault
 from engine_service.runtime.chores import attempt
 from engine_service.runtime.claims import Claims
@@ -28,6 +31,22 @@ ANY: States = STOPPED | {run_pb2.RUN_STATE_RUNNING}
 # The run as a commit here has left it, or `None` if it has to be read.
 News = asyncio.Future[Record | None]
 
+# What it waits for, and whose memory the news takes.
+_Watcher = tuple[States, Account | None]
+
+# Callers who are woken in one pass of the event loop. Thousands at once would hold it for seconds.
+_WAVE = 16
+_MOST_IN_A_POLL = 1_000
+
+
+def hand_over(run: Record, account: Account | None) -> Record | None:
+    """For a caller's reply. `None` if there is no room for its output, which is then read later."""
+    if account and run.result_bytes > SMALL_BYTES:
+        if account.is_full:
+            return None
+        account.add(USUAL_GROWTH * run.result_bytes)
+    return run
+
 
 def stopping() -> Fault:
     return Fault(Reason.REASON_ENGINE_STOPPING, "the engine is stopping; call again")
@@ -39,10 +58,13 @@ class Watchers:
     def __init__(self, store: Store, claims: Claims) -> None:
         self._store = store
         self._claims = claims
-        self._watching: dict[str, dict[News, States]] = {}
+        self._watching: dict[str, dict[News, _Watcher]] = {}
+        self._to_wake = deque[tuple[News, Record | None]]()
         self._rota = Rota()
         # What the last poll saw of each run on the rota.
         self._marks: dict[str, Mark | None] = {}
+        # Runs that have gained a watcher since the last poll. Others matter only if they move.
+        self._joined: set[str] = set()
         self._closed = False
 
     @contextlib.contextmanager
@@ -52,15 +74,16 @@ class Watchers:
             raise stopping()
         news: News = asyncio.get_running_loop().create_future()
         watchers = self._watching.setdefault(run_id, {})
-        watchers[news] = states
+        watchers[news] = states, current()
+        self._joined.add(run_id)
         if run_id not in self._marks:
             self._marks[run_id] = None
             self._rota.add(run_id, None, is_here=self._claims.holds(run_id))
         try:
             yield news
         finally:
-            del watchers[news]
-            if not watchers:
+            watchers.pop(news, None)
+            if not watchers and self._watching.get(run_id) is watchers:
                 del self._watching[run_id]
 
     async def until(
@@ -72,21 +95,46 @@ class Watchers:
                 run = run or await self._store.runs.get(run_id, organisation_id)
                 if run.state not in states:
                     run = await news
+        if run.result_bytes > SMALL_BYTES:
+            await take_turn(for_bytes=USUAL_GROWTH * run.result_bytes)
         return run
 
     def announce(self, run: Record) -> None:
-        for news, states in self._watching.get(run.origin.id, {}).items():
-            if run.state in states and not news.done():
+        if (watchers := self._watching.get(run.origin.id)) is None:
+            return
+        state = run.state
+        for news, (states, account) in list(watchers.items()):
+            if state in states:
+                self._wake(watchers, news, hand_over(run, account), at_once=len(watchers) == 1)
+
+    def _wake(
+        self, watchers: dict[News, _Watcher], news: News, run: Record | None, *, at_once: bool
+    ) -> None:
+        del watchers[news]
+        if at_once and not news.done():
+            news.set_result(run)
+            return
+        if not self._to_wake:
+            asyncio.get_running_loop().call_soon(self._wake_a_wave)
+        self._to_wake.append((news, run))
+
+    def _wake_a_wave(self) -> None:
+        for _ in range(min(_WAVE, len(self._to_wake))):
+            news, run = self._to_wake.popleft()
+            if not news.done():
                 news.set_result(run)
+        if self._to_wake:
+            asyncio.get_running_loop().call_later(0.001, self._wake_a_wave)
 
     async def keep_polling(self) -> NoReturn:
         while True:
             watched: dict[str, float | None] = {}
-            for run_id, since in (await self._rota.take()).items():
+            for run_id, since in (await self._rota.take(_MOST_IN_A_POLL)).items():
                 if run_id in self._watching:
                     watched[run_id] = since
                 else:
                     del self._marks[run_id]
+                    self._joined.discard(run_id)
             if watched:
                 await attempt(partial(self._poll, watched))
             for run_id, waited_since in watched.items():
@@ -97,15 +145,19 @@ class Watchers:
         for run_id in watched:
             mark, before = marks.get(run_id), self._marks[run_id]
             self._marks[run_id] = mark
-            for news, states in self._watching.get(run_id, {}).items():
+            if mark and mark == before and run_id not in self._joined:
+                continue
+            self._joined.discard(run_id)
+            watchers = self._watching.get(run_id, {})
+            for news, (states, _) in list(watchers.items()):
                 if mark is None:
                     is_news = True
                 elif states is ANY:
                     is_news = mark != before
                 else:
                     is_news = mark.parked and states is STOPPED
-                if is_news and not news.done():
-                    news.set_result(None)
+                if is_news:
+                    self._wake(watchers, news, None, at_once=len(watched) == len(watchers) == 1)
                     watched[run_id] = None  # If it is watched again, that is a new wait.
                     if mark is None and not self._claims.holds(run_id):
                         self._rota.hurry()

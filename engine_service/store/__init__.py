@@ -42,7 +42,7 @@ class Store:
         self.signals = Signals(session)
         self.steps = Steps(session)
         self.tokens = Tokens(session)
-        self.waits = Waits(session, database.claim)
+        self.waits = Waits(session, database.claim, self.runs)
 
     async def transaction(self, work: Callable[["Store"], Awaitable[T]]) -> T:
         """All that `work` does on the store that it is given, or nothing. It may be run again."""

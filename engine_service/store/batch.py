@@ -2,12 +2,14 @@
 
 import asyncio
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import msgspec
 from psycopg.types.json import Jsonb
 
+from engine_service.capacity.memory import SMALL_BYTES, USUAL_GROWTH, current, make_room
+from engine_service.capacity.turns import take_turn
 from engine_service.core.limits import KIB, MIB
 from engine_service.core.values import encode
 from engine_service.store.database import Row, Session, Unavailable
@@ -15,8 +17,8 @@ from engine_service.store.statements import Statement
 from engine_service.tasks import Tasks
 
 _MOST_ITEMS = 128
-_MOST_BYTES = 2 * MIB
-_LARGE_BYTES = 32 * KIB
+# In one statement, by whether its entries are large.
+_MOST_BYTES = {False: 256 * KIB, True: 2 * MIB}
 
 _Answer = asyncio.Future[list[Row | None]]
 
@@ -36,6 +38,33 @@ class _Entry(msgspec.Struct):
     answers: list[_Answer]
 
 
+class _Queue:
+    """Entries that wait for a statement. Senders take turns, so a flood delays only itself."""
+
+    def __init__(self) -> None:
+        # By organisation, then by lane, then by what is asked.
+        self.entries = OrderedDict[int, OrderedDict[Hashable, OrderedDict[object, _Entry]]]()
+
+    def of_sender(self) -> OrderedDict[object, _Entry]:
+        account = current()
+        organisation_id, lane = (account.organisation_id, account.lane) if account else (0, None)
+        if (lanes := self.entries.get(organisation_id)) is None:
+            lanes = self.entries[organisation_id] = OrderedDict()
+        if (entries := lanes.get(lane)) is None:
+            entries = lanes[lane] = OrderedDict()
+        return entries
+
+    def take(self) -> _Entry:
+        organisation_id, lanes = self.entries.popitem(last=False)
+        lane, entries = lanes.popitem(last=False)
+        _, entry = entries.popitem(last=False)
+        if entries:
+            lanes[lane] = entries
+        if lanes:
+            self.entries[organisation_id] = lanes
+        return entry
+
+
 def as_json(value: object) -> Jsonb:
     return Jsonb(value, dumps=encode)
 
@@ -53,8 +82,8 @@ class Batch:
         self._session = session
         self._statement = statement
         self._parameters = parameters
-        # Two lanes, by whether an entry is large, so that no small one waits behind a large one.
-        self._queues: dict[bool, OrderedDict[object, _Entry]] = {}
+        # Two, by whether an entry is large, so that no small one waits behind a large one.
+        self._queues: dict[bool, _Queue] = {}
         self._tasks = Tasks()
 
     async def submit(self, item: object, size: int = 0) -> Row | None:
@@ -64,26 +93,27 @@ class Batch:
     def submit_together(self, items: Sequence[object], size: int) -> _Answer:
         """`size` is roughly their bytes, where those can be many."""
         answer: _Answer = asyncio.Future()
-        if (queue := self._queues.get(lane := size > _LARGE_BYTES)) is None:
-            queue = self._queues[lane] = OrderedDict()
-            self._tasks.spawn(self._write(lane))
-        if entry := queue.get(key := encode(items) if self._only_reads else answer):
+        if (queue := self._queues.get(is_large := size > SMALL_BYTES)) is None:
+            queue = self._queues[is_large] = _Queue()
+            self._tasks.spawn(self._write(is_large))
+        entries = queue.of_sender()
+        if entry := entries.get(key := encode(items) if self._only_reads else answer):
             entry.answers.append(answer)
         else:
-            queue[key] = _Entry(items, size, [answer])
+            entries[key] = _Entry(items, size, [answer])
         return answer
 
-    async def _write(self, lane: bool) -> None:
-        queue = self._queues[lane]
+    async def _write(self, is_large: bool) -> None:
+        queue = self._queues[is_large]
         try:
-            while queue:
+            while queue.entries:
                 entries, count, size = list[_Entry](), 0, 0
-                while queue and count < _MOST_ITEMS and size < _MOST_BYTES:
-                    entries.append(entry := queue.popitem(last=False)[1])
+                while queue.entries and count < _MOST_ITEMS and size < _MOST_BYTES[is_large]:
+                    entries.append(entry := queue.take())
                     count, size = count + len(entry.items), size + entry.size
                 await self._send(entries)
         finally:
-            del self._queues[lane]
+            del self._queues[is_large]
 
     async def _send(self, entries: list[_Entry]) -> None:
         items = [item for entry in entries for item in entry.items]
@@ -121,6 +151,25 @@ class Lookup(Batch):
     """
 
     _only_reads = True
+
+    async def read_sized(self, item: dict[str, object], expected: int = 0) -> Row | None:
+        """For a row that may be large, which is then read only once there is room for it.
+
+        The statement gives the size of the row's data first, and leaves that data out if it is over
+        the item's `most_bytes`.
+        """
+        most, counted = max(expected, SMALL_BYTES), 0
+        while True:
+            if most > SMALL_BYTES:
+                await make_room(USUAL_GROWTH * (most - counted))
+                counted = most
+            row = await self.submit({**item, "most_bytes": most}, counted)
+            if row is None or row[0] <= most:
+                break
+            most = row[0]
+        if counted:
+            await take_turn(for_bytes=USUAL_GROWTH * counted)
+        return row and row[1:]
 
 
 def _pack(items: list[object]) -> dict[str, object]:

@@ -1,10 +1,12 @@
 """Named servers, and their credentials."""
 
+import contextlib
+
 from engine_service.core.values import decode, encode
 from engine_service.store.batch import Lookup
 from engine_service.store.database import Row, Session
 from engine_service.store.statements import statements
-from engine_service.store.vault import Vault
+from engine_service.store.vault import KeyMissing, Vault
 
 _SQL = statements("connections")
 
@@ -48,6 +50,15 @@ class Connections:
         return bool(
             await self._session.one(_SQL["delete"], organisation_id=organisation_id, name=name)
         )
+
+    async def opens_any(self, vault: Vault) -> bool:
+        """False if there are credentials, and the vault has the key to none of a sample."""
+        rows = await self._session.fetch(_SQL["sample"])
+        for row in rows:
+            with contextlib.suppress(KeyMissing):
+                _unseal(row, vault)
+                return True
+        return not rows
 
     async def rotate(self, vault: Vault) -> int:
         """Encrypts every credential afresh under the first key. Call it in a transaction."""

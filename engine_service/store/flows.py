@@ -45,6 +45,7 @@ class Flows:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._versions = Lookup(session, _SQL["versions"])
+        self._reads = Lookup(session, _SQL["read"])
         self._listeners = Lookup(session, _SQL["listening"])
 
     async def versions(self, organisation_id: int, name: str) -> range:
@@ -54,8 +55,8 @@ class Flows:
 
     async def read(self, organisation_id: int, name: str, version: int) -> FlowVersion:
         """Reads a deleted flow's versions too."""
-        row = await self._session.one(
-            _SQL["read"], organisation_id=organisation_id, name=name, version=version
+        row = await self._reads.read_sized(
+            {"organisation_id": organisation_id, "name": name, "version": version}
         )
         if row is None:
             raise no_flow(name, version)

@@ -75,6 +75,11 @@ class Record(msgspec.Struct):
         return cls(origin, status, *rest[13:])
 
     @property
+    def result_bytes(self) -> int:
+        status = self.status
+        return len(status.output or status.message or b"") if isinstance(status, Ending) else 0
+
+    @property
     def state(self) -> RunState.ValueType:
         if isinstance(self.status, Ending):
             return RunState.ValueType(STATES[self.status.outcome])

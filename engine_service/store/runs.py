@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from datetime import datetime, timedelta
+from typing import Any
 
 import msgspec
 
@@ -40,17 +41,11 @@ class Filter(msgspec.Struct):
     min_attempts: int | None
 
 
-class _Wanted(msgspec.Struct):
-    run_id: str
-    organisation_id: int | None
-    with_input: bool
-    with_continuation: bool
-
-
 class Runs:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._reads = Lookup(session, _SQL["read"])
+        self._requests = Lookup(session, _SQL["by_request"])
         self._keys = Lookup(session, _SQL["by_key"])
 
     async def find(
@@ -60,13 +55,18 @@ class Runs:
         *,
         with_input: bool = False,
         with_continuation: bool = False,
+        expected_bytes: int = 0,
     ) -> Record | None:
-        row = await self._reads.submit(
-            _Wanted(run_id, organisation_id, with_input, with_continuation)
-        )
+        wanted: dict[str, object] = {
+            "run_id": run_id,
+            "organisation_id": organisation_id,
+            "with_input": with_input,
+            "with_continuation": with_continuation,
+        }
+        row = await self._reads.read_sized(wanted, expected_bytes)
         return Record.of(row) if row else None
 
-    async def get(self, run_id: str, organisation_id: int | None, **wanted: bool) -> Record:
+    async def get(self, run_id: str, organisation_id: int | None, **wanted: Any) -> Record:
         if (record := await self.find(run_id, organisation_id, **wanted)) is None:
             raise no_run(run_id)
         return record
@@ -91,8 +91,8 @@ class Runs:
         return [Record.of(row).run for row in rows]
 
     async def by_request(self, organisation_id: int, request_id: str) -> Earlier | None:
-        row = await self._session.one(
-            _SQL["by_request"], organisation_id=organisation_id, request_id=request_id
+        row = await self._requests.read_sized(
+            {"organisation_id": organisation_id, "request_id": request_id}
         )
         return Earlier(*row) if row else None
 

@@ -9,7 +9,7 @@ from engine_service.core import steps, stored
 from engine_service.core.faults import Fault
 from engine_service.core.limits import MIB
 from engine_service.core.steps import Step
-from engine_service.store.batch import Blob
+from engine_service.store.batch import Blob, Lookup
 from engine_service.store.database import Session
 from engine_service.store.runs import no_run
 from engine_service.store.statements import statements
@@ -44,21 +44,15 @@ def into_rows(ended: list[Step]) -> list[StepRow]:
 
 class Steps:
     def __init__(self, session: Session) -> None:
-        self._session = session
+        self._pages = Lookup(session, _SQL["page"], bytes=_PAGE_BYTES)
 
     async def page(self, run_id: str, organisation_id: int, position: int, count: int) -> Page:
         """Up to `count` steps from `position` on."""
-        rows = await self._session.fetch(
-            _SQL["page"],
-            run_id=run_id,
-            organisation_id=organisation_id,
-            position=position,
-            count=count + 1,
-            bytes=_PAGE_BYTES,
-        )
-        if not rows:
+        which = {"run_id": run_id, "organisation_id": organisation_id}
+        read = await self._pages.read_sized({**which, "position": position, "count": count + 1})
+        if read is None:
             raise no_run(run_id)
-        [(run_has_ended, continuation, packed, more)] = rows
+        run_has_ended, continuation, packed, more = read
         found = [step for row in packed for step in steps.unpack(row)]
         # Open steps beyond the rows that were read belong to a later page.
         horizon = found[-1].position if more else float("inf")

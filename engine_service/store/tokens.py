@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 import msgspec
 
+from engine_service.store.batch import Lookup
 from engine_service.store.database import Session
 from engine_service.store.ids import new_id
 from engine_service.store.statements import statements
@@ -60,9 +61,11 @@ class Token(msgspec.Struct):
 class Tokens:
     def __init__(self, session: Session) -> None:
         self._session = session
+        # Together, so that a flood of made-up tokens takes one connection and no more.
+        self._bearers = Lookup(session, _SQL["bearer"])
 
     async def bearer_of(self, secret: str) -> Caller | None:
-        if (row := await self._session.one(_SQL["bearer"], hash=_hash(secret))) is None:
+        if (row := await self._bearers.submit(_hash(secret))) is None:
             return None
         caller = Caller(row[0], row[1], frozenset(row[2]), *row[3:])
         if caller.only_approval is None:

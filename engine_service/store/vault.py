@@ -15,6 +15,12 @@ _NONCE_BYTES = 12
 _KEY_BYTES = 32
 
 
+class KeyMissing(Fault):
+    def __init__(self, verb: str) -> None:
+        message = f"no key in RIPRESA_SECRET_KEYS can {verb} the connection's credentials"
+        super().__init__(Reason.REASON_SECRET_KEY_MISSING, message)
+
+
 def new_key() -> str:
     return base64.urlsafe_b64encode(os.urandom(_KEY_BYTES)).decode()
 
@@ -32,7 +38,7 @@ class Vault:
     def seal(self, secret: bytes, owner: bytes) -> bytes:
         """It opens only for the same `owner`, so a row cannot be pointed at another server."""
         if not self._ciphers:
-            raise _no_key("encrypt")
+            raise KeyMissing("encrypt")
         nonce = os.urandom(_NONCE_BYTES)
         return nonce + self._ciphers[0].encrypt(nonce, secret, owner)
 
@@ -40,9 +46,4 @@ class Vault:
         for cipher in self._ciphers:
             with contextlib.suppress(InvalidTag):
                 return cipher.decrypt(sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:], owner)
-        raise _no_key("decrypt")
-
-
-def _no_key(verb: str) -> Fault:
-    message = f"no key in RIPRESA_SECRET_KEYS can {verb} the connection's credentials"
-    return Fault(Reason.REASON_SECRET_KEY_MISSING, message)
+        raise KeyMissing("decrypt")

@@ -6,10 +6,12 @@ from typing import NamedTuple
 
 import msgspec
 
+from engine_service.capacity.memory import SMALL_BYTES
 from engine_service.store.approvals import ApprovalRecord
 from engine_service.store.batch import Batch, as_json
 from engine_service.store.database import Row, Session
 from engine_service.store.records import ORIGIN_COLUMNS, Origin
+from engine_service.store.runs import Runs
 from engine_service.store.statements import statements
 
 _SQL = statements("waits")
@@ -20,6 +22,8 @@ MOST_ATTEMPTS = 5
 
 class Claimed(msgspec.Struct):
     origin: Origin
+    # Of the graph, the input and the continuation together.
+    size: int
     graph: bytes | None
     input: bytes
     epoch: int
@@ -33,7 +37,7 @@ class Claimed(msgspec.Struct):
     @classmethod
     def of(cls, row: Row) -> "Claimed":
         origin, rest = Origin(*row[:ORIGIN_COLUMNS]), row[ORIGIN_COLUMNS:]
-        own: Row = (*rest[:7], ApprovalRecord.of(rest[7:]) if rest[7] else None)
+        own: Row = (*rest[:8], ApprovalRecord.of(rest[8:]) if rest[8] else None)
         return cls(origin, *own)
 
 
@@ -60,10 +64,13 @@ class _Bid(msgspec.Struct):
 
 
 class Waits:
-    def __init__(self, session: Session, claim: timedelta) -> None:
+    def __init__(self, session: Session, claim: timedelta, runs: Runs) -> None:
         self._session = session
         self._claim = claim
-        self._bids = Batch(session, _SQL["claim"], claim=claim, most_attempts=MOST_ATTEMPTS)
+        self._bids = Batch(
+            session, _SQL["claim"], claim=claim, most_attempts=MOST_ATTEMPTS, most_bytes=SMALL_BYTES
+        )
+        self._runs = runs
 
     async def claim(
         self,
@@ -72,9 +79,26 @@ class Waits:
         epoch: int | None,
         shunned: Sequence[int] = (),
     ) -> Claimed | None:
-        """Claims no run of an organisation that is `shunned`."""
+        """Claims no run of an organisation that is `shunned`. Call `fill` before using its data."""
         row = await self._bids.submit(_Bid(run_id, organisation_id, epoch, shunned))
         return Claimed.of(row) if row else None
+
+    async def fill(self, claimed: Claimed) -> bool:
+        """Reads the data that a claim leaves out if it is large. False if the run has ended."""
+        if claimed.size <= SMALL_BYTES:
+            return True
+        record = await self._runs.find(
+            claimed.origin.id,
+            None,
+            with_input=True,
+            with_continuation=True,
+            expected_bytes=claimed.size,
+        )
+        if record is None or record.input is None or record.continuation is None:
+            return False
+        claimed.graph, claimed.input = record.graph, record.input
+        claimed.continuation = record.continuation
+        return True
 
     async def renew(self, claims: Collection[tuple[str, int]]) -> list[tuple[str, int]]:
         """Takes pairs of run and epoch, and returns those that no longer hold."""

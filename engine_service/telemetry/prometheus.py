@@ -19,14 +19,20 @@ class PrometheusMetrics(Metrics):
             "ripresa_effect_seconds", "Attempts at effects.", ["kind", "outcome"], buckets=_SECONDS
         )
         self._runs = Counter("ripresa_runs", "Runs that this engine has ended.", ["outcome"])
+        self._held_up = Counter(
+            "ripresa_runs_held_up", "Runs parked by a fault of the installation.", ["reason"]
+        )
         self._resumes = Counter("ripresa_resumes", "Attempts to resume a run.", ["outcome"])
         self._database = Gauge("ripresa_database_up", "1 while the database answers.")
+        self._serving = Gauge("ripresa_serving", "1 while its health is SERVING.")
+        self._memory = Gauge("ripresa_memory_used_ratio", "Of the memory for data, the part taken.")
         self._lag = Gauge("ripresa_queue_lag_seconds", "How overdue the most overdue wait is.")
         self._back_off = Gauge("ripresa_runs_in_back_off", "Runs whose last resume broke.")
         self._in_progress = Gauge("ripresa_runs_in_progress", "Places taken, of RIPRESA_RUN_LIMIT.")
         # From zero, or an alert on their increase would miss the first.
         for outcome in ("succeeded", "failed", "cancelled", "abandoned"):
             self._runs.labels(outcome)
+        self._held_up.labels("secret_key_missing")
         start_http_server(port, host)
 
     def call_ended(self, rpc: str, code: str, seconds: float) -> None:
@@ -38,11 +44,20 @@ class PrometheusMetrics(Metrics):
     def run_ended(self, outcome: str) -> None:
         self._runs.labels(outcome).inc()
 
+    def run_held_up(self, reason: str) -> None:
+        self._held_up.labels(reason).inc()
+
     def resume_ended(self, outcome: str) -> None:
         self._resumes.labels(outcome).inc()
 
     def database_seen(self, *, is_up: bool) -> None:
         self._database.set(is_up)
+
+    def health_seen(self, *, is_serving: bool) -> None:
+        self._serving.set(is_serving)
+
+    def memory_seen(self, used_part: float) -> None:
+        self._memory.set(used_part)
 
     def queue_seen(self, lag_seconds: float, in_back_off: int, in_progress: int) -> None:
         self._lag.set(lag_seconds)

@@ -1,6 +1,6 @@
 """The benchmarks of Ripresa alone. Each module's `measure(rig, scale)` yields named figures."""
 
-from tests.benchmarks import authoring, cost, everyday, lists, pages, parked, wide
+from tests.benchmarks import authoring, cost, everyday, lists, neighbours, pages, parked, wide
 
 SUITES = {
     "wide": wide,
@@ -10,4 +10,5 @@ SUITES = {
     "cost": cost,
     "everyday": everyday,
     "authoring": authoring,
+    "neighbours": neighbours,
 }

@@ -34,15 +34,6 @@ def test_one_organisations_slow_endpoints_fill_only_its_share(rig, mock):
     assert {state(greedy.wait(run)) for run in [*runs, parked]} == {"succeeded"}
 
 
-def test_a_large_input_takes_the_room_of_many_small_ones(rig, mock):
-    client = rig.client(rig.engine(run_limit=20))
-    slow = mock.endpoint(Answer(gate=(gate := threading.Event())))
-    client.run(chain(call=post(slow.url)), "x" * 1_000_000, detach=True)
-    with refused("RESOURCE_EXHAUSTED", "overloaded"):
-        client.run(chain())
-    gate.set()
-
-
 def test_a_run_does_not_queue_behind_another_organisations_backlog(rig):
     flooding = rig.client(rig.engine(inline_delay_seconds=0.01))
     modest = rig.client(organisation="modest")

@@ -79,9 +79,7 @@ def test_a_mistake_in_a_field(node, reason, field):
     assert found(chain(it=node)) == [(reason, "it", field)]
 
 
-@pytest.mark.parametrize(
-    "schema", [{"type": "thing"}, {"$ref": "other.json"}, {"pattern": "(a"}]
-)
+@pytest.mark.parametrize("schema", [{"type": "thing"}, {"$ref": "other.json"}, {"pattern": "(a"}])
 def test_a_schema_that_is_wrong_or_unbounded_is_refused(schema):
     spec = chain(start={"trigger": {"input_schema": schema}})
     assert found(spec) == [("field_invalid", "start", "trigger.input_schema")]

@@ -41,6 +41,9 @@ RunLimit = Annotated[
         "RUN_LIMIT", "Runs in progress in one process; half of it for any one organisation.", min=2
     ),
 ]
+MemoryLimit = Annotated[
+    str, _setting("MEMORY_LIMIT", "The most memory for one process: bytes, or like 2GB or 1536Mi.")
+]
 TlsCert = Annotated[str, _setting("TLS_CERT", "The engine's certificate chain, a PEM file.")]
 TlsKey = Annotated[str, _setting("TLS_KEY", "Its key, a PEM file.")]
 TlsClientCa = Annotated[str, _setting("TLS_CLIENT_CA", "Callers must show a certificate by this.")]

@@ -18,6 +18,10 @@ WHERE organisation_id = %(organisation_id)s AND name > %(after)s ORDER BY name L
 DELETE FROM ripresa.connections WHERE (organisation_id, name) = (%(organisation_id)s, %(name)s)
 RETURNING true
 
+-- name: sample
+SELECT organisation_id, name, origin, credentials FROM ripresa.connections
+WHERE credentials IS NOT NULL ORDER BY organisation_id, name LIMIT 100
+
 -- name: lock_all
 SELECT organisation_id, name, origin, credentials FROM ripresa.connections
 WHERE credentials IS NOT NULL FOR UPDATE

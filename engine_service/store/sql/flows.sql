@@ -5,8 +5,13 @@ FROM ROWS FROM (jsonb_to_recordset(%(rows)s) AS (organisation_id bigint, name te
         WHERE (organisation_id, name) = (a.organisation_id, a.name) LIMIT 1) f
 
 -- name: read
-SELECT name, version, saved_by, saved_via, saved_at, graph FROM ripresa.flow_versions
-WHERE (organisation_id, name, version) = (%(organisation_id)s, %(name)s, %(version)s)
+SELECT a.ordinality, length(graph), v.name, v.version, saved_by, saved_via, saved_at,
+    CASE WHEN length(graph) <= a.most_bytes THEN graph END
+FROM ROWS FROM (jsonb_to_recordset(%(rows)s) AS (
+        organisation_id bigint, name text, version integer, most_bytes integer
+    )) WITH ORDINALITY a,
+    LATERAL (SELECT * FROM ripresa.flow_versions
+        WHERE (organisation_id, name, version) = (a.organisation_id, a.name, a.version) LIMIT 1) v
 
 -- name: lock
 -- Saves, deletes and the moves of a schedule take turns on this row, before any wait row.

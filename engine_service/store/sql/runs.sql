@@ -1,14 +1,21 @@
 -- name: read
-SELECT a.ordinality, @origin,
-    r.outcome, r.ended_at, r.output, r.reason, r.message, r.node_id, @standing,
-    CASE WHEN a.with_input THEN r.input END,
-    CASE WHEN a.with_continuation THEN coalesce(w.continuation, r.continuation) END,
-    CASE WHEN a.with_input THEN r.graph END
+SELECT a.ordinality, size, @origin,
+    r.outcome, r.ended_at, CASE WHEN fits THEN r.output END, r.reason,
+    CASE WHEN fits THEN r.message END, r.node_id, @standing,
+    CASE WHEN fits AND a.with_input THEN r.input END,
+    CASE WHEN fits AND a.with_continuation THEN coalesce(w.continuation, r.continuation) END,
+    CASE WHEN fits AND a.with_input THEN r.graph END
 FROM ROWS FROM (jsonb_to_recordset(%(rows)s) AS (
-        run_id uuid, organisation_id bigint, with_input boolean, with_continuation boolean
+        run_id uuid, organisation_id bigint, with_input boolean, with_continuation boolean,
+        most_bytes integer
     )) WITH ORDINALITY a
     CROSS JOIN LATERAL (SELECT * FROM ripresa.runs WHERE id = a.run_id LIMIT 1) r
-    LEFT JOIN LATERAL (SELECT * FROM ripresa.waits WHERE run_id = a.run_id LIMIT 1) w ON true
+    LEFT JOIN LATERAL (SELECT * FROM ripresa.waits WHERE run_id = a.run_id LIMIT 1) w ON true,
+    LATERAL (SELECT coalesce(length(r.output), length(r.message), 0)
+        + a.with_input::integer * (length(r.input) + coalesce(length(r.graph), 0))
+        + a.with_continuation::integer * coalesce(length(w.continuation), length(r.continuation), 0)
+    ) measured(size),
+    LATERAL (SELECT size <= a.most_bytes) judged(fits)
 WHERE r.organisation_id = coalesce(a.organisation_id, r.organisation_id)
 
 -- name: list
@@ -41,12 +48,21 @@ FROM page
 ORDER BY page.id DESC
 
 -- name: by_request
-SELECT id::text, flow, version, graph, input FROM ripresa.runs
-WHERE organisation_id = %(organisation_id)s AND request_id = %(request_id)s
-UNION ALL
-SELECT r.id::text, r.flow, NULL, r.graph, j.input
-FROM ripresa.joined_requests j, LATERAL (SELECT * FROM ripresa.runs WHERE id = j.run_id LIMIT 1) r
-WHERE j.organisation_id = %(organisation_id)s AND j.request_id = %(request_id)s
+SELECT a.ordinality, size, e.id::text, e.flow, e.version,
+    CASE WHEN size <= a.most_bytes THEN e.graph END, CASE WHEN size <= a.most_bytes THEN e.input END
+FROM ROWS FROM (jsonb_to_recordset(%(rows)s) AS (
+        organisation_id bigint, request_id text, most_bytes integer
+    )) WITH ORDINALITY a,
+    LATERAL (
+        SELECT id, flow, version, graph, input FROM ripresa.runs
+        WHERE (organisation_id, request_id) = (a.organisation_id, a.request_id)
+        UNION ALL
+        SELECT r.id, r.flow, NULL, r.graph, j.input
+        FROM ripresa.joined_requests j,
+            LATERAL (SELECT * FROM ripresa.runs WHERE id = j.run_id LIMIT 1) r
+        WHERE (j.organisation_id, j.request_id) = (a.organisation_id, a.request_id)
+        LIMIT 1) e,
+    LATERAL (SELECT length(e.input) + coalesce(length(e.graph), 0)) measured(size)
 
 -- name: join_request
 INSERT INTO ripresa.joined_requests (organisation_id, request_id, run_id, input)

@@ -1,15 +1,29 @@
 -- name: page
 -- The rows from a position on, up to a budget of bytes, and the continuation that holds the open
 -- steps. One statement, so that no step is seen twice or not at all.
-SELECT r.ended_at IS NOT NULL,
-    coalesce((SELECT continuation FROM ripresa.waits WHERE run_id = r.id), r.continuation),
-    coalesce(array_agg(s.steps ORDER BY s.last_position) FILTER (WHERE s.before < %(bytes)s), '{}'),
-    coalesce(bool_or(s.before >= %(bytes)s), false)
-FROM ripresa.runs r LEFT JOIN LATERAL (
-    SELECT steps, last_position,
-        sum(octet_length(steps)) OVER (ORDER BY last_position) - octet_length(steps) AS before
-    FROM ripresa.steps WHERE run_id = r.id AND last_position >= %(position)s
-    ORDER BY last_position LIMIT %(count)s
-) s ON true
-WHERE r.id = %(run_id)s AND r.organisation_id = %(organisation_id)s
-GROUP BY r.id
+SELECT a.ordinality, size, r.ended_at IS NOT NULL,
+    CASE WHEN size <= a.most_bytes THEN state.continuation END,
+    CASE WHEN size <= a.most_bytes THEN ARRAY(
+        SELECT steps FROM ripresa.steps
+        WHERE run_id = r.id AND last_position BETWEEN a.position AND page.last_position
+        ORDER BY last_position) END,
+    page.has_more
+FROM ROWS FROM (jsonb_to_recordset(%(rows)s) AS (
+        run_id uuid, organisation_id bigint, position integer, count integer, most_bytes integer
+    )) WITH ORDINALITY a,
+    LATERAL (SELECT * FROM ripresa.runs WHERE id = a.run_id LIMIT 1) r,
+    LATERAL (SELECT coalesce(
+        (SELECT continuation FROM ripresa.waits WHERE run_id = r.id), r.continuation) OFFSET 0
+    ) state(continuation),
+    LATERAL (
+        SELECT max(last_position) FILTER (WHERE before < %(bytes)s) AS last_position,
+            coalesce(sum(bytes) FILTER (WHERE before < %(bytes)s), 0) AS bytes,
+            coalesce(bool_or(before >= %(bytes)s), false) AS has_more
+        FROM (
+            SELECT last_position, length(steps) AS bytes,
+                sum(length(steps)) OVER (ORDER BY last_position) - length(steps) AS before
+            FROM ripresa.steps WHERE run_id = r.id AND last_position >= a.position
+            ORDER BY last_position LIMIT a.count) s
+    ) page,
+    LATERAL (SELECT page.bytes + coalesce(length(state.continuation), 0)) measured(size)
+WHERE r.organisation_id = a.organisation_id

@@ -1,10 +1,12 @@
 -- name: bearer
-SELECT t.organisation_id, t.member, coalesce(m.roles, ARRAY[t.member]), t.may_act_for, t.may_decide_for,
-    t.approval_id::text
-FROM ripresa.tokens t LEFT JOIN LATERAL (
+SELECT a.ordinality, t.organisation_id, t.member, coalesce(m.roles, ARRAY[t.member]),
+    t.may_act_for, t.may_decide_for, t.approval_id::text
+FROM jsonb_array_elements_text(%(rows)s) WITH ORDINALITY a(hash)
+    CROSS JOIN LATERAL (SELECT * FROM ripresa.tokens WHERE hash = decode(a.hash, 'base64') LIMIT 1) t
+    LEFT JOIN LATERAL (
     SELECT roles, email FROM ripresa.members
     WHERE (organisation_id, name) = (t.organisation_id, t.member) LIMIT 1) m ON true
-WHERE t.hash = %(hash)s AND t.revoked_at IS NULL AND (t.expires_at IS NULL OR t.expires_at > now())
+WHERE t.revoked_at IS NULL AND (t.expires_at IS NULL OR t.expires_at > now())
     -- A link's description is the address that it was mailed to.
     AND (t.approval_id IS NULL OR (m.roles @> '{approver}' AND m.email = t.description))
 

@@ -25,10 +25,15 @@ WITH asked AS (
     FROM granted g WHERE w.run_id = ANY (ARRAY[g.run_id])
     RETURNING g.ordinality, w.run_id, epoch, commits, attempts, continuation, approval_id
 )
-SELECT w.ordinality, @origin,
-    r.graph, r.input, w.epoch, w.commits, w.attempts, w.continuation, now(), @approval
+-- Large data is left out, to be read once there is room for it.
+SELECT w.ordinality, @origin, size,
+    CASE WHEN size <= %(most_bytes)s THEN r.graph END, CASE WHEN size <= %(most_bytes)s THEN r.input END,
+    w.epoch, w.commits, w.attempts, CASE WHEN size <= %(most_bytes)s THEN w.continuation END,
+    now(), @approval
 FROM claimed w
     CROSS JOIN LATERAL (SELECT * FROM ripresa.runs WHERE id = w.run_id LIMIT 1) r
+    CROSS JOIN LATERAL (
+        SELECT length(r.input) + length(w.continuation) + coalesce(length(r.graph), 0)) measured(size)
     LEFT JOIN LATERAL (
         SELECT * FROM ripresa.approvals WHERE id = w.approval_id AND settled_at IS NOT NULL LIMIT 1
     ) a ON true

@@ -25,6 +25,7 @@ def engine(
     # Set for each of those processes, from 1.
     process_number: Annotated[int, typer.Option(hidden=True)] = 0,
     run_limit: settings.RunLimit = 10_000,
+    memory_limit: settings.MemoryLimit = "2GB",
     tls_cert: settings.TlsCert = "",
     tls_key: settings.TlsKey = "",
     tls_client_ca: settings.TlsClientCa = "",
@@ -65,6 +66,7 @@ def engine(
         vault=parts.vault(secret_keys),
         retention=parts.retention(retention),
         run_limit=run_limit,
+        memory_limit=parts.memory_limit(memory_limit),
         metrics=parts.metrics("" if is_fleet else metrics_address, max(process_number - 1, 0)),
         traces=parts.traces("" if is_fleet else otlp_endpoint),
         console_url=origin(console_url),
@@ -183,7 +185,7 @@ def _until_stopped(service: Callable[["asyncio.Event"], Coroutine[Any, Any, None
     # What was imported lives for good, so the collector need not look at it again.
     gc.freeze()
     gc.set_threshold(20_000)
-    # A graph that is being compiled in a thread must soon give way to the runs.
+    # gRPC's own thread hands every call to the event loop, and must soon get its turn to do so.
     sys.setswitchinterval(0.0002)
 
     async def main() -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 import grpc
 
 from engine_service.api.listening import Port
+from engine_service.capacity.memory import LEAST_LIMIT
 from engine_service.core.faults import Fault
 from engine_service.core.times import check_duration, read_duration
 from engine_service.effects.mail import Mailer
@@ -82,6 +83,19 @@ def vault(keys: str) -> Vault:
         return Vault(keys.replace(",", " ").split())
     except ValueError:
         raise Problem("RIPRESA_SECRET_KEYS: make each key with `ripresa admin new-key`") from None
+
+
+def memory_limit(text: str) -> int:
+    found = re.fullmatch(
+        r"([0-9]{1,15}(?:\.[0-9]{1,6})?) *(?:([kmgt])(i?))?b?", text.strip().lower()
+    )
+    if not found:
+        raise Problem("write RIPRESA_MEMORY_LIMIT in bytes, or like 2GB or 1536Mi")
+    number, prefix, is_binary = found.groups()
+    size = int(float(number) * (1024 if is_binary else 1000) ** " kmgt".index(prefix or " "))
+    if size < LEAST_LIMIT:
+        raise Problem(f"RIPRESA_MEMORY_LIMIT is {size:,} bytes; an engine needs {LEAST_LIMIT:,}")
+    return size
 
 
 def retention(text: str) -> timedelta | None:
