@@ -6,18 +6,20 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import assert_never
 
-from engine_service.core import needs, stored
+from engine_service.core import mocks, needs, stored
 from engine_service.core.continuation import Continuation, Visit
-from engine_service.core.faults import Fault, quote, short_name
+from engine_service.core.faults import Fault, quote
 from engine_service.core.graph import Graph
 from engine_service.core.graph.flow_set import FlowSet
 from engine_service.core.graph.ties import Callee, check_descent, not_found
 from engine_service.core.limits import Limits
 from engine_service.core.needs import Answer, Reply
 from engine_service.core.nodes.subflow import outcome_of
+from engine_service.core.pacing import pace
+from engine_service.core.recording import Recording
 from engine_service.core.schemas import Schema
 from engine_service.core.steps import Step, open_steps
-from engine_service.core.times import ZERO, put_time, write_time
+from engine_service.core.times import put_time, write_time
 from engine_service.core.values import Json, decode, read_payload
 from engine_service.core.walk import Walk
 from ripresa.v1.approval_service_pb2 import DECISION_APPROVE
@@ -32,11 +34,6 @@ _MOST_TURNS = 20_000
 _LAST_YEAR = 8000
 # A checkpoint stands for much work, and so for many turns.
 _TURNS_IN_A_CHECKPOINT = 500
-_MAY_PASS = (
-    Reason.REASON_CONNECTION_FAILED,
-    Reason.REASON_EFFECT_TIMEOUT,
-    Reason.REASON_MAIL_FAILED,
-)
 
 
 class _Halt(Exception):
@@ -51,6 +48,7 @@ class Simulation:
     now: datetime = START
     # Every flow, node and port that some run took.
     taken: set[tuple[str, str, str]] = field(default_factory=set)
+    recording: Recording = field(default_factory=Recording)
     _visits: Counter[str] = field(default_factory=Counter)
     _turns: int = 0
 
@@ -79,6 +77,7 @@ class Simulation:
         walk, answer = Walk(graph, run.id, input, self.limits, self.now, state), None
         try:
             while run.state not in (RUN_STATE_SUCCEEDED, RUN_STATE_FAILED):
+                pace()
                 need = walk.advance(self.now, answer)
                 self._count(graph, walk, need)
                 log += walk.steps
@@ -105,7 +104,9 @@ class Simulation:
         match need:
             case needs.Succeeded(output):
                 run.state, run.output_json = RUN_STATE_SUCCEEDED, output.decode()
-            case needs.Failed(failure):
+            case needs.Failed(failure, cause):
+                if cause:
+                    raise cause
                 _fail(run, failure)
             case needs.Sleep(until) | needs.Park(until):
                 self.now = until
@@ -125,21 +126,28 @@ class Simulation:
     ) -> Answer:
         visit = state.waiting.visit
         name = f"{chain[-1]}.{visit.node.id}" if len(chain) > 1 else visit.node.id
-        if not (mocks := self.mocks.get(name)):
+        if isinstance(need, needs.Effect | needs.Call):
+            try:
+                self.recording.note(name, need, is_repeat=visit.failures > 0)
+            except Fault as fault:
+                raise _halt(visit, fault.reason, fault.message) from None
+        if not (given := self.mocks.get(name)):
             if isinstance(need, needs.Call):
                 return self._call(need, state, chain)
             raise _no_mock(visit, f"{quote(name)} has no mock")
         self._visits[name] += not visit.failures
-        mock = mocks[min(self._visits[name], len(mocks)) - 1]
-        match need, mock.WhichOneof("outcome"):
-            case needs.Effect() as effect, "error" if mock.error in _MAY_PASS:
-                return effect.broke(mock.error, _as_mocked(mock.error), may_have_arrived=False)
-            case _, "error" if mock.error and mock.error in Reason.values():
-                return Fault(mock.error, _as_mocked(mock.error))
-            case needs.Effect() as effect, "timeout":
-                self.now += effect.timeout
-                reason = Reason.REASON_EFFECT_TIMEOUT
-                return effect.broke(reason, _as_mocked(reason), may_have_arrived=True)
+        mock = given[min(self._visits[name], len(given)) - 1]
+        if mock.attempts and isinstance(need, needs.Effect) and not mock.WhichOneof("outcome"):
+            mock = mock.attempts[min(visit.failures, len(mock.attempts) - 1)]
+        match need, "attempts" if mock.attempts else mock.WhichOneof("outcome"):
+            case _, "attempts":
+                pass
+            case needs.Effect() as effect, kind if answer := mocks.attempt(effect, mock, self.now):
+                if kind == "timeout":
+                    self.now += effect.timeout
+                return answer
+            case _, "error" if error := mocks.error_of(mock):
+                return error
             case needs.Question() as question, "timeout" | "decision" if (
                 mock.timeout or mock.decision
             ):
@@ -149,8 +157,10 @@ class Simulation:
                 state.park()
                 self.now = until
                 return needs.Silence()
-            case needs.Effect() | needs.Listen() | needs.Call(), "output_json":
-                return _reply(need, read_payload("the mock's output", mock.output_json.encode()))
+            case needs.Listen(signal), "output_json":
+                return Reply(mocks.output_of(mock), {"name": signal})
+            case needs.Call(flow), "output_json":
+                return Reply(mocks.output_of(mock), {"flow": flow})
         raise _no_mock(visit, f"the mock of {quote(name)} does not suit a node of its kind")
 
     def _verdict(self, question: needs.Question, mock: Mock) -> needs.Verdict:
@@ -190,35 +200,17 @@ class Simulation:
         return outcome_of(child)
 
 
-def _reply(need: needs.Need, output: Json) -> Answer:
-    match need:
-        case needs.Effect(needs.HttpRequest(method, url)):
-            status = output.get("status", 200) if type(output) is dict else 200
-            if type(status) is int and status >= 400:
-                return need.bad_status(output, f"{method} {url.raw_path} answered {status}", ZERO)
-            return Reply(output, {"request": f"{method} {url.raw_path}", "status": str(status)})
-        case needs.Effect(needs.AgentRequest(server, command)):
-            return Reply(output, {"server": server, "command": command})
-        case needs.Effect(needs.MailRequest(to=to)):
-            return Reply(output, {"recipients": ", ".join(to or "*")})
-        case needs.Listen(name):
-            return Reply(output, {"name": name})
-        case _:
-            assert isinstance(need, needs.Call)
-            return Reply(output, {"flow": need.flow})
-
-
 def _fail(run: Run, failure: Failure) -> None:
     run.state = RUN_STATE_FAILED
     run.failure.CopyFrom(failure)
 
 
 def _no_mock(visit: Visit, message: str) -> _Halt:
-    return _Halt(Failure(reason=Reason.REASON_MOCK_MISSING, message=message, node_id=visit.node.id))
+    return _halt(visit, Reason.REASON_MOCK_MISSING, message)
 
 
-def _as_mocked(reason: Reason.ValueType) -> str:
-    return f"{short_name(reason)}, as mocked"
+def _halt(visit: Visit, reason: Reason.ValueType, message: str) -> _Halt:
+    return _Halt(Failure(reason=reason, message=message, node_id=visit.node.id))
 
 
 def _run_id(number: int) -> str:

@@ -10,11 +10,13 @@ from xml.etree import ElementTree
 
 from engine_service.core.graph.flow_set import FlowSet
 from engine_service.core.limits import Limits
+from engine_service.core.recording import Recording
 from engine_service.core.simulation import Simulation
 from engine_service.core.steps import Step
 from engine_service.core.values import Json, decode, encode, same
 from ripresa.names import word
 from ripresa.text import clip, safe, write_duration
+from ripresa.v1.engine_service_pb2 import RecordedRequest
 from ripresa.v1.run_pb2 import Run
 from ripresa_cli.files.cases import Case, Suite
 
@@ -63,8 +65,9 @@ def run_suite(suite: Suite, limits: Limits) -> Report:
         ):
             differences += invalid
         elif case.expect.keys() - {"findings"}:
-            simulation = Simulation(flows, case.mocks, limits, case.start_time, taken)
-            differences = _compare(case, *simulation.run(case.input))
+            recording = Recording(case.expect.get("requests", ()))
+            simulation = Simulation(flows, case.mocks, limits, case.start_time, taken, recording)
+            differences = _compare(case, *simulation.run(case.input), recording)
         results.append(Result(case.name, case.place, time.perf_counter() - began, differences))
 
     graph = suite.flows[0].graph
@@ -76,7 +79,7 @@ def run_suite(suite: Suite, limits: Limits) -> Report:
     return Report(graph.name or suite.flows[0].source.path.stem, results, untaken)
 
 
-def _compare(case: Case, run: Run, steps: list[Step]) -> list[str]:
+def _compare(case: Case, run: Run, steps: list[Step], recording: Recording) -> list[str]:
     expect, reason = case.expect, word(run.failure, "reason") if run.HasField("failure") else "none"
     elapsed = run.end_time.ToDatetime(UTC) - case.start_time
     differences = [
@@ -96,9 +99,29 @@ def _compare(case: Case, run: Run, steps: list[Step]) -> list[str]:
             "visits (- expected, + got):",
             *(f"  {line}" for line in islice(lines, 2, 40)),
         ]
+    for node, expected in expect.get("requests", {}).items():
+        sent = [each for each in recording.requests if each.node == node]
+        differences += islice(_request_differences(node, expected, sent), _MOST_DIFFERENCES)
     if reason == "mock_missing" or (differences and reason != "none"):
         differences.append(f"it failed at {run.failure.node_id}: {run.failure.message} [{reason}]")
     return differences
+
+
+def _request_differences(
+    node: str, expected: list[dict[str, Json]], sent: list[RecordedRequest]
+) -> Iterator[str]:
+    if len(expected) != len(sent):
+        yield f"requests.{node}: expected {len(expected)}, got {len(sent)}"
+    for index, (wanted, request) in enumerate(zip(expected, sent, strict=False)):
+        path = f"requests.{node}[{index}]" if len(sent) > 1 else f"requests.{node}"
+        actual = decode(request.request_json) | {"attempts": request.attempts}
+        for name, value in wanted.items():
+            got = actual.get(name, _NOTHING)
+            if name == "headers":
+                got = {header: got.get(header) for header in value}
+            elif name in ("query", "form"):
+                value = {key: each for key, each in value.items() if each is not None}
+            yield from _differences(f"{path}.{name}", value, got)
 
 
 def _differences(path: str, expected: Json, actual: Json) -> Iterator[str]:

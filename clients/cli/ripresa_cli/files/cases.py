@@ -1,20 +1,22 @@
 """A file of flow tests: graphs, and cases to walk them with."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 from typing import Any, TypeVar
 
-from yaml import Node, ScalarNode
+from yaml import MappingNode, Node, ScalarNode
 
 from engine_service.core.faults import Fault
+from engine_service.core.mocks import GRPC_ERRORS
+from engine_service.core.recording import FIELDS
 from engine_service.core.simulation import START
 from engine_service.core.times import read_duration, read_time
 from engine_service.core.values import Json, encode
 from ripresa.files.flow import FlowFile
 from ripresa.files.mistakes import Mistake, ReadError
-from ripresa.files.source import Source
+from ripresa.files.source import Source, is_null
 from ripresa.names import short_names
 from ripresa.text import did_you_mean, quote
 from ripresa.v1.approval_service_pb2 import Decision
@@ -25,7 +27,9 @@ T = TypeVar("T")
 
 _REASONS = short_names(Reason.DESCRIPTOR)[1]
 _DECISIONS = short_names(Decision.DESCRIPTOR)[1]
-_OUTCOMES = ("output", "error", "decision", "timeout")
+_CODES = [code.lower() for code in GRPC_ERRORS]
+_ATTEMPT = ("output", "error", "code", "timeout")
+_OUTCOMES = (*_ATTEMPT, "decision", "attempts")
 
 
 @dataclass
@@ -73,8 +77,12 @@ class _CaseReader:
     def __init__(self, source: Source, flows: list[FlowFile]) -> None:
         self._source = source
         first, *others = (file.graph for file in flows)
-        self._mockable = {node.id for node in first.nodes}
-        self._mockable |= {f"{graph.name}.{node.id}" for graph in others for node in graph.nodes}
+        # The kind of each node, by the name that it has in a case.
+        self._kinds = {node.id: node.WhichOneof("kind") for node in first.nodes} | {
+            f"{graph.name}.{node.id}": node.WhichOneof("kind")
+            for graph in others
+            for node in graph.nodes
+        }
 
     def case(self, node: Node, number: int) -> Case:
         source = self._source
@@ -86,29 +94,41 @@ class _CaseReader:
             source.json(fields["input"]) if "input" in fields else {},
             self._parsed(fields["start_time"], read_time) if "start_time" in fields else START,
             self._mocks(fields["mocks"]) if "mocks" in fields else {},
-            expect or {"state": "succeeded"},
+            # Requests alone would pass a run that fails just after sending them.
+            expect if expect.keys() - {"requests"} else {"state": "succeeded", **expect},
         )
 
     def _mocks(self, node: Node) -> dict[str, list[Mock]]:
-        mocks = {}
-        for name, (key, value) in self._source.entries(node).items():
-            if name not in self._mockable:
-                hint = did_you_mean(name, self._mockable)
-                raise self._source.problem(key, f"no node {quote(name)} to mock{hint}")
-            mocks[name] = [self._mock(item) for item in self._source.items(value)]
-        return mocks
+        return {
+            name: [self._mock(item) for item in self._source.items(value)]
+            for name, value in self._by_node(node, self._kinds, "to mock").items()
+        }
 
-    def _mock(self, node: Node) -> Mock:
+    def _by_node(self, node: Node, names: Collection[str], what: str) -> dict[str, Node]:
+        entries = self._source.entries(node)
+        for name, (key, _) in entries.items():
+            if name not in names:
+                hint = did_you_mean(name, names)
+                raise self._source.problem(key, f"no node {quote(name)} {what}{hint}")
+        return {name: value for name, (_, value) in entries.items()}
+
+    def _mock(self, node: Node, outcomes: tuple[str, ...] = _OUTCOMES) -> Mock:
         source, mock = self._source, Mock()
-        fields = source.fields(node, (*_OUTCOMES, "form"))
-        if len(fields.keys() & _OUTCOMES) != 1:
-            raise source.problem(node, f"a mock has exactly one of: {', '.join(_OUTCOMES)}")
+        fields = source.fields(node, (*outcomes, "form"))
+        if len(fields.keys() & outcomes) != 1:
+            raise source.problem(node, f"a mock has exactly one of: {', '.join(outcomes)}")
         for name, value in fields.items():
             match name:
                 case "output" | "form":
                     setattr(mock, f"{name}_json", encode(source.json(value)).decode())
                 case "error":
                     mock.error = Reason.ValueType(_REASONS[self._reason(value)])
+                case "code":
+                    mock.code = source.choice(value, _CODES).upper()
+                case "attempts":
+                    mock.attempts.extend(self._mock(each, _ATTEMPT) for each in source.items(value))
+                    if not mock.attempts:
+                        raise source.problem(value, "list what each attempt gets")
                 case "decision":
                     word = source.choice(value, _DECISIONS, "DECISION_")
                     mock.decision = Decision.ValueType(_DECISIONS[word])
@@ -126,9 +146,45 @@ class _CaseReader:
             "output": source.json,
             "visits": lambda value: list(map(source.text, source.items(value))),
             "elapsed": lambda value: self._parsed(value, read_duration),
+            "requests": self._requests,
             "findings": lambda value: list(map(self._reason, source.items(value))),
         }
         return {name: readers[name](value) for name, value in source.fields(node, readers).items()}
+
+    def _requests(self, node: Node) -> dict[str, list[dict[str, Json]]]:
+        fields = {name: FIELDS[kind] for name, kind in self._kinds.items() if kind in FIELDS}
+        return {
+            name: [self._request(each, fields[name]) for each in self._source.items(value)]
+            for name, value in self._by_node(node, fields, "that sends a request").items()
+        }
+
+    def _request(self, node: Node, names: tuple[str, ...]) -> dict[str, Json]:
+        source, request = self._source, dict[str, Json]()
+        for name, value in source.fields(node, (*names, "attempts")).items():
+            match name:
+                case "headers":
+                    headers = source.data(value).items()
+                    request[name] = {key.lower(): self._as_sent(each) for key, each in headers}
+                case "query" | "form":
+                    pairs = source.data(value).items()
+                    request[name] = {key: self._as_sent(each) for key, each in pairs}
+                case "to" if not is_null(value):
+                    request[name] = list(map(source.text, source.items(value)))
+                case "method":
+                    request[name] = source.text(value).upper()
+                case _:
+                    request[name] = source.json(value)
+        return request
+
+    def _as_sent(self, node: Node) -> Json:
+        """These travel as text, so `page: 2` means "2". A mapping stands for a file."""
+        if isinstance(node, MappingNode):
+            return self._source.json(node)
+        values = [
+            self._source.text(each) if isinstance(each, ScalarNode) else self._source.json(each)
+            for each in self._source.items(node)
+        ]
+        return values if len(values) > 1 else next(iter(values), None)
 
     def _reason(self, node: Node) -> str:
         return self._source.choice(node, _REASONS, "REASON_")

@@ -170,8 +170,13 @@ class RunResponse(_message.Message):
 
     RUN_FIELD_NUMBER: _builtins.int
     STARTED_FIELD_NUMBER: _builtins.int
+    STARTED_EARLIER_FIELD_NUMBER: _builtins.int
     started: _builtins.bool
     """False if an earlier call with this `request_id`, or with the same key, had started it."""
+    started_earlier: _builtins.bool
+    """True if an earlier call with this `request_id` started the run. So a caller whose first answer
+    was lost can tell its own run from one that held the key.
+    """
     @_builtins.property
     def run(self) -> _run_pb2.Run:
         """The run."""
@@ -181,10 +186,11 @@ class RunResponse(_message.Message):
         *,
         run: _run_pb2.Run | None = ...,
         started: _builtins.bool = ...,
+        started_earlier: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["run", b"run"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["run", b"run", "started", b"started"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["run", b"run", "started", b"started", "started_earlier", b"started_earlier"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -382,6 +388,7 @@ class SimulateRequest(_message.Message):
     INPUT_JSON_FIELD_NUMBER: _builtins.int
     MOCKS_FIELD_NUMBER: _builtins.int
     START_TIME_FIELD_NUMBER: _builtins.int
+    RECORDED_NODES_FIELD_NUMBER: _builtins.int
     input_json: _builtins.str
     """As JSON text."""
     @_builtins.property
@@ -400,6 +407,10 @@ class SimulateRequest(_message.Message):
     def start_time(self) -> _timestamp_pb2.Timestamp:
         """Where the virtual clock starts. Default 2030-01-01T00:00:00Z."""
 
+    @_builtins.property
+    def recorded_nodes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The nodes whose requests to return, named as in `mocks`."""
+
     def __init__(
         self,
         *,
@@ -408,10 +419,11 @@ class SimulateRequest(_message.Message):
         input_json: _builtins.str = ...,
         mocks: _abc.Mapping[_builtins.str, Global___Mocks] | None = ...,
         start_time: _timestamp_pb2.Timestamp | None = ...,
+        recorded_nodes: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["input", b"input", "input_json", b"input_json", "payload", b"payload", "start_time", b"start_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["graphs", b"graphs", "input", b"input", "input_json", b"input_json", "mocks", b"mocks", "payload", b"payload", "start_time", b"start_time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["graphs", b"graphs", "input", b"input", "input_json", b"input_json", "mocks", b"mocks", "payload", b"payload", "recorded_nodes", b"recorded_nodes", "start_time", b"start_time"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_payload: _TypeAlias = _typing.Literal["input", "input_json"]  # noqa: Y015
     _WhichOneofArgType_payload: _TypeAlias = _typing.Literal["payload", b"payload"]  # noqa: Y015
@@ -453,10 +465,12 @@ class Mock(_message.Message):
     ERROR_FIELD_NUMBER: _builtins.int
     DECISION_FIELD_NUMBER: _builtins.int
     TIMEOUT_FIELD_NUMBER: _builtins.int
+    CODE_FIELD_NUMBER: _builtins.int
     FORM_JSON_FIELD_NUMBER: _builtins.int
+    ATTEMPTS_FIELD_NUMBER: _builtins.int
     output_json: _builtins.str
     """An effect, a signal or a whole sub-flow gives this JSON. For an `http` node it is the whole
-    of `steps.<id>`, and a `status` from 400 up is a failure.
+    of `steps.<id>`, and a `status` that is no success is a failure.
     """
     error: _reason_pb2.Reason.ValueType
     """The node fails for this reason. An effect uses up its retries first, if they could help."""
@@ -464,8 +478,14 @@ class Mock(_message.Message):
     """An approval's whole quorum decides so."""
     timeout: _builtins.bool
     """The deadline passes, or the effect gets no answer."""
+    code: _builtins.str
+    """An agent answers with this gRPC error, such as `NOT_FOUND`."""
     form_json: _builtins.str
     """With `decision`: what the approvers fill in, as JSON."""
+    @_builtins.property
+    def attempts(self) -> _containers.RepeatedCompositeFieldContainer[Global___Mock]:
+        """For an effect, instead of an outcome: what its attempts get in turn. The last one repeats."""
+
     def __init__(
         self,
         *,
@@ -473,13 +493,15 @@ class Mock(_message.Message):
         error: _reason_pb2.Reason.ValueType = ...,
         decision: _approval_service_pb2.Decision.ValueType = ...,
         timeout: _builtins.bool = ...,
+        code: _builtins.str = ...,
         form_json: _builtins.str = ...,
+        attempts: _abc.Iterable[Global___Mock] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["decision", b"decision", "error", b"error", "outcome", b"outcome", "output_json", b"output_json", "timeout", b"timeout"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["code", b"code", "decision", b"decision", "error", b"error", "outcome", b"outcome", "output_json", b"output_json", "timeout", b"timeout"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["decision", b"decision", "error", b"error", "form_json", b"form_json", "outcome", b"outcome", "output_json", b"output_json", "timeout", b"timeout"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempts", b"attempts", "code", b"code", "decision", b"decision", "error", b"error", "form_json", b"form_json", "outcome", b"outcome", "output_json", b"output_json", "timeout", b"timeout"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_outcome: _TypeAlias = _typing.Literal["output_json", "error", "decision", "timeout"]  # noqa: Y015
+    _WhichOneofReturnType_outcome: _TypeAlias = _typing.Literal["output_json", "error", "decision", "timeout", "code"]  # noqa: Y015
     _WhichOneofArgType_outcome: _TypeAlias = _typing.Literal["outcome", b"outcome"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_outcome) -> _WhichOneofReturnType_outcome | None: ...
 
@@ -493,6 +515,7 @@ class SimulateResponse(_message.Message):
 
     RUN_FIELD_NUMBER: _builtins.int
     STEPS_FIELD_NUMBER: _builtins.int
+    REQUESTS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def run(self) -> _run_pb2.Run:
         """The run, ended. Its times are the virtual clock's."""
@@ -501,19 +524,57 @@ class SimulateResponse(_message.Message):
     def steps(self) -> _containers.RepeatedCompositeFieldContainer[_run_pb2.Step]:
         """Its own steps, not its children's."""
 
+    @_builtins.property
+    def requests(self) -> _containers.RepeatedCompositeFieldContainer[Global___RecordedRequest]:
+        """What the `recorded_nodes` sent, in order: one for each visit."""
+
     def __init__(
         self,
         *,
         run: _run_pb2.Run | None = ...,
         steps: _abc.Iterable[_run_pb2.Step] | None = ...,
+        requests: _abc.Iterable[Global___RecordedRequest] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["run", b"run"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["run", b"run", "steps", b"steps"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["requests", b"requests", "run", b"run", "steps", b"steps"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___SimulateResponse: _TypeAlias = SimulateResponse  # noqa: Y015
+
+@_typing.final
+class RecordedRequest(_message.Message):
+    """What one visit sent in a simulation."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NODE_FIELD_NUMBER: _builtins.int
+    REQUEST_JSON_FIELD_NUMBER: _builtins.int
+    ATTEMPTS_FIELD_NUMBER: _builtins.int
+    node: _builtins.str
+    """The node, named as in `mocks`."""
+    request_json: _builtins.str
+    """A JSON object. For `http`: `method`, `connection`, `url`, `path`, `query`, `headers`, and either
+    `form` or `body` and `body_base64`. For `action`: `server`, `command` and `arguments`. For
+    `notify`: `to`, `subject` and `body`. For `subflow`: `flow` and `input`.
+    """
+    attempts: _builtins.int
+    """How many times it was tried."""
+    def __init__(
+        self,
+        *,
+        node: _builtins.str = ...,
+        request_json: _builtins.str = ...,
+        attempts: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempts", b"attempts", "node", b"node", "request_json", b"request_json"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RecordedRequest: _TypeAlias = RecordedRequest  # noqa: Y015
 
 @_typing.final
 class AbandonRequest(_message.Message):
