@@ -50,6 +50,7 @@ class RunHandlers:
         )
         response = pb.GetRunResponse(run=record.run)
         response.run.input_json = (record.input or b"").decode()
+        response.run.unread_signals.extend(await self._store.signals.unread(record.origin.id))
         if request.include_graph:
             origin, data = record.origin, record.graph
             if data is None:

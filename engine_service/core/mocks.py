@@ -67,17 +67,17 @@ def _reply(request: needs.Request, output: Json, now: datetime) -> Reply | Fault
 
 def _failure(reason: Reason.ValueType, request: needs.Request) -> FailedAttempt:
     message = _as_mocked(reason)
+    nobody: dict[str, Json] = {"recipients": []}
     match reason:
         case Reason.REASON_CONNECTION_FAILED:
             return unsent(reason, message)
         case Reason.REASON_EFFECT_TIMEOUT if isinstance(request, needs.MailRequest):
             # A silent mail server is one more way for a mail to fail.
-            reason, nobody = Reason.REASON_MAIL_FAILED, {"recipients": []}
+            reason = Reason.REASON_MAIL_FAILED
             return FailedAttempt(reason, message, Outcome.UNKNOWN, nobody, final=False)
         case Reason.REASON_EFFECT_TIMEOUT:
             return unanswered(reason, message)
         case Reason.REASON_MAIL_FAILED:
-            nobody = {"recipients": []}
             return FailedAttempt(reason, message, Outcome.NOT_HAPPENED, nobody, final=False)
         case Reason.REASON_AGENT_ERROR:
             return bad_code("UNKNOWN", message)

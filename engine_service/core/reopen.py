@@ -7,6 +7,7 @@ from engine_service.core.faults import Fault, quote
 from engine_service.core.moves import Leave
 from engine_service.core.nodes.approval import Approval
 from engine_service.core.nodes.effect import EffectNode
+from engine_service.core.nodes.node import LoopNode
 from engine_service.core.outcomes import Outcome
 from engine_service.core.steps import Step
 from ripresa.v1.continuation_pb2 import WAIT_KIND_EFFECT, WAIT_KIND_RETRY, WAIT_KIND_SUBFLOW
@@ -60,6 +61,12 @@ def reopen(
         state.wait = Wait(state.begin_visit(visit.node, now), WAIT_KIND_SUBFLOW, now)
         state.wait.visit.subject_id = visit.subject_id
     elif not state.loops or state.loops[-1].visit is not visit:
+        # A loop that is closed, and whose body has been visited, failed only to keep its results.
+        if isinstance(visit.node, LoopNode) and visit.node.body & state.visited and not fresh_key:
+            raise refused(
+                f"{quote(visit.node.id)} has made all its passes, and starting it over would "
+                "repeat any effects under new keys. Ask for a fresh key to do so"
+            )
         state.push_again(visit)
     elif state.loops[-1].passes and reason != Reason.REASON_REPEAT_EXHAUSTED:
         # The loop goes on where it was, since starting over would repeat its effects.

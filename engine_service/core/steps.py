@@ -10,6 +10,7 @@ import msgspec
 
 from engine_service.core.times import write_time
 from ripresa.v1 import continuation_pb2 as pb
+from ripresa.v1.reason_pb2 import REASON_JOIN_NEVER_FILLS
 
 
 class Step(msgspec.Struct, array_like=True):
@@ -29,6 +30,11 @@ class Step(msgspec.Struct, array_like=True):
     output: bytes = b""
     level: int = 0
     reason: int = 0
+
+    @property
+    def is_visit(self) -> bool:
+        """False for the step which says that a `join` was never reached."""
+        return self.reason != REASON_JOIN_NEVER_FILLS
 
     @property
     def size(self) -> int:

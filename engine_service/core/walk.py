@@ -26,7 +26,7 @@ from engine_service.core.nodes.effect import EffectNode
 from engine_service.core.nodes.node import LoopNode
 from engine_service.core.outcomes import Outcome, Postponed
 from engine_service.core.pacing import pace
-from engine_service.core.steps import Step
+from engine_service.core.visits import VisitLog, failure_at
 from engine_service.core.values import Json, encode, write_value
 from ripresa.v1.continuation_pb2 import (
     WAIT_KIND_DELAY,
@@ -44,7 +44,7 @@ _WORK_BETWEEN_CHECKPOINTS = 8 * limits.MIB
 _NO_PORT = Leave(port="")
 
 
-class Walk:
+class Walk(VisitLog):
     # The visit that a fault in the current move belongs to.
     _visit: Visit
 
@@ -57,15 +57,12 @@ class Walk:
         now: datetime,
         continuation: Continuation,
     ) -> None:
-        self.continuation = continuation
-        # The steps of the visits that have ended. The driver takes them away as it stores them.
-        self.steps: list[Step] = []
+        run, variables = {"id": run_id, "flow": graph.name}, continuation.variables.values
+        scope = Scope(input, variables, continuation.outputs.values, run, now)
+        super().__init__(continuation, scope, now)
         self._nodes = graph.nodes
         self._run_id = run_id
         self._bounds = bounds
-        self._now = now
-        run, variables = {"id": run_id, "flow": graph.name}, continuation.variables.values
-        self._scope = Scope(input, variables, continuation.outputs.values, run, now)
         self._show_innermost_loop()
 
     def advance(self, now: datetime, answer: Answer | None = None) -> Need:
@@ -84,10 +81,8 @@ class Walk:
                 raise
             # The attempt's end is not stored yet. If this broke the resume, each of the next four
             # would send the effect again, and break in the same place.
-            failed = self._stop(
-                self._visit, Fault(Reason.REASON_INTERNAL, attempts.engine_fault(error))
-            )
-            return needs.Failed(failed.failure, error)
+            fault = Fault(Reason.REASON_INTERNAL, attempts.engine_fault(error))
+            return needs.Failed(self._stop(self._visit, fault).failure, error)
         return need
 
     def move(self, answer: Answer | None = None) -> Need | None:
@@ -100,10 +95,12 @@ class Walk:
                 return self._look(state.wait, answer)
             if state.loops and len(state.stack) == state.loops[-1].floor:
                 self._visit = state.loops[-1].visit
+                self._report_unfilled_joins(self._visit.node.id)
                 self._end_pass(state.loops[-1])
                 return None
             if state.stack:
                 return self._reach()
+            self._report_unfilled_joins("")
             return needs.Succeeded(encode(state.variables.values))
         except Fault as fault:
             return self._fail(self._visit, fault)
@@ -122,7 +119,7 @@ class Walk:
         if state.visits >= self._bounds.visits:
             state.stack.append(node.id)
             message = f"a run may make {self._bounds.visits} visits"
-            return _failed(node.id, Fault(Reason.REASON_VISIT_LIMIT, message))
+            return failure_at(node.id, Fault(Reason.REASON_VISIT_LIMIT, message))
         self._visit = state.begin_visit(node, self._now)
         return self._make(self._visit, node.visit(self._scope))
 
@@ -155,40 +152,13 @@ class Walk:
                 assert_never(move)
         return None
 
-    def _leave(self, visit: Visit, move: Leave) -> None:
-        if move.if_unwired and move.port not in visit.node.targets:
-            raise move.if_unwired
-        self._end_visit(
-            visit, move, b"" if move.output is UNSET else self._keep(visit, move.output)
-        )
-
-    def _assign(self, visit: Visit, move: moves.Assign) -> None:
-        state, texts, growth, size = self.continuation, {}, 0, 0
-        for name, value in move.values.items():
-            text = texts[name] = self._write(f"vars.{name}", value)
-            growth, size = growth + state.variables.growth(name, text), size + len(text)
-        state.make_room(growth)
-        state.variables.put_all(move.values, texts, growth)
-        # Large values are not shown, and so need not be written a second time.
-        is_shown = size <= visit.node.shown_bytes
-        self._end_visit(visit, move.leave, encode(move.values) if is_shown else b"")
-
-    def _keep(self, visit: Visit, output: Json) -> bytes:
-        """Makes this `steps.<id>`, if any expression reads that."""
-        text, outputs = self._write(f"steps.{visit.node.id}", output), self.continuation.outputs
-        if visit.node.is_read:
-            self.continuation.make_room(outputs.growth(visit.node.id, text))
-            outputs.put(visit.node.id, output, text)
-        return text
-
-    def _write(self, what: str, value: Json) -> bytes:
-        text = write_value(what, value)
-        self._scope.charge(len(text))
-        return text
-
-    def _end_visit(self, visit: Visit, move: Leave, output: bytes, reason: int = 0) -> None:
-        self.continuation.stack += visit.node.targets.get(move.port, ())
-        self.steps.append(visit.step(self._now, move, output, reason))
+    def _report_unfilled_joins(self, loop_id: str) -> None:
+        """When a pass or the run has no branch left, a join that still lacks a wire gets a step."""
+        state = self.continuation
+        for id, count in sorted(state.arrivals.items()):
+            node, has_room = self._nodes[id], state.visits < self._bounds.visits
+            if node.loop == loop_id and id not in state.visited and has_room:
+                self._note_unfilled(node, count)
 
     # Waits
 
@@ -224,7 +194,7 @@ class Walk:
     def _move_again(self, visit: Visit) -> moves.Move:
         # Nothing else has changed since, so at the visit's own time this is the very same move.
         self._scope.now = visit.first.start
-        return visit.node.visit(self._scope)
+        return visit.node.visit_again(self._scope)
 
     def _end_attempt(self, visit: Visit, answer: Answer | None) -> Need | None:
         if answer is None:
@@ -324,23 +294,3 @@ class Walk:
             if visit.node.catches:
                 return None
             visit, shown = state.loops[-1].visit, {}
-
-    def _stop(self, visit: Visit, fault: Fault) -> needs.Failed:
-        """Fails the run. All else is left as it stands, so that it can be retried from here."""
-        self.continuation.failed = visit
-        message = attempts.for_operator(visit, fault.message)
-        shown = encode(fault.output) if isinstance(fault, NodeFault) and fault.output else b""
-        self._end_visit(visit, Leave("", facts={"message": message}), shown, fault.reason)
-        return _failed(visit.node.id, Fault(fault.reason, message))
-
-    def _keep_error(self, visit: Visit, shown: dict[str, Json], error: dict[str, Json]) -> bytes:
-        try:
-            return self._keep(visit, shown | error)
-        except Fault:
-            # A full state must not hide why it is full. The error alone is small.
-            self.continuation.outputs.put(visit.node.id, error, text := encode(error))
-            return text
-
-
-def _failed(node_id: str, fault: Fault) -> needs.Failed:
-    return needs.Failed(Failure(reason=fault.reason, message=fault.message, node_id=node_id))

@@ -24,7 +24,7 @@ class Walked:
 
     @property
     def visits(self):
-        return [step.node_id for step in self.steps]
+        return [step.node_id for step in self.steps if step.is_visit]
 
     @property
     def output(self):

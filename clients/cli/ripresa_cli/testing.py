@@ -93,7 +93,8 @@ def _compare(case: Case, run: Run, steps: list[Step], recording: Recording) -> l
     if "output" in expect:
         output = decode(run.output_json) if run.output_json else _NOTHING
         differences += islice(_differences("output", expect["output"], output), _MOST_DIFFERENCES)
-    if expect.get("visits", visits := [step.node_id for step in steps]) != visits:
+    visits = [step.node_id for step in steps if step.is_visit]
+    if expect.get("visits", visits) != visits:
         lines = difflib.unified_diff(expect["visits"], visits, n=2, lineterm="")
         differences += [
             "visits (- expected, + got):",

@@ -393,7 +393,7 @@ Global___ListStepsResponse: _TypeAlias = ListStepsResponse  # noqa: Y015
 
 @_typing.final
 class SignalRunRequest(_message.Message):
-    """A signal. A run holds at most 100 that are unread."""
+    """A signal. A run holds at most 100 of one name unread; see docs/reference/triggers.md."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
