@@ -9,10 +9,11 @@ from engine_service.api.access import authorise
 from engine_service.api.flows import read_graph
 from engine_service.api.requests import Paging
 from engine_service.api.watch import watch
+from engine_service.capacity.turns import take_turn
 from engine_service.core import stored
 from engine_service.core.faults import Fault, quote
 from engine_service.core.needs import Reply
-from engine_service.messages.steps import describe_step
+from engine_service.messages.steps import STEP_SECONDS, describe_step
 from engine_service.runtime import control, events
 from engine_service.runtime.retry import retry
 from engine_service.runtime.services import Services
@@ -106,6 +107,7 @@ class RunHandlers:
         paging = Paging(request, requests.NUMBER, usual=500, most=1_000)
         position = min(int(paging.token or -1) + 1, 2**31 - 1)
         page = await self._store.steps.page(run_id, caller.organisation_id, position, paging.size)
+        await take_turn(len(page.steps) * STEP_SECONDS)
         return pb.ListStepsResponse(
             steps=(
                 describe_step(step, caller.language, run_has_ended=page.run_has_ended)

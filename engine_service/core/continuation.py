@@ -126,6 +126,7 @@ class Continuation:
     slept: timedelta = ZERO
     failed: Visit | None = None
     trace_parent: str = ""
+    trace_state: str = ""
 
     @classmethod
     def fresh(cls, graph: Graph, now: datetime, start: datetime | None = None) -> "Continuation":

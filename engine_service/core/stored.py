@@ -34,6 +34,7 @@ def as_message(state: Continuation) -> pb.Continuation:
         arrivals=state.arrivals or None,
         visits=state.visits,
         trace_parent=state.trace_parent,
+        trace_state=state.trace_state,
     )
     for name, text in state.variables.texts.items():
         message.variables.add(name=name, value_json=text.decode())
@@ -71,6 +72,7 @@ def load(data: bytes, graph: Graph) -> Continuation:
             outputs=_load_bindings(message.outputs),
             visits=message.visits,
             trace_parent=message.trace_parent,
+            trace_state=message.trace_state,
             loops=loops,
             wait=_load_wait(message.wait, graph, loops) if message.HasField("wait") else None,
             slept=message.slept.ToTimedelta() if message.HasField("slept") else ZERO,

@@ -26,8 +26,8 @@ from engine_service.core.nodes.effect import EffectNode
 from engine_service.core.nodes.node import LoopNode
 from engine_service.core.outcomes import Outcome, Postponed
 from engine_service.core.pacing import pace
-from engine_service.core.visits import VisitLog, failure_at
 from engine_service.core.values import Json, encode, write_value
+from engine_service.core.visits import VisitLog, failure_at
 from ripresa.v1.continuation_pb2 import (
     WAIT_KIND_DELAY,
     WAIT_KIND_EFFECT,
@@ -36,7 +36,6 @@ from ripresa.v1.continuation_pb2 import (
     WaitKind,
 )
 from ripresa.v1.reason_pb2 import Reason
-from ripresa.v1.run_pb2 import Failure
 
 _UNCATCHABLE = (Reason.REASON_ITERATION_LIMIT, Reason.REASON_VISIT_LIMIT, Reason.REASON_INTERNAL)
 _TIMED = (WAIT_KIND_DELAY, WAIT_KIND_RETRY, WAIT_KIND_START)

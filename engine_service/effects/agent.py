@@ -1,6 +1,7 @@
 """Makes one attempt at an `action` node's command."""
 
 import asyncio
+import contextlib
 import socket
 from collections import OrderedDict
 from collections.abc import Sequence
@@ -8,9 +9,11 @@ from datetime import UTC, datetime
 from typing import Self
 
 import grpc
+from google.protobuf.message import DecodeError
 from grpc import ChannelConnectivity, StatusCode
 from yarl import URL
 
+from engine_service.capacity.memory import SMALL_BYTES, USUAL_GROWTH, make_room
 from engine_service.capacity.turns import compute
 from engine_service.core import limits
 from engine_service.core.faults import Fault
@@ -26,6 +29,7 @@ from ripresa.v1.agent_service_pb2 import ExecuteRequest, ExecuteResponse
 from ripresa.v1.agent_service_pb2_grpc import AgentServiceStub
 from ripresa.v1.reason_pb2 import Reason
 
+_EXECUTE = "/ripresa.v1.AgentService/Execute"
 _MOST_CHANNELS = 256
 _OPTIONS = [
     # Whether to try again is the flow's to say.
@@ -33,8 +37,10 @@ _OPTIONS = [
     # A proxy would connect to addresses that the guard never saw.
     ("grpc.enable_http_proxy", 0),
     ("grpc.use_local_subchannel_pool", 1),
-    # Well over our own limit, so that a result that is too large is refused with a reason.
-    ("grpc.max_receive_message_length", 8 * limits.MIB),
+    # With room for the message around it. gRPC refuses a larger one by its header.
+    ("grpc.max_receive_message_length", limits.PAYLOAD_BYTES + 4 * limits.KIB),
+    # Keeps the window small, so that a result that has not been read stays with its agent.
+    ("grpc.http2.bdp_probe", 0),
 ]
 
 
@@ -66,16 +72,20 @@ class AgentClient:
                 channel = await self._connect(origin)
         except (OSError, UnicodeError):
             return unsent(Reason.REASON_CONNECTION_FAILED, f"{what} could not connect")
+        # On the wire this is the same as a unary call, but its reply is read only when asked for.
+        call = channel.unary_stream(_EXECUTE, ExecuteRequest.SerializeToString)(
+            command,
+            timeout=give_up - asyncio.get_running_loop().time(),
+            metadata=tuple((effect.trace_headers | credentials.headers).items()),
+        )
         try:
-            response: ExecuteResponse | None = await AgentServiceStub(channel).Execute(
-                command,
-                timeout=give_up - asyncio.get_running_loop().time(),
-                metadata=tuple((effect.trace_headers | credentials.headers).items()),
-            )
+            reply = await _receive(call)
         except grpc.aio.AioRpcError as error:
             return _fault(effect, what, error.code(), credentials.redact(error.details() or ""))
+        finally:
+            call.cancel()
         try:
-            result = await compute(_read_result, response, credentials)
+            result = await compute(_read_result, reply, credentials)
         except Fault as fault:
             return spoiled(fault.reason, fault.message, {}, final=True)
         facts = {"server": request.server, "command": request.command}
@@ -132,8 +142,23 @@ class AgentClient:
         self._closing.spawn(self._channels.pop(origin).close(grace))
 
 
-def _read_result(response: ExecuteResponse | None, credentials: Credentials) -> Json:
-    if response is None:  # That is how gRPC gives a reply that is absent or does not parse.
+async def _receive(call: "grpc.aio.UnaryStreamCall[ExecuteRequest, bytes]") -> bytes | None:
+    """`None` unless the agent sent just one message."""
+    await call.initial_metadata()
+    await make_room(2 * limits.PAYLOAD_BYTES)
+    reply = await call.read()
+    if not isinstance(reply, bytes) or await call.read() is not grpc.aio.EOF:
+        return None
+    if len(reply) > SMALL_BYTES:
+        await make_room(USUAL_GROWTH * len(reply))
+    return reply
+
+
+def _read_result(reply: bytes | None, credentials: Credentials) -> Json:
+    response = None
+    with contextlib.suppress(DecodeError):
+        response = None if reply is None else ExecuteResponse.FromString(reply)
+    if response is None:
         raise Fault(Reason.REASON_PAYLOAD_INVALID, "the agent's reply is no ExecuteResponse")
     result = read_payload("the agent's result", response.result_json.encode() or b"{}")
     return credentials.redact(result)

@@ -135,6 +135,7 @@ class Continuation(_message.Message):
     SLEPT_FIELD_NUMBER: _builtins.int
     FAILED_FIELD_NUMBER: _builtins.int
     TRACE_PARENT_FIELD_NUMBER: _builtins.int
+    TRACE_STATE_FIELD_NUMBER: _builtins.int
     format: _builtins.int
     """The version of this format. An engine refuses one that it does not know. It is 2 if a visit has
     `first_visit` or `reached`, since an engine that dropped those would repeat an effect; else 1.
@@ -143,6 +144,8 @@ class Continuation(_message.Message):
     """How many visits the run has made."""
     trace_parent: _builtins.str
     """The W3C `traceparent` of the run's first span, under which its trace goes on after a park."""
+    trace_state: _builtins.str
+    """The W3C `tracestate` that came with it."""
     @_builtins.property
     def stack(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The ids of the nodes still to be reached. The last is the next."""
@@ -194,10 +197,11 @@ class Continuation(_message.Message):
         slept: _duration_pb2.Duration | None = ...,
         failed: Global___OpenVisit | None = ...,
         trace_parent: _builtins.str = ...,
+        trace_state: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["failed", b"failed", "slept", b"slept", "wait", b"wait"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["arrivals", b"arrivals", "failed", b"failed", "format", b"format", "loops", b"loops", "outputs", b"outputs", "slept", b"slept", "stack", b"stack", "trace_parent", b"trace_parent", "variables", b"variables", "visited", b"visited", "visits", b"visits", "wait", b"wait"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["arrivals", b"arrivals", "failed", b"failed", "format", b"format", "loops", b"loops", "outputs", b"outputs", "slept", b"slept", "stack", b"stack", "trace_parent", b"trace_parent", "trace_state", b"trace_state", "variables", b"variables", "visited", b"visited", "visits", b"visits", "wait", b"wait"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
