@@ -6,7 +6,7 @@ import socket
 from collections import OrderedDict
 from collections.abc import Sequence
 from datetime import UTC, datetime
-from typing import Self
+from typing import Self, TypeAlias
 
 import grpc
 from google.protobuf.message import DecodeError
@@ -26,7 +26,6 @@ from engine_service.effects.credentials import Credentials
 from engine_service.tasks import Tasks
 from ripresa.text import clip, write_duration
 from ripresa.v1.agent_service_pb2 import ExecuteRequest, ExecuteResponse
-from ripresa.v1.agent_service_pb2_grpc import AgentServiceStub
 from ripresa.v1.reason_pb2 import Reason
 
 _EXECUTE = "/ripresa.v1.AgentService/Execute"
@@ -42,6 +41,8 @@ _OPTIONS = [
     # Keeps the window small, so that a result that has not been read stays with its agent.
     ("grpc.http2.bdp_probe", 0),
 ]
+
+_Call: TypeAlias = "grpc.aio.UnaryStreamCall[bytes, bytes]"
 
 
 class AgentClient:
@@ -73,8 +74,8 @@ class AgentClient:
         except (OSError, UnicodeError):
             return unsent(Reason.REASON_CONNECTION_FAILED, f"{what} could not connect")
         # On the wire this is the same as a unary call, but its reply is read only when asked for.
-        call = channel.unary_stream(_EXECUTE, ExecuteRequest.SerializeToString)(
-            command,
+        call: _Call = channel.unary_stream(_EXECUTE, bytes, bytes)(
+            command.SerializeToString(),
             timeout=give_up - asyncio.get_running_loop().time(),
             metadata=tuple((effect.trace_headers | credentials.headers).items()),
         )
@@ -142,7 +143,7 @@ class AgentClient:
         self._closing.spawn(self._channels.pop(origin).close(grace))
 
 
-async def _receive(call: "grpc.aio.UnaryStreamCall[ExecuteRequest, bytes]") -> bytes | None:
+async def _receive(call: _Call) -> bytes | None:
     """`None` unless the agent sent just one message."""
     await call.initial_metadata()
     await make_room(2 * limits.PAYLOAD_BYTES)

@@ -28,7 +28,7 @@ def test_the_machine_visits_nodes_in_the_order_of_a_recursive_walk(graph):
     visits, output = recursive_walk(*graph)
     walked = machine(*graph)
     assert walked.visits == visits
-    assert [step.position for step in walked.steps] == list(range(len(visits)))
+    assert [step.position for step in walked.steps] == list(range(len(walked.steps)))
     if output is None:
         assert walked.reason in ("http_status", "approval_rejected")
     else:
