@@ -6,7 +6,7 @@ import socket
 from collections import OrderedDict
 from collections.abc import Sequence
 from datetime import UTC, datetime
-from typing import Self, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import grpc
 from google.protobuf.message import DecodeError
@@ -42,7 +42,7 @@ _OPTIONS = [
     ("grpc.http2.bdp_probe", 0),
 ]
 
-_Call: TypeAlias = "grpc.aio.UnaryStreamCall[bytes, bytes]"
+_Call: TypeAlias = "grpc.aio.UnaryStreamCall[Any, bytes]"
 
 
 class AgentClient:
