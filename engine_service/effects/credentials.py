@@ -3,47 +3,88 @@
 import base64
 import contextlib
 import urllib.parse
+from functools import cached_property
 
-from engine_service.core.values import NUMBERS, Json, encode
+from engine_service.core.pacing import pace
+from engine_service.core.values import NUMBERS, Json, encode, paced_encode
 
 _MASK = "[redacted]"
 # Anything shorter turns up in replies by chance, and masking it would spoil them.
 SHORTEST = 7
+# Some servers take their key as a login's user name, with one of these words for a password.
+_STAND_IN_PASSWORDS = ("x-oauth-basic", "api_token")
+_SHORTEST_KEY = 16
 
 
 class Credentials:
     def __init__(self, headers: dict[str, str]) -> None:
         self.headers = headers
-        secrets = {secret for value in headers.values() for secret in _secrets_in(value) if secret}
+
+    @cached_property
+    def _forms(self) -> list[str]:
+        secrets = {secret for value in self.headers.values() for secret in _secrets_in(value)}
+        forms = {form for secret in secrets if secret for form in _forms(secret)}
         # Longest first, so that no part of one is left standing.
-        self._forms = sorted({form for each in secrets for form in _forms(each)}, key=len)[::-1]
+        return sorted(forms, key=lambda form: (-len(form), form))
 
     def redact(self, value: Json) -> Json:
-        if not self._forms:
+        """Gives the very same value if there is nothing to redact in it."""
+        if not self.headers:
             return value
-        if type(value) is str:
+        # Replies seldom hold a secret, and searching their JSON is far quicker than walking them.
+        text, found = paced_encode(value), []
+        for form in self._forms:
+            pace()
+            if encode(form)[1:-1] in text:
+                found.append(form)
+        return _masked(value, found) if found else value
+
+    def redact_bytes(self, content: bytes) -> bytes:
+        # Credentials are ASCII, which the web's other encodings spell as UTF-8 does.
+        for encoding in ("utf-8", "utf-16-le", "utf-16-be"):
             for form in self._forms:
-                value = value.replace(form, _MASK)
-            return value
-        if type(value) is list:
-            return [self.redact(item) for item in value]
-        if type(value) is dict:
-            return {self.redact(key): self.redact(item) for key, item in value.items()}
-        return _MASK if type(value) in NUMBERS and str(value) in self._forms else value
+                pace()
+                content = content.replace(form.encode(encoding), _MASK.encode(encoding))
+        return content
 
 
 NO_CREDENTIALS = Credentials({})
 
 
+def _masked(value: Json, forms: list[str]) -> Json:
+    pace()
+    if type(value) is str:
+        for form in forms:
+            if len(value) > 10_000:
+                pace()
+            value = value.replace(form, _MASK)
+        return value
+    if type(value) is list:
+        return [_masked(item, forms) for item in value]
+    if type(value) is dict:
+        return {_masked(key, forms): _masked(item, forms) for key, item in value.items()}
+    return _MASK if type(value) in NUMBERS and str(value) in forms else value
+
+
 def _secrets_in(value: str) -> list[str]:
-    """The value, and what a server may echo of it: a bearer's token, or a login's password."""
+    """The value, and what a server may echo of it: a token, a cookie or a login's password."""
     scheme, _, rest = value.partition(" ")
-    parts = [rest, *(cookie.partition("=")[2] for cookie in value.split(";"))]
+    cookies = (cookie.partition("=")[2].strip('" ') for cookie in value.split(";"))
+    parts = [rest.strip(), *cookies]
     if scheme.lower() == "basic":
         with contextlib.suppress(ValueError):
             login = base64.b64decode(rest).decode()
-            parts += [login, *login.split(":", 1)]
+            parts += [login, *_secrets_of_login(login)]
     return [value, *(part for part in parts if len(part) >= SHORTEST)]
+
+
+def _secrets_of_login(login: str) -> list[str]:
+    """A user's name is no secret, and is all over replies: `ops@acme-shop.test`."""
+    user, _, password = login.partition(":")
+    if len(password) <= 1 or password in _STAND_IN_PASSWORDS:
+        return [user]
+    may_be_key = len(password) < SHORTEST and len(user) >= _SHORTEST_KEY and "@" not in user
+    return [user] if may_be_key else [password]
 
 
 def _forms(secret: str) -> list[str]:
@@ -52,6 +93,7 @@ def _forms(secret: str) -> list[str]:
         secret,
         in_json,
         in_json.replace("/", "\\/"),
+        urllib.parse.quote(secret),
         urllib.parse.quote(secret, safe=""),
         urllib.parse.quote_plus(secret),
         base64.b64encode(secret.encode()).decode().rstrip("="),

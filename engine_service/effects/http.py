@@ -1,39 +1,55 @@
-"""Makes one attempt at an `http` node's request."""
+"""Makes one attempt at an `http` node's request, and says what it saw.
+
+aiohttp only carries single requests here. By itself it would follow a redirect with another method
+than the flow wrote, and would send some requests twice.
+"""
 
 import asyncio
-import email.utils
-import errno
+import logging
 import os
-import socket
 from collections.abc import Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from typing import Self
 
 import aiohttp
 from yarl import URL
 
-from engine_service.core import limits
-from engine_service.core.faults import Fault
-from engine_service.core.needs import Effect, HttpRequest, NodeFault, Reply
-from engine_service.core.times import ZERO
-from engine_service.core.values import Json, read_payload
-from engine_service.effects.addresses import Network, permitted, refused
+from engine_service.capacity.memory import SMALL_BYTES, USUAL_GROWTH, make_room
+from engine_service.capacity.turns import compute
+from engine_service.core import limits, outcomes, urls
+from engine_service.core.faults import Fault, quote
+from engine_service.core.needs import Effect, HttpRequest, Reply
+from engine_service.core.statuses import is_success, retry_after
+from engine_service.core.values import Json, encode
+from engine_service.effects import http_replies as replies
+from engine_service.effects.addresses import Network, refused
 from engine_service.effects.credentials import NO_CREDENTIALS, Credentials
+from engine_service.effects.http_connections import (
+    HEADER_BYTES,
+    HEADERS,
+    AddressRefused,
+    has_too_many_headers,
+    open_session,
+)
 from ripresa.text import clip, write_duration
 from ripresa.v1.reason_pb2 import Reason
 
+log = logging.getLogger("ripresa.engine")
 
-class _Refused(OSError):
-    """An `OSError`, so that a host's other addresses are still tried."""
+_MOST_REDIRECTS = 10
+_REDIRECTS = (301, 302, 303, 307, 308)
+_READ_ONLY = ("GET", "HEAD", "OPTIONS")
+# Any other header of the flow's own may be a credential, and stays at its origin.
+_HARMLESS_HEADERS = ("accept", "content-type", "content-encoding", "idempotency-key")
+_HEADERS_TOO_LARGE = f"its headers are over the limit of {HEADERS}, or of 64 KiB together"
 
 
 class HttpClient:
     def __init__(self, allowed: Sequence[Network]) -> None:
-        self._allowed = allowed
         # Idle connections are dropped before a server would, or a request could cross its goodbye.
-        self._shared = self._session(keepalive_timeout=1)
+        self._shared = open_session(allowed, keepalive_timeout=1)
         # A request that cannot be repeated takes not even that small risk.
-        self._unshared = self._session(force_close=True)
+        self._unshared = open_session(allowed, force_close=True)
 
     async def __aenter__(self) -> Self:
         return self
@@ -45,146 +61,216 @@ class HttpClient:
     async def send(
         self, effect: Effect, request: HttpRequest, credentials: Credentials = NO_CREDENTIALS
     ) -> Reply | Fault:
-        exchange = _Exchange(effect, request, credentials)
+        session = self._unshared if effect.at_most_once else self._shared
+        return await _Attempt(session, effect, request, credentials).make()
+
+
+class _Attempt:
+    """One request, and the requests that its redirects lead to. Each of them is a hop."""
+
+    def __init__(
+        self,
+        session: aiohttp.ClientSession,
+        effect: Effect,
+        request: HttpRequest,
+        credentials: Credentials,
+    ) -> None:
+        self._session, self._effect = session, effect
+        self._request, self._credentials = request, credentials
+        self._shown = f"{request.method} {urls.shown(request.url)}"
+        # The hop in hand.
+        self._method, self._url, self._body = request.method, request.url, request.body
+        self._headers = {"idempotency-key": effect.idempotency_key, **effect.trace_headers}
+        self._headers |= request.headers | credentials.headers
+        # Its answer. The status is 0 until there is one.
+        self._status = 0
+        self._reply_headers: dict[str, str] = {}
+        self._why_not_followed = ""
+        # What has happened so far.
+        self._redirects = 0
+        self._may_have_arrived = False
+        self._work_is_done = False
+
+    async def make(self) -> Reply | Fault:
         try:
-            async with (
-                asyncio.timeout(effect.timeout.total_seconds()),
-                (self._unshared if effect.at_most_once else self._shared).request(
-                    request.method,
-                    request.url,
-                    headers={
-                        "idempotency-key": effect.idempotency_key,
-                        **effect.trace_headers,
-                        **request.headers,
-                    },
-                    data=request.body,
-                    middlewares=(exchange.hop,),
-                ) as response,
-            ):
-                return exchange.conclude(response, await _read(response))
-        except TimeoutError:
-            cause = f"got no answer within {write_duration(effect.timeout)}"
-            return exchange.broke(Reason.REASON_EFFECT_TIMEOUT, cause, may_have_arrived=True)
-        except aiohttp.ClientConnectorError as error:
-            if isinstance(error.os_error, _Refused):
-                cause = f"was refused: {refused(error.host)}"
-                return Fault(Reason.REASON_ADDRESS_REFUSED, exchange.tell(cause))
-            cause = f"could not connect: {_cause_of(error)}"
-            return exchange.broke(Reason.REASON_CONNECTION_FAILED, cause, exchange.hops > 1)
-        except (aiohttp.ClientError, OSError, ValueError) as error:
-            cause = f"broke off: {type(error.__cause__ or error).__name__}"
-            return exchange.broke(Reason.REASON_CONNECTION_FAILED, cause, exchange.hops > 0)
+            async with asyncio.timeout(self._effect.timeout.total_seconds()) as clock:
+                raw = await self._fetch(clock)
+            output = await compute(
+                replies.as_output,
+                self._status,
+                self._reply_headers,
+                raw,
+                self._credentials,
+                self._request.wants_bytes,
+            )
+        except Exception as error:
+            # Whatever went wrong, the walk must hear of it, or it would send the request again.
+            return self._failed(*self._explain(error))
+        if not is_success(self._status):
+            return self._bad_status(output)
+        return Reply(output, {"request": self._shown, "status": str(self._status)})
 
-    def _session(self, **connections: Json) -> aiohttp.ClientSession:
-        return aiohttp.ClientSession(
-            # No limit, or one run's slow server would make the others queue.
-            connector=aiohttp.TCPConnector(limit=0, socket_factory=self._socket, **connections),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            headers={"user-agent": "ripresa"},
-            timeout=aiohttp.ClientTimeout(),
-        )
+    # Hops
 
-    def _socket(self, target: aiohttp.AddrInfoType) -> socket.socket:
-        """The guard stands here, after DNS and on every redirect, so no name can get round it."""
-        family, kind, protocol, _, address = target
-        if not permitted(str(address[0]), self._allowed):
-            raise _Refused(errno.EACCES, "address refused")
-        return socket.socket(family, kind, protocol)
+    async def _fetch(self, clock: asyncio.Timeout) -> bytes:
+        while True:
+            self._status = 0
+            async with self._session.request(
+                self._method,
+                self._url,
+                headers=self._headers,
+                data=self._body,
+                skip_auto_headers=("content-type",) if self._body is None else None,
+                allow_redirects=False,
+                middlewares=(self._send_once,),
+            ) as response:
+                self._status, self._reply_headers = response.status, {}
+                headers = replies.read_headers(response.raw_headers)
+                if len(encode(headers)) > HEADER_BYTES:
+                    raise Fault(Reason.REASON_PAYLOAD_TOO_LARGE, _HEADERS_TOO_LARGE)
+                self._reply_headers = headers
+                if self._status not in _REDIRECTS or not self._redirect(response):
+                    return await _read_body(response, headers.get("content-encoding", ""), clock)
 
-
-class _Exchange:
-    """One request, with its redirects."""
-
-    def __init__(self, effect: Effect, request: HttpRequest, credentials: Credentials) -> None:
-        self._effect = effect
-        self._request = request
-        self._credentials = credentials
-        self.hops = 0
-        url = request.url  # Shown without its query and its password.
-        self._shown = f"{request.method} {clip(f'{url.origin()}{url.raw_path}', 200)}"
-
-    async def hop(
+    async def _send_once(
         self, hop: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
     ) -> aiohttp.ClientResponse:
-        self.hops += 1
-        if self.hops == 1 or same_origin(hop.url, self._request.url):
-            hop.headers.update(self._credentials.headers)
-        else:
-            # Any of the flow's own headers may be a credential too.
-            private = {*self._request.headers, *self._credentials.headers}
-            for name in private - {"content-type", "accept"}:
-                hop.headers.popall(name, None)
         try:
             return await send(hop)
-        except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
-            if self._effect.at_most_once and not isinstance(error, aiohttp.ClientConnectorError):
-                # After these two, aiohttp would send a GET, PUT or DELETE again by itself.
-                raise aiohttp.ClientError from error
+        except aiohttp.ClientConnectorError:
             raise
+        except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
+            # After these two, aiohttp would send a GET, PUT or DELETE again without a word.
+            raise aiohttp.ClientError from error
+        finally:
+            # It gets its `response` as soon as there is a connection to write it to.
+            self._may_have_arrived |= hop.response is not None
 
-    def tell(self, what: str) -> str:
-        return f"{self._shown} {self._credentials.redact(what)}"
+    def _redirect(self, response: aiohttp.ClientResponse) -> bool:
+        """Makes the next hop ready, or notes why there is none."""
+        if self._status == 303 and self._method not in _READ_ONLY:
+            self._work_is_done = True  # "See Other" points to the result of a request.
+        if not (location := response.headers.get("location")):
+            self._why_not_followed = " with no `location`"
+        elif (url := urls.resolve(self._url, location)) is None:
+            # Redacted first, since a secret that is cut in two can no longer be found.
+            where = self._credentials.redact(self._reply_headers["location"]).partition("?")[0]
+            self._why_not_followed = f": it moved to {quote(where)}, which is no http or https URL"
+        elif self._method == "POST" and self._status in (301, 302):
+            # It may mean "ask there instead" or "done, see there". Either guess could be wrong.
+            self._why_not_followed = (
+                f": it moved to {self._show(url)}, where a POST does not follow"
+            )
+        elif self._redirects == _MOST_REDIRECTS:
+            self._why_not_followed = f": it was redirected more than {_MOST_REDIRECTS} times"
+        else:
+            self._move_to(url)
+        return not self._why_not_followed
 
-    def broke(self, reason: Reason.ValueType, cause: str, may_have_arrived: bool) -> Fault:
-        return self._effect.broke(reason, self.tell(cause), may_have_arrived=may_have_arrived)
+    def _move_to(self, url: URL) -> None:
+        dropped: set[str] = set()
+        if not same_origin(url, self._url):
+            # For good: a stranger must not steer a request that has credentials, even back home.
+            dropped = {*self._request.headers, "authorization"}.difference(_HARMLESS_HEADERS)
+            dropped.update(self._credentials.headers)
+        if self._status == 303 and self._method != "HEAD":
+            self._method, self._body = "GET", None
+            dropped.update(("content-type", "content-encoding", "idempotency-key"))
+        self._url, login = urls.take_login(url)
+        self._headers = login | {k: v for k, v in self._headers.items() if k not in dropped}
+        self._redirects += 1
 
-    def conclude(self, response: aiohttp.ClientResponse, content: bytes) -> Reply | Fault:
-        status, redact = response.status, self._credentials.redact
-        output = {"status": status, "headers": redact(_headers(response)), "body": None}
-        what = f"answered {status}"
-        try:
-            output["body"] = redact(_body(response, content))
-        except Fault as fault:
-            what += f", but {fault.message}"
-            if status < 400:
-                return NodeFault(fault.reason, self.tell(what), output=output)
-        if status < 400:
-            return Reply(output, {"request": self._shown, "status": str(status)})
-        pause = _retry_after(response.headers.get("retry-after", ""))
-        return self._effect.bad_status(output, self.tell(what), pause)
+    # What to report
+
+    def _explain(self, error: Exception) -> tuple[Reason.ValueType, str, bool]:
+        """The reason, the cause, and whether another attempt would end the same way."""
+        match error:
+            case Fault():
+                return error.reason, error.message, True
+            case TimeoutError():
+                what = "no connection" if not self._may_have_arrived else "no answer"
+                what = "the reply did not end" if self._status else f"there was {what}"
+                cause = f"{what} within {write_duration(self._effect.timeout)}"
+                return Reason.REASON_EFFECT_TIMEOUT, cause, False
+            case aiohttp.ClientConnectorError(os_error=AddressRefused()):
+                return Reason.REASON_ADDRESS_REFUSED, refused(error.host), True
+            case aiohttp.ClientConnectorError():
+                cause = f"could not connect: {_cause_of(error)}"
+                return Reason.REASON_CONNECTION_FAILED, cause, False
+            case aiohttp.ClientResponseError():
+                if has_too_many_headers(error):
+                    cause = f"it answered, but {_HEADERS_TOO_LARGE}"
+                    return Reason.REASON_PAYLOAD_TOO_LARGE, cause, True
+                return Reason.REASON_PAYLOAD_INVALID, "its answer is not valid HTTP", True
+            case aiohttp.InvalidURL() | UnicodeError() if not self._status:
+                return Reason.REASON_CONNECTION_FAILED, "the host's name is not valid", True
+            case aiohttp.ClientError() | OSError() | replies.CutShort():
+                cause = "the reply was cut short" if self._status else "the connection broke"
+                return Reason.REASON_CONNECTION_FAILED, cause, False
+        # Without its message, which may quote a secret.
+        log.error("an HTTP request failed with an unexpected %s", type(error).__name__)
+        return Reason.REASON_INTERNAL, f"the engine met an unexpected {type(error).__name__}", True
+
+    def _failed(self, reason: Reason.ValueType, cause: str, final: bool) -> Fault:
+        output: dict[str, Json] = {}
+        if self._status:
+            output = replies.without_body(self._status, self._reply_headers, self._credentials)
+            too_large = reason == Reason.REASON_PAYLOAD_TOO_LARGE
+            lost = Fault(reason if too_large else Reason.REASON_PAYLOAD_INVALID, cause)
+            output |= replies.body_error(lost)
+            if not is_success(self._status):
+                return self._bad_status(output)
+        message = self._tell(f" answered {self._status}, but {cause}" if output else f": {cause}")
+        if self._status or self._work_is_done:
+            return outcomes.spoiled(reason, message, output, final=final or self._work_is_done)
+        report = outcomes.unanswered if self._may_have_arrived else outcomes.unsent
+        return report(reason, message, final=final)
+
+    def _bad_status(self, output: dict[str, Json]) -> Fault:
+        message = self._tell(f" answered {self._status}{self._why_not_followed}")
+        if self._work_is_done:
+            return outcomes.spoiled(Reason.REASON_HTTP_STATUS, message, output, final=True)
+        pause = retry_after(self._reply_headers.get("retry-after", ""), datetime.now(UTC))
+        return outcomes.bad_status(self._status, message, output, pause)
+
+    def _tell(self, what: str) -> str:
+        route = f", redirected to {self._show(self._url)}" if self._redirects else ""
+        if route and what.startswith(" "):
+            route += ","
+        return f"{self._shown}{route}{self._credentials.redact(what)}"
+
+    def _show(self, url: URL) -> str:
+        """For a URL that a server chose."""
+        return urls.shown(url.with_path(self._credentials.redact(url.raw_path), encoded=True))
 
 
 def same_origin(one: URL, other: URL) -> bool:
     return (one.scheme, one.raw_host, one.port) == (other.scheme, other.raw_host, other.port)
 
 
-async def _read(response: aiohttp.ClientResponse) -> bytes:
-    """Reads the body, but stops as soon as it is over the limit."""
+async def _read_body(
+    response: aiohttp.ClientResponse, coding: str, clock: asyncio.Timeout
+) -> bytes:
+    """Reads the body as it was sent, but stops as soon as it is over the limit."""
     content = bytearray()
-    while len(content) <= limits.PAYLOAD_BYTES and not response.content.at_eof():
-        content += await response.content.readany()
+
+    async def read_past(size: int) -> None:
+        while len(content) <= size and (piece := await response.content.readany()):
+            content.extend(piece)
+
+    await read_past(SMALL_BYTES)
+    if len(content) > SMALL_BYTES or (
+        coding and replies.inflates_past(SMALL_BYTES, content, coding)
+    ):
+        stated = None if coding else response.content_length
+        # This wait is the engine's doing, and so is not taken from the server's time.
+        loop = asyncio.get_running_loop()
+        left = (clock.when() or 0) - loop.time()
+        clock.reschedule(None)
+        await make_room(USUAL_GROWTH * min(stated or limits.PAYLOAD_BYTES, limits.PAYLOAD_BYTES))
+        clock.reschedule(loop.time() + left)
+        await read_past(replies.RAW_BYTES)
     return bytes(content)
-
-
-def _body(response: aiohttp.ClientResponse, content: bytes) -> Json:
-    if len(content) > limits.PAYLOAD_BYTES:
-        raise Fault(Reason.REASON_PAYLOAD_TOO_LARGE, "the reply is over the limit of 1 MiB")
-    kind = response.content_type
-    if kind == "application/json" or kind.endswith("+json"):
-        return read_payload("the reply", content) if content else None
-    try:
-        text = content.decode(response.charset or "utf-8")
-        text.encode()  # A few charsets can spell a lone surrogate.
-    except (ValueError, LookupError):
-        raise Fault(Reason.REASON_PAYLOAD_INVALID, "the reply is not text") from None
-    return text
-
-
-def _headers(response: aiohttp.ClientResponse) -> dict[str, str]:
-    headers: dict[str, str] = {}
-    for raw_name, raw_value in response.raw_headers:
-        name, value = raw_name.decode(errors="replace").lower(), raw_value.decode(errors="replace")
-        headers[name] = f"{headers[name]}, {value}" if name in headers else value
-    return headers
-
-
-def _retry_after(header: str) -> timedelta:
-    try:
-        if header.isdigit():
-            return timedelta(seconds=int(header))
-        return email.utils.parsedate_to_datetime(header) - datetime.now(UTC)
-    except (ValueError, TypeError, OverflowError):
-        return ZERO
 
 
 def _cause_of(error: aiohttp.ClientConnectorError) -> str:

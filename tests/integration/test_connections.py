@@ -196,18 +196,21 @@ def test_a_sensitive_node_is_left_out_of_the_steps_but_not_out_of_the_walk(clien
 
 def test_the_key_can_be_rotated_and_a_row_cannot_be_pointed_elsewhere(rig, mock, tmp_path):
     old, new, server = new_key(), new_key(), mock.endpoint()
-    before, after = (rig.client(rig.engine(secret_keys=keys)) for keys in (old, new))
+    before, after, keyless = (rig.client(rig.engine(secret_keys=keys)) for keys in (old, new, ""))
     before.manage("SaveConnection", name="web", origin=mock.origin, credentials=BEARER)
     flow = chain(a=post(server.url, connection="web"))
-    assert reason(after.run(flow)) == "secret_key_missing"
+
+    def waits_for_a_key(run):
+        return state(run) == "waiting" and "RIPRESA_SECRET_KEYS" in run.waiting.last_error
+
+    assert waits_for_a_key(after.run(flow))
     Shell(tmp_path, database_url=rig.url, secret_keys=f"{new},{old}")("admin", "rotate-key")
-    assert (state(after.run(flow)), reason(before.run(flow))) == ("succeeded", "secret_key_missing")
+    assert state(after.run(flow)) == "succeeded"
+    assert waits_for_a_key(before.run(flow))
     rig.sql("UPDATE ripresa.connections SET origin = 'http://127.0.0.1:1'")
-    assert reason(after.run(chain(a=post("/", connection="web")))) == "secret_key_missing"
+    assert waits_for_a_key(after.run(chain(a=post("/", connection="web"))))
     with refused("FAILED_PRECONDITION", "secret_key_missing"):
-        rig.client(rig.engine(secret_keys="")).manage(
-            "SaveConnection", name="x", origin=mock.origin, credentials=BEARER
-        )
+        keyless.manage("SaveConnection", name="x", origin=mock.origin, credentials=BEARER)
 
 
 @pytest.mark.parametrize(

@@ -1,14 +1,14 @@
 """The `http` node, against real servers on loopback."""
 
-import gzip
 import json
+import random
 import threading
 
 import pytest
 
 from ripresa_cli.local.processes import free_port
 from tests.support.client import reason, state
-from tests.support.flows import chain, delay, end, graph, output, post
+from tests.support.flows import assign, chain, delay, end, graph, output, post
 from tests.support.mock import HANG_UP, Answer, Mock
 
 RETRY = {"attempts": 3, "backoff": "10ms"}
@@ -153,26 +153,60 @@ def test_a_redirect_to_another_origin_takes_no_headers_or_cookies_along(client, 
 @pytest.mark.parametrize(
     ("answer", "why"),
     [
-        (Answer(body="x" * (1 << 20)), "payload_too_large"),
-        (
-            Answer(body=gzip.compress(b" " * (50 << 20)), headers={"content-encoding": "gzip"}),
-            "payload_too_large",
-        ),
-        (Answer(body=b"[" * 65 + b"]" * 65), "payload_too_large"),
-        (Answer(body=b'{"n": NaN}'), "payload_invalid"),
-        (Answer(body=b"\xff", headers={"content-type": "image/png"}), "payload_invalid"),
-        (Answer(302, headers={"location": "ftp://127.0.0.1/"}), "connection_failed"),
+        (Answer(201, "x" * (1 << 20)), "payload_too_large"),
+        (Answer(201, b"OK"), "payload_invalid"),
+        (Answer(201, b"\xff", {"content-type": "application/pdf; charset*"}), "payload_invalid"),
     ],
 )
-def test_a_reply_that_cannot_be_kept_fails_its_node(client, mock, answer, why):
-    assert outcome(client, post(mock.endpoint(answer).url))["error"]["reason"] == why
+def test_only_reading_a_body_that_cannot_be_had_fails(client, mock, answer, why):
+    server = mock.endpoint(answer)
+    flow = chain(
+        call=post(server.url, retry=RETRY),
+        status=assign(status="{{ steps.call.status }}"),
+        done=end("{{ steps.call.body | default('') }}"),
+    )
+    run = client.run(flow)
+    assert (reason(run), run.failure.node_id, len(server.calls)) == (why, "done", 1)
 
 
-def test_one_broken_reply_among_fifty_due_runs_fails_only_its_own_node(client, mock):
+@pytest.mark.parametrize(
+    "content", [random.Random(1).randbytes(1 << 20), b"%PDF-1.4" * (1 << 17)], ids=["any", "ascii"]
+)
+def test_the_largest_reply_is_sent_on_byte_for_byte_after_a_park(client, mock, content):
+    source = mock.endpoint(Answer(body=content, headers={"content-type": "application/pdf"}))
+    as_body, as_file = mock.endpoint(), mock.endpoint(Answer(503), Answer())
+    file = {
+        "body_base64": "{{ steps.get.body_base64 }}",
+        "content_type": "{{ steps.get.headers['Content-Type'] }}",
+    }
+    flow = chain(
+        get={"http": {"url": source.url}},
+        pause=delay(0.4),
+        put=post(as_body.url, body_base64="{{ steps.get.body_base64 }}"),
+        upload=post(as_file.url, form={"at": "{{ now }}"}, files={"doc": file}, retry=RETRY),
+    )
+    assert state(client.wait(client.run(flow))) == "succeeded"
+    first, second = as_file.calls
+    assert as_body.calls[0].body == content
+    assert b"Content-Type: application/pdf\r\n\r\n" + content + b"\r\n--" in first.body
+    assert (first.headers, first.body) == (second.headers, second.body)
+
+
+def test_a_url_goes_through_a_connection_as_it_stands(client, mock):
+    server = mock.endpoint()
+    client.manage("SaveConnection", name="web", origin=mock.origin)
+    path = server.url.removeprefix(mock.origin)
+    node = post(path + "/x/../a%2F.b/{{ input }}?sig=%3A", query={"q": "%3A"}, connection="web")
+    client.run(chain(call=node), "%@é")
+    assert server.calls[0].target == path + "/a%2F.b/%25%40%C3%A9?sig=%3A&q=%253A"
+
+
+def test_one_broken_reply_among_fifty_due_runs_fails_only_its_own_run(client, mock):
     server = mock.endpoint(
         lambda call: Answer(body="\ud800" if json.loads(call.body) == 7 else "\0")
     )
-    client.save(chain(pause=delay(0.5), call=post(server.url, body="{{ input }}"), more=delay(0.4)))
+    call, keep = post(server.url, body="{{ input }}"), assign(body="{{ steps.call.body }}")
+    client.save(chain(pause=delay(0.5), call=call, keep=keep, more=delay(0.4)))
     runs = [client.run("flow", index) for index in range(51)]
     reasons = [reason(client.wait(run)) for run in runs]
     assert reasons == ["unspecified"] * 7 + ["payload_invalid"] + ["unspecified"] * 43

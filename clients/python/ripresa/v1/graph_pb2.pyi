@@ -730,7 +730,8 @@ Global___ApprovalNode: _TypeAlias = ApprovalNode  # noqa: Y015
 @_typing.final
 class HttpNode(_message.Message):
     """Calls an HTTP server, at least once and always under the same `Idempotency-Key`.
-    Ports: `ok`, `error`. `steps.<id>` holds `status`, `headers` and `body`.
+    Ports: `ok`, `error`. `steps.<id>` holds `status`, `headers`, `body` (or else `body_error`) and,
+    for bytes, `body_base64`.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -761,6 +762,8 @@ class HttpNode(_message.Message):
     HEADERS_FIELD_NUMBER: _builtins.int
     BODY_FIELD_NUMBER: _builtins.int
     FORM_FIELD_NUMBER: _builtins.int
+    BODY_BASE64_FIELD_NUMBER: _builtins.int
+    FILES_FIELD_NUMBER: _builtins.int
     TIMEOUT_FIELD_NUMBER: _builtins.int
     RETRY_FIELD_NUMBER: _builtins.int
     AT_MOST_ONCE_FIELD_NUMBER: _builtins.int
@@ -769,7 +772,11 @@ class HttpNode(_message.Message):
     method: _builtins.str
     """`GET` (the default), `HEAD`, `POST`, `PUT`, `PATCH`, `DELETE` or `OPTIONS`."""
     url: _builtins.str
-    """A template. Values put inside it are percent-encoded; one that is the whole URL is not."""
+    """A template. Values put inside it are percent-encoded; one that is the whole URL is not. A
+    value cannot be null, nor empty before the `?`.
+    """
+    body_base64: _builtins.str
+    """A template that gives Base64, such as another reply's `body_base64`. Its bytes are sent."""
     timeout: _builtins.str
     """A duration of at most 300 seconds, for each attempt. Default `30s`."""
     at_most_once: _builtins.bool
@@ -782,19 +789,31 @@ class HttpNode(_message.Message):
     """
     @_builtins.property
     def query(self) -> _struct_pb2.Struct:
-        """Name to template, added to the URL. A list repeats the name."""
+        """Name to template, added to the URL as the fields of a `form` are."""
 
     @_builtins.property
     def headers(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
-        """Name to template."""
+        """Name to template. One that gives null is left out."""
 
     @_builtins.property
     def body(self) -> _struct_pb2.Value:
-        """Sent as JSON or, if it gives a string, as that text. Its strings are templates."""
+        """Sent as JSON or, if it gives a string, as that text. Its strings are templates. Under the
+        `content-type` of a form, an object is sent as that form.
+        """
 
     @_builtins.property
     def form(self) -> _struct_pb2.Struct:
-        """Name to template, sent URL-encoded."""
+        """Name to template, sent URL-encoded, or as multipart if there are `files` or the
+        `content-type` says so. A list repeats the name, an object gives `name[key]`, and null is
+        left out.
+        """
+
+    @_builtins.property
+    def files(self) -> _struct_pb2.Struct:
+        """Name to a file or a list of files, sent after `form` in a multipart body. A file is an object
+        with `body` or `body_base64`, and optionally `filename` and `content_type`. Its strings are
+        templates.
+        """
 
     @_builtins.property
     def retry(self) -> Global___Retry:
@@ -809,17 +828,19 @@ class HttpNode(_message.Message):
         headers: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         body: _struct_pb2.Value | None = ...,
         form: _struct_pb2.Struct | None = ...,
+        body_base64: _builtins.str = ...,
+        files: _struct_pb2.Struct | None = ...,
         timeout: _builtins.str = ...,
         retry: Global___Retry | None = ...,
         at_most_once: _builtins.bool = ...,
         sensitive: _builtins.bool = ...,
         connection: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["body", b"body", "content", b"content", "form", b"form", "query", b"query", "retry", b"retry"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["body", b"body", "body_base64", b"body_base64", "content", b"content", "files", b"files", "form", b"form", "query", b"query", "retry", b"retry"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["at_most_once", b"at_most_once", "body", b"body", "connection", b"connection", "content", b"content", "form", b"form", "headers", b"headers", "method", b"method", "query", b"query", "retry", b"retry", "sensitive", b"sensitive", "timeout", b"timeout", "url", b"url"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["at_most_once", b"at_most_once", "body", b"body", "body_base64", b"body_base64", "connection", b"connection", "content", b"content", "files", b"files", "form", b"form", "headers", b"headers", "method", b"method", "query", b"query", "retry", b"retry", "sensitive", b"sensitive", "timeout", b"timeout", "url", b"url"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_content: _TypeAlias = _typing.Literal["body", "form"]  # noqa: Y015
+    _WhichOneofReturnType_content: _TypeAlias = _typing.Literal["body", "form", "body_base64"]  # noqa: Y015
     _WhichOneofArgType_content: _TypeAlias = _typing.Literal["content", b"content"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_content) -> _WhichOneofReturnType_content | None: ...
 

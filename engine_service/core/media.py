@@ -1,0 +1,65 @@
+"""Content types, and the two ways in which a flow holds bytes: as text, or as Base64."""
+
+import binascii
+import re
+from typing import NamedTuple
+
+import webencodings
+
+from engine_service.core.faults import Fault
+from engine_service.core.values import Json, describe
+from ripresa.v1.reason_pb2 import Reason
+
+_CHARSET = re.compile(r""";\s*+charset\s*+=\s*+["']?([\w.:-]+)""", re.ASCII | re.IGNORECASE)
+_TEXT = re.compile(r"text/|.*[/+-](?:json|xml|yaml|javascript|ndjson|urlencoded)$")
+_FROM_URL_SAFE = bytes.maketrans(b"-_", b"+/")
+
+
+class ContentType(NamedTuple):
+    # Such as `text/plain`, in lower case. Empty if none is stated.
+    kind: str
+    encoding: webencodings.Encoding
+
+    @classmethod
+    def read(cls, header: str) -> "ContentType":
+        """Takes any header at all. As in a browser, a charset that is not the web's is ignored."""
+        kind = header.partition(";")[0].partition(",")[0].strip().lower()
+        charset = _CHARSET.search(header)
+        return cls(kind, (charset and webencodings.lookup(charset[1])) or webencodings.UTF8)
+
+    @property
+    def is_json(self) -> bool:
+        return self.kind == "application/json" or self.kind.endswith("+json")
+
+    @property
+    def is_text(self) -> bool:
+        return bool(_TEXT.match(self.kind))
+
+    def decode(self, content: bytes) -> str:
+        try:
+            return webencodings.decode(content, self.encoding, "strict")[0]
+        except UnicodeError:
+            message = f"the reply is not text in {self.encoding.name}"
+            raise Fault(Reason.REASON_PAYLOAD_INVALID, message) from None
+
+    def encode(self, text: str) -> bytes:
+        try:
+            return webencodings.encode(text, self.encoding)
+        except UnicodeError:
+            message = f"it has a character that the charset {self.encoding.name} cannot hold"
+            raise Fault(Reason.REASON_FIELD_INVALID, message) from None
+
+
+def write_base64(content: bytes) -> str:
+    return binascii.b2a_base64(content, newline=False).decode()
+
+
+def read_base64(value: Json) -> bytes:
+    """Takes either alphabet, with or without padding and line breaks."""
+    if type(value) is not str:
+        raise Fault(Reason.REASON_FIELD_INVALID, f"it is {describe(value)}, not text in Base64")
+    letters = value.encode().translate(_FROM_URL_SAFE, b" \t\r\n").rstrip(b"=")
+    try:
+        return binascii.a2b_base64(letters + b"=" * (-len(letters) % 4), strict_mode=True)
+    except binascii.Error:
+        raise Fault(Reason.REASON_FIELD_INVALID, "it is not Base64") from None

@@ -1,0 +1,117 @@
+"""The `http` node and its client, against a server that is no more than a socket.
+
+No HTTP library stands between a test and the bytes, in either direction.
+"""
+
+import asyncio
+import contextlib
+import socket
+import socketserver
+import struct
+import threading
+import time
+from dataclasses import dataclass
+from datetime import timedelta
+from ipaddress import ip_network
+
+from engine_service.core.graph import compile_graph
+from engine_service.core.needs import Effect
+from engine_service.core.nodes.fields import bare_scope
+from engine_service.effects.credentials import Credentials
+from engine_service.effects.http import HttpClient
+from tests.support.flows import chain, end
+
+# In an answer that is a list of pieces: break the connection, or keep it open in silence.
+RESET, SILENCE = object(), object()
+
+
+def reply(status=200, body=b"", kind="text/plain", *headers, length=True):
+    """The bytes of an answer. Each header is a whole line."""
+    lines = [f"HTTP/1.1 {status} X", "Connection: close", *headers]
+    lines += [f"Content-Type: {kind}"] * bool(kind) + [f"Content-Length: {len(body)}"] * length
+    return "\r\n".join([*lines, "", ""]).encode(errors="surrogateescape") + body
+
+
+def moved(status, location):
+    return reply(status, b"", "", f"Location: {location}")
+
+
+@dataclass
+class Heard:
+    method: str
+    target: str
+    headers: dict
+    body: bytes
+
+
+class Wire(socketserver.ThreadingTCPServer):
+    daemon_threads = True
+
+    def __init__(self, host="127.0.0.1"):
+        super().__init__((host, 0), _Handler)
+        self.origin = f"http://{host}:{self.server_address[1]}"
+        self.will_answer(reply())
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+
+    def will_answer(self, *answers):
+        """In turn, the last one repeating. Forgets what it has heard."""
+        self.answers, self.heard = answers, []
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
+
+
+class _Handler(socketserver.StreamRequestHandler):
+    disable_nagle_algorithm = True
+
+    def handle(self):
+        method, target, _ = self.rfile.readline().decode("latin-1").split(" ")
+        headers = {}
+        while line := self.rfile.readline().rstrip(b"\r\n").decode():
+            name, _, value = line.partition(": ")
+            assert name.lower() not in headers
+            headers[name.lower()] = value
+        body = self.rfile.read(int(headers.get("content-length", 0)))
+        answers, heard = self.server.answers, self.server.heard
+        answer = answers[min(len(heard), len(answers) - 1)]
+        heard.append(Heard(method, target, headers, body))
+        with contextlib.suppress(OSError):
+            for number, piece in enumerate(answer if isinstance(answer, list) else [answer]):
+                time.sleep(0.02 if number else 0)  # So that each piece is read by itself.
+                if piece is RESET:
+                    linger = struct.pack("ii", 1, 0)
+                    self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, linger)
+                    self.rfile.close()
+                    self.connection.close()
+                elif piece is SILENCE:
+                    self.rfile.read()
+                else:
+                    self.wfile.write(piece)
+
+
+def request_of(input=None, reads="status", **fields):
+    """What a node with these fields would send, in a flow that reads this part of its output."""
+    flow = chain(call={"http": fields}, done=end(f"{{{{ steps.call.{reads} }}}}"))
+    return compile_graph(flow).nodes["call"].request(bare_scope(input))
+
+
+class Caller:
+    """Makes single attempts, with an event loop of its own."""
+
+    def __enter__(self):
+        async def open_client():
+            return HttpClient([ip_network("127.0.0.1/32")])
+
+        self._runner = asyncio.Runner()
+        self._client = self._runner.run(open_client())
+        return self
+
+    def __exit__(self, *_):
+        self._runner.run(self._client.__aexit__())
+        self._runner.close()
+
+    def __call__(self, url, input=None, *, credentials=None, seconds=20, **fields):
+        request = request_of(input, url=url, **fields)
+        effect = Effect(request, timedelta(seconds=seconds), "the-key", False)
+        return self._runner.run(self._client.send(effect, request, Credentials(credentials or {})))
