@@ -84,7 +84,7 @@ def _no_value(before: list[str | Expression], value: Json, *, in_path: bool) -> 
 
 def read_url(value: Json, may_be_path: bool) -> URL:
     text = as_text(value).strip()
-    limits.check_size("the URL", len(text), URL_BYTES)
+    limits.check_size("the URL", len(text.encode()), URL_BYTES)
     try:
         url = _parse(text)
         is_path = may_be_path and text.startswith("/") and not text.startswith("//")
@@ -145,7 +145,8 @@ def shown(url: URL) -> str:
 def _parse(text: str) -> URL:
     parts = _PARTS.match(text)
     assert parts
-    start = URL(parts[1])
+    above, at, host = parts[1].rpartition("@")
+    start = URL(_escape(above) + at + host)
     return URL.build(
         scheme=start.scheme,
         authority=start.raw_authority,

@@ -16,6 +16,7 @@ from engine_service.core.needs import HttpRequest
 from engine_service.core.nodes import http_bodies as bodies
 from engine_service.core.nodes.effect import EffectNode
 from engine_service.core.nodes.fields import Field, Fields, bare_scope
+from engine_service.core.paced import paced, paced_sort
 from engine_service.core.values import Json
 from ripresa.v1.graph_pb2 import HttpNode
 from ripresa.v1.reason_pb2 import Reason
@@ -48,7 +49,7 @@ class Http(EffectNode):
         url, headers = urls.take_login(self._url(scope))
         if self._query:
             url = url.extend_query(self._query_fields(scope))
-        for name, field in self._headers.items():
+        for name, field in paced(self._headers.items()):
             if (text := _within(field.name, bodies.read_header, _value(field, scope))) is not None:
                 headers[name] = text
         body = self._content.build(scope, headers.get("content-type", ""))
@@ -102,7 +103,7 @@ class _Content:
         refuse = partial(fields.error_on_save, reason=Reason.REASON_FIELD_INVALID)
         if self._body and self._files:
             return refuse("files", message=f"files go with `form`, not with `{self._name}`")
-        headers = {name.lower(): source for name, source in spec.headers.items()}
+        headers = {name.lower(): source for name, source in paced(spec.headers.items())}
         content_type = headers.get("content-type", "")
         parts = [self._body] if self._body else [*self._form.values(), *self._files.values()]
         if self._name == "form" and ContentType.read(content_type).is_json:
@@ -111,9 +112,9 @@ class _Content:
             with _checking(fields, "files" if self._files else self._name):
                 self.build(bare_scope(), content_type)
             return None
-        for name, given in sorted(spec.files.fields.items()):
+        for name in self._files:
             with _checking(fields, f"files.{name}"):
-                _check_files(given)
+                _check_files(spec.files.fields[name])
         if self._files and "{{" not in content_type:
             with _checking(fields, "files"):
                 bodies.from_form({}, {}, content_type)
@@ -122,9 +123,9 @@ class _Content:
 
 def _check_files(given: Value) -> None:
     """Checks the keys of each file that is written out, whatever its templates will give."""
-    for file in given.list_value.values if given.HasField("list_value") else [given]:
+    for file in paced(given.list_value.values if given.HasField("list_value") else [given]):
         if file.HasField("struct_value"):
-            bodies.check_file(dict.fromkeys(sorted(file.struct_value.fields)))
+            bodies.check_file(dict.fromkeys(paced_sort(file.struct_value.fields)))
         elif not file.HasField("null_value") and not file.string_value.startswith("{{"):
             bodies.check_file(file.string_value)
 
@@ -141,7 +142,7 @@ def _read_headers(spec: HttpNode, fields: Fields) -> dict[str, Field]:
     headers = {}
     # Behind a shared proxy, another `host` would lead a connection's credentials elsewhere.
     reserved = (*FRAMING_HEADERS, "host") if spec.connection else FRAMING_HEADERS
-    for name, source in sorted(spec.headers.items()):
+    for name in paced_sort(spec.headers):
         place, lower = f"headers.{name}", name.lower()
         if not _HEADER_NAME.fullmatch(lower) or lower in reserved:
             message = f"{quote(name)} is not a header that a flow can set"
@@ -149,7 +150,7 @@ def _read_headers(spec: HttpNode, fields: Fields) -> dict[str, Field]:
         elif lower in headers:
             message = f"{quote(name)} is set twice; the case of a header's name does not count"
             fields.error_on_save(place, Reason.REASON_FIELD_INVALID, message)
-        field = headers[lower] = fields.text(place, source)
+        field = headers[lower] = fields.text(place, spec.headers[name])
         if _is_fixed(field):
             with _checking(fields, place):
                 bodies.read_header(_value(field, bare_scope()))
@@ -170,7 +171,7 @@ def _is_fixed(*fields: Field) -> bool:
 
 
 def _values(fields: dict[str, Field], scope: Scope) -> dict[str, Json]:
-    return {name: _value(field, scope) for name, field in fields.items()}
+    return {name: _value(field, scope) for name, field in paced(fields.items())}
 
 
 def _value(field: Field, scope: Scope) -> Json:

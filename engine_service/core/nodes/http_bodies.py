@@ -13,6 +13,7 @@ from engine_service.core import limits
 from engine_service.core.faults import Fault, quote
 from engine_service.core.findings import did_you_mean
 from engine_service.core.media import ContentType, read_base64
+from engine_service.core.paced import paced
 from engine_service.core.pacing import pace
 from engine_service.core.urls import CONTROL
 from engine_service.core.values import CONTAINERS, Json, as_text, describe, write_value
@@ -80,7 +81,7 @@ def from_form(values: dict[str, Json], files: dict[str, Json] | None, content_ty
         return _multipart(fields, files or {}, content_type)
     if files is not None:
         raise _invalid(f"files cannot be sent as {quote(stated.kind)}; leave `content-type` out")
-    pairs = ("=".join(_url_encode(stated.encode(half)) for half in pair) for pair in fields)
+    pairs = ("=".join(_url_encode(stated.encode(half)) for half in pair) for pair in paced(fields))
     return Body(content_type, "&".join(pairs).encode(), list(fields))
 
 
@@ -90,7 +91,7 @@ def flatten(what: str, values: dict[str, Json], limit: int) -> list[tuple[str, s
     for name, value in values.items():
         for field in _fields(name, value, is_top=True):
             # Each field repeats the names above it, so a small value can give a large form.
-            size += len(field[0]) + len(field[1])
+            size += len(field[0].encode()) + len(field[1].encode()) + len("=&")
             limits.check_size(what, size, limit)
             fields.append(field)
     return fields
@@ -105,8 +106,9 @@ def _fields(name: str, value: Json, *, is_top: bool = False) -> Iterator[tuple[s
                 raise _invalid(f"the key {quote(key)} in {quote(name)} is empty or has brackets")
             yield from _fields(f"{name}[{key}]", item)
     elif type(value) is list:
-        items = [item for item in value if item is not None]
-        repeats = is_top and (name.endswith("[]") or not any(type(i) in CONTAINERS for i in items))
+        items = [item for item in paced(value) if item is not None]
+        is_flat = not any(type(item) in CONTAINERS for item in paced(items))
+        repeats = is_top and (is_flat or name.endswith("[]"))
         for index, item in enumerate(items):
             yield from _fields(name if repeats else f"{name}[{index}]", item)
     elif value is not None:
@@ -128,7 +130,7 @@ def _multipart(fields: list[tuple[str, str]], files: dict[str, Json], content_ty
     listed = [
         (name, file)
         for name, given in files.items()
-        for file in (given if type(given) is list else [given])
+        for file in paced(given if type(given) is list else [given])
         if file is not None
     ]
     parts, size, digest = [], 0, hashlib.sha256()
@@ -141,7 +143,7 @@ def _multipart(fields: list[tuple[str, str]], files: dict[str, Json], content_ty
     # No content can hold its own hash, so no value can end its part early.
     boundary = digest.hexdigest()[:40]
     line = f"--{boundary}".encode()
-    content = b"".join(b"%b\r\n%b\r\n" % (line, part) for part in parts) + line + b"--\r\n"
+    content = b"".join(b"%b\r\n%b\r\n" % (line, part) for part in paced(parts)) + line + b"--\r\n"
     content_type = f"{_BOUNDARY.sub('', content_type).rstrip('; ')}; boundary={boundary}"
     return Body(content_type, content, [*fields, *listed])
 
