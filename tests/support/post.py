@@ -17,6 +17,9 @@ class PostOffice:
         self.mails = []
         # By address, the answer to give instead of taking it.
         self.refusals = {}
+        # The answers to the next `MAIL FROM` and `DATA` commands, in turn. `None` takes it.
+        self.sender_answers, self.data_answers = [], []
+        self.hangs_on_quit = self.hangs_up_on_data = False
         # While this is clear, a mail is read but not acknowledged.
         self.answering = threading.Event()
         self.answering.set()
@@ -39,14 +42,30 @@ class PostOffice:
         mails = (mail for mail in self.mails if mail["x-ripresa-category"] == category)
         return sorted(to.partition("@")[0] for mail in mails for to in mail.recipients)
 
+    async def handle_MAIL(self, server, session, envelope, address, options):
+        if self.sender_answers and (answer := self.sender_answers.pop(0)):
+            return answer
+        envelope.mail_from = address
+        return "250 OK"
+
+    async def handle_QUIT(self, server, session, envelope):
+        await asyncio.sleep(60 if self.hangs_on_quit else 0)
+        return "221 Bye"
+
     async def handle_RCPT(self, server, session, envelope, address, options):
         if address not in self.refusals:
             envelope.rcpt_tos.append(address)
         return self.refusals.get(address, "250 OK")
 
     async def handle_DATA(self, server, session, envelope):
+        if self.data_answers and (answer := self.data_answers.pop(0)):
+            return answer
         mail = email.message_from_bytes(envelope.content, policy=email.policy.default)
         mail.recipients = envelope.rcpt_tos
         self.mails.append(mail)
-        await asyncio.to_thread(self.answering.wait, 60)
+        if self.hangs_up_on_data:
+            self.hangs_up_on_data = False
+            server.transport.close()
+        while not self.answering.is_set():  # noqa: ASYNC110
+            await asyncio.sleep(0.02)
         return "250 OK"
