@@ -113,6 +113,8 @@ def test_save_saves_nothing_if_one_file_has_errors(connected):
 def test_run_reads_its_input_from_a_file_and_says_what_is_wrong(connected):
     (connected.folder / "input.json").write_bytes(b'\xef\xbb\xbf{"amount": 7}\r\n')
     assert 'output: {"refunded":7}' in connected("run", REFUND, "--input", "@input.json")
+    (connected.folder / "input.json").write_bytes('{"amount": 8}\r\n'.encode("utf-16"))
+    assert 'output: {"refunded":8}' in connected("run", REFUND, "--input", "@input.json")
     assert "[input_invalid]" in connected("run", REFUND, status=1)
     assert "[payload_invalid]" in connected("run", REFUND, "--input", "{amount: 7}", status=1)
     assert "not UTF-8" in connected("run", REFUND, "--input", '"\udcff"', status=1)
@@ -177,7 +179,9 @@ def test_runs_are_steered_by_flow_and_key(connected, mock):
     connected("save", "flow.json")
     for key in "12":
         connected("run", "flow", "--input", key)
-    assert "nothing was started" in connected("run", "flow", "--input", "1")
+    said = connected("run", "flow", "--input", "1")
+    assert "nothing was started: this is an earlier run, which has the key `1`" in said
+    assert connected.json("run", "flow", "--input", "1")["started"] is False
     assert "cancelled" in connected("cancel", "flow:2")
     connected("delete-run", "flow:2")
     with ThreadPoolExecutor(1) as pool:

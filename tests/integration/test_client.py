@@ -9,7 +9,9 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
+from uuid import uuid4
 
 import pytest
 
@@ -18,6 +20,7 @@ from ripresa.v1.admin_service_pb2 import ListMembersRequest
 from ripresa_cli.local.processes import free_port
 from tests.support.flows import chain, end, listen, post
 from tests.support.mock import Answer
+from tests.support.shell import ROOT
 from tests.support.waiting import until
 
 REFUND = {
@@ -108,6 +111,56 @@ def test_a_flows_whole_life_in_plain_values(ours):
     assert ([each.id for each in ours.runs()], list(ours.flows())) == ([run.id], [])
 
 
+def test_a_graph_may_be_a_path_and_text_is_never_one_for_run(ours):
+    path = ROOT / "examples" / "refund.yaml"
+    assert (ours.validate(path), ours.save_flow(str(path)).name) == ([], "refund")
+    assert ours.run(path, {"amount": Decimal("19.99")}).result() == {"refunded": 19.99}
+    with pytest.raises(ripresa.NotFound, match="give it as a `Path`"):
+        ours.run(str(path))
+
+
+def test_pythons_own_types_reach_a_run_in_its_input_a_signal_and_a_form(ours):
+    form = {"type": "object", "properties": {"limit": {"type": "number"}}}
+    ask = {"id": "ask", "approval": {"title": "Refund?", "approvers": "ada", "form": form}}
+    ours.save_flow({**REFUND, "nodes": [REFUND["nodes"][0], ask, *REFUND["nodes"][2:]]})
+    id = uuid4()
+    run = ours.run("refund", {"id": id}, request_id=id, labels={"order": id})
+    [vote] = ours.approve(run, form={"limit": Decimal("0.10")}).decisions
+    ours.signal(ripresa.Key("refund", id), "other")
+    [unread] = ours.get_run(run).unread_signals
+    ours.signal(run, "paid", {"on": date(2030, 1, 31)})
+    assert ours.wait(run).result() == [str(id), {"on": "2030-01-31"}]
+    assert (vote.form, run.labels) == ({"limit": 0.1}, {"order": str(id)})
+    assert (unread.name, unread.count) == ("other", 1)
+
+
+def test_a_run_says_whether_the_call_started_it(ours):
+    ours.save_flow(REFUND)
+    first = ours.run("refund", {"id": 1}, request_id="r")
+    again = ours.run("refund", {"id": 1}, request_id="r")
+    other = ours.run("refund", {"id": 1, "note": "under a key in use"})
+    assert [(run.id, run.started) for run in (first, again, other)] == [
+        *[(first.id, True), (first.id, False), (first.id, False)]
+    ]
+    assert ("started=False" in repr(other), ours.get_run(first).started) == (True, None)
+
+
+def test_a_retry_keeps_an_effects_key_unless_asked_for_a_fresh_one(ours, mock):
+    server = mock.endpoint(Answer(500))
+    run = ours.run(chain(call=post(server.url)))
+    for fresh_key in (False, True):
+        ours.wait(ours.retry(run, fresh_key=fresh_key))
+    first, second, third = (call.key for call in server.calls)
+    assert first == second != third
+
+
+def test_a_request_over_the_limit_is_refused_without_a_try(connect):
+    ours = connect(f"127.0.0.1:{free_port()}", "t", patience=1_000)
+    with pytest.raises(ripresa.Invalid, match="the limit is 8 MiB") as raised:
+        ours.run("flow", "x" * ripresa.LARGEST_REQUEST, timeout=5)
+    assert raised.value.reason == "payload_too_large"
+
+
 def test_lists_are_iterators_over_all_their_pages(ours):
     runs = [ours.run(chain()).id for _ in range(55)]
     assert [run.id for run in ours.runs(states=["succeeded"])] == runs[::-1]
@@ -149,6 +202,7 @@ def test_a_retry_across_the_engines_death_starts_no_second_run(connect, rig, moc
         second.called()
         rig.engines[0].restart()
     gate.set()
+    assert pending.result().started
     assert (client.wait(pending.result()).state, rig.count("runs"), len(first.calls)) == (
         "succeeded",
         1,
@@ -208,6 +262,27 @@ def test_the_async_client_batches_one_turns_calls_and_sends_a_lone_one_plain(sha
 
     asyncio.run(main())
     assert sent == [1, [5, 1, 994, 0], [8]]
+
+
+def test_one_turns_calls_are_split_far_below_the_largest_request(shared, client):
+    sizes = []
+
+    class Spied(ripresa.AsyncClient):
+        def _exchange(self, messages):
+            async def noted():
+                async for message in messages:
+                    sizes.append(message.ByteSize())
+                    yield message
+
+            return super()._exchange(noted())
+
+    async def main():
+        async with Spied(shared.engines[0].address, client.token) as ours:
+            calls = (ours.run("absent", "x" * 16_000) for _ in range(600))
+            return await asyncio.gather(*calls, return_exceptions=True)
+
+    assert {error.reason for error in asyncio.run(main())} == {"flow_not_found"}
+    assert max(sizes) < ripresa.LARGEST_REQUEST / 4 < ripresa.LARGEST_REQUEST < sum(sizes)
 
 
 def test_a_wait_that_times_out_gives_up_its_place_though_its_stream_goes_on(rig):
@@ -286,5 +361,12 @@ def test_importing_the_client_loads_nothing_of_the_engine():
     }
     assert "grpc" in loaded
     assert loaded.isdisjoint(
-        {"engine_service", "gateway_worker", "ripresa_cli", "psycopg", "jinja2"}
+        {"engine_service", "gateway_worker", "ripresa_cli", "psycopg", "jinja2", "yaml"}
     )
+
+
+def test_reading_a_flow_loads_neither_the_engine_nor_grpc():
+    program = "import ripresa, sys; ripresa.load_flow('examples/refund.yaml'); print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", program], text=True, cwd=ROOT).split()
+    assert "yaml" in loaded
+    assert {"engine_service", "ripresa_cli", "grpc"}.isdisjoint(loaded)

@@ -9,7 +9,17 @@ import typer
 import ripresa
 from engine_service.core.faults import Fault
 from ripresa.files.mistakes import ReadError
-from ripresa_cli.commands import admin, approvals, authoring, control, flows, local, runs, services
+from ripresa_cli.commands import (
+    admin,
+    apply,
+    approvals,
+    authoring,
+    control,
+    flows,
+    local,
+    runs,
+    services,
+)
 from ripresa_cli.output import Problem, complain
 
 app = typer.Typer(
@@ -25,6 +35,7 @@ _PANELS: dict[str, list[Callable[..., None]]] = {
         authoring.test,
         authoring.draw,
         flows.save,
+        apply.apply,
         flows.flows,
         flows.delete_flow,
     ],

@@ -19,6 +19,7 @@ from uuid import UUID
 from google.protobuf.message import Message
 
 from ripresa.errors import NotFound
+from ripresa.files import SUFFIXES
 from ripresa.names import long_name
 from ripresa.payloads import to_json, to_text
 from ripresa.results import Approval, Change, Finding, Fired, Flow, Outcome, Run, State, Step
@@ -121,7 +122,7 @@ class Operations:
             detach=detach,
         )
         if isinstance(flow, str):
-            if "/" in flow and flow.endswith((".yaml", ".yml", ".json")):
+            if "/" in flow and flow.endswith(SUFFIXES):
                 message = f"no flow is named {quote(flow)}; to run a file, give it as a `Path`"
                 raise NotFound(message, "flow_not_found")
             request.flow = flow
@@ -129,7 +130,7 @@ class Operations:
             request.graph.CopyFrom(_graph(flow))
         if start_time:
             request.start_time.FromDatetime(start_time.astimezone())
-        return Plan(request, lambda response: Run(response.run, response.started), timeout)
+        return Plan(request, lambda reply: Run(reply.run, has_started(reply, request_id)), timeout)
 
     @_One
     def get_run(self, run: Which) -> Plan[Run]:
@@ -206,14 +207,15 @@ class Operations:
         return Plan(runs_pb.CancelRunRequest(**_which(run)), _run)
 
     @_One
-    def retry(self, run: Which, *, skip_with: Any = None) -> Plan[Run]:
-        """Continues a failed run at the node that failed or, given its output, past it."""
-        return Plan(
-            runs_pb.RetryRunRequest(
-                **_which(run), skip_with_output_json=_json(skip_with, "skip_with")
-            ),
-            _run,
+    def retry(self, run: Which, *, skip_with: Any = None, fresh_key: bool = False) -> Plan[Run]:
+        """Continues a failed run at the node that failed or, given its output, past it.
+
+        `fresh_key` gives an effect that may have happened a new idempotency key.
+        """
+        request = runs_pb.RetryRunRequest(
+            **_which(run), skip_with_output_json=_json(skip_with, "skip_with"), fresh_key=fresh_key
         )
+        return Plan(request, _run)
 
     @_One
     def delete_run(self, run: Which) -> Plan[None]:
@@ -297,6 +299,11 @@ class Operations:
     def each(self, request: Message) -> Plan[Any]:
         """Any list, item by item, or any stream, message by message."""
         return Plan(_copy(request), lambda item: item)
+
+
+def has_started(response: engine_pb.RunResponse, given_request_id: object) -> bool:
+    """Under an id that the client made up, an earlier call can only be its own earlier try."""
+    return response.started or (response.started_earlier and not given_request_id)
 
 
 def only_stuck(request: runs_pb.ListRunsRequest) -> None:

@@ -83,7 +83,7 @@ def _number(value: Any, place: str) -> int | float:
         raise ValueError(f"{place} is {value:.3g}, which a run cannot hold")
     if value == int(value):
         return int(value)
-    if Decimal(repr(float(value))) != value:
+    if abs(value) >= 2**53 or Decimal(repr(float(value))) != value:
         raise ValueError(
             f"{place} is {value}, which has more digits than a run keeps: round it, or send text"
         )

@@ -80,6 +80,12 @@ class Waiting(View):
     last_error = _Field[str]()
 
 
+class UnreadSignals(View):
+    name = _Field[str]()
+    count = _Field[int]()
+    first_time = _Field[datetime](_time)
+
+
 class Run(View):
     id = _Field[str]()
     flow = _Field[str]()
@@ -90,6 +96,7 @@ class Run(View):
     output = _Field[Any](_json)
     failure = _Field[Failure | None](_if_set(Failure))
     waiting = _Field[Waiting | None](_if_set(Waiting))
+    unread_signals = _Field[list[UnreadSignals]](_each(UnreadSignals))
     labels = _Field[dict[str, str]](lambda message, _: dict(message.labels))
     parent_run_id = _Field[str]()
     started_by = _Field[str]()

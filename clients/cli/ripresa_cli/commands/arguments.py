@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from ripresa.files.text import read_text
 from ripresa_cli.output import Problem
 
 if TYPE_CHECKING:
@@ -36,16 +37,11 @@ def in_place_or_file(argument: str) -> str:
     """The argument, or for `@FILE` that file's text. JSON stays text, so no digit is lost."""
     if (name := argument.removeprefix("@")) == argument:
         return argument
-    try:
-        with Path(name).open(encoding="utf-8-sig") as file:
-            text = file.read(_LARGEST_INPUT + 1)
-    except OSError as error:
-        raise Problem(f"{name}: {error.strerror}") from None
-    except UnicodeError:
-        raise Problem(f"{name}: not UTF-8 text") from None
-    if not text.strip() or len(text) > _LARGEST_INPUT:
-        raise Problem(f"{name}: " + ("over the limit of 1 MiB" if text.strip() else "empty"))
-    return text
+    text = read_text(Path(name), _LARGEST_INPUT)
+    if not text.strip():
+        raise Problem(f"{name}: empty")
+    # As a file opened for text would give it: a header's value must not end in a carriage return.
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def time_of(text: str, direction: int) -> "datetime":

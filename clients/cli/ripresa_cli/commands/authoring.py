@@ -5,20 +5,18 @@ from collections.abc import Callable, Iterable
 from enum import StrEnum
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ripresa.files.mistakes import ReadError
-from ripresa.names import word
 from ripresa_cli import settings
-from ripresa_cli.output import Problem, as_dict, complain, say, say_excerpt, say_json
+from ripresa_cli.output import Problem, say, say_json
 
 if TYPE_CHECKING:
     from ripresa.files.flow import FlowFile
-    from ripresa.v1.graph_pb2 import Finding
+    from ripresa_cli.files.flows import Checked
 
-Files = Annotated[list[Path], typer.Argument(metavar="FILE...", help="YAML or JSON.")]
+Files = Annotated[list[Path], typer.Argument(metavar="FILE...", help="YAML or JSON, or folders.")]
 
 
 class Form(StrEnum):
@@ -29,30 +27,17 @@ class Form(StrEnum):
 
 def validate(files: Files, json: settings.Json = False) -> None:
     """Report everything that is wrong with flow files, and with the calls among them."""
-    from engine_service.core.graph.flow_set import FlowSet
-    from ripresa.files.flow import FlowFile
+    from ripresa_cli.files.flows import check
 
-    read, reports = list[FlowFile](), list[dict[str, Any]]()
-    for path in files:
-        try:
-            read.append(FlowFile.read(path))
-        except ReadError as problem:
-            complain(problem)
-            reports.append({"file": str(path), "valid": False, "error": str(problem)})
-    for file, findings in zip(read, FlowSet(file.graph for file in read).findings, strict=True):
-        path, marks = file.source.path, map(file.mark_of, findings)
-        listed = [
-            {**as_dict(each), "line": mark.line + 1, "column": mark.column + 1}
-            for each, mark in zip(findings, marks, strict=True)
-        ]
-        reports.append({"file": str(path), "valid": not findings.errors, "findings": listed})
-        if not json:
-            say_findings(file, findings)
-            if not findings.errors:
-                say(f"{path}: ok")
+    checked = check(files)
     if json:
-        say_json(reports)
-    if not all(report["valid"] for report in reports):
+        say_json([each.as_json() for each in checked])
+    else:
+        for each in checked:
+            each.say_problems(err=False)
+            if each.is_valid:
+                say(f"{each.path}: ok")
+    if not all(each.is_valid for each in checked):
         raise typer.Exit(1)
 
 
@@ -65,9 +50,14 @@ def test(
 ) -> None:
     """Walk flows with mocks and a virtual clock, and compare with what the files expect."""
     from engine_service.core.limits import Limits
+    from ripresa.files.flow import holds_flow
+    from ripresa.files.source import Source
     from ripresa_cli import testing
     from ripresa_cli.files.cases import read_suites
+    from ripresa_cli.files.flows import files_in
 
+    if not (files := [path for path in files_in(files) if not holds_flow(Source(path))]):
+        raise Problem("no tests were given: a file of tests has `flows` and `cases`")
     limits = Limits(pass_limit, visit_limit)
     reports = [testing.run_suite(suite, limits) for path in files for suite in read_suites(path)]
     results = [result for report in reports for result in report.results]
@@ -97,43 +87,44 @@ def test(
 
 
 def draw(
-    file: Annotated[Path, typer.Argument(metavar="FILE")],
+    files: Files,
     format: Annotated[Form, typer.Option(help="A list indents the loops' bodies.")] = Form.MERMAID,
     json: settings.Json = False,
 ) -> None:
-    """Print a flow as Mermaid, as SVG, or as a list in topological order."""
+    """Print flows as Mermaid, as SVG, or as a list in topological order."""
     from ripresa.drawing import svg, text
     from ripresa.drawing.outline import outline
 
-    boxes = outline(read_valid([file])[0].graph)
+    graphs = [file.graph for file in read_valid(files)]
+    if len(graphs) > 1 and (json or format == Form.SVG):
+        raise Problem(f"SVG and JSON hold one flow, and {len(graphs)} were given")
     if json:
-        return say_json([box._asdict() for box in boxes])
+        return say_json([box._asdict() for box in outline(graphs[0])])
     drawers: dict[Form, Callable[..., Iterable[str]]] = {
         Form.MERMAID: text.as_mermaid,
         Form.SVG: partial(svg.as_svg, with_style=True),
         Form.LIST: text.as_list,
     }
-    for line in drawers[format](boxes):
-        say(line)
+    for number, graph in enumerate(graphs):
+        if number:
+            say()
+        if len(graphs) > 1:
+            say(f"%% {graph.name}" if format == Form.MERMAID else graph.name, bold=True)
+        for line in drawers[format](outline(graph)):
+            say(line)
     return None
 
 
 def read_valid(paths: list[Path]) -> list["FlowFile"]:
     """Checked here as well as by the engine, because only here do findings have line numbers."""
-    from engine_service.core.graph.flow_set import FlowSet
-    from ripresa.files.flow import FlowFile
+    from ripresa_cli.files.flows import check
 
-    files = [FlowFile.read(path) for path in paths]
-    all_findings = FlowSet(file.graph for file in files).findings
-    if any(findings.errors for findings in all_findings):
-        for file, findings in zip(files, all_findings, strict=True):
-            say_findings(file, findings, err=True)
-        raise typer.Exit(1)
-    return files
+    stop_if_invalid(checked := check(paths))
+    return [each.file for each in checked if each.file]
 
 
-def say_findings(file: "FlowFile", findings: "Iterable[Finding]", *, err: bool = False) -> None:
-    for finding in sorted(findings, key=lambda each: file.mark_of(each).index):
-        colour = "red" if word(finding, "severity") == "error" else "yellow"
-        say(file.explain(finding), fg=colour, err=err)
-        say_excerpt(file.source.excerpt(file.mark_of(finding)), err=err)
+def stop_if_invalid(checked: list["Checked"], outcome: str = "") -> None:
+    if not all(each.is_valid for each in checked):
+        for each in checked:
+            each.say_problems(err=True)
+        raise Problem(outcome) if outcome else typer.Exit(1)

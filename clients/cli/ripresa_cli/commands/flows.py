@@ -1,8 +1,8 @@
 from ripresa_cli import settings
-from ripresa_cli.commands.authoring import Files, read_valid, say_findings
+from ripresa_cli.commands.authoring import Files, stop_if_invalid
 from ripresa_cli.commands.calls import change, listing
 from ripresa_cli.connection import connect
-from ripresa_cli.output import Problem, as_dict, say, say_json
+from ripresa_cli.output import as_dict, say, say_json
 
 
 def save(
@@ -12,41 +12,22 @@ def save(
     json: settings.Json = False,
 ) -> None:
     """Save flow files as new versions. If one has errors, none is saved."""
-    from ripresa.v1.engine_service_pb2 import ValidateRequest
-    from ripresa.v1.flow_service_pb2 import SaveFlowRequest
-    from ripresa.v1.graph_pb2 import SEVERITY_ERROR
-    from ripresa.v1.reason_pb2 import REASON_SUBFLOW_NOT_FOUND
+    from ripresa_cli.applying.review import check_names, review
+    from ripresa_cli.files.flows import check
 
-    checked, saved = read_valid(files), []
-    names = {file.graph.name: file for file in checked}
-    if "" in names or len(names) < len(checked):
-        raise Problem("each flow that is saved needs a `name` of its own")
+    check_names(checked := check(files))
+    stop_if_invalid(checked, "nothing was saved")
     with connect(address, token) as client:
-        refused = False
-        for file in checked:
-            findings = client.call(ValidateRequest(graph=file.graph)).findings
-            # A sub-flow that is being saved along with its caller is not missing.
-            coming = {
-                node.id
-                for node in file.graph.nodes
-                if node.subflow.flow in names and not node.subflow.version
-            }
-            news = [
-                each
-                for each in findings
-                if each.reason != REASON_SUBFLOW_NOT_FOUND or each.node_id not in coming
-            ]
-            say_findings(file, news, err=True)
-            refused |= any(each.severity == SEVERITY_ERROR for each in findings)
-        if refused:
-            raise Problem("nothing was saved")
-        for file in checked:
-            flow = client.call(SaveFlowRequest(graph=file.graph)).flow
-            saved.append(as_dict(flow))
+        catalogue, saved = review(client, checked), {}
+        stop_if_invalid(checked, "nothing was saved")
+        for each in checked:
+            each.say_problems(err=True)
+        for name in catalogue.callees_first(list(catalogue.files)):
+            saved[name] = client.save_flow(catalogue.files[name]).proto
             if not json:
-                say(f"{flow.name} is at version {flow.version}")
+                say(f"{name} is at version {saved[name].version}")
     if json:
-        say_json(saved)
+        say_json([as_dict(saved[name]) for name in catalogue.files])
 
 
 def flows(

@@ -5,7 +5,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ripresa.files import SUFFIXES
 from ripresa.names import short_names, word
+from ripresa.text import quote
 from ripresa_cli import settings
 from ripresa_cli.commands import arguments
 from ripresa_cli.commands.authoring import read_valid
@@ -15,9 +17,8 @@ from ripresa_cli.output import Problem, as_dict, say, say_json
 
 if TYPE_CHECKING:
     from ripresa import Client
+    from ripresa.v1.engine_service_pb2 import RunResponse
     from ripresa.v1.run_pb2 import Run
-
-_FILE_SUFFIXES = (".yaml", ".yml", ".json")
 
 
 def run(
@@ -36,6 +37,7 @@ def run(
     json: settings.Json = False,
 ) -> None:
     """Start a run, and return when it ends or parks. Exit status 1 if it did not succeed."""
+    from ripresa.operations import has_started
     from ripresa.v1.engine_service_pb2 import RunRequest
     from ripresa_cli.report import say_run
 
@@ -48,25 +50,34 @@ def run(
     )
     if start_time:
         request.start_time.FromDatetime(arguments.time_of(start_time, +1))
-    if flow.lower().endswith(_FILE_SUFFIXES) or "/" in flow:
+    if flow.lower().endswith(SUFFIXES) or "/" in flow:
+        if Path(flow).is_dir():
+            raise Problem(f"{flow} is a folder; name one flow file")
         request.graph.CopyFrom(read_valid([Path(flow)])[0].graph)
     else:
         request.flow = flow
     with connect(address, token) as client:
         response = client.call(request)
+        response.started = has_started(response, request_id)
         if watch:
             response.run.CopyFrom(_watch(client, response.run, quiet=json))
     if json:
-        say_json(response)
+        # Said even when false, which is when it matters, and where protobuf would leave it out.
+        say_json({**as_dict(response), "started": response.started})
     else:
         say_run(response.run)
         if not response.started:
-            say(
-                "  nothing was started: an earlier call had this request id or this key",
-                fg="yellow",
-            )
+            _say_not_started(response, request_id)
     if word(response.run, "state") in ("failed", "cancelled"):
         raise typer.Exit(1)
+
+
+def _say_not_started(response: "RunResponse", request_id: str) -> None:
+    causes = [
+        *([f"has the key {quote(response.run.key)}"] if response.run.key else []),
+        *(["was started under this request id"] if request_id else []),
+    ]
+    say(f"  nothing was started: this is an earlier run, which {' or '.join(causes)}", fg="yellow")
 
 
 def _watch(client: "Client", run: "Run", *, quiet: bool) -> "Run":

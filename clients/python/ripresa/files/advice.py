@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-from yaml import Node, SequenceNode
+from yaml import Node, ScalarNode, SequenceNode
 
 from ripresa.text import clip
 
@@ -55,6 +55,8 @@ def for_lone_value(name: str, descriptor: Any, node: Node) -> str:
             ends = re.fullmatch(r"(\w+) *(?:-+>|=>|>>|→) *(\w+)", text)
             source, target = ends.groups() if ends else ("NODE", "NODE")
             return f"write a wire as `{{source: {source}, target: {target}}}`"
+    if (first := text.partition(":")[0]) != text and first in descriptor.fields_by_name:
+        return f"put a space after `{first}:`"
     if text.lower() in ("false", "no", "off"):
         return f"to do without `{name}`, leave it out"
     first = next((f.name for f in descriptor.fields if f.is_repeated or not is_list), "")
@@ -65,8 +67,9 @@ def for_lone_value(name: str, descriptor: Any, node: Node) -> str:
     return f"write `{name}: {{{f'{field}: {text}' if field else ''}}}`"
 
 
-def for_unknown_field(name: str, descriptor: Any, given: list[str]) -> str:
-    """The end of a message, or nothing. `given` are all the names that stand beside this one."""
+def for_unknown_field(descriptor: Any, mapping: Node, name: str) -> str:
+    """The end of a message, or nothing."""
+    given = [key.value for key, _ in mapping.value if isinstance(key, ScalarNode)]
     fields = descriptor.fields_by_name
     for other, field in _OTHER_NAMES:
         if other == name and field in fields and field not in given:

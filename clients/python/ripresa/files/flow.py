@@ -1,8 +1,9 @@
 """A flow in a file: a `ripresa.v1.Graph`, read by way of its descriptors."""
 
 import os
-import re
+from collections import Counter
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -19,6 +20,10 @@ from ripresa.names import place_of, short_names, word
 from ripresa.text import quote
 from ripresa.v1.graph_pb2 import Finding, Graph, HttpNode
 
+_NODE = Graph.DESCRIPTOR.fields_by_name["nodes"].message_type
+# A mistake in one of these shows elsewhere too: wires name ids and cases, and nodes read variables.
+_SEEN_OUTSIDE = ("id", "switch", "set")
+
 
 def load_flow(flow: str | os.PathLike[str] | Mapping[str, Any]) -> Graph:
     """Reads a flow file, or a dict of the same shape. Raises `ReadError` with every mistake."""
@@ -29,9 +34,16 @@ def load_flow(flow: str | os.PathLike[str] | Mapping[str, Any]) -> Graph:
 
 def holds_tests(source: Source) -> bool:
     """By its fields and not by its name, so that no flow is ever passed over as a test."""
+    return "cases" in _top_names(source) and not holds_flow(source)
+
+
+def holds_flow(source: Source) -> bool:
+    return "nodes" in _top_names(source)
+
+
+def _top_names(source: Source) -> set[str]:
     roots = [root for root in source.documents if isinstance(root, MappingNode)]
-    names = {key.value for root in roots for key, _ in root.value if isinstance(key, ScalarNode)}
-    return "cases" in names and "nodes" not in names
+    return {key.value for root in roots for key, _ in root.value if isinstance(key, ScalarNode)}
 
 
 def is_sent_as_text(field: Any) -> bool:
@@ -44,10 +56,13 @@ class FlowFile:
         self.source = source
         self.graph = Graph()
         self._nodes: dict[str, Node] = {"": root}
-        # The paths of the messages that a mistake has left incomplete.
-        self._incomplete: list[str] = []
+        # By node, the mistakes that bear on no other node.
+        self._damaged = Counter[str]()
         with source.gathering:
-            self._message(root, self.graph, "")
+            before = source.gathering.count
+            with source.gathering:
+                self._message(root, self.graph, "")
+            self._mistakes = source.gathering.count - before
         self._indexes = {node.id: index for index, node in enumerate(self.graph.nodes)}
 
     @classmethod
@@ -79,12 +94,8 @@ class FlowFile:
 
     def stands_alone(self, finding: Finding) -> bool:
         """For a file with mistakes: whether a finding is more than an echo of one of them."""
-        for path in self._incomplete:
-            # Ids, kinds, wires, variables and cases all bear on what is found in other nodes.
-            inside = re.match(r"(nodes\[\d+\]\.)(?!set|switch)\w", path)
-            if not inside or self._path_of(finding).startswith(inside[1]):
-                return False
-        return True
+        node = self._path_of(finding).partition(".")[0]
+        return self._damaged.total() == self._mistakes and node not in self._damaged
 
     def _path_of(self, finding: Finding) -> str:
         path = finding.field
@@ -95,33 +106,26 @@ class FlowFile:
     def _message(self, node: Node, message: Message, path: str) -> None:
         source, descriptor = self.source, message.DESCRIPTOR
         message.SetInParent()
-        if is_null(node):
-            return
-        noted = source.gathering.count
         if not isinstance(node, MappingNode):
-            self._incomplete.append(path)
+            if is_null(node):
+                return
             if isinstance(node, ScalarNode):
                 source.text(node)  # Says so if a no-break space has made text of it.
             name = path.rpartition(".")[2].partition("[")[0]
             raise source.problem(node, advice.for_lone_value(name, descriptor, node))
 
-        def advise(name: str) -> str:
-            return advice.for_unknown_field(name, descriptor, [key.value for key, _ in node.value])
-
         fields, chosen = descriptor.fields_by_name, dict[object, str]()
-        given = source.fields(node, fields, advise)
-        if source.gathering.count > noted:
-            self._incomplete.append(path)
-        for name, value in given.items():
-            field, below = fields[name], f"{path}.{name}" if path else name
-            noted, traced = source.gathering.count, len(self._incomplete)
-            with source.gathering:
-                if (other := chosen.setdefault(field.containing_oneof or name, name)) != name:
-                    self._incomplete.append(path)
+        advise = partial(advice.for_unknown_field, descriptor, node)
+        for name, value in source.fields(node, fields, advise).items():
+            field, noted = fields[name], source.gathering.count
+            if (other := chosen.setdefault(field.containing_oneof or name, name)) != name:
+                with source.gathering:
                     raise source.problem(value, f"`{other}` and `{name}` cannot both be given")
-                self._field(value, message, field, below)
-            if source.gathering.count > noted and len(self._incomplete) == traced:
-                self._incomplete.append(path)
+                continue
+            with source.gathering:
+                self._field(value, message, field, f"{path}.{name}" if path else name)
+            if source.gathering.count > noted and descriptor is _NODE and name not in _SEEN_OUTSIDE:
+                self._damaged[path] += source.gathering.count - noted
 
     def _field(self, node: Node, message: Message, field: Any, path: str) -> None:
         self._nodes[path], target = node, getattr(message, field.name)
@@ -158,6 +162,9 @@ class FlowFile:
         for index, item in enumerate(self.source.items(node)):
             self._nodes[f"{path}[{index}]"] = item
             with self.source.gathering:
+                if is_null(item):
+                    self.source.text(item)  # Says so if its text was taken for a comment.
+                    raise self.source.problem(item, "this item is empty; fill it in or remove it")
                 if field.message_type:
                     self._message(item, target.add(), f"{path}[{index}]")
                 else:

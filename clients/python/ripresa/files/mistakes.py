@@ -57,7 +57,7 @@ class Gathering:
         elif error:
             return False
         if self._depth:
-            return not isinstance(error, TooMuch) and len(self._mistakes) < _MOST_MISTAKES
+            return not isinstance(error, TooMuch) and self.count < _MOST_MISTAKES
         if self._mistakes:
             raise ReadError(*sorted(self._mistakes, key=_position)) from None
         return False

@@ -20,6 +20,8 @@ _ODD_SPACE = re.compile(f"^{_ODD}|{_ODD}$|(?:^-|:){_ODD}")
 _CURLY = "\u2018\u2019\u201a\u201c\u201d\u201e"
 _CURLY_QUOTED = re.compile(f"[{_CURLY}].*[{_CURLY}\"']", re.DOTALL)
 _STRAIGHTEN = 'YAML does not take curly quotes for quotes; write straight ones: "..."'
+# How much of a line is searched.
+_SEEN = 300
 _FENCE = re.compile(r"```|~~~")
 
 # Each pattern finds a cause in a line on which the parser stopped. The first that fits is given.
@@ -34,7 +36,9 @@ _CAUSES = [
         (rf"""^[^"']*[:\[,-] *[{_CURLY}]""", _STRAIGHTEN),
         (r"""^(?:[^"']|"[^"]*")*?[:-] [^"']*\{\{""", QUOTE_THE_TEMPLATE),
         (r"""^[^"']*[:-] +[@`%*]""", "put text that starts with @, `, % or * in quotes"),
+        (r"^ *(?:- )?\w+: +(?:[>|] *[^\s#\d+-]|[>|] +\d|- )", "put this text in quotes"),
         (r"^ *(?:- )?\w+:[^\s/]", "put a space after the colon"),
+        (r"^ *-[a-z_]+:", "put a space after the hyphen"),
         (
             r"""^ *(?:- )?\w+: +[^\s"'{\[&][^#]*:(?: |$)""",
             "put text that holds `: ` in quotes, or start a new line for the next field",
@@ -45,7 +49,7 @@ _CAUSES = [
 _ADVICE = {
     "found unknown escape": "write a backslash in double quotes as `\\\\`, or use single quotes",
     "did not find expected hex": "write a backslash in double quotes as `\\\\`",
-    "found unexpected end of stream": "a quote is not closed",
+    "found unexpected end of stream": "this quote is not closed",
     "found undefined alias": "no anchor has this name; if it is text, put it in quotes",
     "did not find expected ','": (
         "close each bracket, and put text that holds a bracket, a comma, `?` or `: ` in quotes"
@@ -66,22 +70,24 @@ def explain(error: Any, lines: Sequence[str]) -> tuple[int, int, str]:
     if "backslash" not in advice:
         # A line that was read as the start of a long value stops the parser only on the next.
         for number in (mark.line, mark.line - 1):
-            line = lines[number][:1_000] if 0 <= number < len(lines) else ""
+            line = lines[number][:_SEEN] if 0 <= number < len(lines) else ""
             for pattern, message in _CAUSES:
                 if not line.lstrip().startswith("#") and (found := pattern.search(line)):
                     message = message or _name_the_space(found[0])
                     return number, found.end() - 1, message + _also(pattern, lines, number)
+    if "not closed" in advice:
+        return context.line, context.column, advice
     said = " ".join(filter(None, [error.problem, error.context]))
     if context and context.line != mark.line:
         said += f" from line {context.line + 1}"
     return mark.line, mark.column, f"{advice} ({said})" if advice else said
 
 
-def _also(pattern: re.Pattern[str], lines: Sequence[str], first: int) -> str:
+def _also(pattern: re.Pattern[str], lines: Sequence[str], shown: int) -> str:
     """The parser stops at the first, but a habit shows on other lines too."""
-    later = [n + 1 for n in range(first + 1, len(lines)) if pattern.search(lines[n][:1_000])]
-    listed = ", ".join(map(str, later[:10])) + ", …" * (len(later) > 10)
-    return f"; see also line{'s' * (len(later) > 1)} {listed}" if later else ""
+    others = [n + 1 for n, line in enumerate(lines) if n != shown and pattern.search(line[:_SEEN])]
+    listed = ", ".join(map(str, others[:10])) + ", …" * (len(others) > 10)
+    return f"; see also line{'s' * (len(others) > 1)} {listed}" if others else ""
 
 
 def misread(text: str) -> str:

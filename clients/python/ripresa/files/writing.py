@@ -53,7 +53,7 @@ def _value(value: Any, for_text: bool = False) -> Iterator[Event]:
         case bool():
             return _plain("true" if value else "false")
         case int() | float():
-            text = repr(int(value) if value % 1 == 0 and abs(value) < 2**53 else value)
+            text = repr(value) if repr(value) == "-0.0" else repr(value).removesuffix(".0")
             return _plain(text, FLOAT_TAG if for_text and not is_spelt_simply(text) else None)
         case Value():
             kind = value.WhichOneof("kind") or "null_value"

@@ -1,0 +1,1 @@
+"""Bringing an engine's flows into line with files: what `ripresa save` and `ripresa apply` do."""

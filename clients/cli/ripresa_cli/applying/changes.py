@@ -1,0 +1,84 @@
+"""What must happen to each flow, and making it happen."""
+
+import difflib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from ripresa import Client, Conflict, NotFound, dump_flow
+from ripresa.v1.graph_pb2 import Graph
+from ripresa_cli.applying.catalogue import Catalogue
+
+Action = Literal["create", "update", "delete", "keep"]
+
+
+@dataclass
+class Change:
+    name: str
+    # The engine's newest, or 0. Once the change is made, what it has become.
+    version: int
+    before: Graph | None
+    after: Graph | None
+    is_made: bool = False
+
+    @property
+    def action(self) -> Action:
+        if self.before is None or self.after is None:
+            return "delete" if self.before else "create"
+        return "keep" if self.before == self.after else "update"
+
+    def make(self, client: Client) -> None:
+        """Raises `Conflict` if the flow has changed since it was looked at."""
+        try:
+            if self.after:
+                self.version = client.save_flow(self.after, expected_version=self.version).version
+            else:
+                client.delete_flow(self.name, expected_version=self.version)
+        except NotFound:
+            if self.after:
+                raise
+        except Conflict:
+            # This very graph may be there: from a second job, or a try whose answer was lost.
+            newest = Catalogue(client, {}).saved(self.name)
+            if not (newest and newest.graph == self.after):
+                raise
+            self.version = newest.version
+        self.is_made = True
+
+    def diff(self) -> Iterator[str]:
+        """Of the graphs as one writer spells them, so layout and comments make no difference."""
+        old, new = (
+            dump_flow(graph).split("\n")[:-1] if graph else []
+            for graph in (self.before, self.after)
+        )
+        for group in difflib.SequenceMatcher(None, old, new).get_grouped_opcodes(2):
+            _, old_start, _, new_start, new_end = next(op for op in group if op[0] != "equal")
+            if old and new:
+                is_added = new_end > new_start
+                yield f"@@ {_heading(new, new_start) if is_added else _heading(old, old_start)}"
+            for kind, old_start, old_end, new_start, new_end in group:
+                if kind == "equal":
+                    yield from (f"  {line}" for line in old[old_start:old_end])
+                else:
+                    yield from (f"- {line}" for line in old[old_start:old_end])
+                    yield from (f"+ {line}" for line in new[new_start:new_end])
+
+
+def plan(catalogue: Catalogue, unwanted: list[str]) -> list[Change]:
+    """In an order that can stop anywhere and leave no flow without its sub-flows."""
+    changes = []
+    saves, deletes = map(catalogue.callees_first, (list(catalogue.files), unwanted))
+    for name in [*saves, *reversed(deletes)]:
+        if flow := catalogue.saved(name):
+            changes.append(Change(name, flow.version, flow.graph, catalogue.files.get(name)))
+        elif name in catalogue.files:
+            changes.append(Change(name, 0, None, catalogue.files[name]))
+    return changes
+
+
+def _heading(lines: list[str], number: int) -> str:
+    """The node that a line is in, or else the field of the graph."""
+    while not lines[number].startswith("- id: ") and not lines[number][:1].isalpha():
+        number -= 1
+    line = lines[number]
+    return line.replace("- id:", "node", 1) if line[0] == "-" else line.partition(":")[0]

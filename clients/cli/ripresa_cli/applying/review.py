@@ -1,0 +1,56 @@
+"""All that would stop one of several flows from being saved, found before the first is."""
+
+from engine_service.core.findings import Findings
+from engine_service.core.graph import examine
+from engine_service.core.graph.ties import Callee
+from ripresa import Client
+from ripresa.text import quote
+from ripresa.v1.engine_service_pb2 import ValidateRequest
+from ripresa.v1.graph_pb2 import SEVERITY_ERROR, Finding
+from ripresa.v1.reason_pb2 import Reason
+from ripresa_cli.applying.catalogue import Catalogue
+from ripresa_cli.files.flows import Checked
+
+_ABOUT_CALLS = (
+    Reason.REASON_SUBFLOW_CYCLE,
+    Reason.REASON_SUBFLOW_TOO_DEEP,
+    Reason.REASON_SUBFLOW_NOT_FOUND,
+)
+
+
+def check_names(checked: list[Checked]) -> None:
+    """Adds a finding to each flow that has no name of its own."""
+    first: dict[str, Checked] = {}
+    for each in checked:
+        if each.error or not each.file:
+            continue
+        if not (name := each.file.graph.name):
+            reason, message = Reason.REASON_FIELD_MISSING, "a flow that is saved needs a `name`"
+        elif first.setdefault(name, each) is not each:
+            reason = Reason.REASON_FIELD_INVALID
+            message = f"{first[name].path} has the name {quote(name)} too"
+        else:
+            continue
+        each.findings.append(
+            Finding(reason=reason, severity=SEVERITY_ERROR, field="name", message=message)
+        )
+
+
+def review(client: Client, checked: list[Checked]) -> Catalogue:
+    """Gives files that are valid by themselves the findings that take an engine to know."""
+    flows = [(each, each.file.graph) for each in checked if each.file]
+    catalogue = Catalogue(client, {graph.name: graph for _, graph in flows})
+    calls = catalogue.calls_from(map(Callee, catalogue.files))
+    for each, graph in flows:
+        # The engine judges calls by the flows that it has, which the files are about to replace.
+        # It is believed only about a caller that is not among them.
+        each.findings = [
+            finding
+            for finding in client.call(ValidateRequest(graph=graph)).findings
+            if finding.reason not in _ABOUT_CALLS
+            or (finding.chain and finding.chain[0] not in catalogue.files)
+        ]
+        if calls[Callee(graph.name)]:
+            examine(graph)[2].check_calls(calls, found := Findings(), is_all=True)
+            each.findings += [finding for finding in found if finding not in each.findings]
+    return catalogue

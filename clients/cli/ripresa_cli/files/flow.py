@@ -1,1 +1,0 @@
-from ripresa.files.flow import FlowFile as FlowFile

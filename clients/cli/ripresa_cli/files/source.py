@@ -1,1 +1,0 @@
-from ripresa.files.source import Source as Source
