@@ -49,6 +49,11 @@ def test_what_is_sent_as_text_keeps_its_spelling(read, field):
     }
 
 
+def test_a_body_keeps_its_spelling_if_a_header_makes_a_form_of_it(read):
+    node = "http: {body: {v: 1.10}, headers: {Content-Type: application/x-www-form-urlencoded}}"
+    assert node_of(read(FLOW.replace("NODE", node)))["http"]["body"] == {"v": "1.10"}
+
+
 def test_an_amount_is_a_number_and_a_null_header_is_left_out(read):
     node = "http: {body: {amount: 12.50, n: -1e3}, headers: {A: null, B: 'null', C: 1.10}}"
     assert node_of(read(FLOW.replace("NODE", node)))["http"] == {

@@ -20,6 +20,7 @@ from ripresa.names import place_of, short_names, word
 from ripresa.text import quote
 from ripresa.v1.graph_pb2 import Finding, Graph, HttpNode
 
+_FORM_TYPES = ("application/x-www-form-urlencoded", "multipart/form-data")
 _NODE = Graph.DESCRIPTOR.fields_by_name["nodes"].message_type
 # A mistake in one of these shows elsewhere too: wires name ids and cases, and nodes read variables.
 _SEEN_OUTSIDE = ("id", "switch", "set")
@@ -46,9 +47,13 @@ def _top_names(source: Source) -> set[str]:
     return {key.value for root in roots for key, _ in root.value if isinstance(key, ScalarNode)}
 
 
-def is_sent_as_text(field: Any) -> bool:
+def is_sent_as_text(message: Message, field: str) -> bool:
     """A query or a form has no numbers, so there `1.10` must not become `1.1`."""
-    return field.containing_type is HttpNode.DESCRIPTOR and field.message_type is Struct.DESCRIPTOR
+    if not isinstance(message, HttpNode):
+        return False
+    types = (value for name, value in message.headers.items() if name.lower() == "content-type")
+    is_form = any(each.strip().lower().startswith(_FORM_TYPES) for each in types)
+    return field in ("query", "form") or (field == "body" and is_form)
 
 
 class FlowFile:
@@ -116,7 +121,10 @@ class FlowFile:
 
         fields, chosen = descriptor.fields_by_name, dict[object, str]()
         advise = partial(advice.for_unknown_field, descriptor, node)
-        for name, value in source.fields(node, fields, advise).items():
+        given = source.fields(node, fields, advise)
+        if "body" in given:
+            given["body"] = given.pop("body")  # Last, as the headers say how to read it.
+        for name, value in given.items():
             field, noted = fields[name], source.gathering.count
             if (other := chosen.setdefault(field.containing_oneof or name, name)) != name:
                 with source.gathering:
@@ -130,7 +138,7 @@ class FlowFile:
     def _field(self, node: Node, message: Message, field: Any, path: str) -> None:
         self._nodes[path], target = node, getattr(message, field.name)
         if isinstance(target, Value):
-            ParseDict(self.source.json(node), target)
+            ParseDict(self.source.json(node, for_text=is_sent_as_text(message, field.name)), target)
         elif isinstance(target, Message) and not isinstance(target, Struct):
             self._message(node, target, path)
         elif is_null(node):
@@ -138,8 +146,9 @@ class FlowFile:
                 self.source.text(node)  # Says so if its text was taken for a comment.
         elif isinstance(target, Struct):
             target.SetInParent()
+            for_text = is_sent_as_text(message, field.name)
             for name, value in self._data(node, path):
-                target[name] = self.source.json(value, for_text=is_sent_as_text(field))
+                target[name] = self.source.json(value, for_text=for_text)
         elif field.message_type and field.message_type.GetOptions().map_entry:
             for name, value in self._data(node, path):
                 with self.source.gathering:

@@ -43,7 +43,7 @@ def _field(message: Message, field: Any, value: Any) -> Iterator[Event]:
         return _mapping((name, _value(value[name])) for name in sorted(value))
     if field.is_repeated:
         return _sequence(map(_value, value))
-    return _value(value, is_sent_as_text(field))
+    return _value(value, is_sent_as_text(message, field.name))
 
 
 def _value(value: Any, for_text: bool = False) -> Iterator[Event]:
