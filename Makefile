@@ -2,9 +2,11 @@ PYTHON ?= python3
 BIN := .venv/bin
 STUBS ?= clients/python
 DOCS ?= docs
+# The last release. The protos may only add to its own.
+RELEASE := 86a415e3f52ac1a6b0325763f8a25d8bc6653e39
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo dev install test interop lint protos reference lock bench chaos
+.PHONY: demo dev install test interop lint breaking protos reference lock bench chaos
 
 demo: install  ## Watch a run park, outlive its engine and finish
 	@$(BIN)/ripresa demo
@@ -21,7 +23,7 @@ interop: .venv/installed-interop .venv/installed-lint  ## Test in Chromium, Go, 
 	tests/interop/install
 	$(BIN)/pytest --numprocesses 2 tests/interop $(ARGS)
 
-lint: .venv/installed-lint  ## Check style, types, imports, protos and generated files
+lint: .venv/installed-lint breaking  ## Check style, types, imports, protos and generated files
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
@@ -32,6 +34,11 @@ lint: .venv/installed-lint  ## Check style, types, imports, protos and generated
 	diff -r -x __pycache__ -x __init__.py .venv/stubs/ripresa/v1 clients/python/ripresa/v1
 	@rm -rf .venv/docs && $(MAKE) --silent reference DOCS=.venv/docs
 	for page in $$(cd .venv/docs && find . -type f); do diff .venv/docs/$$page docs/$$page || exit 1; done
+
+breaking: .venv/installed-lint  ## Check that the protos break no client of the last release
+	@git cat-file -e $(RELEASE)^{commit} || { echo "This needs commit $(RELEASE): git fetch --unshallow" >&2; exit 1; }
+	git archive --output .venv/release.tar $(RELEASE) buf.yaml protos
+	$(BIN)/buf breaking --against .venv/release.tar
 
 protos: .venv/installed-lint  ## Generate the Python stubs
 	PATH="$(abspath $(BIN)):$$PATH" python -m grpc_tools.protoc --proto_path=protos \
