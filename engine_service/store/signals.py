@@ -104,7 +104,7 @@ class Signals:
         self, run_id: str, name: str, until: datetime, taken: list[int]
     ) -> tuple[int, bytes] | None:
         """The id and payload of the first that came in time, but for those already `taken`."""
-        row = await self._looks.submit(
+        row = await self._looks.read_sized(
             {"run_id": run_id, "name": name, "until": until, "taken": taken}
         )
         return (row[0], row[1]) if row else None

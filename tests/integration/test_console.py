@@ -126,6 +126,18 @@ def test_an_italians_numbers_reach_the_run_whole_or_come_back_as_typed(site, ada
     assert output(site.client.wait(run)) == {"a": 1250.5, "b": 9007199254740993}
 
 
+def test_the_page_and_the_command_list_a_runs_unread_signals(site, ada, tmp_path):
+    run = site.client.run(chain(first=listen("a"), second=listen("paid")))
+    for name in ("payed", MARKUP, "payed", "a"):
+        site.client.signal(run, name)
+    run = site.client.when(run, lambda now: now.waiting.node_id == "second")
+    assert [(each.name, each.count) for each in run.unread_signals] == [("payed", 2), (MARKUP, 1)]
+    text = ada.get(f"/runs/{run.id}").text
+    assert ("<td>payed</td><td>2</td>" in text, MARKUP in text) == (True, False)
+    shell = Shell(tmp_path, address=site.rig.engines[0].address, token=site.client.token)
+    assert "unread signals: 2 named payed, since 20" in shell("show", run.id)
+
+
 def test_two_clicks_on_retry_repeat_an_effect_once(site, ada, mock):
     server = mock.endpoint(Answer(status=400))
     run = site.client.run(chain(send=post(server.url)))

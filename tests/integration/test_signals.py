@@ -45,6 +45,12 @@ def test_early_signals_are_kept_and_each_is_taken_once_in_order(client):
     assert [step.durable for step in client.steps(run.id)[3:7]] == [False, False, False, True]
 
 
+def test_a_large_signal_is_taken_whole(client):
+    run = client.run(chain(go=listen(), done=end("{{ steps.go | length }}")))
+    client.signal(run, payload="x" * 900_000)
+    assert output(client.wait(run)) == 900_000
+
+
 def test_a_signal_that_comes_while_the_run_is_busy_is_taken_without_parking(client, mock):
     server = mock.endpoint(Answer(gate=(gate := threading.Event())))
     run = client.run(chain(call=post(server.url), go=listen()), detach=True)

@@ -146,7 +146,7 @@ def paths(site):
         "run-large": f"/runs/{large.id}",
         "run-done": f"/runs/{done.id}",
         "run-parent": f"/runs/{client.run(chain(child=call('small'))).id}",
-        "run-failed": f"/runs/{client.run(chain(keep=assign(x='{{ 1 / (run.id | length * 0) }}'))).id}",
+        "run-failed": f"/runs/{client.run(chain(keep=assign(x='{{ 1 / input }}')), 0).id}",
         "flows": "/flows",
         "flow": "/flows/refund",
         "flow-large": "/flows/large",

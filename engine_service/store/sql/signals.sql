@@ -48,9 +48,9 @@ WITH asked AS (
 SELECT ordinality, verdict, coalesce(earlier_run_id, run_id)::text FROM judged
 
 -- name: oldest
-SELECT a.ordinality, s.id, s.payload
+SELECT a.ordinality, length(payload), s.id, CASE WHEN length(payload) <= a.most_bytes THEN payload END
 FROM ROWS FROM (jsonb_to_recordset(%(rows)s) AS (
-        run_id uuid, name text, until timestamptz, taken bigint[]
+        run_id uuid, name text, until timestamptz, taken bigint[], most_bytes integer
     )) WITH ORDINALITY a,
     LATERAL (
         SELECT id, payload FROM ripresa.signals
