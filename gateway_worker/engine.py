@@ -45,6 +45,8 @@ class Engine:
         self._stubs = itertools.cycle([EngineServiceStub(channel) for channel in self._channels])
         self._metadata = (("authorization", f"Bearer {token}"),)
         self.ready = False
+        # Since it was last cleared, an engine has answered that it cannot serve.
+        self.was_unwell = False
 
     async def resume(self, epochs: dict[str, int]) -> AsyncIterator[pb.ResumeResult]:
         request = pb.ResumeRequest(run_ids=epochs, epochs=epochs)
@@ -69,6 +71,7 @@ class Engine:
                 async for update in health.Watch(
                     health_pb2.HealthCheckRequest(), wait_for_ready=True
                 ):
+                    self.was_unwell |= update.status != update.SERVING
                     if update.status != update.SERVING or not await self._takes_token():
                         break
                     log.info("working for the engine at %s", self._address)

@@ -16,6 +16,12 @@ PLAN_ONCE = (
     "SET plan_cache_mode = force_generic_plan;"
     " SET enable_seqscan = off; SET enable_bitmapscan = off; SET jit = off"
 )
+# A role or database may have settings of its own, which are meant for people's queries.
+_OWN_SETTINGS = (
+    "SET statement_timeout = 0; SET idle_session_timeout = 0; SET lock_timeout = '500ms';"
+    " SET default_transaction_isolation = 'read committed';"
+    " SELECT set_config(name, '0', false) FROM pg_settings WHERE name = 'transaction_timeout'"
+)
 
 Connection = psycopg.AsyncConnection[tuple[Any, ...]]
 
@@ -65,11 +71,17 @@ class Waits:
         """Passes on the engines' hints. Losing one costs a poll's delay and nothing else."""
         while True:
             with contextlib.suppress(psycopg.Error):
+                # If the database has room for one more connection, that is the picks'.
+                await self._connected()
                 async with await self._connect() as connection:
                     await connection.execute("LISTEN ripresa_due")
                     async for _ in connection.notifies():
                         on_hint()
             await asyncio.sleep(1)
+
+    def note_outage(self) -> None:
+        """For an outage that only an engine has met, such as a session that is read-only."""
+        self._contact = None
 
     async def close(self) -> None:
         if self._connection:
@@ -89,16 +101,26 @@ class Waits:
     async def _execute(
         self, statement: bytes, parameters: dict[str, Any]
     ) -> psycopg.AsyncCursor[tuple[Any, ...]]:
+        connection = await self._connected()
+        try:
+            return await connection.execute(statement, parameters, binary=True)
+        except psycopg.errors.ReadOnlySqlTransaction:
+            # A session keeps the setting that it began with, and a standby stays one.
+            await connection.close()
+            raise
+
+    async def _connected(self) -> Connection:
         async with self._connecting:
             if self._connection is None or self._connection.closed:
                 self._connection = await self._connect()
-        return await self._connection.execute(statement, parameters, binary=True)
+            return self._connection
 
     async def _connect(self) -> Connection:
         connection = await psycopg.AsyncConnection.connect(
             self._url,
             autocommit=True,
             prepare_threshold=None,
+            client_encoding="utf8",
             fallback_application_name="ripresa worker",
             connect_timeout=5,
             keepalives_idle=5,
@@ -107,8 +129,10 @@ class Waits:
         )
         # Planning a pick costs more than running it. But a pooler, which makes up the process id
         # that it tells its clients, cannot be trusted with anything kept in the session.
-        cursor = await connection.execute("SELECT pg_backend_pid()")
-        if await cursor.fetchone() == (connection.info.backend_pid,):
-            await connection.execute(PLAN_ONCE)
+        cursor = await connection.execute(
+            "SET LOCAL statement_timeout = 0; SELECT pg_backend_pid()"
+        )
+        if await (await cursor.set_result(-1)).fetchone() == (connection.info.backend_pid,):
+            await connection.execute(f"{_OWN_SETTINGS}; {PLAN_ONCE}")
             connection.prepare_threshold = 0
         return connection

@@ -99,6 +99,9 @@ class _Worker:
 
     async def _pick(self) -> float:
         """Picks once, and returns how long to pause. With no room it only keeps in touch."""
+        if self._engine.was_unwell:
+            self._engine.was_unwell = False
+            self._waits.note_outage()
         room = self._room() if self._engine.ready else 0
         now = time.monotonic()
         if is_fair := self._wants_room and now > self._next_fair_pick:

@@ -1,48 +1,80 @@
-"""The pool of connections, and how a statement or a transaction runs on it."""
+"""The pool of connections, and how a statement or a transaction runs on it.
+
+Whatever is wrong with the database, and not with one run, leaves this module as `Unavailable`. A
+run waits that out: it spends no attempt, and no node fails.
+"""
 
 import asyncio
+import logging
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 from datetime import datetime, timedelta
 from typing import Any, Self, TypeVar
+from weakref import WeakSet
 
 import psycopg
 import tenacity
-from psycopg import errors
+from cachetools.func import ttl_cache
 from psycopg.types.json import set_json_loads
 from psycopg_pool import AsyncConnectionPool
 
 from engine_service.core.faults import Fault
 from engine_service.core.values import decode
-from engine_service.store.statements import Statement
+from engine_service.store.sessions import set_up
+from engine_service.store.statements import Statement, statements
 from ripresa.v1.reason_pb2 import Reason
 
 Row = tuple[Any, ...]
 Connection = psycopg.AsyncConnection[Row]
 T = TypeVar("T")
 
-# Lost connections, deadlocks, a lack of resources, a shutdown, a primary that became a replica,
-# and a transaction that stood idle for too long.
-_PASSING_STATES = ("08", "40", "53", "57P", "25006", "25P03")
+log = logging.getLogger("ripresa.engine")
+_SQL = statements("database")
+
 PATIENCE_SECONDS = 3
-_LOCK_TIMEOUT = "500ms"
 _CONNECTIONS = 12
 # Fewer than the connections, so that transactions can never starve the walks.
 _TRANSACTIONS = 4
-# No statement here should scan a table or be planned twice. See the package's note.
-PLAN_ONCE = "SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off; SET jit = off"
-_NOW = Statement("SELECT now()")
+# Under a `CONNECTION LIMIT`: a worker's two, and one for an operator.
+_LEFT_FOR_OTHERS = 3
+
+_SILENT = "the database is not answering"
+_READ_ONLY = "the database is read-only"
+_NO_SCHEMA = "the database lacks Ripresa's tables"
+_CANNOT_WRITE = "the database's disk is full or failing"
+# By SQLSTATE, the longest first. Trouble that any statement would meet, and that may soon pass.
+_GENERAL = {
+    "25006": _READ_ONLY,
+    "42501": "the database's user lacks a right that it needs",
+    "3F000": _NO_SCHEMA,
+    "42P01": _NO_SCHEMA,
+    "53100": _CANNOT_WRITE,
+    "58": _CANNOT_WRITE,
+    # Lost connections, deadlocks, a lack of resources, a shutdown, a transaction that timed out.
+    **dict.fromkeys(["08", "40", "53", "57P", "25P03", "25P04"], _SILENT),
+}
+# Trouble that one row of a batch may bring on, and that an immediate repeat would meet again.
+_PARTICULAR = {
+    "55P03": "another session of the database holds a lock",
+    "57014": "the database cancelled the statement",
+    "22P05": "the database's encoding cannot hold this text; restore a dump into a UTF8 database",
+}
 
 
 class Unavailable(Fault):
     """The statement got no answer. It may or may not have taken effect."""
 
-    def __init__(self) -> None:
-        super().__init__(Reason.REASON_STORE_UNAVAILABLE, "the database is not answering")
+    def __init__(self, cause: str = _SILENT) -> None:
+        super().__init__(Reason.REASON_STORE_UNAVAILABLE, cause)
 
 
 class Locked(Unavailable):
-    """Someone else, an operator's open transaction perhaps, has held a row for too long."""
+    """This statement cannot go on, though others may: an operator holds its row, for instance."""
+
+
+class _Passing(Exception):
+    """Worth another try. Its text is the cause."""
 
 
 class Session(ABC):
@@ -83,17 +115,26 @@ class _Transaction(Session):
         return await work(self._connection)
 
 
+class _Connection(Connection):
+    @classmethod
+    async def connect(cls, *arguments: Any, **options: Any) -> Self:
+        """The pool would keep to itself why it has no connection: a password, or no free slot."""
+        try:
+            return await super().connect(*arguments, **options)
+        except psycopg.OperationalError as error:
+            _log_now_and_then("cannot connect to the database: " + str(error).partition("\n")[0])
+            raise
+
+
 class Database(Session):
     def __init__(self, url: str, claim: timedelta = timedelta(seconds=30)) -> None:
         self.claim = claim
-        # An engine that stalls inside a transaction must let go before any claim lapses.
-        self._begin = (
-            "SET TRANSACTION ISOLATION LEVEL READ COMMITTED;"
-            f" SET LOCAL lock_timeout = '{_LOCK_TIMEOUT}';"
-            f" SET LOCAL idle_in_transaction_session_timeout = {claim.total_seconds() * 500:.0f}"
-        )
         self._transactions = asyncio.Semaphore(_TRANSACTIONS)
-        self._pool = AsyncConnectionPool(
+        # What each transaction sets first. Known once there is a connection.
+        self._begin = ""
+        self._needing_transactions = WeakSet[Connection]()
+        self._disk_failed_at = float("-inf")
+        self._pool = AsyncConnectionPool[Connection](
             url,
             kwargs={
                 "autocommit": True,
@@ -106,6 +147,7 @@ class Database(Session):
                 "keepalives_interval": 2,
                 "tcp_user_timeout": 10_000,
             },
+            connection_class=_Connection,
             configure=self._configure,
             min_size=1,
             max_size=_CONNECTIONS,
@@ -122,72 +164,104 @@ class Database(Session):
     async def __aexit__(self, *_: object) -> None:
         await self._pool.close()
 
-    async def now(self) -> datetime:
-        [(now,)] = await self.fetch(_NOW)
+    async def clock(self) -> datetime:
+        """The database's time, even if it can only be read."""
+        [(now,)] = await self.fetch(_SQL["clock"])
         assert isinstance(now, datetime)
         return now
 
-    async def transact(self, work: Callable[[Session], Awaitable[T]]) -> T:
-        async def atomically(connection: Connection) -> T:
-            async with connection.transaction():
-                await connection.execute(self._begin, prepare=False)
-                return await work(_Transaction(connection))
+    async def now(self) -> datetime:
+        """The database's time. Raises `Unavailable` unless runs could be stored in it."""
 
+        async def examine(connection: Connection) -> datetime:
+            [(now, is_read_only, lacking)] = await _Transaction(connection).fetch(_SQL["health"])
+            if is_read_only:
+                raise psycopg.errors.ReadOnlySqlTransaction
+            if lacking:
+                raise _logged(Unavailable(f"the database's user lacks {lacking}"))
+            assert isinstance(now, datetime)
+            return now
+
+        # Only a write shows a full disk, and the runs that wait for it repeat theirs this often.
+        if time.monotonic() < self._disk_failed_at + PATIENCE_SECONDS:
+            raise Unavailable(_CANNOT_WRITE)
+        return await self.use(examine)
+
+    async def transact(self, work: Callable[[Session], Awaitable[T]]) -> T:
         async def in_turn() -> T:
             async with self._transactions:
-                return await self.use(atomically)
+                return await self.use(lambda each: work(_Transaction(each)), atomically=True)
 
         # To its end, even if the caller hangs up.
         return await asyncio.shield(in_turn())
 
-    async def use(self, work: Callable[[Connection], Awaitable[T]]) -> T:
+    async def use(
+        self, work: Callable[[Connection], Awaitable[T]], *, atomically: bool = False
+    ) -> T:
         try:
-            return await self._use_once(work)
-        except psycopg.Error as error:
-            if not _may_pass(error):
-                raise
+            return await self._use_once(work, atomically)
+        except _Passing:
+            pass
         # Only now, as setting up a retry costs as much as a small statement.
         retrying = tenacity.AsyncRetrying(
-            retry=tenacity.retry_if_exception(_may_pass),
+            retry=tenacity.retry_if_exception_type(_Passing),
             wait=tenacity.wait_exponential(multiplier=0.005, max=0.2),
             stop=tenacity.stop_after_delay(PATIENCE_SECONDS),
+            reraise=True,
         )
         try:
-            return await retrying(self._use_once, work)
-        except tenacity.RetryError as error:
-            raise Unavailable from error
+            return await retrying(self._use_once, work, atomically)
+        except _Passing as passing:
+            raise _logged(Unavailable(str(passing)), passing.__cause__) from passing
 
-    async def _use_once(self, work: Callable[[Connection], Awaitable[T]]) -> T:
-        connection = await self._pool.getconn()
+    async def _use_once(self, work: Callable[[Connection], Awaitable[T]], atomically: bool) -> T:
+        connection = None
         try:
-            return await work(connection)
-        except errors.LockNotAvailable as error:
-            raise Locked from error
+            connection = await self._pool.getconn()
+            if not (atomically or connection in self._needing_transactions):
+                return await work(connection)
+            async with connection.transaction():
+                await connection.execute(self._begin, prepare=False)
+                return await work(connection)
+        except psycopg.Error as error:
+            if cause := _PARTICULAR.get(error.sqlstate or ""):
+                raise _logged(Locked(cause)) from error
+            if not (cause := _general_cause(error)):
+                raise
+            if cause == _CANNOT_WRITE:
+                self._disk_failed_at = time.monotonic()
+            # A session keeps the setting that it began with, and a standby stays one.
+            if cause == _READ_ONLY and connection:
+                await connection.close()
+            raise _Passing(cause) from error
         finally:
-            await self._pool.putconn(connection)
+            if connection:
+                await self._pool.putconn(connection)
 
     async def _configure(self, connection: Connection) -> None:
         set_json_loads(decode, connection)
-        # A pooler such as PgBouncer makes up the process id that it tells its clients. Behind one,
-        # nothing is left in the session but these two, which it keeps track of.
-        await connection.execute("SET DateStyle = ISO; SET TimeZone = UTC", prepare=False)
-        cursor = await connection.execute("SELECT pg_backend_pid()", prepare=False)
-        if await cursor.fetchone() != (connection.info.backend_pid,):
-            connection.prepare_threshold = None
-            return
-        await connection.execute(
-            f"{PLAN_ONCE}; SET lock_timeout = '{_LOCK_TIMEOUT}';"
-            " SET default_transaction_isolation = 'read committed';"
-            # Several times faster on large payloads, where the server has it.
-            " SELECT set_config(name, 'lz4', false) FROM pg_settings"
-            " WHERE name = 'default_toast_compression' AND 'lz4' = ANY (enumvals)",
-            prepare=False,
-        )
+        setup = await set_up(connection, self.claim)
+        self._begin = setup.begin
+        if setup.needs_transactions:
+            self._needing_transactions.add(connection)
+        if setup.connection_limit is not None:
+            share = max(setup.connection_limit - _LEFT_FOR_OTHERS, 2)
+            await self._pool.resize(1, min(share, _CONNECTIONS))
 
 
-def _may_pass(error: BaseException) -> bool:
-    if not isinstance(error, psycopg.Error):
-        return False
+def _general_cause(error: psycopg.Error) -> str | None:
     if error.sqlstate is None:
-        return isinstance(error, psycopg.OperationalError)
-    return error.sqlstate.startswith(_PASSING_STATES)
+        return _SILENT if isinstance(error, psycopg.OperationalError) else None
+    return next((_GENERAL[state] for state in _GENERAL if error.sqlstate.startswith(state)), None)
+
+
+def _logged(fault: Unavailable, error: BaseException | None = None) -> Unavailable:
+    """With the server's own words, which for the general causes quote no payload."""
+    words = error.diag.message_primary if isinstance(error, psycopg.Error) else None
+    _log_now_and_then(f"{fault.message}: {words}" if words else fault.message)
+    return fault
+
+
+@ttl_cache(ttl=60)
+def _log_now_and_then(message: str) -> None:
+    log.warning("%s", message)

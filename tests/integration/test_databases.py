@@ -86,6 +86,24 @@ def test_everything_works_behind_pgbouncer_in_transaction_mode(rig, pooled, mock
     assert '"error"' not in rig.engines[0].log.read_text() + rig.workers[0].log.read_text()
 
 
+def test_behind_pgbouncer_a_databases_own_settings_do_not_apply_either(rig, pooled):
+    name = conninfo_to_dict(rig.url)["dbname"]
+    for setting in (
+        "statement_timeout = '20ms'",
+        "synchronous_commit = off",
+        "default_transaction_isolation = serializable",
+    ):
+        rig.sql(f"ALTER DATABASE {name} SET {setting}")
+    rig.sql(
+        "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity"
+        " WHERE datname = current_database() AND pid <> pg_backend_pid()"
+    )
+    rig.require_patient_durable_commits()
+    client = rig.up(database_url=pooled)
+    client.decide(run := client.run(chain(q=ask())))
+    assert state(client.wait(run)) == "succeeded"
+
+
 def test_runs_outlive_the_promotion_of_a_synchronous_replica(tmp_path, mock):
     (first := tmp_path / "first").mkdir(), (second := tmp_path / "second").mkdir()
     with private_postgres(first) as primary, Rig(primary.url, tmp_path) as rig:

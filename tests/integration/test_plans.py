@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from engine_service.store.database import PLAN_ONCE
+from engine_service.store.sessions import PLAN_ONCE
 from engine_service.store.statements import Statement, statements
 from gateway_worker import waits as worker
 from tests.support.flows import ask, chain, listen, trigger
@@ -17,7 +17,7 @@ HOT = {
     "flows": "versions listening",
     "members": "approvers",
     "runs": "read by_key by_request delete unfinished_below",
-    "signals": "add oldest",
+    "signals": "add oldest unread graph",
     "steps": "page",
     "waits": "claim renew close wake hurry reopen marks",
 }

@@ -31,10 +31,10 @@ def clean_environment(**settings):
     }
 
 
-def new_database(server_url):
+def new_database(server_url, encoding="UTF8"):
     name = f"test_{uuid.uuid4().hex}"
     with psycopg.connect(server_url, autocommit=True) as connection:
-        connection.execute(f"CREATE DATABASE {name}")
+        connection.execute(f"CREATE DATABASE {name} TEMPLATE template0 ENCODING '{encoding}'")
     return make_conninfo(server_url, dbname=name)
 
 
@@ -60,9 +60,9 @@ class Engine(Service):
 class Rig(contextlib.ExitStack):
     """Settings go by their short names: `claim_seconds=2` is `RIPRESA_CLAIM_SECONDS=2`."""
 
-    def __init__(self, server_url, folder, restore=None):
+    def __init__(self, server_url, folder, restore=None, encoding="UTF8"):
         super().__init__()
-        self.url = new_database(server_url)
+        self.url = new_database(server_url, encoding)
         self.settings = {
             "database_url": self.url,
             "http_allow": "127.0.0.1",
@@ -131,7 +131,9 @@ class Rig(contextlib.ExitStack):
         return proxy, self.client(self.engine(database_url=proxy.url))
 
     def connect(self, **options):
-        return psycopg.connect(self.url, row_factory=namedtuple_row, **options)
+        return psycopg.connect(
+            self.url, row_factory=namedtuple_row, client_encoding="utf8", **options
+        )
 
     def sql(self, statement, *parameters):
         cursor = self._connection.execute(statement, parameters or None)
@@ -164,6 +166,16 @@ class Rig(contextlib.ExitStack):
             run.id,
         )
         return found[0] if found else None
+
+    def require_patient_durable_commits(self):
+        """Makes each commit of a walk take 30 ms, and refuses one that would not await the disk."""
+        self.sql(
+            "CREATE FUNCTION slowly() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN"
+            " ASSERT current_setting('synchronous_commit') = 'on';"
+            " ASSERT current_setting('transaction_isolation') = 'read committed';"
+            " PERFORM pg_sleep(0.03); RETURN NULL; END $$;"
+            "CREATE TRIGGER slowly AFTER INSERT ON ripresa.steps EXECUTE FUNCTION slowly()"
+        )
 
     @contextlib.contextmanager
     def breaking(self, run):
