@@ -5,7 +5,7 @@ from typing import TypeVar
 
 import uvloop
 
-from engine_service.store import Store
+from engine_service.store import Store, schema
 from engine_service.store.database import Database
 from engine_service.store.members import Member
 from engine_service.store.tokens import Caller, Grant
@@ -46,3 +46,25 @@ def enrol(
                 await store.audit.record(actor, "CreateToken", token.id, token)
 
     directly(url, work)
+
+
+def other_user(url: str, secret: str) -> str | None:
+    """Who has the database, unless that is nobody or it was set up with this token. Only reads."""
+    with schema.transaction(url) as connection:
+        if connection.execute("SELECT to_regclass('ripresa.tokens')").fetchone() == (None,):
+            return None
+        [(is_first, has_owner, is_in_use)] = connection.execute(
+            """SELECT
+            -- To be there is not enough: it may have been added to someone else's database.
+            (SELECT created_at FROM ripresa.tokens WHERE hash = sha256(%s))
+                = (SELECT min(created_at) FROM ripresa.tokens),
+            EXISTS (SELECT FROM ripresa.tokens WHERE organisation_id IS NULL AND member = 'owner'),
+            EXISTS (SELECT FROM pg_stat_activity WHERE datname = current_database()
+                AND application_name IN ('ripresa engine', 'ripresa worker'))""",
+            [secret.encode()],
+        )
+    if is_first and not (has_owner and is_in_use):
+        return None
+    if has_owner:
+        return "an installation that `ripresa admin init` set up"
+    return "an engine or worker that is running" if is_in_use else None

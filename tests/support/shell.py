@@ -35,9 +35,10 @@ class Shell:
         return json.loads(self(*arguments, "--json", status=status))
 
     @contextlib.contextmanager
-    def dev(self):
+    def dev(self, *arguments, data="data"):
         """A running `ripresa dev`, and the line that it printed."""
-        command = [RIPRESA, "dev", "--data", self.folder / "data", "--port", "0", "--json"]
+        command = [RIPRESA, "dev", "--data", self.folder / data, "--port", "0", "--json"]
+        command += arguments
         with subprocess.Popen(command, env=self.environment, stdout=subprocess.PIPE) as process:
             try:
                 yield process, json.loads(process.stdout.readline())

@@ -33,12 +33,17 @@ def announce(dev: Dev) -> Iterator[None]:
         yield
 
 
-def find() -> Dev | None:
-    """The newest that is alive. One that was killed has left its file, but not its lock."""
+def find(address: str = "") -> Dev | None:
+    """The one at this address, or with none the newest."""
+    wanted = address.replace("localhost:", "127.0.0.1:")
+    return next((dev for dev in running() if wanted in ("", dev.address)), None)
+
+
+def running() -> Iterator[Dev]:
+    """Newest first. One that was killed has left its file, but not its lock."""
     for path in sorted(_folder().glob("dev-*.json"), reverse=True):
         with suppress(FileNotFoundError), path.open() as file:
             try:
                 fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
             except BlockingIOError:
-                return Dev(**json.load(file))
-    return None
+                yield Dev(**json.load(file))

@@ -20,6 +20,10 @@ def demo() -> None:
     from ripresa_cli.demo.story import tell
     from ripresa_cli.local.processes import exit_on_signals
 
+    # It needs no settings, and any in this shell are meant for another engine.
+    for name in set(os.environ) - {"RIPRESA_POSTGRES_BIN", "RIPRESA_LANGUAGE"}:
+        if name.startswith("RIPRESA_"):
+            del os.environ[name]
     exit_on_signals()
     tell()
 
@@ -33,6 +37,10 @@ def dev(
         typer.Option(min=0, max=65_535, help="The engine's; the console takes the next. 0: any."),
     ] = DEFAULT_PORT,
     database_url: settings.DatabaseUrl = "",
+    keep: Annotated[
+        list[str] | None,
+        typer.Option(metavar="VARIABLE", help="Use one that it ignores, such as RIPRESA_SMTP_URL."),
+    ] = None,
     json: settings.Json = False,
 ) -> None:
     """Keep a private PostgreSQL, the engine, the worker and the console up, until interrupted."""
@@ -40,12 +48,18 @@ def dev(
 
     from ripresa import discovery
     from ripresa_cli.local.processes import exit_on_signals
-    from ripresa_cli.local.stack import local_stack
+    from ripresa_cli.local.stack import NOT_INHERITED, local_stack
 
     data = data or platformdirs.user_data_path("ripresa") / "dev"
+    keep = keep or []
+    if unknown := set(keep).difference(NOT_INHERITED):
+        raise Problem(f"--keep takes one of {', '.join(NOT_INHERITED)}; not {min(unknown)}")
+    for name in NOT_INHERITED:
+        if os.environ.get(name) and name not in keep:
+            say(f"ignoring {name}; to use it, give --keep {name}", fg="yellow", err=True)
     exit_on_signals()
     with (
-        local_stack(data, port, database_url, os.environ, with_console=True) as stack,
+        local_stack(data, port, database_url, os.environ, keep=keep, with_console=True) as stack,
         discovery.announce(
             discovery.Dev(stack.address, stack.tokens["dev"], str(data.resolve() / "mail"))
         ),
@@ -64,15 +78,18 @@ def dev(
             say(f"Ripresa is up at {stack.address}, with its data in {data}", fg="green", bold=True)
             say(f"Console: {stack.console_url}/sign-in?token={stack.tokens['dev']}")
             say('Other ripresa commands find it by themselves. For grpcurl: eval "$(ripresa env)"')
+        if (named := os.environ.get("RIPRESA_ADDRESS")) and not discovery.find(named):
+            warning = f"RIPRESA_ADDRESS is set, so commands in a shell like this one go to {named}"
+            say(warning, fg="yellow", err=True)
         while True:
             time.sleep(0.25)
             for name in stack.revive():
                 say(f"{name} stopped; started it again", fg="yellow", err=True)
 
 
-def env(json: settings.Json = False) -> None:
+def env(address: settings.Address = "", json: settings.Json = False) -> None:
     """Print the address and token of a running `ripresa dev`, for a shell to `eval`."""
-    dev = _running_dev()
+    dev = _running_dev(address)
     values = {"address": dev.address, "token": dev.token}
     if json:
         say_json(values)
@@ -81,12 +98,14 @@ def env(json: settings.Json = False) -> None:
             say(f"export RIPRESA_{name.upper()}={shlex.quote(value)}")
 
 
-def mail(limit: arguments.Limit = 10, json: settings.Json = False) -> None:
+def mail(
+    limit: arguments.Limit = 10, address: settings.Address = "", json: settings.Json = False
+) -> None:
     """Show the last mails of a running `ripresa dev`, which sends none but keeps them as files."""
     import email.policy
 
     mails = []
-    for path in sorted(Path(_running_dev().mail).glob("[0-9]*.eml"))[-limit:]:
+    for path in sorted(Path(_running_dev(address).mail).glob("[0-9]*.eml"))[-limit:]:
         message = email.message_from_bytes(path.read_bytes(), policy=email.policy.default)
         mails.append(
             {"to": message["to"], "subject": message["subject"], "body": message.get_content()}
@@ -100,9 +119,11 @@ def mail(limit: arguments.Limit = 10, json: settings.Json = False) -> None:
     return None
 
 
-def _running_dev() -> "Dev":
+def _running_dev(address: str) -> "Dev":
     from ripresa import discovery
 
-    if (found := discovery.find()) is None:
-        raise Problem("`ripresa dev` is not running")
-    return found
+    if found := discovery.find(address):
+        return found
+    if other := discovery.find():
+        raise Problem(f"`ripresa dev` is not running at {address}; try --address {other.address}")
+    raise Problem("`ripresa dev` is not running")

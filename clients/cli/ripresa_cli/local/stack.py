@@ -5,7 +5,7 @@ import json
 import os
 import socket
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,6 +26,14 @@ from ripresa_cli.output import Problem
 from ripresa_cli.settings import host_and_port
 
 LOOPBACK = "127.0.0.0/8,::1/128"
+# A shell may hold production's settings. These would mail real people, delete local runs, or mix
+# this stack's telemetry with production's.
+NOT_INHERITED = (
+    "RIPRESA_SMTP_URL",
+    "RIPRESA_RETENTION",
+    "RIPRESA_METRICS_ADDRESS",
+    "RIPRESA_OTLP_ENDPOINT",
+)
 _MEMBERS = {"dev": list(ROLES), "author": ["author"], "approver": ["approver"]}
 
 
@@ -56,6 +64,7 @@ def local_stack(
     environment: Mapping[str, str],
     log: IO[bytes] | int = 2,
     *,
+    keep: Collection[str] = (),
     with_console: bool = False,
 ) -> Iterator[Stack]:
     """With no `database_url`, the database is a private one in `home`."""
@@ -66,23 +75,30 @@ def local_stack(
         address = _free_address(port)
         console_address = _free_address(port and port % 65_535 + 1) if with_console else ""
         console_url = console_address and f"http://{console_address}"
-        postgres = None if database_url else stack.enter_context(private_postgres(home))
-        database_url = postgres.url if postgres else database_url
+        postgres = None
         with database_problems():
-            schema.migrate(database_url)
-            members = {
-                tokens[name]: Member(name, roles, f"{name}@localhost")
-                for name, roles in _MEMBERS.items()
-            }
-            enrolment.enrol(database_url, "dev", members, {"worker": tokens["worker"]})
+            if database_url:
+                _refuse_if_anothers(database_url, tokens)
+                _prepare(database_url, tokens)
+            else:
+                with _without_libpq_settings():
+                    postgres = stack.enter_context(private_postgres(home))
+                    _prepare(database_url := postgres.url, tokens)
 
+        inherited = {
+            name: value
+            for name, value in environment.items()
+            # A user's TLS and libpq settings are meant for other servers.
+            if not name.startswith(("RIPRESA_TLS_", "PG") if postgres else "RIPRESA_TLS_")
+            and (name in keep or name not in NOT_INHERITED)
+        }
         settings = {
             "RIPRESA_HTTP_ALLOW": LOOPBACK,
             "RIPRESA_SMTP_URL": mail.as_uri(),
             "RIPRESA_MAIL_FROM": "Ripresa <ripresa@localhost>",
-            "RIPRESA_SECRET_KEYS": secret_key,
-            # A user's TLS settings are meant for another engine.
-            **{name: value for name, value in environment.items() if "RIPRESA_TLS_" not in name},
+            **inherited,
+            # The folder's key seals, so that its data opens in any shell. The others only unseal.
+            "RIPRESA_SECRET_KEYS": f"{secret_key},{environment.get('RIPRESA_SECRET_KEYS', '')}",
             "RIPRESA_ADDRESS": address,
             "RIPRESA_DATABASE_URL": database_url,
             "RIPRESA_TOKEN": tokens["worker"],
@@ -100,17 +116,45 @@ def local_stack(
             console = Process(command, env=bare, stdout=log, stderr=log)
             stack.callback(console.stop)
             wait_until_listening(console_address, console)
-        wait_until_serving(address, engine)
+        # One that lacks a credential's key says so in its log, and must be up to be given another.
+        wait_until_serving(address, engine, or_unwell=True)
         server = postgres.process if postgres else None
         yield Stack(address, database_url, tokens, server, engine, worker, console, console_url)
 
 
-def wait_until_serving(address: str, engine: Process) -> None:
+def _refuse_if_anothers(database_url: str, tokens: Mapping[str, str]) -> None:
+    """This stack would take the other's runs, and walk them with its own keys and mail folder."""
+    if other := enrolment.other_user(database_url, tokens["worker"]):
+        raise Problem(
+            f"the database belongs to {other}, so `ripresa dev` has left it alone; unset "
+            "RIPRESA_DATABASE_URL to use a private one, or name an empty database"
+        )
+
+
+def _prepare(database_url: str, tokens: Mapping[str, str]) -> None:
+    schema.migrate(database_url)
+    members = {
+        tokens[name]: Member(name, roles, f"{name}@localhost") for name, roles in _MEMBERS.items()
+    }
+    enrolment.enrol(database_url, "dev", members, {"worker": tokens["worker"]})
+
+
+@contextmanager
+def _without_libpq_settings() -> Iterator[None]:
+    """A variable such as PGHOSTADDR would lead the private database's URL to another server."""
+    hidden = {name: os.environ.pop(name) for name in list(os.environ) if name.startswith("PG")}
+    try:
+        yield
+    finally:
+        os.environ.update(hidden)
+
+
+def wait_until_serving(address: str, engine: Process, *, or_unwell: bool = False) -> None:
     for _ in _tries(engine):
         with grpc.insecure_channel(address, CHANNEL_OPTIONS) as channel, suppress(grpc.RpcError):
             stub: Any = health_pb2_grpc.HealthStub(channel)
             health = stub.Check(health_pb2.HealthCheckRequest(), timeout=5)
-            if health.status == health.SERVING:
+            if or_unwell or health.status == health.SERVING:
                 return
     raise Problem("the engine did not start")
 

@@ -1,0 +1,102 @@
+"""`ripresa dev` in a shell that was set up for production, and beside another `ripresa dev`."""
+
+import json
+import subprocess
+
+import psycopg
+import pytest
+from google.protobuf.json_format import MessageToJson
+
+from engine_service.store import enrolment, schema
+from engine_service.store.members import Member
+from engine_service.store.vault import new_key
+from ripresa_cli.local.postgres import find_binaries
+from ripresa_cli.local.processes import free_port
+from tests.support.flows import chain, post
+from tests.support.post import PostOffice
+from tests.support.rig import new_database
+from tests.support.shell import ROOT, Shell
+from tests.support.waiting import until
+
+REFUND = ROOT / "examples/refund.yaml"
+
+
+def dump(url):
+    lines = subprocess.check_output([find_binaries() / "pg_dump", url], text=True).splitlines()
+    # These lines hold a key that is new each time.
+    return [line for line in lines if not line.startswith(("\\restrict", "\\unrestrict"))]
+
+
+def add_dev(url, secret):
+    """What `ripresa dev` writes to a database, where `secret` is its worker's token."""
+    schema.migrate(url)
+    enrolment.enrol(url, "dev", {secret + "'s member": Member("dev", [])}, {"worker": secret})
+
+
+def test_dev_leaves_an_installations_database_alone_even_if_it_once_got_in(rig, tmp_path):
+    (tmp_path / "secrets.json").write_text(json.dumps({"worker": "dev's", "key": new_key()}))
+    add_dev(rig.url, "dev's")
+    # A migration would be tried, were the database touched.
+    rig.sql("DELETE FROM ripresa.migrations")
+    before = dump(rig.url)
+    shell = Shell(tmp_path, database_url=rig.url)
+    for folder in (".", "new"):
+        assert "admin init` set up" in shell("dev", "--data", folder, "--port", 0, status=1)
+    assert dump(rig.url) == before
+
+
+def test_a_database_that_dev_set_up_opens_unless_someone_else_is_running_on_it(postgres):
+    url = new_database(postgres.url)
+
+    def opens():
+        return [enrolment.other_user(url, secret) is None for secret in ("mine", "another folder")]
+
+    assert opens() == [True, True]
+    add_dev(url, "mine")
+    assert opens() == [True, True]
+    with psycopg.connect(url, application_name="ripresa engine"):
+        assert opens() == [True, False]
+        enrolment.enrol(url, "acme", {}, {"owner": "the owner's"})
+        assert opens() == [False, False]
+    until(lambda: opens() == [True, False])
+
+
+@pytest.fixture
+def office():
+    yield (office := PostOffice().open())
+    office.close()
+
+
+def test_two_stacks_in_productions_shell_mail_only_if_asked_and_are_told_apart(
+    tmp_path, office, mock
+):
+    server, flow = mock.endpoint(), tmp_path / "call.json"
+    flow.write_text(MessageToJson(chain(call=post(server.url, connection="shop"))))
+    leaky = Shell(
+        tmp_path,
+        smtp_url=office.url,
+        secret_keys=new_key(),
+        metrics_address=office.url.removeprefix("smtp://"),
+        tls_cert="/nowhere",
+        PGHOSTADDR="127.0.0.1",
+        PGOPTIONS="-c default_transaction_read_only=on",
+    )
+    with (
+        leaky.dev() as (_, first),
+        leaky.dev("--keep", "RIPRESA_SMTP_URL", data="2") as (_, second),
+    ):
+        for dev in (first, second):
+            shell = Shell(tmp_path, address=dev["address"].replace("127.0.0.1", "localhost"))
+            assert shell.json("env") == {"address": dev["address"], "token": dev["tokens"]["dev"]}
+        older = Shell(tmp_path, address=first["address"], token=first["tokens"]["dev"])
+        older("run", REFUND, "--input", '{"amount": 250}')
+        until(lambda: len(older.json("mail")) == 2)
+        assert (office.mails, Shell(tmp_path).json("mail")) == ([], [])
+        Shell(tmp_path)("run", REFUND, "--input", '{"amount": 250}')
+        until(lambda: len(office.mails) == 2)
+        assert "not running at" in older("env", "--address", f"127.0.0.1:{free_port()}", status=1)
+        origin = server.url.rpartition("/")[0]
+        older("admin", "save-connection", "shop", origin, "--credential", "X-Key=the secret")
+    # What was sealed there opens in a shell without production's key.
+    with (clean := Shell(tmp_path)).dev():
+        assert "succeeded" in clean("run", flow)
