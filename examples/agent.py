@@ -1,13 +1,15 @@
 """An agent for `action` nodes: a pretend cloud that keeps its servers in memory.
 
-python examples/agent.py 7478
-ripresa admin save-connection cloud grpc://127.0.0.1:7478
+python examples/agent.py 7480
+ripresa admin save-connection cloud grpc://127.0.0.1:7480
 """
 
 import argparse
 import contextlib
 import itertools
 import json
+import socket
+import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -92,7 +94,12 @@ class Agent(AgentServiceServicer):
 def main() -> None:
     parser = argparse.ArgumentParser(description="A pretend cloud, for the example flows.")
     parser.add_argument("port", type=int, help="on 127.0.0.1; 0 picks a free one")
-    address = f"127.0.0.1:{parser.parse_args().port}"
+    address = ("127.0.0.1", parser.parse_args().port)
+    try:
+        # gRPC would not say why it cannot listen.
+        socket.create_server(address).close()
+    except (OSError, OverflowError) as error:
+        sys.exit(f"cannot listen on port {address[1]}: {error}; give another port")
 
     cloud = Cloud()
     agent = Agent(
@@ -105,7 +112,7 @@ def main() -> None:
     # By default gRPC would share a port that is taken, and half the calls would go elsewhere.
     server = grpc.server(ThreadPoolExecutor(4), options=[("grpc.so_reuseport", 0)])
     add_AgentServiceServicer_to_server(agent, server)
-    port = server.add_insecure_port(address)
+    port = server.add_insecure_port("{}:{}".format(*address))
     server.start()
     print(f"listening at grpc://127.0.0.1:{port}", flush=True)
     with contextlib.suppress(KeyboardInterrupt):
