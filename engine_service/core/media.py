@@ -2,6 +2,7 @@
 
 import binascii
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 import webencodings
@@ -20,12 +21,14 @@ class ContentType(NamedTuple):
     kind: str
     encoding: webencodings.Encoding
 
-    @classmethod
-    def read(cls, header: str) -> "ContentType":
+    @staticmethod
+    @lru_cache(maxsize=32)
+    def read(header: str) -> "ContentType":
         """Takes any header at all. As in a browser, a charset that is not the web's is ignored."""
         kind = header.partition(";")[0].partition(",")[0].strip().lower()
         charset = _CHARSET.search(header)
-        return cls(kind, (charset and webencodings.lookup(charset[1])) or webencodings.UTF8)
+        encoding = webencodings.lookup(charset[1]) if charset else None
+        return ContentType(kind, encoding or webencodings.UTF8)
 
     @property
     def is_json(self) -> bool:

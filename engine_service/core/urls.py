@@ -29,6 +29,8 @@ _START = re.compile(r"[htpsx]+://", re.IGNORECASE)
 _LONE_PERCENT = re.compile(r"%(?![0-9A-Fa-f]{2})")
 # What RFC 3986 allows in a path or a query, besides letters, digits and `-._~`.
 _ALLOWED = "%/?:@!$&'()*+,;="
+_NEEDS_ESCAPE = re.compile(rf"[^\w.~{_ALLOWED}-]|{_LONE_PERCENT.pattern}", re.ASCII)
+_HOST_CHARACTERS = len("https://") + 255 + len(":65535")
 _HOST = re.compile(r"[\w.~-]+|[0-9a-f]*:[0-9a-f:.]+(?:%[\w.~-]+)?", re.ASCII)
 # Other characters are left for `_parse`, which knows whether they are in a host's name.
 _ESCAPES = {code: urllib.parse.quote(chr(code), safe="") for code in range(128)}
@@ -146,6 +148,9 @@ def _parse(text: str) -> URL:
     parts = _PARTS.match(text)
     assert parts
     above, at, host = parts[1].rpartition("@")
+    if len(host) > _HOST_CHARACTERS:
+        # DNS allows no more, and IDNA takes half a minute over a name of 20,000 characters.
+        raise ValueError("the host's name is too long")
     start = URL(_escape(above) + at + host)
     return URL.build(
         scheme=start.scheme,
@@ -158,6 +163,8 @@ def _parse(text: str) -> URL:
 
 def _escape(text: str) -> str:
     """Percent-encodes what cannot stand in a URL, and nothing else."""
+    if not _NEEDS_ESCAPE.search(text):
+        return text
     pace()
     # A server's header may hold bytes that are not UTF-8. They go back as they came.
     return urllib.parse.quote(_LONE_PERCENT.sub("%25", text), _ALLOWED, errors="surrogateescape")

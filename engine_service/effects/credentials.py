@@ -3,8 +3,9 @@
 import base64
 import contextlib
 import urllib.parse
-from functools import cached_property
+from functools import lru_cache
 
+from engine_service.core.paced import paced
 from engine_service.core.pacing import pace
 from engine_service.core.values import NUMBERS, Json, encode, paced_encode
 
@@ -20,32 +21,28 @@ class Credentials:
     def __init__(self, headers: dict[str, str]) -> None:
         self.headers = headers
 
-    @cached_property
-    def _forms(self) -> list[str]:
-        secrets = {secret for value in self.headers.values() for secret in _secrets_in(value)}
-        forms = {form for secret in secrets if secret for form in _forms(secret)}
-        # Longest first, so that no part of one is left standing.
-        return sorted(forms, key=lambda form: (-len(form), form))
-
     def redact(self, value: Json) -> Json:
         """Gives the very same value if there is nothing to redact in it."""
         if not self.headers:
             return value
         # Replies seldom hold a secret, and searching their JSON is far quicker than walking them.
         text, found = paced_encode(value), []
-        for form in self._forms:
+        for form, in_json in self._forms():
             pace()
-            if encode(form)[1:-1] in text:
+            if in_json in text:
                 found.append(form)
         return _masked(value, found) if found else value
 
     def redact_bytes(self, content: bytes) -> bytes:
         # Credentials are ASCII, which the web's other encodings spell as UTF-8 does.
         for encoding in ("utf-8", "utf-16-le", "utf-16-be"):
-            for form in self._forms:
+            for form, _ in self._forms():
                 pace()
                 content = content.replace(form.encode(encoding), _MASK.encode(encoding))
         return content
+
+    def _forms(self) -> list[tuple[str, bytes]]:
+        return _all_forms(*self.headers.values())
 
 
 NO_CREDENTIALS = Credentials({})
@@ -54,9 +51,7 @@ NO_CREDENTIALS = Credentials({})
 def _masked(value: Json, forms: list[str]) -> Json:
     pace()
     if type(value) is str:
-        for form in forms:
-            if len(value) > 10_000:
-                pace()
+        for form in paced(forms):
             value = value.replace(form, _MASK)
         return value
     if type(value) is list:
@@ -64,6 +59,16 @@ def _masked(value: Json, forms: list[str]) -> Json:
     if type(value) is dict:
         return {_masked(key, forms): _masked(item, forms) for key, item in value.items()}
     return _MASK if type(value) in NUMBERS and str(value) in forms else value
+
+
+@lru_cache(maxsize=64)
+def _all_forms(*values: str) -> list[tuple[str, bytes]]:
+    """Each way in which a secret may be echoed, with how that looks inside a JSON string."""
+    secrets = {secret for value in values for secret in _secrets_in(value) if secret}
+    forms = {form for secret in paced(secrets) for form in _forms(secret)}
+    # Longest first, so that no part of one is left standing.
+    ordered = sorted(forms, key=lambda form: (-len(form), form))
+    return [(form, encode(form)[1:-1]) for form in ordered]
 
 
 def _secrets_in(value: str) -> list[str]:

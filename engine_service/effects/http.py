@@ -255,8 +255,8 @@ async def _read_body(
     content = bytearray()
 
     async def read_past(size: int) -> None:
-        while len(content) <= size and (piece := await response.content.readany()):
-            content.extend(piece)
+        while len(content) <= size and not response.content.at_eof():
+            content.extend(await response.content.readany())
 
     await read_past(SMALL_BYTES)
     if len(content) > SMALL_BYTES or (

@@ -61,7 +61,7 @@ def as_output(
     except Fault as fault:
         return output | body_error(fault) | _as_bytes(content, credentials)
     output["body"] = body
-    is_binary = content and not (content_type.is_text or content_type.is_json)
+    is_binary = content and not (content_type.is_json or content_type.is_text)
     if not (wants_bytes or is_binary):
         return output
     as_bytes = _as_bytes(content, credentials)
@@ -105,7 +105,9 @@ def inflates_past(size: int, raw: bytes | bytearray, coding: str) -> bool:
 
 
 def _decompress(raw: bytes, coding: str) -> bytes:
-    content = _inflate(raw, coding, limits.PAYLOAD_BYTES) if len(raw) <= RAW_BYTES else raw
+    content = raw
+    if coding and len(raw) <= RAW_BYTES:
+        content = _inflate(raw, coding, limits.PAYLOAD_BYTES)
     if len(content) > limits.PAYLOAD_BYTES:
         raise _too_large("the reply is over the limit of 1 MiB")
     return content

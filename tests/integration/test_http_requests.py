@@ -5,10 +5,12 @@ import email.parser
 import email.policy
 
 import pytest
+from yarl import URL
 
 from engine_service.core.faults import Fault, short_name
 from engine_service.core.graph import compile_graph
 from engine_service.core.nodes.fields import bare_scope
+from engine_service.core.urls import resolve
 from tests.support.flows import chain, post, validate
 from tests.support.wire import request_of
 
@@ -72,6 +74,11 @@ def test_a_value_can_be_part_of_a_host_but_cannot_end_it():
     assert request_of("Müller", url=url).url.raw_host == "xn--mller-kva.api.test"
     for value in ("other.test/", "other.test#", "me@other", "a b", "other\uff0f"):
         fails("not an http or https URL", value, url=url)
+
+
+def test_a_host_too_long_for_dns_is_refused_before_idna_sees_it():
+    fails("not an http or https URL", "https://" + "a." * 200, url="{{ input }}")
+    assert resolve(URL(HOST), "//" + "".join(map(chr, range(0x4E00, 0x9000)))) is None
 
 
 @pytest.mark.parametrize(

@@ -17,6 +17,7 @@ from engine_service.core.nodes import http_bodies as bodies
 from engine_service.core.nodes.effect import EffectNode
 from engine_service.core.nodes.fields import Field, Fields, bare_scope
 from engine_service.core.paced import paced, paced_sort
+from engine_service.core.pacing import pace
 from engine_service.core.values import Json
 from ripresa.v1.graph_pb2 import HttpNode
 from ripresa.v1.reason_pb2 import Reason
@@ -49,7 +50,8 @@ class Http(EffectNode):
         url, headers = urls.take_login(self._url(scope))
         if self._query:
             url = url.extend_query(self._query_fields(scope))
-        for name, field in paced(self._headers.items()):
+        for name, field in self._headers.items():
+            pace()
             if (text := _within(field.name, bodies.read_header, _value(field, scope))) is not None:
                 headers[name] = text
         body = self._content.build(scope, headers.get("content-type", ""))

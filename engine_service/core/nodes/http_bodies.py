@@ -48,7 +48,7 @@ def read_header(value: Json) -> str | None:
 
 def from_value(value: Json, content_type: str) -> Body:
     """For `body`. Text is sent as it is. Anything else is JSON, unless the header says a form."""
-    kind = ContentType.read(content_type).kind if content_type else ""
+    kind = ContentType.read(content_type).kind
     is_multipart = kind.startswith("multipart/")
     if type(value) is str:
         if is_multipart and not _BOUNDARY.search(content_type):
