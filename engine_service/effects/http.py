@@ -158,9 +158,8 @@ class _Attempt:
             self._why_not_followed = f": it moved to {quote(where)}, which is no http or https URL"
         elif self._method == "POST" and self._status in (301, 302):
             # It may mean "ask there instead" or "done, see there". Either guess could be wrong.
-            self._why_not_followed = (
-                f": it moved to {self._show(url)}, where a POST does not follow"
-            )
+            where = self._show(url)
+            self._why_not_followed = f": it moved to {where}, and a POST does not follow"
         elif self._redirects == _MOST_REDIRECTS:
             self._why_not_followed = f": it was redirected more than {_MOST_REDIRECTS} times"
         else:
@@ -237,10 +236,10 @@ class _Attempt:
         route = f", redirected to {self._show(self._url)}" if self._redirects else ""
         if route and what.startswith(" "):
             route += ","
-        return f"{self._shown}{route}{self._credentials.redact(what)}"
+        return f"{self._shown}{self._credentials.redact(route + what)}"
 
     def _show(self, url: URL) -> str:
-        """For a URL that a server chose."""
+        """For a URL that a server chose. A secret in it is masked before the URL is shortened."""
         return urls.shown(url.with_path(self._credentials.redact(url.raw_path), encoded=True))
 
 
@@ -255,8 +254,9 @@ async def _read_body(
     content = bytearray()
 
     async def read_past(size: int) -> None:
-        while len(content) <= size and not response.content.at_eof():
-            content.extend(await response.content.readany())
+        # Not `at_eof`, which is true of a body that broke off as well.
+        while len(content) <= size and (piece := await response.content.readany()):
+            content.extend(piece)
 
     await read_past(SMALL_BYTES)
     if len(content) > SMALL_BYTES or (
