@@ -10,9 +10,11 @@ from typing import Any
 
 from google.protobuf.descriptor_pb2 import FileDescriptorSet
 from grpc_tools import protoc
+from msgspec import UNSET
 
-from engine_service.core.expressions.filters import FILTERS
-from engine_service.core.expressions.operators import TESTS
+from engine_service.core.expressions.calls import SPECIAL_FILTERS
+from engine_service.core.expressions.filters import FILTERS, SUBJECTS
+from engine_service.core.expressions.operators import RELATIONS, TESTS
 from ripresa.names import short_names
 from ripresa.v1.graph_pb2 import Graph, Node
 from ripresa.v1.reason_pb2 import Reason
@@ -99,20 +101,41 @@ def nodes_page() -> Iterator[str]:
         yield from section(name, Graph.DESCRIPTOR.file.message_types_by_name[name])
 
 
+def filter_table(title: str, rows: dict[str, tuple[str, str]]) -> Iterator[str]:
+    yield from (f"## {title}", "", "| filter | gives |", "|---|---|")
+    for name, (parameters, summary) in rows.items():
+        text = " ".join(summary.split()).replace("|", "\\|")
+        yield f"| `{name}{f'({parameters})' if parameters else ''}` | {text} |"
+    yield ""
+
+
+def write_parameter(parameter: Any) -> str:
+    if parameter.default is parameter.empty:
+        return str(parameter.name)
+    default = "…" if parameter.default is UNSET else json.dumps(parameter.default)
+    return f"{parameter.name}={default}"
+
+
 def filters_page() -> Iterator[str]:
     yield from ("# Filters and tests", "", _NOTICE, "")
-    yield from ("A filter of a missing value is missing. `default` is the one exception.", "")
-    yield from ("| filter | gives |", "|---|---|")
-    yield "| `default(other)` | `other` if the value is missing. `null` is not missing. |"
-    for name, each in sorted(FILTERS.items()):
-        _, *parameters = each.signature.parameters.values()
-        listed = ", ".join(
-            p.name if p.default is p.empty else f"{p.name}={json.dumps(p.default)}"
-            for p in parameters
-        )
-        summary = (each.summary or "").replace("|", "\\|")
-        yield f"| `{name}{f'({listed})' if listed else ''}` | {summary} |"
-    yield from ("", "After `is` or `is not`: " + ", ".join(f"`{name}`" for name in TESTS) + ".", "")
+    yield "A filter of a missing value is missing. `default` is the one exception."
+    yield "An `attribute` is a key, an index, or a path such as `lines.0.sku`."
+    yield from ("[Expressions](expressions.md) has the rules and examples.", "")
+    yield from filter_table("With an expression", SPECIAL_FILTERS)
+    for subject in SUBJECTS:
+        rows = {
+            name: (
+                ", ".join(map(write_parameter, list(each.signature.parameters.values())[1:])),
+                each.function.__doc__ or "",
+            )
+            for name, each in FILTERS.items()
+            if each.function.__module__ == subject.__name__
+        }
+        yield from filter_table(subject.__doc__ or "", rows)
+    alone, with_value = (", ".join(f"`{name}`" for name in each) for each in (TESTS, RELATIONS))
+    yield from ("## Tests", "", "A test goes after `is` or `is not`, or in `select` and its kin.")
+    yield from ("", f"Alone: {alone}.", "")
+    yield from (f"With a value, as in `x is divisibleby 3`: {with_value}.", "")
 
 
 def reasons_page() -> Iterator[str]:

@@ -1,33 +1,34 @@
 """Turns the text of one expression into a function of a `Scope`."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import lru_cache
 from operator import attrgetter
+from threading import Lock
 from typing import NamedTuple
 
-import jinja2
+from cachetools import LRUCache, cached
 from jinja2 import nodes
-from jinja2.parser import Parser
+from msgspec import UNSET
 
 from engine_service.core import limits
-from engine_service.core.expressions import operators
-from engine_service.core.expressions.filters import FILTERS
-from engine_service.core.expressions.paths import follow
-from engine_service.core.expressions.scope import Missing, Scope, check_room, failed, invalid
+from engine_service.core.expressions import calls, constructs, mistakes, parts, syntax
+from engine_service.core.expressions.parts import ANY_KIND, Evaluate, Kinds, Part
+from engine_service.core.expressions.scope import Frame, Missing, TooMuchWork, invalid
 from engine_service.core.faults import Fault, quote
+from engine_service.core.pacing import pace
 from engine_service.core.times import write_time
-from engine_service.core.values import NUMBERS, Json, as_text, describe, encode
-from ripresa.text import clip
-
-Evaluate = Callable[[Scope], Json]
+from engine_service.core.values import CONTAINERS, Json
 
 
 class Reference(NamedTuple):
-    """A name that an expression reads, with the key after it if that is spelt out."""
+    """A name that an expression reads, with the keys after it as far as they are spelt out."""
 
     name: str
-    key: str | None
+    key: str | None = None
+    field: str | None = None
+    # All of them, `key` and `field` included.
+    path: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +37,8 @@ class Expression:
     references: frozenset[Reference] = frozenset()
     # What is wrong in it, though it can be evaluated. Each is an error on save.
     mistakes: tuple[str, ...] = ()
+    # The types that it can give.
+    kinds: Kinds = ANY_KIND
 
 
 NAMES: dict[str, Evaluate] = {
@@ -43,238 +46,171 @@ NAMES: dict[str, Evaluate] = {
     "now": lambda scope: write_time(scope.now),
 }
 
-_JINJA = jinja2.Environment()
-_NO_ELSE = Missing("the `else` of an `if`")
+_KINDS_OF_NAMES = {"vars": dict, "steps": dict, "run": dict, "index": int, "now": str}
+# The depth that a name such as `input` is read from: outside every `each` and `where`.
+_OUTSIDE = -1
+_MOST_FRAMES = 8
+# What each item is charged for each node of the expression that it goes through.
+_NODE_WORK = 16
+_MOST_MISTAKES = 5
+_CACHE_BYTES = 4 * limits.MIB
+# Its closures, with room to spare.
+_NODE_BYTES = 700
 
 
-@lru_cache(maxsize=1024)
 def compile_expression(source: str) -> Expression:
     if len(source) > limits.EXPRESSION_CHARACTERS:
         raise invalid(f"an expression may have {limits.EXPRESSION_CHARACTERS:,} characters")
-    compiler = _Compiler()
+    return _compile(source)[0]
+
+
+@cached(LRUCache(_CACHE_BYTES, getsizeof=lambda compiled: compiled[1]), str, Lock())
+def _compile(source: str) -> tuple[Expression, int]:
+    """Also gives about how many bytes the expression holds on to."""
+    compiler = Compiler(source)
     try:
-        parser = Parser(_JINJA, source, state="variable")
-        tree = parser.parse_expression()
-        if not parser.stream.eos:
-            parser.fail(f"unexpected {parser.stream.current.value!r}")
-        return Expression(compiler.compile(tree), frozenset(compiler.references))
+        part = compiler.compile(syntax.parse(source, NAMES))
     except RecursionError:
         raise invalid(f"{quote(source)} is nested too deep") from None
-    except (jinja2.TemplateSyntaxError, SyntaxError, ValueError) as error:
-        raise invalid(f"cannot read {quote(source)}: {clip(str(error), 200)}") from None
+    except UnicodeEncodeError:
+        raise syntax.unreadable(source, "it holds half of a surrogate pair") from None
+    found = tuple(dict.fromkeys(compiler.mistakes))[:_MOST_MISTAKES]
+    if hint := "-" in source and syntax.hyphenated_key(source, compiler.names_of_numbers()):
+        if not NAMES.keys() >= {each.name for each in compiler.references}:
+            raise invalid(hint)
+        found = (hint,) if found else ()
+    expression = Expression(part.evaluate, frozenset(compiler.references), found, part.kinds)
+    return expression, compiler.bytes_held() + sum(map(len, found))
 
 
-def constant(value: Json) -> Evaluate:
-    return lambda _: value
+class Compiler:
+    """What is known while one expression is compiled. `constructs` has a rule for each node."""
 
-
-def gather(parts: Sequence[Evaluate], build: Callable[[list[Json]], Json]) -> Evaluate:
-    """A value built from others. It is missing if one of them is, and stops once too large."""
-
-    def evaluate(scope: Scope) -> Json:
-        values, size = [], 0
-        for part in parts:
-            value = part(scope)
-            if type(value) is Missing:
-                return value
-            size += scope.weigh(value)
-            if size > limits.STATE_BYTES:
-                check_room(size)
-            values.append(value)
-        return build(values)
-
-    return evaluate
-
-
-def join_text(values: Iterable[Json]) -> str:
-    return "".join(map(as_text, values))
-
-
-def _apply(function: Callable[..., Json], operands: Sequence[Evaluate], cost: int = 1) -> Evaluate:
-    """An operator or a filter. Its result is missing if an operand is."""
-
-    def evaluate(scope: Scope) -> Json:
-        values = []
-        for operand in operands:
-            value = operand(scope)
-            if type(value) is Missing:
-                return value
-            if cost and type(value) not in NUMBERS:
-                scope.weigh(value, cost)
-            values.append(value)
-        result = function(*values)
-        if cost and type(result) in (str, list):
-            check_room(scope.weigh(result))
-        return result
-
-    return evaluate
-
-
-class _Compiler:
-    """One branch for each kind of node that is allowed. Anything else is refused."""
-
-    def __init__(self) -> None:
+    def __init__(self, source: str) -> None:
         self.references: set[Reference] = set()
+        self.mistakes: list[str] = []
+        self._source = source
         self._depth = 0
+        self._nodes = 0
+        # The names of the item, for each `each` or `where` around the node in hand.
+        self._frames: list[list[str]] = []
+        self._item_names: set[str] = set()
+        # The depths of the frames whose item the node in hand reads.
+        self._reads: set[int] = set()
+        self._trial = mistakes.trial_scope(4 * limits.KIB + 16 * len(source))
+        self._work_before_trials = self._trial.work
 
-    def compile(self, node: nodes.Node) -> Evaluate:
+    def compile(self, node: nodes.Node) -> Part:
+        pace()
         self._depth += 1
+        self._nodes += 1
         if self._depth > limits.EXPRESSION_DEPTH:
             raise RecursionError
-        evaluate = self._dispatch(node)
+        around, self._reads = self._reads, set()
+        found_before = len(self.mistakes)
+        if isinstance(node, nodes.Filter):
+            part = calls.compile_filter(self, node)
+        elif isinstance(node, nodes.Call):
+            raise calls.not_callable(node)
+        else:
+            part = constructs.compile_node(self, node)
+        if not self._reads and part.value is UNSET and len(self.mistakes) == found_before:
+            part = self._worked_out(part)
+        part = self._out_of_loops(part)
+        self._reads |= around
         self._depth -= 1
-        return evaluate
+        return part
 
-    def _all(self, children: Iterable[nodes.Node]) -> list[Evaluate]:
+    def compile_all(self, children: Iterable[nodes.Node]) -> list[Part]:
         return [self.compile(child) for child in children]
 
-    def _dispatch(self, node: nodes.Node) -> Evaluate:
-        match node:
-            case nodes.Const(value=value):
-                return constant(_literal(value))
-            case nodes.Name(name="null"):
-                return constant(None)
-            case nodes.Getitem(arg=nodes.Slice() as cut):
-                ends = (end or nodes.Const(None) for end in (cut.start, cut.stop, cut.step))
-                return _apply(_slice, self._all([node.node, *ends]))
-            case nodes.Getitem(arg=key) if not isinstance(key, nodes.Const):
-                return _apply(_look_up_computed, self._all([node.node, key]), cost=0)
-            case nodes.Name() | nodes.Getattr() | nodes.Getitem():
-                return self._path(node)
-            case nodes.List(items=items) | nodes.Tuple(items=items):
-                return gather(self._all(items), list)
-            case nodes.Dict(items=pairs):
-                halves = (half for pair in pairs for half in (pair.key, pair.value))
-                return gather(self._all(halves), _object)
-            case nodes.Concat():
-                return gather(self._all(node.nodes), join_text)
-            case nodes.And():
-                left, right = self._all([node.left, node.right])
-                return lambda scope: left(scope) and right(scope)
-            case nodes.Or():
-                left, right = self._all([node.left, node.right])
-                return lambda scope: left(scope) or right(scope)
-            case nodes.Not():
-                operand = self.compile(node.node)
-                return lambda scope: not operand(scope)
-            case nodes.BinExpr():
-                operands = self._all([node.left, node.right])
-                return _apply(operators.ARITHMETIC[node.operator], operands)
-            case nodes.UnaryExpr():
-                operands = [constant(0), self.compile(node.node)]
-                return _apply(operators.ARITHMETIC[node.operator], operands)
-            case nodes.CondExpr():
-                test, then = self._all([node.test, node.expr1])
-                otherwise = self.compile(node.expr2) if node.expr2 else constant(_NO_ELSE)
-                return lambda scope: then(scope) if test(scope) else otherwise(scope)
-            case nodes.Compare():
-                return self._comparison(node)
-            case nodes.Test():
-                return self._test(node)
-            case nodes.Filter(node=nodes.Expr() as operand_node, dyn_args=None, dyn_kwargs=None):
-                return self._filter(node, operand_node)
-            case _:
-                raise invalid("an expression cannot call anything; use a filter, as in `x | upper`")
+    def compile_for_items(self, body: nodes.Node, names: list[str]) -> tuple[Evaluate, int, bool]:
+        """Gives the body, its work for each item, and whether it reads the item at all."""
+        depth, nodes_before = len(self._frames), self._nodes
+        if depth == _MOST_FRAMES:
+            raise invalid(f"`each`, `where` and `map` may be nested {_MOST_FRAMES} deep")
+        self._frames.append(names)
+        evaluate = self.compile(body).evaluate
+        self._frames.pop()
+        reads_item = depth in self._reads
+        self._reads.discard(depth)
+        return evaluate, _NODE_WORK * (self._nodes - nodes_before), reads_item
 
-    def _path(self, node: nodes.Node) -> Evaluate:
-        """`a.b[0].c`: the commonest expression, so all its keys are read in one loop."""
-        keys: list[Json] = []
-        while True:
-            match node:
-                case nodes.Getattr(attr=key) | nodes.Getitem(arg=nodes.Const(value=key)):
-                    keys.insert(0, _literal(key))
-                    node = node.node
-                case _:
-                    break
-        if isinstance(node, nodes.Name):
-            name, start = node.name, self._name(node.name, keys)
-        else:
-            name, start = "(…)", self.compile(node)
-        absent = Missing(".".join(map(str, [name, *keys])))
-
-        def evaluate(scope: Scope) -> Json:
-            return follow(start(scope), keys, absent)
-
-        return evaluate if keys else start
-
-    def _name(self, name: str, keys: list[Json]) -> Evaluate:
-        self.references.add(Reference(name, str(keys[0]) if keys else None))
+    def name(self, name: str, keys: list[Json]) -> Part:
+        """`keys` are those that are spelt out after it."""
+        if name == "null":
+            return parts.literal(None)
+        if (depth := self._frame_of(name)) is not None:
+            self._reads.add(depth)
+            return Part(lambda scope: scope.frames[depth].item)
+        self._reads.add(_OUTSIDE)
+        path = tuple(map(str, keys))
+        key, field = (*path, None, None)[:2]
+        self.references.add(Reference(name, key, field, path))
         # An unknown name is the graph's to report, with its other references.
-        read = NAMES.get(name, constant(Missing(name)))
+        read = NAMES.get(name, parts.constant(Missing(name)))
         if name in ("vars", "steps") and not keys:
             # These two change as the walk goes on, and a value must not.
-            return lambda scope: dict(read(scope))
-        return read
+            return parts.giving(dict, lambda scope: dict(read(scope)))
+        return parts.giving(_KINDS_OF_NAMES[name], read) if name in _KINDS_OF_NAMES else Part(read)
 
-    def _comparison(self, node: nodes.Compare) -> Evaluate:
-        first = self.compile(node.expr)
-        rest = [(operators.COMPARISONS[each.op], self.compile(each.expr)) for each in node.ops]
+    def new_name(self, node: nodes.Node) -> str:
+        name = str(node.value) if isinstance(node, nodes.Const) else ""
+        taken = [*NAMES, "it", "outer", "null", "none", "true", "false"]
+        if not name.isidentifier() or name.lower() in taken:
+            raise invalid("`as` takes a name of your own, in quotes: `as='order'`")
+        self._item_names.add(name)
+        return name
 
-        def evaluate(scope: Scope) -> bool:
-            left = first(scope)
-            for compare, operand in rest:
-                if type(left) is Missing or type(right := operand(scope)) is Missing:
-                    return False
-                if type(right) not in NUMBERS:
-                    scope.weigh(right)
-                if not compare(left, right):
-                    return False
-                left = right
-            return True
+    def names_of_numbers(self) -> set[str]:
+        """The names that may follow a minus sign."""
+        return {*NAMES, "it", "outer", *self._item_names} - {"now"}
 
-        return evaluate
+    def bytes_held(self) -> int:
+        # A value worked out in a trial was charged by its size as JSON.
+        values = 16 * (self._trial.work - self._work_before_trials)
+        return _NODE_BYTES * (self._nodes + 1) + 8 * len(self._source) + values
 
-    def _test(self, node: nodes.Test) -> Evaluate:
-        test = operators.TESTS.get(node.name)
-        if test is None or node.args or node.kwargs or node.dyn_args or node.dyn_kwargs:
-            known = ", ".join(operators.TESTS)
-            raise invalid(f"no test {quote(node.name)}; `is` takes one word of: {known}")
-        operand = self.compile(node.node)
-        if_missing = node.name == "undefined"
-        return lambda scope: if_missing if type(value := operand(scope)) is Missing else test(value)
-
-    def _filter(self, node: nodes.Filter, operand_node: nodes.Expr) -> Evaluate:
-        operand, *arguments = self._all([operand_node, *node.args])
-        if node.name == "default":
-            if len(arguments) != 1 or node.kwargs:
-                raise invalid("`default` takes one value; `x or y` also replaces an empty one")
-            (other,) = arguments
-            return lambda scope: other(scope) if type(value := operand(scope)) is Missing else value
-        function = FILTERS.get(node.name)
-        if function is None:
-            known = ", ".join(sorted([*FILTERS, "default"]))
-            raise invalid(f"no filter {quote(node.name)}; there are: {known}")
-        named = {str(each.key): self.compile(each.value) for each in node.kwargs}
+    @contextmanager
+    def checking(self) -> Iterator[None]:
         try:
-            given = function.signature.bind(operand, *arguments, **named).arguments
-        except TypeError as error:
-            raise invalid(f"`{node.name}`: {clip(str(error))}") from None
-        parameters = function.signature.parameters.values()
-        operands = [given.get(each.name) or constant(each.default) for each in parameters]
-        return _apply(function, operands, function.cost)
+            yield
+        except Fault as fault:
+            self.mistakes.append(fault.message)
 
+    def _frame_of(self, name: str) -> int | None:
+        wanted = "it" if name == "outer" else name
+        depths = [depth for depth, names in enumerate(self._frames) if wanted in names]
+        if name == "outer":
+            if len(depths) < 2:
+                raise invalid("`outer` exists only in an `each` or a `where` inside another")
+            return depths[-2]
+        if name == "it" and not depths:
+            raise invalid("`it` exists only inside `each(…)` and `where(…)`; a loop has `item`")
+        return depths[-1] if depths else None
 
-def _literal(value: Json) -> Json:
-    if type(value) in NUMBERS:
+    def _worked_out(self, part: Part) -> Part:
+        """What reads no name is evaluated here and now, so that its failure is found on save."""
+        self._trial.frames = tuple(Frame() for _ in self._frames)
         try:
-            operators.number(value)
-        except Fault:
-            raise invalid("a number in the expression is too large") from None
-    encode(value)  # A lone surrogate, as in '\ud800', raises a ValueError.
-    return value
+            value = part.evaluate(self._trial)
+            unrounded = part.unrounded and parts.constant(part.unrounded(self._trial))
+        except TooMuchWork:
+            self._trial.work = limits.VISIT_WORK
+            return part
+        except Fault as fault:
+            self.mistakes.append(fault.message)
+            return part
+        if type(value) is Missing:
+            return part
+        return parts.literal(value)._replace(unrounded=unrounded)
 
-
-def _look_up_computed(container: Json, key: Json) -> Json:
-    shown = describe(key) if type(key) not in (str, int) else quote(str(key))
-    return operators.look_up(container, key, Missing(f"the entry at {shown}"))
-
-
-def _slice(value: Json, *ends: Json) -> Json:
-    whole = all(end is None or type(end) is int for end in ends)
-    if type(value) not in (list, str) or not whole or ends[2] == 0:
-        raise failed("a slice takes a list or text, and whole numbers")
-    return value[slice(*ends)]
-
-
-def _object(halves: list[Json]) -> dict[str, Json]:
-    return dict(zip(map(as_text, halves[::2]), halves[1::2], strict=True))
+    def _out_of_loops(self, part: Part) -> Part:
+        depth = max(self._reads, default=_OUTSIDE) + 1
+        is_scalar = part.value is not UNSET and type(part.value) not in CONTAINERS
+        if depth == len(self._frames) or is_scalar:
+            return part
+        return part._replace(
+            evaluate=parts.once(part.evaluate, depth),
+            unrounded=part.unrounded and parts.once(part.unrounded, depth),
+        )

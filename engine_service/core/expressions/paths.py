@@ -6,6 +6,7 @@ from engine_service.core.faults import Fault
 from engine_service.core.values import Json
 from ripresa.v1.reason_pb2 import Reason
 
+BODY_KEYS = ("body", "body_base64")
 _BODY_ERRORS = {
     "payload_invalid": Reason.REASON_PAYLOAD_INVALID,
     "payload_too_large": Reason.REASON_PAYLOAD_TOO_LARGE,
@@ -38,13 +39,18 @@ def follow(value: Json, keys: Iterable[Json], absent: Json) -> Json:
 
 def _in_a_reply(parent: Json, container: dict[str, Json], key: str, absent: Json) -> Json:
     """For a key that is not there. A reply is known by its shape, so a copy of one counts too."""
-    if key == "body" and _is_reply(container):
+    if key in BODY_KEYS and _is_reply(container):
         match container.get("body_error"):
             case {"reason": str(reason), "message": str(message)} if reason in _BODY_ERRORS:
                 raise UnreadableBody(_BODY_ERRORS[reason], message)
     if _is_reply(parent) and parent["headers"] is container:
-        return container.get(key.lower(), absent)
+        return container.get(header_name(key), absent)
     return absent
+
+
+def header_name(name: Json) -> Json:
+    """As a reply stores it."""
+    return name.lower() if type(name) is str and name.isascii() else name
 
 
 def _is_reply(value: Json) -> bool:

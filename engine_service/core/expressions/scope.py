@@ -1,13 +1,22 @@
-"""What an expression can see, and how much work it has done."""
+"""What an expression can see, and how much work it has done.
 
-from dataclasses import dataclass
+Work is counted in bytes of data gone through. Work of another kind is charged as the bytes that
+would take about as long. Every charge lets the engine give others a turn.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from datetime import datetime
+from itertools import chain
 
 from engine_service.core import limits
 from engine_service.core.faults import Fault
 from engine_service.core.pacing import pace
 from engine_service.core.values import CONTAINERS, Json, paced_encode
 from ripresa.v1.reason_pb2 import Reason
+
+ITEM_WORK = 4
+_BLOCK_ITEMS = 512
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,6 +31,19 @@ class Missing:
 
 NO_ITEM = Missing("item")
 NO_INDEX = Missing("index")
+# What `x if test` gives when the test is false. A list, an object or a text goes on without it.
+LEFT_OUT = Missing("the `else` of an `if`")
+
+
+@dataclass(slots=True)
+class Frame:
+    """An `each` or a `where` that is under way."""
+
+    item: Json = None
+    # The values of the parts that are the same for all its items, by the function that gave each.
+    constants: dict[object, Json] = field(default_factory=dict)
+    # For each list among those, by its `id`: a set of its items, once `in` has looked there.
+    indexes: dict[int, set[str | bytes] | None] = field(default_factory=dict)
 
 
 @dataclass(slots=True)
@@ -34,6 +56,8 @@ class Scope:
     item: Json = NO_ITEM
     index: Json = NO_INDEX
     work: int = 0
+    # From the outermost in.
+    frames: tuple[Frame, ...] = ()
 
     def weigh(self, value: Json, cost: int = 1) -> int:
         """Charges for one pass over a value, and returns roughly its size as JSON."""
@@ -50,17 +74,42 @@ class Scope:
     def charge(self, work: int) -> None:
         self.work += work
         if self.work > limits.VISIT_WORK:
-            raise too_much_work()
+            raise TooMuchWork
         pace()
 
 
-def too_much_work() -> Fault:
-    return failed(f"one visit may work through {limits.VISIT_WORK // limits.MIB} MiB of data")
+class Items:
+    """A list as a filter gets it: there is no way to its items that is not charged for."""
+
+    __slots__ = ("_items", "scope")
+
+    def __init__(self, scope: Scope, items: Sequence[Json]) -> None:
+        self.scope = scope
+        self._items = items
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def __iter__(self) -> Iterator[Json]:
+        return chain.from_iterable(self.blocks())
+
+    def blocks(self) -> Iterator[Sequence[Json]]:
+        for start in range(0, len(self._items), _BLOCK_ITEMS):
+            block = self._items[start : start + _BLOCK_ITEMS]
+            self.scope.charge(ITEM_WORK * len(block))
+            yield block
+
+
+class TooMuchWork(Fault):
+    def __init__(self) -> None:
+        message = f"one visit may work through {limits.VISIT_WORK // limits.MIB} MiB of data"
+        super().__init__(Reason.REASON_EXPRESSION_FAILED, message)
 
 
 def check_room(size: int) -> None:
     """Refuses a value by its size, before it is built wherever that is known."""
-    limits.check_size("a computed value", size, limits.STATE_BYTES)
+    if size > limits.STATE_BYTES:
+        limits.check_size("a computed value", size, limits.STATE_BYTES)
 
 
 def failed(message: str) -> Fault:

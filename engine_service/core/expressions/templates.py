@@ -5,19 +5,29 @@ The text between expressions never goes through Jinja, which would rewrite its l
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
 from engine_service.core.expressions.compiler import (
     Expression,
+    Reference,
     compile_expression,
+)
+from engine_service.core.expressions.parts import (
+    KINDS,
+    build_list,
+    build_object,
+    build_text,
     constant,
     gather,
-    join_text,
 )
-from engine_service.core.expressions.scope import invalid
+from engine_service.core.expressions.scope import LEFT_OUT, invalid
+from engine_service.core.expressions.syntax import STRING
 from engine_service.core.faults import quote
+from engine_service.core.paced import paced
+from engine_service.core.pacing import pace
 from engine_service.core.values import Json
 
-_BRACE_OR_STRING = re.compile(r"""[{}]|'(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?""", re.DOTALL)
+_BRACE_OR_STRING = re.compile("[{}]|" + STRING, re.DOTALL)
 _JINJA_ONLY = re.compile(r"\{%[-+]?\s*(?:if|for|set|raw|with|macro|include)\b|\{\{[-+]\s")
 
 
@@ -33,28 +43,42 @@ def expression(source: str) -> Expression:
 
 def template(value: Json) -> Expression:
     """A JSON value whose strings are templates. One that is exactly `{{ x }}` keeps x's type."""
+    pace()
     match value:
         case str():
-            return from_parts(list(split(value)), join_text)
+            return from_parts(list(split(value)), build_text)
         case list():
-            return _combine([template(item) for item in value], list)
+            return _combine([template(item) for item in value], list, build_list)
         case dict():
             keys = list(value)
             parts = [template(item) for item in value.values()]
-            return _combine(parts, lambda items: dict(zip(keys, items, strict=True)))
+            return _combine(parts, dict, lambda items: build_object(zip(keys, items, strict=True)))
         case _:
-            return Expression(constant(value))
+            return _fixed(value)
 
 
 def from_parts(parts: Sequence[str | Expression], join: Callable[[list[Json]], str]) -> Expression:
-    pieces = [Expression(constant(part)) if isinstance(part, str) else part for part in parts]
-    return pieces[0] if len(pieces) == 1 else _combine(pieces, join)
+    """`join` is handed empty text for an `if` that has no `else` and is false."""
+    pieces = [_fixed(part) if isinstance(part, str) else part for part in paced(parts)]
+    return pieces[0] if len(pieces) == 1 else _combine(pieces, str, join)
 
 
-def _combine(parts: list[Expression], build: Callable[[list[Json]], Json]) -> Expression:
-    references = frozenset().union(*(part.references for part in parts))
-    mistakes = tuple(mistake for part in parts for mistake in part.mistakes)
-    return Expression(gather([part.evaluate for part in parts], build), references, mistakes)
+def _fixed(value: Json) -> Expression:
+    return Expression(constant(value), kinds=KINDS[type(value)])
+
+
+def _combine(
+    parts: list[Expression], kind: type, build: Callable[[list[Json]], Json]
+) -> Expression:
+    references: set[Reference] = set()
+    mistakes: dict[str, None] = {}
+    evaluators = []
+    for part in paced(parts):
+        references |= part.references
+        mistakes |= dict.fromkeys(part.mistakes)
+        evaluators.append(part.evaluate)
+    evaluate = gather(evaluators, build, "" if kind is str else LEFT_OUT)
+    return Expression(evaluate, frozenset(references), tuple(mistakes), KINDS[kind])
 
 
 def split(text: str) -> Iterator[str | Expression]:
@@ -68,7 +92,11 @@ def split(text: str) -> Iterator[str | Expression]:
         if start > done:
             yield text[done:start]
         end = _closing_braces(text, start)
-        yield compile_expression(text[start + 2 : end].strip())
+        compiled = compile_expression(text[start + 2 : end].strip())
+        if text.startswith("{{-", start):
+            mistake = "in Jinja `{{-` is no minus sign; write `{{ -x }}`, or `{{ x }}`"
+            compiled = replace(compiled, mistakes=(*compiled.mistakes, mistake))
+        yield compiled
         done = end + 2
     if done < len(text):
         yield text[done:]
@@ -76,7 +104,7 @@ def split(text: str) -> Iterator[str | Expression]:
 
 def _closing_braces(text: str, start: int) -> int:
     depth = 0
-    for token in _BRACE_OR_STRING.finditer(text, start + 2):
+    for token in paced(_BRACE_OR_STRING.finditer(text, start + 2)):
         if depth == 0 and text.startswith("}}", token.start()):
             return token.start()
         depth += {"{": 1, "}": -1}.get(token[0], 0)
