@@ -6,6 +6,7 @@ from google.protobuf.json_format import MessageToDict, MessageToJson
 from ripresa.files.flow import FlowFile
 from ripresa.files.mistakes import ReadError
 from ripresa.text import safe
+from ripresa_cli.files.inputs import read_json
 from tests.support.flows import validate
 
 CLEAN = """\
@@ -102,3 +103,43 @@ def test_a_finding_is_traced_to_its_line_and_column(read):
 
 def test_a_terminal_is_never_sent_a_control_character():
     assert safe("é\x1b[2J\r\n\x7f\x9b\u202e") == r"é\u001b[2J\r\n\u007f\u009b\u202e"
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ('// note\n{\n"name": "a"}', ":1:1: remove this comment"),
+        ('{"nodes": [{"end": {"output": 1 // one\n}}]}', "`1 // one` is not JSON"),
+        ('{"nodes": [{"end": {"output": NaN}}]}', "`NaN` is not JSON"),
+    ],
+)
+def test_what_json_lacks_is_not_taken_for_text(read, content, message):
+    with pytest.raises(ReadError, match=message):
+        read(content, "flow.json")
+
+
+def test_json_may_hold_characters_that_yaml_would_fold(read):
+    text = "a \x85 \u2028 \x7f"
+    graph = read(json.dumps({"description": text}, ensure_ascii=False), "flow.json").graph
+    assert graph.description == text
+
+
+def test_an_input_may_be_yaml(tmp_path):
+    (path := tmp_path / "input.yml").write_text("id: 9007199254740993\ncountry: no\nsum: 12.50")
+    assert read_json(path) == '{"id":9007199254740993,"country":"no","sum":12.5}'
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ('{\n"a": 1,\n}', r":[23]:\d+: not valid JSON: a comma may not come last"),
+        ("```json\n{}\n```", ":1:1: .*Markdown"),
+        ("{'a': 1}", ":1:2: .*straight double quotes"),
+        ('{"a": 1 // one\n}', ":1:9: .*no comments"),
+        (" \n", "empty"),
+    ],
+)
+def test_a_mistake_in_an_input_has_its_line_and_its_cause(tmp_path, content, message):
+    (path := tmp_path / "input.json").write_text(content)
+    with pytest.raises(ReadError, match=message):
+        read_json(path)

@@ -59,7 +59,7 @@ def _decider(decision: pb.Decision.ValueType, name: str, summary: str) -> Callab
             approval_id=approval_id,
             decision=decision,
             comment=comment,
-            form_json=arguments.in_place_or_file(form),
+            form_json=arguments.json_text(form),
         )
         with connect(address, token) as client:
             response = client.call(request)

@@ -6,19 +6,18 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from ripresa.files.text import read_text
+from ripresa_cli.files import inputs
 from ripresa_cli.output import Problem
 
 if TYPE_CHECKING:
     from datetime import datetime
 
 RunName = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, or FLOW:KEY.")]
-JsonText = Annotated[str, typer.Option(help="JSON, or @FILE to read it from a file.")]
+JsonText = Annotated[str, typer.Option(help="JSON, or @FILE for a file of JSON or YAML.")]
 RequestId = Annotated[str, typer.Option(help="Makes the command safe to repeat.")]
 Labels = Annotated[list[str] | None, typer.Option("--label", metavar="NAME=VALUE")]
 Limit = Annotated[int, typer.Option(min=1, max=1_000_000, help="The most to list.")]
 Since = Annotated[str, typer.Option(metavar="TIME", help="RFC 3339, or how long ago: 2d.")]
-
-_LARGEST_INPUT = 1 << 20
 
 
 def which_run(name: str) -> dict[str, Any]:
@@ -33,11 +32,16 @@ def pairs(given: list[str] | None) -> dict[str, str]:
     return dict(pair.split("=", 1) for pair in given or ())
 
 
+def json_text(argument: str) -> str:
+    """The argument, or for `@FILE` that file's value."""
+    return inputs.read_json(Path(argument[1:])) if argument.startswith("@") else argument
+
+
 def in_place_or_file(argument: str) -> str:
-    """The argument, or for `@FILE` that file's text. JSON stays text, so no digit is lost."""
+    """The argument, or for `@FILE` that file's text."""
     if (name := argument.removeprefix("@")) == argument:
         return argument
-    text = read_text(Path(name), _LARGEST_INPUT)
+    text = read_text(Path(name), inputs.LARGEST)
     if not text.strip():
         raise Problem(f"{name}: empty")
     # As a file opened for text would give it: a header's value must not end in a carriage return.

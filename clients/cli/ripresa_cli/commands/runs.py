@@ -42,7 +42,7 @@ def run(
     from ripresa_cli.report import say_run
 
     request = RunRequest(
-        input_json=arguments.in_place_or_file(input),
+        input_json=arguments.json_text(input),
         version=version,
         request_id=request_id,
         labels=arguments.pairs(labels),

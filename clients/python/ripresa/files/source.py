@@ -156,6 +156,8 @@ class Source:
         if text in NULLS or text in BOOLEANS:
             return BOOLEANS.get(text)
         if not NUMBER.fullmatch(text):
+            if self.path.suffix.lower() == ".json":  # `NaN`, say, or a number and a comment.
+                raise self.problem(node, f"{quote(text)} is not JSON; if it is text, use quotes")
             return text
         if for_text and node.tag != FLOAT_TAG and not is_spelt_simply(text):
             return text

@@ -22,6 +22,7 @@ _CURLY_QUOTED = re.compile(f"[{_CURLY}].*[{_CURLY}\"']", re.DOTALL)
 _STRAIGHTEN = 'YAML does not take curly quotes for quotes; write straight ones: "..."'
 # How much of a line is searched.
 _SEEN = 300
+_COMMENT = "remove this comment, or in YAML start it with `#`"
 _FENCE = re.compile(r"```|~~~")
 
 # Each pattern finds a cause in a line on which the parser stopped. The first that fits is given.
@@ -31,7 +32,7 @@ _CAUSES = [
         (r"^ *\t", "indent with spaces, not a tab"),
         (rf"(?:^ *-?|:){_ODD}", ""),
         (r"^(?:<{7}|={7}|>{7})", "this is left from a merge conflict; resolve it"),
-        (r"(?:^|[,{\[] )\s*(?://|/\*)", "a comment starts with `#`"),
+        (r"(?:^|[,{\[] )\s*(?://|/\*)", _COMMENT),
         (r"^ *[\u2013\u2014\u2022*] ", "an item of a list starts with a plain hyphen: `- `"),
         (rf"""^[^"']*[:\[,-] *[{_CURLY}]""", _STRAIGHTEN),
         (r"""^(?:[^"']|"[^"]*")*?[:-] [^"']*\{\{""", QUOTE_THE_TEMPLATE),
@@ -66,6 +67,9 @@ def explain(error: Any, lines: Sequence[str]) -> tuple[int, int, str]:
     if fences := [number for number, line in enumerate(lines) if _FENCE.match(line)]:
         return fences[0], 0, "remove the Markdown fences (```), and all that is outside them"
     mark, context = error.problem_mark, error.context_mark
+    for number, line in enumerate(lines[: mark.line + 1]):
+        if line.lstrip().startswith(("// ", "/* ")):
+            return number, line.index("/"), _COMMENT
     advice = next((text for start, text in _ADVICE.items() if error.problem.startswith(start)), "")
     if "backslash" not in advice:
         # A line that was read as the start of a long value stops the parser only on the next.
