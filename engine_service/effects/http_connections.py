@@ -60,10 +60,22 @@ class _Connector(aiohttp.TCPConnector):
 
 
 class _Protocol(ResponseHandler):
-    """Mends three things for which aiohttp has no option. Each has its test on a raw socket."""
+    """Mends what aiohttp has no option for. Each of these has its test on a raw socket."""
 
     # How much has arrived since the body last grew: headers, or the trailers after it.
     _besides_body = 0
+    _is_lost = False
+
+    def connection_made(self, transport: Any) -> None:
+        super().connection_made(transport)
+        if hasattr(transport, "set_read_buffer_limits"):
+            # While the reader is behind, TLS would read ahead, and on meeting the end of the
+            # connection uvloop would throw away all that it had not yet decrypted.
+            transport.set_read_buffer_limits(high=1, low=0)
+
+    def pause_reading(self) -> None:
+        if not self._is_lost:
+            super().pause_reading()
 
     def set_response_params(self, **parameters: Any) -> None:
         self._besides_body = 0
@@ -84,6 +96,9 @@ class _Protocol(ResponseHandler):
             _cut_short(body)
 
     def connection_lost(self, exc: BaseException | None) -> None:
+        self._is_lost = True
+        if self._reading_paused:
+            self.resume_reading()  # Or aiohttp would drop what it has received but not yet parsed.
         if exc and self._payload:
             # A body of no stated length ends with its connection, but not with one that breaks.
             _cut_short(self._payload)

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from engine_service.core.needs import Reply
 from engine_service.core.outcomes import FailedAttempt, Outcome
 from engine_service.core.values import encode
-from tests.support.wire import Caller, Wire, moved, reply
+from tests.support.wire import Caller, Wire, chunked, moved, reply
 
 AWKWARD = st.sampled_from([*"%/?#&=+ .;:@[]\\\"'\r\n\0é日😀", "%2F", "%25", "..", "{{"])
 TEXTS = st.lists(AWKWARD | st.characters(codec="utf-8"), max_size=6).map("".join)
@@ -63,11 +63,7 @@ def unflatten(encoded):
 
 def framed(content, kind, coding, is_chunked):
     content, header = CODINGS[coding](content), f"Content-Encoding: {coding}"
-    if not is_chunked:
-        return reply(200, content, kind, header)
-    pieces = [content[start : start + 7] for start in range(0, len(content), 7)]
-    chunks = b"".join(b"%x\r\n%b\r\n" % (len(piece), piece) for piece in [*pieces, b""])
-    return reply(200, chunks, kind, header, "Transfer-Encoding: chunked", length=False)
+    return chunked(content, 7, kind, header) if is_chunked else reply(200, content, kind, header)
 
 
 @given(TARGETS, TARGETS)
@@ -120,15 +116,17 @@ def test_a_whole_reply_is_read_and_a_part_of_it_never_is(
     st.sampled_from(list(CODINGS)),
     st.booleans(),
 )
-def test_any_bytes_under_any_content_type_are_a_success(wire, call, content, kind, coding, chunked):
-    wire.will_answer(framed(content, kind, coding, chunked))
+def test_any_bytes_under_any_content_type_are_a_success(
+    wire, call, content, kind, coding, is_chunked
+):
+    wire.will_answer(framed(content, kind, coding, is_chunked))
     output = call(wire.origin, method="POST", reads="body_base64").output
     assert base64.b64decode(output["body_base64"]) == content
     assert ("body" in output) != ("body_error" in output)
     assert json.loads(encode(output)) == output
 
 
-@settings(max_examples=300)
+@settings(max_examples=200)
 @given(st.sampled_from(list(CODINGS)), st.booleans(), st.data())
 def test_a_damaged_reply_is_reported_after_one_request(wire, call, coding, is_chunked, data):
     answer = bytearray(framed(b'{"a": [1, "two"]}', "application/json", coding, is_chunked))

@@ -5,11 +5,14 @@ import base64
 import gzip
 import random
 import socket
+import ssl
 import time
 import zlib
 from datetime import UTC, datetime, timedelta
 
+import aiohttp
 import pytest
+import trustme
 
 from engine_service.capacity.memory import USUAL_GROWTH
 from engine_service.core.faults import short_name
@@ -21,7 +24,7 @@ from engine_service.core.values import encode
 from engine_service.effects import http, http_replies
 from engine_service.effects.credentials import Credentials
 from ripresa_cli.local.processes import free_port
-from tests.support.wire import RESET, SILENCE, Caller, Wire, moved, reply
+from tests.support.wire import RESET, SILENCE, Caller, Wire, chunked, moved, reply
 
 JSON = "application/json"
 GZIP = "Content-Encoding: gzip"
@@ -228,6 +231,20 @@ def test_a_large_reply_waits_for_memory_off_the_clock(read, monkeypatch, answer,
 
     monkeypatch.setattr(http, "make_room", make_room)
     assert ("body" in read(answer, seconds=0.45), asked) == (True, sizes)
+
+
+def test_a_reply_over_tls_stays_whole_though_its_server_has_left_meanwhile(call, monkeypatch):
+    authority, tls = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("127.0.0.1").configure_cert(tls)
+    authority.configure_trust(trusting := ssl.create_default_context())
+    monkeypatch.setattr(aiohttp.connector, "_SSL_CONTEXT_VERIFIED", trusting)
+    monkeypatch.setattr(http, "make_room", lambda _: asyncio.sleep(0.05))
+    with Wire(tls) as wire:
+        for content in (NOISE[:40_000], NOISE[:200_000], NOISE):
+            unframed = reply(200, content, length=False)
+            for answer in (reply(200, content), unframed, chunked(content, 16)):
+                wire.will_answer(answer)
+                assert bytes_of(call(wire.origin).output) == content
 
 
 # Headers and statuses

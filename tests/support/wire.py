@@ -14,6 +14,8 @@ from dataclasses import dataclass
 from datetime import timedelta
 from ipaddress import ip_network
 
+import uvloop
+
 from engine_service.core.graph import compile_graph
 from engine_service.core.needs import Effect
 from engine_service.core.nodes.fields import bare_scope
@@ -32,6 +34,12 @@ def reply(status=200, body=b"", kind="text/plain", *headers, length=True):
     return "\r\n".join([*lines, "", ""]).encode(errors="surrogateescape") + body
 
 
+def chunked(body, size, kind="text/plain", *headers):
+    pieces = [body[start : start + size] for start in range(0, len(body), size)]
+    chunks = b"".join(b"%x\r\n%b\r\n" % (len(piece), piece) for piece in [*pieces, b""])
+    return reply(200, chunks, kind, "Transfer-Encoding: chunked", *headers, length=False)
+
+
 def moved(status, location):
     return reply(status, b"", "", f"Location: {location}")
 
@@ -47,9 +55,11 @@ class Heard:
 class Wire(socketserver.ThreadingTCPServer):
     daemon_threads = True
 
-    def __init__(self, host="127.0.0.1"):
-        super().__init__((host, 0), _Handler)
-        self.origin = f"http://{host}:{self.server_address[1]}"
+    def __init__(self, tls=None):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
+        self.origin = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_address[1]}"
         self.will_answer(reply())
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
@@ -97,13 +107,13 @@ def request_of(input=None, reads="status", **fields):
 
 
 class Caller:
-    """Makes single attempts, with an event loop of its own."""
+    """Makes single attempts, on an event loop of its own, of the kind that the engine uses."""
 
     def __enter__(self):
         async def open_client():
             return HttpClient([ip_network("127.0.0.1/32")])
 
-        self._runner = asyncio.Runner()
+        self._runner = asyncio.Runner(loop_factory=uvloop.new_event_loop)
         self._client = self._runner.run(open_client())
         return self
 
