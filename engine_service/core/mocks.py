@@ -14,8 +14,10 @@ from engine_service.core.outcomes import (
     unanswered,
     unsent,
 )
+from engine_service.core.paced import paced
+from engine_service.core.statuses import is_success, retry_after
 from engine_service.core.times import ZERO
-from engine_service.core.values import Json, read_payload
+from engine_service.core.values import Json, as_text, read_payload
 from ripresa.v1.engine_service_pb2 import Mock
 from ripresa.v1.reason_pb2 import Reason
 
@@ -53,16 +55,21 @@ def error_of(mock: Mock) -> Fault | None:
 def _reply(request: needs.Request, output: Json, now: datetime) -> Reply | Fault:
     match request:
         case needs.HttpRequest(method, url):
-            status = output.get("status", 200) if type(output) is dict else 200
-            if type(status) is int and status >= 400:
-                return bad_status(
-                    status, f"{method} {url.raw_path} answered {status}", output, ZERO
-                )
-            return Reply(output, {"request": f"{method} {url.raw_path}", "status": str(status)})
+            return _http_reply(f"{method} {url.raw_path}", output, now)
         case needs.AgentRequest(server, command):
             return Reply(output, {"server": server, "command": command})
         case needs.MailRequest(to=to):
             return Reply(output, {"recipients": ", ".join(to or "*")})
+
+
+def _http_reply(request: str, output: Json, now: datetime) -> Reply | Fault:
+    given, pause = output if type(output) is dict else {}, ZERO
+    if type(headers := given.get("headers")) is dict:
+        given["headers"] = {name.lower(): value for name, value in paced(headers.items())}
+        pause = retry_after(as_text(given["headers"].get("retry-after", "")), now)
+    if type(status := given.get("status", 200)) is int and not is_success(status):
+        return bad_status(status, f"{request} answered {status}", output, pause)
+    return Reply(output, {"request": request, "status": str(status)})
 
 
 def _failure(reason: Reason.ValueType, request: needs.Request) -> FailedAttempt:
@@ -86,6 +93,8 @@ def _failure(reason: Reason.ValueType, request: needs.Request) -> FailedAttempt:
         case Reason.REASON_EFFECT_OUTCOME_UNKNOWN:
             return unanswered(reason, message, final=True)
         case Reason.REASON_PAYLOAD_INVALID | Reason.REASON_PAYLOAD_TOO_LARGE:
+            if isinstance(request, needs.HttpRequest):  # No status can be read from such a reply.
+                return unanswered(reason, message, final=True)
             return spoiled(reason, message, {}, final=True)
     return unsent(reason, message, final=True)
 

@@ -103,16 +103,6 @@ class Effect(Struct):
     # What carries the run's trace on to the server. The driver fills it in.
     trace_headers: dict[str, str] = {}
 
-    def broke(self, reason: Reason.ValueType, message: str, *, may_have_arrived: bool) -> NodeFault:
-        from engine_service.core.outcomes import unanswered, unsent
-
-        return (unanswered if may_have_arrived else unsent)(reason, message)
-
-    def bad_status(self, output: dict[str, Json], message: str, pause: timedelta) -> NodeFault:
-        from engine_service.core.outcomes import bad_status
-
-        return bad_status(output["status"], message, output, pause)
-
 
 class Sleep(Struct):
     """Commit, and go on at this time."""

@@ -1,11 +1,11 @@
 """The requests of a simulation, as JSON that a flow test can compare."""
 
-import base64
 import contextlib
 from collections.abc import Collection, Iterable
 
 from engine_service.core import limits, needs
 from engine_service.core.faults import Fault
+from engine_service.core.media import ContentType, write_base64
 from engine_service.core.paced import paced
 from engine_service.core.values import Json, decode, paced_encode
 from ripresa.v1.engine_service_pb2 import RecordedRequest
@@ -53,7 +53,7 @@ def _describe(request: needs.Request | needs.Call) -> dict[str, Json]:
                 "query": _by_name(url.query.items()),
                 "headers": headers,
                 **(
-                    _content(body, headers.get("content-type", ""))
+                    _content(body, ContentType.read(headers.get("content-type", "")))
                     if request.form is None
                     else {"form": _by_name(request.form)}
                 ),
@@ -66,13 +66,13 @@ def _describe(request: needs.Request | needs.Call) -> dict[str, Json]:
             return {"flow": request.flow, "input": request.input}
 
 
-def _content(body: bytes | None, content_type: str) -> dict[str, Json]:
+def _content(body: bytes | None, content_type: ContentType) -> dict[str, Json]:
     if body is None:
         return {"body": None}
-    content: dict[str, Json] = {"body_base64": base64.b64encode(body).decode()}
+    content: dict[str, Json] = {"body_base64": write_base64(body)}
     with contextlib.suppress(ValueError, RecursionError, Fault):
-        content["body"] = text = body.decode()
-        if "json" in content_type:
+        content["body"] = text = content_type.decode(body)
+        if content_type.is_json:
             content["body"] = decode(text)
     return content
 

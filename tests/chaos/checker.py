@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from functools import cache
+from itertools import dropwhile
 from typing import NamedTuple
 
 from engine_service.core import steps
@@ -10,10 +11,12 @@ from engine_service.core.limits import Limits
 from engine_service.core.simulation import Simulation
 from engine_service.core.values import decode
 from ripresa.v1.engine_service_pb2 import Mock
+from tests.chaos.payments import DECLINED
 from tests.chaos.workload import ROOTS, SIGNALS
 
 # An effect is in flight from its commit until its answer has been committed too.
 FLIGHT_BEFORE, FLIGHT_AFTER = 1.5, 0.5
+CHILDREN = {"parent": 2, "checkout": 1}
 
 
 class Call(NamedTuple):
@@ -23,7 +26,7 @@ class Call(NamedTuple):
     node: str
 
 
-def check(connection, flows, accepted, calls, faults):
+def check(connection, flows, accepted, calls, payments, faults):
     runs = {str(run.id): run for run in connection.execute("SELECT * FROM ripresa.runs")}
     logs = defaultdict(list)
     for run_id, packed in connection.execute(
@@ -34,6 +37,7 @@ def check(connection, flows, accepted, calls, faults):
         *_runs(flows, accepted, runs, logs),
         *_facts(connection, accepted),
         *_effects(runs, logs, calls, faults),
+        *_payments(runs, payments),
         # A parent's fallback clock is a day, so one that needed it would still have its row.
         *(
             f"run {row.run_id} is left waiting at {row.node_id}"
@@ -46,7 +50,7 @@ def _runs(flows, accepted, runs, logs):
     @cache
     def fault_free(name, is_unsure):
         fine = [Mock(output_json="{}")]
-        own = dict.fromkeys("abc", fine) | {
+        own = dict.fromkeys(["a", "b", "c", "pay"], fine) | {
             "once": [Mock(timeout=True)] if is_unsure else fine,
             "q": [Mock(decision="DECISION_APPROVE")],
             "go": [Mock(output_json=str(payload)) for payload in SIGNALS],
@@ -70,12 +74,13 @@ def _runs(flows, accepted, runs, logs):
             actual = (
                 run.outcome,
                 run.output and decode(run.output),
-                [step.node_id for step in logs[id]],
+                # Only a payment may fail a run, and each time that leaves a step.
+                [step.node_id for step in logs[id] if not (step.node_id == "pay" and step.reason)],
             )
             expected = fault_free(run.flow, actual[1] == "effect_outcome_unknown")
         if actual != expected:
             yield f"run {id} of {run.flow} ended as {actual}, not {expected}"
-        if run.flow == "parent" and run.outcome == "succeeded" and children[id] != 2:
+        if run.outcome == "succeeded" and children[id] != CHILDREN.get(run.flow, 0):
             yield f"run {id} has {children[id]} children"
     if missing := set(ROOTS) - {run.flow for run in runs.values()}:
         yield f"no run tried {missing}"
@@ -96,12 +101,32 @@ def _facts(connection, accepted):
         yield f"run {run_id} has a signal that was not taken exactly once"
 
 
+def _payments(runs, payments):
+    for id, run in runs.items():
+        made = payments.get(id, [])
+        if (
+            run.flow == "payment"
+            and run.outcome == "succeeded"
+            and 200 not in (each.status for each in made)
+        ):
+            yield f"payment {id} is logged, and was never accepted"
+        # From the first that the server may have carried out, every request must be the same.
+        in_doubt = list(dropwhile(lambda each: each.status == DECLINED, made))
+        if len(keys := {each.key for each in in_doubt}) > 1:
+            yield f"payment {id} may have been made, and was sent under {len(keys)} keys"
+        if len(bodies := {each.body for each in in_doubt}) > 1:
+            yield f"payment {id} may have been made, and was sent with {len(bodies)} bodies"
+
+
 def _effects(runs, logs, calls, faults):
     by_key = defaultdict(list)
     for call in calls:
         by_key[call.key].append(call)
     logged = {
-        f"{id}:{step.position}": step for id in runs for step in logs[id] if step.kind == "http"
+        f"{id}:{step.position}": step
+        for id in runs
+        for step in logs[id]
+        if step.kind == "http" and step.node_id != "pay"
     }
     for key, step in logged.items():
         if not step.reason and key not in by_key:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import ripresa
 from ripresa_cli.local.postgres import private_postgres
 from tests.chaos import checker, workload
+from tests.chaos.payments import Payments
 from tests.support.mock import Answer, Mock
 from tests.support.rig import Rig
 
@@ -103,7 +104,9 @@ def play(folder, *, seed, runs, faults, kinds=FAULTS, patience=90, **engine_sett
     chance, slowness = random.Random(seed), random.Random(seed)
     with private_postgres(folder) as postgres, Rig(postgres.url, folder) as rig, Mock() as mock:
         server = mock.endpoint(lambda _: time.sleep(slowness.uniform(0.05, 0.25)) or Answer())
-        storm, flows = Storm(rig, postgres, server, chance), workload.flows(server.url)
+        payments = Payments(seed)
+        storm = Storm(rig, postgres, server, chance)
+        flows = workload.flows(server.url, mock.endpoint(payments.answer).url)
         rig.settings |= {"claim_seconds": 2, "retry_base_seconds": 0.2, "inline_delay_seconds": 0.2}
         for near, far in zip(storm.proxies[:2], storm.proxies[2:], strict=True):
             rig.worker(rig.engine(database_url=near.url, **engine_settings), database_url=far.url)
@@ -117,10 +120,13 @@ def play(folder, *, seed, runs, faults, kinds=FAULTS, patience=90, **engine_sett
             checker.Call(call.key, call.time, **json.loads(call.body)) for call in server.calls
         ]
         with rig.connect(autocommit=True) as connection:
-            violations = checker.check(connection, flows, accepted, calls, storm.faults)
+            violations = checker.check(
+                connection, flows, accepted, calls, payments.by_run, storm.faults
+            )
         repeats = len(calls) - len({call.key for call in calls})
         done = f"{len(accepted.runs):,} runs, {len(storm.faults)} faults, {len(calls):,} effects"
-        return violations, f"seed {seed}: {done}, of which {repeats:,} repeats"
+        retried = f"{len(payments.by_run):,} payments, {accepted.retries:,} retries by an operator"
+        return violations, f"seed {seed}: {done}, of which {repeats:,} repeats; {retried}"
 
 
 async def _rage(rig, storm, tokens, chance, runs, plan, patience):

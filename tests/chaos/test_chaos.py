@@ -14,10 +14,10 @@ def test_a_short_storm_breaks_no_promise(tmp_path):
 
 
 def crippled(folder, *cuts):
-    """A copy of the engine with safeguards taken out of its statements."""
+    """A copy of the engine with safeguards taken out."""
     package = shutil.copytree(ROOT / "engine_service", folder / "crippled" / "engine_service")
     for file, safeguard, instead in cuts:
-        text = (path := package / "store" / "sql" / file).read_text()
+        text = (path := next(package.rglob(file))).read_text()
         assert safeguard in text
         path.write_text(text.replace(safeguard, instead))
     return {"PYTHONPATH": package.parent}
@@ -41,6 +41,12 @@ def test_the_checker_fails_an_engine_without_the_epoch_check(tmp_path):
         for seed in range(7, 12)
         for each in storm(seed)
     )
+
+
+def test_the_checker_fails_an_engine_whose_retry_takes_a_new_key(tmp_path):
+    engine = crippled(tmp_path, ("reopen.py", "visit.outcome != Outcome.NOT_HAPPENED", "False"))
+    violations, _ = play(tmp_path, seed=7, runs=0, faults=0, **engine)
+    assert {each.rpartition(" ")[2] for each in violations} == {"keys", "bodies"}
 
 
 def test_the_checker_fails_an_engine_without_the_nudge(tmp_path):

@@ -1,14 +1,17 @@
 """The flows, and a caller who sees one run through."""
 
 import asyncio
+import contextlib
 from dataclasses import dataclass, field
 
+import ripresa
+from tests.chaos.payments import TIMEOUT_SECONDS
 from tests.support.flows import ask, call, chain, delay, end, graph, listen, post
 
 SIGNALS = [1, 2]
 
 
-def flows(url):
+def flows(url, payments_url):
     def effect(name, **fields):
         # Retried, since a pause can outlast a connection that is kept alive.
         retry = {"attempts": 5, "backoff": "50ms"}
@@ -51,6 +54,18 @@ def flows(url):
                 b=effect("b"),
                 done=end("{{ steps.parked }}"),
             ),
+            chain(
+                "payment",
+                a=effect("a"),
+                pay=post(
+                    payments_url,
+                    body={"run": "{{ run.id }}", "at": "{{ now }}"},
+                    timeout=f"{TIMEOUT_SECONDS}s",
+                    retry={"attempts": 2, "backoff": "50ms"},
+                ),
+                b=effect("b"),
+            ),
+            chain("checkout", pay=call("payment"), b=effect("b")),
             chain("quick", a=effect("a")),
             chain("cancelled", sub=call("forever"), b=effect("never")),
             chain("forever", a=effect("a"), go=listen(), b=effect("never")),
@@ -58,7 +73,17 @@ def flows(url):
     }
 
 
-ROOTS = ["effects", "effects", "loop", "approval", "signals", "parent", "cancelled"]
+ROOTS = [
+    "effects",
+    "effects",
+    "loop",
+    "approval",
+    "signals",
+    "parent",
+    "cancelled",
+    "payment",
+    "checkout",
+]
 
 
 @dataclass
@@ -67,6 +92,7 @@ class Accepted:
 
     runs: dict = field(default_factory=dict)
     votes: list = field(default_factory=list)
+    retries: int = 0
 
 
 async def see_through(flow, clients, chance, accepted):
@@ -88,4 +114,14 @@ async def see_through(flow, clients, chance, accepted):
     elif flow == "cancelled":
         await asyncio.sleep(chance.random() * 0.3)
         await chance.choice(clients)[0].cancel(run)
-    await chance.choice(clients)[0].wait(run)
+    await _operate(run, clients, chance, accepted)
+
+
+async def _operate(run, clients, chance, accepted):
+    """An operator who retries whatever fails, and never asks for a fresh key."""
+    while (await chance.choice(clients)[0].wait(run)).state == "failed":
+        await asyncio.sleep(chance.random() * 0.3)
+        # A call whose answer was lost may land just before the next.
+        with contextlib.suppress(ripresa.Unavailable, ripresa.Conflict):
+            await chance.choice(clients)[0].retry(run)
+            accepted.retries += 1
