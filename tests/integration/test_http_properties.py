@@ -6,14 +6,13 @@ import json
 import urllib.parse
 import zlib
 
-import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from engine_service.core.needs import Reply
 from engine_service.core.outcomes import FailedAttempt, Outcome
 from engine_service.core.values import encode
-from tests.support.wire import Caller, Wire, chunked, moved, reply
+from tests.support.wire import chunked, moved, reply
 
 AWKWARD = st.sampled_from([*"%/?#&=+ .;:@[]\\\"'\r\n\0é日😀", "%2F", "%25", "..", "{{"])
 TEXTS = st.lists(AWKWARD | st.characters(codec="utf-8"), max_size=6).map("".join)
@@ -37,18 +36,6 @@ VALUES = st.recursive(
 CODINGS = {"identity": bytes, "gzip": gzip.compress, "deflate": zlib.compress}
 
 
-@pytest.fixture(scope="module")
-def wire():
-    with Wire() as server:
-        yield server
-
-
-@pytest.fixture(scope="module")
-def call():
-    with Caller() as caller:
-        yield caller
-
-
 def unflatten(encoded):
     """Reads `a[b]=c` as a server would."""
     form = {}
@@ -67,19 +54,19 @@ def framed(content, kind, coding, is_chunked):
 
 
 @given(TARGETS, TARGETS)
-def test_a_valid_url_arrives_as_it_stands_and_so_does_a_redirect(wire, call, first, second):
+def test_a_valid_url_arrives_as_it_stands_and_so_does_a_redirect(wire, caller, first, second):
     wire.will_answer(moved(302, second), reply())
-    call("{{ input }}", wire.origin + first)
+    caller("{{ input }}", wire.origin + first)
     assert [each.target for each in wire.heard] == [first, second]
 
 
 @given(TEXTS.filter(lambda text: text not in ("", ".", "..")), NESTED)
-def test_a_server_reads_back_each_value_that_went_in(wire, call, text, nested):
+def test_a_server_reads_back_each_value_that_went_in(wire, caller, text, nested):
     wire.will_answer(reply())
     url = wire.origin.replace("//", "//me:{{ input.text }}@") + "/{{ input.text }}/end"
     fields = {"v": "{{ input.nested }}"}
     input = {"text": text, "nested": nested}
-    call(url + "?t={{ input.text }}", input, method="POST", query=fields, form=fields)
+    caller(url + "?t={{ input.text }}", input, method="POST", query=fields, form=fields)
     [heard] = wire.heard
     path, _, query = heard.target.partition("?")
     assert [urllib.parse.unquote(each) for each in path.split("/")] == ["", text, "end"]
@@ -96,12 +83,12 @@ def test_a_server_reads_back_each_value_that_went_in(wire, call, text, nested):
     st.data(),
 )
 def test_a_whole_reply_is_read_and_a_part_of_it_never_is(
-    wire, call, value, charset, coding, is_chunked, data
+    wire, caller, value, charset, coding, is_chunked, data
 ):
     content = json.dumps(value, ensure_ascii=False).encode(charset)
     answer = framed(content, f"application/json; charset={charset}", coding, is_chunked)
     wire.will_answer(answer, answer[: data.draw(st.integers(0, len(answer) - 1))])
-    whole, part = (call(wire.origin, method="PUT", reads="body_base64") for _ in range(2))
+    whole, part = (caller(wire.origin, method="PUT", reads="body_base64") for _ in range(2))
     assert (whole.output["body"], base64.b64decode(whole.output["body_base64"])) == (value, content)
     assert part.outcome in (Outcome.UNKNOWN, Outcome.HAPPENED)
     assert len(wire.heard) == 2
@@ -117,10 +104,10 @@ def test_a_whole_reply_is_read_and_a_part_of_it_never_is(
     st.booleans(),
 )
 def test_any_bytes_under_any_content_type_are_a_success(
-    wire, call, content, kind, coding, is_chunked
+    wire, caller, content, kind, coding, is_chunked
 ):
     wire.will_answer(framed(content, kind, coding, is_chunked))
-    output = call(wire.origin, method="POST", reads="body_base64").output
+    output = caller(wire.origin, method="POST", reads="body_base64").output
     assert base64.b64decode(output["body_base64"]) == content
     assert ("body" in output) != ("body_error" in output)
     assert json.loads(encode(output)) == output
@@ -128,13 +115,13 @@ def test_any_bytes_under_any_content_type_are_a_success(
 
 @settings(max_examples=200)
 @given(st.sampled_from(list(CODINGS)), st.booleans(), st.data())
-def test_a_damaged_reply_is_reported_after_one_request(wire, call, coding, is_chunked, data):
+def test_a_damaged_reply_is_reported_after_one_request(wire, caller, coding, is_chunked, data):
     answer = bytearray(framed(b'{"a": [1, "two"]}', "application/json", coding, is_chunked))
     for _ in range(data.draw(st.integers(1, 3))):
         place = data.draw(st.integers(0, len(answer) - 1))
         answer[place : place + data.draw(st.integers(0, 2))] = data.draw(st.binary(max_size=2))
     wire.will_answer(bytes(answer))
-    got = call(wire.origin, method="DELETE")
+    got = caller(wire.origin, method="DELETE")
     assert (type(got) in (Reply, FailedAttempt), len(wire.heard)) == (True, 1)
     assert "unexpected" not in getattr(got, "message", "")
     assert json.loads(encode(got.output)) == got.output

@@ -4,27 +4,30 @@ import asyncio
 import base64
 import gzip
 import random
-import socket
 import ssl
-import time
 import zlib
-from datetime import UTC, datetime, timedelta
 
 import aiohttp
 import pytest
 import trustme
 
 from engine_service.capacity.memory import USUAL_GROWTH
-from engine_service.core.faults import short_name
 from engine_service.core.limits import MIB, STATE_BYTES
 from engine_service.core.needs import Reply
 from engine_service.core.outcomes import Outcome
-from engine_service.core.statuses import retry_after
 from engine_service.core.values import encode
 from engine_service.effects import http, http_replies
 from engine_service.effects.credentials import Credentials
-from ripresa_cli.local.processes import free_port
-from tests.support.wire import RESET, SILENCE, Caller, Wire, chunked, moved, reply
+from tests.support.wire import (
+    FINAL,
+    RESET,
+    SILENCE,
+    Wire,
+    cases,
+    chunked,
+    reply,
+    verdict,
+)
 
 JSON = "application/json"
 GZIP = "Content-Encoding: gzip"
@@ -35,38 +38,13 @@ TEXT = NOISE[:5_000].hex().encode()
 SECRET = "s3cr/t+token"
 BEARER = {"authorization": f"Bearer {SECRET}"}
 
-RETRIED, FINAL = True, False
-
-
-@pytest.fixture(scope="module")
-def wire():
-    with Wire() as server:
-        yield server
-
-
-@pytest.fixture(scope="module")
-def call():
-    with Caller() as caller:
-        yield caller
-
 
 @pytest.fixture
-def ask(wire, call):
-    """Sends a POST, and gives what became of it."""
-
-    def ask(*answers, method="POST", **fields):
-        wire.will_answer(*answers)
-        return call(f"{wire.origin}/a%2Fb/first", method=method, **fields)
-
-    return ask
-
-
-@pytest.fixture
-def read(ask, wire):
+def read(attempt, wire):
     """Gives the output of a success that took one request."""
 
     def read(answer, **fields):
-        got = ask(answer, **fields)
+        got = attempt(answer, **fields)
         assert (type(got), len(wire.heard)) == (Reply, 1), got
         assert len(encode(got.output)) < STATE_BYTES
         return got.output
@@ -74,17 +52,8 @@ def read(ask, wire):
     return read
 
 
-def verdict(fault):
-    return short_name(fault.reason), fault.outcome, not fault.final
-
-
 def bytes_of(output):
     return base64.b64decode(output["body_base64"])
-
-
-def cases(*rows):
-    """Keeps long replies out of the tests' names."""
-    return [pytest.param(*row, id=str(number)) for number, row in enumerate(rows)]
 
 
 # Bodies
@@ -197,20 +166,20 @@ def test_every_framing_gives_the_same_bytes(read, answer, content):
         ([reply(200, TEXT)[:-1], SILENCE], "effect_timeout"),
     ),
 )
-def test_a_reply_that_is_cut_short_fails_though_the_work_was_done(ask, answer, why):
-    fault = ask(answer, seconds=0.5 if why == "effect_timeout" else 20)
+def test_a_reply_that_is_cut_short_fails_though_the_work_was_done(attempt, answer, why):
+    fault = attempt(answer, seconds=0.5 if why == "effect_timeout" else 20)
     assert (verdict(fault)[:2], fault.output["status"]) == ((why, Outcome.HAPPENED), 200)
     assert "body" not in fault.output
 
 
-def test_a_refusal_stands_even_if_it_is_cut_short(ask):
-    fault = ask(reply(403, TEXT)[:-1])
+def test_a_refusal_stands_even_if_it_is_cut_short(attempt):
+    fault = attempt(reply(403, TEXT)[:-1])
     assert verdict(fault) == ("http_status", Outcome.NOT_HAPPENED, FINAL)
 
 
-def test_a_fault_in_the_engine_itself_is_reported_and_not_raised(ask, monkeypatch):
+def test_a_fault_in_the_engine_itself_is_reported_and_not_raised(attempt, monkeypatch):
     monkeypatch.setattr(http_replies, "_parse", lambda *_: [][0])
-    assert verdict(ask(reply())) == ("internal", Outcome.HAPPENED, FINAL)
+    assert verdict(attempt(reply())) == ("internal", Outcome.HAPPENED, FINAL)
 
 
 @pytest.mark.parametrize(
@@ -233,7 +202,7 @@ def test_a_large_reply_waits_for_memory_off_the_clock(read, monkeypatch, answer,
     assert ("body" in read(answer, seconds=0.45), asked) == (True, sizes)
 
 
-def test_a_reply_over_tls_stays_whole_though_its_server_has_left_meanwhile(call, monkeypatch):
+def test_a_reply_over_tls_stays_whole_though_its_server_has_left_meanwhile(caller, monkeypatch):
     authority, tls = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     authority.issue_cert("127.0.0.1").configure_cert(tls)
     authority.configure_trust(trusting := ssl.create_default_context())
@@ -244,164 +213,7 @@ def test_a_reply_over_tls_stays_whole_though_its_server_has_left_meanwhile(call,
             unframed = reply(200, content, length=False)
             for answer in (reply(200, content), unframed, chunked(content, 16)):
                 wire.will_answer(answer)
-                assert bytes_of(call(wire.origin).output) == content
-
-
-# Headers and statuses
-
-
-def test_large_and_repeated_headers_are_read(read):
-    headers = read(reply(200, b"", "", f"X-Big: {'a' * 60_000}", "Link: a", "link: b"))["headers"]
-    assert (len(headers["x-big"]), headers["link"]) == (60_000, "a, b")
-
-
-@pytest.mark.parametrize(
-    ("answer", "why", "outcome"),
-    cases(
-        (reply(200, b"", "", f"X: {'a' * 70_000}"), "payload_too_large", Outcome.UNKNOWN),
-        (reply(200, b"", "", *["X: a"] * 300), "payload_too_large", Outcome.UNKNOWN),
-        (
-            [b"HTTP/1.1 200 OK\r\n" + b"X: %b\r\n" % TEXT * 7, SILENCE],
-            "payload_too_large",
-            Outcome.UNKNOWN,
-        ),
-        (reply(200, b"", "", "X: " + "\udcff" * 30_000), "payload_too_large", Outcome.HAPPENED),
-        (b"220 mail.test ready\r\n", "payload_invalid", Outcome.UNKNOWN),
-        (reply(200, b"", "", "Content-Length: 5"), "payload_invalid", Outcome.UNKNOWN),
-    ),
-)
-def test_an_answer_that_cannot_be_read_is_refused_by_its_cause_for_good(ask, answer, why, outcome):
-    assert verdict(ask(answer)) == (why, outcome, FINAL)
-
-
-def test_not_modified_is_a_success(read):
-    assert read(reply(304), method="GET")["status"] == 304
-
-
-@pytest.mark.parametrize(
-    "form",
-    ["%a, %d %b %Y %H:%M:%S GMT", "%A, %d-%b-%y %H:%M:%S GMT", "%a %b %e %H:%M:%S %Y", "3600"],
-)
-def test_retry_after_in_each_of_its_forms(ask, form):
-    header = time.strftime(form, time.gmtime(time.time() + 3_600))
-    pause = ask(reply(429, b"", "", f"Retry-After: {header}")).retry_after
-    assert 3_500 < pause.total_seconds() <= 3_600
-
-
-def test_an_odd_retry_after():
-    now = datetime.now(UTC)
-    for header in ("", "soon", "-1", "²", "Sun, 06 Nov 1994 08:49:37 GMT", "1 Jan 99999 0:0"):
-        assert retry_after(header, now) == timedelta(0)
-    assert retry_after("1.5", now) == timedelta(seconds=1.5)
-    assert retry_after("9" * 5_000, now) > timedelta(days=30)
-
-
-# No answer
-
-
-@pytest.mark.parametrize("method", ["GET", "PUT", "DELETE", "POST"])
-@pytest.mark.parametrize("answer", [b"", [RESET], b"HTTP/1.1 200 OK\r\nX"], ids=range(3))
-def test_one_attempt_is_one_request(ask, wire, method, answer):
-    fault = ask(answer, reply(404), method=method)
-    assert (verdict(fault), len(wire.heard)) == (("connection_failed", Outcome.UNKNOWN, RETRIED), 1)
-
-
-def test_what_never_left_is_known_not_to_have_happened(call, wire):
-    for url, expected in (
-        (f"http://127.0.0.1:{free_port()}", ("connection_failed", Outcome.NOT_HAPPENED, RETRIED)),
-        (f"http://127.0.0.2:{free_port()}", ("address_refused", Outcome.NOT_HAPPENED, FINAL)),
-    ):
-        assert verdict(call(url)) == expected
-
-
-def test_a_timeout_is_unknown_only_once_there_is_a_connection(ask, call):
-    assert verdict(ask([SILENCE], seconds=0.5)) == ("effect_timeout", Outcome.UNKNOWN, RETRIED)
-    with socket.create_server(("127.0.0.1", 0)) as mute:  # It never answers the TLS handshake.
-        fault = call(f"https://127.0.0.1:{mute.getsockname()[1]}", seconds=0.1)
-    assert verdict(fault) == ("effect_timeout", Outcome.NOT_HAPPENED, RETRIED)
-
-
-# Redirects
-
-
-@pytest.mark.parametrize(
-    ("location", "target"),
-    [
-        ("/x%40y%2Fz?sig=%3A%2B+#part", "/x%40y%2Fz?sig=%3A%2B+"),
-        ("next%3A", "/a%2Fb/next%3A"),
-        ("../up/./x", "/up/x"),
-        ("?page=%32", "/a%2Fb/first?page=%32"),
-        ("/é \udce9", "/%C3%A9%20%E9"),
-    ],
-)
-def test_a_redirect_is_followed_as_it_stands(ask, wire, location, target):
-    assert type(ask(moved(307, location), reply(), body={"a": 1})) is Reply
-    first, second = wire.heard
-    assert (second.method, second.target, second.body) == ("POST", target, b'{"a":1}')
-    assert second.headers == first.headers
-
-
-@pytest.mark.parametrize("status", [301, 302])
-def test_a_post_is_never_turned_into_a_get(ask, wire, status):
-    fault = ask(moved(status, "/new?token=hidden"), reply())
-    assert (verdict(fault), len(wire.heard)) == (("http_status", Outcome.UNKNOWN, FINAL), 1)
-    assert f"answered {status}: it moved to {wire.origin}/new," in fault.message
-    for method in ("GET", "PUT"):
-        ask(moved(status, "/new"), reply(), method=method, body="a")
-        assert [(each.method, each.body) for each in wire.heard] == [(method, b"a")] * 2
-
-
-@pytest.mark.parametrize(
-    ("answer", "words", "requests"),
-    cases(
-        (moved(307, "myapp://done?code=1"), "moved to `myapp://done`", 1),
-        (moved(307, "http://[oops"), "no http or https URL", 1),
-        (moved(307, "http://127.0.0.1:99999/"), "no http or https URL", 1),
-        (reply(307), "with no `location`", 1),
-        (moved(300, "/a"), "answered 300", 1),
-        (moved(307, "/again"), "more than 10 times", 11),
-    ),
-)
-def test_a_redirect_that_is_not_followed_is_a_status(ask, wire, answer, words, requests):
-    fault = ask(answer)
-    assert verdict(fault) == ("http_status", Outcome.UNKNOWN, FINAL)
-    assert (words in fault.message, len(wire.heard)) == (True, requests)
-
-
-def test_see_other_fetches_the_result(ask, wire):
-    assert ask(moved(303, "/7"), reply(200, b"paid"), body={"a": 1}).output["body"] == "paid"
-    result = wire.heard[1]
-    assert (result.method, result.body) == ("GET", b"")
-    assert not {"content-type", "idempotency-key"} & set(result.headers)
-
-
-def test_a_failure_on_a_later_hop_never_says_that_the_first_did_not_happen(ask):
-    closed, forbidden = (f"http://127.0.0.{n}:{free_port()}" for n in (1, 2))
-    for answers, expected in (
-        ([moved(303, "/7"), reply(404)], ("http_status", Outcome.HAPPENED, FINAL)),
-        ([moved(303, "/7"), reply(503)], ("http_status", Outcome.HAPPENED, FINAL)),
-        ([moved(303, "myapp://7")], ("http_status", Outcome.HAPPENED, FINAL)),
-        ([moved(303, closed)], ("connection_failed", Outcome.HAPPENED, FINAL)),
-        ([moved(303, forbidden)], ("address_refused", Outcome.HAPPENED, FINAL)),
-        ([moved(307, closed)], ("connection_failed", Outcome.UNKNOWN, RETRIED)),
-        ([moved(307, forbidden)], ("address_refused", Outcome.UNKNOWN, FINAL)),
-    ):
-        assert verdict(ask(*answers)) == expected
-
-
-def test_credentials_do_not_come_back_with_a_request_that_has_left_their_origin(call, wire):
-    with Wire() as other:
-        other.will_answer(moved(307, f"{wire.origin}/admin"))
-        wire.will_answer(moved(307, "/home"), moved(307, other.origin), reply())
-        url = wire.origin.replace("//", "//me:pw@")
-        call(url, headers={"x-own": "1"}, credentials={"x-key": SECRET})
-    private = {"authorization", "x-own", "x-key"}
-    assert [private & set(each.headers) for each in wire.heard + other.heard] == [
-        private,
-        private,
-        set(),
-        set(),
-    ]
+                assert bytes_of(caller(wire.origin).output) == content
 
 
 # Redaction
@@ -438,13 +250,3 @@ def test_bytes_are_redacted_too(read, kind, content, kept):
     assert (
         bytes_of(read(reply(200, content, kind), credentials=BEARER, reads="body_base64")) == kept
     )
-
-
-def test_a_secret_in_a_redirect_is_not_shown(ask):
-    for answers in (
-        [moved(302, f"/{'a' * 170}/{SECRET}")],
-        [moved(307, f"myapp://{'a' * 45}{SECRET}")],
-        [moved(307, f"/{SECRET}"), reply(500)],
-    ):
-        fault = ask(*answers, credentials=BEARER)
-        assert SECRET[:4] not in f"{fault.message} {fault.output}"

@@ -14,8 +14,10 @@ from dataclasses import dataclass
 from datetime import timedelta
 from ipaddress import ip_network
 
+import pytest
 import uvloop
 
+from engine_service.core.faults import short_name
 from engine_service.core.graph import compile_graph
 from engine_service.core.needs import Effect
 from engine_service.core.nodes.fields import bare_scope
@@ -125,3 +127,15 @@ class Caller:
         request = request_of(input, url=url, **fields)
         effect = Effect(request, timedelta(seconds=seconds), "the-key", False)
         return self._runner.run(self._client.send(effect, request, Credentials(credentials or {})))
+
+
+RETRIED, FINAL = True, False
+
+
+def verdict(fault):
+    return short_name(fault.reason), fault.outcome, not fault.final
+
+
+def cases(*rows):
+    """Keeps long replies out of the tests' names."""
+    return [pytest.param(*row, id=str(number)) for number, row in enumerate(rows)]
