@@ -8,6 +8,7 @@ import pytest
 
 import ripresa
 from ripresa_cli.applying import changes
+from ripresa_cli.applying.diff import diff
 from ripresa_cli.main import main
 from tests.support.shell import ROOT, Shell
 
@@ -127,7 +128,7 @@ def test_a_dry_run_shows_what_differs_and_changes_nothing(command, write, folder
         for line in [
             "would update edited (version 1)",
             *["@@ node n2", "  - id: n2", "    log:", "-     message: two"],
-            *['+     message: "2 \\e[2J"', "  wires:", "  - {source: n0, target: n1}", ""],
+            *['+     message: "2 \\e[2J"', ""],
             *["would create new", "+ name: new", "+ nodes:", "+ - id: n0", "+   trigger: {}", ""],
             "would delete old (version 1)",
             *["- name: old", "- nodes:", "- - id: n0", "-   trigger: {}", ""],
@@ -139,6 +140,14 @@ def test_a_dry_run_shows_what_differs_and_changes_nothing(command, write, folder
         *[("update", False, True), ("create", False, True), ("keep", False, False)]
     ]
     assert versions(ours) == {"edited": 1, "old": 1, "same": 1}
+
+
+def test_a_diff_names_each_node_that_comes_goes_or_moves():
+    before, after = (ripresa.load_flow(flow("a", *nodes)) for nodes in (["b"], []))
+    assert [line for line in diff(before, after) if line[0] == "@"] == ["@@ node n1", "@@ wires"]
+    after.CopyFrom(before)
+    after.nodes.reverse()
+    assert list(diff(before, after)) == ["@@ the nodes are listed in another order"]
 
 
 @pytest.fixture

@@ -1,11 +1,9 @@
 """What must happen to each flow, and making it happen."""
 
-import difflib
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from ripresa import Client, Conflict, NotFound, dump_flow
+from ripresa import Client, Conflict, NotFound
 from ripresa.v1.graph_pb2 import Graph
 from ripresa_cli.applying.catalogue import Catalogue
 
@@ -45,24 +43,6 @@ class Change:
             self.version = newest.version
         self.is_made = True
 
-    def diff(self) -> Iterator[str]:
-        """Of the graphs as one writer spells them, so layout and comments make no difference."""
-        old, new = (
-            dump_flow(graph).split("\n")[:-1] if graph else []
-            for graph in (self.before, self.after)
-        )
-        for group in difflib.SequenceMatcher(None, old, new).get_grouped_opcodes(2):
-            _, old_start, _, new_start, new_end = next(op for op in group if op[0] != "equal")
-            if old and new:
-                is_added = new_end > new_start
-                yield f"@@ {_heading(new, new_start) if is_added else _heading(old, old_start)}"
-            for kind, old_start, old_end, new_start, new_end in group:
-                if kind == "equal":
-                    yield from (f"  {line}" for line in old[old_start:old_end])
-                else:
-                    yield from (f"- {line}" for line in old[old_start:old_end])
-                    yield from (f"+ {line}" for line in new[new_start:new_end])
-
 
 def plan(catalogue: Catalogue, unwanted: list[str]) -> list[Change]:
     """In an order that can stop anywhere and leave no flow without its sub-flows."""
@@ -74,11 +54,3 @@ def plan(catalogue: Catalogue, unwanted: list[str]) -> list[Change]:
         elif name in catalogue.files:
             changes.append(Change(name, 0, None, catalogue.files[name]))
     return changes
-
-
-def _heading(lines: list[str], number: int) -> str:
-    """The node that a line is in, or else the field of the graph."""
-    while not lines[number].startswith("- id: ") and not lines[number][:1].isalpha():
-        number -= 1
-    line = lines[number]
-    return line.replace("- id:", "node", 1) if line[0] == "-" else line.partition(":")[0]

@@ -1,6 +1,7 @@
 """`ripresa apply`."""
 
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -90,6 +91,12 @@ def _to_prune(catalogue: "Catalogue", report: "_Report", *, is_sure: bool) -> li
     return unwanted
 
 
+def _diff(change: "Change") -> Iterator[str]:
+    from ripresa_cli.applying.diff import diff
+
+    return diff(change.before, change.after)
+
+
 class _Report:
     """Tells people of each change as it is made, and a program of everything at the end."""
 
@@ -117,7 +124,7 @@ class _Report:
             say(f"{_DONE[change.action]} {change.name}{version}")
             return
         say(f"would {change.action} {change.name}{version}", bold=True)
-        for line in change.diff():
+        for line in _diff(change):
             say(line, fg=_COLOURS.get(line[0]))
         say()
 
@@ -153,5 +160,5 @@ class _Report:
             "done": change.is_made,
         }
         if self.dry_run and change.action != "keep":
-            entry["diff"] = "\n".join(change.diff())
+            entry["diff"] = "\n".join(_diff(change))
         return entry
