@@ -45,12 +45,12 @@ class Findings(list[Finding]):
         """Those that were left out count too."""
         return self._counts[SEVERITY_ERROR]
 
-    def suggestion(self, word: str, names: Collection[str]) -> str:
+    def suggestion(self, word: str, names: Collection[str], likeness: float = 0.6) -> str:
         closest, word, others = "", clip(word), iter(names)
         while self._compared < _LETTERS_COMPARED and (some := list(map(clip, islice(others, 8)))):
             pace()
             self._compared += sum((len(word) + 5) * (len(name) + 5) for name in some)
-            closest = next(iter(get_close_matches(word, [closest, *some], n=1)), "")
+            closest = next(iter(get_close_matches(word, [closest, *some], 1, likeness)), "")
         return did_you_mean(word, [closest]) if closest else ""
 
     def _add(
@@ -65,6 +65,8 @@ class Findings(list[Finding]):
         finding = Finding(
             reason=reason, severity=severity, node_id=clip(node_id), field=field, message=message
         )
+        if self and finding == self[-1]:
+            return self[-1]  # One field may make the same mistake twice.
         self._counts[severity] += 1
         if self._counts[severity] <= _MOST:
             self.append(finding)

@@ -20,7 +20,7 @@ from ripresa.v1.reason_pb2 import Reason
 async def review(
     services: Services, organisation_id: int, spec: graph_pb2.Graph
 ) -> tuple[Graph | None, Findings, Ties]:
-    """Examines a graph by itself, and then against the organisation's flows and members."""
+    """Examines a graph by itself, and then against what the organisation has."""
     store = services.store
     with services.admission.checks.enter(organisation_id):
         graph, findings, ties = await compute(examine, spec)
@@ -30,7 +30,12 @@ async def review(
     if ties.members:
         names = {name for _, _, name in ties.members}
         members = await store.members.named(organisation_id, names)
-        await compute(ties.check_members, members, findings)
+        roles = {name: member.roles for name, member in members.items()}
+        await compute(ties.check_members, roles, findings)
+    if ties.connections:
+        names = {name for _, _, name in ties.connections}
+        origins = await store.connections.origins(organisation_id, names)
+        await compute(ties.check_connections, origins, findings)
     return graph, findings, ties
 
 

@@ -1,6 +1,7 @@
 """Named servers, and their credentials."""
 
 import contextlib
+from collections.abc import Collection
 
 from engine_service.core.values import decode, encode
 from engine_service.store.batch import Lookup
@@ -40,6 +41,14 @@ class Connections:
         """The origin and the credentials."""
         row = await self._reads.submit({"organisation_id": organisation_id, "name": name})
         return (row[0], _unseal((organisation_id, name, *row), vault)) if row else None
+
+    async def origins(self, organisation_id: int, names: Collection[str]) -> dict[str, str]:
+        """Of those among the names that exist."""
+        wanted = [name for name in names if "\0" not in name]
+        rows = await self._session.fetch(
+            _SQL["origins"], organisation_id=organisation_id, names=wanted
+        )
+        return {row[0]: row[1] for row in rows}
 
     async def page(self, organisation_id: int, after: str, count: int) -> list[Row]:
         return await self._session.fetch(

@@ -5,13 +5,15 @@ from dataclasses import dataclass
 from engine_service.core import limits
 from engine_service.core.faults import Fault, quote
 from engine_service.core.findings import Findings, InvalidGraph
+from engine_service.core.graph.keys import check_input_keys, check_step_keys
 from engine_service.core.graph.order import Order
 from engine_service.core.graph.references import check_references
 from engine_service.core.graph.ties import Ties
 from engine_service.core.graph.warnings import warn
 from engine_service.core.graph.wiring import Wiring
 from engine_service.core.nodes import KINDS
-from engine_service.core.nodes.fields import Fields, check_identifier
+from engine_service.core.nodes.fields import Fields
+from engine_service.core.nodes.names import check_identifier
 from engine_service.core.nodes.node import LoopNode, Node
 from engine_service.core.nodes.set import Set
 from engine_service.core.nodes.trigger import Trigger
@@ -43,7 +45,7 @@ def examine(
     findings = Findings(is_stored=is_stored)
     _check_size(spec, findings)
     if findings:
-        return None, findings, Ties(spec.name, [], [])
+        return None, findings, Ties(spec.name, [], [], [])
     try:
         read_flow_name(spec.name or "inline")
     except Fault as fault:
@@ -66,6 +68,10 @@ def examine(
     wiring = Wiring(spec, nodes, [trigger.id for trigger in triggers], findings)
     order = Order(wiring)
     check_references(reads, wiring, order, findings)
+    if not is_stored:
+        check_step_keys(reads, wiring, findings)
+        for trigger in triggers:
+            check_input_keys(reads, fields[trigger.id].schema_read, findings)
     if findings.errors:
         return None, findings, ties
     if not is_stored:

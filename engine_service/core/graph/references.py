@@ -19,7 +19,10 @@ def check_references(
         for read in node_reads:
             pace()
             if read.reference.name == "steps":
-                read_steps.add(read.reference.key)
+                key, field = read.reference.key, read.reference.field
+                read_steps.add(key)
+                if field and key in wiring.nodes:
+                    wiring.nodes[key].read_fields.add(field)
             try:
                 _check_name(read, wiring, findings)
                 if id in wiring.loops:

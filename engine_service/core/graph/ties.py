@@ -1,4 +1,4 @@
-"""What a graph needs from outside itself: other flows, and members."""
+"""What a graph needs from outside itself: other flows, members and connections."""
 
 import graphlib
 from collections.abc import Collection, Mapping, Sequence
@@ -18,6 +18,11 @@ from ripresa.v1.reason_pb2 import Reason
 
 # A graph that names more has the rest looked up only when their nodes are visited.
 _MEMBERS_CHECKED = 10_000
+# The fields that name a connection: what kind, how its origin begins, and the reason if it is not.
+_CONNECTIONS = {
+    "http.connection": ("HTTP", "http", Reason.REASON_CONNECTION_NOT_FOUND),
+    "action.server": ("agent", "grpc", Reason.REASON_SERVER_NOT_FOUND),
+}
 
 
 class Callee(NamedTuple):
@@ -33,9 +38,10 @@ Calls = Mapping[Callee, Sequence[Callee]]
 @dataclass(frozen=True)
 class Ties:
     flow: str
-    # Each with the id of its node, and the members also with their field.
+    # Each with the id of its node, and the last two also with their field.
     calls: list[tuple[str, Callee]]
     members: list[tuple[str, str, str]]
+    connections: list[tuple[str, str, str]]
 
     @classmethod
     def of(cls, flow: str, nodes: dict[str, Node], fields: dict[str, Fields]) -> "Ties":
@@ -47,18 +53,37 @@ class Ties:
         members = (
             (id, field, name) for id, each in fields.items() for name, field in each.members.items()
         )
-        return cls(flow, calls, list(islice(members, _MEMBERS_CHECKED)))
+        connections = [
+            (id, field, name)
+            for id, each in fields.items()
+            for field, name in each.names.items()
+            if field in _CONNECTIONS
+        ]
+        return cls(flow, calls, list(islice(members, _MEMBERS_CHECKED)), connections)
 
     @property
     def callees(self) -> list[Callee]:
         return list(dict.fromkeys(callee for _, callee in self.calls))
 
-    def check_members(self, members: Collection[str], findings: Findings) -> None:
+    def check_members(self, roles: Mapping[str, Collection[str]], findings: Findings) -> None:
         for node_id, field, name in self.members:
             pace()
-            if name not in members:
+            if name not in roles:
                 message = f"no member {quote(name)}"
                 findings.error(Reason.REASON_MEMBER_NOT_FOUND, node_id, field, message)
+            elif field.startswith("approval.") and "approver" not in roles[name]:
+                message = f"{quote(name)} cannot decide without the `approver` role"
+                findings.warning(Reason.REASON_NOT_ELIGIBLE, node_id, field, message)
+
+    def check_connections(self, origins: Mapping[str, str], findings: Findings) -> None:
+        """Only a warning, as a flow may well be saved before its connections are."""
+        for node_id, field, name in self.connections:
+            kind, scheme, reason = _CONNECTIONS[field]
+            if not origins.get(name, "").startswith(scheme):
+                message = f"no {kind} connection {quote(name)}"
+                if name in origins:
+                    message += "; the one of that name is of the other kind"
+                findings.warning(reason, node_id, field, message)
 
     def check_calls(self, known: Calls, findings: Findings, *, is_all: bool) -> None:
         """`is_all` says that a flow which is not known does not exist."""

@@ -7,17 +7,21 @@ from typing import NoReturn, cast
 from engine_service.core.expressions import Scope
 from engine_service.core.faults import Fault, quote
 from engine_service.core.findings import Findings
+from engine_service.core.graph.branches import check_branches
+from engine_service.core.graph.joins import check_joins
 from engine_service.core.graph.order import Order
 from engine_service.core.graph.wiring import Wiring
 from engine_service.core.limits import Limits
 from engine_service.core.nodes.break_ import Break
 from engine_service.core.nodes.fields import Read
-from engine_service.core.nodes.join import Join
+from engine_service.core.nodes.foreach import Foreach
 from engine_service.core.nodes.node import LoopNode
 from engine_service.core.nodes.repeat import Repeat
 from engine_service.core.nodes.set import Set
 from engine_service.core.pacing import pace
 from ripresa.v1.reason_pb2 import Reason
+
+_SETTERS_COMPARED = 20
 
 
 def warn(reads: dict[str, list[Read]], wiring: Wiring, order: Order, findings: Findings) -> None:
@@ -27,23 +31,54 @@ def warn(reads: dict[str, list[Read]], wiring: Wiring, order: Order, findings: F
             pace()
             setters.setdefault(name, []).append(id)
     for id, node in wiring.nodes.items():
-        for field, (name, key, *_), _ in reads[id]:
+        for read in reads[id]:
             pace()
-            if name == "vars" and key is not None and key not in setters:
-                message = f"no node sets {quote(key)}{findings.suggestion(key, setters)}"
-                findings.warning(Reason.REASON_VARIABLE_NEVER_SET, id, field, message)
+            if read.reference.name == "vars" and (key := read.reference.key) is not None:
+                if key not in setters:
+                    message = f"no node sets {quote(key)}{findings.suggestion(key, setters)}"
+                elif not (message := _set_too_late(id, read, setters[key], wiring, order)):
+                    continue
+                findings.warning(Reason.REASON_VARIABLE_NEVER_SET, id, read.field, message)
+        if isinstance(node, LoopNode):
+            _check_loop(node, wiring, findings)
         if isinstance(node, Repeat) and _never_starts(node, setters, wiring, order):
             message = (
                 "before the first pass it is always false, as is any comparison with a missing "
                 "value; use `until`, or set the value first"
             )
             findings.warning(Reason.REASON_REPEAT_NEVER_STARTS, id, "repeat.when", message)
-        if isinstance(node, LoopNode) and not wiring.loops[id]:
-            visits, most = _certain_visits(node, wiring), Limits().visits
-            if visits >= most:
-                message = f"it makes at least {visits:,} visits, and a run may make {most}"
-                findings.warning(Reason.REASON_VISIT_LIMIT, id, node.kind, message)
-    _check_joins(wiring, findings)
+    check_joins(wiring, findings)
+    check_branches(wiring, findings)
+
+
+def _set_too_late(id: str, read: Read, setters: list[str], wiring: Wiring, order: Order) -> str:
+    """What to say, if no node that sets the variable can run before it is read."""
+    name = str(read.reference.key)
+    # In a loop, an earlier pass may have set it. One that reads itself has a `default` for this.
+    if wiring.loops[id] or read.in_loop or read.field == f"set.values.{name}":
+        return ""
+    if len(setters) > _SETTERS_COMPARED or any(order.can_precede(each, id) for each in setters):
+        return ""
+    if id in setters:
+        return f"a `set` reads the variables as they were before it; set {quote(name)} earlier"
+    return f"{quote(name)} is set only later, by `{setters[0]}`"
+
+
+def _check_loop(loop: LoopNode, wiring: Wiring, findings: Findings) -> None:
+    if isinstance(loop, Foreach) and not loop.body and not loop.collect:
+        message = "its passes do nothing; wire its `body` port to the first node of a pass"
+        findings.warning(Reason.REASON_NEVER_APPLIES, loop.id, loop.kind, message)
+    if isinstance(loop, Repeat) and loop.is_endless and not _can_break(loop, wiring):
+        message = "nothing ends this loop but a failure; give it `until`, `times` or a `break`"
+        findings.warning(Reason.REASON_ITERATION_LIMIT, loop.id, loop.kind, message)
+    if not loop.loop and (visits := _certain_visits(loop, wiring)) >= (most := Limits().visits):
+        message = f"it makes at least {visits:,} visits, and a run may make {most}"
+        findings.warning(Reason.REASON_VISIT_LIMIT, loop.id, loop.kind, message)
+
+
+def _can_break(loop: LoopNode, wiring: Wiring) -> bool:
+    body = map(wiring.nodes.__getitem__, loop.body)
+    return any(isinstance(node, Break) and node.loop == loop.id for node in body)
 
 
 class _Unknowable(Exception):
@@ -87,8 +122,7 @@ def _never_starts(
 
 def _certain_visits(loop: LoopNode, wiring: Wiring) -> int:
     """The visits that a loop's body is sure to make, unless something fails."""
-    breaks = (id for id in loop.body if isinstance(wiring.nodes[id], Break))
-    if not loop.fixed_passes or any(wiring.loops[id][-1] == loop.id for id in breaks):
+    if not loop.fixed_passes or _can_break(loop, wiring):
         return 0
     seen, stack, visits = set(), list(loop.targets.get("body", ())), 0
     while stack:
@@ -100,36 +134,3 @@ def _certain_visits(loop: LoopNode, wiring: Wiring) -> int:
             if node.ports in (("ok",), ("ok", "error")) or isinstance(node, LoopNode):
                 stack += node.targets.get("done" if isinstance(node, LoopNode) else "ok", ())
     return loop.fixed_passes * visits
-
-
-def _check_joins(wiring: Wiring, findings: Findings) -> None:
-    """A visit takes one port. A join that needs two ports of one node can never fill."""
-    ports = [(id, port) for id, node in wiring.nodes.items() for port in node.targets]
-    choices = [
-        (id, port)
-        for id, port in ports
-        if port != "body" or not isinstance(wiring.nodes[id], LoopNode)
-    ]
-    bit = {choice: 1 << index for index, choice in enumerate(choices)}
-    any_port: dict[str, int] = {}
-    for (id, _), each in bit.items():
-        pace()
-        any_port[id] = any_port.get(id, 0) | each
-    # As bits, the ports that must have been taken for a node to be reached, and those that cannot.
-    needs: dict[str, int] = {}
-    shuns: dict[str, int] = {}
-    for id in wiring.order:
-        is_join, wires = isinstance(wiring.nodes[id], Join), wiring.incoming[id]
-        needed = shunned = 0 if is_join or not wires else -1
-        for wire in wires:
-            pace()
-            taken = bit.get((wire.source, wire.port), 0)
-            wire_needs = needs[wire.source] | taken
-            wire_shuns = shuns[wire.source] | (any_port[wire.source] & ~taken if taken else 0)
-            needed = needed | wire_needs if is_join else needed & wire_needs
-            shunned = shunned | wire_shuns if is_join else shunned & wire_shuns
-        if clash := needed & shunned:
-            chooser, _ = choices[clash.bit_length() - 1]
-            message = f"its wires come from different ports of `{chooser}`, which takes only one"
-            findings.warning(Reason.REASON_JOIN_NEVER_FILLS, id, "join", message)
-        needs[id], shuns[id] = needed & ~clash, shunned

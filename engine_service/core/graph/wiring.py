@@ -36,6 +36,12 @@ class Wiring:
         leaving: dict[str, list[Wire]] = {id: [] for id in self.ids}
         for wire in wires:
             leaving[wire.source].append(wire)
+        # The nodes that have an `error` wire. A switch's case of that name is no such wire.
+        self.catching = {
+            wire.source: None
+            for wire in wires
+            if wire.port == "error" and wire.source in nodes and nodes[wire.source].kind != "switch"
+        }
         self._seen: set[str] = set()
         # The numbers of the wires that close a cycle.
         self.backwards: set[int] = set()

@@ -2,10 +2,13 @@ from datetime import timedelta
 
 from engine_service.core import limits
 from engine_service.core.expressions import Scope
+from engine_service.core.faults import Fault
 from engine_service.core.moves import Leave
 from engine_service.core.needs import NodeFault, Question, Reply, Silence, Verdict
 from engine_service.core.nodes.fields import Fields
 from engine_service.core.nodes.node import Node
+from engine_service.core.values import as_text
+from ripresa.text import write_duration
 from ripresa.v1.graph_pb2 import ApprovalNode, OnTimeout
 from ripresa.v1.reason_pb2 import Reason
 
@@ -17,9 +20,9 @@ class Approval(Node):
 
     def __init__(self, spec: ApprovalNode, fields: Fields) -> None:
         super().__init__(spec, fields)
-        fields.require("title", spec.title)
         fields.choice("on_timeout", spec.on_timeout, OnTimeout.values())
-        self._title = fields.text("title", spec.title)
+        self._title = fields.required_text("title", spec.title)
+        self._plain_title = fields.as_name(self._title, as_text)
         self._description = fields.text("description", spec.description)
         self._deadline = fields.duration(
             "deadline", spec.deadline or "7d", least=timedelta(milliseconds=1)
@@ -42,22 +45,40 @@ class Approval(Node):
         if fields.names_all_members and 0 < len(named := fields.members) < self._quorum:
             message = f"it needs {self._quorum} approvers, and names {len(named)}"
             fields.error("quorum", Reason.REASON_QUORUM_UNREACHABLE, message)
+        deadline, every = self._deadline.fixed, self._remind_every and self._remind_every.fixed
+        if deadline and every and every >= deadline:
+            message = f"no reminder is sent, as the deadline comes after {write_duration(deadline)}"
+            fields.warning("remind_every", Reason.REASON_NEVER_APPLIES, message)
+        try:
+            fixed = (each.fixed() or "" for each in (self._title, self._description))
+            self._check_size("".join(map(as_text, fixed)))
+        except Fault as fault:
+            fields.error_on_save("form" if self._form else "", fault.reason, fault.message)
 
     def visit(self, scope: Scope) -> Question:
-        title, description = self._title.text(scope), self._description.text(scope)
-        form = self._form.text if self._form else None
-        size = len((title + description).encode()) + len(form or b"")
+        return self._ask(self._plain_title(scope), scope, is_stored=False)
+
+    def visit_again(self, scope: Scope) -> Question:
+        # A stored run may have asked with the JSON of a list, an object or null as its title.
+        return self._ask(self._title.text(scope), scope, is_stored=True)
+
+    def _check_size(self, words: str) -> None:
+        size = len(words.encode()) + (len(self._form.text) if self._form else 0)
         limits.check_size("the title, description and form", size, limits.QUESTION_BYTES)
+
+    def _ask(self, title: str, scope: Scope, *, is_stored: bool) -> Question:
+        description = self._description.text(scope)
+        self._check_size(title + description)
         return Question(
             title,
             description,
-            scope.now + self._deadline(scope),
+            scope.now + self._deadline(scope, is_stored=is_stored),
             self._on_timeout,
             self._approvers(scope),
             self._quorum,
             self._four_eyes,
-            form,
-            self._remind_every(scope) if self._remind_every else None,
+            self._form.text if self._form else None,
+            self._remind_every(scope, is_stored=is_stored) if self._remind_every else None,
         )
 
     def conclude(self, answer: Reply | Verdict | Silence) -> Leave:

@@ -13,7 +13,7 @@ class Condition(Node):
 
     def __init__(self, spec: ConditionNode, fields: Fields) -> None:
         super().__init__(spec, fields)
-        self._when = fields.expression("when", spec.when)
+        self._when = fields.condition("when", spec.when)
 
     def visit(self, scope: Scope) -> Leave:
         return _THEN if self._when.holds(scope) else _ELSE

@@ -1,3 +1,8 @@
+from collections.abc import Callable
+from datetime import timedelta
+
+from msgspec import UNSET
+
 from engine_service.core import limits
 from engine_service.core.expressions import Scope
 from engine_service.core.moves import Pause
@@ -11,10 +16,14 @@ from ripresa.v1.reason_pb2 import Reason
 class Delay(Node):
     def __init__(self, spec: DelayNode, fields: Fields) -> None:
         super().__init__(spec, fields)
+        self._length: Callable[[Scope], timedelta]
         if spec.duration:
             self._length = fields.duration("duration", spec.duration)
         elif spec.until:
-            until = fields.parsed(fields.text("until", spec.until), read_time)
+            field = fields.text("until", spec.until)
+            if field.constant is UNSET:
+                fields.wants(field, [str], "a time; for a length of time, use `duration`")
+            until = fields.parsed(field, read_time)
             self._length = lambda scope: max(until(scope) - scope.now, ZERO)
         else:
             fields.error("duration", Reason.REASON_FIELD_MISSING, "it needs `duration` or `until`")

@@ -1,86 +1,44 @@
 """Reads a node's fields. A mistake becomes a finding and reading goes on, so all are reported."""
 
-import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from typing import NamedTuple, TypeVar
 
 from google.protobuf.struct_pb2 import Struct, Value
 from msgspec import UNSET
 
 from engine_service.core import expressions, limits, urls
-from engine_service.core.expressions import Expression, Missing, Reference, Scope
-from engine_service.core.faults import Fault, quote
+from engine_service.core.expressions import Expression, Reference, Scope
+from engine_service.core.faults import Fault
 from engine_service.core.findings import Findings
+from engine_service.core.nodes.duration import Duration
+from engine_service.core.nodes.field import Field as Field
+from engine_service.core.nodes.field import bare_scope as bare_scope
+from engine_service.core.nodes.literals import unread_in, unread_in_expression, unread_in_key
+from engine_service.core.nodes.names import TEXT_KINDS, only_text, read_names
 from engine_service.core.pacing import pace
-from engine_service.core.schemas import Schema, read_schema
+from engine_service.core.schemas import Schema, ignored_in, read_schema
 from engine_service.core.sorting import paced_sorted
-from engine_service.core.times import ZERO, check_duration, read_duration
-from engine_service.core.values import Json, as_text, describe, from_struct, from_value, read_name
+from engine_service.core.times import ZERO
+from engine_service.core.values import (
+    TYPE_NAMES,
+    Json,
+    as_text,
+    from_struct,
+    from_value,
+    read_name,
+)
 from ripresa.text import clip
 from ripresa.v1.reason_pb2 import Reason
 
 T = TypeVar("T")
 
-_IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,63}")
 _EXACT_NUMBER = 'write it as an expression, such as "{{ 9007199254740993 }}"'
 _LEAST_WORK = 1_000
 _WORK_FOR_A_BYTE = 16
 # Stands in for a field with a finding. A graph that has one never runs.
 _UNUSABLE = Expression(lambda _: None, frozenset({Reference("input", None)}))
-
-
-def bare_scope(input: Json = None) -> Scope:
-    """For what is read outside any run."""
-    return Scope(input, {}, {}, {}, datetime.min.replace(tzinfo=UTC))
-
-
-@dataclass(frozen=True, slots=True)
-class Field:
-    """A compiled field. Its faults name it."""
-
-    name: str
-    expression: Expression
-    # Its value, where that is the same at every visit and was cheap to work out.
-    constant: Json = UNSET
-
-    def value(self, scope: Scope) -> Json:
-        return self._present(self._evaluate(scope))
-
-    def optional(self, scope: Scope) -> Json:
-        """Like `value`, but gives the `Missing` of an `if` with no `else` rather than failing."""
-        value = self._evaluate(scope)
-        return value if value is getattr(expressions, "LEFT_OUT", UNSET) else self._present(value)
-
-    def text(self, scope: Scope) -> str:
-        return "" if type(value := self.optional(scope)) is Missing else as_text(value)
-
-    def holds(self, scope: Scope) -> bool:
-        value = self._evaluate(scope)
-        if type(value) is not bool and type(value) is not Missing:
-            message = f"it gave {describe(value)}, not true or false"
-            raise self.fault(Reason.REASON_EXPRESSION_FAILED, message)
-        return value is True
-
-    def fixed(self) -> Json:
-        """Its value if that is the same at every visit, or else `None`."""
-        return None if self.constant is UNSET else self.constant
-
-    def fault(self, reason: Reason.ValueType, message: str) -> Fault:
-        return Fault(reason, f"{self.name}: {message}")
-
-    def _present(self, value: Json) -> Json:
-        if type(value) is Missing:
-            raise self.fault(Reason.REASON_VALUE_MISSING, f"{clip(value.path, 200)} is missing")
-        return value
-
-    def _evaluate(self, scope: Scope) -> Json:
-        try:
-            return self.expression.evaluate(scope)
-        except Fault as fault:
-            raise fault.within(self.name) from None
 
 
 class Read(NamedTuple):
@@ -98,6 +56,9 @@ class Fields:
         # The members that it names outright, each with its field.
         self.members: dict[str, str] = {}
         self.names_all_members = True
+        # For the checks that look beyond this node: the names that are fixed, and its schema.
+        self.names: dict[str, str] = {}
+        self.schema_read: dict[str, Json] = {}
         self._findings = findings
         # For working out constants. A few bytes can ask for a huge value, so the node gets an
         # allowance of work by its own size, and what does not fit in it is left to the visits.
@@ -135,39 +96,58 @@ class Fields:
         if value not in choices:
             self.error(name, Reason.REASON_FIELD_INVALID, f"{value} is not one of its values")
 
+    def wants(self, field: Field, kinds: Collection[type], what: str) -> None:
+        """Reports a field that can give none of these kinds of value."""
+        if field.kinds.isdisjoint(kinds) and field.kinds:
+            given = " or ".join(sorted({TYPE_NAMES[kind] for kind in field.kinds}))
+            message = f"it gives {given}, not {what}"
+            self._refuse(field, Fault(Reason.REASON_FIELD_INVALID, message))
+
     def expression(self, name: str, source: str, *, in_loop: bool = False) -> Field:
         if not self.require(name, source):
             return Field(name, _UNUSABLE)
+        self._doubt(name, unread_in_expression(source))
         return self._compile(name, lambda: expressions.expression(source), in_loop)
 
+    def condition(self, name: str, source: str, *, in_loop: bool = False) -> Field:
+        field = self.expression(name, source, in_loop=in_loop)
+        self.wants(field, [bool], "true or false; compare it with something")
+        if type(field.constant) is bool and source.strip(" {}").lower() not in ("true", "false"):
+            message = f"it is always {as_text(field.constant)}; text in quotes is not a name"
+            self.warning(name, Reason.REASON_NEVER_APPLIES, message)
+        return field
+
     def text(self, name: str, source: str, *, in_loop: bool = False) -> Field:
-        return self._compile(name, lambda: expressions.template(source), in_loop)
+        return self._template(name, lambda: source, in_loop)
 
     def url(self, name: str, source: str) -> Field:
         if not self.require(name, source):
             return Field(name, _UNUSABLE)
+        self._doubt(name, unread_in(source))
         return self._compile(name, lambda: urls.url_template(source))
 
     def value(self, name: str, value: Value) -> Field:
-        return self._compile(
-            name, lambda: expressions.template(from_value(value, "value", _EXACT_NUMBER))
-        )
+        return self._template(name, lambda: from_value(value, "value", _EXACT_NUMBER))
 
     def object(self, name: str, struct: Struct) -> Field:
-        return self._compile(
-            name, lambda: expressions.template(from_struct(struct, "value", _EXACT_NUMBER))
-        )
+        return self._template(name, lambda: from_struct(struct, "value", _EXACT_NUMBER))
 
     def values(self, name: str, struct: Struct) -> dict[str, Field]:
-        given = struct.fields
-        return {key: self.value(f"{name}.{key}", given[key]) for key in paced_sorted(given)}
+        fields = {}
+        for key in paced_sorted(struct.fields):
+            self._doubt(f"{name}.{key}", unread_in_key(key, can_be_computed=False))
+            fields[key] = self.value(f"{name}.{key}", struct.fields[key])
+        return fields
 
     def schema(self, name: str, struct: Struct) -> Schema | None:
         if struct.fields:
             with self.checking(name):
-                schema = Schema(read_schema(struct))
+                schema = Schema(given := read_schema(struct))
                 if not self._findings.is_stored:
                     schema.verify()
+                    self.schema_read = given
+                    for message in ignored_in(given, self._findings):
+                        self.warning(name, Reason.REASON_NEVER_APPLIES, message)
                 return schema
         return None
 
@@ -179,15 +159,34 @@ class Fields:
         least: timedelta = ZERO,
         most: timedelta = limits.WAIT,
         in_loop: bool = False,
-    ) -> Callable[[Scope], timedelta]:
+    ) -> Duration:
         field = self.text(name, source, in_loop=in_loop)
-        return self.parsed(field, lambda value: check_duration(read_duration(value), least, most))
+        duration = Duration(field, least, most)
+        if field.constant is UNSET:
+            self.wants(field, (str, int, float), "a duration")
+            return duration
+        try:
+            duration.fixed = duration.read(field.constant, is_stored=self._findings.is_stored)
+        except Fault as fault:
+            self._refuse(field, fault)
+        return duration
 
     def name(
         self, name: str, source: str, read: Callable[[Json], str] = read_name
     ) -> Callable[[Scope], str]:
-        field = self.text(name, source) if self.require(name, source) else Field(name, _UNUSABLE)
-        return self.parsed(field, read)
+        return self.as_name(self.required_text(name, source), read)
+
+    def required_text(self, name: str, source: str) -> Field:
+        return self.text(name, source) if self.require(name, source) else Field(name, _UNUSABLE)
+
+    def as_name(
+        self, field: Field, read: Callable[[Json], str] = read_name
+    ) -> Callable[[Scope], str]:
+        if field.constant is UNSET:
+            self.wants(field, TEXT_KINDS, "text")
+        elif type(field.constant) is str:
+            self.names[field.name] = field.constant
+        return self.parsed(field, lambda value: read(only_text(value)))
 
     def member_names(
         self, name: str, sources: Sequence[str]
@@ -196,7 +195,9 @@ class Fields:
         parts = []
         for index, source in enumerate(sources):
             field = self.text(f"{name}[{index}]", source)
-            parts.append(self.parsed(field, _read_names))
+            if field.constant is UNSET:
+                self.wants(field, (*TEXT_KINDS, list), "a name or a list of names")
+            parts.append(self.parsed(field, read_names))
             if type(fixed := field.fixed()) is str:
                 self.members.setdefault(fixed, field.name)
             else:
@@ -212,7 +213,7 @@ class Fields:
                 fixed = parse(field.constant)
                 return lambda _: fixed
             except Fault as fault:
-                self._findings.error_on_save(fault.reason, self.node_id, field.name, fault.message)
+                self._refuse(field, fault)
 
         def read(scope: Scope) -> T:
             value = field.value(scope)
@@ -222,6 +223,20 @@ class Fields:
                 raise fault.within(field.name) from None
 
         return read
+
+    def _template(self, name: str, read: Callable[[], Json], in_loop: bool = False) -> Field:
+        def build() -> Expression:
+            self._doubt(name, unread_in(value := read()))
+            return expressions.template(value)
+
+        return self._compile(name, build, in_loop)
+
+    def _doubt(self, name: str, unread: Iterable[str]) -> None:
+        for message in () if self._findings.is_stored else unread:
+            self.warning(name, Reason.REASON_TEXT_NOT_COMPUTED, message)
+
+    def _refuse(self, field: Field, fault: Fault) -> None:
+        self._findings.error_on_save(fault.reason, self.node_id, field.name, fault.message)
 
     def _compile(self, name: str, build: Callable[[], Expression], in_loop: bool = False) -> Field:
         pace()
@@ -245,16 +260,3 @@ class Fields:
 
     def _path(self, name: str) -> str:
         return f"{self.kind}.{clip(name, 200)}" if name else self.kind
-
-
-def _read_names(value: Json) -> list[str]:
-    return [read_name(each) for each in (value if type(value) is list else [value])]
-
-
-def check_identifier(text: str) -> None:
-    if not _IDENTIFIER.fullmatch(text):
-        raise Fault(
-            Reason.REASON_FIELD_INVALID if text else Reason.REASON_FIELD_MISSING,
-            f"{quote(text)} is not a name: use up to 64 letters, digits and `_`, "
-            "not starting with a digit",
-        )

@@ -11,8 +11,10 @@ class Foreach(LoopNode):
     def __init__(self, spec: ForeachNode, fields: Fields) -> None:
         super().__init__(spec, fields)
         self._items = fields.expression("items", spec.items)
+        fields.wants(self._items, [list], "a list")
         if type(fixed := self._items.fixed()) is list:
             self.fixed_passes = len(fixed)
+            self.check_passes(len(fixed), fields, "items")
         if spec.collect:
             self.collect = fields.expression("collect", spec.collect, in_loop=True)
 

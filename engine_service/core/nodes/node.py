@@ -9,10 +9,12 @@ from google.protobuf.message import Message
 
 from engine_service.core.expressions import Scope
 from engine_service.core.faults import Fault
+from engine_service.core.limits import Limits
 from engine_service.core.moves import Leave, Move
 from engine_service.core.needs import Reply, Silence, Verdict
 from engine_service.core.nodes.fields import Field, Fields
 from engine_service.core.values import Json
+from ripresa.v1.reason_pb2 import Reason
 
 # A `set` or `log` step repeats its values only up to this size. They are in the run's state or
 # the step's message anyway, and a loop would otherwise copy them into the log on every pass.
@@ -72,6 +74,12 @@ class LoopNode(Node):
     body: frozenset[str] = frozenset()
     # How many passes it makes unless something stops it, where the graph alone says.
     fixed_passes: int | None = None
+
+    @staticmethod
+    def check_passes(passes: int, fields: Fields, name: str) -> None:
+        if passes > (usual := Limits().passes):
+            message = f"a loop fails after {usual} passes, unless the engine's limit is raised"
+            fields.warning(name, Reason.REASON_ITERATION_LIMIT, message)
 
     @abstractmethod
     def wants_pass(self, scope: Scope, passes: int, items: list[Json]) -> bool:

@@ -1,6 +1,5 @@
 from engine_service.core.expressions import Scope
 from engine_service.core.faults import Fault
-from engine_service.core.limits import Limits
 from engine_service.core.moves import EnterLoop
 from engine_service.core.nodes.fields import Fields
 from engine_service.core.nodes.node import LoopNode
@@ -12,19 +11,20 @@ from ripresa.v1.reason_pb2 import Reason
 class Repeat(LoopNode):
     def __init__(self, spec: RepeatNode, fields: Fields) -> None:
         super().__init__(spec, fields)
-        self.when = fields.expression("when", spec.when, in_loop=True) if spec.when else None
+        self.when = fields.condition("when", spec.when, in_loop=True) if spec.when else None
         self._times = fields.count("times", spec.times, 2**31) if spec.HasField("times") else None
         if spec.until:
-            self.until = fields.expression("until", spec.until, in_loop=True)
+            self.until = fields.condition("until", spec.until, in_loop=True)
         if spec.every:
             self.every = fields.duration("every", spec.every, in_loop=True)
         if not (self.when or self.until) and self._times is None:
             fields.error("", Reason.REASON_FIELD_MISSING, "it needs `when`, `until` or `times`")
         if not (self.when or self.until):
             self.fixed_passes = self._times
-        if spec.times > (usual := Limits().passes):
-            message = f"a loop fails after {usual} passes, unless the engine's limit is raised"
-            fields.warning("times", Reason.REASON_ITERATION_LIMIT, message)
+        goes_on = not self.when or self.when.constant is True
+        never_done = not self.until or self.until.constant is False
+        self.is_endless = goes_on and never_done and self._times is None
+        self.check_passes(spec.times, fields, "times")
 
     def visit(self, scope: Scope) -> EnterLoop:
         return EnterLoop([])

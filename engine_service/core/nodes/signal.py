@@ -13,11 +13,16 @@ class Signal(Node):
 
     def __init__(self, spec: SignalNode, fields: Fields) -> None:
         super().__init__(spec, fields)
-        self._name = fields.name("name", spec.name)
+        self._given = fields.required_text("name", spec.name)
+        self._name = fields.as_name(self._given)
         self._deadline = fields.duration("deadline", spec.deadline or "7d")
 
     def visit(self, scope: Scope) -> Listen:
         return Listen(self._name(scope), scope.now + self._deadline(scope))
+
+    def visit_again(self, scope: Scope) -> Listen:
+        # A stored run may wait under the JSON of a list, an object or null.
+        return Listen(self._given.text(scope), scope.now + self._deadline(scope, is_stored=True))
 
     def conclude(self, answer: Reply | Verdict | Silence) -> Leave:
         if isinstance(answer, Silence):

@@ -15,9 +15,8 @@ class Subflow(Node):
 
     def __init__(self, spec: SubflowNode, fields: Fields) -> None:
         super().__init__(spec, fields)
-        flow = fields.text("flow", spec.flow)
-        if fields.require("flow", spec.flow):
-            self._flow = fields.parsed(flow, read_flow_name)
+        flow = fields.required_text("flow", spec.flow)
+        self._flow = fields.as_name(flow, read_flow_name)
         self.fixed_flow = (
             fixed if type(fixed := flow.fixed()) is str and FLOW_NAME.fullmatch(fixed) else ""
         )

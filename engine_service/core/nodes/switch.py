@@ -13,10 +13,17 @@ class Switch(Node):
         self._cases: list[tuple[Field, str]] = []
         # As keys, since there may be very many to look through.
         ports: dict[str, None] = {}
+        # The first case with each `when`.
+        first: dict[str, int] = {}
         for index, case in enumerate(spec.cases):
             fields.require(f"cases[{index}].port", case.port)
-            self._cases.append((fields.expression(f"cases[{index}].when", case.when), case.port))
+            name = f"cases[{index}].when"
+            self._cases.append((fields.condition(name, case.when), case.port))
             ports[case.port] = None
+            if case.when and (earlier := first.get("true", first.get(case.when))) is not None:
+                message = f"it is never taken: whenever it holds, so does `cases[{earlier}]`"
+                fields.warning(name, Reason.REASON_NEVER_APPLIES, message)
+            first.setdefault(case.when, index)
         if not spec.cases:
             fields.error("cases", Reason.REASON_FIELD_MISSING, "a switch needs at least one case")
         self.ports = {**ports, "default": None}

@@ -9,7 +9,7 @@ import urllib.parse
 
 from engine_service.core.limits import KIB
 from engine_service.core.pacing import pace
-from engine_service.core.schemas.parts import Part, parts_in, unusable
+from engine_service.core.schemas.parts import BOUNDS, Part, parts_in, unusable
 from engine_service.core.values import Json, encode
 
 _MOST_COST = 20_000
@@ -37,20 +37,24 @@ _SLOWNESS = {
     "format": 4,
     "contentMediaType": 10,
 }
+# A whole number and a fraction are compared as exact ratios, which is the slowest of all.
+_SLOWNESS_OF_MIXED_NUMBERS = 60
+_NUMBER = re.compile(rb"[\[,:]-?[0-9]")
 _SLOW_FORMATS = ("regex", "idn-email", "idn-hostname")
 
 
 class Estimate:
     """Raises a `Fault` for a schema that is past a limit, or that could never give an answer."""
 
-    def __init__(self, root: dict[str, Json], size: int) -> None:
+    def __init__(self, root: dict[str, Json], text: bytes) -> None:
         # False if it holds something whose time the cost says nothing of, such as recursion.
         self.is_reliable = True
         self.slowness = 1
         # Whether saying why a value does not fit means saying so for each alternative.
         self.has_alternatives = False
         # About what its validator takes. Building one takes some 2 ms for each MiB.
-        self.memory = 16 * KIB + 45 * size
+        self.memory = 16 * KIB + 10 * len(text) + 150 * text.count(b",") + 1_200 * text.count(b"{")
+        self.memory += 200 * text.count(b"[")
         self._root = root
         self._patterns = 0
         # By identity: the cost of each part, and how deep in the value each unfinished one applies.
@@ -105,6 +109,9 @@ class Estimate:
         self.memory += 2 * part.path_length * len(schema)
         self.has_alternatives |= "anyOf" in schema or "oneOf" in schema
         self.slowness = max(self.slowness, *(n * (key in schema) for key, n in _SLOWNESS.items()))
+        has_fraction = any(type(schema.get(key)) is float for key in BOUNDS)
+        if has_fraction or _NUMBER.search(encode([schema.get("enum"), schema.get("const")])):
+            self.slowness = _SLOWNESS_OF_MIXED_NUMBERS
         # Below an `$id`, a `$ref` starts from there and not from the root.
         has_id = schema is not self._root and str in map(type, map(schema.get, ("$id", "id")))
         is_dynamic = "$dynamicRef" in schema or "$recursiveRef" in schema

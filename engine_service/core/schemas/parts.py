@@ -19,6 +19,7 @@ HOLDERS_BY_NAME = (
     *("properties", "patternProperties", "dependentSchemas", "dependencies"),
     *("$defs", "definitions"),
 )
+BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum")
 
 
 class Part(NamedTuple):

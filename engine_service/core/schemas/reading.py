@@ -6,11 +6,9 @@ from decimal import Decimal
 from google.protobuf.struct_pb2 import Struct, Value
 
 from engine_service.core.pacing import pace
-from engine_service.core.schemas.parts import below, unusable
+from engine_service.core.schemas.parts import BOUNDS, below, unusable
 from engine_service.core.sorting import paced_sorted
 from engine_service.core.values import Json
-
-_BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum")
 
 
 def read_schema(struct: Struct, place: str = "") -> dict[str, Json]:
@@ -42,7 +40,7 @@ def _number(number: float, place: str, key: str) -> int | float:
         raise unusable(place, f"JSON cannot hold {number}")
     if abs(number) < 2**53:
         return int(number) if number.is_integer() else number
-    if key not in (*_BOUNDS, "default", "examples", "example"):
+    if key not in (*BOUNDS, "default", "examples", "example"):
         raise unusable(place, "a number of 2^53 or more loses digits in a graph; make it text")
     if abs(number) in (2**63, 2**64):
         # The largest 64-bit integers are one less than these, and arrive rounded up.

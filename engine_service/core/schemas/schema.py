@@ -10,18 +10,18 @@ from engine_service.core.pacing import in_subprocess, pace
 from engine_service.core.schemas import library
 from engine_service.core.schemas.cost import Estimate
 from engine_service.core.schemas.parts import unusable
-from engine_service.core.values import Json, encode
+from engine_service.core.values import Json, encode, paced_encode
 from ripresa.v1.reason_pb2 import Reason
 
-# Work is a schema's cost times a value's bytes. A unit takes up to about 3 ns.
+# Work is a schema's cost times a value's bytes. A unit takes up to about 7 ns.
 _MOST_WORK = 200_000_000
-_MOST_WORK_IN_LINE = 2_500_000
-# Saying why a value fits none of several alternatives takes far more than saying that it does not.
+_MOST_WORK_IN_LINE = 1_500_000
+# Saying why a value does not fit copies it, and may do so for each of several alternatives.
 _MOST_WORK_TO_EXPLAIN = 8_000_000
-_SLOWNESS_OF_EXPLAINING = 100
+_SLOWNESS_OF_EXPLAINING = 60
 # The library computes with fractions where a number is too large or too small for 64 bits.
 _SLOWNESS_OF_LONG_NUMBERS = 200
-_NUMBER_SHAPES = bytes.maketrans(b"123456789-]}", b"0000000000,,")
+_NUMBER_SHAPES = bytes.maketrans(b"123456789]}", b"000000000,,")
 
 _MOST_MEMORY_IN_LINE = 4 * MIB
 # For all validators together. A graph keeps only its schemas' text.
@@ -31,7 +31,7 @@ _CACHED_MEMORY = 24 * MIB
 class Schema:
     def __init__(self, schema: dict[str, Json]) -> None:
         self.text = encode(schema)
-        estimate = Estimate(schema, len(self.text))
+        estimate = Estimate(schema, self.text)
         self._cost, self._memory = estimate.cost, estimate.memory
         self._slowness, self._has_alternatives = estimate.slowness, estimate.has_alternatives
         self._is_light = estimate.is_reliable and estimate.memory <= _MOST_MEMORY_IN_LINE
@@ -49,7 +49,7 @@ class Schema:
                 raise unusable(*problem)
 
     def check(self, what: str, value: Json, reason: Reason.ValueType) -> None:
-        text = encode(value)
+        text = paced_encode(value)
         if (work := len(text) * self._cost) > _MOST_WORK:
             most = _MOST_WORK // self._cost
             message = f"{what} takes {len(text):,} bytes; so costly a schema can check {most:,}"
@@ -58,7 +58,8 @@ class Schema:
             if validator.is_valid(value):
                 return
             pace()
-            if not self._has_alternatives or work * _SLOWNESS_OF_EXPLAINING <= _MOST_WORK_IN_LINE:
+            copied = work if self._has_alternatives else len(text)
+            if copied * _SLOWNESS_OF_EXPLAINING <= _MOST_WORK_IN_LINE:
                 raise Fault(reason, what + library.explain(validator, value))
         explains = not self._has_alternatives or work <= _MOST_WORK_TO_EXPLAIN
         try:
@@ -87,7 +88,7 @@ def _plain_validator(text: bytes, memory: int) -> tuple[library.Validator | None
 
 def _has_long_numbers(text: bytes) -> bool:
     """Looks for 19 digits, or an exponent. Text that only looks like one is taken for one."""
-    shapes = text.replace(b"e+", b"e").translate(_NUMBER_SHAPES) + b","
+    shapes = text.replace(b"e+", b"e").replace(b"e-", b"e").translate(_NUMBER_SHAPES) + b","
     return any(each in shapes for each in (b"0" * 19, b"0e00,", b"0e000,", b"0e0000,"))
 
 

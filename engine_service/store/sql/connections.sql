@@ -10,6 +10,10 @@ FROM ROWS FROM (jsonb_to_recordset(%(rows)s) AS (organisation_id bigint, name te
     LATERAL (SELECT * FROM ripresa.connections
         WHERE (organisation_id, name) = (a.organisation_id, a.name) LIMIT 1) c
 
+-- name: origins
+SELECT name, origin FROM ripresa.connections
+WHERE organisation_id = %(organisation_id)s AND name = ANY(%(names)s)
+
 -- name: list
 SELECT name, origin, credential_names FROM ripresa.connections
 WHERE organisation_id = %(organisation_id)s AND name > %(after)s ORDER BY name LIMIT %(count)s

@@ -63,7 +63,7 @@ class _ReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Reason.ValueTy
     REASON_EXPRESSION_INVALID: _Reason.ValueType  # 112
     """An expression or a template cannot be read."""
     REASON_REFERENCE_UNKNOWN: _Reason.ValueType  # 113
-    """An expression uses a name or a node that does not exist there."""
+    """An expression uses a name, a node or a key that does not exist there."""
     REASON_REFERENCE_NOT_READY: _Reason.ValueType  # 114
     """An expression reads a node that can only run later."""
     REASON_FIELD_CONFLICT: _Reason.ValueType  # 115
@@ -77,9 +77,17 @@ class _ReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Reason.ValueTy
     REASON_REPEAT_NEVER_STARTS: _Reason.ValueType  # 119
     """A warning: a `repeat`'s `when` reads something that only its own body provides."""
     REASON_JOIN_NEVER_FILLS: _Reason.ValueType  # 120
-    """A warning: two wires of a `join` can never both arrive."""
+    """A warning: two wires of a `join` can never both arrive. In a step: some did, and one did not."""
     REASON_VARIABLE_NEVER_SET: _Reason.ValueType  # 121
-    """A warning: an expression reads a variable that no node sets."""
+    """A warning: an expression reads a variable that no node sets before it."""
+    REASON_JOIN_MAY_NOT_FILL: _Reason.ValueType  # 122
+    """A warning: a failure that an `error` wire catches would leave a `join` unfilled."""
+    REASON_WAITS_TAKE_TURNS: _Reason.ValueType  # 123
+    """A warning: one port leads to two waits, and the second begins only when the first is over."""
+    REASON_TEXT_NOT_COMPUTED: _Reason.ValueType  # 124
+    """A warning: text looks like a template or an expression, and is used as it is written."""
+    REASON_NEVER_APPLIES: _Reason.ValueType  # 125
+    """A warning: a node, a field or a schema's keyword can never make a difference."""
     REASON_ENDED_WITH_FAILURE: _Reason.ValueType  # 200
     """The run reached an `end` node with `fail`."""
     REASON_INPUT_INVALID: _Reason.ValueType  # 201
@@ -129,7 +137,7 @@ class _ReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Reason.ValueTy
     REASON_SUBFLOW_TOO_DEEP_AT_RUN: _Reason.ValueType  # 223
     """At run time, a chain of sub-flows would have had more than three flows."""
     REASON_SERVER_NOT_FOUND: _Reason.ValueType  # 224
-    """No agent connection has the name that an `action` node gives."""
+    """No agent connection has the name that an `action` node gives. On save, a warning."""
     REASON_AGENT_ERROR: _Reason.ValueType  # 225
     """The agent answered with an error of its own."""
     REASON_SECRET_KEY_MISSING: _Reason.ValueType  # 226
@@ -167,13 +175,13 @@ class _ReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Reason.ValueTy
     REASON_TOKEN_NOT_FOUND: _Reason.ValueType  # 313
     """There is no such token."""
     REASON_CONNECTION_NOT_FOUND: _Reason.ValueType  # 314
-    """The caller's organisation has no such connection."""
+    """The caller's organisation has no such connection. On saving a flow, a warning."""
     REASON_ORGANISATION_EXISTS: _Reason.ValueType  # 315
     """An organisation has this name already."""
     REASON_LAST_ADMIN: _Reason.ValueType  # 316
     """The change would leave the organisation with no admin."""
     REASON_NOT_ELIGIBLE: _Reason.ValueType  # 317
-    """The member is not among those who can decide this approval."""
+    """The member is not among those who can decide this approval. On save, a warning."""
     REASON_VOTE_CAST: _Reason.ValueType  # 318
     """The member has already decided this approval, and otherwise."""
     REASON_FORM_INVALID: _Reason.ValueType  # 319
@@ -237,7 +245,7 @@ REASON_BREAK_OUTSIDE_LOOP: Reason.ValueType  # 111
 REASON_EXPRESSION_INVALID: Reason.ValueType  # 112
 """An expression or a template cannot be read."""
 REASON_REFERENCE_UNKNOWN: Reason.ValueType  # 113
-"""An expression uses a name or a node that does not exist there."""
+"""An expression uses a name, a node or a key that does not exist there."""
 REASON_REFERENCE_NOT_READY: Reason.ValueType  # 114
 """An expression reads a node that can only run later."""
 REASON_FIELD_CONFLICT: Reason.ValueType  # 115
@@ -251,9 +259,17 @@ REASON_SUBFLOW_TOO_DEEP: Reason.ValueType  # 118
 REASON_REPEAT_NEVER_STARTS: Reason.ValueType  # 119
 """A warning: a `repeat`'s `when` reads something that only its own body provides."""
 REASON_JOIN_NEVER_FILLS: Reason.ValueType  # 120
-"""A warning: two wires of a `join` can never both arrive."""
+"""A warning: two wires of a `join` can never both arrive. In a step: some did, and one did not."""
 REASON_VARIABLE_NEVER_SET: Reason.ValueType  # 121
-"""A warning: an expression reads a variable that no node sets."""
+"""A warning: an expression reads a variable that no node sets before it."""
+REASON_JOIN_MAY_NOT_FILL: Reason.ValueType  # 122
+"""A warning: a failure that an `error` wire catches would leave a `join` unfilled."""
+REASON_WAITS_TAKE_TURNS: Reason.ValueType  # 123
+"""A warning: one port leads to two waits, and the second begins only when the first is over."""
+REASON_TEXT_NOT_COMPUTED: Reason.ValueType  # 124
+"""A warning: text looks like a template or an expression, and is used as it is written."""
+REASON_NEVER_APPLIES: Reason.ValueType  # 125
+"""A warning: a node, a field or a schema's keyword can never make a difference."""
 REASON_ENDED_WITH_FAILURE: Reason.ValueType  # 200
 """The run reached an `end` node with `fail`."""
 REASON_INPUT_INVALID: Reason.ValueType  # 201
@@ -303,7 +319,7 @@ REASON_SUBFLOW_CYCLE_AT_RUN: Reason.ValueType  # 222
 REASON_SUBFLOW_TOO_DEEP_AT_RUN: Reason.ValueType  # 223
 """At run time, a chain of sub-flows would have had more than three flows."""
 REASON_SERVER_NOT_FOUND: Reason.ValueType  # 224
-"""No agent connection has the name that an `action` node gives."""
+"""No agent connection has the name that an `action` node gives. On save, a warning."""
 REASON_AGENT_ERROR: Reason.ValueType  # 225
 """The agent answered with an error of its own."""
 REASON_SECRET_KEY_MISSING: Reason.ValueType  # 226
@@ -341,13 +357,13 @@ REASON_MEMBER_NOT_FOUND: Reason.ValueType  # 312
 REASON_TOKEN_NOT_FOUND: Reason.ValueType  # 313
 """There is no such token."""
 REASON_CONNECTION_NOT_FOUND: Reason.ValueType  # 314
-"""The caller's organisation has no such connection."""
+"""The caller's organisation has no such connection. On saving a flow, a warning."""
 REASON_ORGANISATION_EXISTS: Reason.ValueType  # 315
 """An organisation has this name already."""
 REASON_LAST_ADMIN: Reason.ValueType  # 316
 """The change would leave the organisation with no admin."""
 REASON_NOT_ELIGIBLE: Reason.ValueType  # 317
-"""The member is not among those who can decide this approval."""
+"""The member is not among those who can decide this approval. On save, a warning."""
 REASON_VOTE_CAST: Reason.ValueType  # 318
 """The member has already decided this approval, and otherwise."""
 REASON_FORM_INVALID: Reason.ValueType  # 319

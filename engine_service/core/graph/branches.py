@@ -1,0 +1,72 @@
+"""Warns where several wires leave one port as if their branches ran side by side."""
+
+from engine_service.core.findings import Findings
+from engine_service.core.graph.wiring import Wiring
+from engine_service.core.nodes.node import LoopNode, Node
+from engine_service.core.pacing import pace
+from ripresa.v1.reason_pb2 import Reason
+
+_WAITS = ("approval", "signal", "delay")
+
+
+def check_branches(wiring: Wiring, findings: Findings) -> None:
+    # For each node, the wait that its branch comes to first, and the `end` or `break` that its
+    # branch is sure to reach. Each only where no choice lies in between.
+    waits: dict[str, str] = {}
+    stops: dict[str, str] = {}
+    for id in reversed(wiring.order):
+        node = wiring.nodes[id]
+        for targets in node.targets.values():
+            pace()
+            if len(targets) > 1:
+                in_order = list(dict.fromkeys(reversed(targets)))
+                _check_waits(id, [waits[at] for at in in_order if at in waits], findings)
+                _check_stops(in_order, stops, wiring, findings)
+        if node.arrivals_needed > 1:
+            continue
+        following = node.targets.get(_usual_port(node), [])[::-1]
+        if node.kind in _WAITS:
+            waits[id] = id
+        elif wait := next(filter(None, map(waits.get, following)), None):
+            waits[id] = wait
+        if node.kind in ("end", "break"):
+            stops[id] = id
+        elif _has_one_way_on(node) and (stop := next(filter(None, map(stops.get, following)), "")):
+            stops[id] = stop
+
+
+def _usual_port(node: Node) -> str:
+    if node.kind == "switch":
+        return ""  # A case's port may have any name.
+    return "done" if isinstance(node, LoopNode) else "ok"
+
+
+def _has_one_way_on(node: Node) -> bool:
+    """Its other ports fail the run, or the pass, when they have no wire."""
+    return node.targets.keys() <= {_usual_port(node), "body"}
+
+
+def _check_waits(id: str, waits: list[str], findings: Findings) -> None:
+    first, second, *_ = [*dict.fromkeys(waits), "", ""]
+    if second:
+        message = (
+            f"branches take turns, so `{second}` does not begin until `{first}` is over. For a "
+            "time limit use `deadline`, for several approvers use `quorum`, or else wire one "
+            "after the other"
+        )
+        findings.warning(Reason.REASON_WAITS_TAKE_TURNS, id, "id", message)
+
+
+def _check_stops(
+    targets: list[str], stops: dict[str, str], wiring: Wiring, findings: Findings
+) -> None:
+    stop = ""
+    for target in targets:
+        pace()
+        if stop and len(wiring.incoming[target]) == 1:
+            message = (
+                f"it never runs: an earlier wire of the same port leads to `{stop}`, which drops "
+                f"the pending branches. Put a `join` before `{stop}`, or this node's wire first"
+            )
+            findings.warning(Reason.REASON_NEVER_APPLIES, target, "id", message)
+        stop = stop or stops.get(target, "")
