@@ -25,11 +25,15 @@ def ripresa_settings():
 def test_leaves_a_mess(ripresa_organisation, ripresa_client):
     ripresa_client.save_flow(NIGHTLY)
     ripresa_client.run(pathlib.Path("flows/refund.yaml"), {"amount": 900})
+    while not (mails := ripresa_organisation.mails()):
+        time.sleep(0.02)
+    assert [mail["subject"] for mail in mails] == ["Approval needed: Refund 900 EUR?"]
     left.update(address=ripresa_client.address, token=ripresa_organisation.token)
     ripresa_client.close()
     pathlib.Path("pids").write_text(" ".join(str(p.pid) for p in psutil.Process().children()))
 
-def test_finds_it_clean(ripresa_client):
+def test_finds_it_clean(ripresa_organisation, ripresa_client):
+    assert ripresa_organisation.mails() == []
     assert (list(ripresa_client.flows()), list(ripresa_client.runs())) == ([], [])
     assert ripresa_client.address == left["address"]
     with ripresa.Client(**left) as earlier:
@@ -55,7 +59,9 @@ def test_the_environment_is_given_back():
 def run_pytest(folder, **environment):
     command = [sys.executable, "-m", "pytest", "-q", "--basetemp", folder / "tmp"]
     environment = {**clean_environment(**environment), "PYTEST_ADDOPTS": ""}
-    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+    done = subprocess.run(
+        command, cwd=folder, env=environment, capture_output=True, text=True, timeout=90
+    )
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
 

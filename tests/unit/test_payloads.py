@@ -10,6 +10,7 @@ from pathlib import PurePosixPath
 from types import MappingProxyType
 from uuid import UUID
 
+import pydantic
 import pytest
 
 from engine_service.core.times import read_duration
@@ -20,6 +21,10 @@ ID = "12345678-1234-5678-1234-567812345678"
 
 class Size(enum.Enum):
     LARGE = "L"
+
+
+class Order(pydantic.BaseModel):
+    id: UUID
 
 
 @dataclass
@@ -37,6 +42,7 @@ class Line:
         (date(2030, 1, 31), "2030-01-31"),
         (datetime(2030, 1, 31, 9, 0, 0, 5, UTC), "2030-01-31T09:00:00.000005+00:00"),
         (time(9, 30), "09:30:00"),
+        (Order(id=ID), {"id": ID}),
         (Size.LARGE, "L"),
         (PurePosixPath("a/b"), "a/b"),
         ({"b", "c", "a"}, ["a", "b", "c"]),

@@ -11,7 +11,8 @@ import tenacity
 
 from ripresa.batcher import Batcher
 from ripresa.errors import Error, Timeout, Unavailable, from_rpc
-from ripresa.operations import Operations, Plan
+from ripresa.methods import Plan
+from ripresa.operations import Operations
 from ripresa.transport import (
     CHANNEL_OPTIONS,
     Endpoint,

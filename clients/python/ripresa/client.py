@@ -9,7 +9,8 @@ import grpc
 import tenacity
 
 from ripresa.errors import Unavailable, from_rpc
-from ripresa.operations import Operations, Plan
+from ripresa.methods import Plan
+from ripresa.operations import Operations
 from ripresa.transport import (
     CHANNEL_OPTIONS,
     Endpoint,

@@ -1,18 +1,11 @@
 """The clients' methods, each written once: it builds a request, and says how to read the reply."""
 
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta
-from functools import wraps
 from os import PathLike
 from typing import (
-    TYPE_CHECKING,
     Any,
-    Concatenate,
-    Generic,
     NamedTuple,
-    ParamSpec,
-    TypeVar,
-    overload,
 )
 from uuid import UUID
 
@@ -20,6 +13,7 @@ from google.protobuf.message import Message
 
 from ripresa.errors import NotFound
 from ripresa.files import SUFFIXES
+from ripresa.methods import Many, One, Plan
 from ripresa.names import long_name
 from ripresa.payloads import to_json, to_text
 from ripresa.results import Approval, Change, Finding, Fired, Flow, Outcome, Run, State, Step
@@ -30,13 +24,6 @@ from ripresa.v1 import flow_service_pb2 as flows_pb
 from ripresa.v1 import run_service_pb2 as runs_pb
 from ripresa.v1.graph_pb2 import Graph
 from ripresa.v1.run_pb2 import RunState
-
-if TYPE_CHECKING:
-    from ripresa.async_client import AsyncClient
-    from ripresa.client import Client
-
-P = ParamSpec("P")
-T = TypeVar("T")
 
 
 class Key(NamedTuple):
@@ -51,53 +38,8 @@ Which = Run | Key | str
 GraphLike = Graph | Mapping[str, Any] | PathLike[str] | str
 
 
-class Plan(NamedTuple, Generic[T]):
-    request: Message
-    read: Callable[[Any], T]
-    timeout: float | None = None
-
-
-class _Method(Generic[P, T]):
-    _runner: str
-
-    def __init__(self, plan: Callable[Concatenate[Any, P], Plan[T]]) -> None:
-        @wraps(plan)
-        def method(client: Any, *args: P.args, **kwargs: P.kwargs) -> Any:
-            return getattr(client, self._runner)(plan(client, *args, **kwargs))
-
-        self._method = method
-
-
-class _One(_Method[P, T]):
-    """A method with one result, which an `AsyncClient`'s caller awaits."""
-
-    _runner = "_one"
-
-    @overload
-    def __get__(self, client: "Client", owner: type) -> Callable[P, T]: ...
-    @overload
-    def __get__(
-        self, client: "AsyncClient", owner: type
-    ) -> Callable[P, Coroutine[Any, Any, T]]: ...
-    def __get__(self, client: object, owner: type) -> object:
-        return self._method.__get__(client, owner)
-
-
-class _Many(_Method[P, T]):
-    """A method with many results, over which an `AsyncClient`'s caller uses `async for`."""
-
-    _runner = "_many"
-
-    @overload
-    def __get__(self, client: "Client", owner: type) -> Callable[P, Iterator[T]]: ...
-    @overload
-    def __get__(self, client: "AsyncClient", owner: type) -> Callable[P, AsyncIterator[T]]: ...
-    def __get__(self, client: object, owner: type) -> object:
-        return self._method.__get__(client, owner)
-
-
 class Operations:
-    @_One
+    @One
     def run(
         self,
         flow: GraphLike,
@@ -132,27 +74,27 @@ class Operations:
             request.start_time.FromDatetime(start_time.astimezone())
         return Plan(request, lambda reply: Run(reply.run, has_started(reply, request_id)), timeout)
 
-    @_One
+    @One
     def get_run(self, run: Which) -> Plan[Run]:
         """The run as it stands, with its input."""
         return Plan(runs_pb.GetRunRequest(**_which(run)), _run)
 
-    @_One
+    @One
     def wait(self, run: Which, *, timeout: float | None = None) -> Plan[Run]:
         """The run, once it has ended."""
         return Plan(runs_pb.WaitRunRequest(**_which(run)), _run, timeout)
 
-    @_Many
+    @Many
     def watch(self, run: Which) -> Plan[Change]:
         """Each change to the run and its steps, until it has ended."""
         return Plan(runs_pb.WatchRunRequest(**_which(run)), Change)
 
-    @_Many
+    @Many
     def steps(self, run: Which) -> Plan[Step]:
         """The run's steps, in order of entry."""
         return Plan(runs_pb.ListStepsRequest(**_which(run)), Step)
 
-    @_Many
+    @Many
     def runs(
         self,
         *,
@@ -180,7 +122,7 @@ class Operations:
         )
         return Plan(request, Run)
 
-    @_One
+    @One
     def signal(
         self, run: Which, name: str, payload: Any = None, *, request_id: str | UUID = ""
     ) -> Plan[str]:
@@ -193,7 +135,7 @@ class Operations:
         )
         return Plan(request, lambda response: response.run_id)
 
-    @_One
+    @One
     def fire(self, event: str, payload: Any = None, *, request_id: str | UUID = "") -> Plan[Fired]:
         """Starts the flows that listen for an event."""
         request = runs_pb.FireEventRequest(
@@ -201,12 +143,12 @@ class Operations:
         )
         return Plan(request, Fired)
 
-    @_One
+    @One
     def cancel(self, run: Which) -> Plan[Run]:
         """Stops a run and its descendants."""
         return Plan(runs_pb.CancelRunRequest(**_which(run)), _run)
 
-    @_One
+    @One
     def retry(self, run: Which, *, skip_with: Any = None, fresh_key: bool = False) -> Plan[Run]:
         """Continues a failed run at the node that failed or, given its output, past it.
 
@@ -217,31 +159,31 @@ class Operations:
         )
         return Plan(request, _run)
 
-    @_One
+    @One
     def delete_run(self, run: Which) -> Plan[None]:
         """Cancels a run if need be, and removes it."""
         return Plan(runs_pb.DeleteRunRequest(**_which(run)), lambda _: None)
 
-    @_One
+    @One
     def approve(
         self, approval: Approval | Run | str, *, comment: str = "", form: Any = None
     ) -> Plan[Approval]:
         """Says yes to an approval, or to the one that a run was seen to wait for."""
         return _decide(approval, approvals_pb.DECISION_APPROVE, comment, form)
 
-    @_One
+    @One
     def reject(
         self, approval: Approval | Run | str, *, comment: str = "", form: Any = None
     ) -> Plan[Approval]:
         """Says no to an approval, or to the one that a run was seen to wait for."""
         return _decide(approval, approvals_pb.DECISION_REJECT, comment, form)
 
-    @_One
+    @One
     def get_approval(self, approval: Approval | Run | str) -> Plan[Approval]:
         """The approval as it stands."""
         return Plan(approvals_pb.GetApprovalRequest(approval_id=_approval_id(approval)), _approval)
 
-    @_Many
+    @Many
     def approvals(
         self,
         *,
@@ -260,13 +202,13 @@ class Operations:
         )
         return Plan(request, Approval)
 
-    @_One
+    @One
     def validate(self, graph: GraphLike) -> Plan[list[Finding]]:
         """Everything that saving the graph would find."""
         request = engine_pb.ValidateRequest(graph=_graph(graph))
         return Plan(request, lambda response: list(map(Finding, response.findings)))
 
-    @_One
+    @One
     def save_flow(self, graph: GraphLike, *, expected_version: int | None = None) -> Plan[Flow]:
         """Saves a graph as its flow's next version, unless it equals the newest."""
         return Plan(
@@ -274,28 +216,28 @@ class Operations:
             _flow,
         )
 
-    @_One
+    @One
     def get_flow(self, name: str, *, version: int = 0) -> Plan[Flow]:
         """A version of a flow, by default the newest, with its graph."""
         return Plan(flows_pb.GetFlowRequest(name=name, version=version), _flow)
 
-    @_Many
+    @Many
     def flows(self) -> Plan[Flow]:
         """The newest version of each flow, by name."""
         return Plan(flows_pb.ListFlowsRequest(), Flow)
 
-    @_One
+    @One
     def delete_flow(self, name: str, *, expected_version: int = 0) -> Plan[None]:
         """Deletes a flow. Runs that have begun finish."""
         request = flows_pb.DeleteFlowRequest(name=name, expected_version=expected_version)
         return Plan(request, lambda _: None)
 
-    @_One
+    @One
     def call(self, request: Message, *, timeout: float | None = None) -> Plan[Any]:
         """Any RPC that has one reply, by its request from `ripresa.v1`."""
         return Plan(_copy(request), lambda response: response, timeout)
 
-    @_Many
+    @Many
     def each(self, request: Message) -> Plan[Any]:
         """Any list, item by item, or any stream, message by message."""
         return Plan(_copy(request), lambda item: item)

@@ -17,6 +17,7 @@ from ripresa.payloads import simpler, to_text
 
 DEEPEST = 30
 
+_TOO_DEEP = f"nested more than {DEEPEST} deep"
 _LARGEST_FILE = 4 << 20
 # Where YAML's parser counts a new line.
 _LINE_BREAK = re.compile("\r\n|[\r\n\x85\u2028\u2029]")
@@ -33,7 +34,23 @@ class Mark(NamedTuple):
     column: int
 
 
+class _TooDeep(Exception):
+    pass
+
+
 class _Loader(yaml.CBaseLoader):
+    """The parser calls these hooks for each node."""
+
+    _depth = 0
+
+    def descend_resolver(self, current_node: Any, current_index: Any) -> None:
+        self._depth += 1
+        if self._depth > DEEPEST + 1:  # The parser recurses in C, where nothing else would stop it.
+            raise _TooDeep(current_node.start_mark)
+
+    def ascend_resolver(self) -> None:
+        self._depth -= 1
+
     def resolve(self, kind: Any, value: Any, implicit: Any) -> str:
         """So a node has a tag only if one was written."""
         return ""
@@ -47,8 +64,9 @@ class File:
             text = _ONLY_IN_JSON.sub(_as_in_yaml, text)
         self._lines = _LINE_BREAK.split(text)
         try:
-            self._check_events(text)
             self.documents: list[Node] = list(yaml.compose_all(text, _Loader))
+        except _TooDeep as error:
+            raise ReadError(self.mistake(error.args[0], _TOO_DEEP)) from None
         except yaml.MarkedYAMLError as error:
             line, column, message = typography.explain(error, self._lines)
             raise ReadError(self.mistake(Mark(line, column), message)) from None
@@ -73,18 +91,6 @@ class File:
 
     def mistake(self, mark: Any, message: str) -> Mistake:
         return Mistake(self.place(mark), message, tuple(self.excerpt(mark)))
-
-    def _check_events(self, text: str) -> None:
-        """Before composing, which recurses in C, and which drops a lone `!` without a trace."""
-        depth = 0
-        for event in yaml.parse(text, _Loader):
-            if isinstance(event, yaml.ScalarEvent):
-                if event.tag == "!":
-                    raise ReadError(self.mistake(event.start_mark, typography.LEADING_BANG))
-            elif isinstance(event, yaml.CollectionEndEvent):
-                depth -= 1
-            elif isinstance(event, yaml.CollectionStartEvent) and (depth := depth + 1) > DEEPEST:
-                raise ReadError(self.mistake(event.start_mark, f"nested more than {DEEPEST} deep"))
 
 
 def _as_in_yaml(found: re.Match[str]) -> str:
@@ -117,13 +123,13 @@ class Values:
     def _node(self, value: Any, path: Any, depth: int) -> Node:
         if isinstance(value, str):
             return ScalarNode("", str.__str__(value), path, path, '"')
-        if value is None or isinstance(value, int | float | Decimal):
-            text = str(value) if isinstance(value, Decimal) else json.dumps(value)
+        if value is None or isinstance(value, int | float) or type(value) is Decimal:
+            text = str(value) if type(value) in (int, Decimal) else json.dumps(value)
             if text.lstrip("-s").startswith(("NaN", "Infinity")):
                 raise ReadError(Mistake(path, f"JSON cannot hold {text}"))
             return ScalarNode("", text, path, path)
         if depth >= DEEPEST:
-            raise ReadError(Mistake(path, f"nested more than {DEEPEST} deep"))
+            raise ReadError(Mistake(path, _TOO_DEEP))
         if isinstance(value, list | tuple):
             items = [self._node(item, f"{path}[{n}]", depth + 1) for n, item in enumerate(value)]
             return SequenceNode("", items, path, path)
@@ -131,7 +137,8 @@ class Values:
             entries = []
             for key, item in value.items():
                 name = to_text(key, f"a key of {path}")
-                below = f"{path}.{name}"
-                entries.append((self._node(name, below, 0), self._node(item, below, depth + 1)))
+                below: Any = f"{path}.{name}"
+                label = ScalarNode("", name, below, below, '"')
+                entries.append((label, self._node(item, below, depth + 1)))
             return MappingNode("", entries, path, path)
         return self._node(simpler(value, path), path, depth)

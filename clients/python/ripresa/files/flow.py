@@ -20,7 +20,7 @@ from ripresa.names import place_of, short_names, word
 from ripresa.text import quote
 from ripresa.v1.graph_pb2 import Finding, Graph, HttpNode
 
-_FORM_TYPES = ("application/x-www-form-urlencoded", "multipart/form-data")
+_FORM_TYPES = ("application/x-www-form-urlencoded", "multipart/")
 _NODE = Graph.DESCRIPTOR.fields_by_name["nodes"].message_type
 # A mistake in one of these shows elsewhere too: wires name ids and cases, and nodes read variables.
 _SEEN_OUTSIDE = ("id", "switch", "set")

@@ -54,7 +54,7 @@ class Source:
         for key, value in node.value:
             if isinstance(key, MappingNode):
                 raise self.problem(node, typography.QUOTE_THE_TEMPLATE)
-            with self.gathering:
+            try:
                 if (name := self.text(key)) in entries:
                     line = getattr(entries[name][0].start_mark, "line", None)
                     first = "" if line is None else f"; see line {line + 1}"
@@ -64,6 +64,9 @@ class Source:
                         merged = self.entries(source, depth + 1) | merged
                 else:
                     entries[name] = (key, value)
+            except ReadError:
+                with self.gathering:  # Entered only now, as this loop is the reader's hottest.
+                    raise
         return merged | entries
 
     def fields(
@@ -105,6 +108,9 @@ class Source:
         if node.tag.startswith("!"):
             raise self.problem(node, typography.LEADING_BANG)
         if not node.style:
+            # The parser drops a lone `!`, and with it the meaning of `! input.paid`.
+            if self._origin.after(node.start_mark).startswith("! "):
+                raise self.problem(node, typography.LEADING_BANG)
             rest = self._origin.after(node.end_mark)
             if "#" in rest and not (
                 text[:1].isdigit() or NUMBER.fullmatch(text) or text in BOOLEANS

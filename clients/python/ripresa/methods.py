@@ -1,0 +1,68 @@
+"""Makes one definition of a method serve both the blocking and the asynchronous client."""
+
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from functools import wraps
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    Concatenate,
+    Generic,
+    NamedTuple,
+    ParamSpec,
+    TypeVar,
+    overload,
+)
+
+from google.protobuf.message import Message
+
+if TYPE_CHECKING:
+    from ripresa.async_client import AsyncClient
+    from ripresa.client import Client
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class Plan(NamedTuple, Generic[T]):
+    request: Message
+    read: Callable[[Any], T]
+    timeout: float | None = None
+
+
+class _Method(Generic[P, T]):
+    _runner: str
+
+    def __init__(self, plan: Callable[Concatenate[Any, P], Plan[T]]) -> None:
+        @wraps(plan)
+        def method(client: Any, *args: P.args, **kwargs: P.kwargs) -> Any:
+            return getattr(client, self._runner)(plan(client, *args, **kwargs))
+
+        self._method = method
+
+
+class One(_Method[P, T]):
+    """A method with one result, which an `AsyncClient`'s caller awaits."""
+
+    _runner = "_one"
+
+    @overload
+    def __get__(self, client: "Client", owner: type) -> Callable[P, T]: ...
+    @overload
+    def __get__(
+        self, client: "AsyncClient", owner: type
+    ) -> Callable[P, Coroutine[Any, Any, T]]: ...
+    def __get__(self, client: object, owner: type) -> object:
+        return self._method.__get__(client, owner)
+
+
+class Many(_Method[P, T]):
+    """A method with many results, over which an `AsyncClient`'s caller uses `async for`."""
+
+    _runner = "_many"
+
+    @overload
+    def __get__(self, client: "Client", owner: type) -> Callable[P, Iterator[T]]: ...
+    @overload
+    def __get__(self, client: "AsyncClient", owner: type) -> Callable[P, AsyncIterator[T]]: ...
+    def __get__(self, client: object, owner: type) -> object:
+        return self._method.__get__(client, owner)
