@@ -57,7 +57,7 @@ class Endpoint:
             from ripresa import discovery
 
             # Its token goes to it alone.
-            if (dev := discovery.find()) and address in ("", dev.address):
+            if dev := discovery.find(address):
                 address, token, tls = dev.address, token or dev.token, tls or Tls()
         if not token:
             raise NotAllowed("start `ripresa dev`, or set RIPRESA_ADDRESS and RIPRESA_TOKEN")
