@@ -101,10 +101,12 @@ def test_only_those_who_have_voted_are_told_so_and_lose_the_form(site, ada):
         ({"properties": {"n": {"type": ["number", "null"]}}}, "12,50", {"n": 12.5}),
         ({"properties": {"n": {"anyOf": [{"type": "number"}, {"type": "null"}]}}}, "1,250", None),
         ({"properties": {"n": {}}}, '1, "other": 2', None),
+        ({"properties": {"n": {}}}, "[12345678901234567.89]", None),
+        ({"properties": {"n": {}}}, "[12.50]", {"n": [12.5]}),
         ({"properties": {"n": {}}}, "[" * 980 + "]" * 980, None),
         ({"properties": {"n": {}}, "allOf": [{"required": ["m"]}]}, '{"m": 1}', {"m": 1}),
     ],
-    ids=range(8),
+    ids=range(10),
 )
 def test_what_is_typed_is_read_or_refused(site, ada, schema, typed, form):
     run = site.client.run(chain(q=ask(form=schema)))

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from ripresa.payloads import to_json
-from ripresa_console.numbers import Unreadable, read_number
+from ripresa_console.numbers import Unreadable, exact_float, read_number
 
 # With one of these, a form may need values that its `properties` do not name.
 _COMBINERS = {
@@ -97,7 +97,7 @@ def _json(kind: str, typed: str, decimal_mark: str | None) -> str:
     if kind == "number" and typed != "null":
         return read_number(typed, decimal_mark)
     try:
-        msgspec.json.decode(typed)
+        msgspec.json.Decoder(float_hook=exact_float).decode(typed)
     except (msgspec.DecodeError, RecursionError):
         raise Unreadable from None
     return typed

@@ -6,7 +6,7 @@ read that way on any page. Only the likes of `1.250` have two, a thousandfold ap
 
 import re
 from contextlib import suppress
-from decimal import Decimal
+from decimal import Decimal, InvalidOperation
 
 from babel import Locale, UnknownLocaleError
 from babel.numbers import get_decimal_symbol
@@ -57,6 +57,11 @@ def read_number(typed: str, mark: str | None) -> str:
     # A run keeps an integer whole, and any other number as a float.
     if number == (integer := number.to_integral_value()):
         return f"{integer:f}"
-    if Decimal(repr(float(number))) != number:
-        raise Unreadable("long_number")
-    return repr(float(number))
+    return repr(exact_float(str(number)))
+
+
+def exact_float(text: str) -> float:
+    with suppress(InvalidOperation):
+        if Decimal(repr(float(text))) == Decimal(text):
+            return float(text)
+    raise Unreadable("long_number")
