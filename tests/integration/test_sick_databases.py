@@ -14,6 +14,7 @@ from engine_service.store import schema
 from tests.support.client import open_channel, state
 from tests.support.flows import ask, chain, delay, end, graph, listen, output, post
 from tests.support.mock import Answer
+from tests.support.proxy import RENEW
 from tests.support.rig import Rig, new_database
 from tests.support.waiting import until
 
@@ -97,20 +98,20 @@ def fall_ill_and_recover(rig, mock, cause):
 
 
 def test_a_claim_that_only_the_engine_could_not_renew_is_not_voided(rig, mock):
-    role = as_own_role(rig)
-    client = rig.client(engine := rig.engine(claim_seconds=4))
-    rig.worker(database_url=rig.url, claim_seconds=4)
+    role, proxy = as_own_role(rig), rig.proxy()
+    rig.settings |= {"claim_seconds": 3, "inline_delay_seconds": 0.01}
+    client = rig.client(rig.engine(database_url=make_conninfo(proxy.url, user=role)))
+    worker = rig.worker(database_url=rig.url)
     server = mock.endpoint(Answer(gate=(gate := threading.Event())))
     run = client.run(chain(call=post(server.url)), detach=True)
-    server.called()
+    until(lambda: "working for" in worker.log.read_text())
     rig.sql(f"REVOKE UPDATE ON ripresa.waits FROM {role}")
-    until(lambda: rig.row(run).due_in < -2)
-    # The worker hears that the engine is well before the engine can renew.
-    with rig.connect() as holder:
-        holder.execute("SELECT FROM ripresa.waits FOR UPDATE")
-        rig.sql(f"GRANT UPDATE ON ripresa.waits TO {role}")
-        until(lambda: is_serving(engine))
-    until(lambda: rig.row(run).due_in > 0)
+    until(lambda: rig.row(run).due_in < -1.5)
+    # The worker is picking again before the engine has renewed.
+    (renewal := proxy.hold(RENEW)).caught()
+    rig.sql(f"GRANT UPDATE ON ripresa.waits TO {role}")
+    client.wait(client.run(chain(pause=delay(0.02))))
+    renewal.release()
     assert (rig.row(run).epoch, rig.row(run).attempts) == (0, 0)
     gate.set()
     assert (state(client.wait(run)), len(server.calls)) == ("succeeded", 1)
