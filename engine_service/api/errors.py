@@ -60,7 +60,7 @@ def status_of(error: Exception, rpc: str, language: str) -> status_pb2.Status:
         fault = Fault(Reason.REASON_INTERNAL, "a fault in the engine; its log has the details")
     message = explain(language, fault.reason, fault.message)
     if len(encoded := message.encode()) > _MESSAGE_BYTES:
-        more = "… (Validate lists them all)" if isinstance(fault, InvalidGraph) else "…"
+        more = "… (Validate lists more)" if isinstance(fault, InvalidGraph) else "…"
         message = encoded[:_MESSAGE_BYTES].decode(errors="ignore") + more
     code = StatusCode.INVALID_ARGUMENT
     if not isinstance(fault, InvalidGraph):

@@ -57,7 +57,8 @@ class FlowHandlers:
     async def delete_flow(
         self, caller: Caller, request: pb.DeleteFlowRequest
     ) -> pb.DeleteFlowResponse:
-        await publishing.delete(self._services, caller, requests.flow_name("name", request.name))
+        name = requests.flow_name("name", request.name)
+        await publishing.delete(self._services, caller, name, request.expected_version or None)
         return pb.DeleteFlowResponse()
 
 

@@ -68,8 +68,11 @@ class Intake:
             # Memory that is freed does not always go back to the system, so being high is no proof.
             level = min(level, resident)
             if resident > max(self._high, level + _STILL_GROWING_BYTES):
-                [(busiest, _)] = Counter(self._reads.values()).most_common(1)
-                for read, organisation_id in self._reads.items():
-                    if organisation_id == busiest and not read.expired():
-                        read.reschedule(0)
+                self._cut_off_the_busiest()
                 level = resident
+
+    def _cut_off_the_busiest(self) -> None:
+        [(busiest, count)] = Counter(self._reads.values()).most_common(1)
+        for read, organisation_id in self._reads.items() if count > _AT_ONCE else ():
+            if organisation_id == busiest and not read.expired():
+                read.reschedule(0)

@@ -6,6 +6,8 @@ import grpc
 
 from ripresa import LARGEST_REQUEST
 
+_MOST_PENDING = 10_000
+
 
 class CannotListen(Exception):
     pass
@@ -24,6 +26,10 @@ class Port:
             "grpc.max_receive_message_length": LARGEST_REQUEST,
             # Or gRPC would take in megabytes of a request that nobody has asked for yet.
             "grpc.http2.bdp_probe": 0,
+            "grpc.http2.lookahead_bytes": 16 << 10,
+            # Calls that the event loop has yet to look at. gRPC cancels any beyond these.
+            "grpc.server.max_pending_requests": _MOST_PENDING,
+            "grpc.server.max_pending_requests_hard_limit": _MOST_PENDING,
             # A caller whose machine is gone must not keep its replies in memory.
             "grpc.keepalive_time_ms": 60_000,
             "grpc.so_reuseport": int(self.is_shared),

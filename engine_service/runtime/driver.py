@@ -18,9 +18,10 @@ from engine_service.core import needs
 from engine_service.core.faults import Fault, short_name
 from engine_service.core.needs import Answer
 from engine_service.core.nodes.subflow import outcome_of
+from engine_service.core.outcomes import Postponed
 from engine_service.core.values import decode
 from engine_service.runtime import acts, approvals, children
-from engine_service.runtime.chores import log_broken
+from engine_service.runtime.chores import log, log_broken
 from engine_service.runtime.claims import ClaimLost
 from engine_service.runtime.journal import Journal
 from engine_service.runtime.watchers import ENDED
@@ -40,8 +41,10 @@ async def drive(journal: Journal, now: datetime, trace_parent: str = "") -> Reco
         note("ripresa.run_id", journal.origin.id)
         state.trace_parent = state.trace_parent or traces.headers().get("traceparent", "")
         answer: Answer | None = None
+        outcome: Outcome
         while True:
             need = await compute(journal.walk.advance, now, answer)
+            answer = outcome = None  # A large reply that nothing reads need not stay in memory.
             must_leave = await _count_memory(journal, need) or journal.services.draining.is_set()
             try:
                 outcome = await _meet(journal, need, must_leave)
@@ -74,6 +77,9 @@ async def _meet(journal: Journal, need: needs.Need, must_leave: bool) -> Outcome
     services = journal.services
     match need:
         case needs.Succeeded() | needs.Failed():
+            if isinstance(need, needs.Failed) and need.cause:
+                run_id = journal.origin.id
+                log.error("run %s broke", run_id, exc_info=need.cause, extra={"run_id": run_id})
             return await journal.end(need)
         case needs.Effect() if must_leave:
             journal.walk.continuation.withhold_effect()
@@ -107,11 +113,8 @@ async def _act(journal: Journal, effect: needs.Effect) -> Outcome:
         act = await acts.prepare(journal, effect)
     except KeyMissing as fault:
         # The installation's fault, which no `error` wire may take for the server's answer.
-        services = journal.services
-        journal.walk.continuation.withhold_effect()
-        services.metrics.run_held_up(short_name(fault.reason))
-        pause = timedelta(seconds=services.claims.renew_every)
-        return await journal.park(services.clock.now() + pause, fault.message)
+        journal.services.metrics.run_held_up(short_name(fault.reason))
+        return Postponed(fault.message, timedelta(seconds=journal.services.claims.renew_every))
     await journal.hold()
     return await journal.claim.unless_lost(acts.perform(journal, effect, act))
 
