@@ -106,21 +106,20 @@ async def serve(settings: Settings, stop: asyncio.Event) -> None:
             settings.traces,
             settings.console_url,
         )
-        health, intake = Health(services, _NAMES), Intake(memory.limit)
-        server = _listen(settings.port, services, health, intake)
+        health = Health(services, _NAMES)
+        server = _listen(settings.port, services, health)
         await health.check_keys()
         await health.check_database()
-        garbage.take_over()
         await server.start()
         log.info("listening on %s", settings.port.address)
         async with asyncio.TaskGroup() as group:
             chores = [
                 group.create_task(every(1, health.check_database)),
                 group.create_task(every(services.claims.renew_every, health.check_keys)),
-                group.create_task(every(1, partial(garbage.collect_if_quick, memory))),
-                group.create_task(intake.watch_memory()),
+                group.create_task(garbage.keep_collecting(memory)),
                 group.create_task(every(services.claims.renew_every, services.claims.renew)),
                 group.create_task(services.watchers.keep_polling()),
+                group.create_task(services.watchers.keep_waking()),
                 group.create_task(services.hints.deliver()),
                 group.create_task(every(60, store.tokens.forget_expired_links)),
             ]
@@ -133,11 +132,12 @@ async def serve(settings: Settings, stop: asyncio.Event) -> None:
                 chore.cancel()
 
 
-def _listen(port: Port, services: Services, health: Health, intake: Intake) -> grpc.aio.Server:
-    shares = Shares(services.admission.memory)
-    router = Router(Authenticator(services.store), intake, shares, services.metrics)
+def _listen(port: Port, services: Services, health: Health) -> grpc.aio.Server:
+    memory = services.admission.memory
+    authenticator, intake = Authenticator(services.store), Intake(memory.limit)
+    router = Router(authenticator, intake, Shares(memory), services.metrics)
     routes = [router.route(service, make(services)) for service, make in HANDLERS.items()]
-    return port.open([*routes, *open_services.routes(_NAMES, health.statuses, intake)])
+    return port.open([*routes, *open_services.routes(_NAMES, health.statuses)])
 
 
 async def _drain(services: Services, server: grpc.aio.Server, health: Health) -> None:

@@ -12,7 +12,8 @@ from engine_service.api import requests
 from engine_service.api.access import Sender, authorise
 from engine_service.api.errors import status_of
 from engine_service.api.gathering import Gathering
-from engine_service.api.shares import Shares, count_request
+from engine_service.api.intake import admitted
+from engine_service.api.shares import Shares
 from engine_service.capacity.memory import SMALL_BYTES, Account
 from engine_service.capacity.turns import take_turn
 from engine_service.core.faults import Fault
@@ -142,9 +143,8 @@ class Batches:
                 raise caller
             authorise(caller, rpc)
             account = accounts[index] = self._shares.open_account(caller, rpc)
-            account.make_current()
-            if isinstance(given, bytes) and len(given) > SMALL_BYTES:
-                await count_request(account, given)
+            if isinstance(given, bytes):
+                await admitted(given, account)
             result = {"index": index, field: await handler(caller, getattr(call, field))}
         except Exception as error:
             status = status_of(error, rpc, language)

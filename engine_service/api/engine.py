@@ -15,6 +15,7 @@ from engine_service.core import limits
 from engine_service.core.faults import Fault
 from engine_service.core.graph.flow_set import FlowSet
 from engine_service.core.pacing import pace
+from engine_service.core.recording import Recording
 from engine_service.core.simulation import START, Simulation
 from engine_service.core.values import Json
 from engine_service.messages.steps import describe_step
@@ -64,8 +65,8 @@ class EngineHandlers:
             requests.labels(request.labels) if request.labels else {},
             self._not_before(request) if request.HasField("start_time") else None,
         )
-        record, started = await start(self._services, order, detach=request.detach)
-        return pb.RunResponse(run=record.run, started=started)
+        record, started, earlier = await start(self._services, order, detach=request.detach)
+        return pb.RunResponse(run=record.run, started=started, started_earlier=earlier)
 
     async def resume(
         self, caller: Caller, request: pb.ResumeRequest
@@ -113,9 +114,11 @@ def _simulate(
         {name: mocks.visits for name, mocks in request.mocks.items()},
         bounds,
         requests.moment("start_time", request.start_time) or START,
+        recording=Recording(request.recorded_nodes),
     )
     run, steps = simulation.run(input)
-    response, size = pb.SimulateResponse(run=run), run.ByteSize()
+    response = pb.SimulateResponse(run=run, requests=simulation.recording.requests)
+    size = response.ByteSize()
     for step in steps:
         pace()
         response.steps.append(described := describe_step(step, language, run_has_ended=True))

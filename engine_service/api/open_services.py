@@ -1,5 +1,7 @@
-"""Health and reflection, which ask for no token. Their requests are read as warily as any."""
+"""Health and reflection. They ask for no token, so anyone may send them the largest of requests."""
 
+import asyncio
+import contextlib
 from collections.abc import AsyncIterator, Sequence
 from typing import Any
 
@@ -8,44 +10,63 @@ from google.protobuf.message import DecodeError, Message
 from grpc_health.v1 import health, health_pb2
 from grpc_reflection.v1alpha import reflection, reflection_pb2
 
-from engine_service.api.intake import Context, Intake
-from engine_service.capacity.room import Overloaded
+from engine_service.api.intake import Context
 from engine_service.core.limits import KIB
 
 _LARGEST_REQUEST = 4 * KIB
+_AT_ONCE = 4
+_PATIENCE_SECONDS = 2
 
 
-def routes(names: Sequence[str], statuses: Any, intake: Intake) -> list[grpc.GenericRpcHandler]:
+class _Reader:
+    def __init__(self, kind: type[Message]) -> None:
+        self._kind = kind
+        self.turns = asyncio.Semaphore(_AT_ONCE)
+
+    async def requests(self, context: Context) -> AsyncIterator[Message]:
+        while request := await self.read(context):
+            yield request
+
+    async def read(self, context: Context) -> Message | None:
+        """`None` at the end, and for a sender who is silent or sends nonsense."""
+        async with self.turns:
+            with contextlib.suppress(TimeoutError, DecodeError):
+                async with asyncio.timeout(_PATIENCE_SECONDS):
+                    data: Any = await context.read()
+                    if data is grpc.aio.EOF:
+                        return None
+                    if len(data) <= _LARGEST_REQUEST:
+                        return self._kind.FromString(data)
+                # It keeps its turn for a while, so that few such requests are ever read.
+                del data
+                await asyncio.sleep(_PATIENCE_SECONDS)
+        return None
+
+
+def routes(names: Sequence[str], statuses: Any) -> list[grpc.GenericRpcHandler]:
     """`statuses` is the health servicer, and `names` are the other services."""
     mirror: Any = reflection.aio.ReflectionServicer(
         [*names, health.SERVICE_NAME, reflection.SERVICE_NAME]
     )
+    health_reader = _Reader(health_pb2.HealthCheckRequest)
+    reflection_reader = _Reader(reflection_pb2.ServerReflectionRequest)
 
-    async def requests(kind: type[Message], context: Context) -> AsyncIterator[Message]:
-        try:
-            while (data := await intake.read(context, None)) is not grpc.aio.EOF:
-                if len(data) > _LARGEST_REQUEST:
-                    raise DecodeError
-                yield kind.FromString(data)
-        except DecodeError:
-            await context.abort(grpc.StatusCode.INVALID_ARGUMENT, "cannot read the request")
-        except Overloaded as fault:
-            await context.abort(grpc.StatusCode.RESOURCE_EXHAUSTED, fault.message)
-
-    async def health_request(context: Context) -> Message:
-        kind = health_pb2.HealthCheckRequest
-        return await anext(requests(kind, context), kind())
+    async def which_service(context: Context) -> Message:
+        # A probe must never queue. All the services have one status, so it can go unread.
+        asked = None if health_reader.turns.locked() else await health_reader.read(context)
+        return asked or health_pb2.HealthCheckRequest()
 
     async def check(_: object, context: Context) -> Any:
-        return await statuses.Check(await health_request(context), context)
+        return await statuses.Check(await which_service(context), context)
 
     async def watch(_: object, context: Context) -> None:
-        await statuses.Watch(await health_request(context), context)
+        await statuses.Watch(await which_service(context), context)
 
     async def reflect(_: object, context: Context) -> None:
-        asked = requests(reflection_pb2.ServerReflectionRequest, context)
-        async for response in mirror.ServerReflectionInfo(asked, context):
-            await context.write(response)
+        async for answer in mirror.ServerReflectionInfo(
+            reflection_reader.requests(context), context
+        ):
+            await context.write(answer)
 
     def write(response: Message) -> bytes:
         return response.SerializeToString()

@@ -4,9 +4,10 @@ import asyncio
 import contextlib
 import re
 import time
+import traceback
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
 from functools import partial
-from typing import Any, NoReturn
+from typing import Any, NamedTuple
 
 import grpc
 from google.protobuf import message_factory
@@ -16,9 +17,10 @@ from grpc_status import rpc_status
 
 from engine_service.api.access import CACHE_SECONDS, Authenticator, Sender, authorise, language_of
 from engine_service.api.errors import status_of, translate
-from engine_service.api.intake import Context, Intake
-from engine_service.api.shares import Shares, count_request
+from engine_service.api.intake import Context, Intake, admitted
+from engine_service.api.shares import Shares
 from engine_service.capacity.memory import SMALL_BYTES, Account
+from engine_service.capacity.turns import note_arrival
 from engine_service.core.faults import Fault
 from engine_service.store.database import Unavailable
 from engine_service.store.tokens import Caller
@@ -26,19 +28,22 @@ from engine_service.tasks import Tasks
 from engine_service.telemetry import Metrics
 from ripresa.v1.reason_pb2 import Reason
 
-_Respond = Callable[[Caller, Account], Awaitable[AsyncGenerator[Message]]]
 # For a refused stream's first message to leave its sender.
 _SENDING_SECONDS = 0.1
 
 
-class Router:
-    def __init__(
-        self, authenticator: Authenticator, intake: Intake, shares: Shares, metrics: Metrics
-    ) -> None:
-        self.authenticator = authenticator
-        self.intake = intake
-        self.shares = shares
-        self.metrics = metrics
+class _Call(NamedTuple):
+    context: Context
+    caller: Caller
+    account: Account
+    began: float
+
+
+class Router(NamedTuple):
+    authenticator: Authenticator
+    intake: Intake
+    shares: Shares
+    metrics: Metrics
 
     def route(self, service: ServiceDescriptor, handlers: object) -> grpc.GenericRpcHandler:
         """Serves each RPC, `GetRun` say, with the method `handlers.get_run(caller, request)`."""
@@ -60,38 +65,60 @@ class _Rpc:
     def __init__(
         self, router: Router, method: MethodDescriptor, handler: Callable[[Caller, Any], Any]
     ) -> None:
-        self._name = method.name
+        self._name, self._is_exchange = method.name, method.client_streaming
         self._request_type = message_factory.GetMessageClass(method.input_type)
         self._handler = handler
         self._authenticator, self._intake = router.authenticator, router.intake
         self._shares, self._metrics = router.shares, router.metrics
         self._admissions = Tasks()
 
-    async def unary(self, _: object, context: Context) -> bytes:
+    async def unary(self, _: object, context: Context) -> Any:
+        return await self._serve(self._unary, context)
+
+    async def stream(self, _: object, context: Context) -> None:
+        await self._serve(self._stream, context)
+
+    async def exchange(self, _: object, context: Context) -> None:
+        await self._serve(self._exchange, context)
+
+    async def _serve(self, answer: Callable[[_Call], Awaitable[Any]], context: Context) -> Any:
+        note_arrival()
         began = time.monotonic()
         try:
             caller = await self._admit(context)
-            account = self._open_account(caller, context)
-            request = await self._parse(await self._intake.request(context, caller), account)
-            handler = partial(self._handler, caller, request)
-            response = await self._shares.handle(self._name, account, handler)
-            reply = await self._release(response, caller, began, context)
-            # Ours and gRPC's copies of it are all that is left.
-            account.settle(2 * len(reply) if len(reply) > SMALL_BYTES else 0)
+            account = await self._shares.begin_call(caller, self._name, context)
+            reply = await answer(_Call(context, caller, account, began))
+        except grpc.aio.BaseError:
+            raise  # The caller has gone.
         except Exception as error:
-            await self._abort(error, began, context)
-        self._metrics.call_ended(self._name, "OK", time.monotonic() - began)
+            language = language_of(_headers(context))
+            status = rpc_status.to_status(status_of(error, self._name, language))
+            # The frames hold the request, and an error is often in a cycle that outlasts the call.
+            traceback.clear_frames(error.__traceback__)
+        else:
+            self._metrics.call_ended(self._name, "OK", time.monotonic() - began)
+            return reply
+        self._metrics.call_ended(self._name, status.code.name, time.monotonic() - began)
+        if self._is_exchange:
+            # gRPC's Python client mistakes a refusal for a fault while it is sending.
+            await asyncio.sleep(began + _SENDING_SECONDS - time.monotonic())
+        return await context.abort(status.code, status.details, status.trailing_metadata)
+
+    async def _unary(self, call: _Call) -> bytes:
+        handler = partial(self._handler, call.caller, await self._request(call))
+        reply = await self._release(
+            await self._shares.handle(self._name, call.account, handler), call
+        )
+        # Our copy of the reply and gRPC's are all that is left.
+        call.account.settle(2 * len(reply) if len(reply) > SMALL_BYTES else 0)
         return reply
 
-    async def stream(self, _: object, context: Context) -> None:
-        async def respond(caller: Caller, account: Account) -> Any:
-            data = await self._intake.request(context, caller)
-            return self._handler(caller, await self._parse(data, account))
+    async def _stream(self, call: _Call) -> None:
+        await self._send(self._handler(call.caller, await self._request(call)), call)
 
-        await self._answer(respond, context)
-
-    async def exchange(self, _: object, context: Context) -> None:
+    async def _exchange(self, call: _Call) -> None:
         """Its handler gets each request with its sender, whose rights may have changed."""
+        context, account = call.context, call.account
 
         async def sender() -> Caller | Fault:
             try:
@@ -99,79 +126,49 @@ class _Rpc:
             except Fault as fault:
                 return fault
 
-        async def requests(caller: Caller, account: Account) -> AsyncIterator[tuple[Sender, Any]]:
-            while (data := await self._intake.read(context, caller.scope)) is not grpc.aio.EOF:
-                request = await self._parse(data, account)
-                # Not awaited here, or in an outage each request would queue behind the last.
-                yield self._admissions.spawn(sender()), request
-                # Its calls have accounts of their own by now, and the next may be days away.
-                del data, request
-                account.settle(0)
+        async def requests() -> AsyncIterator[tuple[Sender, Message]]:
+            with self._intake.streams.enter(account.organisation_id):
+                while (data := await admitted(await context.read(), account)) is not grpc.aio.EOF:
+                    # Not awaited here, or in an outage each request would queue behind the last.
+                    yield self._admissions.spawn(sender()), self._parse(data)
+                    # Its calls have accounts of their own by now, and the next may be days away.
+                    del data
+                    account.settle(0)
 
-        async def respond(caller: Caller, account: Account) -> Any:
-            return self._handler(caller, requests(caller, account))
+        await self._send(self._handler(call.caller, requests()), call)
 
-        await self._answer(respond, context, refuse_after=_SENDING_SECONDS)
-
-    async def _answer(self, respond: _Respond, context: Context, refuse_after: float = 0) -> None:
-        began, responses = time.monotonic(), None
-        try:
-            caller = await self._admit(context)
-            responses = await respond(caller, self._open_account(caller, context))
-            async with contextlib.aclosing(responses):
-                async for response in responses:
-                    await context.write(await self._release(response, caller, began, context))
-                    del response  # The next may be days away.
-        except grpc.aio.BaseError:
-            raise  # The caller has gone.
-        except Exception as error:
-            if responses is None:
-                # gRPC's Python client mistakes a refusal for a fault while it is sending.
-                await asyncio.sleep(refuse_after)
-            await self._abort(error, began, context)
-        self._metrics.call_ended(self._name, "OK", time.monotonic() - began)
+    async def _send(self, responses: AsyncGenerator[Message], call: _Call) -> None:
+        async with contextlib.aclosing(responses):
+            async for response in responses:
+                await call.context.write(await self._release(response, call))
+                del response  # The next may be days away.
 
     async def _admit(self, context: Context) -> Caller:
         caller = await self._authenticator.caller(_headers(context))
         authorise(caller, self._name)
         return caller
 
-    def _open_account(self, caller: Caller, context: Context) -> Account:
-        account = self._shares.open_account(caller, self._name)
-        account.make_current()
-        # Not before the reply has left: a caller may be slow to read it.
-        context.add_done_callback(lambda _: account.close())  # type: ignore[arg-type]
-        return account
+    async def _request(self, call: _Call) -> Message:
+        return self._parse(await self._intake.request(call.context, call.caller, call.account))
 
-    async def _parse(self, data: Any, account: Account) -> Message:
-        try:
-            if data is grpc.aio.EOF:
-                raise DecodeError
-            if len(data) > SMALL_BYTES:
-                await count_request(account, data)
-            return self._request_type.FromString(data)
-        except DecodeError:
-            raise Fault(
-                Reason.REASON_PAYLOAD_INVALID,
-                f"cannot read the {self._name}Request: it is damaged, holds broken Unicode, "
-                "or nests a Struct more than about 30 deep (JSON as text may nest 64 deep)",
-            ) from None
+    def _parse(self, data: Any) -> Message:
+        with contextlib.suppress(DecodeError):
+            if data is not grpc.aio.EOF:
+                return self._request_type.FromString(data)
+        raise Fault(
+            Reason.REASON_PAYLOAD_INVALID,
+            f"cannot read the {self._name}Request: it is damaged, holds broken Unicode, "
+            "or nests a Struct more than about 30 deep (JSON as text may nest 64 deep)",
+        )
 
-    async def _release(
-        self, response: Message, caller: Caller, began: float, context: Context
-    ) -> bytes:
-        if time.monotonic() - began > CACHE_SECONDS:
+    async def _release(self, response: Message, call: _Call) -> bytes:
+        if time.monotonic() - call.began > CACHE_SECONDS:
             # A call that has waited long may have outlived its token.
             with contextlib.suppress(Unavailable):
-                await self._admit(context)
-        if caller.language != "en":
-            translate(response, caller.language)
+                await self._admit(call.context)
+        if call.caller.language != "en":
+            translate(response, call.caller.language)
         return response.SerializeToString()
-
-    async def _abort(self, error: Exception, began: float, context: Context) -> NoReturn:
-        status = rpc_status.to_status(status_of(error, self._name, language_of(_headers(context))))
-        self._metrics.call_ended(self._name, status.code.name, time.monotonic() - began)
-        await context.abort(status.code, status.details, status.trailing_metadata)
 
 
 def _headers(context: Context) -> dict[str, Any]:

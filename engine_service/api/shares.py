@@ -1,60 +1,78 @@
 """What a call may take of its organisation's share of the engine."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections import Counter
+from collections.abc import Awaitable, Callable, Hashable
 from typing import TypeVar
 from weakref import WeakValueDictionary
 
-from engine_service.capacity.memory import Account, Memory, footprint
+from engine_service.api.intake import Context
+from engine_service.capacity.memory import Account, Memory
 from engine_service.capacity.room import Overloaded
-from engine_service.capacity.turns import take_turn
+from engine_service.capacity.turns import take_slow_turn
 from engine_service.core.limits import KIB, MIB
 from engine_service.store.tokens import Caller
 
 T = TypeVar("T")
 
-_CALL_BYTES = 16 * KIB
-_PAGE_BYTES = 8 * MIB
+_CALL_BYTES = 24 * KIB
+# With this many calls of one kind open, an organisation's next ones give way to other callers.
+_CROWD = 300
+
 # These share their statements with other calls, or have a limit of their own. Any other takes a
-# connection to itself, so that a few thousand at once would leave none for the runs.
-_UNLIMITED = frozenset(
-    "Run FireEvent Decide SignalRun GetRun WaitRun Validate Simulate SaveFlow".split()  # noqa: SIM905
-)
+# connection to itself and may read a large page, so only a few go at once.
+_UNLIMITED = {"Run", "FireEvent", "Decide", "SignalRun", "GetRun", "WaitRun"}
+_UNLIMITED |= {"Validate", "Simulate", "SaveFlow"}
 _AT_ONCE = 4
 _QUEUE_SECONDS = 5
+_PAGE_BYTES = 8 * MIB
+_PAGE_SECONDS = 0.003
 
 
 class Shares:
     def __init__(self, memory: Memory) -> None:
         self._memory = memory
+        self._open = Counter[Hashable]()
         self._turns = WeakValueDictionary[int, asyncio.Semaphore]()
 
     def open_account(self, caller: Caller, rpc: str) -> Account:
-        """Calls get more than the share, or nobody could cancel the runs that have filled it."""
+        """Makes it the current one."""
         room, organisation_id = self._memory.room, caller.scope or 0
-        if room.taken.get(organisation_id, 0) >= 2 * room.free:
+        # Calls get more than the share, or nobody could cancel the runs that have filled it.
+        if room.is_far_over(organisation_id):
             raise Overloaded(room.what)
-        return Account(self._memory, organisation_id, ("call", rpc), _CALL_BYTES)
+        account = Account(self._memory, organisation_id, ("call", rpc), _CALL_BYTES)
+        account.make_current()
+        return account
+
+    async def begin_call(self, caller: Caller, rpc: str, context: Context) -> Account:
+        account = self.open_account(caller, rpc)
+        self._open[account.lane] += 1
+
+        def end(_: object) -> None:
+            account.close()
+            self._open[account.lane] -= 1
+
+        # Only once the reply has left, as a caller may be slow to read it.
+        context.add_done_callback(end)  # type: ignore[arg-type]
+        if self._open[account.lane] > _CROWD:
+            await take_slow_turn()
+        return account
 
     async def handle(self, rpc: str, account: Account, handler: Callable[[], Awaitable[T]]) -> T:
         if rpc in _UNLIMITED:
             return await handler()
         turns = self._turns.setdefault(account.organisation_id, asyncio.Semaphore(_AT_ONCE))
+        is_queued = turns.locked()
         try:
             async with asyncio.timeout(_QUEUE_SECONDS):
                 await turns.acquire()
         except TimeoutError:
             raise Overloaded("calls in progress") from None
         try:
+            if is_queued and rpc.startswith("List"):
+                await take_slow_turn(_PAGE_SECONDS)
             await account.grow(_PAGE_BYTES)
             return await handler()
         finally:
             turns.release()
-
-
-async def count_request(account: Account, data: bytes) -> None:
-    """For a large one, before it is parsed."""
-    if account.is_full:
-        raise Overloaded("large requests")
-    account.add(size := footprint(data))
-    await take_turn(for_bytes=size)

@@ -25,7 +25,7 @@ _IDLE_BYTES = 256 * MIB
 _COUNTED_PART = 0.8
 
 # What begins a value in JSON, and the small bytes that are protobuf's tags and lengths.
-_NOT_MARKS = bytes(set(range(32, 256)) - set(b"[{:,"))
+_NOT_MARKS = bytes({0, *range(32, 256)} - set(b"[{:,"))
 _BYTES_FOR_A_VALUE = 64
 _COPIES = 4
 # What JSON usually comes to, for where only its length is known.
@@ -41,7 +41,7 @@ class Memory:
     def __init__(self, limit: int) -> None:
         self.limit = limit
         self._counted = int((limit - _IDLE_BYTES) * _COUNTED_PART)
-        self.room = Room("runs and calls in memory", self._counted)
+        self.room = Room("runs and calls in memory", self._counted, least=1 * MIB)
         self._overdrawn: dict[int, set[Account]] = {}
         # Only the first in each organisation's queue watches for room.
         self._queues = WeakValueDictionary[int, asyncio.Lock]()

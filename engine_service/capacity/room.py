@@ -15,16 +15,21 @@ class Room:
     One alone stops at half. A second then gets half of the rest, so a newcomer always finds some.
     """
 
-    def __init__(self, what: str, units: int) -> None:
-        self.what = what
+    def __init__(self, what: str, units: int, least: int = 0) -> None:
+        """`least` is for each organisation even when others have gone over their shares."""
+        self.what, self._least = what, least
         self.free = units
         self.taken: dict[int, int] = {}
 
     def is_full(self, organisation_id: int, without: int = 0) -> bool:
-        return self.taken.get(organisation_id, 0) - without >= self.free + without
+        taken = self.taken.get(organisation_id, 0) - without
+        return taken >= self.free + without and taken >= self._least
+
+    def is_far_over(self, organisation_id: int) -> bool:
+        return self.taken.get(organisation_id, 0) >= 2 * max(self.free, self._least)
 
     def full_organisations(self) -> list[int]:
-        return [each for each, taken in self.taken.items() if taken >= self.free]
+        return [each for each in self.taken if self.is_full(each)]
 
     def enter(self, organisation_id: int) -> "Place":
         if self.is_full(organisation_id):

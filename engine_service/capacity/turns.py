@@ -33,6 +33,10 @@ _WAVE = 16
 # before it has had this much, so that one large run on an idle engine is not held up.
 _BURST_SECONDS = 0.025
 _WITH_REST = 1.5
+# gRPC hands over one new call in a pass at most. So while calls keep arriving, slow work stands
+# back, or a burst of them would keep every other caller waiting. It then has a spell of its own.
+_STAND_BACK_SECONDS = 0.02
+_OWN_SPELL_SECONDS = 0.004
 # Counted for a slow computation, for the values that it is building.
 _WORKING_BYTES = 32 * MIB
 # To parse, write or copy data, for each byte of its footprint.
@@ -47,8 +51,8 @@ class _FairLock:
         self._lock = asyncio.Lock()
 
     @contextlib.asynccontextmanager
-    async def held_by(self, account: Account) -> AsyncIterator[None]:
-        async with self._queues.setdefault(account.organisation_id, asyncio.Lock()), self._lock:
+    async def held_by(self, organisation_id: int) -> AsyncIterator[None]:
+        async with self._queues.setdefault(organisation_id, asyncio.Lock()), self._lock:
             yield
 
 
@@ -62,6 +66,7 @@ class _Turns:
         self._lanes = WeakValueDictionary[Hashable, asyncio.Lock]()
         self._half_done = Counter[Hashable]()
         self._slow_work, self._rest_ends = _FairLock(), 0.0
+        self._arrivals, self._own_spell_ends = 0, 0.0
         self._subprocess, self._subprocess_lock = Subprocess(), _FairLock()
 
     async def compute(self, function: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
@@ -72,7 +77,7 @@ class _Turns:
             await self._wait_for_time(account)
         if account.must_wait or account.lane in self._half_done:
             async with self._head_of_lane(account):
-                await self._wait_for_slow_turn(account)
+                await self.take_slow_turn()
                 computation = self._begin(account, function, arguments)
                 with self._counted_as_half_done(account, computation):
                     await self._finish(account, computation)
@@ -87,13 +92,25 @@ class _Turns:
     async def take_turn(self, seconds: float = 0, *, for_bytes: int = 0) -> None:
         """Call it before work that cannot be suspended, with its time or its data's footprint."""
         if (account := current()) is None:
-            return
+            return None
         seconds += for_bytes * _SECONDS_FOR_A_BYTE
         if seconds > _FIRST_SLICE_SECONDS:
-            await self._wait_for_slow_turn(account)
-        elif not self._has_time(account):
+            return await self.take_slow_turn(seconds)
+        if not self._has_time(account):
             await self._wait_for_time(account)
-        self._note(account, seconds)
+        return self._note(account.organisation_id, seconds)
+
+    async def take_slow_turn(self, seconds: float = 0) -> None:
+        """For work that should give way to other callers', however short it is."""
+        organisation_id = account.organisation_id if (account := current()) else 0
+        async with self._slow_work.held_by(organisation_id):
+            await asyncio.sleep(max(self._rest_ends - monotonic(), 0))
+            if self._arrivals and monotonic() > self._own_spell_ends:
+                await self._stand_back()
+        self._note(organisation_id, seconds)
+
+    def note_arrival(self) -> None:
+        self._arrivals += 1
 
     # Quick work
 
@@ -118,12 +135,12 @@ class _Turns:
         try:
             computation.go_on(began + seconds)
         finally:
-            self._note(account, monotonic() - began)
+            self._note(account.organisation_id, monotonic() - began)
 
-    def _note(self, account: Account, seconds: float) -> None:
+    def _note(self, organisation_id: int, seconds: float) -> None:
         if not self._spent:
             asyncio.get_running_loop().call_soon(self._spent.clear)
-        self._spent[account.organisation_id] = self._spent.get(account.organisation_id, 0) + seconds
+        self._spent[organisation_id] = self._spent.get(organisation_id, 0) + seconds
         if seconds > _FIRST_SLICE_SECONDS:
             earliest = monotonic() - seconds - _BURST_SECONDS
             self._rest_ends = max(self._rest_ends, earliest) + _WITH_REST * seconds
@@ -154,23 +171,28 @@ class _Turns:
             finally:
                 account.restore(held, is_overdrawn=was_overdrawn)
 
-    async def _wait_for_slow_turn(self, account: Account) -> None:
-        async with self._slow_work.held_by(account):
-            await asyncio.sleep(max(self._rest_ends - monotonic(), 0))
+    async def _stand_back(self) -> None:
+        give_up = monotonic() + _STAND_BACK_SECONDS
+        while self._arrivals and monotonic() < give_up:
+            self._arrivals = 0
+            await asyncio.sleep(0.001)
+        if self._arrivals:
+            self._own_spell_ends = monotonic() + _OWN_SPELL_SECONDS
 
     async def _finish(self, account: Account, computation: Computation) -> None:
         while computation.call:
             if computation.for_subprocess:
                 (call, outcome), computation.for_subprocess = computation.for_subprocess, None
-                async with self._subprocess_lock.held_by(account):
+                async with self._subprocess_lock.held_by(account.organisation_id):
                     try:
                         outcome.set_result(await self._subprocess.call(*call))
                     except Exception as error:
                         outcome.set_exception(error)
-            await self._wait_for_slow_turn(account)
+            await self.take_slow_turn()
             self._give_slice(account, computation, _SLICE_SECONDS)
 
 
 # There is one thread to share, and so one of these.
 _TURNS = _Turns()
-compute, take_turn = _TURNS.compute, _TURNS.take_turn
+compute, note_arrival = _TURNS.compute, _TURNS.note_arrival
+take_turn, take_slow_turn = _TURNS.take_turn, _TURNS.take_slow_turn

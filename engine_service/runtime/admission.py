@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Hashable
 from weakref import WeakValueDictionary
 
-from engine_service.capacity.memory import Account, Memory
+from engine_service.capacity.memory import Account, Memory, current
 from engine_service.capacity.room import Overloaded, Place, Room
 from engine_service.core.limits import KIB
 
@@ -25,13 +25,22 @@ class Admission:
         self._resumes = Counter[int]()
         self._queues = WeakValueDictionary[int, asyncio.Lock]()
 
-    def check_run(self, organisation_id: int) -> None:
-        for room in (self.runs, self.memory.room):
+    def admit_run(self, organisation_id: int, lane: Hashable, size: int) -> tuple[Place, Account]:
+        """For a new run whose data takes `size`. Raises `Overloaded`."""
+        # A large request found room as it was read, and now passes that on to its run.
+        call = current()
+        passed_on = min(call.held, size) if call else 0
+        for room in (self.runs,) if passed_on else (self.runs, self.memory.room):
             if room.is_full(organisation_id):
                 raise Overloaded(room.what)
+        place, account = self.seat_run(organisation_id, lane)
+        account.add(size)
+        if call and passed_on:
+            call.add(-passed_on)
+        return place, account
 
     def seat_run(self, organisation_id: int, lane: Hashable) -> tuple[Place, Account]:
-        """For a run that has been let in, whether or not there is room."""
+        """For a run that has been let in already."""
         account = Account(self.memory, organisation_id, lane, _RUN_BYTES)
         return Place(self.runs, organisation_id), account
 

@@ -30,6 +30,9 @@ from engine_service.store.records import Record
 from engine_service.store.vault import KeyMissing
 from ripresa.v1.reason_pb2 import Reason
 
+# About what it takes to send an effect and read its answer.
+_EFFECT_SECONDS = 0.0001
+
 # An answer for the walk, `None` to have it go on without one, or the run once it has stopped.
 Outcome = Answer | Record | None
 
@@ -116,6 +119,7 @@ async def _act(journal: Journal, effect: needs.Effect) -> Outcome:
         journal.services.metrics.run_held_up(short_name(fault.reason))
         return Postponed(fault.message, timedelta(seconds=journal.services.claims.renew_every))
     await journal.hold()
+    await take_turn(_EFFECT_SECONDS)
     return await journal.claim.unless_lost(acts.perform(journal, effect, act))
 
 

@@ -31,7 +31,7 @@ async def fire(
         order = Order(caller, flow, *payload, own_id, version, any_version_will_do=True)
         try:
             async with turns:
-                return (await start(services, order, detach=True))[0].run
+                return (await start(services, order, detach=True)).record.run
         except Fault as fault:
             if isinstance(fault, Unavailable | Overloaded) or services.draining.is_set():
                 raise

@@ -2,6 +2,7 @@
 
 import asyncio
 from datetime import datetime
+from typing import NamedTuple
 
 import msgspec
 
@@ -46,21 +47,24 @@ class Order(msgspec.Struct):
     any_version_will_do: bool = False
 
 
-async def start(services: Services, order: Order, *, detach: bool) -> tuple[Record, bool]:
-    """Returns the run, and whether it was this call that started it."""
+class Started(NamedTuple):
+    record: Record
+    by_this_call: bool
+    by_this_request_id_earlier: bool
+
+
+async def start(services: Services, order: Order, *, detach: bool) -> Started:
     if services.draining.is_set():
         raise stopping()
     organisation_id = order.caller.organisation_id
-    services.admission.check_run(organisation_id)
-    launch = _Launch(services, order)
-    place, account = services.admission.seat_run(organisation_id, order.graph or order.flow)
-    account.add(footprint(order.input_json) + len(order.graph or b""))
+    launch, size = _Launch(services, order), footprint(order.input_json) + len(order.graph or b"")
+    place, account = services.admission.admit_run(organisation_id, order.graph or order.flow, size)
     # In a task of its own, as the run must go on if its caller hangs up.
     services.walks.spawn(launch.run(place, account))
     run = await services.watchers.until(
         ANY if detach else STOPPED, await launch.answer, organisation_id, launch.first_sight
     )
-    return run, run.origin.id == launch.run_id
+    return Started(run, run.origin.id == launch.run_id, launch.was_started_earlier)
 
 
 class _Launch:
@@ -73,7 +77,7 @@ class _Launch:
         self._starts_at = order.not_before or services.clock.now()
         self._key: str | None = None
         self.run_id = new_id(self._starts_at)
-        self._is_stored = False
+        self._is_stored = self.was_started_earlier = False
         self._callers_account = current()
         # The id of the run that the caller gets. Cancelled if the caller hangs up.
         self.answer = asyncio.Future[str]()
@@ -161,6 +165,7 @@ class _Launch:
             ):
                 message = f"the request_id has started run {earlier.id}, with another flow or input"
                 raise Fault(Reason.REASON_REQUEST_ID_REUSED, message, run_id=earlier.id)
+            self.was_started_earlier = earlier.version is not None
             record = await runs.find(earlier.id, organisation_id)
         elif (record := await runs.find(self.run_id, organisation_id)) is None and (
             holder := self._key and await runs.by_key(organisation_id, order.flow, self._key)

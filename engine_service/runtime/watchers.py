@@ -2,13 +2,12 @@
 
 import asyncio
 import contextlib
-from collections import deque
 from collections.abc import Iterator
 from functools import partial
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
 from engine_service.capacity.memory import SMALL_BYTES, USUAL_GROWTH, Account, current
-from engine_service.capacity.turns import take_turn
+from engine_service.capacity.turns import take_slow_turn, take_turn
 from engine_service.core.faults import Fault
 from engine_service.runtime.chores import attempt
 from engine_service.runtime.claims import Claims
@@ -31,12 +30,14 @@ ANY: States = STOPPED | {run_pb2.RUN_STATE_RUNNING}
 # The run as a commit here has left it, or `None` if it has to be read.
 News = asyncio.Future[Record | None]
 
-# What it waits for, and whose memory the news takes.
-_Watcher = tuple[States, Account | None]
-
-# Callers who are woken in one pass of the event loop. Thousands at once would hold it for seconds.
-_WAVE = 16
+# Callers who are woken together, and about how long it takes to answer them.
+_WAVE, _WAVE_SECONDS = 16, 0.003
 _MOST_IN_A_POLL = 1_000
+
+
+class _Watcher(NamedTuple):
+    states: States
+    account: Account | None
 
 
 def hand_over(run: Record, account: Account | None) -> Record | None:
@@ -46,6 +47,11 @@ def hand_over(run: Record, account: Account | None) -> Record | None:
             return None
         account.add(USUAL_GROWTH * run.result_bytes)
     return run
+
+
+def _wake(news: News, account: Account | None, run: Record | None) -> None:
+    if not news.done():
+        news.set_result(run and hand_over(run, account))
 
 
 def stopping() -> Fault:
@@ -59,7 +65,7 @@ class Watchers:
         self._store = store
         self._claims = claims
         self._watching: dict[str, dict[News, _Watcher]] = {}
-        self._to_wake = deque[tuple[News, Record | None]]()
+        self._to_wake = asyncio.Queue[tuple[News, Account | None, Record | None]]()
         self._rota = Rota()
         # What the last poll saw of each run on the rota.
         self._marks: dict[str, Mark | None] = {}
@@ -74,7 +80,7 @@ class Watchers:
             raise stopping()
         news: News = asyncio.get_running_loop().create_future()
         watchers = self._watching.setdefault(run_id, {})
-        watchers[news] = states, current()
+        watchers[news] = _Watcher(states, current())
         self._joined.add(run_id)
         if run_id not in self._marks:
             self._marks[run_id] = None
@@ -100,31 +106,22 @@ class Watchers:
         return run
 
     def announce(self, run: Record) -> None:
-        if (watchers := self._watching.get(run.origin.id)) is None:
-            return
-        state = run.state
-        for news, (states, account) in list(watchers.items()):
-            if state in states:
-                self._wake(watchers, news, hand_over(run, account), at_once=len(watchers) == 1)
+        if watchers := self._watching.get(run.origin.id):
+            is_alone, state = len(watchers) == 1, run.state
+            for news in [news for news, (states, _) in watchers.items() if state in states]:
+                if is_alone:
+                    _wake(news, watchers.pop(news).account, run)
+                else:
+                    self._to_wake.put_nowait((news, watchers.pop(news).account, run))
 
-    def _wake(
-        self, watchers: dict[News, _Watcher], news: News, run: Record | None, *, at_once: bool
-    ) -> None:
-        del watchers[news]
-        if at_once and not news.done():
-            news.set_result(run)
-            return
-        if not self._to_wake:
-            asyncio.get_running_loop().call_soon(self._wake_a_wave)
-        self._to_wake.append((news, run))
-
-    def _wake_a_wave(self) -> None:
-        for _ in range(min(_WAVE, len(self._to_wake))):
-            news, run = self._to_wake.popleft()
-            if not news.done():
-                news.set_result(run)
-        if self._to_wake:
-            asyncio.get_running_loop().call_later(0.001, self._wake_a_wave)
+    async def keep_waking(self) -> NoReturn:
+        """Thousands of callers, woken together, would hold the event loop for seconds."""
+        while True:
+            _wake(*await self._to_wake.get())
+            for _ in range(min(_WAVE, self._to_wake.qsize())):
+                _wake(*self._to_wake.get_nowait())
+            if self._to_wake.qsize():
+                await take_slow_turn(_WAVE_SECONDS)
 
     async def keep_polling(self) -> NoReturn:
         while True:
@@ -149,7 +146,7 @@ class Watchers:
                 continue
             self._joined.discard(run_id)
             watchers = self._watching.get(run_id, {})
-            for news, (states, _) in list(watchers.items()):
+            for news, (states, account) in list(watchers.items()):
                 if mark is None:
                     is_news = True
                 elif states is ANY:
@@ -157,7 +154,8 @@ class Watchers:
                 else:
                     is_news = mark.parked and states is STOPPED
                 if is_news:
-                    self._wake(watchers, news, None, at_once=len(watched) == len(watchers) == 1)
+                    del watchers[news]
+                    self._to_wake.put_nowait((news, account, None))
                     watched[run_id] = None  # If it is watched again, that is a new wait.
                     if mark is None and not self._claims.holds(run_id):
                         self._rota.hurry()

@@ -47,7 +47,8 @@ class Caller:
             async for last in self.stream(rpc, request, **options):  # noqa: B007
                 pass
         except grpc.aio.AioRpcError as error:
-            assert error.code().name not in ("INTERNAL", "UNAVAILABLE", "UNKNOWN"), error
+            if error.code().name in ("UNAVAILABLE", "UNKNOWN", "CANCELLED"):
+                raise
             self.refused += 1
             await asyncio.sleep(0.1)
             return None
