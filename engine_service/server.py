@@ -29,7 +29,7 @@ from engine_service.effects.http import HttpClient
 from engine_service.effects.mail import Mailer
 from engine_service.runtime import retention
 from engine_service.runtime.admission import Admission
-from engine_service.runtime.chores import every, log
+from engine_service.runtime.chores import attempt, every, log
 from engine_service.runtime.claims import Claims
 from engine_service.runtime.clock import Clock
 from engine_service.runtime.graphs import Graphs
@@ -96,7 +96,7 @@ async def serve(settings: Settings, stop: asyncio.Event) -> None:
             settings.vault,
             settings.limits,
             settings.child_fallback,
-            Clock(await database.now()),
+            Clock(await database.clock()),
             claims,
             Graphs(store.flows, memory),
             Hints(store.waits),
@@ -108,8 +108,8 @@ async def serve(settings: Settings, stop: asyncio.Event) -> None:
         )
         health = Health(services, _NAMES)
         server = _listen(settings.port, services, health)
-        await health.check_keys()
-        await health.check_database()
+        await attempt(health.check_keys)
+        await attempt(health.check_database)
         await server.start()
         log.info("listening on %s", settings.port.address)
         async with asyncio.TaskGroup() as group:

@@ -78,9 +78,11 @@ class Authenticator:
         # Even if it is empty: a backend that failed to name someone must not act as itself.
         if (name := headers.get("ripresa-act-for")) is not None:
             caller = await self._acting(caller, name)
-        language, trace_parent = language_of(headers), headers.get("traceparent", "")
-        if trace_parent or language != caller.language:
-            caller = msgspec.structs.replace(caller, language=language, trace_parent=trace_parent)
+        language, trace = language_of(headers), None
+        if "traceparent" in headers:
+            trace = {name: headers.get(name, "") for name in ("traceparent", "tracestate")}
+        if trace or language != caller.language:
+            caller = msgspec.structs.replace(caller, language=language, trace=trace)
         return caller
 
     async def _acting(self, bearer: Caller, name: str) -> Caller:

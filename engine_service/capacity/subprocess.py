@@ -16,13 +16,13 @@ from typing import Any
 
 from engine_service.core.limits import MIB
 
-CPU_SECONDS = 5
 _MOST_BYTES = 256 * MIB
 _LENGTH_BYTES = 8
 
 
 class Subprocess:
-    def __init__(self) -> None:
+    def __init__(self, cpu_seconds: float = 5) -> None:
+        self._cpu_seconds = cpu_seconds
         self._process: Process | None = None
 
     async def call(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
@@ -39,7 +39,7 @@ class Subprocess:
         process, self._process = self._process, None
         assert process.stdin and process.stdout
         try:
-            process.stdin.write(pickle.dumps((function, arguments)))
+            process.stdin.write(pickle.dumps((function, arguments, self._cpu_seconds)))
             length = int.from_bytes(await process.stdout.readexactly(_LENGTH_BYTES))
             result, error = pickle.loads(await process.stdout.readexactly(length))
             self._process = process
@@ -68,9 +68,9 @@ def _serve() -> None:
     resource.setrlimit(resource.RLIMIT_DATA, (_MOST_BYTES, _MOST_BYTES))
     with contextlib.suppress(EOFError, BrokenPipeError):
         while True:
-            function, arguments = pickle.load(sys.stdin.buffer)
+            function, arguments, cpu_seconds = pickle.load(sys.stdin.buffer)
             # The signal has no handler, so it ends the process wherever that is.
-            signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS)
+            signal.setitimer(signal.ITIMER_PROF, cpu_seconds)
             try:
                 answer = pickle.dumps((function(*arguments), None))
             except Exception as error:

@@ -65,7 +65,7 @@ async def prepare(journal: Journal, effect: Effect) -> Act:
 async def perform(journal: Journal, effect: Effect, act: Act) -> Reply | Fault:
     services, node = journal.services, journal.walk.continuation.waiting.visit.node
     run_id = journal.origin.id
-    with services.traces.span(f"{node.kind} {node.id}") as note:
+    with services.traces.span(f"{node.kind} {node.id}", is_request=True) as span:
         effect.trace_headers, began = services.traces.headers(), time.monotonic()
         try:
             answer = await act()
@@ -80,7 +80,9 @@ async def perform(journal: Journal, effect: Effect, act: Act) -> Reply | Fault:
         if isinstance(answer, Fault) and not isinstance(answer, FailedAttempt):
             answer = unanswered(answer.reason, answer.message, final=True)
         outcome = short_name(answer.reason) if isinstance(answer, Fault) else "ok"
-        note("ripresa.outcome", outcome)
+        span.note("ripresa.outcome", outcome)
+        if isinstance(answer, Fault):
+            span.fail(outcome)
         services.metrics.effect_ended(node.kind, outcome, time.monotonic() - began)
         return answer
 

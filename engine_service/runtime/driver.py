@@ -26,7 +26,7 @@ from engine_service.runtime.claims import ClaimLost
 from engine_service.runtime.journal import Journal
 from engine_service.runtime.watchers import ENDED
 from engine_service.store.database import Unavailable
-from engine_service.store.records import Record
+from engine_service.store.records import Ending, Record
 from engine_service.store.vault import KeyMissing
 from ripresa.v1.reason_pb2 import Reason
 
@@ -37,27 +37,40 @@ _EFFECT_SECONDS = 0.0001
 Outcome = Answer | Record | None
 
 
-async def drive(journal: Journal, now: datetime, trace_parent: str = "") -> Record:
+async def drive(journal: Journal, now: datetime, trace: dict[str, str] | None = None) -> Record:
     """Raises `ClaimLost` if the run is no longer this engine's."""
     traces, state = journal.services.traces, journal.walk.continuation
-    with traces.span(journal.origin.flow or "inline", state.trace_parent or trace_parent) as note:
-        note("ripresa.run_id", journal.origin.id)
-        state.trace_parent = state.trace_parent or traces.headers().get("traceparent", "")
-        answer: Answer | None = None
-        outcome: Outcome
-        while True:
-            need = await compute(journal.walk.advance, now, answer)
-            answer = outcome = None  # A large reply that nothing reads need not stay in memory.
-            must_leave = await _count_memory(journal, need) or journal.services.draining.is_set()
-            try:
-                outcome = await _meet(journal, need, must_leave)
-            except Unavailable:
-                raise
-            except Fault as fault:
-                outcome = fault  # Such as an unknown connection: the node fails, not the engine.
-            if isinstance(outcome, Record):
-                return outcome
-            answer, now = outcome, journal.services.clock.now()
+    if state.trace_parent:
+        trace = {"traceparent": state.trace_parent, "tracestate": state.trace_state}
+    with traces.span(journal.origin.flow or "inline", trace) as span:
+        span.note("ripresa.run_id", journal.origin.id)
+        if not state.trace_parent and (own := traces.headers()):
+            state.trace_parent, state.trace_state = own["traceparent"], own.get("tracestate", "")
+        try:
+            run = await _walk_on(journal, now)
+        except Exception as error:
+            if not isinstance(error, ClaimLost):
+                span.fail(type(error).__name__)
+            raise
+        if isinstance(run.status, Ending) and run.status.reason:
+            span.fail(run.status.reason)
+        return run
+
+
+async def _walk_on(journal: Journal, now: datetime) -> Record:
+    answer: Outcome = None
+    while not isinstance(answer, Record):
+        need = await compute(journal.walk.advance, now, answer)
+        answer = None  # A large reply that nothing reads need not stay in memory.
+        must_leave = await _count_memory(journal, need) or journal.services.draining.is_set()
+        try:
+            answer = await _meet(journal, need, must_leave)
+        except Unavailable:
+            raise
+        except Fault as fault:
+            answer = fault  # Such as an unknown connection: the node fails, not the engine.
+        now = journal.services.clock.now()
+    return answer
 
 
 async def _count_memory(journal: Journal, need: needs.Need) -> bool:

@@ -46,8 +46,8 @@ class Health:
         await self._publish()
 
     async def _note_database(self, *, is_up: bool) -> None:
-        if self._has_database not in (None, is_up):
-            log.warning("the database is %s", "back" if is_up else "not answering")
+        if is_up and self._has_database is False:
+            log.warning("the database is back")
         self._has_database = is_up
         self._services.metrics.database_seen(is_up=is_up)
         await self._publish()

@@ -107,7 +107,7 @@ class _Launch:
             try:
                 journal = await self._begin(versions)
                 with self._services.claims.holding(journal.claim):
-                    await drive(journal, self._services.clock.now(), order.caller.trace_parent)
+                    await drive(journal, self._services.clock.now(), order.caller.trace)
                 return
             except (Fault, ClaimLost) as error:
                 if self._is_stored or isinstance(error, Unavailable):

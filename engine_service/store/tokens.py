@@ -29,7 +29,8 @@ class Caller(msgspec.Struct, frozen=True):
     # The member whose token it is, when that acts for `name`.
     via: str = ""
     language: str = "en"
-    trace_parent: str = ""
+    # The W3C headers that came with the call.
+    trace: dict[str, str] | None = None
 
     @property
     def organisation_id(self) -> int:

@@ -1,13 +1,8 @@
 """Metrics and traces. Each is a class that does nothing here, and a real one that is loaded only
 when it is asked for. Neither ever holds a payload."""
 
-from collections.abc import Callable
+from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
-
-# Takes an attribute for the span: a name, an id or an outcome.
-Note = Callable[[str, str], object]
-
-_NO_SPAN = nullcontext[Note](lambda _name, _value: None)
 
 
 class Metrics:
@@ -24,9 +19,22 @@ class Metrics:
     def queue_seen(self, lag_seconds: float, in_back_off: int, in_progress: int) -> None: ...
 
 
+class Span:
+    def note(self, name: str, value: str) -> None:
+        """Adds an attribute: a name, an id or an outcome."""
+
+    def fail(self, kind: str) -> None:
+        """Marks it as failed, for a reason or by a type of exception."""
+
+
+_NO_SPAN = nullcontext(Span())
+
+
 class Traces:
-    def span(self, name: str, parent: str = "") -> AbstractContextManager[Note]:
-        """Under the W3C `traceparent` given, or else under the span that is open."""
+    def span(
+        self, name: str, parent: Mapping[str, str] | None = None, *, is_request: bool = False
+    ) -> AbstractContextManager[Span]:
+        """Under the span that these W3C headers name, or else under the one that is open."""
         return _NO_SPAN
 
     def headers(self) -> dict[str, str]:

@@ -1,17 +1,13 @@
 """A small run's latency and the engine's memory, beside each of the `loads`."""
 
 import os
-import re
 import resource
 import subprocess
 import sys
 import time
-from pathlib import Path
-
-import psutil
 
 from tests.benchmarks.loads import LOADS
-from tests.benchmarks.timing import cpu_seconds
+from tests.benchmarks.timing import cpu_seconds, peak_megabytes
 from tests.benchmarks.with_ripresa import flows
 from tests.support.flows import output
 from tests.support.shell import ROOT
@@ -19,13 +15,8 @@ from tests.support.shell import ROOT
 # The memory limit in the Kubernetes manifest. The kernel refuses the engine any more.
 CAP = 2 << 30
 SECONDS = 15
-
-
-def peak_megabytes(pid):
-    """With its subprocess."""
-    processes = [pid, *(child.pid for child in psutil.Process(pid).children())]
-    statuses = (Path(f"/proc/{each}/status").read_text() for each in processes)
-    return sum(int(re.search(r"VmHWM:\s*(\d+)", status)[1]) for status in statuses) * 1.024e-3
+# Part of the name of the loads to try.
+ONLY = os.environ.get("ONLY", "")
 
 
 def latencies(client, load):
@@ -43,7 +34,7 @@ def latencies(client, load):
 
 def measure(rig, scale):
     for number, name in enumerate(LOADS):
-        if os.environ.get("ONLY", "") not in name:
+        if ONLY not in name:
             continue
         worker = rig.worker(engine := rig.engine())
         resource.prlimit(engine.pid, resource.RLIMIT_DATA, (CAP, CAP))

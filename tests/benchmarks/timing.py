@@ -1,7 +1,10 @@
 import os
+import re
 import statistics
 import time
 from pathlib import Path
+
+import psutil
 
 
 def milliseconds(action, times=9):
@@ -21,6 +24,13 @@ def cpu_seconds(pid):
 
 def resident_megabytes(pid):
     return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1e6
+
+
+def peak_megabytes(pid):
+    """With its subprocesses."""
+    processes = [pid, *(child.pid for child in psutil.Process(pid).children())]
+    statuses = (Path(f"/proc/{each}/status").read_text() for each in processes)
+    return sum(int(re.search(r"VmHWM:\s*(\d+)", status)[1]) for status in statuses) * 1.024e-3
 
 
 def id_at(time, n="n"):

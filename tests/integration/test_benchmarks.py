@@ -2,13 +2,14 @@
 
 import pytest
 
-from tests.benchmarks import side_by_side
+from tests.benchmarks import neighbours, side_by_side
 from tests.benchmarks.chart import draw
 from tests.benchmarks.suites import SUITES
 
 
 @pytest.mark.parametrize("suite", SUITES)
-def test_a_benchmark_runs_and_its_checks_hold(rig, suite):
+def test_a_benchmark_runs_and_its_checks_hold(rig, suite, monkeypatch):
+    monkeypatch.setattr(neighbours, "ONLY", "hold a reply of 1 MB of rows")
     assert max(dict(SUITES[suite].measure(rig, scale=0.005)).values()) > 0
 
 

@@ -67,8 +67,9 @@ def test_a_gauge_says_whether_the_database_answers(rig):
     until(lambda: scrape(port)["ripresa_database_up",] == 1)
 
 
-def test_a_trace_goes_on_across_a_park_into_another_engine_a_child_and_an_effect(rig, mock):
-    spans = []
+def collect_spans(rig):
+    """The spans that the rig's engines will send, and the names of the services that send them."""
+    spans, services = [], set()
 
     class Collector:
         def Export(self, request, _):
@@ -78,6 +79,9 @@ def test_a_trace_goes_on_across_a_park_into_another_engine_a_child_and_an_effect
                 for scope in each.scope_spans
                 for span in scope.spans
             )
+            services.update(
+                attributes(each.resource)["service.name"] for each in request.resource_spans
+            )
             return trace_service_pb2.ExportTraceServiceResponse()
 
     collector = grpc.server(ThreadPoolExecutor(2))
@@ -85,7 +89,17 @@ def test_a_trace_goes_on_across_a_park_into_another_engine_a_child_and_an_effect
     rig.settings["otlp_endpoint"] = f"http://127.0.0.1:{collector.add_insecure_port('127.0.0.1:0')}"
     collector.start()
     rig.callback(collector.stop, 0)
-    client = rig.client(rig.engine(), headers={"traceparent": f"00-{TRACE}-00f067aa0ba902b7-01"})
+    return spans, services
+
+
+def attributes(message):
+    return {each.key: each.value.string_value for each in message.attributes}
+
+
+def test_a_trace_goes_on_across_a_park_into_another_engine_a_child_and_an_effect(rig, mock):
+    spans, services = collect_spans(rig)
+    headers = {"traceparent": f"00-{TRACE}-00f067aa0ba902b7-01", "tracestate": "vendor=a,other=b"}
+    client = rig.client(rig.engine(), headers=headers)
     rig.worker(rig.engine())
     client.save(chain("child", charge=post((server := mock.endpoint()).url, body="{{ input }}")))
     client.decide(
@@ -104,7 +118,21 @@ def test_a_trace_goes_on_across_a_park_into_another_engine_a_child_and_an_effect
         *(span.span_id.hex() for span in line[:-1]),
     ]
     assert server.calls[0].headers["traceparent"] == f"00-{TRACE}-{line[-1].span_id.hex()}-01"
+    assert server.calls[0].headers["tracestate"] == "vendor=a,other=b"
     assert "hunter2" not in str(spans)
+    assert ({span.status.code for span in spans}, services) == ({0}, {"ripresa"})
+
+
+def test_a_failed_effect_and_its_run_are_errors_in_the_trace_of_the_service_named(rig, mock):
+    spans, services = collect_spans(rig)
+    client = rig.client(rig.engine(OTEL_SERVICE_NAME="billing-flows"))
+    client.run(chain(charge=post(mock.endpoint(Answer(503)).url)))
+    rig.engines[0].stop()
+    effect, run = spans
+    assert (effect.kind, services) == (effect.SPAN_KIND_CLIENT, {"billing-flows"})
+    for span in (effect, run):
+        assert span.status.code == span.status.STATUS_CODE_ERROR
+        assert attributes(span)["error.type"] == "http_status"
 
 
 def test_logs_are_json_with_the_runs_id_and_none_of_its_data(rig):

@@ -1,0 +1,123 @@
+"""Accounts of memory, turns on the event loop, and the subprocess."""
+
+import asyncio
+import json
+import os
+import random
+import re
+import tracemalloc
+
+import pytest
+
+from engine_service.capacity.memory import LEAST_LIMIT, Account, Memory, footprint
+from engine_service.capacity.subprocess import Subprocess
+from engine_service.capacity.turns import compute
+from engine_service.core.limits import MIB
+from engine_service.core.pacing import in_subprocess, pace
+from engine_service.core.values import decode
+from ripresa_cli.output import Problem
+from ripresa_cli.parts.engine import memory_limit
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_accounts_that_all_grow_stay_near_their_share_and_all_finish(seed):
+    chance, memory, step = random.Random(seed), Memory(LEAST_LIMIT), 10 * MIB
+    whole, most = memory.room.free, 0
+
+    async def run(organisation_id):
+        nonlocal most
+        with Account(memory, organisation_id, "flow", 1_000) as account:
+            for _ in range(chance.randrange(1, 6)):
+                await account.grow(chance.randrange(step))
+                most = max(most, memory.room.taken[organisation_id])
+                for _ in range(chance.randrange(4)):
+                    await asyncio.sleep(0)
+                if account.is_overdrawn:
+                    return
+
+    async def main():
+        runs = [asyncio.create_task(run(chance.choice([1, 1, 1, 2]))) for _ in range(300)]
+        await asyncio.sleep(0)
+        for each in chance.sample(runs, 30):
+            each.cancel()
+        assert not (await asyncio.wait(runs, timeout=10))[1]
+
+    asyncio.run(main())
+    assert whole / 4 < most < whole / 2 + 7 * step
+    assert (memory.room.free, memory.room.taken) == (whole, {})
+
+
+@pytest.mark.parametrize(
+    "item", [[], {}, {"a": 1}, {"id": 123456, "name": "Ada", "tags": ["x"]}, 1.5, "ab", "é" * 99]
+)
+def test_a_footprint_is_no_less_than_the_parsed_value_takes(item):
+    text = json.dumps([item] * 5_000, separators=(",", ":"), ensure_ascii=False).encode()
+    tracemalloc.start()
+    value = decode(text)
+    taken, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert len(value) == 5_000
+    assert taken <= footprint(text)
+
+
+def spin(until, log):
+    try:
+        while not until:
+            pace()
+    finally:
+        log.append("slow")
+
+
+async def in_lane(memory, organisation_id, lane, function, *arguments):
+    with Account(memory, organisation_id, lane, 0):
+        return await compute(function, *arguments)
+
+
+def test_a_slow_computation_gives_way_to_other_lanes_and_stops_when_cancelled():
+    memory, log = Memory(LEAST_LIMIT), []
+
+    async def main():
+        slow = asyncio.create_task(in_lane(memory, 1, "heavy", spin, [], log))
+        behind = asyncio.create_task(in_lane(memory, 1, "heavy", log.append, "same lane"))
+        await asyncio.sleep(0.02)
+        await in_lane(memory, 1, "light", log.append, "same organisation")
+        await in_lane(memory, 2, "heavy", log.append, "other organisation")
+        assert memory.room.taken[1] > MIB
+        slow.cancel()
+        await behind
+        with pytest.raises(ZeroDivisionError):
+            await in_lane(memory, 1, "heavy", divmod, 1, 0)
+        assert await in_lane(memory, 1, "heavy", in_subprocess, os.getpid) != os.getpid()
+
+    asyncio.run(main())
+    assert log == ["same organisation", "other organisation", "slow", "same lane"]
+    assert memory.room.taken == {}
+
+
+def test_the_subprocess_is_replaced_after_a_call_that_takes_too_much_or_is_cancelled():
+    async def main():
+        process, endless = Subprocess(cpu_seconds=0.2), (re.match, ("(a*)*b", "a" * 99))
+        with pytest.raises(TimeoutError):
+            await process.call(*endless)
+        with pytest.raises(MemoryError):
+            await process.call(bytearray, (1 << 30,))
+        call = asyncio.create_task(process.call(*endless))
+        await asyncio.sleep(0.01)
+        call.cancel()
+        assert await process.call(max, (1, 2)) == 2
+
+    asyncio.run(main())
+
+
+@pytest.mark.parametrize(
+    ("text", "size"),
+    [("2GB", 2 * 10**9), ("1536Mi", 1536 << 20), (" 1.5 GiB", 3 << 29), ("2147483648", 2 << 30)],
+)
+def test_a_memory_limit_is_read_as_people_and_kubernetes_write_it(text, size):
+    assert memory_limit(text) == size
+
+
+@pytest.mark.parametrize("text", ["2048", "100MB", "lots", "-2GB", "2,5GB", ""])
+def test_a_memory_limit_that_cannot_be_meant_is_refused(text):
+    with pytest.raises(Problem, match="RIPRESA_MEMORY_LIMIT"):
+        memory_limit(text)
