@@ -32,8 +32,12 @@ _ALLOWED = "%/?:@!$&'()*+,;="
 _NEEDS_ESCAPE = re.compile(rf"[^\w.~{_ALLOWED}-]|{_LONE_PERCENT.pattern}", re.ASCII)
 _HOST_CHARACTERS = len("https://") + 255 + len(":65535")
 _HOST = re.compile(r"[\w.~-]+|[0-9a-f]*:[0-9a-f:.]+(?:%[\w.~-]+)?", re.ASCII)
-# Other characters are left for `_parse`, which knows whether they are in a host's name.
-_ESCAPES = {code: urllib.parse.quote(chr(code), safe="") for code in range(128)}
+# ASCII and spaces. The rest is left for `_parse`, which knows whether it is in a host's name.
+_ESCAPES = {
+    code: urllib.parse.quote(chr(code), safe="")
+    for code in range(0x3001)
+    if code < 128 or chr(code).isspace()
+}
 
 
 def url_template(source: str) -> Expression:

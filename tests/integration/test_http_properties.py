@@ -14,7 +14,7 @@ from engine_service.core.outcomes import FailedAttempt, Outcome
 from engine_service.core.values import encode
 from tests.support.wire import chunked, moved, reply
 
-AWKWARD = st.sampled_from([*"%/?#&=+ .;:@[]\\\"'\r\n\0é日😀", "%2F", "%25", "..", "{{"])
+AWKWARD = st.sampled_from([*"%/?#&=+ .;:@[]\\\"'\r\n\0é日😀\xa0", "%2F", "%25", "..", "{{"])
 TEXTS = st.lists(AWKWARD | st.characters(codec="utf-8"), max_size=6).map("".join)
 NAMES = st.text("abé _&=%+", min_size=1, max_size=4)
 # The pieces of a valid URL, with escapes that need not be there and in either case.
