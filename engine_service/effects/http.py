@@ -30,6 +30,7 @@ from engine_service.effects.http_connections import (
     AddressRefused,
     has_too_many_headers,
     open_session,
+    was_stale,
 )
 from ripresa.text import clip, write_duration
 from ripresa.v1.reason_pb2 import Reason
@@ -140,7 +141,10 @@ class _Attempt:
         except aiohttp.ClientConnectorError:
             raise
         except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
-            # After these two, aiohttp would send a GET, PUT or DELETE again without a word.
+            # After these two, aiohttp sends a GET, PUT or DELETE once more. That is right only for
+            # a read that crossed the closing of an idle connection.
+            if self._method in _READ_ONLY and was_stale(hop):
+                raise
             raise aiohttp.ClientError from error
         finally:
             # It gets its `response` as soon as there is a connection to write it to.

@@ -43,6 +43,12 @@ def has_too_many_headers(error: BaseException) -> bool:
     return isinstance(error, LineTooLong) or "Too many headers" in str(error)
 
 
+def was_stale(request: aiohttp.ClientRequest) -> bool:
+    """Whether it broke on a connection that was used before, with no byte of an answer."""
+    protocol = request.response and request.response._protocol
+    return isinstance(protocol, _Protocol) and protocol.requests > 1 and not protocol.has_heard
+
+
 def _socket(allowed: Sequence[Network], target: aiohttp.AddrInfoType) -> socket.socket:
     """The guard stands here, after DNS and on every redirect, so no name can get round it."""
     family, kind, protocol, _, address = target
@@ -62,6 +68,8 @@ class _Connector(aiohttp.TCPConnector):
 class _Protocol(ResponseHandler):
     """Mends what aiohttp has no option for. Each of these has its test on a raw socket."""
 
+    requests = 0
+    has_heard = False
     # How much has arrived since the body last grew: headers, or the trailers after it.
     _besides_body = 0
     _is_lost = False
@@ -78,10 +86,13 @@ class _Protocol(ResponseHandler):
             super().pause_reading()
 
     def set_response_params(self, **parameters: Any) -> None:
-        self._besides_body = 0
+        """aiohttp calls this before each request."""
+        self.requests += 1
+        self.has_heard, self._besides_body = False, 0
         super().set_response_params(**parameters)
 
     def data_received(self, data: bytes) -> None:
+        self.has_heard |= bool(data)
         body = self._payload
         size = body.total_bytes if body else 0
         super().data_received(data)

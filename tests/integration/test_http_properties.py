@@ -121,7 +121,8 @@ def test_a_damaged_reply_is_reported_after_one_request(wire, caller, coding, is_
         place = data.draw(st.integers(0, len(answer) - 1))
         answer[place : place + data.draw(st.integers(0, 2))] = data.draw(st.binary(max_size=2))
     wire.will_answer(bytes(answer))
-    got = caller(wire.origin, method="DELETE")
+    # On a connection of its own, since the damage may hit `Connection: close`.
+    got = caller(wire.origin, method="DELETE", at_most_once=True)
     assert (type(got) in (Reply, FailedAttempt), len(wire.heard)) == (True, 1)
     assert "unexpected" not in getattr(got, "message", "")
     assert json.loads(encode(got.output)) == got.output

@@ -6,9 +6,11 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from engine_service.core.needs import Reply
 from engine_service.core.outcomes import Outcome
 from engine_service.core.statuses import retry_after
 from ripresa_cli.local.processes import free_port
+from tests.support.mock import HANG_UP, Answer, Mock
 from tests.support.wire import FINAL, RESET, RETRIED, SILENCE, cases, reply, verdict
 
 TEXT = b"a" * 10_000
@@ -75,6 +77,26 @@ def test_an_odd_retry_after():
 def test_one_attempt_is_one_request(attempt, wire, method, answer):
     fault = attempt(answer, reply(404), method=method)
     assert (verdict(fault), len(wire.heard)) == (("connection_failed", Outcome.UNKNOWN, RETRIED), 1)
+
+
+@pytest.mark.parametrize(
+    ("fields", "is_resent"),
+    [({}, True), ({"at_most_once": True}, False), ({"method": "DELETE"}, False)],
+)
+def test_only_a_read_is_sent_again_if_a_used_connection_closes(caller, mock, fields, is_resent):
+    server = mock.endpoint(Answer(), HANG_UP, Answer())
+    _, second = (caller(server.url, **fields) for _ in range(2))
+    assert (type(second) is Reply, len(server.calls)) == (is_resent, 2 + is_resent)
+
+
+def test_a_read_that_is_sent_again_and_cannot_connect_may_still_have_arrived(caller):
+    with Mock() as mock:
+        server = mock.endpoint(
+            Answer(), lambda _: mock.shutdown() or mock.socket.close() or HANG_UP
+        )
+        _, second = (caller(server.url) for _ in range(2))
+    assert "could not connect" in second.message
+    assert verdict(second) == ("connection_failed", Outcome.UNKNOWN, RETRIED)
 
 
 def test_what_never_left_is_known_not_to_have_happened(caller, wire):

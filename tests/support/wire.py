@@ -125,7 +125,9 @@ class Caller:
 
     def __call__(self, url, input=None, *, credentials=None, seconds=20, **fields):
         request = request_of(input, url=url, **fields)
-        effect = Effect(request, timedelta(seconds=seconds), "the-key", False)
+        effect = Effect(
+            request, timedelta(seconds=seconds), "the-key", fields.get("at_most_once", False)
+        )
         return self._runner.run(self._client.send(effect, request, Credentials(credentials or {})))
 
 
