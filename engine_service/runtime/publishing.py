@@ -6,7 +6,8 @@ from engine_service.capacity.turns import compute
 from engine_service.core.faults import Fault
 from engine_service.core.findings import Findings, InvalidGraph
 from engine_service.core.graph import Graph, examine
-from engine_service.core.graph.ties import Ties
+from engine_service.core.graph.calls import CALLS_CHECKED, check_input
+from engine_service.core.graph.ties import Callee, Ties
 from engine_service.runtime import schedules
 from engine_service.runtime.graphs import Loaded
 from engine_service.runtime.services import Services
@@ -27,16 +28,29 @@ async def review(
     if ties.calls:
         known = await store.flows.calls(organisation_id, ties.callees)
         await compute(partial(ties.check_calls, is_all=True), known, findings)
+        for id, callee in ties.calls[:CALLS_CHECKED]:
+            if graph and (called := await _graph_of(services, organisation_id, callee)):
+                await compute(check_input, graph.nodes[id], called.graph, findings)
     if ties.members:
         names = {name for _, _, name in ties.members}
         members = await store.members.named(organisation_id, names)
-        roles = {name: member.roles for name, member in members.items()}
-        await compute(ties.check_members, roles, findings)
+        await compute(ties.check_members, members, findings)
     if ties.connections:
         names = {name for _, _, name in ties.connections}
         origins = await store.connections.origins(organisation_id, names)
         await compute(ties.check_connections, origins, findings)
     return graph, findings, ties
+
+
+async def _graph_of(services: Services, organisation_id: int, callee: Callee) -> Loaded | None:
+    versions = await services.store.flows.versions(organisation_id, callee.flow)
+    if (version := callee.version or versions.stop - 1) in versions:
+        try:
+            return await services.graphs.saved(organisation_id, callee.flow, version)
+        except Fault as fault:
+            if fault.reason != Reason.REASON_GRAPH_UNREADABLE:
+                raise
+    return None
 
 
 async def save(

@@ -1,9 +1,12 @@
 """Checks that need an engine: against what an organisation has, and in the subprocess."""
 
+import pytest
+
+from engine_service.core.graph.flow_set import FlowSet
 from ripresa.names import word
 from ripresa.v1.engine_service_pb2 import ValidateRequest
 from tests.support.client import refused, state
-from tests.support.flows import act, ask, chain, end, graph, log, output, post, trigger
+from tests.support.flows import act, ask, call, chain, end, graph, log, output, post, trigger
 
 
 def warnings(client, spec):
@@ -28,10 +31,13 @@ def test_an_unknown_connection_is_a_warning(client, shared):
     assert warnings(client, chain(a=post("/orders", connection="{{ input.shop }}"))) == []
 
 
-def test_an_approver_without_the_role_is_a_warning(client, shared, organisation):
+def test_a_member_who_cannot_decide_or_be_mailed_is_a_warning(client, shared, organisation):
     shared.token("bob", ["viewer"], organisation)
     spec = chain(q=ask(approvers=["ada", "bob"]))
     assert warnings(client, spec) == [("not_eligible", "approval.approvers[1]")]
+    shared.token("cy", ["viewer"], organisation, email="cy@example.com")
+    spec = chain(say={"notify": {"subject": "Done", "to": ["bob", "cy"]}})
+    assert warnings(client, spec) == [("mail_failed", "notify.to[0]")]
 
 
 def test_look_ahead_and_recursion_in_an_input_and_a_form(client):
@@ -74,3 +80,26 @@ def test_the_steps_say_that_a_failure_left_a_join_unfilled(client):
         "join_never_fills",
     )
     assert "1 of its 2 wires" in last.message
+
+
+@pytest.mark.parametrize(
+    ("fields", "warned"),
+    [
+        ({}, True),
+        ({"input": {"id": "seven"}}, True),
+        ({"input": {"di": "{{ input.id }}"}}, True),
+        ({"input": {"id": 7}}, False),
+        ({"input": {"id": "{{ input.id }}"}}, False),
+        ({"input": "{{ input }}"}, False),
+        ({"version": 1}, False),
+    ],
+)
+def test_an_input_that_the_called_flow_would_refuse_is_a_warning(client, fields, warned):
+    schema = {"required": ["id"], "properties": {"id": {"type": "number"}}}
+    child = chain("child", start=trigger(input_schema=schema))
+    client.save(chain("child"))
+    client.save(child)
+    parent = chain(it=call("child", **fields))
+    assert warnings(client, parent) == [("input_invalid", "subflow.input")] * warned
+    if "version" not in fields:
+        assert len(FlowSet([parent, child]).findings[0]) == warned

@@ -6,10 +6,7 @@ from contextvars import copy_context
 from itertools import pairwise
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from engine_service.core import sorting
 from engine_service.core.findings import InvalidGraph
 from engine_service.core.graph import compile_graph, examine
 from engine_service.core.pacing import PACER, Pacer
@@ -87,12 +84,3 @@ def test_a_short_expression_cannot_make_a_compiled_graph_large():
     assert len(compiled.nodes) == 101
     assert kept < 100 * spec.ByteSize()
     assert len(walk(chain(it=end(HUGE))).output) == 100_000
-
-
-@given(st.lists(st.integers(0, 30)))
-def test_paced_sorting_is_sorting(numbers):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(sorting, "_RUN", 4)
-        assert sorting.paced_sorted(numbers, lambda n: n % 7) == sorted(
-            numbers, key=lambda n: n % 7
-        )

@@ -17,6 +17,7 @@ from engine_service.core.nodes.names import check_identifier
 from engine_service.core.nodes.node import LoopNode, Node
 from engine_service.core.nodes.set import Set
 from engine_service.core.nodes.trigger import Trigger
+from engine_service.core.paced import paced
 from engine_service.core.pacing import pace
 from engine_service.core.values import read_flow_name
 from ripresa.v1 import graph_pb2
@@ -28,6 +29,8 @@ class Graph:
     name: str
     nodes: dict[str, Node]
     trigger: Trigger
+    # The fields that its `input_schema` requires at the top.
+    required_input: tuple[str, ...] = ()
 
 
 def compile_graph(spec: graph_pb2.Graph, *, is_stored: bool = False) -> Graph:
@@ -43,15 +46,16 @@ def examine(
 ) -> tuple[Graph | None, Findings, Ties]:
     """The graph if it can run, its findings, and what remains to be checked outside it."""
     findings = Findings(is_stored=is_stored)
-    _check_size(spec, findings)
+    size = spec.ByteSize()
+    pace()
+    _check_size(spec, size, findings)
     if findings:
-        return None, findings, Ties(spec.name, [], [], [])
+        return None, findings, Ties.of(spec.name, {}, {})
     try:
         read_flow_name(spec.name or "inline")
     except Fault as fault:
         findings.error(fault.reason, "", "name", fault.message)
-    pace()
-    _check_known_fields(spec, findings)
+    _check_known_fields(spec, size, findings)
 
     nodes, fields = _build_nodes(spec, findings)
     reads = {id: each.reads for id, each in fields.items()}
@@ -81,29 +85,30 @@ def examine(
         for node in nodes.values():
             if isinstance(node, Set | LoopNode):
                 node.shown_bytes = 0
-    return Graph(spec.name, nodes, triggers[0]), findings, ties
+    required = fields[triggers[0].id].schema_read.get("required", ())
+    return Graph(spec.name, nodes, triggers[0], tuple(required)), findings, ties
 
 
-def _check_size(spec: graph_pb2.Graph, findings: Findings) -> None:
+def _check_size(spec: graph_pb2.Graph, size: int, findings: Findings) -> None:
     for field, unit, count, limit in (
         ("nodes", "nodes", len(spec.nodes), limits.NODES),
         ("wires", "wires", len(spec.wires), limits.WIRES),
-        ("nodes", "bytes", spec.ByteSize(), limits.GRAPH_BYTES),
+        ("nodes", "bytes", size, limits.GRAPH_BYTES),
     ):
         if count > limit:
             message = f"the graph has {count:,} {unit}; the limit is {limit:,}"
             findings.error(Reason.REASON_GRAPH_TOO_LARGE, "", field, message)
 
 
-def _check_known_fields(spec: graph_pb2.Graph, findings: Findings) -> None:
+def _check_known_fields(spec: graph_pb2.Graph, size: int, findings: Findings) -> None:
     """A field from a newer client must not be dropped: it might be a safeguard."""
     known = graph_pb2.Graph()
     known.CopyFrom(spec)
     pace()
     known.DiscardUnknownFields()
     pace()
-    if known.ByteSize() != spec.ByteSize():
-        pairs = zip(spec.nodes, known.nodes, strict=True)
+    if known.ByteSize() != size:
+        pairs = paced(zip(spec.nodes, known.nodes, strict=True))
         node_ids = [node.id for node, trimmed in pairs if node.ByteSize() != trimmed.ByteSize()]
         for node_id in node_ids or [""]:
             message = "it holds a field that this engine does not know; is the client newer?"
@@ -130,6 +135,7 @@ def _build_nodes(
             findings.error(Reason.REASON_FIELD_MISSING, node.id, f"nodes[{index}]", message)
             continue
         fields = Fields(node.id, kind, findings, node.ByteSize())
+        pace()
         nodes.setdefault(node.id, KINDS[kind](getattr(node, kind), fields))
         read.setdefault(node.id, fields)
     return nodes, read

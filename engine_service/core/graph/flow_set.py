@@ -5,6 +5,7 @@ from typing import Self
 
 from engine_service.core.findings import InvalidGraph
 from engine_service.core.graph.build import examine
+from engine_service.core.graph.calls import CALLS_CHECKED, check_input
 from engine_service.core.graph.ties import Callee
 from ripresa.v1 import graph_pb2
 
@@ -19,8 +20,12 @@ class FlowSet:
         newest = {ties.flow: ties.callees for _, _, ties in examined}
         callees = {callee for each in newest.values() for callee in each} | set(map(Callee, newest))
         self.calls = {callee: newest[callee.flow] for callee in callees if callee.flow in newest}
-        for _, findings, ties in examined:
+        named = {graph.name: graph for graph in self.graphs}
+        for graph, findings, ties in examined:
             ties.check_calls(self.calls, findings, is_all=False)
+            for id, callee in ties.calls[:CALLS_CHECKED]:
+                if graph and callee.flow in named:
+                    check_input(graph.nodes[id], named[callee.flow], findings)
 
     def runnable(self) -> Self:
         for findings in self.findings:

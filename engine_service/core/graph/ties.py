@@ -1,10 +1,10 @@
 """What a graph needs from outside itself: other flows, members and connections."""
 
 import graphlib
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from engine_service.core import limits
 from engine_service.core.faults import Fault, quote
@@ -29,6 +29,11 @@ class Callee(NamedTuple):
     flow: str
     # 0 for the newest.
     version: int = 0
+
+
+class Member(Protocol):
+    roles: list[str]
+    email: str
 
 
 # For each flow that exists, the flows that it calls by a fixed name.
@@ -65,15 +70,18 @@ class Ties:
     def callees(self) -> list[Callee]:
         return list(dict.fromkeys(callee for _, callee in self.calls))
 
-    def check_members(self, roles: Mapping[str, Collection[str]], findings: Findings) -> None:
+    def check_members(self, members: Mapping[str, Member], findings: Findings) -> None:
         for node_id, field, name in self.members:
             pace()
-            if name not in roles:
+            if name not in members:
                 message = f"no member {quote(name)}"
                 findings.error(Reason.REASON_MEMBER_NOT_FOUND, node_id, field, message)
-            elif field.startswith("approval.") and "approver" not in roles[name]:
+            elif field.startswith("approval.") and "approver" not in members[name].roles:
                 message = f"{quote(name)} cannot decide without the `approver` role"
                 findings.warning(Reason.REASON_NOT_ELIGIBLE, node_id, field, message)
+            elif field.startswith("notify.") and not members[name].email:
+                message = f"{quote(name)} has no mail address"
+                findings.warning(Reason.REASON_MAIL_FAILED, node_id, field, message)
 
     def check_connections(self, origins: Mapping[str, str], findings: Findings) -> None:
         """Only a warning, as a flow may well be saved before its connections are."""

@@ -17,9 +17,9 @@ from engine_service.core.nodes.field import Field as Field
 from engine_service.core.nodes.field import bare_scope as bare_scope
 from engine_service.core.nodes.literals import unread_in, unread_in_expression, unread_in_key
 from engine_service.core.nodes.names import TEXT_KINDS, only_text, read_names
+from engine_service.core.paced import paced_sort
 from engine_service.core.pacing import pace
 from engine_service.core.schemas import Schema, ignored_in, read_schema
-from engine_service.core.sorting import paced_sorted
 from engine_service.core.times import ZERO
 from engine_service.core.values import (
     TYPE_NAMES,
@@ -134,7 +134,7 @@ class Fields:
 
     def values(self, name: str, struct: Struct) -> dict[str, Field]:
         fields = {}
-        for key in paced_sorted(struct.fields):
+        for key in paced_sort(struct.fields):
             self._doubt(f"{name}.{key}", unread_in_key(key, can_be_computed=False))
             fields[key] = self.value(f"{name}.{key}", struct.fields[key])
         return fields
@@ -145,9 +145,9 @@ class Fields:
                 schema = Schema(given := read_schema(struct))
                 if not self._findings.is_stored:
                     schema.verify()
-                    self.schema_read = given
                     for message in ignored_in(given, self._findings):
                         self.warning(name, Reason.REASON_NEVER_APPLIES, message)
+                self.schema_read = given
                 return schema
         return None
 
@@ -245,7 +245,7 @@ class Fields:
             expression = build()
         for mistake in expression.mistakes:
             self.error_on_save(name, Reason.REASON_EXPRESSION_INVALID, mistake)
-        for reference in paced_sorted(expression.references, key=str):
+        for reference in paced_sort(expression.references, key=str):
             pace()
             self.reads.append(Read(path, reference, in_loop))
         field = Field(path, expression)

@@ -3,7 +3,8 @@ from engine_service.core.faults import Fault, quote, short_name
 from engine_service.core.needs import Call, NodeFault, Reply
 from engine_service.core.nodes.fields import Fields
 from engine_service.core.nodes.node import Node
-from engine_service.core.values import FLOW_NAME, decode, read_flow_name, write_payload
+from engine_service.core.paced import paced
+from engine_service.core.values import FLOW_NAME, Json, decode, read_flow_name, write_payload
 from ripresa.text import clip
 from ripresa.v1.graph_pb2 import SubflowNode
 from ripresa.v1.reason_pb2 import Reason
@@ -22,6 +23,11 @@ class Subflow(Node):
         )
         self.version = spec.version and fields.count("version", spec.version, 2**31)
         self._input = fields.value("input", spec.input) if spec.HasField("input") else None
+        # As much of the child's input as the graph shows: all of it, or else its keys.
+        self.fixed_input: Json = self._input.constant if self._input else {}
+        self.input_keys: set[str] | None = None
+        if spec.input.HasField("struct_value"):
+            self.input_keys = set(paced(spec.input.struct_value.fields))
 
     def visit(self, scope: Scope) -> Call:
         input = self._input.value(scope) if self._input else {}

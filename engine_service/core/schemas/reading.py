@@ -5,16 +5,16 @@ from decimal import Decimal
 
 from google.protobuf.struct_pb2 import Struct, Value
 
+from engine_service.core.paced import paced_sort
 from engine_service.core.pacing import pace
 from engine_service.core.schemas.parts import BOUNDS, below, unusable
-from engine_service.core.sorting import paced_sorted
 from engine_service.core.values import Json
 
 
 def read_schema(struct: Struct, place: str = "") -> dict[str, Json]:
     """Like `from_struct`, but a bound may be 2^53 or more, as that of a 64-bit integer is."""
     fields = struct.fields
-    return {key: _read(fields[key], below(place, key), key) for key in paced_sorted(fields)}
+    return {key: _read(fields[key], below(place, key), key) for key in paced_sort(fields)}
 
 
 def _read(value: Value, place: str, key: str) -> Json:

@@ -91,7 +91,7 @@ class _ReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Reason.ValueTy
     REASON_ENDED_WITH_FAILURE: _Reason.ValueType  # 200
     """The run reached an `end` node with `fail`."""
     REASON_INPUT_INVALID: _Reason.ValueType  # 201
-    """The input does not fit the trigger's `input_schema`."""
+    """The input does not fit the trigger's `input_schema`. For a `subflow` on save, a warning."""
     REASON_VALUE_MISSING: _Reason.ValueType  # 202
     """A template or a list of items needs a value that is missing."""
     REASON_EXPRESSION_FAILED: _Reason.ValueType  # 203
@@ -125,7 +125,9 @@ class _ReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Reason.ValueTy
     REASON_SIGNAL_TIMEOUT: _Reason.ValueType  # 217
     """No signal came before the deadline, and the `timeout` port has no wire."""
     REASON_MAIL_FAILED: _Reason.ValueType  # 218
-    """A mail could not be handed to the mail server, or there is no such server."""
+    """A mail could not be handed to the mail server, or there is no such server.
+    On save, a warning: a member has no mail address.
+    """
     REASON_SUBFLOW_FAILED: _Reason.ValueType  # 219
     """The child run failed or was cancelled."""
     REASON_SUBFLOW_NOT_FOUND: _Reason.ValueType  # 220
@@ -273,7 +275,7 @@ REASON_NEVER_APPLIES: Reason.ValueType  # 125
 REASON_ENDED_WITH_FAILURE: Reason.ValueType  # 200
 """The run reached an `end` node with `fail`."""
 REASON_INPUT_INVALID: Reason.ValueType  # 201
-"""The input does not fit the trigger's `input_schema`."""
+"""The input does not fit the trigger's `input_schema`. For a `subflow` on save, a warning."""
 REASON_VALUE_MISSING: Reason.ValueType  # 202
 """A template or a list of items needs a value that is missing."""
 REASON_EXPRESSION_FAILED: Reason.ValueType  # 203
@@ -307,7 +309,9 @@ REASON_QUORUM_UNREACHABLE: Reason.ValueType  # 216
 REASON_SIGNAL_TIMEOUT: Reason.ValueType  # 217
 """No signal came before the deadline, and the `timeout` port has no wire."""
 REASON_MAIL_FAILED: Reason.ValueType  # 218
-"""A mail could not be handed to the mail server, or there is no such server."""
+"""A mail could not be handed to the mail server, or there is no such server.
+On save, a warning: a member has no mail address.
+"""
 REASON_SUBFLOW_FAILED: Reason.ValueType  # 219
 """The child run failed or was cancelled."""
 REASON_SUBFLOW_NOT_FOUND: Reason.ValueType  # 220
