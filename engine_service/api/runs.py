@@ -19,11 +19,12 @@ from engine_service.runtime.retry import retry
 from engine_service.runtime.services import Services
 from engine_service.runtime.watchers import ENDED
 from engine_service.store.batch import Blob
-from engine_service.store.records import STATES
+from engine_service.store.records import STATES, Record
 from engine_service.store.runs import Filter, no_run
 from engine_service.store.signals import Signal
 from engine_service.store.tokens import Caller
 from ripresa.v1 import run_service_pb2 as pb
+from ripresa.v1.continuation_pb2 import Continuation
 from ripresa.v1.reason_pb2 import Reason
 
 _YEAR = 366 * 86_400
@@ -63,7 +64,19 @@ class RunHandlers:
             read_graph(data, response.graph)
         if record.continuation is not None:
             response.run.continuation.CopyFrom(stored.parse(record.continuation))
+            await self._hide_sensitive(record, response.run.continuation)
         return response
+
+    async def _hide_sensitive(self, record: Record, continuation: Continuation) -> None:
+        if not continuation.outputs:
+            return
+        try:
+            nodes = (await self._services.graphs.of(record.origin, record.graph)).graph.nodes
+        except Fault:
+            nodes = {}  # The rest is worth reading all the more, but any output may be sensitive.
+        for output in continuation.outputs:
+            if output.name not in nodes or nodes[output.name].sensitive:
+                output.value_json = '"[hidden]"'
 
     async def wait_run(self, caller: Caller, request: pb.WaitRunRequest) -> pb.WaitRunResponse:
         run_id = await self._run_id(caller, request)

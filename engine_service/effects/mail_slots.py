@@ -12,6 +12,8 @@ _CONNECTIONS = 16
 # wait this long. Once no connection has changed hands for as long, nobody waits at all.
 _PATIENCE_SECONDS = 1
 _MOST_WAITING = 64
+# Runs that are turned away come back at least this far apart, so that thousands cost little.
+_SPACING = timedelta(milliseconds=10)
 
 SHORTEST_PAUSE = timedelta(seconds=1)
 LONGEST_PAUSE = timedelta(minutes=10)
@@ -20,13 +22,14 @@ LONGEST_PAUSE = timedelta(minutes=10)
 class MailBusy(Exception):
     """No connection is free for this organisation. Its run is to park, and come back."""
 
-    def __str__(self) -> str:
-        return "it is waiting for a connection to the mail server"
+    def __init__(self, least_pause: timedelta) -> None:
+        super().__init__("it is waiting for a connection to the mail server")
+        self._least_pause = least_pause
 
-    @staticmethod
-    def pause(waited: timedelta) -> timedelta:
+    def pause(self, waited: timedelta) -> timedelta:
         """It grows with the wait, and is scattered so that runs do not all come back at once."""
-        return min(max(waited, SHORTEST_PAUSE), LONGEST_PAUSE) * random.uniform(0.25, 1)
+        grown = min(max(waited, SHORTEST_PAUSE), LONGEST_PAUSE) * random.uniform(0.25, 1)
+        return max(grown, self._least_pause)
 
 
 class MailSlots:
@@ -37,6 +40,8 @@ class MailSlots:
         self._waiting = Counter[int]()
         self._freed = asyncio.Event()
         self._last_change = 0.0
+        # By organisation, when the last run that was turned away may come back.
+        self._returns: dict[int, float] = {}
 
     @contextlib.asynccontextmanager
     async def take(self, organisation_id: int) -> AsyncIterator[None]:
@@ -59,13 +64,20 @@ class MailSlots:
 
     async def _wait(self, organisation_id: int) -> None:
         if self._waiting[organisation_id] >= _MOST_WAITING:
-            raise MailBusy
+            raise self._turn_away(organisation_id)
         self._waiting += (one := Counter([organisation_id]))
         try:
             async with asyncio.timeout_at(self._last_change + _PATIENCE_SECONDS):
                 while not self._has_room(organisation_id):
                     await self._freed.wait()
         except TimeoutError:
-            raise MailBusy from None
+            raise self._turn_away(organisation_id) from None
         finally:
             self._waiting -= one
+
+    def _turn_away(self, organisation_id: int) -> MailBusy:
+        now = asyncio.get_running_loop().time()
+        queue = timedelta(seconds=max(self._returns.get(organisation_id, now) - now, 0))
+        pause = min(queue + _SPACING, LONGEST_PAUSE)
+        self._returns[organisation_id] = now + pause.total_seconds()
+        return MailBusy(pause)

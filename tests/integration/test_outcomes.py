@@ -10,7 +10,7 @@ from engine_service.runtime import acts
 from engine_service.telemetry import Metrics, Traces
 from ripresa.v1.run_pb2 import Run
 from tests.support.client import child_of, reason, refused, state
-from tests.support.flows import call, chain, listen, post
+from tests.support.flows import call, chain, end, listen, output, post
 from tests.support.mock import HANG_UP, Answer
 from tests.support.shell import Shell
 
@@ -107,6 +107,18 @@ def test_a_fresh_key_is_only_for_a_failed_run_and_not_for_a_skip(client, mock):
         client.retry(paused, fresh_key=True)
     with refused("INVALID_ARGUMENT", "field_conflict"):
         client.retry(paused, fresh_key=True, skip_with_output_json="{}")
+
+
+def test_a_sensitive_nodes_output_is_hidden_in_the_continuation_too(client, mock):
+    secret, plain = (mock.endpoint(Answer(body=each)) for each in ("hunter2", "hello"))
+    done = end("{{ steps.a.body }} {{ steps.b.body }}")
+    run = client.run(
+        chain(a=charge(secret, sensitive=True), b=charge(plain), go=listen(), done=done)
+    )
+    shown = str(client.get(run, include_continuation=True))
+    assert ("hunter2" in shown, "hello" in shown) == (False, True)
+    client.signal(run)
+    assert output(client.wait(run)) == "hunter2 hello"
 
 
 def test_a_bug_in_any_client_is_an_unknown_outcome_and_no_broken_resume():

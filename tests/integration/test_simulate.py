@@ -5,6 +5,7 @@ import pytest
 from ripresa.v1.engine_service_pb2 import SimulateRequest
 from tests.support.client import reason, refused
 from tests.support.flows import ask, call, chain, delay, end, graph, output, post
+from tests.support.mock import Answer
 
 
 def simulate(client, *graphs, input=None, mocks=(), **fields):
@@ -34,7 +35,42 @@ def test_a_simulation_takes_the_steps_of_a_real_run_and_leaves_no_trace(client, 
     assert real == virtual
 
 
-@pytest.mark.parametrize("visits", [[], [{}], [{"error": 0}], [{"error": 9999}], [{"decision": 1}]])
+@pytest.mark.parametrize(
+    "statuses", [[503, 201], [402], [409], [302], [304], [500, 409, 404], [429, 429, 429]], ids=str
+)
+@pytest.mark.parametrize("at_most_once", [False, True])
+def test_mocked_attempts_give_what_real_ones_give(client, mock, statuses, at_most_once):
+    server = mock.endpoint(*map(Answer, statuses))
+    retry = {"attempts": 3, "backoff": "1ms"}
+    flow = graph(
+        "start>call call>fine call.error>failed",
+        call=post(server.url, body={"n": "{{ input }}"}, retry=retry, at_most_once=at_most_once),
+        fine=end("{{ steps.call.status }}"),
+        failed=end("{{ steps.call.error.reason }} {{ steps.call.error.outcome }}"),
+    )
+    attempts = [{"output_json": json.dumps({"status": status})} for status in statuses]
+    simulated = simulate(
+        client, flow, input=7, mocks={"call": [{"attempts": attempts}]}, recorded_nodes=["call"]
+    )
+    assert output(simulated.run) == output(client.run(flow, 7))
+    [request] = simulated.requests
+    body = json.loads(request.request_json)["body"]
+    assert [json.loads(each.body) for each in server.calls] == [body] * request.attempts
+
+
+@pytest.mark.parametrize(
+    "visits",
+    [
+        [],
+        [{}],
+        [{"error": 0}],
+        [{"error": 9999}],
+        [{"decision": 1}],
+        [{"code": "NOT_FOUND"}],
+        [{"attempts": [{}]}],
+        [{"attempts": [{"timeout": True}], "timeout": True}],
+    ],
+)
 def test_a_mock_that_is_missing_or_makes_no_sense_cannot_be_caught(client, visits):
     flow = graph("start>call call.error>fine", call=post("https://example.com"), fine=end(1))
     assert reason(simulate(client, flow, mocks={"call": visits}).run) == "mock_missing"

@@ -84,12 +84,32 @@ def test_a_failing_case_says_what_differs_and_which_wires_were_never_taken(shell
     ]
 
 
+def test_a_request_that_differs_is_named_with_its_place(shell):
+    case = "{input: {items: %s}, mocks: {call: {output: {status: %s}}}, expect: {requests: %s}}"
+    file = write_cases(
+        shell,
+        case % ("[1]", 503, "{call: {query: {page: 2}, headers: {X-A: b}, attempts: 1}}"),
+        case % ("[1, 2]", 200, "{call: [{}, {method: put, body: {a: 1}}, {}]}"),
+    )
+    printed = shell("test", file, status=1)
+    for line in (
+        'requests.call.query.page: expected "2", got nothing',
+        'requests.call.headers.x-a: expected "b", got null',
+        "requests.call.attempts: expected 1, got 3",
+        "requests.call: expected 3 requests, got 2",
+        'requests.call[1].method: expected "PUT", got "GET"',
+        'requests.call[1].body: expected {"a":1}, got null',
+    ):
+        assert line in printed
+
+
 @pytest.mark.parametrize(
     ("mock", "elapsed"),
     [
         ("{output: {status: 503}}", "3h"),
         ("{output: {status: 404}}", "0"),
         ("{timeout: true}", "3h90s"),
+        ("{output: {status: 302}}", "0"),
         ("{error: connection_failed}", "3h"),
     ],
 )
@@ -111,6 +131,10 @@ def test_a_mocked_failure_is_retried_as_a_real_one_would_be(shell, mock, elapsed
         ("{expect: {reason: http_stats}}", "did you mean `http_status`"),
         ("{expect: {outptu: 1}}", "did you mean `output`"),
         ("{expect: {elapsed: soon}}", "not a duration"),
+        ("{expect: {requests: {each: []}}}", "no node `each` that sends a request"),
+        ("{expect: {requests: {call: {bdy: 1}}}}", "did you mean `body`"),
+        ("{mocks: {call: {attempts: []}}}", "list what each attempt gets"),
+        ("{mocks: {call: {attempts: [{attempts: []}]}}}", "no field `attempts`"),
     ],
 )
 def test_a_mistake_in_a_case_is_never_a_pass(shell, case, says):

@@ -1,5 +1,6 @@
 import asyncio
 import contextlib
+from datetime import timedelta
 
 import pytest
 
@@ -13,9 +14,12 @@ def test_a_small_burst_waits_its_turn_and_the_rest_is_turned_away():
             await asyncio.sleep(0)
 
     async def burst(slots):
-        return await asyncio.gather(*(send(slots) for _ in range(100)), return_exceptions=True)
+        return await asyncio.gather(*(send(slots) for _ in range(1_000)), return_exceptions=True)
 
-    assert [type(each) for each in asyncio.run(burst(MailSlots()))].count(MailBusy) == 100 - 8 - 64
+    turned_away = [each for each in asyncio.run(burst(MailSlots())) if each]
+    assert len(turned_away) == 1_000 - 8 - 64
+    # They are to come back 10 ms apart, and not all within the first second.
+    assert 5 < turned_away[-1].pause(timedelta()).total_seconds() <= 9.28
 
 
 def test_an_organisation_takes_as_many_connections_as_it_leaves_free(monkeypatch):

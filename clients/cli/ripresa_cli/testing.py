@@ -112,7 +112,8 @@ def _request_differences(
     node: str, expected: list[dict[str, Json]], sent: list[RecordedRequest]
 ) -> Iterator[str]:
     if len(expected) != len(sent):
-        yield f"requests.{node}: expected {len(expected)}, got {len(sent)}"
+        plural = "" if len(expected) == 1 else "s"
+        yield f"requests.{node}: expected {len(expected)} request{plural}, got {len(sent)}"
     for index, (wanted, request) in enumerate(zip(expected, sent, strict=False)):
         path = f"requests.{node}[{index}]" if len(sent) > 1 else f"requests.{node}"
         actual = decode(request.request_json) | {"attempts": request.attempts}

@@ -27,7 +27,7 @@ def signal(
     request = pb.SignalRunRequest(
         **arguments.which_run(run),
         name=name,
-        payload_json=arguments.in_place_or_file(payload),
+        payload_json=arguments.json_text(payload),
         request_id=request_id,
     )
     change(
@@ -47,7 +47,7 @@ def fire(
     from ripresa_cli.report import say_run
 
     request = pb.FireEventRequest(
-        event=event, payload_json=arguments.in_place_or_file(payload), request_id=request_id
+        event=event, payload_json=arguments.json_text(payload), request_id=request_id
     )
     with connect(address, token) as client:
         response = client.call(request)
@@ -94,7 +94,7 @@ def retry(
 
     request = pb.RetryRunRequest(
         **arguments.which_run(run),
-        skip_with_output_json=arguments.in_place_or_file(skip_with),
+        skip_with_output_json=arguments.json_text(skip_with),
         fresh_key=fresh_key,
     )
     change((address, token, json), request, lambda response: f"run {response.run.id} is going on")

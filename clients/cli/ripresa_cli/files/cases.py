@@ -67,10 +67,12 @@ def read_suites(path: Path) -> Iterator[Suite]:
             else FlowFile(source, node)
             for node in parts["flows"]
         ]
-        reader = _CaseReader(source, flows)
-        yield Suite(
-            flows, [reader.case(node, index) for index, node in enumerate(parts["cases"], 1)]
-        )
+        reader, cases = _CaseReader(source, flows), []
+        with source.gathering:
+            for number, node in enumerate(parts["cases"], 1):
+                with source.gathering:
+                    cases.append(reader.case(node, number))
+        yield Suite(flows, cases)
 
 
 class _CaseReader:
