@@ -124,11 +124,14 @@ def test_a_5xx_at_login_or_to_the_sender_is_final_until_an_operator_retries(
         ("è " * 5_000, ("è " * 150)[:299] + "…"),
         ("x" * 300, "x" * 300),
         ("", ""),
+        (None, "null"),
+        ([1, "a"], '[1,"a"]'),
     ],
-    ids=["line breaks", "long", "one word", "empty"],
+    ids=["line breaks", "long", "one word", "empty", "null", "a list"],
 )
 def test_a_subject_from_data_goes_out_on_one_line(client, office, subject, sent):
-    assert state(client.run(chain(tell=notify(subject="{{ input }}")), subject)) == "succeeded"
+    run = client.run(chain(tell=notify(subject="{{ input.it }}")), {"it": subject})
+    assert state(run) == "succeeded"
     [mail] = office.mails
     assert (mail["subject"].strip(), mail["bcc"]) == (sent, None)
 

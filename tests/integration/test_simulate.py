@@ -40,7 +40,7 @@ def test_a_simulation_takes_the_steps_of_a_real_run_and_leaves_no_trace(client, 
 )
 @pytest.mark.parametrize("at_most_once", [False, True])
 def test_mocked_attempts_give_what_real_ones_give(client, mock, statuses, at_most_once):
-    server = mock.endpoint(*map(Answer, statuses))
+    server = mock.endpoint(*(Answer(status, b"") for status in statuses))
     retry = {"attempts": 3, "backoff": "1ms"}
     flow = graph(
         "start>call call>fine call.error>failed",
