@@ -39,7 +39,7 @@ _CAPITAL_M = re.compile(r"[0-9] *M(?![A-Za-z])")
 _TIME = re.compile(
     r"([0-9]{4}-[0-9]{2}-[0-9]{2}[T ][0-9]{2}:[0-9]{2}(?::[0-9]{2})?)(?:[.,]([0-9]{1,30}))?"
     r" ?(Z|[+-][0-9]{2}(?::?[0-9]{2})?)?",
-    re.IGNORECASE,
+    re.IGNORECASE | re.ASCII,
 )
 
 
@@ -147,14 +147,15 @@ def comparable(text: str) -> str:
     if text[4:5] != "-" or not (found := _TIME.fullmatch(text)):
         return text
     clock, fraction, offset = found.groups("")
-    try:
-        time = datetime.fromisoformat((clock + offset).upper())
-        if offset:
-            time = time.astimezone(UTC).replace(tzinfo=None)
-    except (ValueError, OverflowError):
-        return text
+    if offset in ("", "Z"):
+        clock = f"{clock[:10]}T{clock[11:16]}{clock[16:] or ':00'}"
+    else:
+        try:
+            clock = datetime.fromisoformat(clock + offset.upper()).astimezone(UTC).isoformat()[:19]
+        except (ValueError, OverflowError):
+            return text
     # A space sorts before any further digit.
-    return f"{time.isoformat()}.{fraction.rstrip('0')}{' Z' if offset else ''}"
+    return f"{clock}.{fraction.rstrip('0')}{' Z' if offset else ''}"
 
 
 def write_time(time: datetime, precision: str = "microseconds") -> str:

@@ -172,7 +172,7 @@ def compound(parts):
         st.builds(
             lambda value, name, arguments: f"({value} | {name}({', '.join(arguments)}))",
             parts,
-            st.sampled_from([*FILTERS, "default"]),
+            st.sampled_from([*FILTERS, "default", "each", "where"]),
             st.lists(parts, max_size=2),
         ),
         st.builds("({} is {})".format, parts, st.sampled_from(list(TESTS))),
@@ -180,7 +180,22 @@ def compound(parts):
     )
 
 
-atoms = ["input", "vars", "now", "null", "true", "0", "-1", "99999", "1e300", "''", "'n'", "'1d'"]
+atoms = [
+    "input",
+    "it",
+    "0.1",
+    "vars",
+    "now",
+    "null",
+    "true",
+    "0",
+    "-1",
+    "99999",
+    "1e300",
+    "''",
+    "'n'",
+    "'1d'",
+]
 sources = st.recursive(st.sampled_from(atoms + [f"input.{key}" for key in [*INPUT, "x"]]), compound)
 
 

@@ -25,10 +25,9 @@ from engine_service.core.expressions.scope import (
     invalid,
 )
 from engine_service.core.faults import Fault, quote
-from engine_service.core.findings import did_you_mean
 from engine_service.core.times import AmbiguousDuration, read_span
 from engine_service.core.values import Json, describe
-from ripresa.text import clip
+from ripresa.text import clip, did_you_mean
 
 if TYPE_CHECKING:
     from engine_service.core.expressions.compiler import Compiler
@@ -124,11 +123,7 @@ def _call(compiler: "Compiler", function: Filter, node: nodes.Filter, operand: P
         _check_arguments(function, given)
     if node.name == "shift":
         given["by"] = _with_m_as_minutes(given["by"])
-    operands = []
-    for each in function.parameters:
-        part = given.get(each.name) or Part(parts.constant(each.default))
-        operands.append(part.exact if Fraction in each.accepted else part.evaluate)
-    evaluate, kinds = parts.apply(function, operands), function.gives - {Fraction}
+    evaluate, kinds = function.bind(given), function.gives - {Fraction}
     if "default" in given and list not in kinds:
         kinds |= given["default"].kinds
     if Fraction in function.gives:
@@ -175,8 +170,9 @@ def _default(compiler: "Compiler", node: nodes.Filter, operand: Part) -> Part:
     def build(first: Evaluate, second: Evaluate) -> Evaluate:
         def evaluate(scope: Scope) -> Json:
             value = first(scope)
-            is_replaced = not value and (type(value) is Missing or if_empty(scope))
-            return second(scope) if is_replaced else value
+            if type(value) is Missing or (not value and if_empty(scope)):
+                return second(scope)
+            return value
 
         return evaluate
 

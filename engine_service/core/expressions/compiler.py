@@ -54,8 +54,9 @@ _MOST_FRAMES = 8
 _NODE_WORK = 16
 _MOST_MISTAKES = 5
 _CACHE_BYTES = 4 * limits.MIB
-# Its closures, with room to spare.
-_NODE_BYTES = 700
+# What a compiled expression holds, with room to spare: closures, and the keys of its paths.
+_NODE_BYTES = 1_000
+_CHARACTER_BYTES = 40
 
 
 def compile_expression(source: str) -> Expression:
@@ -75,7 +76,7 @@ def _compile(source: str) -> tuple[Expression, int]:
     except UnicodeEncodeError:
         raise syntax.unreadable(source, "it holds half of a surrogate pair") from None
     found = tuple(dict.fromkeys(compiler.mistakes))[:_MOST_MISTAKES]
-    if hint := "-" in source and syntax.hyphenated_key(source, compiler.names_of_numbers()):
+    if hint := "-" in source and syntax.hyphenated_key(source, compiler.all_names()):
         if not NAMES.keys() >= {each.name for each in compiler.references}:
             raise invalid(hint)
         found = (hint,) if found else ()
@@ -162,14 +163,13 @@ class Compiler:
         self._item_names.add(name)
         return name
 
-    def names_of_numbers(self) -> set[str]:
-        """The names that may follow a minus sign."""
-        return {*NAMES, "it", "outer", *self._item_names} - {"now"}
+    def all_names(self) -> set[str]:
+        return {*NAMES, "it", "outer", *self._item_names}
 
     def bytes_held(self) -> int:
         # A value worked out in a trial was charged by its size as JSON.
         values = 16 * (self._trial.work - self._work_before_trials)
-        return _NODE_BYTES * (self._nodes + 1) + 8 * len(self._source) + values
+        return _NODE_BYTES * (self._nodes + 1) + _CHARACTER_BYTES * len(self._source) + values
 
     @contextmanager
     def checking(self) -> Iterator[None]:

@@ -13,6 +13,7 @@ from engine_service.core.expressions.parts import Evaluate, Part
 from engine_service.core.expressions.paths import BODY_KEYS, UnreadableBody, follow, header_name
 from engine_service.core.expressions.scope import LEFT_OUT, Missing, Scope, failed, invalid
 from engine_service.core.faults import Fault
+from engine_service.core.paced import paced
 from engine_service.core.values import NUMBERS, Json, describe, encode
 from ripresa.text import clip
 
@@ -124,10 +125,16 @@ def _comparison(
         with compiler.checking():
             mistakes.check_operator(relation, *pair)
     first, *rest = (each.evaluate for each in operands)
-    match children:
-        case [_, nodes.Getattr(attr="headers", node=nodes.Getattr(node=nodes.Name(name="steps")))]:
-            relations = [_among_headers(relations[0])]
+    if _is_headers(children[-1]):
+        relations = [*relations[:-1], _among_headers(relations[-1])]
     return parts.giving(bool, parts.compare(first, list(zip(relations, rest, strict=True))))
+
+
+def _is_headers(node: nodes.Node) -> bool:
+    match _split_path(node):
+        case nodes.Name(name="steps"), [_, nodes.Const(value="headers")]:
+            return True
+    return False
 
 
 def _among_headers(relation: operators.Binary) -> operators.Binary:
@@ -147,10 +154,14 @@ def _test(compiler: "Compiler", node: nodes.Test) -> Part:
             with compiler.checking():
                 check_pattern({"pattern": pattern.value})
         return _comparison(compiler, [operators.RELATIONS[name]], [node.node, *node.args])
-    test, operand = operators.TESTS[name], compiler.compile(node.node).evaluate
-    if_missing = name == "undefined"
-    # Asking whether a reply has a body does not read it.
-    asks_for_body = name.endswith("defined") and getattr(node.node, "attr", "") in BODY_KEYS
+    part = compiler.compile(node.node)
+    if name in ("none", "null") and type(None) not in part.kinds:
+        compiler.mistakes.append(
+            f"{mistakes.describe_kinds(part.kinds)} is never null; "
+            "write `is defined` to ask whether it is missing"
+        )
+    test, operand, if_missing = operators.TESTS[name], part.evaluate, name == "undefined"
+    asks_for_body = name in ("defined", "undefined") and _ends_at_a_body(node.node)
 
     def evaluate(scope: Scope) -> bool:
         try:
@@ -164,40 +175,70 @@ def _test(compiler: "Compiler", node: nodes.Test) -> Part:
     return parts.giving(bool, evaluate)
 
 
+def _ends_at_a_body(node: nodes.Node) -> bool:
+    """Asking whether a reply has a body does not read it. Asking about a part of the body does."""
+    start, keys = _split_path(node)
+    is_body = [getattr(key, "value", None) in BODY_KEYS for key in keys]
+    return isinstance(start, nodes.Name) and is_body[-1:] == [True] and sum(is_body) == 1
+
+
+def _split_path(node: nodes.Node) -> tuple[nodes.Node, list[nodes.Expr]]:
+    """What a path starts from, and its keys."""
+    written: list[nodes.Expr] = []
+    while isinstance(node, nodes.Getattr | nodes.Getitem):
+        key = nodes.Const(node.attr) if isinstance(node, nodes.Getattr) else node.arg
+        if isinstance(key, nodes.Slice):
+            break
+        written.append(key)
+        node = node.node
+    return node, written[::-1]
+
+
 def _path(compiler: "Compiler", node: nodes.Node) -> Part:
     """`a.b[0][c]`: the commonest expression, so all its keys are read in one loop."""
-    keys: list[Part] = []
-    while True:
-        match node:
-            case nodes.Getattr(attr=key) | nodes.Getitem(arg=nodes.Const(value=key)):
-                keys.append(parts.literal(_checked(key)))
-            case nodes.Getitem(arg=key) if not isinstance(key, nodes.Slice):
-                keys.append(compiler.compile(key))
-            case _:
-                break
-        node = node.node
-    keys.reverse()
-    spelt_out = list(takewhile(lambda key: key is not UNSET, (key.value for key in keys)))
+    node, written = _split_path(node)
+    keys = [
+        parts.literal(_checked(key.value))
+        if isinstance(key, nodes.Const)
+        else compiler.compile(key)
+        for key in paced(written)
+    ]
+    known = [key.value for key in keys]
     if isinstance(node, nodes.Name):
-        name, start = node.name, compiler.name(node.name, spelt_out)
+        spelt_out = len(list(takewhile(lambda key: isinstance(key, nodes.Const), written)))
+        name, start = node.name, compiler.name(node.name, known[:spelt_out])
     else:
         name, start = "(…)", compiler.compile(node)
     if not keys:
         return start
-    for position, key in enumerate(keys):
-        with compiler.checking():
-            mistakes.check_look_up(parts.ANYTHING if position else start, key)
+    with compiler.checking():
+        mistakes.check_path(start, keys)
     read = start.evaluate
-    if len(spelt_out) == len(keys):
-        absent = _absent(name, spelt_out)
-        return Part(lambda scope: follow(read(scope), spelt_out, absent))
+    if UNSET in known:
+        return Part(_computed_path(name, read, [key.evaluate for key in keys]))
+    absent = _absent(name, known)
+    return Part(lambda scope: follow(read(scope), known, absent))
 
-    def look_up(scope: Scope, values: list[Json]) -> Json:
-        scope.charge(sum(len(key) for key in values[1:] if type(key) is str))
-        found = follow(values[0], values[1:], UNSET)
-        return _absent(name, values[1:]) if found is UNSET else found
 
-    return Part(parts.apply(look_up, [read, *(key.evaluate for key in keys)]))
+def _computed_path(name: str, read: Evaluate, keys: list[Evaluate]) -> Evaluate:
+    """A key is worked out only once there is something to look it up in."""
+
+    def evaluate(scope: Scope) -> Json:
+        if type(start := read(scope)) is Missing:
+            return start
+        taken: list[Json] = []
+
+        def work_out(key: Evaluate) -> Json:
+            taken.append(value := key(scope))
+            if type(value) is not Missing:
+                scope.weigh(value)
+            return value
+
+        if (found := follow(start, map(work_out, keys), UNSET)) is not UNSET:
+            return found
+        return taken[-1] if type(taken[-1]) is Missing else _absent(name, taken)
+
+    return evaluate
 
 
 def _absent(name: str, keys: list[Json]) -> Missing:

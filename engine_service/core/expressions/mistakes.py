@@ -48,8 +48,8 @@ def check_operator(operator: Binary, left: Part, right: Part) -> None:
         except TooMuchWork:
             return None
         except Fault as fault:
-            # Of all the samples, one of the other operand's type says most about the cause.
-            faults.append((type(pair[0]) is not type(pair[1]), fault))
+            # Beside text, whoever wrote it most likely had more text in mind.
+            faults.append((not type(pair[0]) is type(pair[1]) is str, fault))
         else:
             return None
     if faults:
@@ -71,9 +71,11 @@ def _check_equality(left: Kinds, right: Kinds) -> None:
         )
 
 
-def check_look_up(container: Part, key: Part) -> None:
-    if key.kinds.isdisjoint({str, int}):
-        raise failed(f"a key is text and an index a whole number, not {describe_kinds(key.kinds)}")
+def check_path(container: Part, keys: list[Part]) -> None:
+    for key in keys:
+        if key.kinds.isdisjoint({str, int}):
+            raise failed("a key must be text, and an index a whole number")
+    key = keys[0]
     if not container.kinds.isdisjoint({dict, list, str} if int in key.kinds else {dict}):
         return
     if key.value in ("length", "size", "count"):

@@ -9,6 +9,7 @@ last one is rounded to a float by `plain`. No fraction is ever put in a list, an
 import decimal
 import math
 import operator
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from decimal import Decimal
 from fractions import Fraction
@@ -34,11 +35,13 @@ _POWERS = decimal.Context(prec=40)
 
 
 def exact(number: Number) -> Exact:
-    return Fraction(Decimal(repr(number))) if isinstance(number, float) else number
+    if isinstance(number, float):
+        return Fraction(*Decimal(repr(number)).as_integer_ratio())
+    return number
 
 
 def plain(value: Json) -> Json:
-    return float(value) if type(value) is Fraction else value
+    return value.numerator / value.denominator if type(value) is Fraction else value
 
 
 def checked(number: Json) -> Json:
@@ -46,6 +49,8 @@ def checked(number: Json) -> Json:
     if type(number) is int:
         if abs(number) >= _INTEGER_BOUND:
             raise _too_many_digits()
+        return number
+    if type(number) is Fraction and _bits(number) < sys.float_info.max_exp:
         return number
     try:
         rounded = float(number)

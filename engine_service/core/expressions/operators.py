@@ -8,7 +8,6 @@ from engine_service.core.expressions.numbers import NUMBER_TYPES
 from engine_service.core.expressions.patterns import read_pattern
 from engine_service.core.expressions.scope import Items, Scope, check_room, failed
 from engine_service.core.faults import Fault, quote
-from engine_service.core.findings import did_you_mean
 from engine_service.core.paced import paced
 from engine_service.core.times import comparable
 from engine_service.core.values import (
@@ -21,6 +20,7 @@ from engine_service.core.values import (
     hashable,
     same,
 )
+from ripresa.text import did_you_mean
 
 Binary = Callable[[Scope, Json, Json], Json]
 
@@ -112,7 +112,7 @@ def _is_in(scope: Scope, part: Json, whole: Json) -> bool:
 
 
 def _is_in_list(scope: Scope, part: Json, whole: list[Json]) -> bool:
-    if any(id(whole) in frame.indexes for frame in scope.frames):
+    if scope.frames and any(id(whole) in frame.indexes for frame in scope.frames):
         scope.weigh(part)
         return identity(scope, part) in index_of(scope, whole)
     scope.weigh(whole)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from msgspec import UNSET
 
+from engine_service.core import limits
 from engine_service.core.expressions.numbers import plain
 from engine_service.core.expressions.operators import Binary
 from engine_service.core.expressions.scope import LEFT_OUT, Missing, Scope, check_room
@@ -119,7 +120,9 @@ def gather(
                 if value is not LEFT_OUT:
                     return value
                 value = left_out
-            check_room(size := size + scope.weigh(value))
+            size += scope.weigh(value)
+            if size > limits.STATE_BYTES:
+                check_room(size)
             values.append(value)
         return build(values)
 

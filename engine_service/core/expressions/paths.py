@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from engine_service.core import limits
 from engine_service.core.faults import Fault
 from engine_service.core.values import Json
 from ripresa.v1.reason_pb2 import Reason
@@ -50,7 +51,8 @@ def _in_a_reply(parent: Json, container: dict[str, Json], key: str, absent: Json
 
 def header_name(name: Json) -> Json:
     """As a reply stores it."""
-    return name.lower() if type(name) is str and name.isascii() else name
+    is_name = type(name) is str and len(name) <= limits.NAME_CHARACTERS
+    return name.lower() if is_name else name
 
 
 def _is_reply(value: Json) -> bool:

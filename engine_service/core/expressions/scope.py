@@ -4,7 +4,7 @@ Work is counted in bytes of data gone through. Work of another kind is charged a
 would take about as long. Every charge lets the engine give others a turn.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import chain
@@ -60,14 +60,8 @@ class Scope:
     frames: tuple[Frame, ...] = ()
 
     def weigh(self, value: Json, cost: int = 1) -> int:
-        """Charges for one pass over a value, and returns roughly its size as JSON."""
-        kind = type(value)
-        if kind is str:
-            size = len(value)
-        elif kind in CONTAINERS:
-            size = len(paced_encode(value))
-        else:
-            size = value.bit_length() // 4 if kind is int else 1
+        """Charges for one pass over a value, and returns its size."""
+        size = len(value) if type(value) is str else size_of(value)
         self.charge(size * cost)
         return size
 
@@ -76,6 +70,16 @@ class Scope:
         if self.work > limits.VISIT_WORK:
             raise TooMuchWork
         pace()
+
+
+def size_of(value: Json) -> int:
+    """Roughly, as JSON."""
+    kind = type(value)
+    if kind is str:
+        return len(value)
+    if kind in CONTAINERS:
+        return len(paced_encode(value))
+    return value.bit_length() // 4 if kind is int else 1
 
 
 class Items:
@@ -93,7 +97,14 @@ class Items:
     def __iter__(self) -> Iterator[Json]:
         return chain.from_iterable(self.blocks())
 
-    def blocks(self) -> Iterator[Sequence[Json]]:
+    def blocks(self) -> Iterable[Sequence[Json]]:
+        """A few hundred items at a time, for native code to go through."""
+        if len(self._items) > _BLOCK_ITEMS:
+            return self._cut_into_blocks()
+        self.scope.charge(ITEM_WORK * len(self._items))
+        return (self._items,)
+
+    def _cut_into_blocks(self) -> Iterator[Sequence[Json]]:
         for start in range(0, len(self._items), _BLOCK_ITEMS):
             block = self._items[start : start + _BLOCK_ITEMS]
             self.scope.charge(ITEM_WORK * len(block))

@@ -19,6 +19,7 @@ STRING = r"""'(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?"""
 _JINJA = jinja2.Environment()
 _STRING = re.compile(STRING, re.DOTALL)
 _HYPHENATED = re.compile(r"\.([^\W\d]\w*+)((?:-\w++)++)(\.?)")
+_NEVER_NUMBERS = {"now", "run", "steps", "vars"}
 # What other languages write, most telling first. They are looked for outside quotes.
 _HINTS = [
     (re.compile(pattern), hint)
@@ -39,6 +40,7 @@ _HINTS = [
         r"\b(?:AND|OR|NOT|IN|IS)\b": "write `and`, `or`, `not`, `in` and `is` in lower case",
         r"\bcontains\b": "write `part in whole`",
         r"\[\*?\]": "for a key of every item, write `list | each(it.name)`",
+        r"-$": "a template has no whitespace control, and a minus sign needs a number after it",
         r"\^": "write `**` for a power",
         r"(?<![=!<>])=(?!=)": "write `==` to compare",
         r"(?<![\w.])\.[0-9]": "write a zero before the point, as in `0.5`",
@@ -70,7 +72,8 @@ def hyphenated_key(source: str, names: Collection[str]) -> str | None:
         words = found[2].split("-")[1:]
         if found[3] and words[-1] in names:
             words.pop()
-        if any(not word.isdecimal() and word not in names for word in words):
+        may_be_numbers = {*names} - _NEVER_NUMBERS
+        if any(not word.isdecimal() and word not in may_be_numbers for word in words):
             key = clip(found[1] + found[2])
             return f"`.{key}` is read as a subtraction; write `['{key}']`"
     return None
@@ -84,9 +87,9 @@ def _hint(source: str, names: Collection[str]) -> str | None:
         if pattern.search(code):
             return hint
     for character in code:
-        if not character.isascii() and not character.isalnum() and not character.isspace():
+        if not character.isascii() and not character.isalnum():
             name = unicodedata.name(character, "a control character").lower()
-            return f"it holds U+{ord(character):04X} ({name}); take it out, or type it in ASCII"
+            return f"it holds U+{ord(character):04X} ({name}); take it out, or type it again"
     if "'" in code.replace("''", ""):
         return "a quote is never closed"
     return hyphenated_key(source, names)

@@ -29,6 +29,9 @@ from engine_service.core.values import Json
 
 _BRACE_OR_STRING = re.compile("[{}]|" + STRING, re.DOTALL)
 _JINJA_ONLY = re.compile(r"\{%[-+]?\s*(?:if|for|set|raw|with|macro|include)\b|\{\{[-+]\s")
+_OTHER_STATEMENTS = re.compile(
+    r"\{%[-+]?\s*+(?:autoescape|block|call|elif|else|end[a-z]+|extends|filter|from|import|print)\b"
+)
 
 
 def expression(source: str) -> Expression:
@@ -46,7 +49,10 @@ def template(value: Json) -> Expression:
     pace()
     match value:
         case str():
-            return from_parts(list(split(value)), build_text)
+            compiled = from_parts(list(split(value)), build_text)
+            if found := _OTHER_STATEMENTS.search(value):
+                return _with_mistake(compiled, f"{quote(found[0])}: a template has no statements")
+            return compiled
         case list():
             return _combine([template(item) for item in value], list, build_list)
         case dict():
@@ -61,6 +67,10 @@ def from_parts(parts: Sequence[str | Expression], join: Callable[[list[Json]], s
     """`join` is handed empty text for an `if` that has no `else` and is false."""
     pieces = [_fixed(part) if isinstance(part, str) else part for part in paced(parts)]
     return pieces[0] if len(pieces) == 1 else _combine(pieces, str, join)
+
+
+def _with_mistake(compiled: Expression, mistake: str) -> Expression:
+    return replace(compiled, mistakes=(*compiled.mistakes, mistake))
 
 
 def _fixed(value: Json) -> Expression:
@@ -95,7 +105,7 @@ def split(text: str) -> Iterator[str | Expression]:
         compiled = compile_expression(text[start + 2 : end].strip())
         if text.startswith("{{-", start):
             mistake = "in Jinja `{{-` is no minus sign; write `{{ -x }}`, or `{{ x }}`"
-            compiled = replace(compiled, mistakes=(*compiled.mistakes, mistake))
+            compiled = _with_mistake(compiled, mistake)
         yield compiled
         done = end + 2
     if done < len(text):

@@ -1,8 +1,7 @@
 """The `attribute` that list filters take, and the order and the equality of what it finds."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 from engine_service.core import limits
 from engine_service.core.expressions.filters.registry import Absent
@@ -12,9 +11,7 @@ from engine_service.core.expressions.scope import Items, Missing, failed
 from engine_service.core.values import NUMBERS, Json, as_written
 
 
-@dataclass(frozen=True, slots=True)
-class Path:
-    text: str
+class Path(NamedTuple):
     keys: list[str | int]
     absent: Missing
 
@@ -22,7 +19,7 @@ class Path:
 def read_path(attribute: str | int) -> Path:
     text = str(attribute)
     keys = [attribute] if isinstance(attribute, int) else text.split(".", limits.STATE_DEPTH)
-    return Path(text, [_read_key(key) for key in keys], Missing(f"an item's {text}"))
+    return Path([_read_key(key) for key in keys], Missing(f"an item's {text}"))
 
 
 def _read_key(key: str | int) -> str | int:
@@ -39,7 +36,7 @@ OptionalAttribute = Annotated[Path | None, read_path]
 def look_up_each(items: Items, path: Path | None) -> Iterator[Json]:
     if path is None:
         return iter(items)
-    keys, absent = path.keys, path.absent
+    keys, absent = path
     return (follow(item, keys, absent) for item in items)
 
 
@@ -47,9 +44,11 @@ def pluck(items: Items, path: Path | None) -> Items:
     """Every item's attribute. If one is missing, so is the filter's result."""
     if path is None:
         return items
-    found = list(look_up_each(items, path))
-    if Missing in map(type, found):
-        raise Absent(path.absent)
+    (keys, absent), found = path, []
+    for item in items:
+        if (each := follow(item, keys, absent)) is absent:
+            raise Absent(absent)
+        found.append(each)
     return Items(items.scope, found)
 
 

@@ -13,11 +13,13 @@ import markupsafe
 from engine_service.core.expressions.filters.registry import BY_HAND, one_of, register
 from engine_service.core.expressions.filters.text import piece_by_piece
 from engine_service.core.expressions.scope import Items, Scope, check_room, failed
+from engine_service.core.faults import quote
 from engine_service.core.media import read_base64
-from engine_service.core.pacing import pace
-from engine_service.core.values import Json, as_text, paced_encode, read_payload
+from engine_service.core.paced import paced
+from engine_service.core.values import CONTAINERS, Json, as_text, paced_encode, read_payload
 
-_ESCAPES = re.compile(rb"(?:%[0-9A-Fa-f]{2}){1,1024}")
+# Pieces that end where no escape is cut in two.
+_WHOLE_ESCAPES = re.compile(r"(?:%?[^%]{1,32}+|%){1,32}+")
 _ALGORITHMS = {name: name for name in ("sha256", "sha512", "sha1", "md5")}
 
 
@@ -49,6 +51,8 @@ def _urlencode(scope: Scope, value: Json) -> str:
 def _pairs(scope: Scope, query: dict[str, Json]) -> Iterator[tuple[str, str]]:
     for key in Items(scope, list(query)):
         for item in Items(scope, query[key] if type(query[key]) is list else [query[key]]):
+            if type(item) in CONTAINERS:
+                raise failed(f"{quote(key)} is nested; an `http` node's `query` can write that")
             if item is not None:
                 yield key, as_text(item)
 
@@ -56,12 +60,10 @@ def _pairs(scope: Scope, query: dict[str, Json]) -> Iterator[tuple[str, str]]:
 @register("urldecode", cost=BY_HAND)
 def _urldecode(value: str) -> str:
     """The text that a part of a query spells, with `+` as a space."""
-
-    def unescape(run: re.Match[bytes]) -> bytes:
-        pace()
-        return bytes.fromhex(run[0].replace(b"%", b"").decode())
-
-    return _as_utf8(_ESCAPES.sub(unescape, value.replace("+", " ").encode()))
+    spelt = bytearray()
+    for piece in paced(_WHOLE_ESCAPES.finditer(value.replace("+", " "))):
+        spelt += urllib.parse.unquote_to_bytes(piece[0])
+    return _as_utf8(bytes(spelt))
 
 
 @register("escape", "e")

@@ -13,13 +13,17 @@ import inspect
 import types
 import typing
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Annotated, TypeVar
 
+from engine_service.core import limits
 from engine_service.core.expressions.mistakes import describe_kinds
 from engine_service.core.expressions.numbers import plain
+from engine_service.core.expressions.parts import Evaluate, Part
 from engine_service.core.expressions.paths import UnreadableBody
+from engine_service.core.expressions.patterns import read_pattern
 from engine_service.core.expressions.scope import (
     Items,
     Missing,
@@ -27,9 +31,10 @@ from engine_service.core.expressions.scope import (
     TooMuchWork,
     check_room,
     failed,
+    size_of,
 )
 from engine_service.core.faults import Fault, quote
-from engine_service.core.values import TYPE_NAMES, Json, as_text, describe
+from engine_service.core.values import TYPE_NAMES, Json, as_text, describe, write_value
 from ripresa.v1.reason_pb2 import Reason
 
 # What a filter is charged for each byte of its value: if it looks at no more than one item, if it
@@ -42,6 +47,8 @@ Check = Callable[[dict[str, Json]], None]
 F = TypeVar("F", bound=Callable[..., Json])
 
 _WITH_A_SIZE = (str, list, dict)
+_SHORT_TEXT = 40
+_LATER = object()
 
 
 class Absent(Exception):
@@ -55,6 +62,20 @@ class Parameter:
     accepted: frozenset[type]
     read: Callable[[Json], Json] | None
     is_metered: bool
+
+    def operand(self, part: Part) -> Evaluate:
+        return part.exact if Fraction in self.accepted else part.evaluate
+
+    def ready(self, part: Part | None) -> Json:
+        """What the function is to be handed, if that can be worked out once for all calls."""
+        if part is None:
+            return self.default
+        is_short = type(part.value) is str and len(part.value) <= _SHORT_TEXT
+        # A compiled pattern is too large to keep with every expression that has one.
+        if is_short and self.read and self.read is not read_pattern and str in self.accepted:
+            with suppress(Fault):
+                return self.read(part.value)
+        return _LATER
 
 
 class Filter:
@@ -79,26 +100,47 @@ class Filter:
         self._cost = cost
         self._fee = fee
 
-    def __call__(self, scope: Scope, operands: list[Json]) -> Json:
-        """Takes an operand for each parameter. None is missing."""
-        value = operands[0]
-        for operand, parameter in zip(operands, self.parameters, strict=True):
-            if type(operand) not in parameter.accepted and operand is not parameter.default:
-                raise failed(self.refusal(parameter, describe(plain(operand))))
-        if self._cost:
-            scope.weigh(value, self._cost)
-            work = self._fee + sum(len(each) for each in operands[1:] if type(each) is str)
-            if work:
-                scope.charge(work)
-        try:
-            result = self._run(scope, operands)
-        except Absent as absent:
-            return absent.args[0]
-        except Fault as fault:
-            raise failure_in(f"`{self.name}`", fault) from None
-        except (ValueError, ArithmeticError):
-            raise failed(f"`{self.name}` cannot take {quote(as_text(plain(value)))}") from None
-        return result
+    def bind(self, given: dict[str, Part]) -> Evaluate:
+        """A call with these operands, by parameter. Its result is missing if one of them is."""
+        function, cost, takes_scope = self.function, self._cost, self._takes_scope
+        ready = [each.ready(given.get(each.name)) for each in self.parameters]
+        pending = [(at, each) for at, each in enumerate(self.parameters) if ready[at] is _LATER]
+        operands = [(at, each.operand(given[each.name])) for at, each in pending]
+
+        def evaluate(scope: Scope) -> Json:
+            arguments = ready.copy()
+            for at, operand in operands:
+                arguments[at] = operand(scope)
+                if type(arguments[at]) is Missing:
+                    return arguments[at]
+            value, work = arguments[0], self._fee
+            for at, parameter in pending:
+                if (kind := type(arguments[at])) not in parameter.accepted:
+                    raise failed(self.refusal(parameter, describe(plain(arguments[at]))))
+                if at and kind is str:
+                    work += len(arguments[at])
+            if cost:
+                scope.charge(work + cost * size_of(value))
+            try:
+                for at, parameter in pending:
+                    if parameter.is_metered:
+                        arguments[at] = Items(scope, arguments[at])
+                    elif parameter.read and arguments[at] is not None:
+                        arguments[at] = parameter.read(arguments[at])
+                result = function(scope, *arguments) if takes_scope else function(*arguments)
+                if type(result) is types.GeneratorType:
+                    return collect(scope, result)
+            except Absent as absent:
+                return absent.args[0]
+            except Fault as fault:
+                raise failure_in(f"`{self.name}`", fault) from None
+            except (ValueError, ArithmeticError):
+                raise failed(f"`{self.name}` cannot take {quote(as_text(plain(value)))}") from None
+            if cost and type(result) in _WITH_A_SIZE:
+                check_room(scope.weigh(result))
+            return result
+
+        return evaluate
 
     def refusal(self, parameter: Parameter, given: str) -> str:
         place = "" if parameter is self.parameters[0] else f" as its `{parameter.name}`"
@@ -107,21 +149,6 @@ class Filter:
             wanted = wanted.replace("a number", "a whole number")
         return f"`{self.name}` cannot take {given}{place}, only {wanted}"
 
-    def _run(self, scope: Scope, operands: list[Json]) -> Json:
-        arguments: list[Json] = [scope] if self._takes_scope else []
-        for operand, parameter in zip(operands, self.parameters, strict=True):
-            if parameter.is_metered:
-                operand = Items(scope, operand)
-            elif parameter.read and operand is not None:
-                operand = parameter.read(operand)
-            arguments.append(operand)
-        result = self.function(*arguments)
-        if type(result) is types.GeneratorType:
-            return collect(scope, result)
-        if self._cost and type(result) in _WITH_A_SIZE:
-            check_room(scope.weigh(result))
-        return result
-
 
 def collect(scope: Scope, values: Iterable[Json]) -> Json:
     """A list that is missing if one of its items is, and that stops once it is too large."""
@@ -129,8 +156,11 @@ def collect(scope: Scope, values: Iterable[Json]) -> Json:
     for value in values:
         if type(value) is Missing:
             return value
-        size += scope.weigh(value) + 1
-        check_room(size)
+        weight = scope.weigh(value)
+        check_room(size := size + weight + 1)
+        if weight > 2 * limits.STATE_DEPTH and type(value) is not str:
+            # A chain of `each` could nest a value deeper than Python can follow.
+            write_value("a computed value", value)
         collected.append(value)
     return collected
 

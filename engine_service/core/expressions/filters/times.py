@@ -23,6 +23,7 @@ _FEE = 200
 _PARSING_FEE = 2_000
 _MOST_CHARACTERS = 200
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_LAST_SECOND = datetime(9999, 12, 31, tzinfo=UTC).timestamp()
 _MICROSECOND = timedelta(microseconds=1)
 _DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
 _CODE = re.compile(r"%([-:]?.?)", re.DOTALL)
@@ -164,6 +165,8 @@ def _parse_time(
     date, unless it is given a `zone` to have its midnight in."""
     if not isinstance(value, str):
         if format is None:
+            if abs(value) > _LAST_SECOND:
+                raise failed("a number must be seconds since 1970, not milliseconds")
             return write_time(_EPOCH + round(exact(value) * 1_000_000) * _MICROSECOND)
         value = str(value)
     time = _parse(value.strip(), format)
