@@ -114,7 +114,8 @@ def _dump_visit(visit: Visit, into: pb.OpenVisit) -> None:
     put_time(into.start_time, visit.start)
     if isinstance(visit.node, EffectNode):
         into.outcome = pb.EffectOutcome.ValueType(visit.outcome)
-        into.reached.extend(visit.reached)
+        if visit.reached:
+            into.reached.extend(visit.reached)
         if first := visit.first_visit:
             into.first_visit.position = first.position
             put_time(into.first_visit.start_time, first.start)
