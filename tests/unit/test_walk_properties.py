@@ -51,4 +51,5 @@ def test_reading_a_node_that_did_run_earlier_is_never_refused(graph, data):
         reader, spec = data.draw(st.sampled_from(readers)), spec_of(nodes, wires)
         earlier = [f"steps.{id} is defined" for id in visits[: visits.index(reader)]]
         spec.nodes[list(nodes).index(reader)].set.values["m"] = f"{{{{ [{', '.join(earlier)}] }}}}"
-        assert validate(spec).errors == []
+        # Reading a node that has no output at all is a mistake of another kind.
+        assert [each for each in validate(spec).errors if "holds nothing" not in each.message] == []
