@@ -12,7 +12,8 @@ from engine_service.core.faults import Fault
 from engine_service.core.limits import Limits
 from engine_service.core.moves import Leave, Move
 from engine_service.core.needs import Reply, Silence, Verdict
-from engine_service.core.nodes.fields import Field, Fields
+from engine_service.core.nodes.field import Field
+from engine_service.core.nodes.fields import Fields
 from engine_service.core.values import Json
 from ripresa.v1.reason_pb2 import Reason
 

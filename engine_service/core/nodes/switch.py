@@ -1,6 +1,7 @@
 from engine_service.core.expressions import Scope
 from engine_service.core.moves import Leave
-from engine_service.core.nodes.fields import Field, Fields
+from engine_service.core.nodes.field import Field
+from engine_service.core.nodes.fields import Fields
 from engine_service.core.nodes.node import Node
 from engine_service.core.pacing import pace
 from ripresa.v1.graph_pb2 import SwitchNode
