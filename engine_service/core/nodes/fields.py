@@ -36,6 +36,7 @@ T = TypeVar("T")
 
 _EXACT_NUMBER = 'write it as an expression, such as "{{ 9007199254740993 }}"'
 _LEAST_WORK = 1_000
+_MOST_WORK = 128 * limits.KIB
 _WORK_FOR_A_BYTE = 16
 # Stands in for a field with a finding. A graph that has one never runs.
 _UNUSABLE = Expression(lambda _: None, frozenset({Reference("input", None)}))
@@ -63,7 +64,9 @@ class Fields:
         # For working out constants. A few bytes can ask for a huge value, so the node gets an
         # allowance of work by its own size, and what does not fit in it is left to the visits.
         self._scope = bare_scope()
-        self._scope.work = limits.VISIT_WORK - _LEAST_WORK - _WORK_FOR_A_BYTE * size
+        self._scope.work = limits.VISIT_WORK - min(
+            _LEAST_WORK + _WORK_FOR_A_BYTE * size, _MOST_WORK
+        )
 
     def error(self, name: str, reason: Reason.ValueType, message: str) -> None:
         self._findings.error(reason, self.node_id, self._path(name), message)
