@@ -42,6 +42,9 @@ spec:
             - {name: RIPRESA_TLS_KEY, value: /tls/tls.key}
             # For the probes.
             - {name: RIPRESA_TLS_CA, value: /tls/ca.crt}
+            - name: RIPRESA_MEMORY_LIMIT
+              valueFrom:
+                resourceFieldRef: {resource: limits.memory}
             - name: RIPRESA_DATABASE_URL
               valueFrom:
                 secretKeyRef: {name: ripresa, key: database-url}
