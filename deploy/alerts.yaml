@@ -15,7 +15,17 @@ groups:
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.instance }} gets no answer from the database."
+          summary: "{{ $labels.instance }} cannot store runs. Its log says why."
+
+      - alert: RipresaLacksAKey
+        expr: >-
+          (ripresa_serving == 0 and ripresa_database_up == 1)
+          or on (instance) increase(ripresa_runs_held_up_total[5m]) > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} has no key for some stored credentials, and their runs wait."
+          description: Restart it with the right RIPRESA_SECRET_KEYS, or save the connections again.
 
       - alert: RipresaQueueIsBehind
         expr: max(ripresa_queue_lag_seconds) > 60
@@ -58,8 +68,8 @@ groups:
           summary: "{{ $labels.rpc }} broke in {{ $labels.instance }}. Its log has the details."
 
       - alert: RipresaIsNearlyFull
-        # One organisation is refused at half of RIPRESA_RUN_LIMIT: by default, at 5,000.
-        expr: ripresa_runs_in_progress > 4000
+        # One organisation is refused at half of RIPRESA_RUN_LIMIT, by default 5,000, or of the memory.
+        expr: ripresa_runs_in_progress > 4000 or ripresa_memory_used_ratio > 0.4
         for: 5m
         labels: {severity: warning}
         annotations:

@@ -23,12 +23,12 @@ class PrometheusMetrics(Metrics):
             "ripresa_runs_held_up", "Runs parked by a fault of the installation.", ["reason"]
         )
         self._resumes = Counter("ripresa_resumes", "Attempts to resume a run.", ["outcome"])
-        self._database = Gauge("ripresa_database_up", "1 while the database answers.")
+        self._database = Gauge("ripresa_database_up", "1 while it can store runs.")
         self._serving = Gauge("ripresa_serving", "1 while its health is SERVING.")
         self._memory = Gauge("ripresa_memory_used_ratio", "Of the memory for data, the part taken.")
         self._lag = Gauge("ripresa_queue_lag_seconds", "How overdue the most overdue wait is.")
         self._back_off = Gauge("ripresa_runs_in_back_off", "Runs whose last resume broke.")
-        self._in_progress = Gauge("ripresa_runs_in_progress", "Places taken, of RIPRESA_RUN_LIMIT.")
+        self._in_progress = Gauge("ripresa_runs_in_progress", "Runs, of RIPRESA_RUN_LIMIT.")
         # From zero, or an alert on their increase would miss the first.
         for outcome in ("succeeded", "failed", "cancelled", "abandoned"):
             self._runs.labels(outcome)
