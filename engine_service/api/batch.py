@@ -15,7 +15,7 @@ from engine_service.api.gathering import Gathering
 from engine_service.api.intake import admitted
 from engine_service.api.shares import Shares
 from engine_service.capacity.memory import SMALL_BYTES, Account
-from engine_service.capacity.turns import take_turn
+from engine_service.capacity.turns import take_slow_turn, take_turn
 from engine_service.core.faults import Fault
 from engine_service.core.limits import MIB
 from engine_service.store.tokens import Caller
@@ -32,7 +32,8 @@ _MOST_CALLS = 1_000
 # Calls begin a wave at a time, so the database commits one wave while the engine walks the next,
 # and other callers come in between.
 _WAVE = 32
-_WAVE_SECONDS = 0.001
+_WAVE_SECONDS = 0.0025
+_CROWD = 128
 # With the one result that may go over it, a message stays under the 4 MiB that clients accept.
 _MESSAGE_BYTES = 1 * MIB
 
@@ -78,7 +79,7 @@ class Batches:
         def hang_up(index: int) -> None:
             unanswered.pop(index).cancel()
             if account := accounts.pop(index, None):
-                account.close()
+                self._shares.close_account(account)
 
         async def begin(
             message: pb.BatchRequest | pb.BatchStreamRequest, first: int, sender: Sender
@@ -86,8 +87,11 @@ class Batches:
             is_large = message.ByteSize() > SMALL_BYTES
             for index, call in enumerate(message.calls, first):
                 if index > first and not (index - first) % _WAVE:
-                    await asyncio.sleep(0)
-                    await take_turn(_WAVE_SECONDS)
+                    if len(unanswered) > _CROWD:
+                        await take_slow_turn(_WAVE_SECONDS)
+                    else:
+                        await asyncio.sleep(0)
+                        await take_turn(_WAVE_SECONDS / 3)
                 # A copy, or one call that waits would keep the whole message in memory.
                 own = call.SerializeToString() if is_large else call
                 unanswered[index] = spawn(self._make(sender, index, own, language, accounts))

@@ -43,19 +43,21 @@ class Shares:
             raise Overloaded(room.what)
         account = Account(self._memory, organisation_id, ("call", rpc), _CALL_BYTES)
         account.make_current()
+        self._open[account.lane] += 1
         return account
+
+    def close_account(self, account: Account) -> None:
+        account.close()
+        self._open[account.lane] -= 1
+
+    def is_crowd(self, caller: Caller, rpc: str) -> bool:
+        return self._open[caller.scope or 0, ("call", rpc)] > _CROWD
 
     async def begin_call(self, caller: Caller, rpc: str, context: Context) -> Account:
         account = self.open_account(caller, rpc)
-        self._open[account.lane] += 1
-
-        def end(_: object) -> None:
-            account.close()
-            self._open[account.lane] -= 1
-
         # Only once the reply has left, as a caller may be slow to read it.
-        context.add_done_callback(end)  # type: ignore[arg-type]
-        if self._open[account.lane] > _CROWD:
+        context.add_done_callback(lambda _: self.close_account(account))  # type: ignore[arg-type]
+        if self.is_crowd(caller, rpc):
             await take_slow_turn()
         return account
 

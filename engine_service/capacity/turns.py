@@ -27,8 +27,8 @@ Arguments = TypeVarTuple("Arguments")
 _FIRST_SLICE_SECONDS = 0.002
 _SLICE_SECONDS = 0.0005
 # Quick work, for one organisation in one pass, and how much of a lane's may wait for the next.
-_PASS_SECONDS = 0.002
-_WAVE = 16
+_PASS_SECONDS = 0.006
+_WAVE = 4
 # A call into a library can overrun its slice. The slow work then rests for half as long, but not
 # before it has had this much, so that one large run on an idle engine is not held up.
 _BURST_SECONDS = 0.025
@@ -115,11 +115,13 @@ class _Turns:
     # Quick work
 
     def _has_time(self, account: Account) -> bool:
-        return self._spent.get(account.organisation_id, 0) < _PASS_SECONDS
+        spent = self._spent.get(account.organisation_id, 0)
+        return spent < _PASS_SECONDS and account.lane not in self._waves
 
     async def _wait_for_time(self, account: Account) -> None:
         async with self._waves.setdefault(account.lane, asyncio.Semaphore(_WAVE)):
-            while not self._has_time(account):  # noqa: ASYNC110
+            await asyncio.sleep(0)
+            while self._spent.get(account.organisation_id, 0) >= _PASS_SECONDS:  # noqa: ASYNC110
                 await asyncio.sleep(0)
 
     def _begin(

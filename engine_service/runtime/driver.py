@@ -31,7 +31,7 @@ from engine_service.store.vault import KeyMissing
 from ripresa.v1.reason_pb2 import Reason
 
 # About what it takes to send an effect and read its answer.
-_EFFECT_SECONDS = 0.0001
+_EFFECT_SECONDS = 0.00005
 
 # An answer for the walk, `None` to have it go on without one, or the run once it has stopped.
 Outcome = Answer | Record | None
