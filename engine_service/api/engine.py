@@ -85,7 +85,7 @@ class EngineHandlers:
         return pb.ValidateResponse(findings=findings)
 
     async def simulate(self, caller: Caller, request: pb.SimulateRequest) -> pb.SimulateResponse:
-        with self._services.admission.checks.enter(caller.organisation_id):
+        async with self._services.admission.checking(caller.organisation_id, request.graphs):
             input, _ = await requests.input(request.input, request.input_json)
             return await compute(_simulate, request, input, self._services.limits, caller.language)
 

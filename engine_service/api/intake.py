@@ -7,9 +7,9 @@ every read in progress is reckoned to be of the largest request.
 
 import asyncio
 from typing import Any
-from weakref import WeakValueDictionary
 
 import grpc
+from cachetools import LRUCache
 
 from engine_service.capacity.memory import SMALL_BYTES, Account, footprint
 from engine_service.capacity.room import Overloaded, Room
@@ -20,18 +20,20 @@ from ripresa import LARGEST_REQUEST
 Context = grpc.aio.ServicerContext[Any, Any]
 
 _AT_ONCE = 4
+_MEMBERS_KEPT = 4_096
 _LONGEST_SECONDS = 60
 
 
 class Intake:
     def __init__(self, memory_limit: int) -> None:
-        self._turns = WeakValueDictionary[tuple[int | None, str], asyncio.Semaphore]()
+        self._turns = LRUCache[tuple[int | None, str], asyncio.Semaphore](_MEMBERS_KEPT)
         # A stream is always being read, so it cannot take turns: an idle one would keep its turn.
         self.streams = Room("open streams", memory_limit // (2 * LARGEST_REQUEST))
 
     async def request(self, context: Context, caller: Caller, account: Account) -> Any:
         """A call's one request. A member who is slow to send holds up no other."""
-        turns = self._turns.setdefault((caller.scope, caller.name), asyncio.Semaphore(_AT_ONCE))
+        if (turns := self._turns.get(member := (caller.scope, caller.name))) is None:
+            turns = self._turns[member] = asyncio.Semaphore(_AT_ONCE)
         async with turns:
             try:
                 async with asyncio.timeout(_LONGEST_SECONDS):

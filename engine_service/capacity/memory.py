@@ -45,7 +45,7 @@ class Memory:
         self._overdrawn: dict[int, set[Account]] = {}
         # Only the first in each organisation's queue watches for room.
         self._queues = WeakValueDictionary[int, asyncio.Lock]()
-        self._released = asyncio.Event()
+        self._released, self._waiting = asyncio.Event(), 0
 
     @property
     def used_part(self) -> float:
@@ -90,7 +90,8 @@ class Account:
 
     def close(self) -> None:
         if self._base is not None:
-            self._memory.room.change(self.organisation_id, -self._base)
+            # As one change, since this is on every call's path.
+            self.held += self._base
             self.restore(0, is_overdrawn=False)
             self._base = None
 
@@ -116,8 +117,12 @@ class Account:
         memory = self._memory
         if self.must_wait:
             async with memory._queues.setdefault(self.organisation_id, asyncio.Lock()):
-                while self.must_wait:
-                    await memory._released.wait()
+                memory._waiting += 1
+                try:
+                    while self.must_wait:
+                        await memory._released.wait()
+                finally:
+                    memory._waiting -= 1
         self.settle(self.held + size)
 
     def settle(self, size: int) -> None:
@@ -140,7 +145,7 @@ class Account:
             if not accounts:
                 del memory._overdrawn[organisation_id]
         self.held, self.is_overdrawn = size, is_overdrawn
-        if memory._queues:
+        if memory._waiting:
             memory._released.set()
             memory._released.clear()
 

@@ -61,7 +61,8 @@ class _Turns:
         self._spare: Computation | None = None
         # By organisation, in this pass.
         self._spent: dict[int, float] = {}
-        self._waves = WeakValueDictionary[Hashable, asyncio.Semaphore]()
+        self._waves: dict[Hashable, asyncio.Semaphore] = {}
+        self._queued = Counter[Hashable]()
         # A lane's slow computations go one at a time, so that few are ever half done.
         self._lanes = WeakValueDictionary[Hashable, asyncio.Lock]()
         self._half_done = Counter[Hashable]()
@@ -119,10 +120,19 @@ class _Turns:
         return spent < _PASS_SECONDS and account.lane not in self._waves
 
     async def _wait_for_time(self, account: Account) -> None:
-        async with self._waves.setdefault(account.lane, asyncio.Semaphore(_WAVE)):
-            await asyncio.sleep(0)
-            while self._spent.get(account.organisation_id, 0) >= _PASS_SECONDS:  # noqa: ASYNC110
+        """Once a lane has a queue, all its work joins that, and gets a few turns in each pass."""
+        if (lane := account.lane) not in self._waves:
+            self._waves[lane] = asyncio.Semaphore(_WAVE)
+        self._queued[lane] += 1
+        try:
+            async with self._waves[lane]:
                 await asyncio.sleep(0)
+                while self._spent.get(account.organisation_id, 0) >= _PASS_SECONDS:  # noqa: ASYNC110
+                    await asyncio.sleep(0)
+        finally:
+            self._queued[lane] -= 1
+            if not self._queued[lane]:
+                del self._queued[lane], self._waves[lane]
 
     def _begin(
         self, account: Account, function: Callable[..., object], arguments: tuple[object, ...]

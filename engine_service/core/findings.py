@@ -8,8 +8,7 @@ from itertools import islice
 from engine_service.core.faults import Fault
 from engine_service.core.pacing import pace
 from ripresa.names import place_of
-from ripresa.text import clip
-from ripresa.text import did_you_mean as did_you_mean
+from ripresa.text import clip, did_you_mean
 from ripresa.v1.graph_pb2 import SEVERITY_ERROR, SEVERITY_WARNING, Finding, Severity
 from ripresa.v1.reason_pb2 import Reason
 

@@ -12,6 +12,8 @@ MIB = 1 << 20
 NODES = 2_000
 WIRES = 10_000
 GRAPH_BYTES = 2 * MIB
+# Operators and punctuation in a graph. They are what makes it large once compiled.
+SYMBOLS = 600_000
 LOOP_DEPTH = 3
 CHAIN = 3
 

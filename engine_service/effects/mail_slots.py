@@ -7,6 +7,8 @@ from collections import Counter
 from collections.abc import AsyncIterator
 from datetime import timedelta
 
+from engine_service.capacity.room import Room
+
 _CONNECTIONS = 16
 # A healthy server frees a connection in less time than parking takes, so a small burst of mail may
 # wait this long. Once no connection has changed hands for as long, nobody waits at all.
@@ -33,10 +35,8 @@ class MailBusy(Exception):
 
 
 class MailSlots:
-    """An organisation may take as many connections as it leaves free, so a newcomer finds one."""
-
     def __init__(self) -> None:
-        self._taken = Counter[int]()
+        self._connections = Room("connections to the mail server", _CONNECTIONS)
         self._waiting = Counter[int]()
         self._freed = asyncio.Event()
         self._last_change = 0.0
@@ -46,21 +46,17 @@ class MailSlots:
     @contextlib.asynccontextmanager
     async def take(self, organisation_id: int) -> AsyncIterator[None]:
         """Raises `MailBusy`."""
-        if not self._has_room(organisation_id):
+        if self._connections.is_full(organisation_id):
             await self._wait(organisation_id)
-        one, clock = Counter([organisation_id]), asyncio.get_running_loop().time
-        self._taken += one
+        clock = asyncio.get_running_loop().time
         self._last_change = clock()
         try:
-            yield
+            with self._connections.enter(organisation_id):
+                yield
         finally:
-            self._taken -= one
             self._last_change = clock()
             self._freed.set()
             self._freed.clear()
-
-    def _has_room(self, organisation_id: int) -> bool:
-        return self._taken[organisation_id] < _CONNECTIONS - self._taken.total()
 
     async def _wait(self, organisation_id: int) -> None:
         if self._waiting[organisation_id] >= _MOST_WAITING:
@@ -68,7 +64,7 @@ class MailSlots:
         self._waiting += (one := Counter([organisation_id]))
         try:
             async with asyncio.timeout_at(self._last_change + _PATIENCE_SECONDS):
-                while not self._has_room(organisation_id):
+                while self._connections.is_full(organisation_id):
                     await self._freed.wait()
         except TimeoutError:
             raise self._turn_away(organisation_id) from None

@@ -3,16 +3,21 @@
 import asyncio
 import contextlib
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import AsyncIterator, Hashable, Iterable
 from weakref import WeakValueDictionary
 
-from engine_service.capacity.memory import Account, Memory, current
+from engine_service.capacity.memory import SMALL_BYTES, Account, Memory, current, make_room
 from engine_service.capacity.room import Overloaded, Place, Room
-from engine_service.core.limits import KIB
+from engine_service.core import limits
+from engine_service.core.graph.size import compiled_size
+from engine_service.core.limits import KIB, MIB
+from ripresa.v1.graph_pb2 import Graph
 
 # A run with little data, and the buffers of the one request that it may have in flight.
 _RUN_BYTES = 128 * KIB
 _MOST_WAITING_RESUMES = 256
+_LARGE_CHECK = 16 * MIB
+_LARGEST_CHECK = 400 * MIB
 _LOOK_AGAIN_SECONDS = 0.01
 
 
@@ -21,7 +26,8 @@ class Admission:
         self.memory = memory
         self.runs = Room("runs in progress", runs)
         self.waiting = Room("callers waiting", 5 * runs)
-        self.checks = Room("graphs to check", 64)
+        self._checks = Room("graphs to check", 64)
+        self._large_checks = WeakValueDictionary[int, asyncio.Lock]()
         self._resumes = Counter[int]()
         self._queues = WeakValueDictionary[int, asyncio.Lock]()
 
@@ -34,7 +40,8 @@ class Admission:
             if room.is_full(organisation_id):
                 raise Overloaded(room.what)
         place, account = self.seat_run(organisation_id, lane)
-        account.add(size)
+        if size > SMALL_BYTES:
+            account.add(size)
         if call and passed_on:
             call.add(-passed_on)
         return place, account
@@ -43,6 +50,21 @@ class Admission:
         """For a run that has been let in already."""
         account = Account(self.memory, organisation_id, lane, _RUN_BYTES)
         return Place(self.runs, organisation_id), account
+
+    @contextlib.asynccontextmanager
+    async def checking(self, organisation_id: int, graphs: Iterable[Graph]) -> AsyncIterator[None]:
+        """Room to compile graphs for a call. An organisation's large ones go one at a time."""
+        with self._checks.enter(organisation_id):
+            # One that is over the limit is refused before it is compiled.
+            stored = (each.SerializeToString() for each in graphs)
+            size = sum(min(compiled_size(each), _LARGEST_CHECK) for each in stored)
+            limits.check_size("compiling these graphs together", size, _LARGEST_CHECK)
+            if size <= _LARGE_CHECK:
+                yield
+                return
+            async with self._large_checks.setdefault(organisation_id, asyncio.Lock()):
+                await make_room(size)
+                yield
 
     def full_organisations(self) -> list[int]:
         return self.runs.full_organisations() + self.memory.room.full_organisations()

@@ -9,7 +9,6 @@ import contextlib
 from datetime import datetime, timedelta
 from typing import assert_never
 
-import msgspec
 from psycopg.errors import UniqueViolation
 
 from engine_service.capacity.memory import SMALL_BYTES, current, footprint
@@ -62,7 +61,11 @@ async def _walk_on(journal: Journal, now: datetime) -> Record:
     while not isinstance(answer, Record):
         need = await compute(journal.walk.advance, now, answer)
         answer = None  # A large reply that nothing reads need not stay in memory.
-        must_leave = await _count_memory(journal, need) or journal.services.draining.is_set()
+        account, must_leave = current(), journal.services.draining.is_set()
+        if account and ((size := _footprint(journal, need)) or account.held):
+            account.settle(size)
+            await take_turn(for_bytes=size)  # For the commit that follows.
+            must_leave |= account.is_overdrawn
         try:
             answer = await _meet(journal, need, must_leave)
         except Unavailable:
@@ -73,23 +76,24 @@ async def _walk_on(journal: Journal, now: datetime) -> Record:
     return answer
 
 
-async def _count_memory(journal: Journal, need: needs.Need) -> bool:
-    """Whether the run has outgrown its organisation's share, and so has to leave the engine."""
-    if (account := current()) is None:
-        return False
+def _footprint(journal: Journal, need: needs.Need) -> int:
+    """The memory that the run holds while its need is met, or 0 if that is small."""
     size = journal.footprint()
-    if isinstance(need, needs.Succeeded):
-        size += footprint(need.output)
-    elif isinstance(need, needs.Effect):
-        size += 2 * len(msgspec.msgpack.encode(need.request, enc_hook=str))
-    account.settle(size if size > SMALL_BYTES else 0)
-    if account.held:
-        await take_turn(for_bytes=size)  # For the commit that follows.
-    return account.is_overdrawn
+    match need:
+        case needs.Succeeded(output):
+            size += footprint(output)
+        case needs.Effect(needs.AgentRequest(arguments=sent)):
+            size += 3 * len(sent)
+        case needs.Effect(needs.HttpRequest(body=body) | needs.MailRequest(body=body)):
+            size += 3 * len(body or "")
+    return size if size > SMALL_BYTES else 0
 
 
 async def _meet(journal: Journal, need: needs.Need, must_leave: bool) -> Outcome:
-    """A run that must leave parks where it would have stayed, and is due again at once."""
+    """A run must leave an engine that is stopping, or whose memory it has outgrown.
+
+    It then parks where it would have stayed, so that no other has to wait for its claim to lapse.
+    """
     services = journal.services
     match need:
         case needs.Succeeded() | needs.Failed():

@@ -11,18 +11,17 @@ from async_lru import alru_cache
 from cachetools import LRUCache
 from google.protobuf.message import DecodeError
 
-from engine_service.capacity.memory import SMALL_BYTES, Account, Memory
+from engine_service.capacity.memory import SMALL_BYTES, Account, Memory, make_room
 from engine_service.capacity.turns import compute
 from engine_service.core.faults import Fault, quote
 from engine_service.core.findings import InvalidGraph
 from engine_service.core.graph import Graph, compile_graph
+from engine_service.core.graph.size import compiled_size
 from engine_service.store.flows import Flows
 from engine_service.store.records import Origin
 from ripresa.v1 import graph_pb2
 from ripresa.v1.reason_pb2 import Reason
 
-_COMPILED_FOR_A_BYTE = 64
-_LEAST_BYTES = 100
 # Of the memory for data, to keep graphs that no run is using.
 _CACHED_PART = 0.15
 
@@ -38,10 +37,7 @@ class Loaded:
     saved_by: str = ""
     saved_via: str = ""
     stored_bytes: int = 0
-
-    @property
-    def footprint(self) -> int:
-        return _COMPILED_FOR_A_BYTE * (self.stored_bytes + _LEAST_BYTES)
+    footprint: int = 0
 
 
 class Graphs:
@@ -54,7 +50,7 @@ class Graphs:
             memory.room.free * _CACHED_PART, attrgetter("footprint")
         )
         self._in_memory = weakref.WeakValueDictionary[_Key, Loaded]()
-        # Keeps no results: it is only so that callers who miss at the same moment share the work.
+        # So that callers who miss at the same moment share the work.
         self._loading: dict[_Key, asyncio.Task[Loaded]] = {}
         self._large_loads = weakref.WeakValueDictionary[int, asyncio.Lock]()
 
@@ -81,7 +77,7 @@ class Graphs:
             account.never_wait()
             if isinstance(source, bytes):
                 graph = await self._compile(organisation_id, source, is_stored=bool(version))
-                loaded = Loaded(graph, stored_bytes=len(source))
+                loaded = Loaded(graph, "", "", len(source), compiled_size(source))
             else:
                 loaded = await self._read(organisation_id, source, version)
         # All its runs share it, so it is counted once, for as long as anything holds it.
@@ -100,10 +96,13 @@ class Graphs:
         except (DecodeError, InvalidGraph) as error:
             message = f"cannot read version {version} of flow {quote(name)}: {error}"
             raise Fault(Reason.REASON_GRAPH_UNREADABLE, message) from None
-        return Loaded(graph, stored.saved_by, stored.saved_via, len(stored.graph))
+        return Loaded(
+            graph, stored.saved_by, stored.saved_via, len(stored.graph), compiled_size(stored.graph)
+        )
 
     async def _compile(self, organisation_id: int, data: bytes, *, is_stored: bool) -> Graph:
         one_at_a_time = self._large_loads.setdefault(organisation_id, asyncio.Lock())
         async with one_at_a_time if len(data) > SMALL_BYTES else contextlib.nullcontext():
+            await make_room(compiled_size(data))
             spec = graph_pb2.Graph.FromString(data)
             return await compute(partial(compile_graph, is_stored=is_stored), spec)

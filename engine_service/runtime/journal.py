@@ -78,8 +78,11 @@ class Journal:
                 texts += loop.items_json, b"".join(loop.results)
             size += sum(map(footprint, texts))
         for step in self.walk.steps:
-            size += _STEP_BYTES + _STEP_COPIES * step.size
-        size += sum(rider.size for rider in self.riders)
+            # Only a log's or a failure's sentence can be long.
+            length = step.size if step.level or step.reason else len(step.output)
+            size += _STEP_BYTES + _STEP_COPIES * length
+        for rider in self.riders:
+            size += rider.size
         return (size if size > SMALL_BYTES else 0) + (self.parent.footprint() if self.parent else 0)
 
     def hold(self) -> Awaitable[Record]:

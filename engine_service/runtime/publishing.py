@@ -23,7 +23,7 @@ async def review(
 ) -> tuple[Graph | None, Findings, Ties]:
     """Examines a graph by itself, and then against what the organisation has."""
     store = services.store
-    with services.admission.checks.enter(organisation_id):
+    async with services.admission.checking(organisation_id, [spec]):
         graph, findings, ties = await compute(examine, spec)
     if ties.calls:
         known = await store.flows.calls(organisation_id, ties.callees)

@@ -144,7 +144,8 @@ class _Launch:
         if flow.graph.trigger.subflow_only:
             message = f"{quote(order.flow)} can only be started by a `subflow` node"
             raise Fault(Reason.REASON_SUBFLOW_ONLY, message)
-        origin.key = self._key = await compute(flow.graph.trigger.admit, order.input)
+        if flow.graph.trigger.reads_input:
+            origin.key = self._key = await compute(flow.graph.trigger.admit, order.input)
         first = Start(Blob(order.input_json), not order.version, order.graph, order.request_id)
         journal = new_journal(self._services, origin, flow, order.input, first, order.not_before)
         journal.on_stored = self._stored

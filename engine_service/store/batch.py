@@ -17,6 +17,7 @@ from engine_service.store.statements import Statement
 from engine_service.tasks import Tasks
 
 _MOST_ITEMS = 128
+_IN_A_TURN = 8
 # In one statement, by whether its entries are large.
 _MOST_BYTES = {False: 256 * KIB, True: 2 * MIB}
 
@@ -54,15 +55,16 @@ class _Queue:
             entries = lanes[lane] = OrderedDict()
         return entries
 
-    def take(self) -> _Entry:
+    def take(self, most: int) -> list[_Entry]:
+        """The oldest few of the sender whose turn it is."""
         organisation_id, lanes = self.entries.popitem(last=False)
         lane, entries = lanes.popitem(last=False)
-        _, entry = entries.popitem(last=False)
+        taken = [entries.popitem(last=False)[1] for _ in range(min(most, len(entries)))]
         if entries:
             lanes[lane] = entries
         if lanes:
             self.entries[organisation_id] = lanes
-        return entry
+        return taken
 
 
 def as_json(value: object) -> Jsonb:
@@ -109,8 +111,9 @@ class Batch:
             while queue.entries:
                 entries, count, size = list[_Entry](), 0, 0
                 while queue.entries and count < _MOST_ITEMS and size < _MOST_BYTES[is_large]:
-                    entries.append(entry := queue.take())
-                    count, size = count + len(entry.items), size + entry.size
+                    for entry in queue.take(1 if is_large else _IN_A_TURN):
+                        entries.append(entry)
+                        count, size = count + len(entry.items), size + entry.size
                 await self._send(entries)
         finally:
             del self._queues[is_large]

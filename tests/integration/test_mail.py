@@ -39,7 +39,7 @@ def test_an_approval_mails_those_who_can_decide_it_and_notify_mails_everyone(rig
     office.open()
     client = rig.up()
     run = client.run(chain(tell=notify(), q=ask("Caffè\r\nBcc: x@y", description="Două\n.\nrighe")))
-    client.resume(run)
+    office.received(3)
     client.decide(run)
     client.wait(run)
     assert office.audience("approval") == ["bob", "eve"]

@@ -1,6 +1,7 @@
 """Who can decide, how many must, and the record of it."""
 
 import json
+import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
@@ -151,6 +152,7 @@ def test_the_history_by_member_date_outcome_and_run(client, member):
     runs = [client.run(chain(q=ask(str(n)))) for n in range(4)]
     bob.decide(runs[2], "reject")
     between = datetime.now(UTC)
+    time.sleep(0.05)  # The engine's reading of the database's clock may be a little behind.
     bob.decide(runs[0])
     client.decide(runs[1])
 

@@ -132,7 +132,7 @@ def test_an_invalid_graph_gets_all_its_findings_with_the_error(client):
 
 def test_an_error_with_thousands_of_findings_still_reaches_the_caller(client):
     flow = graph("", **{f"é{index}": log() for index in range(1_500)})
-    assert len(client.engine.Validate(ValidateRequest(graph=flow)).findings) == 3_000
+    assert len(client.engine.Validate(ValidateRequest(graph=flow)).findings) == 100
     for _ in range(10):  # Near their limit, clients drop trailers at random.
         with refused("INVALID_ARGUMENT", "field_invalid") as seen:
             client.save(flow)

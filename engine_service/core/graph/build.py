@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
-from engine_service.core import limits
 from engine_service.core.faults import Fault, quote
 from engine_service.core.findings import Findings, InvalidGraph
 from engine_service.core.graph.keys import check_input_keys, check_step_keys
 from engine_service.core.graph.order import Order
 from engine_service.core.graph.references import check_references
+from engine_service.core.graph.size import check_size
 from engine_service.core.graph.ties import Ties
 from engine_service.core.graph.warnings import warn
 from engine_service.core.graph.wiring import Wiring
@@ -46,16 +46,16 @@ def examine(
 ) -> tuple[Graph | None, Findings, Ties]:
     """The graph if it can run, its findings, and what remains to be checked outside it."""
     findings = Findings(is_stored=is_stored)
-    size = spec.ByteSize()
+    data = spec.SerializeToString()
     pace()
-    _check_size(spec, size, findings)
+    check_size(spec, data, findings)
     if findings:
         return None, findings, Ties.of(spec.name, {}, {})
     try:
         read_flow_name(spec.name or "inline")
     except Fault as fault:
         findings.error(fault.reason, "", "name", fault.message)
-    _check_known_fields(spec, size, findings)
+    _check_known_fields(spec, len(data), findings)
 
     nodes, fields = _build_nodes(spec, findings)
     reads = {id: each.reads for id, each in fields.items()}
@@ -87,17 +87,6 @@ def examine(
                 node.shown_bytes = 0
     required = fields[triggers[0].id].schema_read.get("required", ())
     return Graph(spec.name, nodes, triggers[0], tuple(required)), findings, ties
-
-
-def _check_size(spec: graph_pb2.Graph, size: int, findings: Findings) -> None:
-    for field, unit, count, limit in (
-        ("nodes", "nodes", len(spec.nodes), limits.NODES),
-        ("wires", "wires", len(spec.wires), limits.WIRES),
-        ("nodes", "bytes", size, limits.GRAPH_BYTES),
-    ):
-        if count > limit:
-            message = f"the graph has {count:,} {unit}; the limit is {limit:,}"
-            findings.error(Reason.REASON_GRAPH_TOO_LARGE, "", field, message)
 
 
 def _check_known_fields(spec: graph_pb2.Graph, size: int, findings: Findings) -> None:

@@ -11,12 +11,12 @@ from typing import NamedTuple
 
 from engine_service.core import limits
 from engine_service.core.faults import Fault, quote
-from engine_service.core.findings import did_you_mean
 from engine_service.core.media import ContentType, read_base64
 from engine_service.core.paced import paced
 from engine_service.core.pacing import pace
 from engine_service.core.urls import CONTROL
 from engine_service.core.values import CONTAINERS, Json, as_text, describe, write_value
+from ripresa.text import did_you_mean
 from ripresa.v1.reason_pb2 import Reason
 
 FORM = "application/x-www-form-urlencoded"

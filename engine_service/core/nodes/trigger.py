@@ -31,6 +31,10 @@ class Trigger(Node):
         elif spec.time_zone:
             fields.error("time_zone", Reason.REASON_FIELD_CONFLICT, "it only goes with `cron`")
 
+    @property
+    def reads_input(self) -> bool:
+        return bool(self._schema or self._key)
+
     def admit(self, input: Json) -> str | None:
         """Checks the input and returns its key. Before the walk, so a refusal starts no run."""
         if self._schema:

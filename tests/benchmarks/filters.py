@@ -1,4 +1,4 @@
-"""Times the expression language, in CPU time: `python -m tests.filter_timing [growth] [gaps]`.
+"""Times the expression language, in CPU time: `python -m tests.benchmarks.filters [growth] [gaps]`.
 
 `growth` shows that the list filters are linear. `gaps` shows the longest that any filter keeps the
 engine's thread, on values of the greatest size.
