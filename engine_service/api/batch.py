@@ -78,6 +78,9 @@ class Batches:
 
         def hang_up(index: int) -> None:
             unanswered.pop(index).cancel()
+            close_account(index)
+
+        def close_account(index: int) -> None:
             if account := accounts.pop(index, None):
                 self._shares.close_account(account)
 
@@ -111,7 +114,7 @@ class Batches:
         gathering.add(reader := spawn(read()))
         try:
             async for finished in gathering:
-                response, size = new_response(), 0
+                response, size, result = new_response(), 0, None
                 for result in filter(None, finished):
                     if size > _MESSAGE_BYTES:
                         yield response
@@ -119,9 +122,10 @@ class Batches:
                     size += response.results.add(**result).ByteSize()
                 if size:
                     yield response
-                for index in unanswered.keys() & (each["index"] for each in finished if each):
-                    hang_up(index)
-                del finished, response
+                for result in filter(None, finished):
+                    unanswered.pop(result["index"], None)
+                    close_account(result["index"])
+                del finished, response, result
         finally:
             # As when a single call's caller hangs up: the waiting stops, and the runs go on.
             reader.cancel()

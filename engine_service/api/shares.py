@@ -1,7 +1,7 @@
 """What a call may take of its organisation's share of the engine."""
 
 import asyncio
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Awaitable, Callable, Hashable
 from typing import TypeVar
 from weakref import WeakValueDictionary
@@ -32,7 +32,7 @@ _PAGE_SECONDS = 0.003
 class Shares:
     def __init__(self, memory: Memory) -> None:
         self._memory = memory
-        self._open = Counter[Hashable]()
+        self._open = defaultdict[Hashable, int](int)
         self._turns = WeakValueDictionary[int, asyncio.Semaphore]()
 
     def open_account(self, caller: Caller, rpc: str) -> Account:

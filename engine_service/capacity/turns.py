@@ -76,7 +76,7 @@ class _Turns:
             return function(*arguments)
         if not self._has_time(account):
             await self._wait_for_time(account)
-        if account.must_wait or account.lane in self._half_done:
+        if account.must_wait or (self._half_done and account.lane in self._half_done):
             async with self._head_of_lane(account):
                 await self.take_slow_turn()
                 computation = self._begin(account, function, arguments)
@@ -117,7 +117,7 @@ class _Turns:
 
     def _has_time(self, account: Account) -> bool:
         spent = self._spent.get(account.organisation_id, 0)
-        return spent < _PASS_SECONDS and account.lane not in self._waves
+        return spent < _PASS_SECONDS and not (self._waves and account.lane in self._waves)
 
     async def _wait_for_time(self, account: Account) -> None:
         """Once a lane has a queue, all its work joins that, and gets a few turns in each pass."""

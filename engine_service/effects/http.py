@@ -9,6 +9,7 @@ import logging
 import os
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from functools import partial
 from typing import Self
 
 import aiohttp
@@ -37,6 +38,8 @@ from ripresa.v1.reason_pb2 import Reason
 
 log = logging.getLogger("ripresa.engine")
 
+# A reply this small is read in less time than taking a turn would cost.
+_QUICK_BYTES = 2 * limits.KIB
 _MOST_REDIRECTS = 10
 _REDIRECTS = (301, 302, 303, 307, 308)
 _READ_ONLY = ("GET", "HEAD", "OPTIONS")
@@ -96,14 +99,12 @@ class _Attempt:
         try:
             async with asyncio.timeout(self._effect.timeout.total_seconds()) as clock:
                 raw = await self._fetch(clock)
-            output = await compute(
-                replies.as_output,
-                self._status,
-                self._reply_headers,
-                raw,
-                self._credentials,
-                self._request.wants_bytes,
+            headers, wants_bytes = self._reply_headers, self._request.wants_bytes
+            read = partial(
+                replies.as_output, self._status, headers, raw, self._credentials, wants_bytes
             )
+            is_quick = len(raw) <= _QUICK_BYTES and "content-encoding" not in headers
+            output = read() if is_quick else await compute(read)
         except Exception as error:
             # Whatever went wrong, the walk must hear of it, or it would send the request again.
             return self._failed(*self._explain(error))
