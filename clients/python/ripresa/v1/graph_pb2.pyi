@@ -998,7 +998,9 @@ Global___SubflowNode: _TypeAlias = SubflowNode  # noqa: Y015
 
 @_typing.final
 class Retry(_message.Message):
-    """Tries an effect again after a connection error, a timeout, 408, 429, 5xx or `UNAVAILABLE`."""
+    """Tries an effect again after a connection error, a timeout, 408, 429, 5xx or `UNAVAILABLE`, and
+    after a 409 or `ABORTED` that follows an attempt which may have arrived.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 
