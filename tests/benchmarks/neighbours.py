@@ -14,7 +14,7 @@ from tests.support.shell import ROOT
 
 # The memory limit in the Kubernetes manifest. The kernel refuses the engine any more.
 CAP = 2 << 30
-SECONDS = 15
+SECONDS = 10
 # Part of the name of the loads to try.
 ONLY = os.environ.get("ONLY", "")
 
