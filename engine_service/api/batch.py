@@ -33,7 +33,6 @@ _MOST_CALLS = 1_000
 # and other callers come in between.
 _WAVE = 32
 _WAVE_SECONDS = 0.0025
-_CROWD = 128
 # With the one result that may go over it, a message stays under the 4 MiB that clients accept.
 _MESSAGE_BYTES = 1 * MIB
 
@@ -56,7 +55,7 @@ class Batches:
             (sender := Sender()).set_result(caller)
             yield request, (), sender
 
-        return self._serve(parts(), caller.language, pb.BatchResponse)
+        return self._serve(parts(), caller, pb.BatchResponse)
 
     def streamed(
         self, caller: Caller, messages: AsyncIterator[tuple[Sender, pb.BatchStreamRequest]]
@@ -66,10 +65,10 @@ class Batches:
                 yield message, message.hang_ups, sender
                 del message
 
-        return self._serve(parts(), caller.language, pb.BatchStreamResponse)
+        return self._serve(parts(), caller, pb.BatchStreamResponse)
 
     async def _serve(
-        self, parts: AsyncIterator[_Part], language: str, new_response: type[Response]
+        self, parts: AsyncIterator[_Part], caller: Caller, new_response: type[Response]
     ) -> AsyncIterator[Response]:
         spawn, gathering = asyncio.get_running_loop().create_task, Gathering[_Result | None]()
         unanswered: dict[int, asyncio.Task[_Result]] = {}
@@ -87,17 +86,18 @@ class Batches:
         async def begin(
             message: pb.BatchRequest | pb.BatchStreamRequest, first: int, sender: Sender
         ) -> None:
+            rpcs = [rpc for rpc, _ in self._rpcs.values()]
             is_large = message.ByteSize() > SMALL_BYTES
             for index, call in enumerate(message.calls, first):
                 if index > first and not (index - first) % _WAVE:
-                    if len(unanswered) > _CROWD:
+                    if self._shares.is_crowd(caller, *rpcs):
                         await take_slow_turn(_WAVE_SECONDS)
                     else:
                         await asyncio.sleep(0)
                         await take_turn(_WAVE_SECONDS / 3)
                 # A copy, or one call that waits would keep the whole message in memory.
                 own = call.SerializeToString() if is_large else call
-                unanswered[index] = spawn(self._make(sender, index, own, language, accounts))
+                unanswered[index] = spawn(self._make(sender, index, own, caller.language, accounts))
                 gathering.add(unanswered[index])
 
         async def read() -> None:

@@ -83,7 +83,7 @@ class _Rpc:
 
     async def _serve(self, answer: Callable[[_Call], Awaitable[Any]], context: Context) -> Any:
         note_arrival()
-        began = time.monotonic()
+        began, caller = time.monotonic(), None
         try:
             caller = await self._admit(context)
             account = await self._shares.begin_call(caller, self._name, context)
@@ -99,6 +99,8 @@ class _Rpc:
             self._metrics.call_ended(self._name, "OK", time.monotonic() - began)
             return reply
         self._metrics.call_ended(self._name, status.code.name, time.monotonic() - began)
+        if caller and status.code == grpc.StatusCode.RESOURCE_EXHAUSTED:
+            await self._shares.before_refusal(caller)
         if self._is_exchange:
             # gRPC's Python client mistakes a refusal for a fault while it is sending.
             await asyncio.sleep(began + _SENDING_SECONDS - time.monotonic())

@@ -1,6 +1,7 @@
 """What a call may take of its organisation's share of the engine."""
 
 import asyncio
+import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Hashable
 from typing import TypeVar
@@ -18,6 +19,8 @@ T = TypeVar("T")
 _CALL_BYTES = 24 * KIB
 # With this many calls of one kind open, an organisation's next ones give way to other callers.
 _CROWD = 300
+# An organisation is refused at once, up to this often. Beyond that, a refusal takes up to a second.
+_REFUSAL_SECONDS, _SLOWEST_REFUSAL = 0.005, 1
 
 # These share their statements with other calls, or have a limit of their own. Any other takes a
 # connection to itself and may read a large page, so only a few go at once.
@@ -33,6 +36,7 @@ class Shares:
     def __init__(self, memory: Memory) -> None:
         self._memory = memory
         self._open = defaultdict[Hashable, int](int)
+        self._next_refusal = defaultdict[int, float](float)
         self._turns = WeakValueDictionary[int, asyncio.Semaphore]()
 
     def open_account(self, caller: Caller, rpc: str) -> Account:
@@ -50,15 +54,24 @@ class Shares:
         account.close()
         self._open[account.lane] -= 1
 
-    def is_crowd(self, caller: Caller, rpc: str) -> bool:
-        return self._open[caller.scope or 0, ("call", rpc)] > _CROWD
+    def is_crowd(self, caller: Caller, *rpcs: str) -> bool:
+        return sum(self._open[caller.scope or 0, ("call", rpc)] for rpc in rpcs) > _CROWD
+
+    async def before_refusal(self, caller: Caller) -> None:
+        """Slows down callers who try again and again, whose calls would crowd out everyone's."""
+        now, organisation_id = time.monotonic(), caller.scope or 0
+        due = max(self._next_refusal[organisation_id] + _REFUSAL_SECONDS, now - _SLOWEST_REFUSAL)
+        due = self._next_refusal[organisation_id] = min(due, now + _SLOWEST_REFUSAL)
+        await asyncio.sleep(due - now)
 
     async def begin_call(self, caller: Caller, rpc: str, context: Context) -> Account:
         account = self.open_account(caller, rpc)
         # Only once the reply has left, as a caller may be slow to read it.
         context.add_done_callback(lambda _: self.close_account(account))  # type: ignore[arg-type]
-        if self.is_crowd(caller, rpc):
+        if self._open[account.lane] > _CROWD:
             await take_slow_turn()
+        if rpc == "Run" and account.is_full:
+            raise Overloaded(self._memory.room.what)  # Before its input has been read for nothing.
         return account
 
     async def handle(self, rpc: str, account: Account, handler: Callable[[], Awaitable[T]]) -> T:

@@ -12,7 +12,7 @@ import psutil
 
 from engine_service.capacity.memory import Memory
 
-_YOUNG_OBJECTS = 20_000
+_YOUNG_OBJECTS = 12_000
 _YOUNG_SECONDS = 0.1
 # Going through everything takes a second near the limit. So it waits, counted in looks at the young
 # objects, until the engine holds little data, or until memory is running out.

@@ -40,7 +40,7 @@ _OWN_SPELL_SECONDS = 0.004
 # Counted for a slow computation, for the values that it is building.
 _WORKING_BYTES = 32 * MIB
 # To parse, write or copy data, for each byte of its footprint.
-_SECONDS_FOR_A_BYTE = 0.6e-9
+_SECONDS_FOR_A_BYTE = 0.4e-9
 
 
 class _FairLock:
