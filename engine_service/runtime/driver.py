@@ -72,8 +72,26 @@ async def _walk_on(journal: Journal, now: datetime) -> Record:
             raise
         except Fault as fault:
             answer = fault  # Such as an unknown connection: the node fails, not the engine.
+        except Exception as error:
+            if not isinstance(error, ClaimLost):
+                await _keep_progress(journal, need)
+            raise
         now = journal.services.clock.now()
     return answer
+
+
+async def _keep_progress(journal: Journal, need: needs.Need) -> None:
+    """Before a resume breaks: if an effect's answer were lost with it, each next would resend."""
+    if (
+        journal.start
+        or not journal.walk.steps
+        or not isinstance(need, needs.Effect | needs.Awaited)
+    ):
+        return
+    if isinstance(need, needs.Effect):
+        journal.walk.continuation.withhold_effect()  # Nothing is raised once it has been sent.
+    with contextlib.suppress(Exception):
+        await journal.hold()
 
 
 def _footprint(journal: Journal, need: needs.Need) -> int:
@@ -169,10 +187,12 @@ async def _call(journal: Journal, need: needs.Call) -> Outcome:
         visit.subject_id = childs_journal.origin.id
         try:
             child = await _drive_child(childs_journal)
-        except UniqueViolation:
-            # Another run has taken the child's key since `begin` looked. Nothing was written.
-            visit.subject_id = ""
-            await children.check_key(journal, childs_journal.origin)
+        except Exception as error:
+            if childs_journal.start:  # Nothing was written.
+                visit.subject_id = ""
+            if isinstance(error, UniqueViolation):
+                # Another run has taken the child's key since `begin` looked.
+                await children.check_key(journal, childs_journal.origin)
             raise
     if child is None:
         child = await journal.patiently(services.store.runs.find, visit.subject_id, None)

@@ -110,11 +110,12 @@ class Journal:
         if self.walk.steps or wake_at:
             self.attempts = 0
         wait, kind = state.wait, state.wait.kind if state.wait else WAIT_KIND_UNSPECIFIED
+        subject_id = (wait.visit.subject_id if wait else "") or None
         return Standing(
             node_id=wait.visit.node.id if wait else "",
             kind=WAIT_KINDS[kind],
-            approval_id=wait.visit.subject_id if wait and kind == WAIT_KIND_APPROVAL else None,
-            child_run_id=wait.visit.subject_id if wait and kind == WAIT_KIND_SUBFLOW else None,
+            approval_id=subject_id if kind == WAIT_KIND_APPROVAL else None,
+            child_run_id=subject_id if kind == WAIT_KIND_SUBFLOW else None,
             attempts=self.attempts,
             last_error=(last_error or (wait.last_error if wait else "")).replace("\0", " "),
             wake_at=wake_at,

@@ -159,3 +159,16 @@ def test_a_call_with_no_request_is_refused(shared, client):
         call = channel.stream_unary("/ripresa.v1.EngineService/Run")
         with refused("INVALID_ARGUMENT", "payload_invalid"):
             call(iter([]), metadata=[("authorization", f"Bearer {client.token}")])
+
+
+def test_graphs_that_would_take_too_much_memory_are_refused_before_they_are_compiled(client):
+    def dense(nodes):
+        return chain(
+            **{f"n{n}": assign(a="{{ [" + "-input," * 1_000 + "] }}") for n in range(nodes)}
+        )
+
+    denser = chain(**{f"n{n}": assign(a="{{ [" + "-+-1," * 1_000 + "] }}") for n in range(200)})
+    [finding] = client.engine.Validate(engine_pb.ValidateRequest(graph=denser)).findings
+    assert "operators and marks" in finding.message
+    with refused("INVALID_ARGUMENT", "payload_too_large"):
+        client.engine.Simulate(engine_pb.SimulateRequest(graphs=[dense(200)] * 4))

@@ -5,6 +5,8 @@ import json
 import threading
 from types import SimpleNamespace
 
+import pytest
+
 from engine_service.core.outcomes import Outcome
 from engine_service.runtime import acts
 from engine_service.telemetry import Metrics, Traces
@@ -133,3 +135,18 @@ def test_a_bug_in_any_client_is_an_unknown_outcome_and_no_broken_resume():
     )
     fault = asyncio.run(acts.perform(journal, SimpleNamespace(), act))
     assert (fault.outcome, fault.final, "secret" in fault.message) == (Outcome.UNKNOWN, True, False)
+
+
+@pytest.mark.parametrize("in_child", [False, True])
+def test_a_fault_in_the_store_just_after_an_effect_does_not_send_it_again(rig, mock, in_child):
+    client, first, second = rig.up(retry_base_seconds=0.5), mock.endpoint(), mock.endpoint()
+    client.manage("SaveConnection", name="web", origin=mock.origin)
+    next_call = post(second.url, connection="web", at_most_once=True)
+    client.save(chain("child", call=next_call))
+    after = call("child") if in_child else next_call
+    run = client.run(chain(go=listen(), charge=post(first.url), after=after))
+    rig.sql("ALTER TABLE ripresa.connections RENAME origin TO broken")
+    client.signal(run)
+    client.when(run, lambda now: now.waiting.attempts >= 2)
+    rig.sql("ALTER TABLE ripresa.connections RENAME broken TO origin")
+    assert (state(client.wait(run)), len(first.calls), len(second.calls)) == ("succeeded", 1, 1)
