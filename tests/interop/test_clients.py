@@ -104,7 +104,7 @@ def test_the_runbook_works_as_written(rig):
         client.when(stuck, lambda now: now.waiting.attempts)
     # Nothing listens there, so the effect fails.
     create = post(f"http://127.0.0.1:{free_port()}", retry={"attempts": 1})
-    failed = client.wait(client.run(chain(create=create, done=end("{{ steps.create.id }}"))))
+    failed = client.wait(client.run(chain(create=create, done=end("{{ steps.create.body.id }}"))))
     assert failed.state == RUN_STATE_FAILED
 
     assert [run["id"] for run in follow("ListRuns.*overdue_by")["runs"]] == [stuck.id]
@@ -112,10 +112,12 @@ def test_the_runbook_works_as_written(rig):
     assert follow("GetRun", stuck)["run"]["waiting"]["attempts"] == 1
     assert [step["node_id"] for step in follow("ListSteps", failed)["steps"]] == ["start", "create"]
 
-    follow("RetryRun(?!.*skip_with)", stuck)
+    follow("RetryRun(?!.*(skip_with|fresh_key))", stuck)
     assert client.wait(stuck, seconds=20).state == RUN_STATE_SUCCEEDED
+    follow("RetryRun.*fresh_key", failed)
+    assert client.wait(failed).state == RUN_STATE_FAILED
     follow("RetryRun.*skip_with", failed)
-    assert output(client.wait(failed)) == "srv-9"
+    assert output(client.wait(failed)) == 9
     follow("CancelRun", healthy)
     assert client.get(healthy).state == RUN_STATE_CANCELLED
     follow("DeleteRun", healthy)
