@@ -16,7 +16,7 @@ from engine_service.api.approvals import ApprovalHandlers
 from engine_service.api.engine import EngineHandlers
 from engine_service.api.flows import FlowHandlers
 from engine_service.api.intake import Intake
-from engine_service.api.listening import Port
+from engine_service.api.listening import Listener
 from engine_service.api.routing import Router
 from engine_service.api.runs import RunHandlers
 from engine_service.api.shares import Shares
@@ -27,16 +27,17 @@ from engine_service.effects.addresses import Network
 from engine_service.effects.agent import AgentClient
 from engine_service.effects.http import HttpClient
 from engine_service.effects.mail import Mailer
-from engine_service.runtime import retention
+from engine_service.logs import log
 from engine_service.runtime.admission import Admission
-from engine_service.runtime.chores import attempt, every, log
-from engine_service.runtime.claims import Claims
+from engine_service.runtime.background import retention
+from engine_service.runtime.background.health import Health
+from engine_service.runtime.background.hints import Hints
+from engine_service.runtime.background.jobs import attempt, every
 from engine_service.runtime.clock import Clock
+from engine_service.runtime.driving.claims import Claims
 from engine_service.runtime.graphs import Graphs
-from engine_service.runtime.health import Health
-from engine_service.runtime.hints import Hints
 from engine_service.runtime.services import Services
-from engine_service.runtime.watchers import Watchers
+from engine_service.runtime.watching.watchers import Watchers
 from engine_service.store import Store
 from engine_service.store.database import Database
 from engine_service.store.vault import Vault
@@ -65,7 +66,7 @@ _DRAIN_SECONDS = 25
 @dataclass(frozen=True)
 class Settings:
     database_url: str
-    port: Port
+    listener: Listener
     http_allow: Sequence[Network]
     claim: timedelta
     child_fallback: timedelta
@@ -107,13 +108,13 @@ async def serve(settings: Settings, stop: asyncio.Event) -> None:
             settings.console_url,
         )
         health = Health(services, _NAMES)
-        server = _listen(settings.port, services, health)
+        server = _listen(settings.listener, services, health)
         await attempt(health.check_keys)
         await attempt(health.check_database)
         await server.start()
-        log.info("listening on %s", settings.port.address)
+        log.info("listening on %s", settings.listener.address)
         async with asyncio.TaskGroup() as group:
-            chores = [
+            jobs = [
                 group.create_task(every(1, health.check_database)),
                 group.create_task(every(services.claims.renew_every, health.check_keys)),
                 group.create_task(garbage.keep_collecting(memory)),
@@ -125,19 +126,19 @@ async def serve(settings: Settings, stop: asyncio.Event) -> None:
             ]
             if keep := settings.retention:
                 sweep = partial(retention.sweep, services, keep)
-                chores.append(group.create_task(every(retention.sweep_every(keep), sweep)))
+                jobs.append(group.create_task(every(retention.sweep_every(keep), sweep)))
             await stop.wait()
             await _drain(services, server, health)
-            for chore in chores:
-                chore.cancel()
+            for job in jobs:
+                job.cancel()
 
 
-def _listen(port: Port, services: Services, health: Health) -> grpc.aio.Server:
+def _listen(listener: Listener, services: Services, health: Health) -> grpc.aio.Server:
     memory = services.admission.memory
     authenticator, intake = Authenticator(services.store), Intake(memory.limit)
     router = Router(authenticator, intake, Shares(memory), services.metrics)
     routes = [router.route(service, make(services)) for service, make in HANDLERS.items()]
-    return port.open([*routes, *open_services.routes(_NAMES, health.statuses)])
+    return listener.open([*routes, *open_services.routes(_NAMES, health.statuses)])
 
 
 async def _drain(services: Services, server: grpc.aio.Server, health: Health) -> None:

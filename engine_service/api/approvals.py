@@ -5,9 +5,9 @@ from engine_service.api.requests import Paging
 from engine_service.core import limits
 from engine_service.core.faults import Fault
 from engine_service.core.times import put_time
-from engine_service.runtime import votes
+from engine_service.runtime.operations import votes
 from engine_service.runtime.services import Services
-from engine_service.store.approvals import ApprovalRecord, Filter, Vote, no_approval
+from engine_service.store.approvals import ApprovalFilter, ApprovalRecord, Vote, no_approval
 from engine_service.store.runs import no_run
 from engine_service.store.tokens import Caller
 from ripresa.names import short_names
@@ -34,7 +34,7 @@ class ApprovalHandlers:
             raise Fault(Reason.REASON_FIELD_CONFLICT, "give `decidable` or `decided_by`, not both")
         if request.decidable and "approver" not in caller.roles:
             return response
-        wanted = Filter(
+        wanted = ApprovalFilter(
             caller.name if request.decidable else None,
             requests.short_text("decided_by", request.decided_by) or None,
             outcomes or list(_OUTCOMES),

@@ -19,11 +19,11 @@ from engine_service.core.recording import Recording
 from engine_service.core.simulation import START, Simulation
 from engine_service.core.values import Json
 from engine_service.messages.steps import describe_step
-from engine_service.runtime import control
-from engine_service.runtime.publishing import review
-from engine_service.runtime.resume import resume
+from engine_service.runtime.operations import control
+from engine_service.runtime.operations.publishing import review
+from engine_service.runtime.operations.resume import resume
+from engine_service.runtime.operations.start import NewRun, start
 from engine_service.runtime.services import Services
-from engine_service.runtime.start import Order, start
 from engine_service.store.tokens import Caller
 from ripresa.v1 import engine_service_pb2 as pb
 from ripresa.v1.reason_pb2 import Reason
@@ -55,7 +55,7 @@ class EngineHandlers:
             flow, graph = request.graph.name, request.graph.SerializeToString(deterministic=True)
         else:
             flow, graph = requests.flow_name("flow", request.flow), None
-        order = Order(
+        new_run = NewRun(
             caller,
             flow,
             *await requests.input(request.input, request.input_json),
@@ -65,7 +65,7 @@ class EngineHandlers:
             requests.labels(request.labels) if request.labels else {},
             self._not_before(request) if request.HasField("start_time") else None,
         )
-        record, started, earlier = await start(self._services, order, detach=request.detach)
+        record, started, earlier = await start(self._services, new_run, detach=request.detach)
         return pb.RunResponse(run=record.run, started=started, started_earlier=earlier)
 
     async def resume(

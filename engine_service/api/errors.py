@@ -6,8 +6,8 @@ from grpc import StatusCode
 
 from engine_service.core.faults import Fault
 from engine_service.core.findings import InvalidGraph
+from engine_service.logs import log
 from engine_service.messages import explain, reason_sentence
-from engine_service.runtime.chores import log
 from ripresa.v1.continuation_pb2 import Continuation
 from ripresa.v1.engine_service_pb2 import ValidateResponse
 from ripresa.v1.graph_pb2 import Finding, Graph

@@ -7,7 +7,7 @@ from engine_service.api.requests import Paging
 from engine_service.core.faults import Fault
 from engine_service.core.times import put_time
 from engine_service.core.values import FLOW_NAME
-from engine_service.runtime import publishing
+from engine_service.runtime.operations import publishing
 from engine_service.runtime.services import Services
 from engine_service.store.flows import FlowVersion, pick
 from engine_service.store.tokens import Caller

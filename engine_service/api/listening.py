@@ -1,4 +1,4 @@
-"""The engine's port."""
+"""Where the engine listens for calls."""
 
 from dataclasses import dataclass
 
@@ -14,7 +14,7 @@ class CannotListen(Exception):
 
 
 @dataclass(frozen=True)
-class Port:
+class Listener:
     address: str
     # `None` for plaintext.
     credentials: grpc.ServerCredentials | None

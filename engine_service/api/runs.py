@@ -14,13 +14,13 @@ from engine_service.core import stored
 from engine_service.core.faults import Fault, quote
 from engine_service.core.needs import Reply
 from engine_service.messages.steps import STEP_SECONDS, describe_step
-from engine_service.runtime import control, events
-from engine_service.runtime.retry import retry
+from engine_service.runtime.operations import control, events
+from engine_service.runtime.operations.retry import retry
 from engine_service.runtime.services import Services
-from engine_service.runtime.watchers import ENDED
-from engine_service.store.batch import Blob
-from engine_service.store.records import STATES, Record
-from engine_service.store.runs import Filter, no_run
+from engine_service.runtime.watching.watchers import ENDED
+from engine_service.store.grouping import Blob
+from engine_service.store.records import STATES, RunRecord
+from engine_service.store.runs import RunFilter, no_run
 from engine_service.store.signals import Signal
 from engine_service.store.tokens import Caller
 from ripresa.v1 import run_service_pb2 as pb
@@ -67,7 +67,7 @@ class RunHandlers:
             await self._hide_sensitive(record, response.run.continuation)
         return response
 
-    async def _hide_sensitive(self, record: Record, continuation: Continuation) -> None:
+    async def _hide_sensitive(self, record: RunRecord, continuation: Continuation) -> None:
         if not continuation.outputs:
             return
         try:
@@ -100,7 +100,7 @@ class RunHandlers:
         if request.HasField("overdue_by"):
             requests.in_range("overdue_by, in seconds,", request.overdue_by.seconds, _YEAR)
             overdue_by = timedelta(0, request.overdue_by.seconds, request.overdue_by.nanos / 1e3)
-        wanted = Filter(
+        wanted = RunFilter(
             states,
             requests.short_text("flow", request.flow) or None,
             requests.labels(request.labels),

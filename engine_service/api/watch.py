@@ -6,7 +6,7 @@ from engine_service.capacity.memory import give_back
 from engine_service.capacity.turns import take_turn
 from engine_service.messages.steps import STEP_SECONDS, describe_step
 from engine_service.runtime.services import Services
-from engine_service.runtime.watchers import ANY, ENDED
+from engine_service.runtime.watching.watchers import ANY, ENDED
 from engine_service.store.tokens import Caller
 from ripresa.text import clip
 from ripresa.v1.run_pb2 import Run, Step

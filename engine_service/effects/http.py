@@ -5,7 +5,6 @@ than the flow wrote, and would send some requests twice.
 """
 
 import asyncio
-import logging
 import os
 from collections.abc import Sequence
 from datetime import UTC, datetime
@@ -33,10 +32,9 @@ from engine_service.effects.http_connections import (
     open_session,
     was_stale,
 )
+from engine_service.logs import log
 from ripresa.text import clip, write_duration
 from ripresa.v1.reason_pb2 import Reason
-
-log = logging.getLogger("ripresa.engine")
 
 # A reply this small is read in less time than taking a turn would cost.
 _QUICK_BYTES = 2 * limits.KIB

@@ -39,14 +39,14 @@ class Admission:
         for room in (self.runs,) if passed_on else (self.runs, self.memory.room):
             if room.is_full(organisation_id):
                 raise Overloaded(room.what)
-        place, account = self.seat_run(organisation_id, lane)
+        place, account = self.reserve_for_run(organisation_id, lane)
         if size > SMALL_BYTES:
             account.add(size)
         if call and passed_on:
             call.add(-passed_on)
         return place, account
 
-    def seat_run(self, organisation_id: int, lane: Hashable) -> tuple[Place, Account]:
+    def reserve_for_run(self, organisation_id: int, lane: Hashable) -> tuple[Place, Account]:
         """For a run that has been let in already."""
         account = Account(self.memory, organisation_id, lane, _RUN_BYTES)
         return Place(self.runs, organisation_id), account

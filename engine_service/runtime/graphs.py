@@ -31,7 +31,7 @@ _Key = tuple[int, str, int] | tuple[int, bytes, bool]
 
 
 @dataclass(frozen=True)
-class Loaded:
+class LoadedFlow:
     graph: Graph
     # Empty for an inline graph, whose author is its run's starter.
     saved_by: str = ""
@@ -46,23 +46,25 @@ class Graphs:
         # This one goes stale. A run's first commit checks it, and `start` then asks again.
         self.versions = alru_cache(maxsize=16_384)(flows.versions)
         # Bounded by size rather than by count, as one graph can be a thousand times another.
-        self._recent = LRUCache[_Key, Loaded](
+        self._recent = LRUCache[_Key, LoadedFlow](
             memory.room.free * _CACHED_PART, attrgetter("footprint")
         )
-        self._in_memory = weakref.WeakValueDictionary[_Key, Loaded]()
+        self._in_memory = weakref.WeakValueDictionary[_Key, LoadedFlow]()
         # So that callers who miss at the same moment share the work.
-        self._loading: dict[_Key, asyncio.Task[Loaded]] = {}
+        self._loading: dict[_Key, asyncio.Task[LoadedFlow]] = {}
         self._large_loads = weakref.WeakValueDictionary[int, asyncio.Lock]()
 
-    async def saved(self, organisation_id: int, name: str, version: int) -> Loaded:
+    async def saved(self, organisation_id: int, name: str, version: int) -> LoadedFlow:
         return await self._get((organisation_id, name, version))
 
-    async def of(self, origin: Origin, inline: bytes | None, *, is_stored: bool = True) -> Loaded:
+    async def of(
+        self, origin: Origin, inline: bytes | None, *, is_stored: bool = True
+    ) -> LoadedFlow:
         if inline is None:
             return await self.saved(origin.organisation_id, origin.flow, origin.version)
         return await self._get((origin.organisation_id, inline, is_stored))
 
-    async def _get(self, key: _Key) -> Loaded:
+    async def _get(self, key: _Key) -> LoadedFlow:
         if found := self._recent.get(key) or self._in_memory.get(key):
             return found
         if key not in self._loading:
@@ -70,14 +72,14 @@ class Graphs:
             self._loading[key].add_done_callback(lambda _: self._loading.pop(key))
         return await asyncio.shield(self._loading[key])
 
-    async def _load(self, key: _Key) -> Loaded:
+    async def _load(self, key: _Key) -> LoadedFlow:
         organisation_id, source, version = key
         with Account(self._memory, organisation_id, key, 0) as account:
             # It must not wait for a run to leave, as that run may be waiting for this graph.
             account.never_wait()
             if isinstance(source, bytes):
                 graph = await self._compile(organisation_id, source, is_stored=bool(version))
-                loaded = Loaded(graph, "", "", len(source), compiled_size(source))
+                loaded = LoadedFlow(graph, "", "", len(source), compiled_size(source))
             else:
                 loaded = await self._read(organisation_id, source, version)
         # All its runs share it, so it is counted once, for as long as anything holds it.
@@ -89,14 +91,14 @@ class Graphs:
             self._recent[key] = loaded
         return loaded
 
-    async def _read(self, organisation_id: int, name: str, version: int) -> Loaded:
+    async def _read(self, organisation_id: int, name: str, version: int) -> LoadedFlow:
         stored = await self._flows.read(organisation_id, name, version)
         try:
             graph = await self._compile(organisation_id, stored.graph, is_stored=True)
         except (DecodeError, InvalidGraph) as error:
             message = f"cannot read version {version} of flow {quote(name)}: {error}"
             raise Fault(Reason.REASON_GRAPH_UNREADABLE, message) from None
-        return Loaded(
+        return LoadedFlow(
             graph, stored.saved_by, stored.saved_via, len(stored.graph), compiled_size(stored.graph)
         )
 

@@ -9,11 +9,11 @@ from engine_service.effects.agent import AgentClient
 from engine_service.effects.http import HttpClient
 from engine_service.effects.mail import Mailer
 from engine_service.runtime.admission import Admission
-from engine_service.runtime.claims import Claims
+from engine_service.runtime.background.hints import Hints
 from engine_service.runtime.clock import Clock
+from engine_service.runtime.driving.claims import Claims
 from engine_service.runtime.graphs import Graphs
-from engine_service.runtime.hints import Hints
-from engine_service.runtime.watchers import Watchers
+from engine_service.runtime.watching.watchers import Watchers
 from engine_service.store import Store
 from engine_service.store.vault import Vault
 from engine_service.tasks import Tasks

@@ -7,8 +7,8 @@ import msgspec
 
 from engine_service.core.faults import Fault, quote
 from engine_service.core.values import decode
-from engine_service.store.batch import Batch, Lookup
 from engine_service.store.database import Row, Session
+from engine_service.store.grouping import GroupedLookup, GroupedStatement
 from engine_service.store.ids import new_id
 from engine_service.store.statements import statements
 from ripresa.v1.reason_pb2 import Reason
@@ -57,7 +57,7 @@ class ApprovalRecord(msgspec.Struct):
         return record
 
 
-class Filter(msgspec.Struct):
+class ApprovalFilter(msgspec.Struct):
     decidable_by: str | None
     decided_by: str | None
     outcomes: list[str]
@@ -77,9 +77,9 @@ class Addressee(NamedTuple):
 class Approvals:
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._reads = Lookup(session, _SQL["read"])
-        self._changes = Batch(session, _SQL["change"])
-        self._addressees = Lookup(session, _SQL["to_mail"])
+        self._reads = GroupedLookup(session, _SQL["read"])
+        self._changes = GroupedStatement(session, _SQL["change"])
+        self._addressees = GroupedLookup(session, _SQL["to_mail"])
 
     async def look(self, id: str, organisation_id: int) -> ApprovalRecord:
         """Reads an approval, and first applies its deadline if that has passed."""
@@ -119,7 +119,7 @@ class Approvals:
         return bool(await self._session.one(_SQL["mailed"], id=id, member=member, mails=mails))
 
     async def page(
-        self, organisation_id: int, wanted: Filter, count: int
+        self, organisation_id: int, wanted: ApprovalFilter, count: int
     ) -> list[tuple[str, ApprovalRecord]]:
         """Each with the id that the next page starts below."""
         filters = msgspec.structs.asdict(wanted)

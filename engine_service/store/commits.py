@@ -6,9 +6,9 @@ from datetime import datetime, timedelta
 import msgspec
 
 from engine_service.store.approvals import ApprovalRecord
-from engine_service.store.batch import Batch, Blob
 from engine_service.store.database import Session
-from engine_service.store.records import Ending, Origin, Standing
+from engine_service.store.grouping import Blob, GroupedStatement
+from engine_service.store.records import Ending, Origin, WaitRow
 from engine_service.store.statements import statements
 from engine_service.store.steps import StepRow
 
@@ -42,7 +42,7 @@ class Commit(msgspec.Struct, omit_defaults=True):
     # For a child's last: whom to nudge, unless that is still claimed under this epoch.
     parent_id: str | None = None
     parent_epoch: int | None = None
-    wait: Standing | None = None
+    wait: WaitRow | None = None
     ending: Ending | None = None
     approval: ApprovalRecord | None = None
     # The signals that the walk has taken.
@@ -69,8 +69,8 @@ Receipt = tuple[datetime | None]
 
 class Commits:
     def __init__(self, session: Session, claim: timedelta) -> None:
-        self._batch = Batch(session, _SQL["commit"], claim=claim)
+        self._statement = GroupedStatement(session, _SQL["commit"], claim=claim)
 
     def write(self, commits: list[Commit]) -> Awaitable[Sequence[Receipt | None]]:
         """`None` for each that was not written: its claim is gone, or its run may not start."""
-        return self._batch.submit_together(commits, sum([commit.size for commit in commits]))
+        return self._statement.submit_together(commits, sum([commit.size for commit in commits]))

@@ -4,8 +4,8 @@ import contextlib
 from collections.abc import Collection
 
 from engine_service.core.values import decode, encode
-from engine_service.store.batch import Lookup
 from engine_service.store.database import Row, Session
+from engine_service.store.grouping import GroupedLookup
 from engine_service.store.statements import statements
 from engine_service.store.vault import KeyMissing, Vault
 
@@ -15,7 +15,7 @@ _SQL = statements("connections")
 class Connections:
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._reads = Lookup(session, _SQL["read"])
+        self._reads = GroupedLookup(session, _SQL["read"])
 
     async def save(
         self,

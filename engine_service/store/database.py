@@ -5,7 +5,6 @@ run waits that out: it spends no attempt, and no node fails.
 """
 
 import asyncio
-import logging
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
@@ -21,6 +20,7 @@ from psycopg_pool import AsyncConnectionPool
 
 from engine_service.core.faults import Fault
 from engine_service.core.values import decode
+from engine_service.logs import log
 from engine_service.store.sessions import set_up
 from engine_service.store.statements import Statement, statements
 from ripresa.v1.reason_pb2 import Reason
@@ -29,7 +29,6 @@ Row = tuple[Any, ...]
 Connection = psycopg.AsyncConnection[Row]
 T = TypeVar("T")
 
-log = logging.getLogger("ripresa.engine")
 _SQL = statements("database")
 
 PATIENCE_SECONDS = 3

@@ -7,8 +7,8 @@ import msgspec
 
 from engine_service.core.faults import Fault, quote
 from engine_service.core.graph.ties import Callee
-from engine_service.store.batch import Lookup, as_json
 from engine_service.store.database import Session
+from engine_service.store.grouping import GroupedLookup, as_json
 from engine_service.store.statements import statements
 from engine_service.store.tokens import Caller
 from ripresa.v1.reason_pb2 import Reason
@@ -44,9 +44,9 @@ class FlowVersion(msgspec.Struct):
 class Flows:
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._versions = Lookup(session, _SQL["versions"])
-        self._reads = Lookup(session, _SQL["read"])
-        self._listeners = Lookup(session, _SQL["listening"])
+        self._versions = GroupedLookup(session, _SQL["versions"])
+        self._reads = GroupedLookup(session, _SQL["read"])
+        self._listeners = GroupedLookup(session, _SQL["listening"])
 
     async def versions(self, organisation_id: int, name: str) -> range:
         """Those that can be started. Empty if there is no such flow."""

@@ -5,8 +5,8 @@ from collections.abc import Collection
 import msgspec
 
 from engine_service.core.faults import Fault, quote
-from engine_service.store.batch import Lookup
 from engine_service.store.database import Session
+from engine_service.store.grouping import GroupedLookup
 from engine_service.store.statements import statements
 from ripresa.v1.reason_pb2 import Reason
 
@@ -23,7 +23,7 @@ class Member(msgspec.Struct):
 class Members:
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._approvers = Lookup(session, _SQL["approvers"])
+        self._approvers = GroupedLookup(session, _SQL["approvers"])
 
     async def add_organisation(self, name: str) -> int | None:
         """Its id, or `None` if the name is taken."""

@@ -6,8 +6,8 @@ import msgspec
 
 from engine_service.core.steps import WAIT_KINDS
 from engine_service.core.times import put_time
-from engine_service.store.batch import Blob
 from engine_service.store.database import Row
+from engine_service.store.grouping import Blob
 from ripresa.names import short_names
 from ripresa.v1.reason_pb2 import Reason
 from ripresa.v1.run_pb2 import RUN_STATE_RUNNING, RUN_STATE_WAITING, Run, RunState, Waiting
@@ -40,7 +40,7 @@ class Ending(msgspec.Struct, omit_defaults=True):
     continuation: Blob | None = None
 
 
-class Standing(msgspec.Struct):
+class WaitRow(msgspec.Struct):
     """Where an unfinished run stands."""
 
     node_id: str
@@ -61,17 +61,17 @@ ENDINGS = ("succeeded", "failed", "cancelled")
 _KINDS = {name: number for number, name in WAIT_KINDS.items()}
 
 
-class Record(msgspec.Struct):
+class RunRecord(msgspec.Struct):
     origin: Origin
-    status: Ending | Standing
+    status: Ending | WaitRow
     input: bytes | None = None
     continuation: bytes | None = None
     graph: bytes | None = None
 
     @classmethod
-    def of(cls, row: Row) -> "Record":
+    def of(cls, row: Row) -> "RunRecord":
         origin, rest = Origin(*row[:ORIGIN_COLUMNS]), row[ORIGIN_COLUMNS:]
-        status = Ending(*rest[:6]) if rest[0] in ENDINGS else Standing(*rest[6:13])
+        status = Ending(*rest[:6]) if rest[0] in ENDINGS else WaitRow(*rest[6:13])
         return cls(origin, status, *rest[13:])
 
     @property
@@ -119,7 +119,7 @@ def _put_ending(run: Run, ending: Ending) -> None:
         run.failure.node_id = ending.node_id or ""
 
 
-def _put_standing(waiting: Waiting, standing: Standing) -> None:
+def _put_standing(waiting: Waiting, standing: WaitRow) -> None:
     waiting.node_id, waiting.kind = standing.node_id, _KINDS[standing.kind]
     waiting.approval_id = standing.approval_id or ""
     waiting.child_run_id = standing.child_run_id or ""

@@ -8,9 +8,9 @@ import msgspec
 
 from engine_service.core.faults import Fault, quote
 from engine_service.store import ids
-from engine_service.store.batch import Lookup, as_json
 from engine_service.store.database import Session
-from engine_service.store.records import ENDINGS, Record
+from engine_service.store.grouping import GroupedLookup, as_json
+from engine_service.store.records import ENDINGS, RunRecord
 from engine_service.store.statements import statements
 from ripresa.v1.reason_pb2 import Reason
 from ripresa.v1.run_pb2 import Run
@@ -18,7 +18,7 @@ from ripresa.v1.run_pb2 import Run
 _SQL = statements("runs")
 
 
-class Earlier(msgspec.Struct):
+class EarlierRequest(msgspec.Struct):
     """The run that a `request_id` has already been given."""
 
     id: str
@@ -29,7 +29,7 @@ class Earlier(msgspec.Struct):
     input: bytes
 
 
-class Filter(msgspec.Struct):
+class RunFilter(msgspec.Struct):
     # By their short names. Empty for all.
     states: Collection[str]
     flow: str | None
@@ -44,9 +44,9 @@ class Filter(msgspec.Struct):
 class Runs:
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._reads = Lookup(session, _SQL["read"])
-        self._requests = Lookup(session, _SQL["by_request"])
-        self._keys = Lookup(session, _SQL["by_key"])
+        self._reads = GroupedLookup(session, _SQL["read"])
+        self._requests = GroupedLookup(session, _SQL["by_request"])
+        self._keys = GroupedLookup(session, _SQL["by_key"])
 
     async def find(
         self,
@@ -56,7 +56,7 @@ class Runs:
         with_input: bool = False,
         with_continuation: bool = False,
         expected_bytes: int = 0,
-    ) -> Record | None:
+    ) -> RunRecord | None:
         wanted: dict[str, object] = {
             "run_id": run_id,
             "organisation_id": organisation_id,
@@ -64,14 +64,14 @@ class Runs:
             "with_continuation": with_continuation,
         }
         row = await self._reads.read_sized(wanted, expected_bytes)
-        return Record.of(row) if row else None
+        return RunRecord.of(row) if row else None
 
-    async def get(self, run_id: str, organisation_id: int | None, **wanted: Any) -> Record:
+    async def get(self, run_id: str, organisation_id: int | None, **wanted: Any) -> RunRecord:
         if (record := await self.find(run_id, organisation_id, **wanted)) is None:
             raise no_run(run_id)
         return record
 
-    async def page(self, organisation_id: int, wanted: Filter, count: int) -> list[Run]:
+    async def page(self, organisation_id: int, wanted: RunFilter, count: int) -> list[Run]:
         states = set(wanted.states or (*ENDINGS, "running", "waiting"))
         running, waiting = "running" in states, "waiting" in states
         stuck = wanted.overdue_by is not None or wanted.min_attempts is not None
@@ -88,13 +88,13 @@ class Runs:
         rows = await self._session.search(
             _SQL["list"], organisation_id=organisation_id, count=count, **parameters
         )
-        return [Record.of(row).run for row in rows]
+        return [RunRecord.of(row).run for row in rows]
 
-    async def by_request(self, organisation_id: int, request_id: str) -> Earlier | None:
+    async def by_request(self, organisation_id: int, request_id: str) -> EarlierRequest | None:
         row = await self._requests.read_sized(
             {"organisation_id": organisation_id, "request_id": request_id}
         )
-        return Earlier(*row) if row else None
+        return EarlierRequest(*row) if row else None
 
     async def join_request(
         self, organisation_id: int, request_id: str, run_id: str, input: bytes

@@ -6,7 +6,8 @@ from importlib.resources import files
 
 import psycopg
 
-from engine_service.store.database import Row, log
+from engine_service.logs import log
+from engine_service.store.database import Row
 from engine_service.store.sessions import lift_timeouts
 
 OLDEST_POSTGRESQL = 14

@@ -16,8 +16,8 @@ from google.protobuf.message import DecodeError
 
 from engine_service.core import limits
 from engine_service.core.faults import Fault, quote
-from engine_service.store.batch import Batch, Blob, Lookup
 from engine_service.store.database import PATIENCE_SECONDS, Row, Session, Unavailable
+from engine_service.store.grouping import Blob, GroupedLookup, GroupedStatement
 from engine_service.store.runs import has_ended, no_run
 from engine_service.store.statements import statements
 from ripresa.v1.graph_pb2 import Graph
@@ -45,8 +45,8 @@ class Signal(msgspec.Struct):
 class Signals:
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._adds = Batch(session, _SQL["add"], most_of_a_name=limits.MAILBOX)
-        self._looks = Lookup(session, _SQL["oldest"])
+        self._adds = GroupedStatement(session, _SQL["add"], most_of_a_name=limits.MAILBOX)
+        self._looks = GroupedLookup(session, _SQL["oldest"])
         # A statement takes one signal for each run, so a run's others wait here, in order.
         self._turns = WeakValueDictionary[tuple[int, str], asyncio.Lock]()
 

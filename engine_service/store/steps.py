@@ -9,8 +9,8 @@ from engine_service.core import steps, stored
 from engine_service.core.faults import Fault
 from engine_service.core.limits import MIB
 from engine_service.core.steps import Step
-from engine_service.store.batch import Blob, Lookup
 from engine_service.store.database import Session
+from engine_service.store.grouping import Blob, GroupedLookup
 from engine_service.store.runs import no_run
 from engine_service.store.statements import statements
 
@@ -44,7 +44,7 @@ def into_rows(ended: list[Step]) -> list[StepRow]:
 
 class Steps:
     def __init__(self, session: Session) -> None:
-        self._pages = Lookup(session, _SQL["page"], bytes=_PAGE_BYTES)
+        self._pages = GroupedLookup(session, _SQL["page"], bytes=_PAGE_BYTES)
 
     async def page(self, run_id: str, organisation_id: int, position: int, count: int) -> Page:
         """Up to `count` steps from `position` on."""

@@ -6,8 +6,8 @@ from datetime import UTC, datetime, timedelta
 
 import msgspec
 
-from engine_service.store.batch import Lookup
 from engine_service.store.database import Session
+from engine_service.store.grouping import GroupedLookup
 from engine_service.store.ids import new_id
 from engine_service.store.statements import statements
 
@@ -63,7 +63,7 @@ class Tokens:
     def __init__(self, session: Session) -> None:
         self._session = session
         # Together, so that a flood of made-up tokens takes one connection and no more.
-        self._bearers = Lookup(session, _SQL["bearer"])
+        self._bearers = GroupedLookup(session, _SQL["bearer"])
 
     async def bearer_of(self, secret: str) -> Caller | None:
         if (row := await self._bearers.submit(_hash(secret))) is None:

@@ -8,8 +8,8 @@ import msgspec
 
 from engine_service.capacity.memory import SMALL_BYTES
 from engine_service.store.approvals import ApprovalRecord
-from engine_service.store.batch import Batch, as_json
 from engine_service.store.database import Row, Session
+from engine_service.store.grouping import GroupedStatement, as_json
 from engine_service.store.records import ORIGIN_COLUMNS, Origin
 from engine_service.store.runs import Runs
 from engine_service.store.statements import statements
@@ -48,7 +48,7 @@ class Closed(NamedTuple):
     child_run_id: str | None
 
 
-class Mark(NamedTuple):
+class Progress(NamedTuple):
     """Differs whenever the run has moved."""
 
     parked: bool
@@ -56,18 +56,18 @@ class Mark(NamedTuple):
     commits: int
 
 
-class _Bid(msgspec.Struct):
+class _ClaimRequest(msgspec.Struct):
     run_id: str
     organisation_id: int | None
     epoch: int | None
-    shunned: Sequence[int]
+    full_organisations: Sequence[int]
 
 
 class Waits:
     def __init__(self, session: Session, claim: timedelta, runs: Runs) -> None:
         self._session = session
         self._claim = claim
-        self._bids = Batch(
+        self._claims = GroupedStatement(
             session, _SQL["claim"], claim=claim, most_attempts=MOST_ATTEMPTS, most_bytes=SMALL_BYTES
         )
         self._runs = runs
@@ -77,10 +77,12 @@ class Waits:
         run_id: str,
         organisation_id: int | None,
         epoch: int | None,
-        shunned: Sequence[int] = (),
+        full_organisations: Sequence[int] = (),
     ) -> Claimed | None:
-        """Claims no run of an organisation that is `shunned`. Call `fill` before using its data."""
-        row = await self._bids.submit(_Bid(run_id, organisation_id, epoch, shunned))
+        """Skips a run of any of `full_organisations`. Call `fill` before using its data."""
+        row = await self._claims.submit(
+            _ClaimRequest(run_id, organisation_id, epoch, full_organisations)
+        )
         return Claimed.of(row) if row else None
 
     async def fill(self, claimed: Claimed) -> bool:
@@ -113,8 +115,8 @@ class Waits:
         """Makes a row that waits to try again due now."""
         return bool(await self._session.one(_SQL["hurry"], run_id=run_id))
 
-    async def close(self, run_id: str, *, only_if_spent: bool = False) -> Closed | None:
-        attempts = MOST_ATTEMPTS if only_if_spent else None
+    async def close(self, run_id: str, *, only_if_out_of_attempts: bool = False) -> Closed | None:
+        attempts = MOST_ATTEMPTS if only_if_out_of_attempts else None
         row = await self._session.one(_SQL["close"], run_id=run_id, attempts=attempts)
         return Closed(*row) if row else None
 
@@ -123,9 +125,9 @@ class Waits:
         row = await self._session.one(_SQL["reopen"], run_id=run_id, ended_at=ended_at)
         return row[0] if row else None
 
-    async def marks(self, run_ids: Collection[str]) -> dict[str, Mark]:
-        rows = await self._session.fetch(_SQL["marks"], run_ids=list(run_ids))
-        return {row[0]: Mark(*row[1:]) for row in rows}
+    async def progress(self, run_ids: Collection[str]) -> dict[str, Progress]:
+        rows = await self._session.fetch(_SQL["progress"], run_ids=list(run_ids))
+        return {row[0]: Progress(*row[1:]) for row in rows}
 
     async def lag(self) -> tuple[float, int]:
         """By how many seconds the most overdue row is, and how many rows are in back-off."""

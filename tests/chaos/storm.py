@@ -79,7 +79,13 @@ class Storm:
         proxy.come_back()
 
     async def drop_acknowledgements(self):
-        for pattern in (b'"number":', b'"number":', b'"votes_seen"', b'"shunned"', b"COMMIT"):
+        for pattern in (
+            b'"number":',
+            b'"number":',
+            b'"votes_seen"',
+            b'"full_organisations"',
+            b"COMMIT",
+        ):
             self._chance.choice(self.proxies[:2]).deafen(pattern)
         await asyncio.sleep(1)
 

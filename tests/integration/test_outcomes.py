@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from engine_service.core.outcomes import Outcome
-from engine_service.runtime import acts
+from engine_service.runtime.waits import effects
 from engine_service.telemetry import Metrics, Traces
 from ripresa.v1.run_pb2 import Run
 from tests.support.client import child_of, reason, refused, state
@@ -133,7 +133,7 @@ def test_a_bug_in_any_client_is_an_unknown_outcome_and_no_broken_resume():
         walk=SimpleNamespace(continuation=SimpleNamespace(waiting=SimpleNamespace(visit=visit))),
         origin=Run(id="run"),
     )
-    fault = asyncio.run(acts.perform(journal, SimpleNamespace(), act))
+    fault = asyncio.run(effects.perform(journal, SimpleNamespace(), act))
     assert (fault.outcome, fault.final, "secret" in fault.message) == (Outcome.UNKNOWN, True, False)
 
 

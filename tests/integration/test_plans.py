@@ -19,7 +19,7 @@ HOT = {
     "runs": "read by_key by_request delete unfinished_below",
     "signals": "add oldest unread graph",
     "steps": "page",
-    "waits": "claim renew close wake hurry reopen marks",
+    "waits": "claim renew close wake hurry reopen progress",
 }
 FRESH = "gen_random_uuid()"
 # The tables that grow with the runs, and what makes a copy of a row distinct.

@@ -9,7 +9,7 @@ from engine_service.core import limits
 from engine_service.core.faults import Fault, quote
 from engine_service.core.nodes.http import FRAMING_HEADERS
 from engine_service.effects.credentials import SHORTEST
-from engine_service.runtime.acts import AGENT_SCHEMES, HTTP_SCHEMES
+from engine_service.runtime.waits.effects import AGENT_SCHEMES, HTTP_SCHEMES
 from engine_service.store import Store
 from engine_service.store.tokens import Caller
 from engine_service.store.vault import Vault

@@ -26,7 +26,7 @@ WITH asked AS (
                 SELECT member FROM ripresa.votes WHERE approval_id = a.id)) END
     ORDER BY c.id, c.ordinality
 ), locked AS MATERIALIZED (
-    SELECT FROM ripresa.waits WHERE run_id = ANY (ARRAY(SELECT run_id FROM allowed)) AND @impatiently
+    SELECT FROM ripresa.waits WHERE run_id = ANY (ARRAY(SELECT run_id FROM allowed)) AND @short_lock_timeout
     ORDER BY depth, run_id FOR UPDATE
 ), changed AS (
     UPDATE ripresa.approvals a SET outcome = c.outcome, timed_out = c.vote_id IS NULL,

@@ -15,7 +15,7 @@ WITH commits AS (
     SELECT run_id, state, epoch, commits FROM ripresa.waits
     WHERE run_id = ANY (ARRAY(
         SELECT run_id FROM commits UNION ALL SELECT parent_id FROM commits WHERE parent_id IS NOT NULL))
-        AND @impatiently
+        AND @short_lock_timeout
     ORDER BY depth, run_id FOR UPDATE
 ), held AS (
     -- A commit that was overtaken by a later one, or whose claim is gone, writes nothing.

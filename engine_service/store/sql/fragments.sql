@@ -4,7 +4,7 @@
 r.id::text, r.organisation_id, r.flow, r.version, r.labels, r.key, r.parent_run_id::text,
 r.callers, r.started_by, r.started_via, r.started_at
 
--- name: standing
+-- name: wait_row
 w.node_id, w.kind, w.approval_id::text, w.child_run_id::text, w.attempts, w.last_error,
 CASE WHEN w.parked THEN w.wake_at END
 
@@ -26,7 +26,7 @@ CASE WHEN a.votes > 0 THEN (
 -- name: token
 id::text, member, description, may_act_for, may_decide_for, created_at, expires_at, revoked_at
 
--- name: impatiently
+-- name: short_lock_timeout
 -- Always true. A batch that waited long for one row would hold up every run behind it, and behind a
 -- pooler no session has this setting.
 (SELECT set_config('lock_timeout', '500ms', true)) IS NOT NULL

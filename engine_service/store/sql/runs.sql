@@ -1,7 +1,7 @@
 -- name: read
 SELECT a.ordinality, size, @origin,
     r.outcome, r.ended_at, CASE WHEN fits THEN r.output END, r.reason,
-    CASE WHEN fits THEN r.message END, r.node_id, @standing,
+    CASE WHEN fits THEN r.message END, r.node_id, @wait_row,
     CASE WHEN fits AND a.with_input THEN r.input END,
     CASE WHEN fits AND a.with_continuation THEN coalesce(w.continuation, r.continuation) END,
     CASE WHEN fits AND a.with_input THEN r.graph END
@@ -41,7 +41,7 @@ WITH matching AS NOT MATERIALIZED (
         ORDER BY id DESC LIMIT %(count)s)
     ORDER BY id DESC LIMIT %(count)s
 )
-SELECT @origin, r.outcome, r.ended_at, NULL, r.reason, substr(r.message, 1, 1000), r.node_id, @standing
+SELECT @origin, r.outcome, r.ended_at, NULL, r.reason, substr(r.message, 1, 1000), r.node_id, @wait_row
 FROM page
     CROSS JOIN LATERAL (SELECT * FROM ripresa.runs WHERE id = page.id LIMIT 1) r
     LEFT JOIN LATERAL (SELECT * FROM ripresa.waits WHERE run_id = page.id LIMIT 1) w ON true

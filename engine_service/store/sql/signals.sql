@@ -12,7 +12,7 @@ WITH asked AS (
     ORDER BY run_id, organisation_id, ordinality
 ), locked AS MATERIALIZED (
     SELECT run_id, ctid FROM ripresa.waits
-    WHERE run_id = ANY (ARRAY(SELECT run_id FROM asked WHERE is_theirs)) AND @impatiently
+    WHERE run_id = ANY (ARRAY(SELECT run_id FROM asked WHERE is_theirs)) AND @short_lock_timeout
     ORDER BY depth, run_id FOR UPDATE
 ), judged AS MATERIALIZED (
     SELECT a.*, earlier.run_id AS earlier_run_id, CASE

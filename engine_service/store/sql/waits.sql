@@ -4,11 +4,11 @@
 -- approval never changes, so that much is safe to read here, and it saves most looks.
 WITH asked AS (
     SELECT * FROM ROWS FROM (jsonb_to_recordset(%(rows)s) AS (
-        run_id uuid, organisation_id bigint, epoch bigint, shunned bigint[]
+        run_id uuid, organisation_id bigint, epoch bigint, full_organisations bigint[]
     )) WITH ORDINALITY
 ), locked AS MATERIALIZED (
     SELECT run_id, organisation_id, state, epoch, attempts FROM ripresa.waits
-    WHERE run_id = ANY (ARRAY(SELECT run_id FROM asked)) AND @impatiently
+    WHERE run_id = ANY (ARRAY(SELECT run_id FROM asked)) AND @short_lock_timeout
     ORDER BY depth, run_id FOR UPDATE
 ), granted AS (
     -- Of several callers in one batch, only the first gets the run.
@@ -16,7 +16,7 @@ WITH asked AS (
     WHERE w.state = 'waiting' AND w.attempts < %(most_attempts)s
         AND w.epoch = coalesce(a.epoch, w.epoch)
         AND w.organisation_id = coalesce(a.organisation_id, w.organisation_id)
-        AND w.organisation_id <> ALL (a.shunned)
+        AND w.organisation_id <> ALL (a.full_organisations)
     GROUP BY run_id
 ), claimed AS (
     UPDATE ripresa.waits w
@@ -99,7 +99,7 @@ SELECT id, organisation_id, cardinality(callers), 'claimed', now(), nextval('rip
 FROM reopened
 RETURNING epoch
 
--- name: marks
+-- name: progress
 -- A run that has no row has ended.
 SELECT run_id::text, parked, epoch, commits FROM ripresa.waits WHERE run_id = ANY (%(run_ids)s::uuid[])
 

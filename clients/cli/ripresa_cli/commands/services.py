@@ -50,7 +50,7 @@ def engine(
     is_fleet = processes > 1 and not process_number
     chosen = server.Settings(
         database_url=database_url,
-        port=parts.port(
+        listener=parts.listener(
             address,
             tls_cert,
             tls_key,

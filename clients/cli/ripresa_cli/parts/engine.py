@@ -5,7 +5,7 @@ from pathlib import Path
 
 import grpc
 
-from engine_service.api.listening import Port
+from engine_service.api.listening import Listener
 from engine_service.capacity.memory import LEAST_LIMIT
 from engine_service.core.faults import Fault
 from engine_service.core.times import check_duration, read_duration
@@ -17,16 +17,16 @@ from ripresa_cli.output import Problem
 from ripresa_cli.settings import host_and_port
 
 
-def port(
+def listener(
     address: str, certificate: str, key: str, client_ca: str, *, plaintext: bool, is_shared: bool
-) -> Port:
+) -> Listener:
     if not (certificate or key or client_ca):
         if not (plaintext or is_loopback(address)):
             raise Problem(
                 f"at {address} tokens would cross the network in the clear; "
                 "give --tls-cert and --tls-key, or --plaintext"
             )
-        return Port(address, None, is_shared)
+        return Listener(address, None, is_shared)
     if not (certificate and key):
         raise Problem("TLS needs both RIPRESA_TLS_CERT and RIPRESA_TLS_KEY")
     try:
@@ -37,7 +37,7 @@ def port(
     credentials = grpc.ssl_server_credentials(
         [pair], authority, require_client_auth=bool(client_ca)
     )
-    return Port(address, credentials, is_shared)
+    return Listener(address, credentials, is_shared)
 
 
 def metrics(address: str, offset: int) -> Metrics:

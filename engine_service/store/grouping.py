@@ -71,7 +71,7 @@ def as_json(value: object) -> Jsonb:
     return Jsonb(value, dumps=encode)
 
 
-class Batch:
+class GroupedStatement:
     """Runs one statement for many callers.
 
     The statement reads their items from the JSON list `%(rows)s`, `WITH ORDINALITY`. It returns at
@@ -147,7 +147,7 @@ class Batch:
             self._tasks.spawn(self._send(half))
 
 
-class Lookup(Batch):
+class GroupedLookup(GroupedStatement):
     """A batch that only reads, so callers who ask the same thing share one row.
 
     They join only a question that is yet to be sent, so no answer is older than its call.

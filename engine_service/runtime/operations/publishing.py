@@ -8,8 +8,8 @@ from engine_service.core.findings import Findings, InvalidGraph
 from engine_service.core.graph import Graph, examine
 from engine_service.core.graph.calls import CALLS_CHECKED, check_input
 from engine_service.core.graph.ties import Callee, Ties
-from engine_service.runtime import schedules
-from engine_service.runtime.graphs import Loaded
+from engine_service.runtime.graphs import LoadedFlow
+from engine_service.runtime.operations import schedules
 from engine_service.runtime.services import Services
 from engine_service.store import Store
 from engine_service.store.flows import FlowRow, FlowVersion, no_flow
@@ -42,7 +42,7 @@ async def review(
     return graph, findings, ties
 
 
-async def _graph_of(services: Services, organisation_id: int, callee: Callee) -> Loaded | None:
+async def _graph_of(services: Services, organisation_id: int, callee: Callee) -> LoadedFlow | None:
     versions = await services.store.flows.versions(organisation_id, callee.flow)
     if (version := callee.version or versions.stop - 1) in versions:
         try:
@@ -83,8 +83,8 @@ async def save(
             tick = (before == row.schedule and row.tick) or schedule.tick_after(
                 services.clock.now()
             )
-            await schedules.line_up(
-                services, store, row, Loaded(graph, caller.name, caller.via), tick
+            await schedules.create_next_run(
+                services, store, row, LoadedFlow(graph, caller.name, caller.via), tick
             )
         else:
             await store.flows.update(row)

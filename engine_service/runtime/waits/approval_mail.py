@@ -14,7 +14,7 @@ from engine_service.effects.letters import Letter
 from engine_service.effects.mail import Mailer, Send
 from engine_service.effects.mail_slots import LONGEST_PAUSE, SHORTEST_PAUSE, MailBusy
 from engine_service.messages import catalogue
-from engine_service.runtime.journal import Journal
+from engine_service.runtime.driving.journal import Journal
 from engine_service.store.approvals import Addressee, ApprovalRecord
 from engine_service.store.tokens import Grant, new_secret
 
@@ -24,7 +24,7 @@ _LINK_LINGERS = timedelta(days=7)
 
 
 @dataclass
-class Round:
+class Mailing:
     journal: Journal
     mailer: Mailer
     approval: ApprovalRecord
@@ -42,7 +42,9 @@ class Round:
             due_since += every * (due - 1)
             next_due = due_since + every if due <= limits.REMINDERS else next_due
 
-        if addressees := await journal.patiently(approvals.to_mail, approval.id, due):
+        if addressees := await journal.retry_while_database_is_down(
+            approvals.to_mail, approval.id, due
+        ):
             seconds = min((approval.deadline - clock.now()).total_seconds(), _SESSION_SECONDS)
             try:
                 async with self.mailer.session(journal.origin.organisation_id, seconds) as send:
@@ -69,7 +71,7 @@ class Round:
                 self._problem = f"the mail server refuses {addressee.member} ({refusal.words})"
             if refusal and not refusal.is_final:
                 self._must_retry = True
-            elif not await self.journal.patiently(
+            elif not await self.journal.retry_while_database_is_down(
                 mailed, self.approval.id, addressee.member, number
             ):
                 return  # It has been settled meanwhile.
@@ -89,7 +91,7 @@ class Round:
             approval_id=approval.id,
         )
         try:
-            await journal.patiently(services.store.tokens.add, grant, secret)
+            await journal.retry_while_database_is_down(services.store.tokens.add, grant, secret)
         except ForeignKeyViolation:
             return ""  # The member has just been deleted.
         return f"{services.console_url}/decide/{approval.id}/{secret}"

@@ -19,13 +19,13 @@ from engine_service.core.needs import Answer
 from engine_service.core.nodes.subflow import outcome_of
 from engine_service.core.outcomes import Postponed
 from engine_service.core.values import decode
-from engine_service.runtime import acts, approvals, children
-from engine_service.runtime.chores import log, log_broken
-from engine_service.runtime.claims import ClaimLost
-from engine_service.runtime.journal import Journal
-from engine_service.runtime.watchers import ENDED
+from engine_service.logs import log, log_broken
+from engine_service.runtime.driving.claims import ClaimLost
+from engine_service.runtime.driving.journal import Journal
+from engine_service.runtime.waits import approvals, effects, subflows
+from engine_service.runtime.watching.watchers import ENDED
 from engine_service.store.database import Unavailable
-from engine_service.store.records import Ending, Record
+from engine_service.store.records import Ending, RunRecord
 from engine_service.store.vault import KeyMissing
 from ripresa.v1.reason_pb2 import Reason
 
@@ -33,10 +33,10 @@ from ripresa.v1.reason_pb2 import Reason
 _EFFECT_SECONDS = 0.00005
 
 # An answer for the walk, `None` to have it go on without one, or the run once it has stopped.
-Outcome = Answer | Record | None
+Outcome = Answer | RunRecord | None
 
 
-async def drive(journal: Journal, now: datetime, trace: dict[str, str] | None = None) -> Record:
+async def drive(journal: Journal, now: datetime, trace: dict[str, str] | None = None) -> RunRecord:
     """Raises `ClaimLost` if the run is no longer this engine's."""
     traces, state = journal.services.traces, journal.walk.continuation
     if state.trace_parent:
@@ -56,9 +56,9 @@ async def drive(journal: Journal, now: datetime, trace: dict[str, str] | None = 
         return run
 
 
-async def _walk_on(journal: Journal, now: datetime) -> Record:
+async def _walk_on(journal: Journal, now: datetime) -> RunRecord:
     answer: Outcome = None
-    while not isinstance(answer, Record):
+    while not isinstance(answer, RunRecord):
         need = await compute(journal.walk.advance, now, answer)
         answer = None  # A large reply that nothing reads need not stay in memory.
         account, must_leave = current(), journal.services.draining.is_set()
@@ -91,7 +91,7 @@ async def _keep_progress(journal: Journal, need: needs.Need) -> None:
     if isinstance(need, needs.Effect):
         journal.walk.continuation.withhold_effect()  # Nothing is raised once it has been sent.
     with contextlib.suppress(Exception):
-        await journal.hold()
+        await journal.commit_and_keep_claim()
 
 
 def _footprint(journal: Journal, need: needs.Need) -> int:
@@ -129,7 +129,7 @@ async def _meet(journal: Journal, need: needs.Need, must_leave: bool) -> Outcome
         case needs.Sleep(until) if must_leave:
             return await journal.park(until)
         case needs.Sleep(until):
-            await journal.hold()
+            await journal.commit_and_keep_claim()
             await journal.claim.unless_lost(_sleep(journal, until))
         case needs.Question():
             return await approvals.await_verdict(journal, need)
@@ -140,7 +140,7 @@ async def _meet(journal: Journal, need: needs.Need, must_leave: bool) -> Outcome
         case needs.Checkpoint() if must_leave:
             return await journal.park(services.clock.now())
         case needs.Checkpoint():
-            await journal.hold()
+            await journal.commit_and_keep_claim()
         case _:
             assert_never(need)
     return None
@@ -148,14 +148,14 @@ async def _meet(journal: Journal, need: needs.Need, must_leave: bool) -> Outcome
 
 async def _act(journal: Journal, effect: needs.Effect) -> Outcome:
     try:
-        act = await acts.prepare(journal, effect)
+        act = await effects.prepare(journal, effect)
     except KeyMissing as fault:
         # The installation's fault, which no `error` wire may take for the server's answer.
         journal.services.metrics.run_held_up(short_name(fault.reason))
         return Postponed(fault.message, timedelta(seconds=journal.services.claims.renew_every))
-    await journal.hold()
+    await journal.commit_and_keep_claim()
     await take_turn(_EFFECT_SECONDS)
-    return await journal.claim.unless_lost(acts.perform(journal, effect, act))
+    return await journal.claim.unless_lost(effects.perform(journal, effect, act))
 
 
 async def _sleep(journal: Journal, until: datetime) -> None:
@@ -170,7 +170,9 @@ async def _listen(journal: Journal, need: needs.Listen) -> Outcome:
     overdue = journal.services.clock.now() >= need.until
     oldest, run_id = journal.services.store.signals.oldest, journal.origin.id
     if journal.start is None and (
-        found := await journal.patiently(oldest, run_id, need.name, need.until, journal.signals)
+        found := await journal.retry_while_database_is_down(
+            oldest, run_id, need.name, need.until, journal.signals
+        )
     ):
         journal.signals.append(found[0])
         return needs.Reply(await compute(decode, found[1]), {"name": need.name})
@@ -183,7 +185,7 @@ async def _listen(journal: Journal, need: needs.Listen) -> Outcome:
 async def _call(journal: Journal, need: needs.Call) -> Outcome:
     services, visit, child = journal.services, journal.walk.continuation.waiting.visit, None
     if not visit.subject_id:
-        childs_journal = await children.begin(journal, need)
+        childs_journal = await subflows.begin(journal, need)
         visit.subject_id = childs_journal.origin.id
         try:
             child = await _drive_child(childs_journal)
@@ -192,10 +194,12 @@ async def _call(journal: Journal, need: needs.Call) -> Outcome:
                 visit.subject_id = ""
             if isinstance(error, UniqueViolation):
                 # Another run has taken the child's key since `begin` looked.
-                await children.check_key(journal, childs_journal.origin)
+                await subflows.check_key(journal, childs_journal.origin)
             raise
     if child is None:
-        child = await journal.patiently(services.store.runs.find, visit.subject_id, None)
+        child = await journal.retry_while_database_is_down(
+            services.store.runs.find, visit.subject_id, None
+        )
     if child is None:
         message = f"the child run {visit.subject_id} has been deleted"
         return Fault(Reason.REASON_SUBFLOW_CHILD_MISSING, message)
@@ -206,7 +210,7 @@ async def _call(journal: Journal, need: needs.Call) -> Outcome:
     return await journal.park(services.clock.now() + services.child_fallback)
 
 
-async def _drive_child(journal: Journal) -> Record | None:
+async def _drive_child(journal: Journal) -> RunRecord | None:
     """`None` if the child is stored, but out of this engine's hands."""
     try:
         with journal.services.claims.holding(journal.claim):

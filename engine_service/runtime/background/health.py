@@ -2,7 +2,7 @@
 
 from grpc_health.v1 import health, health_pb2
 
-from engine_service.runtime.chores import log
+from engine_service.logs import log
 from engine_service.runtime.services import Services
 from engine_service.store.database import Unavailable
 

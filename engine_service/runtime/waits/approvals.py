@@ -4,16 +4,16 @@ from engine_service.core import needs
 from engine_service.core.faults import Fault
 from engine_service.core.times import write_time
 from engine_service.core.values import decode
-from engine_service.runtime import notices
-from engine_service.runtime.claims import ClaimLost
-from engine_service.runtime.journal import Journal
+from engine_service.runtime.driving.claims import ClaimLost
+from engine_service.runtime.driving.journal import Journal
+from engine_service.runtime.waits import approval_mail
 from engine_service.store.approvals import ApprovalRecord
 from engine_service.store.ids import new_id
-from engine_service.store.records import Record
+from engine_service.store.records import RunRecord
 from ripresa.v1.reason_pb2 import Reason
 
 
-async def await_verdict(journal: Journal, question: needs.Question) -> needs.Verdict | Record:
+async def await_verdict(journal: Journal, question: needs.Question) -> needs.Verdict | RunRecord:
     services, state = journal.services, journal.walk.continuation
     is_new, has_post = not state.waiting.visit.subject_id, True
     if is_new:
@@ -28,10 +28,10 @@ async def await_verdict(journal: Journal, question: needs.Question) -> needs.Ver
         # The mail is left to a resume, so that it keeps neither a parent nor a shutdown waiting.
         return await journal.park(services.clock.now())
     if is_new:
-        await journal.hold()
+        await journal.commit_and_keep_claim()
 
     # A slow mail server holds up no decision: one that settles the approval takes this claim away.
-    post = notices.Round(journal, services.mailer, record, question.remind_every)
+    post = approval_mail.Mailing(journal, services.mailer, record, question.remind_every)
     wake_at, last_error = await journal.claim.unless_lost(post.deliver())
     return await journal.park(min(wake_at, record.deadline), last_error)
 
@@ -39,10 +39,12 @@ async def await_verdict(journal: Journal, question: needs.Question) -> needs.Ver
 async def _draft(journal: Journal, question: needs.Question) -> tuple[ApprovalRecord, bool]:
     """The approval to ask, and whether any who can decide it has a mail address."""
     members, origin, flow = journal.services.store.members, journal.origin, journal.flow
-    approvers = await journal.patiently(members.approvers, origin.organisation_id)
+    approvers = await journal.retry_while_database_is_down(
+        members.approvers, origin.organisation_id
+    )
     named = list(approvers) if question.approvers is None else question.approvers
     if others := [name for name in named if name not in approvers]:
-        await journal.patiently(members.all_of, origin.organisation_id, others)
+        await journal.retry_while_database_is_down(members.all_of, origin.organisation_id, others)
     involved = (origin.started_by, origin.started_via, flow.saved_by, flow.saved_via)
     shut_out = involved if question.four_eyes else ()
     eligible = [name for name in named if name in approvers and name not in shut_out]
@@ -79,7 +81,7 @@ async def _look(journal: Journal) -> ApprovalRecord:
     id, origin = journal.walk.continuation.waiting.visit.subject_id, journal.origin
     record, look = journal.settled, journal.services.store.approvals.look
     if record is None or record.id != id:
-        record = await journal.patiently(look, id, origin.organisation_id)
+        record = await journal.retry_while_database_is_down(look, id, origin.organisation_id)
     if record.outcome == "withdrawn":
         raise ClaimLost(origin.id)  # Only the end of its run withdraws an approval.
     return record

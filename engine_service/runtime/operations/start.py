@@ -11,18 +11,18 @@ from engine_service.capacity.room import Place
 from engine_service.capacity.turns import compute
 from engine_service.core.faults import Fault, quote
 from engine_service.core.values import Json, decode, same
-from engine_service.runtime.chores import log_broken
-from engine_service.runtime.claims import ClaimLost
-from engine_service.runtime.driver import drive
-from engine_service.runtime.journal import Journal, new_journal
+from engine_service.logs import log_broken
+from engine_service.runtime.driving.claims import ClaimLost
+from engine_service.runtime.driving.driver import drive
+from engine_service.runtime.driving.journal import Journal, new_journal
 from engine_service.runtime.services import Services
-from engine_service.runtime.watchers import ANY, STOPPED, hand_over, stopping
-from engine_service.store.batch import Blob
+from engine_service.runtime.watching.watchers import ANY, STOPPED, hand_over, stopping
 from engine_service.store.commits import Start
 from engine_service.store.database import Unavailable
 from engine_service.store.flows import pick
+from engine_service.store.grouping import Blob
 from engine_service.store.ids import new_id
-from engine_service.store.records import Origin, Record
+from engine_service.store.records import Origin, RunRecord
 from engine_service.store.tokens import Caller
 from ripresa.v1.reason_pb2 import Reason
 
@@ -30,7 +30,7 @@ from ripresa.v1.reason_pb2 import Reason
 _MOST_TRIES = 10
 
 
-class Order(msgspec.Struct):
+class NewRun(msgspec.Struct):
     """What a caller asks to have run."""
 
     caller: Caller
@@ -48,17 +48,22 @@ class Order(msgspec.Struct):
 
 
 class Started(NamedTuple):
-    record: Record
+    record: RunRecord
     by_this_call: bool
     by_this_request_id_earlier: bool
 
 
-async def start(services: Services, order: Order, *, detach: bool) -> Started:
+async def start(services: Services, new_run: NewRun, *, detach: bool) -> Started:
     if services.draining.is_set():
         raise stopping()
-    organisation_id = order.caller.organisation_id
-    launch, size = _Launch(services, order), footprint(order.input_json) + len(order.graph or b"")
-    place, account = services.admission.admit_run(organisation_id, order.graph or order.flow, size)
+    organisation_id = new_run.caller.organisation_id
+    launch, size = (
+        _Launch(services, new_run),
+        footprint(new_run.input_json) + len(new_run.graph or b""),
+    )
+    place, account = services.admission.admit_run(
+        organisation_id, new_run.graph or new_run.flow, size
+    )
     # In a task of its own, as the run must go on if its caller hangs up.
     services.walks.spawn(launch.run(place, account))
     run = await services.watchers.until(
@@ -70,18 +75,18 @@ async def start(services: Services, order: Order, *, detach: bool) -> Started:
 class _Launch:
     """Counts on the usual case, a new request and a cached version, and asks only if refused."""
 
-    def __init__(self, services: Services, order: Order) -> None:
+    def __init__(self, services: Services, new_run: NewRun) -> None:
         self._services = services
-        self._order = order
-        self._organisation_id = order.caller.organisation_id
-        self._starts_at = order.not_before or services.clock.now()
+        self._new_run = new_run
+        self._organisation_id = new_run.caller.organisation_id
+        self._starts_at = new_run.not_before or services.clock.now()
         self._key: str | None = None
         self.run_id = new_id(self._starts_at)
         self._is_stored = self.was_started_earlier = False
         self._callers_account = current()
         # The id of the run that the caller gets. Cancelled if the caller hangs up.
         self.answer = asyncio.Future[str]()
-        self.first_sight: Record | None = None
+        self.first_sight: RunRecord | None = None
 
     async def run(self, place: Place, account: Account) -> None:
         try:
@@ -93,21 +98,21 @@ class _Launch:
             elif not isinstance(error, ClaimLost if self._is_stored else Fault):
                 log_broken(self.run_id)
 
-    def _stored(self, run: Record) -> None:
+    def _stored(self, run: RunRecord) -> None:
         self._is_stored = True
         if not self.answer.done():
             self.first_sight = hand_over(run, self._callers_account)
             self.answer.set_result(run.origin.id)
 
     async def _store_and_drive(self) -> None:
-        cache, order = self._services.graphs.versions, self._order
-        flow = (self._organisation_id, order.flow)
-        versions = await cache(*flow) if order.graph is None else range(0)
+        cache, new_run = self._services.graphs.versions, self._new_run
+        flow = (self._organisation_id, new_run.flow)
+        versions = await cache(*flow) if new_run.graph is None else range(0)
         for _ in range(_MOST_TRIES):
             try:
                 journal = await self._begin(versions)
                 with self._services.claims.holding(journal.claim):
-                    await drive(journal, self._services.clock.now(), order.caller.trace)
+                    await drive(journal, self._services.clock.now(), new_run.caller.trace)
                 return
             except (Fault, ClaimLost) as error:
                 if self._is_stored or isinstance(error, Unavailable):
@@ -117,7 +122,7 @@ class _Launch:
                 self._stored(run)
                 return
             stale = versions
-            if order.graph is None:
+            if new_run.graph is None:
                 cache.cache_invalidate(*flow)
                 versions = await cache(*flow)
             if versions == stale and isinstance(refusal, Fault):
@@ -125,14 +130,14 @@ class _Launch:
         raise Unavailable
 
     async def _begin(self, versions: range) -> Journal:
-        order, caller = self._order, self._order.caller
-        version = pick(versions, order.flow, order.version) if order.graph is None else 0
+        new_run, caller = self._new_run, self._new_run.caller
+        version = pick(versions, new_run.flow, new_run.version) if new_run.graph is None else 0
         origin = Origin(
             id=self.run_id,
             organisation_id=self._organisation_id,
-            flow=order.flow,
+            flow=new_run.flow,
             version=version,
-            labels=order.labels,
+            labels=new_run.labels,
             key=None,
             parent_run_id=None,
             callers=[],
@@ -140,38 +145,50 @@ class _Launch:
             started_via=caller.via,
             started_at=self._starts_at,
         )
-        flow = await self._services.graphs.of(origin, order.graph, is_stored=False)
+        flow = await self._services.graphs.of(origin, new_run.graph, is_stored=False)
         if flow.graph.trigger.subflow_only:
-            message = f"{quote(order.flow)} can only be started by a `subflow` node"
+            message = f"{quote(new_run.flow)} can only be started by a `subflow` node"
             raise Fault(Reason.REASON_SUBFLOW_ONLY, message)
         if flow.graph.trigger.reads_input:
-            origin.key = self._key = await compute(flow.graph.trigger.admit, order.input)
-        first = Start(Blob(order.input_json), not order.version, order.graph, order.request_id)
-        journal = new_journal(self._services, origin, flow, order.input, first, order.not_before)
+            origin.key = self._key = await compute(flow.graph.trigger.admit, new_run.input)
+        first = Start(
+            Blob(new_run.input_json), not new_run.version, new_run.graph, new_run.request_id
+        )
+        journal = new_journal(
+            self._services, origin, flow, new_run.input, first, new_run.not_before
+        )
         journal.on_stored = self._stored
         return journal
 
-    async def _stored_already(self) -> Record | None:
+    async def _stored_already(self) -> RunRecord | None:
         """The request's earlier run; this very run, if an answer was lost; or the key's holder."""
-        runs, order, organisation_id = self._services.store.runs, self._order, self._organisation_id
-        if order.request_id and (
-            earlier := await runs.by_request(organisation_id, order.request_id)
+        runs, new_run, organisation_id = (
+            self._services.store.runs,
+            self._new_run,
+            self._organisation_id,
+        )
+        if new_run.request_id and (
+            earlier := await runs.by_request(organisation_id, new_run.request_id)
         ):
-            versions_agree = order.any_version_will_do or not (order.version and earlier.version)
+            versions_agree = new_run.any_version_will_do or not (
+                new_run.version and earlier.version
+            )
             if not (
-                earlier.flow == order.flow
-                and (earlier.graph == order.graph or earlier.version is None)
-                and (versions_agree or order.version == earlier.version)
-                and await compute(lambda: same(decode(earlier.input), order.input))
+                earlier.flow == new_run.flow
+                and (earlier.graph == new_run.graph or earlier.version is None)
+                and (versions_agree or new_run.version == earlier.version)
+                and await compute(lambda: same(decode(earlier.input), new_run.input))
             ):
                 message = f"the request_id has started run {earlier.id}, with another flow or input"
                 raise Fault(Reason.REASON_REQUEST_ID_REUSED, message, run_id=earlier.id)
             self.was_started_earlier = earlier.version is not None
             record = await runs.find(earlier.id, organisation_id)
         elif (record := await runs.find(self.run_id, organisation_id)) is None and (
-            holder := self._key and await runs.by_key(organisation_id, order.flow, self._key)
+            holder := self._key and await runs.by_key(organisation_id, new_run.flow, self._key)
         ):
-            if order.request_id:
-                await runs.join_request(organisation_id, order.request_id, holder, order.input_json)
+            if new_run.request_id:
+                await runs.join_request(
+                    organisation_id, new_run.request_id, holder, new_run.input_json
+                )
             record = await runs.find(holder, organisation_id)
         return record

@@ -18,13 +18,13 @@ from engine_service.core.limits import KIB
 from engine_service.core.steps import WAIT_KINDS
 from engine_service.core.values import Json, decode
 from engine_service.core.walk import Walk
-from engine_service.runtime.claims import Claim, ClaimLost
-from engine_service.runtime.graphs import Loaded
+from engine_service.runtime.driving.claims import Claim, ClaimLost
+from engine_service.runtime.graphs import LoadedFlow
 from engine_service.runtime.services import Services
 from engine_service.store.approvals import ApprovalRecord
-from engine_service.store.batch import Blob
 from engine_service.store.commits import FIRST_EPOCH, Commit, Receipt, Start
-from engine_service.store.records import Ending, Origin, Record, Standing
+from engine_service.store.grouping import Blob
+from engine_service.store.records import Ending, Origin, RunRecord, WaitRow
 from engine_service.store.steps import into_rows
 from ripresa.v1.continuation_pb2 import WAIT_KIND_APPROVAL, WAIT_KIND_SUBFLOW, WAIT_KIND_UNSPECIFIED
 
@@ -33,8 +33,8 @@ Arguments = TypeVarTuple("Arguments")
 
 # A worker finds a wait that is due any later than this by polling.
 _LONGEST_POLL = timedelta(seconds=1)
-_MOST_RIDERS = 32
-_LARGEST_RIDER = 64 * KIB
+_MOST_FINISHED_CHILDREN = 32
+_LARGEST_FINISHED_CHILD = 64 * KIB
 _WORTH_COUNTING = 1 * KIB
 _STEP_BYTES, _STEP_COPIES = 500, 3
 
@@ -43,7 +43,7 @@ _STEP_BYTES, _STEP_COPIES = 500, 3
 class Journal:
     services: Services
     origin: Origin
-    flow: Loaded
+    flow: LoadedFlow
     walk: Walk
     claim: Claim
     input_footprint: int
@@ -51,7 +51,7 @@ class Journal:
     attempts: int = 0
     # Until its first commit.
     start: Start | None = None
-    on_stored: Callable[[Record], object] | None = None
+    on_stored: Callable[[RunRecord], object] | None = None
     # While that is driving this run.
     parent: "Journal | None" = None
     # The approval that it was parked on, if the claim found that settled.
@@ -59,15 +59,19 @@ class Journal:
     # What goes with the next commit.
     approval: ApprovalRecord | None = None
     signals: list[int] = field(default_factory=list)
-    riders: list[Commit] = field(default_factory=list)
+    finished_children: list[Commit] = field(default_factory=list)
 
-    def patiently(
+    def retry_while_database_is_down(
         self, action: Callable[[*Arguments], Awaitable[T]], *arguments: *Arguments
     ) -> Awaitable[T]:
         """Outwaits an absent database, unless nothing is stored yet and the caller can be told."""
         if self.start is None:
-            return self.services.claims.outwait(action, *arguments)
-        return self.parent.patiently(action, *arguments) if self.parent else action(*arguments)
+            return self.services.claims.retry_while_database_is_down(action, *arguments)
+        return (
+            self.parent.retry_while_database_is_down(action, *arguments)
+            if self.parent
+            else action(*arguments)
+        )
 
     def footprint(self) -> int:
         """The memory of its data, and of the runs above that are driving it. 0 if that is small."""
@@ -81,18 +85,18 @@ class Journal:
             # Only a log's or a failure's sentence can be long.
             length = step.size if step.level or step.reason else len(step.output)
             size += _STEP_BYTES + _STEP_COPIES * length
-        for rider in self.riders:
-            size += rider.size
+        for child in self.finished_children:
+            size += child.size
         return (size if size > SMALL_BYTES else 0) + (self.parent.footprint() if self.parent else 0)
 
-    def hold(self) -> Awaitable[Record]:
+    def commit_and_keep_claim(self) -> Awaitable[RunRecord]:
         """Commits and keeps the claim. Like the next two, it raises `ClaimLost` if refused."""
-        return self._commit(self.standing(None))
+        return self._commit(self.wait_row(None))
 
-    def park(self, until: datetime, last_error: str = "") -> Awaitable[Record]:
-        return self._commit(self.standing(until, last_error))
+    def park(self, until: datetime, last_error: str = "") -> Awaitable[RunRecord]:
+        return self._commit(self.wait_row(until, last_error))
 
-    async def end(self, need: needs.Succeeded | needs.Failed) -> Record:
+    async def end(self, need: needs.Succeeded | needs.Failed) -> RunRecord:
         now = self.services.clock.now()
         if isinstance(need, needs.Succeeded):
             ending = Ending("succeeded", now, Blob(need.output))
@@ -100,18 +104,22 @@ class Journal:
             failure, state = need.failure, Blob(stored.dump(self.walk.continuation))
             reason, message = short_name(failure.reason), failure.message.encode()
             ending = Ending("failed", now, None, reason, message, failure.node_id, state)
-        if self.start and self.parent and self._may_ride(self.start, ending, self.parent):
-            self.parent.riders += self.entries(ending)
-            return Record(self.origin, ending)
+        if (
+            self.start
+            and self.parent
+            and self._fits_in_parents_commit(self.start, ending, self.parent)
+        ):
+            self.parent.finished_children += self.entries(ending)
+            return RunRecord(self.origin, ending)
         return await self._commit(ending)
 
-    def standing(self, wake_at: datetime | None, last_error: str = "") -> Standing:
+    def wait_row(self, wake_at: datetime | None, last_error: str = "") -> WaitRow:
         state = self.walk.continuation
         if self.walk.steps or wake_at:
             self.attempts = 0
         wait, kind = state.wait, state.wait.kind if state.wait else WAIT_KIND_UNSPECIFIED
         subject_id = (wait.visit.subject_id if wait else "") or None
-        return Standing(
+        return WaitRow(
             node_id=wait.visit.node.id if wait else "",
             kind=WAIT_KINDS[kind],
             approval_id=subject_id if kind == WAIT_KIND_APPROVAL else None,
@@ -122,8 +130,8 @@ class Journal:
             continuation=Blob(stored.dump(state)),
         )
 
-    def entries(self, status: Ending | Standing) -> list[Commit]:
-        """This run's commit, and then its riders'."""
+    def entries(self, status: Ending | WaitRow) -> list[Commit]:
+        """This run's commit, and then its finished_children'."""
         origin, self.commits = self.origin, self.commits + 1
         commit = Commit(
             origin.id,
@@ -137,22 +145,26 @@ class Journal:
             approval=self.approval,
             signals=self.signals or None,
         )
-        if isinstance(status, Standing):
+        if isinstance(status, WaitRow):
             commit.wait = status
         else:
             commit.ending, commit.parent_id = status, origin.parent_run_id
             commit.parent_epoch = self.parent.claim.epoch if self.parent else None
-        return [commit, *self.riders]
+        return [commit, *self.finished_children]
 
-    def _may_ride(self, start: Start, ending: Ending, parent: "Journal") -> bool:
+    def _fits_in_parents_commit(self, start: Start, ending: Ending, parent: "Journal") -> bool:
         size = len(start.input) + len(ending.output or ending.continuation or b"")
         size += sum(step.size for step in self.walk.steps)
-        return size <= _LARGEST_RIDER and len(parent.riders) + len(self.riders) < _MOST_RIDERS
+        return (
+            size <= _LARGEST_FINISHED_CHILD
+            and len(parent.finished_children) + len(self.finished_children)
+            < _MOST_FINISHED_CHILDREN
+        )
 
-    async def _commit(self, status: Ending | Standing) -> Record:
-        line: list[tuple[Journal, Ending | Standing]] = [(self, status)]
+    async def _commit(self, status: Ending | WaitRow) -> RunRecord:
+        line: list[tuple[Journal, Ending | WaitRow]] = [(self, status)]
         while line[0][0].start and (parent := line[0][0].parent):
-            line.insert(0, (parent, parent.standing(None)))
+            line.insert(0, (parent, parent.wait_row(None)))
         commits, places = list[Commit](), []
         for journal, each_status in line:
             places.append(len(commits))
@@ -160,19 +172,21 @@ class Journal:
         for follower in commits[1:]:
             follower.leader_id, follower.leader_epoch = commits[0].run_id, commits[0].epoch
 
-        receipts = await self.patiently(self.services.store.commits.write, commits)
+        receipts = await self.retry_while_database_is_down(
+            self.services.store.commits.write, commits
+        )
         for (journal, each_status), place in zip(line, places, strict=True):
             run = journal._land(each_status, receipts[place])
         return run
 
-    def _land(self, status: Ending | Standing, receipt: Receipt | None) -> Record:
+    def _land(self, status: Ending | WaitRow, receipt: Receipt | None) -> RunRecord:
         if receipt is None:
             raise ClaimLost(self.origin.id)
         services = self.services
-        for rider in self.riders:
-            assert rider.ending
-            services.metrics.run_ended(rider.ending.outcome)
-        self.walk.steps, self.approval, self.signals, self.riders = [], None, [], []
+        for child in self.finished_children:
+            assert child.ending
+            services.metrics.run_ended(child.ending.outcome)
+        self.walk.steps, self.approval, self.signals, self.finished_children = [], None, [], []
         if isinstance(status, Ending):
             services.metrics.run_ended(status.outcome)
             if self.origin.parent_run_id and not self.parent:
@@ -181,7 +195,7 @@ class Journal:
             [status.wake_at] = receipt
             if status.wake_at and status.wake_at < services.clock.now() + _LONGEST_POLL:
                 services.hints.send()
-        run = Record(self.origin, status)
+        run = RunRecord(self.origin, status)
         if self.start and self.on_stored:
             self.on_stored(run)
         self.start, self.claim.is_stored = None, True
@@ -192,7 +206,7 @@ class Journal:
 def new_journal(
     services: Services,
     origin: Origin,
-    flow: Loaded,
+    flow: LoadedFlow,
     input: Json,
     start: Start,
     not_before: datetime | None = None,
@@ -208,7 +222,7 @@ def new_journal(
 def stored_journal(
     services: Services,
     origin: Origin,
-    flow: Loaded,
+    flow: LoadedFlow,
     input: bytes,
     continuation: bytes,
     claim: Claim,

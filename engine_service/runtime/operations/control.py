@@ -4,10 +4,10 @@ A signal is one statement. Each of the others is a transaction that locks the fl
 it, then wait rows from the top down.
 """
 
-from engine_service.runtime import schedules
+from engine_service.runtime.operations import schedules
 from engine_service.runtime.services import Services
 from engine_service.store import Store
-from engine_service.store.records import Origin, Record, Standing
+from engine_service.store.records import Origin, RunRecord, WaitRow
 from engine_service.store.runs import has_ended
 from engine_service.store.signals import Signal
 from engine_service.store.tokens import Caller
@@ -51,11 +51,11 @@ async def abandon(services: Services, run_id: str, organisation_id: int | None) 
     """Fails a run without walking it: whatever broke five resumes would break a sixth."""
     record = await services.store.runs.find(run_id, organisation_id)
     if not (
-        record and isinstance(record.status, Standing) and record.status.attempts >= MOST_ATTEMPTS
+        record and isinstance(record.status, WaitRow) and record.status.attempts >= MOST_ATTEMPTS
     ):
         return False
     if await services.store.transaction(
-        lambda store: _stop(services, store, record, if_spent=True)
+        lambda store: _stop(services, store, record, if_out_of_attempts=True)
     ):
         await _publish(services, record.origin)
         return True
@@ -63,34 +63,38 @@ async def abandon(services: Services, run_id: str, organisation_id: int | None) 
 
 
 async def _stop(
-    services: Services, store: Store, record: Record, *, if_spent: bool = False
+    services: Services, store: Store, record: RunRecord, *, if_out_of_attempts: bool = False
 ) -> bool:
     """Ends a run, and cancels those below it. False if it had ended already."""
     origin, status = record.origin, record.status
     # Once it has left its trigger, a run is never again its flow's next.
-    may_be_scheduled = origin.version and isinstance(status, Standing) and status.kind == "start"
+    may_be_scheduled = origin.version and isinstance(status, WaitRow) and status.kind == "start"
     flow = await store.flows.lock(origin.organisation_id, origin.flow) if may_be_scheduled else None
     if origin.parent_run_id:
         await store.waits.nudge(origin.parent_run_id)
-    if not await _close_line(store, origin.id, if_spent=if_spent):
+    if not await _close_with_children(store, origin.id, if_out_of_attempts=if_out_of_attempts):
         return False
     # A child that has been retried by itself is no longer on its parent's line.
     for stray in await store.runs.unfinished_below(origin.id):
-        await _close_line(store, stray)
+        await _close_with_children(store, stray)
     if flow and flow.next_run_id == origin.id:
-        await schedules.move_on(services, store, flow)
-    services.metrics.run_ended("abandoned" if if_spent else "cancelled")
+        await schedules.schedule_next_tick(services, store, flow)
+    services.metrics.run_ended("abandoned" if if_out_of_attempts else "cancelled")
     return True
 
 
-async def _close_line(store: Store, run_id: str, *, if_spent: bool = False) -> bool:
+async def _close_with_children(
+    store: Store, run_id: str, *, if_out_of_attempts: bool = False
+) -> bool:
     """One statement for each row: the next then sees a child or an approval just being created."""
-    if (closed := await store.waits.close(run_id, only_if_spent=if_spent)) is None:
+    if (
+        closed := await store.waits.close(run_id, only_if_out_of_attempts=if_out_of_attempts)
+    ) is None:
         return False
     if closed.approval_id:
         await store.approvals.withdraw(closed.approval_id)
     if closed.child_run_id:
-        await _close_line(store, closed.child_run_id)
+        await _close_with_children(store, closed.child_run_id)
     return True
 
 

@@ -5,8 +5,8 @@ import asyncio
 from engine_service.capacity.room import Overloaded
 from engine_service.core.faults import Fault
 from engine_service.core.values import Json
+from engine_service.runtime.operations.start import NewRun, start
 from engine_service.runtime.services import Services
-from engine_service.runtime.start import Order, start
 from engine_service.store.database import Unavailable
 from engine_service.store.tokens import Caller
 from ripresa.v1.run_pb2 import Run
@@ -28,10 +28,10 @@ async def fire(
     async def start_one(flow: str, version: int) -> Run | Fault:
         # One request id for each flow, in a form that no caller can send.
         own_id = f"{request_id}\x1f{event}\x1f{flow}" if request_id else None
-        order = Order(caller, flow, *payload, own_id, version, any_version_will_do=True)
+        new_run = NewRun(caller, flow, *payload, own_id, version, any_version_will_do=True)
         try:
             async with turns:
-                return (await start(services, order, detach=True)).record.run
+                return (await start(services, new_run, detach=True)).record.run
         except Fault as fault:
             if isinstance(fault, Unavailable | Overloaded) or services.draining.is_set():
                 raise

@@ -10,12 +10,12 @@ from engine_service.core import needs
 from engine_service.core.faults import Fault
 from engine_service.core.nodes.approval import Approval
 from engine_service.core.reopen import refused, reopen, stopped_at
-from engine_service.runtime.claims import Claim
-from engine_service.runtime.journal import Journal, stored_journal
+from engine_service.runtime.driving.claims import Claim
+from engine_service.runtime.driving.journal import Journal, stored_journal
 from engine_service.runtime.services import Services
 from engine_service.store import Store
 from engine_service.store.commits import Commit
-from engine_service.store.records import Ending, Origin, Record, Standing
+from engine_service.store.records import Ending, Origin, RunRecord, WaitRow
 from engine_service.store.runs import key_in_use
 from engine_service.store.tokens import Caller
 from ripresa.v1.continuation_pb2 import WAIT_KIND_RETRY
@@ -35,7 +35,7 @@ async def retry(
     services: Services, caller: Caller, run_id: str, skip: needs.Reply | None, *, fresh_key: bool
 ) -> Run:
     record = await services.store.runs.get(run_id, caller.organisation_id, **_WHOLE)
-    is_unfinished = isinstance(record.status, Standing) and not (skip or fresh_key)
+    is_unfinished = isinstance(record.status, WaitRow) and not (skip or fresh_key)
     plans = [] if is_unfinished else await _plan(services, record, skip, fresh_key=fresh_key)
 
     async def work(store: Store) -> None:
@@ -73,12 +73,12 @@ async def _end_pause(services: Services, store: Store, run_id: str) -> bool:
     if (wait := journal.walk.continuation.wait) is None or wait.kind != WAIT_KIND_RETRY:
         return False
     journal.commits, wait.until = claimed.commits, services.clock.now()
-    await store.commits.write(journal.entries(journal.standing(wait.until)))
+    await store.commits.write(journal.entries(journal.wait_row(wait.until)))
     return True
 
 
 async def _plan(
-    services: Services, record: Record, skip: needs.Reply | None, *, fresh_key: bool
+    services: Services, record: RunRecord, skip: needs.Reply | None, *, fresh_key: bool
 ) -> list[_Plan]:
     """For the run and, if it failed because its child did, for that child: none starts over."""
     origin, ending = record.origin, record.status
@@ -101,7 +101,7 @@ async def _plan(
         await compute(walk.move, skip)
         if walk.continuation.failed:
             raise refused("the output does not fit in the run's state")
-    [commit] = journal.entries(journal.standing(now))
+    [commit] = journal.entries(journal.wait_row(now))
     plans = [_Plan(origin, ending.ended_at, commit)]
     if failed_child and reason == REASON_SUBFLOW_FAILED:
         try:
@@ -112,7 +112,7 @@ async def _plan(
     return plans
 
 
-async def _subject(journal: Journal, *, may_start_over: bool) -> tuple[bool, Record | None]:
+async def _subject(journal: Journal, *, may_start_over: bool) -> tuple[bool, RunRecord | None]:
     """Whether the approval or child at which the run stopped still stands; the child, if failed."""
     store, visit = journal.services.store, stopped_at(journal.walk.continuation)
     if not (visit and visit.subject_id):

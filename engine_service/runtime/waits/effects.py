@@ -23,8 +23,8 @@ from engine_service.effects.http import same_origin
 from engine_service.effects.letters import Letter
 from engine_service.effects.mail import Delivery, Mailer
 from engine_service.effects.mail_slots import MailBusy
-from engine_service.runtime.chores import log
-from engine_service.runtime.journal import Journal
+from engine_service.logs import log
+from engine_service.runtime.driving.journal import Journal
 from engine_service.store.members import Member
 from ripresa.text import clip
 from ripresa.v1.reason_pb2 import Reason
@@ -91,7 +91,7 @@ async def _connection(
     journal: Journal, name: str, schemes: tuple[str, ...]
 ) -> tuple[URL, Credentials] | None:
     services, organisation_id = journal.services, journal.origin.organisation_id
-    found = await journal.patiently(
+    found = await journal.retry_while_database_is_down(
         services.store.connections.open, organisation_id, name, services.vault
     )
     if found is None or (origin := URL(found[0])).scheme not in schemes:
@@ -105,9 +105,11 @@ async def _addressees(
     """Those who have yet to get the mail."""
     members, organisation_id = journal.services.store.members, journal.origin.organisation_id
     if names is None:
-        everyone = await journal.patiently(members.page, organisation_id, "", None)
+        everyone = await journal.retry_while_database_is_down(
+            members.page, organisation_id, "", None
+        )
         return [member for member in everyone if member.email and member.name not in reached]
-    named = await journal.patiently(
+    named = await journal.retry_while_database_is_down(
         members.all_of, organisation_id, [name for name in names if name not in reached]
     )
     for member in named:

@@ -78,7 +78,7 @@ class Claims:
             if lost := self._held.get(run_id, {}).get(epoch):
                 lost.lose()
 
-    async def outwait(
+    async def retry_while_database_is_down(
         self, action: Callable[[*Arguments], Awaitable[T]], *arguments: *Arguments
     ) -> T:
         """For a claim's holder: sits out an outage, as giving up would cost an attempt."""

@@ -16,7 +16,7 @@ _LONGEST_SECONDS = 2**-2
 _HURRY_LASTS_SECONDS = 60
 
 
-class Rota:
+class PollSchedule:
     def __init__(self) -> None:
         # Each run's next turn, and when its wait began.
         self._turns: list[tuple[float, str, float]] = []

@@ -3,7 +3,7 @@
 import asyncio
 from typing import NoReturn
 
-from engine_service.runtime.chores import attempt
+from engine_service.runtime.background.jobs import attempt
 from engine_service.store.waits import Waits
 
 

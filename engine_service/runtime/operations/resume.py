@@ -6,15 +6,15 @@ import psycopg
 
 from engine_service.capacity.turns import compute
 from engine_service.core.faults import Fault
-from engine_service.runtime import schedules
-from engine_service.runtime.chores import log
-from engine_service.runtime.claims import Claim, ClaimLost
-from engine_service.runtime.driver import drive
-from engine_service.runtime.journal import stored_journal
+from engine_service.logs import log
+from engine_service.runtime.driving.claims import Claim, ClaimLost
+from engine_service.runtime.driving.driver import drive
+from engine_service.runtime.driving.journal import stored_journal
+from engine_service.runtime.operations import schedules
 from engine_service.runtime.services import Services
-from engine_service.runtime.watchers import ENDED
+from engine_service.runtime.watching.watchers import ENDED
 from engine_service.store.database import Unavailable
-from engine_service.store.records import Record
+from engine_service.store.records import RunRecord
 from engine_service.store.waits import Claimed
 from ripresa.names import word
 from ripresa.text import clip
@@ -74,22 +74,26 @@ async def _claim(
     return None
 
 
-async def _walk(services: Services, claimed: Claimed) -> Record | None:
+async def _walk(services: Services, claimed: Claimed) -> RunRecord | None:
     """`None` if the claim was lost."""
     origin, claim = claimed.origin, Claim(claimed.origin.id, claimed.epoch)
     services.clock.observe(claimed.claimed_at)
-    place, account = services.admission.seat_run(origin.organisation_id, origin.flow)
+    place, account = services.admission.reserve_for_run(origin.organisation_id, origin.flow)
     with place, account, services.claims.holding(claim), contextlib.suppress(ClaimLost):
-        if not await services.claims.outwait(services.store.waits.fill, claimed):
+        if not await services.claims.retry_while_database_is_down(
+            services.store.waits.fill, claimed
+        ):
             return None
-        flow = await services.claims.outwait(services.graphs.of, origin, claimed.graph)
+        flow = await services.claims.retry_while_database_is_down(
+            services.graphs.of, origin, claimed.graph
+        )
         journal = await compute(
             stored_journal, services, origin, flow, claimed.input, claimed.continuation, claim
         )
         journal.commits, journal.attempts = claimed.commits, claimed.attempts
         journal.settled = claimed.settled
         if schedules.is_firing(journal, now := services.clock.now()):
-            await journal.patiently(schedules.fire, services, origin)
+            await journal.retry_while_database_is_down(schedules.fire, services, origin)
         return await drive(journal, now)
     return None
 

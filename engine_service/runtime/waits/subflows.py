@@ -5,9 +5,9 @@ import msgspec
 from engine_service.capacity.turns import compute
 from engine_service.core import limits, needs
 from engine_service.core.graph.ties import Callee, check_descent, not_found
-from engine_service.runtime.journal import Journal, new_journal
-from engine_service.store.batch import Blob
+from engine_service.runtime.driving.journal import Journal, new_journal
 from engine_service.store.commits import Start
+from engine_service.store.grouping import Blob
 from engine_service.store.ids import new_id
 from engine_service.store.records import Origin
 from engine_service.store.runs import key_in_use
@@ -20,13 +20,19 @@ async def begin(parent: Journal, call: needs.Call) -> Journal:
 
     chain, known = [*origin.callers, origin.flow], {}
     if len(chain) >= limits.CHAIN:
-        known = await parent.patiently(store.flows.calls, organisation_id, [callee])
+        known = await parent.retry_while_database_is_down(
+            store.flows.calls, organisation_id, [callee]
+        )
     check_descent(chain, callee, known)
 
-    versions = await parent.patiently(store.flows.versions, organisation_id, call.flow)
+    versions = await parent.retry_while_database_is_down(
+        store.flows.versions, organisation_id, call.flow
+    )
     if not versions or (version := call.version or versions[-1]) not in versions:
         raise not_found(callee)
-    flow = await parent.patiently(services.graphs.saved, organisation_id, call.flow, version)
+    flow = await parent.retry_while_database_is_down(
+        services.graphs.saved, organisation_id, call.flow, version
+    )
     key = await compute(flow.graph.trigger.admit, call.input)
 
     now = services.clock.now()
@@ -48,5 +54,7 @@ async def begin(parent: Journal, call: needs.Call) -> Journal:
 
 async def check_key(parent: Journal, child: Origin) -> None:
     by_key = parent.services.store.runs.by_key
-    if child.key and await parent.patiently(by_key, child.organisation_id, child.flow, child.key):
+    if child.key and await parent.retry_while_database_is_down(
+        by_key, child.organisation_id, child.flow, child.key
+    ):
         raise key_in_use(child.key)

@@ -9,12 +9,12 @@ from typing import NamedTuple, NoReturn
 from engine_service.capacity.memory import SMALL_BYTES, USUAL_GROWTH, Account, current
 from engine_service.capacity.turns import take_slow_turn, take_turn
 from engine_service.core.faults import Fault
-from engine_service.runtime.chores import attempt
-from engine_service.runtime.claims import Claims
-from engine_service.runtime.rota import Rota
+from engine_service.runtime.background.jobs import attempt
+from engine_service.runtime.driving.claims import Claims
+from engine_service.runtime.watching.poll_schedule import PollSchedule
 from engine_service.store import Store
-from engine_service.store.records import Record
-from engine_service.store.waits import Mark
+from engine_service.store.records import RunRecord
+from engine_service.store.waits import Progress
 from ripresa.v1 import run_pb2
 from ripresa.v1.reason_pb2 import Reason
 from ripresa.v1.run_pb2 import RunState
@@ -28,7 +28,7 @@ STOPPED: States = ENDED | {run_pb2.RUN_STATE_WAITING}
 ANY: States = STOPPED | {run_pb2.RUN_STATE_RUNNING}
 
 # The run as a commit here has left it, or `None` if it has to be read.
-News = asyncio.Future[Record | None]
+News = asyncio.Future[RunRecord | None]
 
 # Callers who are woken together, and about how long it takes to answer them.
 _WAVE, _WAVE_SECONDS = 16, 0.003
@@ -40,7 +40,7 @@ class _Watcher(NamedTuple):
     account: Account | None
 
 
-def hand_over(run: Record, account: Account | None) -> Record | None:
+def hand_over(run: RunRecord, account: Account | None) -> RunRecord | None:
     """For a caller's reply. `None` if there is no room for its output, which is then read later."""
     if account and run.result_bytes > SMALL_BYTES:
         if account.is_full:
@@ -49,7 +49,7 @@ def hand_over(run: Record, account: Account | None) -> Record | None:
     return run
 
 
-def _wake(news: News, account: Account | None, run: Record | None) -> None:
+def _wake(news: News, account: Account | None, run: RunRecord | None) -> None:
     if not news.done():
         news.set_result(run and hand_over(run, account))
 
@@ -65,10 +65,10 @@ class Watchers:
         self._store = store
         self._claims = claims
         self._watching: dict[str, dict[News, _Watcher]] = {}
-        self._to_wake = asyncio.Queue[tuple[News, Account | None, Record | None]]()
-        self._rota = Rota()
-        # What the last poll saw of each run on the rota.
-        self._marks: dict[str, Mark | None] = {}
+        self._to_wake = asyncio.Queue[tuple[News, Account | None, RunRecord | None]]()
+        self._schedule = PollSchedule()
+        # What the last poll saw of each run that is being polled.
+        self._last_seen: dict[str, Progress | None] = {}
         # Runs that have gained a watcher since the last poll. Others matter only if they move.
         self._joined: set[str] = set()
         self._closed = False
@@ -82,9 +82,9 @@ class Watchers:
         watchers = self._watching.setdefault(run_id, {})
         watchers[news] = _Watcher(states, current())
         self._joined.add(run_id)
-        if run_id not in self._marks:
-            self._marks[run_id] = None
-            self._rota.add(run_id, None, is_here=self._claims.holds(run_id))
+        if run_id not in self._last_seen:
+            self._last_seen[run_id] = None
+            self._schedule.add(run_id, None, is_here=self._claims.holds(run_id))
         try:
             yield news
         finally:
@@ -93,8 +93,8 @@ class Watchers:
                 del self._watching[run_id]
 
     async def until(
-        self, states: States, run_id: str, organisation_id: int, run: Record | None = None
-    ) -> Record:
+        self, states: States, run_id: str, organisation_id: int, run: RunRecord | None = None
+    ) -> RunRecord:
         """`run` is what the caller has just seen of it, which saves a read."""
         while run is None or run.state not in states:
             with self.expecting(run_id, states) as news:
@@ -105,7 +105,7 @@ class Watchers:
             await take_turn(for_bytes=USUAL_GROWTH * run.result_bytes)
         return run
 
-    def announce(self, run: Record) -> None:
+    def announce(self, run: RunRecord) -> None:
         if watchers := self._watching.get(run.origin.id):
             is_alone, state = len(watchers) == 1, run.state
             for news in [news for news, (states, _) in watchers.items() if state in states]:
@@ -126,39 +126,39 @@ class Watchers:
     async def keep_polling(self) -> NoReturn:
         while True:
             watched: dict[str, float | None] = {}
-            for run_id, since in (await self._rota.take(_MOST_IN_A_POLL)).items():
+            for run_id, since in (await self._schedule.take(_MOST_IN_A_POLL)).items():
                 if run_id in self._watching:
                     watched[run_id] = since
                 else:
-                    del self._marks[run_id]
+                    del self._last_seen[run_id]
                     self._joined.discard(run_id)
             if watched:
                 await attempt(partial(self._poll, watched))
             for run_id, waited_since in watched.items():
-                self._rota.add(run_id, waited_since, is_here=self._claims.holds(run_id))
+                self._schedule.add(run_id, waited_since, is_here=self._claims.holds(run_id))
 
     async def _poll(self, watched: dict[str, float | None]) -> None:
-        marks = await self._store.waits.marks(watched)
+        progress = await self._store.waits.progress(watched)
         for run_id in watched:
-            mark, before = marks.get(run_id), self._marks[run_id]
-            self._marks[run_id] = mark
-            if mark and mark == before and run_id not in self._joined:
+            seen, before = progress.get(run_id), self._last_seen[run_id]
+            self._last_seen[run_id] = seen
+            if seen and seen == before and run_id not in self._joined:
                 continue
             self._joined.discard(run_id)
             watchers = self._watching.get(run_id, {})
             for news, (states, account) in list(watchers.items()):
-                if mark is None:
+                if seen is None:
                     is_news = True
                 elif states is ANY:
-                    is_news = mark != before
+                    is_news = seen != before
                 else:
-                    is_news = mark.parked and states is STOPPED
+                    is_news = seen.parked and states is STOPPED
                 if is_news:
                     del watchers[news]
                     self._to_wake.put_nowait((news, account, None))
                     watched[run_id] = None  # If it is watched again, that is a new wait.
-                    if mark is None and not self._claims.holds(run_id):
-                        self._rota.hurry()
+                    if seen is None and not self._claims.holds(run_id):
+                        self._schedule.hurry()
 
     def close(self) -> None:
         self._closed = True

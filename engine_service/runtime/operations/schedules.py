@@ -5,16 +5,16 @@ Whatever takes that run off its trigger locks the flow's row first, and leaves e
 
 from datetime import datetime
 
-from engine_service.runtime.claims import ClaimLost
-from engine_service.runtime.graphs import Loaded
-from engine_service.runtime.journal import Journal, new_journal
+from engine_service.runtime.driving.claims import ClaimLost
+from engine_service.runtime.driving.journal import Journal, new_journal
+from engine_service.runtime.graphs import LoadedFlow
 from engine_service.runtime.services import Services
 from engine_service.store import Store
-from engine_service.store.batch import Blob
 from engine_service.store.commits import Start
 from engine_service.store.flows import FlowRow
+from engine_service.store.grouping import Blob
 from engine_service.store.ids import new_id
-from engine_service.store.records import Origin, Standing
+from engine_service.store.records import Origin, WaitRow
 from ripresa.v1.continuation_pb2 import WAIT_KIND_START
 
 
@@ -31,28 +31,28 @@ async def fire(services: Services, origin: Origin) -> None:
         if row.next_run_id != origin.id:
             return True  # It has fired before and was cut short, or a caller started it.
         last = row.last_run_id and await store.runs.find(row.last_run_id, None)
-        is_skipped = bool(last and isinstance(last.status, Standing))
+        is_skipped = bool(last and isinstance(last.status, WaitRow))
         if is_skipped:
             await discard_next(store, row)
         else:
             row.last_run_id = origin.id
-        await move_on(services, store, row)
+        await schedule_next_tick(services, store, row)
         return not is_skipped
 
     if not await services.store.transaction(work):
         raise ClaimLost(origin.id)
 
 
-async def move_on(services: Services, store: Store, row: FlowRow) -> None:
+async def schedule_next_tick(services: Services, store: Store, row: FlowRow) -> None:
     """Lines up the tick after the present one. Ticks that an outage has passed are not made up."""
     flow = await services.graphs.saved(row.organisation_id, row.name, row.newest)
     assert flow.graph.trigger.schedule
     after = max(filter(None, [row.tick, services.clock.now()]))
-    await line_up(services, store, row, flow, flow.graph.trigger.schedule.tick_after(after))
+    await create_next_run(services, store, row, flow, flow.graph.trigger.schedule.tick_after(after))
 
 
-async def line_up(
-    services: Services, store: Store, row: FlowRow, flow: Loaded, tick: datetime
+async def create_next_run(
+    services: Services, store: Store, row: FlowRow, flow: LoadedFlow, tick: datetime
 ) -> None:
     row.tick, row.next_run_id = tick, new_id(tick)
     await store.flows.update(row)
@@ -70,7 +70,7 @@ async def line_up(
         started_at=tick,
     )
     journal = new_journal(services, origin, flow, {}, Start(Blob(b"{}")), tick)
-    await store.commits.write(journal.entries(journal.standing(tick)))
+    await store.commits.write(journal.entries(journal.wait_row(tick)))
 
 
 async def discard_next(store: Store, row: FlowRow) -> None:
