@@ -77,7 +77,7 @@ class Loop:
     results: list[bytes] = field(default_factory=list)
 
     def summary(self) -> dict[str, Json]:
-        return self.node.summary(self.passes, [decode(result) for result in self.results])
+        return self.node.summary(self.passes, [decode(result) for result in self.results], [])
 
     @property
     def size(self) -> int:

@@ -16,9 +16,9 @@ def check_branches(wiring: Wiring, findings: Findings) -> None:
     stops: dict[str, str] = {}
     for id in reversed(wiring.order):
         node = wiring.nodes[id]
-        for targets in node.targets.values():
+        for port, targets in node.targets.items():
             pace()
-            if len(targets) > 1:
+            if len(targets) > 1 and (node.kind, port) != ("parallel", "branch"):
                 in_order = list(dict.fromkeys(reversed(targets)))
                 _check_waits(id, [waits[at] for at in in_order if at in waits], findings)
                 _check_stops(in_order, stops, wiring, findings)

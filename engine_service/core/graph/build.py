@@ -6,11 +6,13 @@ from engine_service.core.faults import Fault, quote
 from engine_service.core.findings import Findings, InvalidGraph
 from engine_service.core.graph.keys import check_input_keys, check_step_keys
 from engine_service.core.graph.order import Order
+from engine_service.core.graph.own_limits import OwnLimits
 from engine_service.core.graph.references import check_references
 from engine_service.core.graph.size import check_size
 from engine_service.core.graph.ties import Ties
 from engine_service.core.graph.warnings import warn
 from engine_service.core.graph.wiring import Wiring
+from engine_service.core.limits import Limits
 from engine_service.core.nodes import KINDS
 from engine_service.core.nodes.fields import Fields
 from engine_service.core.nodes.names import check_identifier
@@ -29,8 +31,13 @@ class Graph:
     name: str
     nodes: dict[str, Node]
     trigger: Trigger
+    own_limits: OwnLimits
     # The fields that its `input_schema` requires at the top.
     required_input: tuple[str, ...] = ()
+
+    def bounds(self, installation: Limits) -> Limits:
+        """A run's limits: the flow's own, or else the installation's, and never above its caps."""
+        return self.own_limits.under(installation)
 
 
 def compile_graph(spec: graph_pb2.Graph, *, is_stored: bool = False) -> Graph:
@@ -57,7 +64,10 @@ def examine(
         findings.error(fault.reason, "", "name", fault.message)
     _check_known_fields(spec, len(data), findings)
 
-    nodes, fields = _build_nodes(spec, findings)
+    own_limits = OwnLimits.read(spec.limits, findings)
+    # A graph is judged alike everywhere, so as if no setting had been changed.
+    bounds = own_limits.under(Limits())
+    nodes, fields = _build_nodes(spec, bounds, findings)
     reads = {id: each.reads for id, each in fields.items()}
     ties = Ties.of(spec.name, nodes, fields)
     triggers = [node for node in nodes.values() if isinstance(node, Trigger)]
@@ -79,14 +89,14 @@ def examine(
     if findings.errors:
         return None, findings, ties
     if not is_stored:
-        warn(reads, wiring, order, findings)
+        warn(reads, wiring, order, bounds, findings)
     if any(node.sensitive for node in nodes.values()):
         # These repeat values of their own accord, and a value may have come from that node.
         for node in nodes.values():
             if isinstance(node, Set | LoopNode):
                 node.shown_bytes = 0
     required = fields[triggers[0].id].schema_read.get("required", ())
-    return Graph(spec.name, nodes, triggers[0], tuple(required)), findings, ties
+    return Graph(spec.name, nodes, triggers[0], own_limits, tuple(required)), findings, ties
 
 
 def _check_known_fields(spec: graph_pb2.Graph, size: int, findings: Findings) -> None:
@@ -105,7 +115,7 @@ def _check_known_fields(spec: graph_pb2.Graph, size: int, findings: Findings) ->
 
 
 def _build_nodes(
-    spec: graph_pb2.Graph, findings: Findings
+    spec: graph_pb2.Graph, bounds: Limits, findings: Findings
 ) -> tuple[dict[str, Node], dict[str, Fields]]:
     nodes: dict[str, Node] = {}
     read: dict[str, Fields] = {}
@@ -123,7 +133,7 @@ def _build_nodes(
             message = f"a node needs a kind, one of: {', '.join(KINDS)}"
             findings.error(Reason.REASON_FIELD_MISSING, node.id, f"nodes[{index}]", message)
             continue
-        fields = Fields(node.id, kind, findings, node.ByteSize())
+        fields = Fields(node.id, kind, findings, node.ByteSize(), bounds)
         pace()
         nodes.setdefault(node.id, KINDS[kind](getattr(node, kind), fields))
         read.setdefault(node.id, fields)

@@ -19,7 +19,7 @@ def check_joins(wiring: Wiring, findings: Findings) -> None:
         (id, port)
         for id, node in wiring.nodes.items()
         for port in node.targets
-        if port != "body" or not isinstance(node, LoopNode)
+        if not isinstance(node, LoopNode) or port != node.body_port
     ]
     bit = {choice: 1 << index for index, choice in enumerate(choices)}
     any_port: dict[str, int] = {}

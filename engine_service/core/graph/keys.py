@@ -19,7 +19,8 @@ _KEYS = {
     "approval": ("outcome", "timed_out", "decisions"),
     "notify": ("recipients",),
     "log": ("message",),
-    "foreach": ("passes", "results"),
+    "foreach": ("passes", "results", "failures"),
+    "parallel": ("finished", "failures"),
     "repeat": ("passes",),
 }
 _KEYS_DURING_A_PASS = {"foreach": ("item", "index"), "repeat": ("index",)}

@@ -24,7 +24,9 @@ from ripresa.v1.reason_pb2 import Reason
 _SETTERS_COMPARED = 20
 
 
-def warn(reads: dict[str, list[Read]], wiring: Wiring, order: Order, findings: Findings) -> None:
+def warn(
+    reads: dict[str, list[Read]], wiring: Wiring, order: Order, bounds: Limits, findings: Findings
+) -> None:
     setters: dict[str, list[str]] = {}
     for id, node in wiring.nodes.items():
         for name in node.values if isinstance(node, Set) else ():
@@ -40,7 +42,7 @@ def warn(reads: dict[str, list[Read]], wiring: Wiring, order: Order, findings: F
                     continue
                 findings.warning(Reason.REASON_VARIABLE_NEVER_SET, id, read.field, message)
         if isinstance(node, LoopNode):
-            _check_loop(node, wiring, findings)
+            _check_loop(node, wiring, bounds, findings)
         if isinstance(node, Repeat) and _never_starts(node, setters, wiring, order):
             message = (
                 "before the first pass it is always false, as is any comparison with a missing "
@@ -64,15 +66,15 @@ def _set_too_late(id: str, read: Read, setters: list[str], wiring: Wiring, order
     return f"{quote(name)} is set only later, by `{setters[0]}`"
 
 
-def _check_loop(loop: LoopNode, wiring: Wiring, findings: Findings) -> None:
+def _check_loop(loop: LoopNode, wiring: Wiring, bounds: Limits, findings: Findings) -> None:
     if isinstance(loop, Foreach) and not loop.body and not loop.collect:
         message = "its passes do nothing; wire its `body` port to the first node of a pass"
         findings.warning(Reason.REASON_NEVER_APPLIES, loop.id, loop.kind, message)
     if isinstance(loop, Repeat) and loop.is_endless and not _can_break(loop, wiring):
         message = "nothing ends this loop but a failure; give it `until`, `times` or a `break`"
         findings.warning(Reason.REASON_ITERATION_LIMIT, loop.id, loop.kind, message)
-    if not loop.loop and (visits := _certain_visits(loop, wiring)) >= (most := Limits().visits):
-        message = f"it makes at least {visits:,} visits, and a run may make {most}"
+    if not loop.loop and (visits := _certain_visits(loop, wiring)) >= bounds.visits:
+        message = bounds.too_many_visits(visits).message
         findings.warning(Reason.REASON_VISIT_LIMIT, loop.id, loop.kind, message)
 
 

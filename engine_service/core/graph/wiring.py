@@ -11,6 +11,7 @@ from engine_service.core.nodes.break_ import Break
 from engine_service.core.nodes.end import End
 from engine_service.core.nodes.join import Join
 from engine_service.core.nodes.node import LoopNode, Node
+from engine_service.core.nodes.parallel import Parallel
 from engine_service.core.pacing import pace
 from ripresa.text import clip
 from ripresa.v1 import graph_pb2
@@ -67,7 +68,12 @@ class Wiring:
             self._connect(wires)
 
     def opens_body(self, wire: Wire) -> bool:
-        return wire.port == "body" and isinstance(self.nodes.get(wire.source), LoopNode)
+        node = self.nodes.get(wire.source)
+        return isinstance(node, LoopNode) and wire.port == node.body_port
+
+    def true_loops(self, id: str) -> list[str]:
+        """The loops around a node, without the `parallel`s."""
+        return [each for each in self.loops[id] if not isinstance(self.nodes[each], Parallel)]
 
     def _read_wires(self, spec: graph_pb2.Graph) -> list[Wire]:
         wires = []
@@ -145,7 +151,10 @@ class Wiring:
                 f"it is reached from the body of {quote(inner[-1])} and from outside that body",
             )
         node = self.nodes.get(id)
-        if isinstance(node, LoopNode) and len(loops) == limits.LOOP_DEPTH:
+        loops = tuple(self.true_loops(id))
+        if isinstance(node, Parallel):
+            pass
+        elif isinstance(node, LoopNode) and len(loops) == limits.LOOP_DEPTH:
             message = f"loops may be nested {limits.LOOP_DEPTH} deep, and this is one more"
             self._findings.error(Reason.REASON_LOOP_TOO_DEEP, id, node.kind, message)
         elif isinstance(node, End) and loops:
@@ -160,7 +169,9 @@ class Wiring:
     def _loops_behind(self, wire: Wire) -> tuple[str, ...]:
         loops = self.loops[wire.source]
         # The first loop that is too deep has been reported. Deeper ones would only cost memory.
-        is_deeper = self.opens_body(wire) and len(loops) <= limits.LOOP_DEPTH
+        is_deeper = (
+            self.opens_body(wire) and len(loops) <= limits.LOOP_DEPTH + limits.PARALLEL_DEPTH
+        )
         return (*loops, wire.source) if is_deeper else loops
 
     def _connect(self, wires: list[Wire]) -> None:
@@ -175,5 +186,8 @@ class Wiring:
         for id, node in self.nodes.items():
             if isinstance(node, LoopNode):
                 node.body = frozenset(bodies.get(id, ()))
+            if isinstance(node, Parallel):
+                node.branches = node.targets.get("branch", [])[::-1]
+                node.concurrency = len(node.branches)
             elif isinstance(node, Join):
                 node.arrivals_needed = len(self.incoming[id])

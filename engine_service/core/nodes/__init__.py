@@ -16,6 +16,7 @@ from engine_service.core.nodes.join import Join
 from engine_service.core.nodes.log import Log
 from engine_service.core.nodes.node import Node
 from engine_service.core.nodes.notify import Notify
+from engine_service.core.nodes.parallel import Parallel
 from engine_service.core.nodes.repeat import Repeat
 from engine_service.core.nodes.set import Set
 from engine_service.core.nodes.signal import Signal
@@ -41,4 +42,5 @@ KINDS: dict[str, Callable[[Any, Fields], Node]] = {
     "notify": Notify,
     "subflow": Subflow,
     "action": Action,
+    "parallel": Parallel,
 }

@@ -24,9 +24,7 @@ class Approval(Node):
         self._title = fields.required_text("title", spec.title)
         self._plain_title = fields.as_name(self._title, as_text)
         self._description = fields.text("description", spec.description)
-        self._deadline = fields.duration(
-            "deadline", spec.deadline or "7d", least=timedelta(milliseconds=1)
-        )
+        self._deadline = fields.deadline(spec.deadline, least=timedelta(milliseconds=1))
         self._on_timeout = _ON_TIMEOUT.get(spec.on_timeout, "rejected")
         self._approvers = fields.member_names("approvers", spec.approvers)
         self._quorum = 1

@@ -5,6 +5,7 @@ from datetime import timedelta
 
 from engine_service.core.expressions import Scope
 from engine_service.core.faults import Fault
+from engine_service.core.limits import Limits
 from engine_service.core.nodes.field import Field
 from engine_service.core.times import check_duration, read_duration
 from engine_service.core.values import Json
@@ -14,7 +15,8 @@ from engine_service.core.values import Json
 class Duration:
     field: Field
     least: timedelta
-    most: timedelta
+    # A fixed bound, or the limits whose `wait` is the bound.
+    most: timedelta | Limits
     # Its length, where that is the same at every visit.
     fixed: timedelta | None = None
 
@@ -29,4 +31,7 @@ class Duration:
 
     def read(self, value: Json, *, is_stored: bool) -> timedelta:
         """In a stored graph, or a wait that has begun, `1M` was accepted as one minute."""
-        return check_duration(read_duration(value, m_is_minutes=is_stored), self.least, self.most)
+        length = read_duration(value, m_is_minutes=is_stored)
+        if isinstance(self.most, Limits):
+            return check_duration(self.most.check_wait(length), self.least, self.most.wait)
+        return check_duration(length, self.least, self.most)

@@ -12,6 +12,7 @@ from engine_service.core import expressions, limits, urls
 from engine_service.core.expressions import Expression, Reference, Scope
 from engine_service.core.faults import Fault
 from engine_service.core.findings import Findings
+from engine_service.core.limits import Limits
 from engine_service.core.nodes.duration import Duration
 from engine_service.core.nodes.field import Field as Field
 from engine_service.core.nodes.field import bare_scope as bare_scope
@@ -29,12 +30,13 @@ from engine_service.core.values import (
     from_value,
     read_name,
 )
-from ripresa.text import clip
+from ripresa.text import clip, write_duration
 from ripresa.v1.reason_pb2 import Reason
 
 T = TypeVar("T")
 
 _EXACT_NUMBER = 'write it as an expression, such as "{{ 9007199254740993 }}"'
+_USUAL_DEADLINE = timedelta(days=7)
 _LEAST_WORK = 1_000
 _MOST_WORK = 128 * limits.KIB
 _WORK_FOR_A_BYTE = 16
@@ -50,9 +52,13 @@ class Read(NamedTuple):
 
 
 class Fields:
-    def __init__(self, node_id: str, kind: str, findings: Findings, size: int) -> None:
+    def __init__(
+        self, node_id: str, kind: str, findings: Findings, size: int, bounds: Limits
+    ) -> None:
         self.node_id = node_id
         self.kind = kind
+        # The limits of the flow's runs, as far as the graph alone says.
+        self.bounds = bounds
         self.reads: list[Read] = []
         # The members that it names outright, each with its field.
         self.members: dict[str, str] = {}
@@ -89,9 +95,9 @@ class Fields:
             self.error(name, Reason.REASON_FIELD_MISSING, f"`{name}` is required")
         return bool(value.strip())
 
-    def count(self, name: str, value: int, most: int) -> int:
-        if not 1 <= value <= most:
-            message = f"{value} is not between 1 and {most:,}"
+    def count(self, name: str, value: int, most: int, least: int = 1) -> int:
+        if not least <= value <= most:
+            message = f"{value} is not between {least} and {most:,}"
             self.error(name, Reason.REASON_VALUE_OUT_OF_RANGE, message)
         return value
 
@@ -160,11 +166,12 @@ class Fields:
         source: str,
         *,
         least: timedelta = ZERO,
-        most: timedelta = limits.WAIT,
+        most: timedelta | None = None,
         in_loop: bool = False,
     ) -> Duration:
+        """Without `most`, it may be as long as the flow's `limits.wait`."""
         field = self.text(name, source, in_loop=in_loop)
-        duration = Duration(field, least, most)
+        duration = Duration(field, least, most or self.bounds)
         if field.constant is UNSET:
             self.wants(field, (str, int, float), "a duration")
             return duration
@@ -173,6 +180,10 @@ class Fields:
         except Fault as fault:
             self._refuse(field, fault)
         return duration
+
+    def deadline(self, source: str, *, least: timedelta = ZERO) -> Duration:
+        usual = write_duration(min(_USUAL_DEADLINE, self.bounds.wait))
+        return self.duration("deadline", source or usual, least=least)
 
     def name(
         self, name: str, source: str, read: Callable[[Json], str] = read_name

@@ -1,3 +1,4 @@
+from engine_service.core import limits
 from engine_service.core.expressions import Scope
 from engine_service.core.moves import EnterLoop
 from engine_service.core.nodes.fields import Fields
@@ -17,6 +18,11 @@ class Foreach(LoopNode):
             self.check_passes(len(fixed), fields, "items")
         if spec.collect:
             self.collect = fields.expression("collect", spec.collect, in_loop=True)
+        if spec.HasField("concurrency"):
+            self.concurrency = fields.count("concurrency", spec.concurrency, limits.STRANDS)
+        self.forks = self.concurrency > 1
+        self.tolerate = fields.count("tolerate", spec.tolerate, limits.MOST_PASSES, least=0)
+        self._expects_failures = spec.HasField("concurrency") or spec.HasField("tolerate")
 
     def visit(self, scope: Scope) -> EnterLoop:
         items = self._items.value(scope)
@@ -28,5 +34,9 @@ class Foreach(LoopNode):
     def wants_pass(self, scope: Scope, passes: int, items: list[Json]) -> bool:
         return passes < len(items)
 
-    def summary(self, passes: int, results: list[Json]) -> dict[str, Json]:
-        return {"passes": passes, "results": results}
+    def summary(self, passes: int, results: list[Json], failures: list[Json]) -> dict[str, Json]:
+        summary: dict[str, Json] = {"passes": passes, "results": results}
+        # A flow may hand on `steps.<id>` whole, so a plain loop adds this key only if it is read.
+        if self._expects_failures or "failures" in self.read_fields:
+            summary["failures"] = failures
+        return summary

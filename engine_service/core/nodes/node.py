@@ -9,7 +9,6 @@ from google.protobuf.message import Message
 
 from engine_service.core.expressions import Scope
 from engine_service.core.faults import Fault
-from engine_service.core.limits import Limits
 from engine_service.core.moves import Leave, Move
 from engine_service.core.needs import Reply, Silence, Verdict
 from engine_service.core.nodes.field import Field
@@ -36,7 +35,7 @@ class Node(ABC):
         # The rest is filled in with the graph. Targets are reversed, ready to be pushed.
         self.targets: dict[str, list[str]] = {}
         self.arrivals_needed = 1
-        # The id of the innermost loop around it, if there is one.
+        # The id of the innermost loop or `parallel` around it, if there is one.
         self.loop = ""
         self.is_read = False
         # The keys of `steps.<id>` that expressions name.
@@ -66,20 +65,40 @@ class Node(ABC):
 
 
 class LoopNode(Node):
+    """A node with a closed body that it walks in passes. A `parallel`'s passes are its branches."""
+
     ports = ("body", "done", "error")
+    # The port whose wires open its body.
+    body_port = "body"
 
     collect: Field | None = None
     until: Field | None = None
     every: Callable[[Scope], timedelta] | None = None
-    # The ids of every node that the `body` port reaches. Filled in with the graph.
-    body: frozenset[str] = frozenset()
+    # How many passes may be live at once.
+    concurrency = 1
+    # Whether each pass is a strand of its own, with its own variables and steps.
+    forks = False
+    # How many passes may fail.
+    tolerate = 0
+    # How many passes must succeed for it to be done. 0 means all.
+    need = 0
     # How many passes it makes unless something stops it, where the graph alone says.
     fixed_passes: int | None = None
 
+    def __init__(self, spec: Message, fields: Fields) -> None:
+        super().__init__(spec, fields)
+        # These are filled in with the graph. First, the ids of every node in its body.
+        self.body: frozenset[str] = frozenset()
+        # The first node of each of a `parallel`'s branches, in the order of their wires.
+        self.branches: list[str] = []
+        # The visits that each pass must make for the run to succeed. 0 if it may end early.
+        self.least_visits = 0
+
     @staticmethod
     def check_passes(passes: int, fields: Fields, name: str) -> None:
-        if passes > (usual := Limits().passes):
-            message = f"a loop fails after {usual} passes, unless the engine's limit is raised"
+        if passes > fields.bounds.passes:
+            remedy = fields.bounds.how_to_allow_passes(passes)
+            message = f"a loop fails after {fields.bounds.passes:,} passes. {remedy}"
             fields.warning(name, Reason.REASON_ITERATION_LIMIT, message)
 
     @abstractmethod
@@ -87,5 +106,5 @@ class LoopNode(Node):
         """Whether to begin another pass, after this many."""
 
     @abstractmethod
-    def summary(self, passes: int, results: list[Json]) -> dict[str, Json]:
+    def summary(self, passes: int, results: list[Json], failures: list[Json]) -> dict[str, Json]:
         """What `steps.<id>` holds once the loop is over."""

@@ -37,5 +37,5 @@ class Repeat(LoopNode):
             raise Fault(Reason.REASON_REPEAT_EXHAUSTED, message)
         return passes != self._times
 
-    def summary(self, passes: int, results: list[Json]) -> dict[str, Json]:
+    def summary(self, passes: int, results: list[Json], failures: list[Json]) -> dict[str, Json]:
         return {"passes": passes}

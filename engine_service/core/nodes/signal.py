@@ -15,7 +15,7 @@ class Signal(Node):
         super().__init__(spec, fields)
         self._given = fields.required_text("name", spec.name)
         self._name = fields.as_name(self._given)
-        self._deadline = fields.duration("deadline", spec.deadline or "7d")
+        self._deadline = fields.deadline(spec.deadline)
 
     def visit(self, scope: Scope) -> Listen:
         return Listen(self._name(scope), scope.now + self._deadline(scope))

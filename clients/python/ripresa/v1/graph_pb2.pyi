@@ -120,6 +120,7 @@ class Graph(_message.Message):
     DESCRIPTION_FIELD_NUMBER: _builtins.int
     NODES_FIELD_NUMBER: _builtins.int
     WIRES_FIELD_NUMBER: _builtins.int
+    LIMITS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """Letters, digits, `_`, `-` and `.`; at most 128. An inline graph may leave it out."""
     description: _builtins.str
@@ -130,7 +131,13 @@ class Graph(_message.Message):
 
     @_builtins.property
     def wires(self) -> _containers.RepeatedCompositeFieldContainer[Global___Wire]:
-        """At most 10,000. The wires of one port are followed in this order, each to its end."""
+        """At most 10,000. The wires of one port are followed in this order, each to its end. Only those
+        of a `parallel`'s `branch` port are followed side by side.
+        """
+
+    @_builtins.property
+    def limits(self) -> Global___FlowLimits:
+        """How far this flow's runs may go, where the installation's defaults do not suit it."""
 
     def __init__(
         self,
@@ -139,14 +146,52 @@ class Graph(_message.Message):
         description: _builtins.str = ...,
         nodes: _abc.Iterable[Global___Node] | None = ...,
         wires: _abc.Iterable[Global___Wire] | None = ...,
+        limits: Global___FlowLimits | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["limits", b"limits"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["description", b"description", "name", b"name", "nodes", b"nodes", "wires", b"wires"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["description", b"description", "limits", b"limits", "name", b"name", "nodes", b"nodes", "wires", b"wires"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Graph: _TypeAlias = Graph  # noqa: Y015
+
+@_typing.final
+class FlowLimits(_message.Message):
+    """A flow's own limits. An installation may cap them lower. A sub-flow has its own."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PASSES_FIELD_NUMBER: _builtins.int
+    VISITS_FIELD_NUMBER: _builtins.int
+    WAIT_FIELD_NUMBER: _builtins.int
+    passes: _builtins.int
+    """Passes of one loop, from 1 to 1,000,000. Default 100, or the installation's setting."""
+    visits: _builtins.int
+    """Visits in one run, from 1 to 1,000,000. Default 500, or the installation's setting."""
+    wait: _builtins.str
+    """The longest delay or deadline: a fixed duration from `1s` to `400d`. Default `30d`."""
+    def __init__(
+        self,
+        *,
+        passes: _builtins.int | None = ...,
+        visits: _builtins.int | None = ...,
+        wait: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_passes", b"_passes", "_visits", b"_visits", "passes", b"passes", "visits", b"visits"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_passes", b"_passes", "_visits", b"_visits", "passes", b"passes", "visits", b"visits", "wait", b"wait"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__passes: _TypeAlias = _typing.Literal["passes"]  # noqa: Y015
+    _WhichOneofArgType__passes: _TypeAlias = _typing.Literal["_passes", b"_passes"]  # noqa: Y015
+    _WhichOneofReturnType__visits: _TypeAlias = _typing.Literal["visits"]  # noqa: Y015
+    _WhichOneofArgType__visits: _TypeAlias = _typing.Literal["_visits", b"_visits"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__passes) -> _WhichOneofReturnType__passes | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__visits) -> _WhichOneofReturnType__visits | None: ...
+
+Global___FlowLimits: _TypeAlias = FlowLimits  # noqa: Y015
 
 @_typing.final
 class Wire(_message.Message):
@@ -204,6 +249,7 @@ class Node(_message.Message):
     NOTIFY_FIELD_NUMBER: _builtins.int
     SUBFLOW_FIELD_NUMBER: _builtins.int
     ACTION_FIELD_NUMBER: _builtins.int
+    PARALLEL_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """Unique in the graph: letters, digits and `_`, not starting with a digit; at most 64."""
     label: _builtins.str
@@ -276,6 +322,10 @@ class Node(_message.Message):
     def action(self) -> Global___ActionNode:
         """Has an agent carry out a command."""
 
+    @_builtins.property
+    def parallel(self) -> Global___ParallelNode:
+        """Walks several branches side by side."""
+
     def __init__(
         self,
         *,
@@ -298,12 +348,13 @@ class Node(_message.Message):
         notify: Global___NotifyNode | None = ...,
         subflow: Global___SubflowNode | None = ...,
         action: Global___ActionNode | None = ...,
+        parallel: Global___ParallelNode | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "approval", b"approval", "break", b"break", "condition", b"condition", "delay", b"delay", "end", b"end", "foreach", b"foreach", "http", b"http", "join", b"join", "kind", b"kind", "log", b"log", "notify", b"notify", "position", b"position", "repeat", b"repeat", "set", b"set", "signal", b"signal", "subflow", b"subflow", "switch", b"switch", "trigger", b"trigger"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "approval", b"approval", "break", b"break", "condition", b"condition", "delay", b"delay", "end", b"end", "foreach", b"foreach", "http", b"http", "join", b"join", "kind", b"kind", "log", b"log", "notify", b"notify", "parallel", b"parallel", "position", b"position", "repeat", b"repeat", "set", b"set", "signal", b"signal", "subflow", b"subflow", "switch", b"switch", "trigger", b"trigger"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "approval", b"approval", "break", b"break", "condition", b"condition", "delay", b"delay", "end", b"end", "foreach", b"foreach", "http", b"http", "id", b"id", "join", b"join", "kind", b"kind", "label", b"label", "log", b"log", "notify", b"notify", "position", b"position", "repeat", b"repeat", "set", b"set", "signal", b"signal", "subflow", b"subflow", "switch", b"switch", "trigger", b"trigger"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "approval", b"approval", "break", b"break", "condition", b"condition", "delay", b"delay", "end", b"end", "foreach", b"foreach", "http", b"http", "id", b"id", "join", b"join", "kind", b"kind", "label", b"label", "log", b"log", "notify", b"notify", "parallel", b"parallel", "position", b"position", "repeat", b"repeat", "set", b"set", "signal", b"signal", "subflow", b"subflow", "switch", b"switch", "trigger", b"trigger"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["trigger", "set", "condition", "switch", "log", "join", "foreach", "repeat", "break", "end", "delay", "approval", "http", "signal", "notify", "subflow", "action"]  # noqa: Y015
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["trigger", "set", "condition", "switch", "log", "join", "foreach", "repeat", "break", "end", "delay", "approval", "http", "signal", "notify", "subflow", "action", "parallel"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 
@@ -525,30 +576,84 @@ Global___JoinNode: _TypeAlias = JoinNode  # noqa: Y015
 @_typing.final
 class ForeachNode(_message.Message):
     """Walks its body once for each item. Ports: `body`, `done`, `error`.
-    `steps.<id>` holds `item` and `index` during a pass, then `passes` and `results`.
+    `steps.<id>` holds `item` and `index` during a pass, then `passes`, `results` and `failures`.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
 
     ITEMS_FIELD_NUMBER: _builtins.int
     COLLECT_FIELD_NUMBER: _builtins.int
+    CONCURRENCY_FIELD_NUMBER: _builtins.int
+    TOLERATE_FIELD_NUMBER: _builtins.int
     items: _builtins.str
     """An expression that gives a list."""
     collect: _builtins.str
-    """An expression that is read after each whole pass and added to `results`."""
+    """An expression that is read after each whole pass and added to `results`, in the order of the
+    items.
+    """
+    concurrency: _builtins.int
+    """How many passes go on side by side, from 1 (the default) to 256. Above 1, each pass keeps its
+    variables and steps to itself, and only what `collect` gives leaves it.
+    """
+    tolerate: _builtins.int
+    """How many passes may fail without failing the loop. Default 0."""
     def __init__(
         self,
         *,
         items: _builtins.str = ...,
         collect: _builtins.str = ...,
+        concurrency: _builtins.int | None = ...,
+        tolerate: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_concurrency", b"_concurrency", "_tolerate", b"_tolerate", "concurrency", b"concurrency", "tolerate", b"tolerate"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["collect", b"collect", "items", b"items"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_concurrency", b"_concurrency", "_tolerate", b"_tolerate", "collect", b"collect", "concurrency", b"concurrency", "items", b"items", "tolerate", b"tolerate"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__concurrency: _TypeAlias = _typing.Literal["concurrency"]  # noqa: Y015
+    _WhichOneofArgType__concurrency: _TypeAlias = _typing.Literal["_concurrency", b"_concurrency"]  # noqa: Y015
+    _WhichOneofReturnType__tolerate: _TypeAlias = _typing.Literal["tolerate"]  # noqa: Y015
+    _WhichOneofArgType__tolerate: _TypeAlias = _typing.Literal["_tolerate", b"_tolerate"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__concurrency) -> _WhichOneofReturnType__concurrency | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__tolerate) -> _WhichOneofReturnType__tolerate | None: ...
 
 Global___ForeachNode: _TypeAlias = ForeachNode  # noqa: Y015
+
+@_typing.final
+class ParallelNode(_message.Message):
+    """Starts a branch for each wire of its `branch` port, all together. By default all must succeed.
+    Ports: `branch`, `done`, `error`. Afterwards `steps.<id>` holds `finished` and `failures`.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TOLERATE_FIELD_NUMBER: _builtins.int
+    NEED_FIELD_NUMBER: _builtins.int
+    tolerate: _builtins.int
+    """Waits for all the branches, and lets this many fail. Not with `need`."""
+    need: _builtins.int
+    """Is done as soon as this many have succeeded, and stops the others. 1 makes a race."""
+    def __init__(
+        self,
+        *,
+        tolerate: _builtins.int | None = ...,
+        need: _builtins.int | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_need", b"_need", "_tolerate", b"_tolerate", "need", b"need", "tolerate", b"tolerate"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_need", b"_need", "_tolerate", b"_tolerate", "need", b"need", "tolerate", b"tolerate"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__need: _TypeAlias = _typing.Literal["need"]  # noqa: Y015
+    _WhichOneofArgType__need: _TypeAlias = _typing.Literal["_need", b"_need"]  # noqa: Y015
+    _WhichOneofReturnType__tolerate: _TypeAlias = _typing.Literal["tolerate"]  # noqa: Y015
+    _WhichOneofArgType__tolerate: _TypeAlias = _typing.Literal["_tolerate", b"_tolerate"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__need) -> _WhichOneofReturnType__need | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__tolerate) -> _WhichOneofReturnType__tolerate | None: ...
+
+Global___ParallelNode: _TypeAlias = ParallelNode  # noqa: Y015
 
 @_typing.final
 class RepeatNode(_message.Message):
@@ -590,7 +695,9 @@ Global___RepeatNode: _TypeAlias = RepeatNode  # noqa: Y015
 
 @_typing.final
 class BreakNode(_message.Message):
-    """Leaves the innermost loop at once, by that loop's `done` port."""
+    """Leaves the innermost loop at once, by that loop's `done` port. It stops that loop's other passes,
+    and the other branches of any `parallel` in between.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -637,7 +744,7 @@ Global___EndNode: _TypeAlias = EndNode  # noqa: Y015
 
 @_typing.final
 class DelayNode(_message.Message):
-    """Waits for at most 30 days. Port: `ok`."""
+    """Waits for at most 30 days, or the flow's `limits.wait`. Port: `ok`."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -685,7 +792,7 @@ class ApprovalNode(_message.Message):
     description: _builtins.str
     """A template: what the approver should know."""
     deadline: _builtins.str
-    """A duration of at most 30 days. Default `7d`."""
+    """A duration of at most 30 days, or the flow's `limits.wait`. Default `7d`."""
     on_timeout: Global___OnTimeout.ValueType
     """What happens if nobody decides in time."""
     quorum: _builtins.int
@@ -949,7 +1056,7 @@ class SignalNode(_message.Message):
     name: _builtins.str
     """A template."""
     deadline: _builtins.str
-    """A duration of at most 30 days. Default `7d`."""
+    """A duration of at most 30 days, or the flow's `limits.wait`. Default `7d`."""
     def __init__(
         self,
         *,
