@@ -24,9 +24,10 @@ _sym_db = _symbol_database.Default()
 
 from google.protobuf import duration_pb2 as google_dot_protobuf_dot_duration__pb2
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
+from ripresa.v1 import reason_pb2 as ripresa_dot_v1_dot_reason__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1dripresa/v1/continuation.proto\x12\nripresa.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xcc\x03\n\x0c\x43ontinuation\x12\x0e\n\x06\x66ormat\x18\x01 \x01(\x05\x12\r\n\x05stack\x18\x02 \x03(\t\x12\x0f\n\x07visited\x18\x03 \x03(\t\x12\x38\n\x08\x61rrivals\x18\x04 \x03(\x0b\x32&.ripresa.v1.Continuation.ArrivalsEntry\x12&\n\tvariables\x18\x05 \x03(\x0b\x32\x13.ripresa.v1.Binding\x12$\n\x07outputs\x18\x06 \x03(\x0b\x32\x13.ripresa.v1.Binding\x12\x0e\n\x06visits\x18\x07 \x01(\x05\x12#\n\x05loops\x18\x08 \x03(\x0b\x32\x14.ripresa.v1.OpenLoop\x12\"\n\x04wait\x18\t \x01(\x0b\x32\x14.ripresa.v1.OpenWait\x12(\n\x05slept\x18\n \x01(\x0b\x32\x19.google.protobuf.Duration\x12%\n\x06\x66\x61iled\x18\x0b \x01(\x0b\x32\x15.ripresa.v1.OpenVisit\x12\x14\n\x0ctrace_parent\x18\x0c \x01(\t\x12\x13\n\x0btrace_state\x18\r \x01(\t\x1a/\n\rArrivalsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x05:\x02\x38\x01\"+\n\x07\x42inding\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x12\n\nvalue_json\x18\x02 \x01(\t\"\x8d\x02\n\tOpenVisit\x12\x0f\n\x07node_id\x18\x01 \x01(\t\x12\x0c\n\x04kind\x18\x02 \x01(\t\x12\x10\n\x08position\x18\x03 \x01(\x05\x12.\n\nstart_time\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0f\n\x07\x64urable\x18\x05 \x01(\x08\x12\x10\n\x08\x66\x61ilures\x18\x06 \x01(\x05\x12\x12\n\nsubject_id\x18\x07 \x01(\t\x12*\n\x07outcome\x18\x08 \x01(\x0e\x32\x19.ripresa.v1.EffectOutcome\x12+\n\x0b\x66irst_visit\x18\t \x01(\x0b\x32\x16.ripresa.v1.FirstVisit\x12\x0f\n\x07reached\x18\n \x03(\t\"N\n\nFirstVisit\x12\x10\n\x08position\x18\x01 \x01(\x05\x12.\n\nstart_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"y\n\x08OpenLoop\x12$\n\x05visit\x18\x01 \x01(\x0b\x32\x15.ripresa.v1.OpenVisit\x12\r\n\x05\x66loor\x18\x02 \x01(\x05\x12\x0e\n\x06passes\x18\x03 \x01(\x05\x12\x12\n\nitems_json\x18\x04 \x01(\t\x12\x14\n\x0cresults_json\x18\x05 \x03(\t\"\xa7\x01\n\x08OpenWait\x12$\n\x05visit\x18\x01 \x01(\x0b\x32\x15.ripresa.v1.OpenVisit\x12\"\n\x04kind\x18\x02 \x01(\x0e\x32\x14.ripresa.v1.WaitKind\x12.\n\nuntil_time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\r\n\x05parks\x18\x04 \x01(\x08\x12\x12\n\nlast_error\x18\x05 \x01(\t*\x89\x01\n\rEffectOutcome\x12\x1e\n\x1a\x45\x46\x46\x45\x43T_OUTCOME_UNSPECIFIED\x10\x00\x12\x1f\n\x1b\x45\x46\x46\x45\x43T_OUTCOME_NOT_HAPPENED\x10\x01\x12\x1a\n\x16\x45\x46\x46\x45\x43T_OUTCOME_UNKNOWN\x10\x02\x12\x1b\n\x17\x45\x46\x46\x45\x43T_OUTCOME_HAPPENED\x10\x03*\xbf\x01\n\x08WaitKind\x12\x19\n\x15WAIT_KIND_UNSPECIFIED\x10\x00\x12\x13\n\x0fWAIT_KIND_DELAY\x10\x01\x12\x16\n\x12WAIT_KIND_APPROVAL\x10\x02\x12\x14\n\x10WAIT_KIND_EFFECT\x10\x03\x12\x13\n\x0fWAIT_KIND_RETRY\x10\x04\x12\x14\n\x10WAIT_KIND_SIGNAL\x10\x05\x12\x15\n\x11WAIT_KIND_SUBFLOW\x10\x06\x12\x13\n\x0fWAIT_KIND_START\x10\x07\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1dripresa/v1/continuation.proto\x12\nripresa.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17ripresa/v1/reason.proto\"\xde\x03\n\x0c\x43ontinuation\x12\x0e\n\x06\x66ormat\x18\x01 \x01(\x05\x12\r\n\x05stack\x18\x02 \x03(\t\x12\x0f\n\x07visited\x18\x03 \x03(\t\x12\x38\n\x08\x61rrivals\x18\x04 \x03(\x0b\x32&.ripresa.v1.Continuation.ArrivalsEntry\x12&\n\tvariables\x18\x05 \x03(\x0b\x32\x13.ripresa.v1.Binding\x12$\n\x07outputs\x18\x06 \x03(\x0b\x32\x13.ripresa.v1.Binding\x12\x0e\n\x06visits\x18\x07 \x01(\x05\x12#\n\x05loops\x18\x08 \x03(\x0b\x32\x14.ripresa.v1.OpenLoop\x12\"\n\x04wait\x18\t \x01(\x0b\x32\x14.ripresa.v1.OpenWait\x12(\n\x05slept\x18\n \x01(\x0b\x32\x19.google.protobuf.Duration\x12%\n\x06\x66\x61iled\x18\x0b \x01(\x0b\x32\x15.ripresa.v1.OpenVisit\x12\x14\n\x0ctrace_parent\x18\x0c \x01(\t\x12\x13\n\x0btrace_state\x18\r \x01(\t\x12\x10\n\x08prefixes\x18\x0e \x01(\x05\x1a/\n\rArrivalsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x05:\x02\x38\x01\"-\n\x0cStoredPrefix\x12\x0e\n\x06number\x18\x01 \x01(\x05\x12\r\n\x05parts\x18\x02 \x01(\x05\"\x9f\x01\n\x06\x42ranch\x12\r\n\x05index\x18\x01 \x01(\x05\x12(\n\x06strand\x18\x02 \x01(\x0b\x32\x18.ripresa.v1.Continuation\x12*\n\x0e\x66\x61ilure_reason\x18\x03 \x01(\x0e\x32\x12.ripresa.v1.Reason\x12\x17\n\x0f\x66\x61ilure_message\x18\x04 \x01(\t\x12\x17\n\x0f\x66\x61ilure_node_id\x18\x05 \x01(\t\"U\n\x07\x42inding\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x12\n\nvalue_json\x18\x02 \x01(\t\x12(\n\x06prefix\x18\x03 \x01(\x0b\x32\x18.ripresa.v1.StoredPrefix\"\x8d\x02\n\tOpenVisit\x12\x0f\n\x07node_id\x18\x01 \x01(\t\x12\x0c\n\x04kind\x18\x02 \x01(\t\x12\x10\n\x08position\x18\x03 \x01(\x05\x12.\n\nstart_time\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0f\n\x07\x64urable\x18\x05 \x01(\x08\x12\x10\n\x08\x66\x61ilures\x18\x06 \x01(\x05\x12\x12\n\nsubject_id\x18\x07 \x01(\t\x12*\n\x07outcome\x18\x08 \x01(\x0e\x32\x19.ripresa.v1.EffectOutcome\x12+\n\x0b\x66irst_visit\x18\t \x01(\x0b\x32\x16.ripresa.v1.FirstVisit\x12\x0f\n\x07reached\x18\n \x03(\t\"N\n\nFirstVisit\x12\x10\n\x08position\x18\x01 \x01(\x05\x12.\n\nstart_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\xbd\x03\n\x08OpenLoop\x12$\n\x05visit\x18\x01 \x01(\x0b\x32\x15.ripresa.v1.OpenVisit\x12\r\n\x05\x66loor\x18\x02 \x01(\x05\x12\x0e\n\x06passes\x18\x03 \x01(\x05\x12\x12\n\nitems_json\x18\x04 \x01(\t\x12\x14\n\x0cresults_json\x18\x05 \x03(\t\x12\x15\n\rfailures_json\x18\x06 \x03(\t\x12.\n\x0citems_prefix\x18\x07 \x01(\x0b\x32\x18.ripresa.v1.StoredPrefix\x12\x30\n\x0eresults_prefix\x18\x08 \x01(\x0b\x32\x18.ripresa.v1.StoredPrefix\x12\x31\n\x0f\x66\x61ilures_prefix\x18\t \x01(\x0b\x32\x18.ripresa.v1.StoredPrefix\x12$\n\x08\x62ranches\x18\n \x03(\x0b\x32\x12.ripresa.v1.Branch\x12\x1c\n\x0f\x64\x65\x63iding_branch\x18\x0b \x01(\x05H\x00\x88\x01\x01\x12\x11\n\tsucceeded\x18\x0c \x01(\x05\x12\x0e\n\x06\x66\x61iled\x18\r \x01(\x05\x12\r\n\x05total\x18\x0e \x01(\x05\x12\x0c\n\x04item\x18\x0f \x01(\tB\x12\n\x10_deciding_branch\"\xa7\x01\n\x08OpenWait\x12$\n\x05visit\x18\x01 \x01(\x0b\x32\x15.ripresa.v1.OpenVisit\x12\"\n\x04kind\x18\x02 \x01(\x0e\x32\x14.ripresa.v1.WaitKind\x12.\n\nuntil_time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\r\n\x05parks\x18\x04 \x01(\x08\x12\x12\n\nlast_error\x18\x05 \x01(\t*\x89\x01\n\rEffectOutcome\x12\x1e\n\x1a\x45\x46\x46\x45\x43T_OUTCOME_UNSPECIFIED\x10\x00\x12\x1f\n\x1b\x45\x46\x46\x45\x43T_OUTCOME_NOT_HAPPENED\x10\x01\x12\x1a\n\x16\x45\x46\x46\x45\x43T_OUTCOME_UNKNOWN\x10\x02\x12\x1b\n\x17\x45\x46\x46\x45\x43T_OUTCOME_HAPPENED\x10\x03*\xbf\x01\n\x08WaitKind\x12\x19\n\x15WAIT_KIND_UNSPECIFIED\x10\x00\x12\x13\n\x0fWAIT_KIND_DELAY\x10\x01\x12\x16\n\x12WAIT_KIND_APPROVAL\x10\x02\x12\x14\n\x10WAIT_KIND_EFFECT\x10\x03\x12\x13\n\x0fWAIT_KIND_RETRY\x10\x04\x12\x14\n\x10WAIT_KIND_SIGNAL\x10\x05\x12\x15\n\x11WAIT_KIND_SUBFLOW\x10\x06\x12\x13\n\x0fWAIT_KIND_START\x10\x07\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,22 +36,26 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_CONTINUATION_ARRIVALSENTRY']._loaded_options = None
   _globals['_CONTINUATION_ARRIVALSENTRY']._serialized_options = b'8\001'
-  _globals['_EFFECTOUTCOME']._serialized_start=1264
-  _globals['_EFFECTOUTCOME']._serialized_end=1401
-  _globals['_WAITKIND']._serialized_start=1404
-  _globals['_WAITKIND']._serialized_end=1595
-  _globals['_CONTINUATION']._serialized_start=111
-  _globals['_CONTINUATION']._serialized_end=571
-  _globals['_CONTINUATION_ARRIVALSENTRY']._serialized_start=524
-  _globals['_CONTINUATION_ARRIVALSENTRY']._serialized_end=571
-  _globals['_BINDING']._serialized_start=573
-  _globals['_BINDING']._serialized_end=616
-  _globals['_OPENVISIT']._serialized_start=619
-  _globals['_OPENVISIT']._serialized_end=888
-  _globals['_FIRSTVISIT']._serialized_start=890
-  _globals['_FIRSTVISIT']._serialized_end=968
-  _globals['_OPENLOOP']._serialized_start=970
-  _globals['_OPENLOOP']._serialized_end=1091
-  _globals['_OPENWAIT']._serialized_start=1094
-  _globals['_OPENWAIT']._serialized_end=1261
+  _globals['_EFFECTOUTCOME']._serialized_start=1883
+  _globals['_EFFECTOUTCOME']._serialized_end=2020
+  _globals['_WAITKIND']._serialized_start=2023
+  _globals['_WAITKIND']._serialized_end=2214
+  _globals['_CONTINUATION']._serialized_start=136
+  _globals['_CONTINUATION']._serialized_end=614
+  _globals['_CONTINUATION_ARRIVALSENTRY']._serialized_start=567
+  _globals['_CONTINUATION_ARRIVALSENTRY']._serialized_end=614
+  _globals['_STOREDPREFIX']._serialized_start=616
+  _globals['_STOREDPREFIX']._serialized_end=661
+  _globals['_BRANCH']._serialized_start=664
+  _globals['_BRANCH']._serialized_end=823
+  _globals['_BINDING']._serialized_start=825
+  _globals['_BINDING']._serialized_end=910
+  _globals['_OPENVISIT']._serialized_start=913
+  _globals['_OPENVISIT']._serialized_end=1182
+  _globals['_FIRSTVISIT']._serialized_start=1184
+  _globals['_FIRSTVISIT']._serialized_end=1262
+  _globals['_OPENLOOP']._serialized_start=1265
+  _globals['_OPENLOOP']._serialized_end=1710
+  _globals['_OPENWAIT']._serialized_start=1713
+  _globals['_OPENWAIT']._serialized_end=1880
 # @@protoc_insertion_point(module_scope)

@@ -10,6 +10,7 @@ from google.protobuf import message as _message
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from ripresa.v1 import reason_pb2 as _reason_pb2
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -136,9 +137,11 @@ class Continuation(_message.Message):
     FAILED_FIELD_NUMBER: _builtins.int
     TRACE_PARENT_FIELD_NUMBER: _builtins.int
     TRACE_STATE_FIELD_NUMBER: _builtins.int
+    PREFIXES_FIELD_NUMBER: _builtins.int
     format: _builtins.int
-    """The version of this format. An engine refuses one that it does not know. It is 2 if a visit has
-    `first_visit` or `reached`, since an engine that dropped those would repeat an effect; else 1.
+    """The version of this format. An engine refuses one that it does not know, so this is the lowest
+    that is safe: 3 with branches, tolerated failures or a `StoredPrefix`; 2 if a visit has
+    `first_visit` or `reached`; else 1.
     """
     visits: _builtins.int
     """How many visits the run has made."""
@@ -146,6 +149,8 @@ class Continuation(_message.Message):
     """The W3C `traceparent` of the run's first span, under which its trace goes on after a park."""
     trace_state: _builtins.str
     """The W3C `tracestate` that came with it."""
+    prefixes: _builtins.int
+    """How many numbers have been given to a `StoredPrefix`."""
     @_builtins.property
     def stack(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The ids of the nodes still to be reached. The last is the next."""
@@ -198,14 +203,85 @@ class Continuation(_message.Message):
         failed: Global___OpenVisit | None = ...,
         trace_parent: _builtins.str = ...,
         trace_state: _builtins.str = ...,
+        prefixes: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["failed", b"failed", "slept", b"slept", "wait", b"wait"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["arrivals", b"arrivals", "failed", b"failed", "format", b"format", "loops", b"loops", "outputs", b"outputs", "slept", b"slept", "stack", b"stack", "trace_parent", b"trace_parent", "trace_state", b"trace_state", "variables", b"variables", "visited", b"visited", "visits", b"visits", "wait", b"wait"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["arrivals", b"arrivals", "failed", b"failed", "format", b"format", "loops", b"loops", "outputs", b"outputs", "prefixes", b"prefixes", "slept", b"slept", "stack", b"stack", "trace_parent", b"trace_parent", "trace_state", b"trace_state", "variables", b"variables", "visited", b"visited", "visits", b"visits", "wait", b"wait"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Continuation: _TypeAlias = Continuation  # noqa: Y015
+
+@_typing.final
+class StoredPrefix(_message.Message):
+    """The start of a large text, kept in rows of its own so that no commit has to write it again. The
+    rest of the text is beside this. `GetRun` shows whole texts instead.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NUMBER_FIELD_NUMBER: _builtins.int
+    PARTS_FIELD_NUMBER: _builtins.int
+    number: _builtins.int
+    """Names its rows, within the run."""
+    parts: _builtins.int
+    """How many rows it has. A text that grows at its end gains rows."""
+    def __init__(
+        self,
+        *,
+        number: _builtins.int = ...,
+        parts: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["number", b"number", "parts", b"parts"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___StoredPrefix: _TypeAlias = StoredPrefix  # noqa: Y015
+
+@_typing.final
+class Branch(_message.Message):
+    """A branch of a `parallel`, or a pass of a concurrent `foreach`."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    INDEX_FIELD_NUMBER: _builtins.int
+    STRAND_FIELD_NUMBER: _builtins.int
+    FAILURE_REASON_FIELD_NUMBER: _builtins.int
+    FAILURE_MESSAGE_FIELD_NUMBER: _builtins.int
+    FAILURE_NODE_ID_FIELD_NUMBER: _builtins.int
+    index: _builtins.int
+    """Which one, from 0."""
+    failure_reason: _reason_pb2.Reason.ValueType
+    """Why it has failed, if it has."""
+    failure_message: _builtins.str
+    """The cause, for people."""
+    failure_node_id: _builtins.str
+    """The node at which it failed."""
+    @_builtins.property
+    def strand(self) -> Global___Continuation:
+        """Its walk, with only the variables and outputs that it has written itself. The fields that count
+        for the whole run are unset.
+        """
+
+    def __init__(
+        self,
+        *,
+        index: _builtins.int = ...,
+        strand: Global___Continuation | None = ...,
+        failure_reason: _reason_pb2.Reason.ValueType = ...,
+        failure_message: _builtins.str = ...,
+        failure_node_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["strand", b"strand"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["failure_message", b"failure_message", "failure_node_id", b"failure_node_id", "failure_reason", b"failure_reason", "index", b"index", "strand", b"strand"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Branch: _TypeAlias = Branch  # noqa: Y015
 
 @_typing.final
 class Binding(_message.Message):
@@ -215,19 +291,25 @@ class Binding(_message.Message):
 
     NAME_FIELD_NUMBER: _builtins.int
     VALUE_JSON_FIELD_NUMBER: _builtins.int
+    PREFIX_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """A variable's name or a node's id."""
     value_json: _builtins.str
     """The value, as JSON."""
+    @_builtins.property
+    def prefix(self) -> Global___StoredPrefix:
+        """What comes before `value_json`."""
+
     def __init__(
         self,
         *,
         name: _builtins.str = ...,
         value_json: _builtins.str = ...,
+        prefix: Global___StoredPrefix | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["prefix", b"prefix"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "value_json", b"value_json"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "prefix", b"prefix", "value_json", b"value_json"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -327,7 +409,7 @@ Global___FirstVisit: _TypeAlias = FirstVisit  # noqa: Y015
 
 @_typing.final
 class OpenLoop(_message.Message):
-    """A loop that the walk is inside."""
+    """A loop or a `parallel` that the walk is inside."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -336,19 +418,61 @@ class OpenLoop(_message.Message):
     PASSES_FIELD_NUMBER: _builtins.int
     ITEMS_JSON_FIELD_NUMBER: _builtins.int
     RESULTS_JSON_FIELD_NUMBER: _builtins.int
+    FAILURES_JSON_FIELD_NUMBER: _builtins.int
+    ITEMS_PREFIX_FIELD_NUMBER: _builtins.int
+    RESULTS_PREFIX_FIELD_NUMBER: _builtins.int
+    FAILURES_PREFIX_FIELD_NUMBER: _builtins.int
+    BRANCHES_FIELD_NUMBER: _builtins.int
+    DECIDING_BRANCH_FIELD_NUMBER: _builtins.int
+    SUCCEEDED_FIELD_NUMBER: _builtins.int
+    FAILED_FIELD_NUMBER: _builtins.int
+    TOTAL_FIELD_NUMBER: _builtins.int
+    ITEM_FIELD_NUMBER: _builtins.int
     floor: _builtins.int
     """The marker: a pass ends when the stack drains to this height."""
     passes: _builtins.int
     """How many passes have begun."""
     items_json: _builtins.str
     """A `foreach`'s items, as a JSON list."""
+    deciding_branch: _builtins.int
+    """The index of the branch whose failure fails the node, once the effects in flight have settled."""
+    succeeded: _builtins.int
+    """How many passes have succeeded. Like the next three, it is only for the loop's step."""
+    failed: _builtins.int
+    """How many have failed."""
+    total: _builtins.int
+    """How many there are to make, if that is known."""
+    item: _builtins.str
+    """A few words for the latest item."""
     @_builtins.property
     def visit(self) -> Global___OpenVisit:
         """The visit to the loop's node."""
 
     @_builtins.property
     def results_json(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """What `collect` gave after each pass, as JSON."""
+        """What `collect` gave after each pass, as JSON. For concurrent passes each is `[index, value]`. For
+        a `parallel`, the index of each branch that has succeeded.
+        """
+
+    @_builtins.property
+    def failures_json(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The passes that have failed and are over, as JSON."""
+
+    @_builtins.property
+    def items_prefix(self) -> Global___StoredPrefix:
+        """What comes before `items_json`."""
+
+    @_builtins.property
+    def results_prefix(self) -> Global___StoredPrefix:
+        """What comes before `results_json`, a line for each."""
+
+    @_builtins.property
+    def failures_prefix(self) -> Global___StoredPrefix:
+        """What comes before `failures_json`, a line for each."""
+
+    @_builtins.property
+    def branches(self) -> _containers.RepeatedCompositeFieldContainer[Global___Branch]:
+        """The branches or concurrent passes that are under way, and a `parallel`'s that have succeeded."""
 
     def __init__(
         self,
@@ -358,12 +482,24 @@ class OpenLoop(_message.Message):
         passes: _builtins.int = ...,
         items_json: _builtins.str = ...,
         results_json: _abc.Iterable[_builtins.str] | None = ...,
+        failures_json: _abc.Iterable[_builtins.str] | None = ...,
+        items_prefix: Global___StoredPrefix | None = ...,
+        results_prefix: Global___StoredPrefix | None = ...,
+        failures_prefix: Global___StoredPrefix | None = ...,
+        branches: _abc.Iterable[Global___Branch] | None = ...,
+        deciding_branch: _builtins.int | None = ...,
+        succeeded: _builtins.int = ...,
+        failed: _builtins.int = ...,
+        total: _builtins.int = ...,
+        item: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["visit", b"visit"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_deciding_branch", b"_deciding_branch", "deciding_branch", b"deciding_branch", "failures_prefix", b"failures_prefix", "items_prefix", b"items_prefix", "results_prefix", b"results_prefix", "visit", b"visit"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["floor", b"floor", "items_json", b"items_json", "passes", b"passes", "results_json", b"results_json", "visit", b"visit"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_deciding_branch", b"_deciding_branch", "branches", b"branches", "deciding_branch", b"deciding_branch", "failed", b"failed", "failures_json", b"failures_json", "failures_prefix", b"failures_prefix", "floor", b"floor", "item", b"item", "items_json", b"items_json", "items_prefix", b"items_prefix", "passes", b"passes", "results_json", b"results_json", "results_prefix", b"results_prefix", "succeeded", b"succeeded", "total", b"total", "visit", b"visit"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__deciding_branch: _TypeAlias = _typing.Literal["deciding_branch"]  # noqa: Y015
+    _WhichOneofArgType__deciding_branch: _TypeAlias = _typing.Literal["_deciding_branch", b"_deciding_branch"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__deciding_branch) -> _WhichOneofReturnType__deciding_branch | None: ...
 
 Global___OpenLoop: _TypeAlias = OpenLoop  # noqa: Y015
 

@@ -6,6 +6,7 @@ isort:skip_file
 from collections import abc as _abc
 from google.protobuf import any_pb2 as _any_pb2
 from google.protobuf import descriptor as _descriptor
+from google.protobuf import duration_pb2 as _duration_pb2
 from google.protobuf import message as _message
 from google.protobuf import struct_pb2 as _struct_pb2
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
@@ -468,6 +469,7 @@ class Mock(_message.Message):
     CODE_FIELD_NUMBER: _builtins.int
     FORM_JSON_FIELD_NUMBER: _builtins.int
     ATTEMPTS_FIELD_NUMBER: _builtins.int
+    AFTER_FIELD_NUMBER: _builtins.int
     output_json: _builtins.str
     """An effect, a signal or a whole sub-flow gives this JSON. For an `http` node it is the whole
     of `steps.<id>`, and a `status` that is no success is a failure.
@@ -486,6 +488,10 @@ class Mock(_message.Message):
     def attempts(self) -> _containers.RepeatedCompositeFieldContainer[Global___Mock]:
         """For an effect, instead of an outcome: what its attempts get in turn. The last one repeats."""
 
+    @_builtins.property
+    def after(self) -> _duration_pb2.Duration:
+        """The virtual time before the answer. If the node's timeout or deadline is sooner, that comes."""
+
     def __init__(
         self,
         *,
@@ -496,10 +502,11 @@ class Mock(_message.Message):
         code: _builtins.str = ...,
         form_json: _builtins.str = ...,
         attempts: _abc.Iterable[Global___Mock] | None = ...,
+        after: _duration_pb2.Duration | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["code", b"code", "decision", b"decision", "error", b"error", "outcome", b"outcome", "output_json", b"output_json", "timeout", b"timeout"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "code", b"code", "decision", b"decision", "error", b"error", "outcome", b"outcome", "output_json", b"output_json", "timeout", b"timeout"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempts", b"attempts", "code", b"code", "decision", b"decision", "error", b"error", "form_json", b"form_json", "outcome", b"outcome", "output_json", b"output_json", "timeout", b"timeout"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "attempts", b"attempts", "code", b"code", "decision", b"decision", "error", b"error", "form_json", b"form_json", "outcome", b"outcome", "output_json", b"output_json", "timeout", b"timeout"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_outcome: _TypeAlias = _typing.Literal["output_json", "error", "decision", "timeout", "code"]  # noqa: Y015
     _WhichOneofArgType_outcome: _TypeAlias = _typing.Literal["outcome", b"outcome"]  # noqa: Y015

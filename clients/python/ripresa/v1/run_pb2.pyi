@@ -104,6 +104,7 @@ class Run(_message.Message):
     STARTED_BY_FIELD_NUMBER: _builtins.int
     STARTED_VIA_FIELD_NUMBER: _builtins.int
     UNREAD_SIGNALS_FIELD_NUMBER: _builtins.int
+    WAITS_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """A UUID, chosen by the engine."""
     flow: _builtins.str
@@ -132,7 +133,9 @@ class Run(_message.Message):
 
     @_builtins.property
     def waiting(self) -> Global___Waiting:
-        """Why it is not moving: set while it waits, and between two attempts of an effect."""
+        """Why it is not moving: set while it waits, and between two attempts of an effect. Of several
+        waits, this is the one whose time comes first.
+        """
 
     @_builtins.property
     def labels(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
@@ -153,6 +156,12 @@ class Run(_message.Message):
     @_builtins.property
     def unread_signals(self) -> _containers.RepeatedCompositeFieldContainer[Global___UnreadSignals]:
         """The signals that no node has taken, by name, oldest first. Only `GetRun` fills it."""
+
+    @_builtins.property
+    def waits(self) -> _containers.RepeatedCompositeFieldContainer[Global___Waiting]:
+        """Everything that it waits for, earliest first, but for effects in flight. One branch may wait
+        while another keeps the run running. `ListRuns` leaves it out.
+        """
 
     def __init__(
         self,
@@ -175,10 +184,11 @@ class Run(_message.Message):
         started_by: _builtins.str = ...,
         started_via: _builtins.str = ...,
         unread_signals: _abc.Iterable[Global___UnreadSignals] | None = ...,
+        waits: _abc.Iterable[Global___Waiting] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["continuation", b"continuation", "end_time", b"end_time", "failure", b"failure", "start_time", b"start_time", "waiting", b"waiting"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["continuation", b"continuation", "depth", b"depth", "end_time", b"end_time", "failure", b"failure", "flow", b"flow", "id", b"id", "input_json", b"input_json", "key", b"key", "labels", b"labels", "output_json", b"output_json", "parent_run_id", b"parent_run_id", "start_time", b"start_time", "started_by", b"started_by", "started_via", b"started_via", "state", b"state", "unread_signals", b"unread_signals", "version", b"version", "waiting", b"waiting"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["continuation", b"continuation", "depth", b"depth", "end_time", b"end_time", "failure", b"failure", "flow", b"flow", "id", b"id", "input_json", b"input_json", "key", b"key", "labels", b"labels", "output_json", b"output_json", "parent_run_id", b"parent_run_id", "start_time", b"start_time", "started_by", b"started_by", "started_via", b"started_via", "state", b"state", "unread_signals", b"unread_signals", "version", b"version", "waiting", b"waiting", "waits", b"waits"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -259,6 +269,7 @@ class Waiting(_message.Message):
     ATTEMPTS_FIELD_NUMBER: _builtins.int
     LAST_ERROR_FIELD_NUMBER: _builtins.int
     CHILD_RUN_ID_FIELD_NUMBER: _builtins.int
+    PASSES_FIELD_NUMBER: _builtins.int
     node_id: _builtins.str
     """The node at which it stands."""
     kind: _continuation_pb2.WaitKind.ValueType
@@ -275,6 +286,10 @@ class Waiting(_message.Message):
     def wake_time(self) -> _timestamp_pb2.Timestamp:
         """When a worker will next wake it, unless a decision, a signal or a child does so sooner."""
 
+    @_builtins.property
+    def passes(self) -> _containers.RepeatedCompositeFieldContainer[Global___Pass]:
+        """For a wait in a branch or a concurrent pass: which one, as in `Step`."""
+
     def __init__(
         self,
         *,
@@ -285,14 +300,81 @@ class Waiting(_message.Message):
         attempts: _builtins.int = ...,
         last_error: _builtins.str = ...,
         child_run_id: _builtins.str = ...,
+        passes: _abc.Iterable[Global___Pass] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["wake_time", b"wake_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval_id", b"approval_id", "attempts", b"attempts", "child_run_id", b"child_run_id", "kind", b"kind", "last_error", b"last_error", "node_id", b"node_id", "wake_time", b"wake_time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval_id", b"approval_id", "attempts", b"attempts", "child_run_id", b"child_run_id", "kind", b"kind", "last_error", b"last_error", "node_id", b"node_id", "passes", b"passes", "wake_time", b"wake_time"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Waiting: _TypeAlias = Waiting  # noqa: Y015
+
+@_typing.final
+class Pass(_message.Message):
+    """One pass of a loop, or one branch of a `parallel`."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NODE_ID_FIELD_NUMBER: _builtins.int
+    INDEX_FIELD_NUMBER: _builtins.int
+    node_id: _builtins.str
+    """The loop or the `parallel`."""
+    index: _builtins.int
+    """From 0. Branches count in the order of their wires."""
+    def __init__(
+        self,
+        *,
+        node_id: _builtins.str = ...,
+        index: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["index", b"index", "node_id", b"node_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Pass: _TypeAlias = Pass  # noqa: Y015
+
+@_typing.final
+class Progress(_message.Message):
+    """How far a loop or a `parallel` has come."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    BEGUN_FIELD_NUMBER: _builtins.int
+    SUCCEEDED_FIELD_NUMBER: _builtins.int
+    FAILED_FIELD_NUMBER: _builtins.int
+    TOTAL_FIELD_NUMBER: _builtins.int
+    ITEM_FIELD_NUMBER: _builtins.int
+    begun: _builtins.int
+    """How many passes or branches have begun."""
+    succeeded: _builtins.int
+    """How many of those have succeeded."""
+    failed: _builtins.int
+    """How many have failed."""
+    total: _builtins.int
+    """How many there are. 0 if that is not known, as for a `repeat`."""
+    item: _builtins.str
+    """While a `foreach` is open, a few words for the item that began last. Empty in a flow that has
+    a `sensitive` node.
+    """
+    def __init__(
+        self,
+        *,
+        begun: _builtins.int = ...,
+        succeeded: _builtins.int = ...,
+        failed: _builtins.int = ...,
+        total: _builtins.int = ...,
+        item: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["begun", b"begun", "failed", b"failed", "item", b"item", "succeeded", b"succeeded", "total", b"total"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Progress: _TypeAlias = Progress  # noqa: Y015
 
 @_typing.final
 class Step(_message.Message):
@@ -313,6 +395,9 @@ class Step(_message.Message):
     POSITION_FIELD_NUMBER: _builtins.int
     APPROVAL_ID_FIELD_NUMBER: _builtins.int
     CHILD_RUN_ID_FIELD_NUMBER: _builtins.int
+    PASSES_FIELD_NUMBER: _builtins.int
+    PROGRESS_FIELD_NUMBER: _builtins.int
+    STOPPED_FIELD_NUMBER: _builtins.int
     node_id: _builtins.str
     """The node."""
     kind: _builtins.str
@@ -337,6 +422,8 @@ class Step(_message.Message):
     """The approval that it asked."""
     child_run_id: _builtins.str
     """The child run that it started."""
+    stopped: _builtins.bool
+    """Whether it was cut short from outside its branch: by a winner, a `break`, an `end` or a failure."""
     @_builtins.property
     def start_time(self) -> _timestamp_pb2.Timestamp:
         """When the visit began."""
@@ -344,6 +431,14 @@ class Step(_message.Message):
     @_builtins.property
     def elapsed(self) -> _duration_pb2.Duration:
         """How long it was measured to wait; zero for a node that only computes. Unset until it ends."""
+
+    @_builtins.property
+    def passes(self) -> _containers.RepeatedCompositeFieldContainer[Global___Pass]:
+        """The passes and branches that it belongs to, outermost first."""
+
+    @_builtins.property
+    def progress(self) -> Global___Progress:
+        """For a loop or a `parallel`."""
 
     def __init__(
         self,
@@ -361,10 +456,13 @@ class Step(_message.Message):
         position: _builtins.int = ...,
         approval_id: _builtins.str = ...,
         child_run_id: _builtins.str = ...,
+        passes: _abc.Iterable[Global___Pass] | None = ...,
+        progress: Global___Progress | None = ...,
+        stopped: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["elapsed", b"elapsed", "start_time", b"start_time"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["elapsed", b"elapsed", "progress", b"progress", "start_time", b"start_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval_id", b"approval_id", "child_run_id", b"child_run_id", "durable", b"durable", "elapsed", b"elapsed", "kind", b"kind", "level", b"level", "message", b"message", "node_id", b"node_id", "output_json", b"output_json", "port", b"port", "position", b"position", "reason", b"reason", "start_time", b"start_time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval_id", b"approval_id", "child_run_id", b"child_run_id", "durable", b"durable", "elapsed", b"elapsed", "kind", b"kind", "level", b"level", "message", b"message", "node_id", b"node_id", "output_json", b"output_json", "passes", b"passes", "port", b"port", "position", b"position", "progress", b"progress", "reason", b"reason", "start_time", b"start_time", "stopped", b"stopped"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -336,6 +336,8 @@ class ListStepsRequest(_message.Message):
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     FLOW_FIELD_NUMBER: _builtins.int
     KEY_FIELD_NUMBER: _builtins.int
+    START_POSITION_FIELD_NUMBER: _builtins.int
+    ONLY_OPEN_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     """The run."""
     page_size: _builtins.int
@@ -346,6 +348,10 @@ class ListStepsRequest(_message.Message):
     """With `key`, instead of `run_id`."""
     key: _builtins.str
     """Names the flow's unfinished run with this key, or else the last to end."""
+    start_position: _builtins.int
+    """Where the first page begins. A negative one counts from the end: -100 gives the newest hundred."""
+    only_open: _builtins.bool
+    """Gives only the steps that have not ended."""
     def __init__(
         self,
         *,
@@ -354,10 +360,12 @@ class ListStepsRequest(_message.Message):
         page_token: _builtins.str = ...,
         flow: _builtins.str = ...,
         key: _builtins.str = ...,
+        start_position: _builtins.int = ...,
+        only_open: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["flow", b"flow", "key", b"key", "page_size", b"page_size", "page_token", b"page_token", "run_id", b"run_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["flow", b"flow", "key", b"key", "only_open", b"only_open", "page_size", b"page_size", "page_token", b"page_token", "run_id", b"run_id", "start_position", b"start_position"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -371,8 +379,11 @@ class ListStepsResponse(_message.Message):
 
     STEPS_FIELD_NUMBER: _builtins.int
     NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    TOTAL_SIZE_FIELD_NUMBER: _builtins.int
     next_page_token: _builtins.str
     """Empty on the last page."""
+    total_size: _builtins.int
+    """How many steps the run has, open ones included."""
     @_builtins.property
     def steps(self) -> _containers.RepeatedCompositeFieldContainer[_run_pb2.Step]:
         """One for each visit."""
@@ -382,10 +393,11 @@ class ListStepsResponse(_message.Message):
         *,
         steps: _abc.Iterable[_run_pb2.Step] | None = ...,
         next_page_token: _builtins.str = ...,
+        total_size: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["next_page_token", b"next_page_token", "steps", b"steps"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["next_page_token", b"next_page_token", "steps", b"steps", "total_size", b"total_size"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
