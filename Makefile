@@ -4,6 +4,7 @@ STUBS ?= clients/python
 DOCS ?= docs
 # The last release. The protos may only add to its own.
 RELEASE := 86a415e3f52ac1a6b0325763f8a25d8bc6653e39
+REQUIREMENTS := pyproject.toml clients/python/pyproject.toml constraints.txt
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
 .PHONY: demo dev install test interop lint breaking protos reference lock bench chaos
@@ -63,10 +64,10 @@ $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Ripresa needs Python 3.11 or later: make PYTHON=...")'
 	$(PYTHON) -m venv .venv || { rm -rf .venv; exit 1; }
 
-.venv/installed: pyproject.toml constraints.txt | $(BIN)/python
+.venv/installed: $(REQUIREMENTS) | $(BIN)/python
 	$(INSTALL) .
 	@touch $@
 
-.venv/installed-%: pyproject.toml constraints.txt | $(BIN)/python
+.venv/installed-%: $(REQUIREMENTS) | $(BIN)/python
 	$(INSTALL) '.[$*]'
 	@touch $@ .venv/installed

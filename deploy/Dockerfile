@@ -2,8 +2,10 @@
 FROM python:3.11-slim AS build
 WORKDIR /source
 COPY . .
+# py-rattler only fetches PostgreSQL for `ripresa dev`, which production has no use for.
 RUN python -m venv /opt/ripresa \
-    && /opt/ripresa/bin/pip install --no-cache-dir --constraint constraints.txt .
+    && /opt/ripresa/bin/pip install --no-cache-dir --constraint constraints.txt . \
+    && /opt/ripresa/bin/pip uninstall --yes py-rattler
 
 FROM python:3.11-slim
 RUN useradd --uid 10001 --user-group --no-create-home --shell /usr/sbin/nologin ripresa

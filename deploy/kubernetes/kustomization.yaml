@@ -4,4 +4,4 @@ kind: Kustomization
 resources: [engine.yaml, worker.yaml]
 images:
   # Set newName and newTag to the image that you built and pushed.
-  - {name: ripresa, newName: ripresa, newTag: 0.1.0.dev0}
+  - {name: ripresa, newName: ripresa, newTag: 0.2.0.dev0}
