@@ -3,7 +3,7 @@
 import pytest
 
 from engine_service.effects.addresses import permitted
-from ripresa_cli.parts.engine import networks
+from engine_service.startup import networks
 
 
 @pytest.mark.parametrize(

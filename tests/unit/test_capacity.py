@@ -15,8 +15,8 @@ from engine_service.capacity.turns import compute
 from engine_service.core.limits import MIB
 from engine_service.core.pacing import in_subprocess, pace
 from engine_service.core.values import decode
-from ripresa_cli.output import Problem
-from ripresa_cli.parts.engine import memory_limit
+from engine_service.startup import memory_limit
+from service_common.settings import CannotStart
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -119,5 +119,5 @@ def test_a_memory_limit_is_read_as_people_and_kubernetes_write_it(text, size):
 
 @pytest.mark.parametrize("text", ["2048", "100MB", "lots", "-2GB", "2,5GB", ""])
 def test_a_memory_limit_that_cannot_be_meant_is_refused(text):
-    with pytest.raises(Problem, match="RIPRESA_MEMORY_LIMIT"):
+    with pytest.raises(CannotStart, match="RIPRESA_MEMORY_LIMIT"):
         memory_limit(text)

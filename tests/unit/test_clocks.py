@@ -4,7 +4,7 @@ import pytest
 
 from engine_service.store.waits import MOST_ATTEMPTS
 from gateway_worker.policy import gaps, retry_policy
-from ripresa_cli.settings import claim_length, shortened
+from service_common.settings import claim_length, shortened
 
 
 def test_the_worker_backs_off_1_2_4_and_8_minutes_and_the_engine_counts_as_it_does():

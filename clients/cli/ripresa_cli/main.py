@@ -21,6 +21,7 @@ from ripresa_cli.commands import (
     services,
 )
 from ripresa_cli.output import Problem, complain
+from service_common.settings import CannotStart
 
 app = typer.Typer(
     help="A durable engine for automation flows.",
@@ -63,12 +64,12 @@ def main() -> None:
         if any(re.search("[\ud800-\udfff]", argument) for argument in sys.argv[1:]):
             raise Problem("an argument is not UTF-8 text")
         app(prog_name="ripresa")
-    except (Problem, ReadError, Fault) as error:
-        complain(Problem(error.message) if isinstance(error, Fault) else error)
+    except (Problem, ReadError, Fault, CannotStart) as error:
+        complain(error)
         sys.exit(1)
     except Exception as error:
         # Looked up only now, so that the commands that call no engine never load the client.
         if not isinstance(error, ripresa.Error):
             raise
-        complain(Problem(str(error)))
+        complain(error)
         sys.exit(1)

@@ -39,14 +39,14 @@ def say_table(columns: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     return None
 
 
-def complain(problem: Problem | ReadError) -> None:
+def complain(problem: Exception) -> None:
     label = typer.style("error: ", fg="red", bold=True)
     if isinstance(problem, ReadError):
         for mistake in problem.mistakes:
             typer.echo(label + safe(str(mistake)), err=True)
             say_excerpt(mistake.excerpt, err=True)
     else:
-        typer.echo(label + safe(problem.message), err=True)
+        typer.echo(label + safe(str(problem)), err=True)
 
 
 def as_dict(message: Message) -> dict[str, Any]:

@@ -1,11 +1,8 @@
 """Every setting, as a flag and as a `RIPRESA_*` variable. The services are handed plain values."""
 
-from datetime import timedelta
 from typing import Annotated, Any
 
 import typer
-
-from ripresa_cli.output import Problem
 
 
 def _setting(name: str, help: str, **options: Any) -> Any:
@@ -55,6 +52,15 @@ ConsoleAddress = Annotated[str, _setting("CONSOLE_ADDRESS", "The HOST:PORT that 
 ConsoleKey = Annotated[str, _setting("CONSOLE_KEY", "Seals sessions. Default: new at each start.")]
 PassLimit = Annotated[int, _setting("PASS_LIMIT", "Passes of one loop.", min=100, max=1_000_000)]
 VisitLimit = Annotated[int, _setting("VISIT_LIMIT", "Visits in one run.", min=500, max=1_000_000)]
+PassCap = Annotated[
+    int, _setting("PASS_CAP", "The most passes that a flow can ask for.", min=100, max=1_000_000)
+]
+VisitCap = Annotated[
+    int, _setting("VISIT_CAP", "The most visits that a flow can ask for.", min=500, max=1_000_000)
+]
+WaitCapDays = Annotated[
+    int, _setting("WAIT_CAP_DAYS", "The longest wait that a flow can ask for.", min=30, max=400)
+]
 
 ChildFallbackSeconds = Annotated[
     str, _clock("CHILD_FALLBACK_SECONDS", "Between a parent's looks for its child: 86400.")
@@ -63,30 +69,3 @@ ClaimSeconds = Annotated[str, _clock("CLAIM_SECONDS", "How long a claim lasts: 3
 InlineDelaySeconds = Annotated[str, _clock("INLINE_DELAY_SECONDS", "Sleep in place up to: 30.")]
 PollSeconds = Annotated[str, _clock("POLL_SECONDS", "Between two looks for due waits: 1.")]
 RetryBaseSeconds = Annotated[str, _clock("RETRY_BASE_SECONDS", "The first back-off: 60.")]
-
-
-def shortened(text: str, production: float, least: float = 0.001) -> timedelta:
-    """A clock's setting. Anything but a shorter, positive time gives the production one."""
-    try:
-        seconds = float(text)
-    except ValueError:
-        seconds = production
-    return timedelta(seconds=max(seconds, least) if 0 < seconds < production else production)
-
-
-def claim_length(text: str) -> timedelta:
-    return shortened(text, 30, least=2)
-
-
-def clean_token(text: str) -> str:
-    """A token read from a file often ends in a line break, which a header cannot hold."""
-    if not (text.isascii() and text.strip().isprintable()):
-        raise Problem("the token holds characters that no token has")
-    return text.strip()
-
-
-def host_and_port(name: str, address: str) -> tuple[str, int]:
-    host, _, port = address.rpartition(":")
-    if not (host and port.isdecimal() and int(port) < 65_536):
-        raise Problem(f"write {name} as HOST:PORT, not {address!r}")
-    return host.strip("[]"), int(port)

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Iterable
+from datetime import timedelta
 from enum import StrEnum
 from functools import partial
 from pathlib import Path
@@ -46,6 +47,9 @@ def test(
     junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Write JUnit XML too.")] = None,
     pass_limit: settings.PassLimit = 100,
     visit_limit: settings.VisitLimit = 500,
+    pass_cap: settings.PassCap = 1_000_000,
+    visit_cap: settings.VisitCap = 1_000_000,
+    wait_cap_days: settings.WaitCapDays = 400,
     json: settings.Json = False,
 ) -> None:
     """Walk flows with mocks and a virtual clock, and compare with what the files expect."""
@@ -58,7 +62,13 @@ def test(
 
     if not (files := [path for path in files_in(files) if not holds_flow(Source(path))]):
         raise Problem("no tests were given: a file of tests has `flows` and `cases`")
-    limits = Limits(pass_limit, visit_limit)
+    limits = Limits(
+        pass_limit,
+        visit_limit,
+        pass_cap=pass_cap,
+        visit_cap=visit_cap,
+        wait_cap=timedelta(days=wait_cap_days),
+    )
     reports = [testing.run_suite(suite, limits) for path in files for suite in read_suites(path)]
     results = [result for report in reports for result in report.results]
     failed = sum(bool(result.differences) for result in results)

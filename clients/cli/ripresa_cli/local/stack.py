@@ -23,7 +23,7 @@ from ripresa_cli.commands.services import database_problems
 from ripresa_cli.local.postgres import private_postgres
 from ripresa_cli.local.processes import Process, free_port, ripresa
 from ripresa_cli.output import Problem
-from ripresa_cli.settings import host_and_port
+from service_common.settings import host_and_port
 
 LOOPBACK = "127.0.0.0/8,::1/128"
 # A shell may hold production's settings. These would mail real people, delete local runs, or mix

@@ -76,10 +76,10 @@ def rotate_key(
     json: settings.Json = False,
 ) -> None:
     """Encrypt every credential afresh under the first of the keys."""
+    from engine_service import startup
     from engine_service.store.enrolment import directly
-    from ripresa_cli.parts import engine as parts
 
-    vault = parts.vault(secret_keys)
+    vault = startup.vault(secret_keys)
     with database_problems():
         count = directly(database_url, lambda store: store.connections.rotate(vault))
     say_json({"rotated": count}) if json else say(f"connections now under the first key: {count}")

@@ -1,4 +1,4 @@
-"""Several engines on one port, to use a machine's cores. The kernel deals out the connections."""
+"""Several engines on one port, to use a machine's cores. The kernel spreads the connections."""
 
 import signal
 import socket
@@ -8,14 +8,14 @@ from typing import NoReturn
 
 from ripresa_cli.local.processes import Process, exit_on_signals, ripresa
 from ripresa_cli.output import Problem, say
-from ripresa_cli.settings import host_and_port
+from service_common.settings import host_and_port
 
 
-def run_fleet(count: int, address: str) -> NoReturn:
+def supervise_engines(count: int, address: str) -> NoReturn:
     """Runs this very command `count` times, and starts again one that dies."""
     host, port = host_and_port("RIPRESA_ADDRESS", address)
     try:
-        # They share the port among themselves, and must not share it with a stranger.
+        # The engines bind with SO_REUSEPORT, so they would not notice another program on the port.
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         socket.create_server((host, port), family=family).close()
     except OSError:
