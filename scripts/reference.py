@@ -15,6 +15,7 @@ from msgspec import UNSET
 from engine_service.core.expressions.calls import SPECIAL_FILTERS
 from engine_service.core.expressions.filters import FILTERS, SUBJECTS
 from engine_service.core.expressions.operators import RELATIONS, TESTS
+from ripresa.kinds import KINDS
 from ripresa.names import short_names
 from ripresa.v1.graph_pb2 import Graph, Node
 from ripresa.v1.reason_pb2 import Reason
@@ -66,6 +67,9 @@ def type_name(field: Any) -> str:
 
 def section(title: str, message: Any) -> Iterator[str]:
     yield from (f"## {title}", "", COMMENTS[message.full_name], "")
+    if title in KINDS:
+        ports = ", ".join(f"`{port}`" for port in KINDS[title].ports) or "none"
+        yield from (f"Ports: {ports}{', and those of its cases' * (title == 'switch')}.", "")
     fields = [
         each
         for each in message.fields

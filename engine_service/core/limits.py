@@ -30,9 +30,9 @@ PAYLOAD_DEPTH = 64
 STATE_BYTES = 2 * MIB
 STATE_DEPTH = 128
 # One loop's items, results and failures, which do not count as state.
-LOOP_BYTES = 16 * MIB
+LOOP_BYTES = 8 * MIB
 # All the data of a run: that of its loops, and the state of every branch and pass.
-RUN_BYTES = 32 * MIB
+RUN_BYTES = 16 * MIB
 INTEGER_DIGITS = 4_000
 
 EXPRESSION_CHARACTERS = 10_000

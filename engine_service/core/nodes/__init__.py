@@ -23,6 +23,7 @@ from engine_service.core.nodes.signal import Signal
 from engine_service.core.nodes.subflow import Subflow
 from engine_service.core.nodes.switch import Switch
 from engine_service.core.nodes.trigger import Trigger
+from ripresa import kinds
 
 KINDS: dict[str, Callable[[Any, Fields], Node]] = {
     "trigger": Trigger,
@@ -44,3 +45,5 @@ KINDS: dict[str, Callable[[Any, Fields], Node]] = {
     "action": Action,
     "parallel": Parallel,
 }
+if _odd := KINDS.keys() ^ kinds.KINDS.keys():
+    raise TypeError(f"a kind of node needs both a message and a class: {', '.join(_odd)}")

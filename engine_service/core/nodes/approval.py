@@ -16,8 +16,6 @@ _ON_TIMEOUT = {OnTimeout.ON_TIMEOUT_APPROVE: "approved", OnTimeout.ON_TIMEOUT_SK
 
 
 class Approval(Node):
-    ports = ("approved", "rejected")
-
     def __init__(self, spec: ApprovalNode, fields: Fields) -> None:
         super().__init__(spec, fields)
         fields.choice("on_timeout", spec.on_timeout, OnTimeout.values())

@@ -4,7 +4,5 @@ from engine_service.core.nodes.node import Node
 
 
 class Break(Node):
-    ports = ()
-
     def visit(self, scope: Scope) -> BreakLoop:
         return BreakLoop()

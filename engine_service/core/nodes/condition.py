@@ -9,8 +9,6 @@ _ELSE = Leave("else", variant="condition_else")
 
 
 class Condition(Node):
-    ports = ("then", "else")
-
     def __init__(self, spec: ConditionNode, fields: Fields) -> None:
         super().__init__(spec, fields)
         self._when = fields.condition("when", spec.when)

@@ -15,7 +15,6 @@ from ripresa.v1.reason_pb2 import Reason
 
 
 class EffectNode(Node):
-    ports = ("ok", "error")
     at_most_once = False
 
     def __init__(

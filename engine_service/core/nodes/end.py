@@ -8,8 +8,6 @@ from ripresa.v1.reason_pb2 import Reason
 
 
 class End(Node):
-    ports = ()
-
     def __init__(self, spec: EndNode, fields: Fields) -> None:
         super().__init__(spec, fields)
         self._output = fields.value("output", spec.output) if spec.HasField("output") else None

@@ -14,6 +14,7 @@ from engine_service.core.needs import Reply, Silence, Verdict
 from engine_service.core.nodes.field import Field
 from engine_service.core.nodes.fields import Fields
 from engine_service.core.values import Json
+from ripresa.kinds import KINDS
 from ripresa.v1.reason_pb2 import Reason
 
 # A `set` or `log` step repeats its values only up to this size. They are in the run's state or
@@ -24,7 +25,6 @@ ECHO_BYTES = 4096
 class Node(ABC):
     """A compiled node. A kind's constructor reads its message, and reports what is wrong in it."""
 
-    ports: Collection[str] = ("ok",)
     sensitive = False
     # An output over this size is left out of the node's step.
     shown_bytes: float = math.inf
@@ -32,6 +32,8 @@ class Node(ABC):
     def __init__(self, spec: Message, fields: Fields) -> None:
         self.id = fields.node_id
         self.kind = fields.kind
+        self.declared = KINDS[self.kind]
+        self.ports: Collection[str] = self.declared.ports
         # The rest is filled in with the graph. Targets are reversed, ready to be pushed.
         self.targets: dict[str, list[str]] = {}
         self.arrivals_needed = 1
@@ -44,7 +46,7 @@ class Node(ABC):
     @property
     def catches(self) -> bool:
         # A switch may call a case's port `error`, but that is no failure's way out.
-        return "error" in self.targets and "error" in type(self).ports
+        return "error" in self.targets and "error" in self.declared.ports
 
     @abstractmethod
     def visit(self, scope: Scope) -> Move:
@@ -67,10 +69,6 @@ class Node(ABC):
 class LoopNode(Node):
     """A node with a closed body that it walks in passes. A `parallel`'s passes are its branches."""
 
-    ports = ("body", "done", "error")
-    # The port whose wires open its body.
-    body_port = "body"
-
     collect: Field | None = None
     until: Field | None = None
     every: Callable[[Scope], timedelta] | None = None
@@ -87,6 +85,7 @@ class LoopNode(Node):
 
     def __init__(self, spec: Message, fields: Fields) -> None:
         super().__init__(spec, fields)
+        self.body_port = self.declared.body_port
         # These are filled in with the graph. First, the ids of every node in its body.
         self.body: frozenset[str] = frozenset()
         # The first node of each of a `parallel`'s branches, in the order of their wires.

@@ -11,8 +11,6 @@ from ripresa.v1.reason_pb2 import Reason
 class Parallel(LoopNode):
     """To the walk it is a loop that makes one pass for each branch, and all of them at once."""
 
-    ports = ("branch", "done", "error")
-    body_port = "branch"
     forks = True
 
     def __init__(self, spec: ParallelNode, fields: Fields) -> None:

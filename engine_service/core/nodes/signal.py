@@ -9,8 +9,6 @@ from ripresa.v1.reason_pb2 import Reason
 
 
 class Signal(Node):
-    ports = ("ok", "timeout")
-
     def __init__(self, spec: SignalNode, fields: Fields) -> None:
         super().__init__(spec, fields)
         self._given = fields.required_text("name", spec.name)

@@ -12,8 +12,6 @@ from ripresa.v1.run_pb2 import RUN_STATE_SUCCEEDED, Run
 
 
 class Subflow(Node):
-    ports = ("ok", "error")
-
     def __init__(self, spec: SubflowNode, fields: Fields) -> None:
         super().__init__(spec, fields)
         flow = fields.required_text("flow", spec.flow)

@@ -27,7 +27,7 @@ class Switch(Node):
             first.setdefault(case.when, index)
         if not spec.cases:
             fields.error("cases", Reason.REASON_FIELD_MISSING, "a switch needs at least one case")
-        self.ports = {**ports, "default": None}
+        self.ports = ports | dict.fromkeys(self.declared.ports)
 
     def visit(self, scope: Scope) -> Leave:
         for when, port in self._cases:

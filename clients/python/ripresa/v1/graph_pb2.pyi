@@ -5,10 +5,12 @@ isort:skip_file
 
 from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
+from google.protobuf import descriptor_pb2 as _descriptor_pb2
 from google.protobuf import message as _message
 from google.protobuf import struct_pb2 as _struct_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from google.protobuf.internal import extension_dict as _extension_dict
 from ripresa.v1 import reason_pb2 as _reason_pb2
 import builtins as _builtins
 import sys
@@ -20,6 +22,42 @@ else:
     from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
 
 DESCRIPTOR: _descriptor.FileDescriptor
+
+class _NodeFamily:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _NodeFamilyEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_NodeFamily.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    NODE_FAMILY_UNSPECIFIED: _NodeFamily.ValueType  # 0
+    """No kind may leave it out."""
+    NODE_FAMILY_EDGE: _NodeFamily.ValueType  # 1
+    """Starts or ends a run."""
+    NODE_FAMILY_LOGIC: _NodeFamily.ValueType  # 2
+    """Computes or chooses."""
+    NODE_FAMILY_LOOP: _NodeFamily.ValueType  # 3
+    """Walks a body, or leaves one."""
+    NODE_FAMILY_WAIT: _NodeFamily.ValueType  # 4
+    """Waits for a time, a person, a signal or a run."""
+    NODE_FAMILY_EFFECT: _NodeFamily.ValueType  # 5
+    """Acts on the world."""
+
+class NodeFamily(_NodeFamily, metaclass=_NodeFamilyEnumTypeWrapper):
+    """Kinds of node that are alike."""
+
+NODE_FAMILY_UNSPECIFIED: NodeFamily.ValueType  # 0
+"""No kind may leave it out."""
+NODE_FAMILY_EDGE: NodeFamily.ValueType  # 1
+"""Starts or ends a run."""
+NODE_FAMILY_LOGIC: NodeFamily.ValueType  # 2
+"""Computes or chooses."""
+NODE_FAMILY_LOOP: NodeFamily.ValueType  # 3
+"""Walks a body, or leaves one."""
+NODE_FAMILY_WAIT: NodeFamily.ValueType  # 4
+"""Waits for a time, a person, a signal or a run."""
+NODE_FAMILY_EFFECT: NodeFamily.ValueType  # 5
+"""Acts on the world."""
+Global___NodeFamily: _TypeAlias = NodeFamily  # noqa: Y015
 
 class _LogLevel:
     ValueType = _typing.NewType("ValueType", _builtins.int)
@@ -361,6 +399,50 @@ class Node(_message.Message):
 Global___Node: _TypeAlias = Node  # noqa: Y015
 
 @_typing.final
+class NodeKind(_message.Message):
+    """What the engine, the drawings and the reference know of a kind of node. Each kind's message
+    declares it, as the option `node_kind`. Lists of names have spaces between.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FAMILY_FIELD_NUMBER: _builtins.int
+    PORTS_FIELD_NUMBER: _builtins.int
+    BODY_PORT_FIELD_NUMBER: _builtins.int
+    KEYS_FIELD_NUMBER: _builtins.int
+    KEYS_DURING_A_PASS_FIELD_NUMBER: _builtins.int
+    HOLDS_ANYTHING_FIELD_NUMBER: _builtins.int
+    family: Global___NodeFamily.ValueType
+    """What it is drawn like."""
+    ports: _builtins.str
+    """The ports that wires can leave by. A `switch` also has those of its cases."""
+    body_port: _builtins.str
+    """The port whose wires open a closed body, if it has one."""
+    keys: _builtins.str
+    """The keys of `steps.<id>`, besides `error`."""
+    keys_during_a_pass: _builtins.str
+    """The keys of `steps.<id>` as its own body sees them."""
+    holds_anything: _builtins.bool
+    """`steps.<id>` is whatever was sent, so it can have any keys."""
+    def __init__(
+        self,
+        *,
+        family: Global___NodeFamily.ValueType = ...,
+        ports: _builtins.str = ...,
+        body_port: _builtins.str = ...,
+        keys: _builtins.str = ...,
+        keys_during_a_pass: _builtins.str = ...,
+        holds_anything: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["body_port", b"body_port", "family", b"family", "holds_anything", b"holds_anything", "keys", b"keys", "keys_during_a_pass", b"keys_during_a_pass", "ports", b"ports"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___NodeKind: _TypeAlias = NodeKind  # noqa: Y015
+
+@_typing.final
 class Position(_message.Message):
     """A point on an editor's canvas."""
 
@@ -388,7 +470,7 @@ Global___Position: _TypeAlias = Position  # noqa: Y015
 
 @_typing.final
 class TriggerNode(_message.Message):
-    """Where a run starts. Port: `ok`."""
+    """Where a run starts."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -436,7 +518,7 @@ Global___TriggerNode: _TypeAlias = TriggerNode  # noqa: Y015
 
 @_typing.final
 class SetNode(_message.Message):
-    """Sets variables, which later nodes read as `vars.<name>`. Port: `ok`."""
+    """Sets variables, which later nodes read as `vars.<name>`."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -460,7 +542,7 @@ Global___SetNode: _TypeAlias = SetNode  # noqa: Y015
 
 @_typing.final
 class ConditionNode(_message.Message):
-    """Chooses between two ports: `then` and `else`."""
+    """Takes `then` if an expression is true, and otherwise `else`."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -532,7 +614,7 @@ Global___SwitchCase: _TypeAlias = SwitchCase  # noqa: Y015
 
 @_typing.final
 class LogNode(_message.Message):
-    """Writes a message in the run's steps. Port: `ok`. `steps.<id>` holds `message`."""
+    """Writes a message in the run's steps. `steps.<id>` holds `message`."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -558,7 +640,7 @@ Global___LogNode: _TypeAlias = LogNode  # noqa: Y015
 
 @_typing.final
 class JoinNode(_message.Message):
-    """Visited when the last of its wires arrives, and not at all if one never does. Port: `ok`."""
+    """Visited when the last of its wires arrives, and not at all if one never does."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -575,8 +657,8 @@ Global___JoinNode: _TypeAlias = JoinNode  # noqa: Y015
 
 @_typing.final
 class ForeachNode(_message.Message):
-    """Walks its body once for each item. Ports: `body`, `done`, `error`.
-    `steps.<id>` holds `item` and `index` during a pass, then `passes`, `results` and `failures`.
+    """Walks its body once for each item. `steps.<id>` holds `item` and `index` during a pass, then
+    `passes`, `results` and `failures`.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -623,7 +705,7 @@ Global___ForeachNode: _TypeAlias = ForeachNode  # noqa: Y015
 @_typing.final
 class ParallelNode(_message.Message):
     """Starts a branch for each wire of its `branch` port, all together. By default all must succeed.
-    Ports: `branch`, `done`, `error`. Afterwards `steps.<id>` holds `finished` and `failures`.
+    Afterwards `steps.<id>` holds `finished` and `failures`.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -657,8 +739,8 @@ Global___ParallelNode: _TypeAlias = ParallelNode  # noqa: Y015
 
 @_typing.final
 class RepeatNode(_message.Message):
-    """Walks its body again and again. It needs `when`, `until` or `times`.
-    Ports: `body`, `done`, `error`. `steps.<id>` holds `index` during a pass, then `passes`.
+    """Walks its body again and again. It needs `when`, `until` or `times`. `steps.<id>` holds `index`
+    during a pass, then `passes`.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -744,7 +826,7 @@ Global___EndNode: _TypeAlias = EndNode  # noqa: Y015
 
 @_typing.final
 class DelayNode(_message.Message):
-    """Waits for at most 30 days, or the flow's `limits.wait`. Port: `ok`."""
+    """Waits for at most 30 days, or the flow's `limits.wait`."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -772,8 +854,8 @@ Global___DelayNode: _TypeAlias = DelayNode  # noqa: Y015
 
 @_typing.final
 class ApprovalNode(_message.Message):
-    """Mails those who can decide, and parks the run until they have. Ports: `approved`, `rejected`.
-    `steps.<id>` holds `outcome`, `timed_out` and `decisions`.
+    """Mails those who can decide, and parks the run until they have. `steps.<id>` holds `outcome`,
+    `timed_out` and `decisions`.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -836,9 +918,8 @@ Global___ApprovalNode: _TypeAlias = ApprovalNode  # noqa: Y015
 
 @_typing.final
 class HttpNode(_message.Message):
-    """Calls an HTTP server, at least once and always under the same `Idempotency-Key`.
-    Ports: `ok`, `error`. `steps.<id>` holds `status`, `headers`, `body` (or else `body_error`) and,
-    for bytes, `body_base64`.
+    """Calls an HTTP server, at least once and always under the same `Idempotency-Key`. `steps.<id>`
+    holds `status`, `headers`, `body` (or else `body_error`) and, for bytes, `body_base64`.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -955,8 +1036,8 @@ Global___HttpNode: _TypeAlias = HttpNode  # noqa: Y015
 
 @_typing.final
 class ActionNode(_message.Message):
-    """Has an agent carry out a command, through `AgentService.Execute`. Ports: `ok`, `error`.
-    `steps.<id>` holds the agent's result.
+    """Has an agent carry out a command, through `AgentService.Execute`. `steps.<id>` holds the agent's
+    result.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -1007,7 +1088,7 @@ Global___ActionNode: _TypeAlias = ActionNode  # noqa: Y015
 
 @_typing.final
 class NotifyNode(_message.Message):
-    """Sends one mail, in the general category. Ports: `ok`, `error`. `steps.<id>` holds `recipients`."""
+    """Sends one mail, in the general category. `steps.<id>` holds `recipients`."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -1045,8 +1126,8 @@ Global___NotifyNode: _TypeAlias = NotifyNode  # noqa: Y015
 
 @_typing.final
 class SignalNode(_message.Message):
-    """Takes the oldest unread signal of a name, and parks the run until there is one.
-    Ports: `ok`, `timeout`. `steps.<id>` holds the signal's payload.
+    """Takes the oldest unread signal of a name, and parks the run until there is one. `steps.<id>`
+    holds the signal's payload.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -1073,7 +1154,7 @@ Global___SignalNode: _TypeAlias = SignalNode  # noqa: Y015
 
 @_typing.final
 class SubflowNode(_message.Message):
-    """Starts a child run and waits for its end. Ports: `ok`, `error`. `steps.<id>` holds its output."""
+    """Starts a child run and waits for its end. `steps.<id>` holds its output."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -1178,3 +1259,7 @@ class Finding(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Finding: _TypeAlias = Finding  # noqa: Y015
+
+NODE_KIND_FIELD_NUMBER: _builtins.int
+node_kind: _extension_dict._ExtensionFieldDescriptor[_descriptor_pb2.MessageOptions, Global___NodeKind]
+"""Set on the message of every kind of node."""
