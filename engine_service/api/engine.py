@@ -18,6 +18,7 @@ from engine_service.core.pacing import pace
 from engine_service.core.recording import Recording
 from engine_service.core.simulation import START, Simulation
 from engine_service.core.values import Json
+from engine_service.messages.runs import describe_run
 from engine_service.messages.steps import describe_step
 from engine_service.runtime.operations import control
 from engine_service.runtime.operations.publishing import review
@@ -66,7 +67,7 @@ class EngineHandlers:
             self._not_before(request) if request.HasField("start_time") else None,
         )
         record, started, earlier = await start(self._services, new_run, detach=request.detach)
-        return pb.RunResponse(run=record.run, started=started, started_earlier=earlier)
+        return pb.RunResponse(run=describe_run(record), started=started, started_earlier=earlier)
 
     async def resume(
         self, caller: Caller, request: pb.ResumeRequest

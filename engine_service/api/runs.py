@@ -13,13 +13,14 @@ from engine_service.capacity.turns import take_turn
 from engine_service.core import stored
 from engine_service.core.faults import Fault, quote
 from engine_service.core.needs import Reply
+from engine_service.messages.runs import STATES, describe_run, describe_unread
 from engine_service.messages.steps import STEP_SECONDS, describe_step
 from engine_service.runtime.operations import control, events
 from engine_service.runtime.operations.retry import retry
 from engine_service.runtime.services import Services
 from engine_service.runtime.watching.watchers import ENDED
 from engine_service.store.grouping import Blob
-from engine_service.store.records import STATES, RunRecord
+from engine_service.store.records import RunRecord
 from engine_service.store.runs import RunFilter, no_run
 from engine_service.store.signals import Signal
 from engine_service.store.tokens import Caller
@@ -50,9 +51,10 @@ class RunHandlers:
             with_input=True,
             with_continuation=request.include_continuation,
         )
-        response = pb.GetRunResponse(run=record.run)
+        response = pb.GetRunResponse(run=describe_run(record))
         response.run.input_json = (record.input or b"").decode()
-        response.run.unread_signals.extend(await self._store.signals.unread(record.origin.id))
+        unread = await self._store.signals.unread(record.origin.id)
+        response.run.unread_signals.extend(map(describe_unread, unread))
         if request.include_graph:
             origin, data = record.origin, record.graph
             if data is None:
@@ -82,7 +84,7 @@ class RunHandlers:
         run_id = await self._run_id(caller, request)
         with self._services.admission.waiting.enter(caller.organisation_id):
             record = await self._services.watchers.until(ENDED, run_id, caller.organisation_id)
-        return pb.WaitRunResponse(run=record.run)
+        return pb.WaitRunResponse(run=describe_run(record))
 
     async def watch_run(
         self, caller: Caller, request: pb.WatchRunRequest
@@ -110,7 +112,8 @@ class RunHandlers:
             requests.in_range("min_attempts", request.min_attempts, 2**31) or None,
         )
         found = await self._store.runs.page(caller.organisation_id, wanted, paging.count)
-        paging.fill(response := pb.ListRunsResponse(), ((run.id, run) for run in found))
+        response = pb.ListRunsResponse()
+        paging.fill(response, ((record.origin.id, describe_run(record)) for record in found))
         return response
 
     async def list_steps(
@@ -148,7 +151,8 @@ class RunHandlers:
         self, caller: Caller, request: pb.CancelRunRequest
     ) -> pb.CancelRunResponse:
         run_id = await self._run_id(caller, request)
-        return pb.CancelRunResponse(run=await control.cancel(self._services, caller, run_id))
+        record = await control.cancel(self._services, caller, run_id)
+        return pb.CancelRunResponse(run=describe_run(record))
 
     async def retry_run(self, caller: Caller, request: pb.RetryRunRequest) -> pb.RetryRunResponse:
         run_id, skip = await self._run_id(caller, request), None
@@ -158,8 +162,8 @@ class RunHandlers:
                 raise Fault(Reason.REASON_FIELD_CONFLICT, message)
             output, _ = await requests.payload("the output", request.skip_with_output_json)
             skip = Reply(output, {"member": caller.name}, "skipped")
-        run = await retry(self._services, caller, run_id, skip, fresh_key=request.fresh_key)
-        return pb.RetryRunResponse(run=run)
+        record = await retry(self._services, caller, run_id, skip, fresh_key=request.fresh_key)
+        return pb.RetryRunResponse(run=describe_run(record))
 
     async def delete_run(
         self, caller: Caller, request: pb.DeleteRunRequest
@@ -182,7 +186,7 @@ class RunHandlers:
             if isinstance(result, Fault):
                 response.refusals.add(flow=flow, reason=result.reason, message=result.message)
             else:
-                response.runs.append(result)
+                response.runs.append(describe_run(result))
                 response.runs[-1].ClearField("output_json")
         if response.refusals and not response.runs:
             first = response.refusals[0]

@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator
 
 from engine_service.capacity.memory import give_back
 from engine_service.capacity.turns import take_turn
+from engine_service.messages.runs import describe_run
 from engine_service.messages.steps import STEP_SECONDS, describe_step
 from engine_service.runtime.services import Services
 from engine_service.runtime.watching.watchers import ANY, ENDED
@@ -20,7 +21,9 @@ async def watch(services: Services, caller: Caller, run_id: str) -> AsyncIterato
     while True:
         with services.watchers.expecting(run_id, ANY) as news:
             # The run first: if it has ended, the steps read next are all there will be.
-            run = (await services.store.runs.get(run_id, caller.organisation_id)).run
+            record = await services.store.runs.get(run_id, caller.organisation_id)
+            run, has_ended = describe_run(record), record.state in ENDED
+            del record  # Its output may be large.
             brief = Run()  # Small enough to share a message with a page of steps.
             brief.CopyFrom(run)
             brief.ClearField("output_json")
@@ -30,12 +33,12 @@ async def watch(services: Services, caller: Caller, run_id: str) -> AsyncIterato
                 last = brief
                 yield WatchRunResponse(run=brief, steps=steps)
                 steps.clear()
-                if run.state not in ENDED:
+                if not has_ended:
                     give_back()
-            if run != last or run.state in ENDED:
+            if run != last or has_ended:
                 last = run
                 yield WatchRunResponse(run=run)
-            if run.state in ENDED:
+            if has_ended:
                 return
             give_back()
             await news

@@ -1,4 +1,7 @@
-"""What people read, in nine languages: one catalogue each, beside this file."""
+"""What callers are shown: runs and steps as the API's messages, and sentences in nine languages.
+
+Each language has one catalogue, beside this file.
+"""
 
 import tomllib
 from functools import cache

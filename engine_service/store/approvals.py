@@ -1,15 +1,15 @@
 """The record of approvals, their votes, and the members' inboxes."""
 
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import NamedTuple
 
 import msgspec
 
 from engine_service.core.faults import Fault, quote
-from engine_service.core.values import decode
-from engine_service.store.database import Row, Session
+from engine_service.store.database import Session
 from engine_service.store.grouping import GroupedLookup, GroupedStatement
 from engine_service.store.ids import new_id
+from engine_service.store.rows import Row, reader
 from engine_service.store.statements import statements
 from ripresa.v1.reason_pb2 import Reason
 
@@ -47,14 +47,25 @@ class ApprovalRecord(msgspec.Struct):
     settled_at: datetime | None = None
     votes: list[Vote] = []
 
-    @classmethod
-    def of(cls, row: Row) -> "ApprovalRecord":
-        record = cls(*row[:-1])
-        for member, via, approves, comment, form, time in decode(row[-1] or "[]"):
-            cast_at = datetime.fromisoformat(time).astimezone(UTC)
-            form = bytes.fromhex(form) if form else None
-            record.votes.append(Vote(member, via, approves, bytes.fromhex(comment), form, cast_at))
-        return record
+
+_read_without_votes = reader(
+    ApprovalRecord,
+    stop_at="votes",
+    id="approval_id",
+    run_id="approval_run_id",
+    flow="approval_flow",
+    version="approval_version",
+    node_id="approval_node_id",
+)
+_VOTES = msgspec.json.Decoder(list[Vote])
+
+
+def read_approval(row: Row) -> ApprovalRecord:
+    """From the columns of `@approval`."""
+    record = _read_without_votes(row)
+    if row.votes_json:
+        record.votes = _VOTES.decode(row.votes_json)
+    return record
 
 
 class ApprovalFilter(msgspec.Struct):
@@ -87,8 +98,8 @@ class Approvals:
         while True:
             if (row := await self._reads.submit(which)) is None:
                 raise no_approval(id)
-            now, record = row[0], ApprovalRecord.of(row[1:])
-            if record.settled_at or now < record.deadline:
+            record = read_approval(row)
+            if record.settled_at or row.now < record.deadline:
                 return record
             await self._changes.submit(which)
 
@@ -102,7 +113,7 @@ class Approvals:
         size = len(vote.comment) + len(vote.form or b"")
         if (row := await self._changes.submit(change, size)) is None:
             return None
-        vote.cast_at, record = row[0], ApprovalRecord.of(row[1:])
+        vote.cast_at, record = row.now, read_approval(row)
         record.votes.append(vote)
         return record
 
@@ -112,7 +123,7 @@ class Approvals:
     async def to_mail(self, id: str, mails: int) -> list[Addressee]:
         """Those who can still decide, and have had fewer mails about it than this."""
         row = await self._addressees.submit({"id": id, "mails": mails})
-        return [Addressee(*each) for each in (row and row[0]) or ()]
+        return [Addressee(**each) for each in (row and row.addressees) or ()]
 
     async def mailed(self, id: str, member: str, mails: int) -> bool:
         """Notes a mail, and returns whether the approval is still pending."""
@@ -126,7 +137,7 @@ class Approvals:
         rows = await self._session.search(
             _SQL["list"], organisation_id=organisation_id, count=count, **filters
         )
-        return [(row[0], ApprovalRecord.of(row[1:])) for row in rows]
+        return [(row.position, read_approval(row)) for row in rows]
 
 
 def no_approval(id: str) -> Fault:

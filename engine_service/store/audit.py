@@ -6,6 +6,7 @@ import msgspec
 
 from engine_service.core.values import encode
 from engine_service.store.database import Session
+from engine_service.store.rows import reader
 from engine_service.store.statements import statements
 from engine_service.store.tokens import Caller
 
@@ -20,6 +21,9 @@ class Entry(msgspec.Struct):
     action: str
     subject: str
     detail: str
+
+
+_read_entry = reader(Entry)
 
 
 class Audit:
@@ -43,4 +47,4 @@ class Audit:
         rows = await self._session.search(
             _SQL["list"], organisation_id=organisation_id or 0, before=before, count=count
         )
-        return [Entry(*row) for row in rows]
+        return [_read_entry(row) for row in rows]

@@ -1,7 +1,7 @@
 """A walk's commit: the one write by which a run starts, moves, parks or ends."""
 
 from collections.abc import Awaitable, Sequence
-from datetime import datetime, timedelta
+from datetime import timedelta
 
 import msgspec
 
@@ -9,6 +9,7 @@ from engine_service.store.approvals import ApprovalRecord
 from engine_service.store.database import Session
 from engine_service.store.grouping import Blob, GroupedStatement
 from engine_service.store.records import Ending, Origin, WaitRow
+from engine_service.store.rows import Row
 from engine_service.store.statements import statements
 from engine_service.store.steps import StepRow
 
@@ -63,8 +64,8 @@ class Commit(msgspec.Struct, omit_defaults=True):
         return size
 
 
-# For a run that parked, when it will wake. A nudge may have brought that forward.
-Receipt = tuple[datetime | None]
+# Its `wake_at` says when a run that parked will wake. A nudge may have brought that forward.
+Receipt = Row
 
 
 class Commits:

@@ -3,13 +3,27 @@
 import contextlib
 from collections.abc import Collection
 
+import msgspec
+
 from engine_service.core.values import decode, encode
-from engine_service.store.database import Row, Session
+from engine_service.store.database import Session
 from engine_service.store.grouping import GroupedLookup
+from engine_service.store.rows import Row, reader
 from engine_service.store.statements import statements
 from engine_service.store.vault import KeyMissing, Vault
 
 _SQL = statements("connections")
+
+
+class ConnectionRow(msgspec.Struct):
+    """What may be shown of a connection."""
+
+    name: str
+    origin: str
+    credential_names: list[str]
+
+
+_read_connection = reader(ConnectionRow)
 
 
 class Connections:
@@ -40,7 +54,7 @@ class Connections:
     ) -> tuple[str, dict[str, str]] | None:
         """The origin and the credentials."""
         row = await self._reads.submit({"organisation_id": organisation_id, "name": name})
-        return (row[0], _unseal((organisation_id, name, *row), vault)) if row else None
+        return (row.origin, _unseal(row, vault)) if row else None
 
     async def origins(self, organisation_id: int, names: Collection[str]) -> dict[str, str]:
         """Of those among the names that exist."""
@@ -48,12 +62,13 @@ class Connections:
         rows = await self._session.fetch(
             _SQL["origins"], organisation_id=organisation_id, names=wanted
         )
-        return {row[0]: row[1] for row in rows}
+        return {row.name: row.origin for row in rows}
 
-    async def page(self, organisation_id: int, after: str, count: int) -> list[Row]:
-        return await self._session.fetch(
+    async def page(self, organisation_id: int, after: str, count: int) -> list[ConnectionRow]:
+        rows = await self._session.fetch(
             _SQL["list"], organisation_id=organisation_id, after=after, count=count
         )
+        return [_read_connection(row) for row in rows]
 
     async def delete(self, organisation_id: int, name: str) -> bool:
         return bool(
@@ -73,10 +88,10 @@ class Connections:
         """Encrypts every credential afresh under the first key. Call it in a transaction."""
         rows = await self._session.fetch(_SQL["lock_all"])
         for row in rows:
-            await self.save(row[0], row[1], row[2], _unseal(row, vault), vault)
+            await self.save(row.organisation_id, row.name, row.origin, _unseal(row, vault), vault)
         return len(rows)
 
 
 def _unseal(row: Row, vault: Vault) -> dict[str, str]:
-    *owner, sealed = row
-    return dict(decode(vault.open(sealed, encode(owner)))) if sealed else {}
+    owner = encode([row.organisation_id, row.name, row.origin])
+    return dict(decode(vault.open(row.credentials, owner))) if row.credentials else {}

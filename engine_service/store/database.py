@@ -15,21 +15,24 @@ from weakref import WeakSet
 import psycopg
 import tenacity
 from cachetools.func import ttl_cache
+from psycopg.rows import AsyncRowFactory, namedtuple_row
 from psycopg.types.json import set_json_loads
 from psycopg_pool import AsyncConnectionPool
 
 from engine_service.core.faults import Fault
 from engine_service.core.values import decode
 from engine_service.logs import log
+from engine_service.store.errors import BY_CONSTRAINT, StoreError
+from engine_service.store.rows import Row
 from engine_service.store.sessions import set_up
 from engine_service.store.statements import Statement, statements
 from ripresa.v1.reason_pb2 import Reason
 
-Row = tuple[Any, ...]
-Connection = psycopg.AsyncConnection[Row]
+Connection = psycopg.AsyncConnection[Any]
 T = TypeVar("T")
 
 _SQL = statements("database")
+_NAMED_ROWS: AsyncRowFactory[Any] = namedtuple_row
 
 PATIENCE_SECONDS = 3
 _CONNECTIONS = 12
@@ -87,8 +90,13 @@ class Session(ABC):
         values = [parameters[name] for name in statement.parameters]
 
         async def work(connection: Connection) -> list[Row]:
-            cursor = psycopg.AsyncRawCursor(connection)
-            await cursor.execute(statement.numbered, values, binary=True)
+            cursor = psycopg.AsyncRawCursor(connection, row_factory=_NAMED_ROWS)
+            try:
+                await cursor.execute(statement.numbered, values, binary=True)
+            except psycopg.IntegrityError as error:
+                # Here, so that the work of a transaction can catch it too.
+                refusal = BY_CONSTRAINT.get(error.diag.constraint_name or "", StoreError)
+                raise refusal(error) from error
             return await cursor.fetchall() if cursor.rownumber is not None else []
 
         return await self.use(work)
@@ -100,7 +108,7 @@ class Session(ABC):
         """Runs a query on a plan made for these very values."""
 
         async def work(connection: Connection) -> list[Row]:
-            cursor = psycopg.AsyncClientCursor(connection)
+            cursor = psycopg.AsyncClientCursor(connection, row_factory=_NAMED_ROWS)
             return await (await cursor.execute(statement.text, parameters)).fetchall()
 
         return await self.use(work)
@@ -165,20 +173,20 @@ class Database(Session):
 
     async def clock(self) -> datetime:
         """The database's time, even if it can only be read."""
-        [(now,)] = await self.fetch(_SQL["clock"])
-        assert isinstance(now, datetime)
+        [row] = await self.fetch(_SQL["clock"])
+        now: datetime = row.now
         return now
 
     async def now(self) -> datetime:
         """The database's time. Raises `Unavailable` unless runs could be stored in it."""
 
         async def examine(connection: Connection) -> datetime:
-            [(now, is_read_only, lacking)] = await _Transaction(connection).fetch(_SQL["health"])
-            if is_read_only:
+            [row] = await _Transaction(connection).fetch(_SQL["health"])
+            if row.is_read_only:
                 raise psycopg.errors.ReadOnlySqlTransaction
-            if lacking:
-                raise _logged(Unavailable(f"the database's user lacks {lacking}"))
-            assert isinstance(now, datetime)
+            if row.lacking:
+                raise _logged(Unavailable(f"the database's user lacks {row.lacking}"))
+            now: datetime = row.now
             return now
 
         # Only a write shows a full disk, and the runs that wait for it repeat theirs this often.
@@ -226,7 +234,7 @@ class Database(Session):
             if cause := _PARTICULAR.get(error.sqlstate or ""):
                 raise _logged(Locked(cause)) from error
             if not (cause := _general_cause(error)):
-                raise
+                raise StoreError(error) from error
             if cause == _CANNOT_WRITE:
                 self._disk_failed_at = time.monotonic()
             # A session keeps the setting that it began with, and a standby stays one.

@@ -9,6 +9,7 @@ from engine_service.core.faults import Fault, quote
 from engine_service.core.graph.ties import Callee
 from engine_service.store.database import Session
 from engine_service.store.grouping import GroupedLookup, as_json
+from engine_service.store.rows import reader
 from engine_service.store.statements import statements
 from engine_service.store.tokens import Caller
 from ripresa.v1.reason_pb2 import Reason
@@ -41,6 +42,11 @@ class FlowVersion(msgspec.Struct):
     graph: bytes = b""
 
 
+_read_flow = reader(FlowRow)
+_read_version = reader(FlowVersion)
+_read_listed_version = reader(FlowVersion, stop_at="graph")
+
+
 class Flows:
     def __init__(self, session: Session) -> None:
         self._session = session
@@ -51,7 +57,7 @@ class Flows:
     async def versions(self, organisation_id: int, name: str) -> range:
         """Those that can be started. Empty if there is no such flow."""
         row = await self._versions.submit({"organisation_id": organisation_id, "name": name})
-        return range(row[0], row[1] + 1) if row else range(0)
+        return range(row.oldest, row.newest + 1) if row else range(0)
 
     async def read(self, organisation_id: int, name: str, version: int) -> FlowVersion:
         """Reads a deleted flow's versions too."""
@@ -60,11 +66,11 @@ class Flows:
         )
         if row is None:
             raise no_flow(name, version)
-        return FlowVersion(*row)
+        return _read_version(row)
 
     async def lock(self, organisation_id: int, name: str) -> FlowRow:
         [row] = await self._session.fetch(_SQL["lock"], organisation_id=organisation_id, name=name)
-        return FlowRow(*row)
+        return _read_flow(row)
 
     async def update(self, flow: FlowRow) -> None:
         await self._session.fetch(_SQL["update"], **msgspec.structs.asdict(flow))
@@ -87,7 +93,7 @@ class Flows:
         rows = await self._session.search(
             _SQL["list"], organisation_id=organisation_id, after=after, count=count
         )
-        return [FlowVersion(*row) for row in rows]
+        return [_read_listed_version(row) for row in rows]
 
     async def page_of_versions(
         self, organisation_id: int, name: str, versions: range, count: int
@@ -100,12 +106,12 @@ class Flows:
             before=versions.stop,
             count=count,
         )
-        return [FlowVersion(*row) for row in rows]
+        return [_read_listed_version(row) for row in rows]
 
     async def listening(self, organisation_id: int, event: str) -> dict[str, int]:
         """By flow, the version that listens for the event."""
         row = await self._listeners.submit({"organisation_id": organisation_id, "event": event})
-        return (row and row[0]) or {}
+        return (row and row.versions) or {}
 
     async def calls(
         self, organisation_id: int, wanted: Iterable[Callee]
@@ -115,9 +121,10 @@ class Flows:
         asked, named = set[Callee](), set(wanted)
         rows = await self._session.fetch(_SQL["newest_calls"], organisation_id=organisation_id)
         while True:
-            for name, version, calls in rows:
-                known[Callee(name, version)] = [Callee(*callee) for callee in calls]
-                named.update(known[Callee(name, version)])
+            for row in rows:
+                callees = [Callee(flow, version) for flow, version in row.calls]
+                known[Callee(row.name, row.version)] = callees
+                named.update(callees)
             if not (pinned := {callee for callee in named - asked if callee.version}):
                 return known
             asked |= pinned

@@ -12,7 +12,8 @@ from engine_service.capacity.memory import SMALL_BYTES, USUAL_GROWTH, current, m
 from engine_service.capacity.turns import take_turn
 from engine_service.core.limits import KIB, MIB
 from engine_service.core.values import encode
-from engine_service.store.database import Row, Session, Unavailable
+from engine_service.store.database import Session, Unavailable
+from engine_service.store.rows import Row
 from engine_service.store.statements import Statement
 from engine_service.tasks import Tasks
 
@@ -75,7 +76,7 @@ class GroupedStatement:
     """Runs one statement for many callers.
 
     The statement reads their items from the JSON list `%(rows)s`, `WITH ORDINALITY`. It returns at
-    most one row for each, with that ordinality first. Any `Blob` in them is in `%(blobs)s`.
+    most one row for each, with that `ordinality`. Any `Blob` in them is in `%(blobs)s`.
     """
 
     _only_reads = False
@@ -132,7 +133,7 @@ class GroupedStatement:
         else:
             in_order: list[Row | None] = [None] * len(items)
             for row in found:
-                in_order[row[0] - 1] = row[1:]
+                in_order[row.ordinality - 1] = row
             past = 0
             for entry in entries:
                 first, past = past, past + len(entry.items)
@@ -158,7 +159,7 @@ class GroupedLookup(GroupedStatement):
     async def read_sized(self, item: dict[str, object], expected: int = 0) -> Row | None:
         """For a row that may be large, which is then read only once there is room for it.
 
-        The statement gives the size of the row's data first, and leaves that data out if it is over
+        The statement gives the `size` of the row's data, and leaves that data out if it is over
         the item's `most_bytes`.
         """
         most, counted = max(expected, SMALL_BYTES), 0
@@ -167,12 +168,12 @@ class GroupedLookup(GroupedStatement):
                 await make_room(USUAL_GROWTH * (most - counted))
                 counted = most
             row = await self.submit({**item, "most_bytes": most}, counted)
-            if row is None or row[0] <= most:
+            if row is None or row.size <= most:
                 break
-            most = row[0]
+            most = row.size
         if counted:
             await take_turn(for_bytes=USUAL_GROWTH * counted)
-        return row and row[1:]
+        return row
 
 
 def _pack(items: list[object]) -> dict[str, object]:

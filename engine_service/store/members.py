@@ -7,6 +7,7 @@ import msgspec
 from engine_service.core.faults import Fault, quote
 from engine_service.store.database import Session
 from engine_service.store.grouping import GroupedLookup
+from engine_service.store.rows import reader
 from engine_service.store.statements import statements
 from ripresa.v1.reason_pb2 import Reason
 
@@ -20,6 +21,9 @@ class Member(msgspec.Struct):
     locale: str = "en"
 
 
+_read_member = reader(Member)
+
+
 class Members:
     def __init__(self, session: Session) -> None:
         self._session = session
@@ -28,15 +32,15 @@ class Members:
     async def add_organisation(self, name: str) -> int | None:
         """Its id, or `None` if the name is taken."""
         row = await self._session.one(_SQL["add_organisation"], name=name)
-        return row[0] if row else None
+        return row.id if row else None
 
     async def organisation(self, name: str) -> int:
-        [(id,)] = await self._session.fetch(_SQL["organisation"], name=name)
-        return int(id)
+        [row] = await self._session.fetch(_SQL["organisation"], name=name)
+        return int(row.id)
 
     async def organisations(self, after: str, count: int) -> list[str]:
         rows = await self._session.fetch(_SQL["organisations"], after=after, count=count)
-        return [name for (name,) in rows]
+        return [row.name for row in rows]
 
     async def save(self, organisation_id: int, member: Member) -> None:
         """Like `delete`, it locks the organisation until its transaction ends."""
@@ -69,18 +73,18 @@ class Members:
             organisation_id=organisation_id,
             names=[n for n in names if "\0" not in n],
         )
-        return {row[0]: Member(*row) for row in rows}
+        return {row.name: _read_member(row) for row in rows}
 
     async def page(self, organisation_id: int, after: str, count: int | None) -> list[Member]:
         rows = await self._session.fetch(
             _SQL["list"], organisation_id=organisation_id, after=after, count=count
         )
-        return [Member(*row) for row in rows]
+        return [_read_member(row) for row in rows]
 
     async def approvers(self, organisation_id: int) -> dict[str, bool]:
         """By name, whether each has a mail address."""
         row = await self._approvers.submit({"organisation_id": organisation_id})
-        return (row and row[0]) or {}
+        return (row and row.has_email) or {}
 
 
 def no_member(name: str) -> Fault:

@@ -10,10 +10,10 @@ from engine_service.core.faults import Fault, quote
 from engine_service.store import ids
 from engine_service.store.database import Session
 from engine_service.store.grouping import GroupedLookup, as_json
-from engine_service.store.records import ENDINGS, RunRecord
+from engine_service.store.records import ENDINGS, RunRecord, read_run
+from engine_service.store.rows import reader
 from engine_service.store.statements import statements
 from ripresa.v1.reason_pb2 import Reason
-from ripresa.v1.run_pb2 import Run
 
 _SQL = statements("runs")
 
@@ -27,6 +27,9 @@ class EarlierRequest(msgspec.Struct):
     version: int | None
     graph: bytes | None
     input: bytes
+
+
+_read_earlier_request = reader(EarlierRequest)
 
 
 class RunFilter(msgspec.Struct):
@@ -64,14 +67,14 @@ class Runs:
             "with_continuation": with_continuation,
         }
         row = await self._reads.read_sized(wanted, expected_bytes)
-        return RunRecord.of(row) if row else None
+        return read_run(row) if row else None
 
     async def get(self, run_id: str, organisation_id: int | None, **wanted: Any) -> RunRecord:
         if (record := await self.find(run_id, organisation_id, **wanted)) is None:
             raise no_run(run_id)
         return record
 
-    async def page(self, organisation_id: int, wanted: RunFilter, count: int) -> list[Run]:
+    async def page(self, organisation_id: int, wanted: RunFilter, count: int) -> list[RunRecord]:
         states = set(wanted.states or (*ENDINGS, "running", "waiting"))
         running, waiting = "running" in states, "waiting" in states
         stuck = wanted.overdue_by is not None or wanted.min_attempts is not None
@@ -88,13 +91,13 @@ class Runs:
         rows = await self._session.search(
             _SQL["list"], organisation_id=organisation_id, count=count, **parameters
         )
-        return [RunRecord.of(row).run for row in rows]
+        return [read_run(row) for row in rows]
 
     async def by_request(self, organisation_id: int, request_id: str) -> EarlierRequest | None:
         row = await self._requests.read_sized(
             {"organisation_id": organisation_id, "request_id": request_id}
         )
-        return EarlierRequest(*row) if row else None
+        return _read_earlier_request(row) if row else None
 
     async def join_request(
         self, organisation_id: int, request_id: str, run_id: str, input: bytes
@@ -114,27 +117,30 @@ class Runs:
         row = await self._keys.submit(
             {"organisation_id": organisation_id, "flow": flow, "key": key}
         )
-        return row[0] if row and (row[1] or or_ended) else None
+        return row.id if row and (row.is_unfinished or or_ended) else None
 
     async def unfinished_below(self, run_id: str) -> list[str]:
-        return [id for (id,) in await self._session.fetch(_SQL["unfinished_below"], run_id=run_id)]
+        return [
+            row.id for row in await self._session.fetch(_SQL["unfinished_below"], run_id=run_id)
+        ]
 
     async def delete(self, run_ids: list[str], ended_before: datetime | None = None) -> int:
         """Removes those that have ended, with their steps and signals."""
-        [(count,)] = await self._session.fetch(
+        [row] = await self._session.fetch(
             _SQL["delete"], run_ids=run_ids, ended_before=ended_before
         )
-        return int(count)
+        return int(row.count)
 
-    async def expired(self, cutoff: datetime, after: str, count: int) -> list[tuple[str, bool]]:
+    async def expired(self, cutoff: datetime, after: str, count: int) -> dict[str, bool]:
         """The next runs that started before `cutoff`, and whether each may be removed."""
-        return await self._session.search(
+        rows = await self._session.search(
             _SQL["expired"],
             cutoff=cutoff,
             after=after,
             past_id=ids.first_id_at(cutoff),
             count=count,
         )
+        return {row.id: row.may_go for row in rows}
 
 
 def no_run(run_id: str) -> Fault:

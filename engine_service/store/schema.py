@@ -7,7 +7,6 @@ from importlib.resources import files
 import psycopg
 
 from engine_service.logs import log
-from engine_service.store.database import Row
 from engine_service.store.sessions import lift_timeouts
 
 OLDEST_POSTGRESQL = 14
@@ -21,7 +20,7 @@ class UnusableDatabase(Exception):
 
 
 @contextmanager
-def transaction(url: str) -> Iterator[psycopg.Connection[Row]]:
+def transaction(url: str) -> Iterator[psycopg.Connection]:
     """On a connection of its own, for the work that comes before an engine's pool."""
     with psycopg.connect(
         url, connect_timeout=10, prepare_threshold=None, client_encoding="utf8"
@@ -59,7 +58,7 @@ def migrate(url: str) -> list[str]:
         return missing
 
 
-def _applied(connection: psycopg.Connection[Row]) -> set[str]:
+def _applied(connection: psycopg.Connection) -> set[str]:
     # `IF NOT EXISTS` would need the right to create even when there is nothing to create.
     [(schema, table)] = connection.execute(
         "SELECT (SELECT oid FROM pg_namespace WHERE nspname = 'ripresa'),"

@@ -16,13 +16,13 @@ from google.protobuf.message import DecodeError
 
 from engine_service.core import limits
 from engine_service.core.faults import Fault, quote
-from engine_service.store.database import PATIENCE_SECONDS, Row, Session, Unavailable
+from engine_service.store.database import PATIENCE_SECONDS, Session, Unavailable
 from engine_service.store.grouping import Blob, GroupedLookup, GroupedStatement
+from engine_service.store.rows import Row, reader
 from engine_service.store.runs import has_ended, no_run
 from engine_service.store.statements import statements
 from ripresa.v1.graph_pb2 import Graph
 from ripresa.v1.reason_pb2 import Reason
-from ripresa.v1.run_pb2 import UnreadSignals
 
 _SQL = statements("signals")
 _ROOM_FOR_EXPECTED = 10 * limits.MAILBOX
@@ -42,6 +42,17 @@ class Signal(msgspec.Struct):
     room: int = limits.MAILBOX
 
 
+class Unread(msgspec.Struct):
+    """A run's unread signals of one name."""
+
+    name: str
+    count: int
+    first_received_at: datetime
+
+
+_read_unread = reader(Unread)
+
+
 class Signals:
     def __init__(self, session: Session) -> None:
         self._session = session
@@ -55,12 +66,12 @@ class Signals:
         signal.digest = hashlib.sha256(signal.name.encode() + b"\0" + signal.payload).digest()
         # The statement itself is sent again if its answer is lost.
         signal.request_id = signal.request_id or secrets.token_hex(16)
-        verdict, run_id = await self._submit_in_turn(signal)
-        match verdict:
+        row = await self._submit_in_turn(signal)
+        match row.verdict:
             case "no run":
                 raise no_run(signal.run_id)
             case "ended":
-                raise has_ended(run_id)
+                raise has_ended(row.run_id)
             case "reused":
                 message = f"request_id {quote(signal.request_id)} has sent another signal"
                 raise Fault(Reason.REASON_REQUEST_ID_REUSED, message)
@@ -74,7 +85,7 @@ class Signals:
                 if signal.room < _ROOM_FOR_EXPECTED:
                     message += f", and no node of its flow waits for {quote(signal.name)}"
                 raise Fault(Reason.REASON_MAILBOX_FULL, message)
-        return str(run_id)
+        return str(row.run_id)
 
     async def _submit_in_turn(self, signal: Signal) -> Row:
         give_up = time.monotonic() + PATIENCE_SECONDS
@@ -82,7 +93,7 @@ class Signals:
             while time.monotonic() < give_up:
                 if not (row := await self._adds.submit(signal, len(signal.payload))):
                     continue
-                is_crowded = row[0] == "full" and signal.room < _ROOM_FOR_EXPECTED
+                is_crowded = row.verdict == "full" and signal.room < _ROOM_FOR_EXPECTED
                 if not (is_crowded and await self._is_expected(signal)):
                     return row
                 signal.room = _ROOM_FOR_EXPECTED
@@ -91,14 +102,14 @@ class Signals:
     async def _is_expected(self, signal: Signal) -> bool:
         row = await self._session.one(_SQL["graph"], run_id=signal.run_id)
         try:
-            nodes = Graph.FromString(row[0] if row else b"").nodes
+            nodes = Graph.FromString(row.graph if row else b"").nodes
         except DecodeError:
             return False
         return any(_can_give(node.signal.name, signal.name) for node in nodes)
 
-    async def unread(self, run_id: str) -> list[UnreadSignals]:
+    async def unread(self, run_id: str) -> list[Unread]:
         rows = await self._session.fetch(_SQL["unread"], run_id=run_id)
-        return [UnreadSignals(name=name, count=count, first_time=at) for name, count, at in rows]
+        return [_read_unread(row) for row in rows]
 
     async def oldest(
         self, run_id: str, name: str, until: datetime, taken: list[int]
@@ -107,7 +118,7 @@ class Signals:
         row = await self._looks.read_sized(
             {"run_id": run_id, "name": name, "until": until, "taken": taken}
         )
-        return (row[0], row[1]) if row else None
+        return (row.id, row.payload) if row else None
 
 
 def _can_give(template: str, name: str) -> bool:

@@ -52,14 +52,13 @@ class Steps:
         read = await self._pages.read_sized({**which, "position": position, "count": count + 1})
         if read is None:
             raise no_run(run_id)
-        run_has_ended, continuation, packed, more = read
-        found = [step for row in packed for step in steps.unpack(row)]
+        found = [step for packed in read.packed_steps for step in steps.unpack(packed)]
         # Open steps beyond the rows that were read belong to a later page.
-        horizon = found[-1].position if more else float("inf")
-        if continuation is not None:
+        horizon = found[-1].position if read.has_more else float("inf")
+        if read.continuation is not None:
             # The history of a run whose continuation is damaged is worth reading all the more.
             with contextlib.suppress(Fault):
-                found += steps.open_steps(stored.parse(continuation))
+                found += steps.open_steps(stored.parse(read.continuation))
         found = [step for step in found if position <= step.position <= horizon]
         found.sort(key=_POSITION)
 
@@ -70,4 +69,4 @@ class Steps:
             if page and size > _PAGE_BYTES:
                 break
             page.append(step)
-        return Page(page, more or len(page) < len(found), run_has_ended)
+        return Page(page, read.has_more or len(page) < len(found), read.run_has_ended)

@@ -9,6 +9,7 @@ import msgspec
 from engine_service.store.database import Session
 from engine_service.store.grouping import GroupedLookup
 from engine_service.store.ids import new_id
+from engine_service.store.rows import reader
 from engine_service.store.statements import statements
 
 _SQL = statements("tokens")
@@ -59,6 +60,9 @@ class Token(msgspec.Struct):
     revoked_at: datetime | None
 
 
+_read_token = reader(Token)
+
+
 class Tokens:
     def __init__(self, session: Session) -> None:
         self._session = session
@@ -68,25 +72,33 @@ class Tokens:
     async def bearer_of(self, secret: str) -> Caller | None:
         if (row := await self._bearers.submit(_hash(secret))) is None:
             return None
-        caller = Caller(row[0], row[1], frozenset(row[2]), *row[3:])
+        caller = Caller(
+            scope=row.organisation_id,
+            name=row.member,
+            roles=frozenset(row.roles),
+            may_act_for=row.may_act_for,
+            may_decide_for=row.may_decide_for,
+            only_approval=row.approval_id,
+        )
         if caller.only_approval is None:
             return caller
         return msgspec.structs.replace(caller, roles=frozenset({LINK}), via="(mail link)")
 
     async def add(self, grant: Grant, secret: str) -> Token:
+        """Raises `MemberDeleted` if there is no such member."""
         fields, id = msgspec.structs.asdict(grant), new_id(datetime.now(UTC))
         [row] = await self._session.fetch(_SQL["add"], id=id, hash=_hash(secret), **fields)
-        return Token(*row)
+        return _read_token(row)
 
     async def page(self, organisation_id: int | None, past_id: str, count: int) -> list[Token]:
         rows = await self._session.search(
             _SQL["list"], organisation_id=organisation_id, past_id=past_id, count=count
         )
-        return [Token(*row) for row in rows]
+        return [_read_token(row) for row in rows]
 
     async def revoke(self, organisation_id: int | None, id: str) -> Token | None:
         row = await self._session.one(_SQL["revoke"], organisation_id=organisation_id, id=id)
-        return Token(*row) if row else None
+        return _read_token(row) if row else None
 
     async def forget_expired_links(self) -> None:
         await self._session.fetch(_SQL["forget_expired_links"])

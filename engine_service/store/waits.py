@@ -7,10 +7,11 @@ from typing import NamedTuple
 import msgspec
 
 from engine_service.capacity.memory import SMALL_BYTES
-from engine_service.store.approvals import ApprovalRecord
-from engine_service.store.database import Row, Session
+from engine_service.store.approvals import ApprovalRecord, read_approval
+from engine_service.store.database import Session
 from engine_service.store.grouping import GroupedStatement, as_json
-from engine_service.store.records import ORIGIN_COLUMNS, Origin
+from engine_service.store.records import Origin, read_origin
+from engine_service.store.rows import Row
 from engine_service.store.runs import Runs
 from engine_service.store.statements import statements
 
@@ -34,11 +35,20 @@ class Claimed(msgspec.Struct):
     # The approval that it waits for, if that has been settled.
     settled: ApprovalRecord | None
 
-    @classmethod
-    def of(cls, row: Row) -> "Claimed":
-        origin, rest = Origin(*row[:ORIGIN_COLUMNS]), row[ORIGIN_COLUMNS:]
-        own: Row = (*rest[:8], ApprovalRecord.of(rest[8:]) if rest[8] else None)
-        return cls(origin, *own)
+
+def _read_claimed(row: Row) -> Claimed:
+    return Claimed(
+        read_origin(row),
+        row.size,
+        row.graph,
+        row.input,
+        row.epoch,
+        row.commits,
+        row.attempts,
+        row.continuation,
+        row.claimed_at,
+        read_approval(row) if row.approval_id else None,
+    )
 
 
 class Closed(NamedTuple):
@@ -83,7 +93,7 @@ class Waits:
         row = await self._claims.submit(
             _ClaimRequest(run_id, organisation_id, epoch, full_organisations)
         )
-        return Claimed.of(row) if row else None
+        return _read_claimed(row) if row else None
 
     async def fill(self, claimed: Claimed) -> bool:
         """Reads the data that a claim leaves out if it is large. False if the run has ended."""
@@ -105,7 +115,8 @@ class Waits:
     async def renew(self, claims: Collection[tuple[str, int]]) -> list[tuple[str, int]]:
         """Takes pairs of run and epoch, and returns those that no longer hold."""
         rows = as_json([{"run_id": id, "epoch": epoch} for id, epoch in claims])
-        return await self._session.fetch(_SQL["renew"], rows=rows, claim=self._claim)
+        lost = await self._session.fetch(_SQL["renew"], rows=rows, claim=self._claim)
+        return [(row.run_id, row.epoch) for row in lost]
 
     async def nudge(self, run_id: str) -> None:
         """In a transaction, this also locks the run's row."""
@@ -118,21 +129,21 @@ class Waits:
     async def close(self, run_id: str, *, only_if_out_of_attempts: bool = False) -> Closed | None:
         attempts = MOST_ATTEMPTS if only_if_out_of_attempts else None
         row = await self._session.one(_SQL["close"], run_id=run_id, attempts=attempts)
-        return Closed(*row) if row else None
+        return Closed(row.approval_id, row.child_run_id) if row else None
 
     async def reopen(self, run_id: str, ended_at: datetime) -> int | None:
-        """The epoch of a new claim on a run that failed at that time."""
+        """The epoch of a new claim on a run that failed at that time. May raise `KeyTaken`."""
         row = await self._session.one(_SQL["reopen"], run_id=run_id, ended_at=ended_at)
-        return row[0] if row else None
+        return row.epoch if row else None
 
     async def progress(self, run_ids: Collection[str]) -> dict[str, Progress]:
         rows = await self._session.fetch(_SQL["progress"], run_ids=list(run_ids))
-        return {row[0]: Progress(*row[1:]) for row in rows}
+        return {row.run_id: Progress(row.parked, row.epoch, row.commits) for row in rows}
 
     async def lag(self) -> tuple[float, int]:
         """By how many seconds the most overdue row is, and how many rows are in back-off."""
-        [(seconds, in_back_off)] = await self._session.fetch(_SQL["lag"])
-        return seconds, in_back_off
+        [row] = await self._session.fetch(_SQL["lag"])
+        return row.seconds, row.in_back_off
 
     async def hint(self) -> None:
         """Tells the workers that a row may be due before their next poll."""

@@ -8,6 +8,9 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
 
 from engine_service.server import HANDLERS
 from engine_service.store import schema
+from engine_service.store.enrolment import directly
+from engine_service.store.errors import MemberDeleted
+from engine_service.store.tokens import Grant
 from ripresa.v1.engine_service_pb2 import RunRequest
 from ripresa.v1.flow_service_pb2 import GetFlowRequest
 from tests.support.client import open_channel, refused, state
@@ -83,3 +86,9 @@ def test_reflection_lists_every_service_without_a_token(shared):
     with open_channel(shared.engines[0].address) as channel:
         listed = ProtoReflectionDescriptorDatabase(channel).get_services()
     assert {service.full_name for service in HANDLERS} | {"grpc.health.v1.Health"} < set(listed)
+
+
+def test_a_token_for_a_member_who_is_gone_raises_the_stores_own_error(rig):
+    [(organisation_id,)] = rig.sql("SELECT min(id) FROM ripresa.organisations")
+    with pytest.raises(MemberDeleted):
+        directly(rig.url, lambda store: store.tokens.add(Grant(organisation_id, "gone"), "secret"))

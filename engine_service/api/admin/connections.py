@@ -49,10 +49,12 @@ class ConnectionHandlers:
         found = await self._store.connections.page(
             caller.organisation_id, paging.token, paging.count
         )
-        page, token = paging.cut(found, lambda row: row[0])
+        page, token = paging.cut(found, lambda each: each.name)
         response = pb.ListConnectionsResponse(next_page_token=token)
-        for name, origin, credential_names in page:
-            response.connections.add(name=name, origin=origin, credential_names=credential_names)
+        for each in page:
+            response.connections.add(
+                name=each.name, origin=each.origin, credential_names=each.credential_names
+            )
         return response
 
     async def delete_connection(

@@ -6,14 +6,14 @@ from datetime import timedelta
 from engine_service.runtime.services import Services
 from engine_service.store import ids
 
-_BATCH = 200
+_AT_A_TIME = 200
 
 
 async def sweep(services: Services, retention: timedelta) -> None:
     runs, cutoff, after = services.store.runs, services.clock.now() - retention, ids.FIRST
-    while found := await runs.expired(cutoff, after, _BATCH):
-        after = found[-1][0]
-        if expired := [id for id, may_go in found if may_go]:
+    while found := await runs.expired(cutoff, after, _AT_A_TIME):
+        after = max(found)
+        if expired := [id for id, may_go in found.items() if may_go]:
             await runs.delete(expired, cutoff)
         await asyncio.sleep(0.01)  # Leaves the database to the runs for a moment.
 

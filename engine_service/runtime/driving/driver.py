@@ -9,8 +9,6 @@ import contextlib
 from datetime import datetime, timedelta
 from typing import assert_never
 
-from psycopg.errors import UniqueViolation
-
 from engine_service.capacity.memory import SMALL_BYTES, current, footprint
 from engine_service.capacity.turns import compute, take_turn
 from engine_service.core import needs
@@ -20,11 +18,13 @@ from engine_service.core.nodes.subflow import outcome_of
 from engine_service.core.outcomes import Postponed
 from engine_service.core.values import decode
 from engine_service.logs import log, log_broken
+from engine_service.messages.runs import describe_run
 from engine_service.runtime.driving.claims import ClaimLost
 from engine_service.runtime.driving.journal import Journal
 from engine_service.runtime.waits import approvals, effects, subflows
 from engine_service.runtime.watching.watchers import ENDED
 from engine_service.store.database import Unavailable
+from engine_service.store.errors import KeyTaken
 from engine_service.store.records import Ending, RunRecord
 from engine_service.store.vault import KeyMissing
 from ripresa.v1.reason_pb2 import Reason
@@ -192,7 +192,7 @@ async def _call(journal: Journal, need: needs.Call) -> Outcome:
         except Exception as error:
             if childs_journal.start:  # Nothing was written.
                 visit.subject_id = ""
-            if isinstance(error, UniqueViolation):
+            if isinstance(error, KeyTaken):
                 # Another run has taken the child's key since `begin` looked.
                 await subflows.check_key(journal, childs_journal.origin)
             raise
@@ -204,7 +204,7 @@ async def _call(journal: Journal, need: needs.Call) -> Outcome:
         message = f"the child run {visit.subject_id} has been deleted"
         return Fault(Reason.REASON_SUBFLOW_CHILD_MISSING, message)
     if child.state in ENDED:
-        return await compute(outcome_of, child.run)
+        return await compute(outcome_of, describe_run(child))
     # The child's end will nudge this run. The clock is only for a child that says nothing.
     journal.walk.continuation.park()
     return await journal.park(services.clock.now() + services.child_fallback)

@@ -192,7 +192,7 @@ class Journal:
             if self.origin.parent_run_id and not self.parent:
                 services.hints.send()
         else:
-            [status.wake_at] = receipt
+            status.wake_at = receipt.wake_at
             if status.wake_at and status.wake_at < services.clock.now() + _LONGEST_POLL:
                 services.hints.send()
         run = RunRecord(self.origin, status)

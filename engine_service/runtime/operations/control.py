@@ -12,7 +12,6 @@ from engine_service.store.runs import has_ended
 from engine_service.store.signals import Signal
 from engine_service.store.tokens import Caller
 from engine_service.store.waits import MOST_ATTEMPTS
-from ripresa.v1.run_pb2 import RUN_STATE_CANCELLED, Run
 
 
 async def signal(services: Services, signal: Signal) -> str:
@@ -22,7 +21,7 @@ async def signal(services: Services, signal: Signal) -> str:
     return run_id
 
 
-async def cancel(services: Services, caller: Caller, run_id: str) -> Run:
+async def cancel(services: Services, caller: Caller, run_id: str) -> RunRecord:
     record = await services.store.runs.get(run_id, caller.organisation_id)
 
     async def work(store: Store) -> None:
@@ -30,7 +29,7 @@ async def cancel(services: Services, caller: Caller, run_id: str) -> Run:
             await store.audit.record(caller, "CancelRun", run_id)
 
     await services.store.transaction(work)
-    if (run := await _publish(services, record.origin)).state != RUN_STATE_CANCELLED:
+    if (run := await _publish(services, record.origin)).state != "cancelled":
         raise has_ended(run_id)
     return run
 
@@ -98,9 +97,9 @@ async def _close_with_children(
     return True
 
 
-async def _publish(services: Services, origin: Origin) -> Run:
+async def _publish(services: Services, origin: Origin) -> RunRecord:
     if origin.parent_run_id:
         services.hints.send()
     record = await services.store.runs.get(origin.id, None)
     services.watchers.announce(record)
-    return record.run
+    return record

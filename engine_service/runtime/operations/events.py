@@ -8,8 +8,8 @@ from engine_service.core.values import Json
 from engine_service.runtime.operations.start import NewRun, start
 from engine_service.runtime.services import Services
 from engine_service.store.database import Unavailable
+from engine_service.store.records import RunRecord
 from engine_service.store.tokens import Caller
-from ripresa.v1.run_pb2 import Run
 
 # Each takes memory for the payload. All at once, many flows might never find room together.
 _AT_ONCE = 16
@@ -21,17 +21,17 @@ async def fire(
     event: str,
     payload: tuple[Json, bytes],
     request_id: str | None,
-) -> dict[str, Run | Fault]:
+) -> dict[str, RunRecord | Fault]:
     """By flow, its run or why it has none. One flow's refusal does not stop the others."""
     turns = asyncio.Semaphore(_AT_ONCE)
 
-    async def start_one(flow: str, version: int) -> Run | Fault:
+    async def start_one(flow: str, version: int) -> RunRecord | Fault:
         # One request id for each flow, in a form that no caller can send.
         own_id = f"{request_id}\x1f{event}\x1f{flow}" if request_id else None
         new_run = NewRun(caller, flow, *payload, own_id, version, any_version_will_do=True)
         try:
             async with turns:
-                return (await start(services, new_run, detach=True)).record.run
+                return (await start(services, new_run, detach=True)).record
         except Fault as fault:
             if isinstance(fault, Unavailable | Overloaded) or services.draining.is_set():
                 raise

@@ -2,8 +2,6 @@
 
 import contextlib
 
-import psycopg
-
 from engine_service.capacity.turns import compute
 from engine_service.core.faults import Fault
 from engine_service.logs import log
@@ -14,6 +12,7 @@ from engine_service.runtime.operations import schedules
 from engine_service.runtime.services import Services
 from engine_service.runtime.watching.watchers import ENDED
 from engine_service.store.database import Unavailable
+from engine_service.store.errors import StoreError
 from engine_service.store.records import RunRecord
 from engine_service.store.waits import Claimed
 from ripresa.names import word
@@ -102,5 +101,9 @@ def _explain(error: Exception) -> str:
     """What a caller may see of a fault: enough to search the engine's log by, and no data."""
     if isinstance(error, Fault):
         return clip(error.message, 500)
-    where = "store" if isinstance(error, psycopg.Error) else "engine"
-    return f"a fault in the {where} ({type(error).__name__}); the engine's log has the details"
+    where = (
+        f"store ({error.kind})"
+        if isinstance(error, StoreError)
+        else f"engine ({type(error).__name__})"
+    )
+    return f"a fault in the {where}; the engine's log has the details"

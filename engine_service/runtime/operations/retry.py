@@ -3,24 +3,23 @@
 from datetime import datetime
 from typing import NamedTuple
 
-from psycopg.errors import UniqueViolation
-
 from engine_service.capacity.turns import compute
 from engine_service.core import needs
 from engine_service.core.faults import Fault
 from engine_service.core.nodes.approval import Approval
 from engine_service.core.reopen import refused, reopen, stopped_at
+from engine_service.messages.runs import describe_run
 from engine_service.runtime.driving.claims import Claim
 from engine_service.runtime.driving.journal import Journal, stored_journal
 from engine_service.runtime.services import Services
 from engine_service.store import Store
 from engine_service.store.commits import Commit
+from engine_service.store.errors import KeyTaken
 from engine_service.store.records import Ending, Origin, RunRecord, WaitRow
 from engine_service.store.runs import key_in_use
 from engine_service.store.tokens import Caller
 from ripresa.v1.continuation_pb2 import WAIT_KIND_RETRY
 from ripresa.v1.reason_pb2 import REASON_SUBFLOW_FAILED
-from ripresa.v1.run_pb2 import Run
 
 _WHOLE = {"with_input": True, "with_continuation": True}
 
@@ -33,7 +32,7 @@ class _Plan(NamedTuple):
 
 async def retry(
     services: Services, caller: Caller, run_id: str, skip: needs.Reply | None, *, fresh_key: bool
-) -> Run:
+) -> RunRecord:
     record = await services.store.runs.get(run_id, caller.organisation_id, **_WHOLE)
     is_unfinished = isinstance(record.status, WaitRow) and not (skip or fresh_key)
     plans = [] if is_unfinished else await _plan(services, record, skip, fresh_key=fresh_key)
@@ -46,7 +45,7 @@ async def retry(
         for origin, failed_at, commit in plans:
             try:
                 epoch = await store.waits.reopen(origin.id, failed_at)
-            except UniqueViolation:
+            except KeyTaken:
                 raise key_in_use(origin.key) from None
             if epoch is None:
                 raise refused("another call has just retried or deleted it")
@@ -57,7 +56,7 @@ async def retry(
 
     await services.store.transaction(work)
     services.hints.send()
-    return (await services.store.runs.get(run_id, None)).run
+    return await services.store.runs.get(run_id, None)
 
 
 async def _end_pause(services: Services, store: Store, run_id: str) -> bool:
@@ -93,7 +92,7 @@ async def _plan(
     walk, now = journal.walk, services.clock.now()
 
     stands, failed_child = await _subject(journal, may_start_over=fresh_key or bool(skip))
-    reason = record.run.failure.reason
+    reason = describe_run(record).failure.reason
     walk.steps += reopen(
         walk.continuation, reason, now, subject_stands=stands, skip=bool(skip), fresh_key=fresh_key
     )

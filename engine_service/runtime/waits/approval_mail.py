@@ -7,8 +7,6 @@ due, and a mail that fails is simply still due when the run next wakes.
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from psycopg.errors import ForeignKeyViolation
-
 from engine_service.core import limits
 from engine_service.effects.letters import Letter
 from engine_service.effects.mail import Mailer, Send
@@ -16,6 +14,7 @@ from engine_service.effects.mail_slots import LONGEST_PAUSE, SHORTEST_PAUSE, Mai
 from engine_service.messages import catalogue
 from engine_service.runtime.driving.journal import Journal
 from engine_service.store.approvals import Addressee, ApprovalRecord
+from engine_service.store.errors import MemberDeleted
 from engine_service.store.tokens import Grant, new_secret
 
 _SESSION_SECONDS = 120
@@ -92,8 +91,8 @@ class Mailing:
         )
         try:
             await journal.retry_while_database_is_down(services.store.tokens.add, grant, secret)
-        except ForeignKeyViolation:
-            return ""  # The member has just been deleted.
+        except MemberDeleted:
+            return ""
         return f"{services.console_url}/decide/{approval.id}/{secret}"
 
     def _letter(self, addressee: Addressee, number: int, link: str) -> Letter:

@@ -13,19 +13,15 @@ from engine_service.runtime.background.jobs import attempt
 from engine_service.runtime.driving.claims import Claims
 from engine_service.runtime.watching.poll_schedule import PollSchedule
 from engine_service.store import Store
-from engine_service.store.records import RunRecord
+from engine_service.store.records import ENDINGS, RunRecord
 from engine_service.store.waits import Progress
-from ripresa.v1 import run_pb2
 from ripresa.v1.reason_pb2 import Reason
-from ripresa.v1.run_pb2 import RunState
 
-States = frozenset[RunState.ValueType]
+States = frozenset[str]
 
-ENDED: States = frozenset(
-    {run_pb2.RUN_STATE_SUCCEEDED, run_pb2.RUN_STATE_FAILED, run_pb2.RUN_STATE_CANCELLED}
-)
-STOPPED: States = ENDED | {run_pb2.RUN_STATE_WAITING}
-ANY: States = STOPPED | {run_pb2.RUN_STATE_RUNNING}
+ENDED: States = frozenset(ENDINGS)
+STOPPED: States = ENDED | {"waiting"}
+ANY: States = STOPPED | {"running"}
 
 # The run as a commit here has left it, or `None` if it has to be read.
 News = asyncio.Future[RunRecord | None]

@@ -65,11 +65,13 @@ WHERE id = %(id)s AND outcome = 'pending'
 
 -- name: to_mail
 SELECT a.ordinality, (
-    SELECT json_agg(json_build_array(b.member, m.email, m.locale, b.mails) ORDER BY b.member)
+    SELECT json_agg(json_build_object(
+        'member', b.member, 'email', m.email, 'locale', m.locale, 'mails', b.mails) ORDER BY b.member)
     FROM ripresa.ballots b, LATERAL (
         SELECT * FROM ripresa.members
         WHERE (organisation_id, name) = (b.organisation_id, b.member) LIMIT 1) m
-    WHERE b.approval_id = a.id AND b.mails < a.mails AND m.email <> '' AND m.roles @> '{approver}')
+    WHERE b.approval_id = a.id AND b.mails < a.mails AND m.email <> '' AND m.roles @> '{approver}'
+) AS addressees
 FROM ROWS FROM (jsonb_to_recordset(%(rows)s) AS (id uuid, mails integer)) WITH ORDINALITY a
 
 -- name: mailed

@@ -5,7 +5,7 @@ ON CONFLICT (organisation_id, name) DO UPDATE SET origin = excluded.origin,
     credential_names = excluded.credential_names, credentials = excluded.credentials
 
 -- name: read
-SELECT a.ordinality, c.origin, c.credentials
+SELECT a.ordinality, c.organisation_id, c.name, c.origin, c.credentials
 FROM ROWS FROM (jsonb_to_recordset(%(rows)s) AS (organisation_id bigint, name text)) WITH ORDINALITY a,
     LATERAL (SELECT * FROM ripresa.connections
         WHERE (organisation_id, name) = (a.organisation_id, a.name) LIMIT 1) c

@@ -3,7 +3,7 @@ SELECT now()
 
 -- name: health
 -- The time, whether this session can only read, and a right that its user lacks.
-SELECT now(), current_setting('transaction_read_only')::boolean, coalesce(
+SELECT now(), current_setting('transaction_read_only')::boolean AS is_read_only, coalesce(
     -- The rights without which no run can go on. An installation may withhold others.
     (SELECT min(needed || ' on ripresa.' || name) FROM (VALUES
         ('runs', 'SELECT INSERT UPDATE'), ('waits', 'SELECT INSERT UPDATE DELETE'),
@@ -12,7 +12,7 @@ SELECT now(), current_setting('transaction_read_only')::boolean, coalesce(
     ) AS tables (name, rights), string_to_table(rights, ' ') AS needed
     WHERE NOT has_table_privilege('ripresa.' || name, needed)),
     (SELECT 'USAGE on ripresa.epochs'
-        WHERE NOT has_sequence_privilege('ripresa.epochs', 'USAGE, UPDATE')))
+        WHERE NOT has_sequence_privilege('ripresa.epochs', 'USAGE, UPDATE'))) AS lacking
 
 -- name: survey
 -- What the role, the database and the server have set for a new session.

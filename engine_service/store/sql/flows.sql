@@ -5,8 +5,8 @@ FROM ROWS FROM (jsonb_to_recordset(%(rows)s) AS (organisation_id bigint, name te
         WHERE (organisation_id, name) = (a.organisation_id, a.name) LIMIT 1) f
 
 -- name: read
-SELECT a.ordinality, length(graph), v.name, v.version, saved_by, saved_via, saved_at,
-    CASE WHEN length(graph) <= a.most_bytes THEN graph END
+SELECT a.ordinality, length(graph) AS size, v.name, v.version, saved_by, saved_via, saved_at,
+    CASE WHEN length(graph) <= a.most_bytes THEN graph END AS graph
 FROM ROWS FROM (jsonb_to_recordset(%(rows)s) AS (
         organisation_id bigint, name text, version integer, most_bytes integer
     )) WITH ORDINALITY a,
@@ -45,11 +45,11 @@ ORDER BY version DESC LIMIT %(count)s
 -- name: listening
 SELECT a.ordinality, (
     SELECT json_object_agg(name, newest ORDER BY name) FROM ripresa.flows
-    WHERE (organisation_id, event) = (a.organisation_id, a.event))
+    WHERE (organisation_id, event) = (a.organisation_id, a.event)) AS versions
 FROM ROWS FROM (jsonb_to_recordset(%(rows)s) AS (organisation_id bigint, event text)) WITH ORDINALITY a
 
 -- name: newest_calls
-SELECT f.name, 0, v.calls FROM ripresa.flows f, @newest v
+SELECT f.name, 0 AS version, v.calls FROM ripresa.flows f, @newest v
 WHERE f.organisation_id = %(organisation_id)s AND f.newest >= f.oldest
 
 -- name: pinned_calls

@@ -5,8 +5,9 @@ r.id::text, r.organisation_id, r.flow, r.version, r.labels, r.key, r.parent_run_
 r.callers, r.started_by, r.started_via, r.started_at
 
 -- name: wait_row
-w.node_id, w.kind, w.approval_id::text, w.child_run_id::text, w.attempts, w.last_error,
-CASE WHEN w.parked THEN w.wake_at END
+-- `node_id` serves an ended run too: it is where the run failed or was cancelled.
+coalesce(w.node_id, r.node_id) AS node_id, w.kind, w.approval_id::text, w.child_run_id::text, w.attempts, w.last_error,
+CASE WHEN w.parked THEN w.wake_at END AS wake_at
 
 -- name: nudge
 -- A row in back-off keeps its time: a nudge must not use up its attempts faster.
@@ -14,14 +15,18 @@ UPDATE ripresa.waits SET nudged = true,
     wake_at = CASE WHEN state = 'waiting' AND attempts = 0 THEN least(wake_at, now()) ELSE wake_at END
 
 -- name: approval
-a.id::text, a.run_id::text, a.flow, a.version, a.node_id, a.title, a.description, a.form, a.quorum,
+-- The first few are renamed, so that they can stand beside the columns of a run.
+a.id::text AS approval_id, a.run_id::text AS approval_run_id, a.flow AS approval_flow,
+a.version AS approval_version, a.node_id AS approval_node_id, a.title, a.description, a.form, a.quorum,
 a.four_eyes, a.eligible, a.requested_by, a.requested_via, a.requested_at, a.deadline,
 a.outcome_on_timeout, a.outcome, a.timed_out, a.settled_at,
 CASE WHEN a.votes > 0 THEN (
-    SELECT json_agg(json_build_array(
-        member, via, approves, encode(comment, 'hex'), encode(form, 'hex'), cast_at)
-        ORDER BY number)::text
-    FROM ripresa.votes WHERE approval_id = a.id) END
+    SELECT json_agg(json_build_object(
+        'member', member, 'via', via, 'approves', approves, 'cast_at', cast_at,
+        -- PostgreSQL breaks its base64 into lines, which the reader would refuse.
+        'comment', replace(encode(comment, 'base64'), chr(10), ''),
+        'form', replace(encode(form, 'base64'), chr(10), '')) ORDER BY number)::text
+    FROM ripresa.votes WHERE approval_id = a.id) END AS votes_json
 
 -- name: token
 id::text, member, description, may_act_for, may_decide_for, created_at, expires_at, revoked_at

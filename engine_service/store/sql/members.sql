@@ -45,5 +45,5 @@ WHERE organisation_id = %(organisation_id)s AND name > %(after)s ORDER BY name L
 -- name: approvers
 SELECT a.ordinality, (
     SELECT json_object_agg(name, email <> '' ORDER BY name) FROM ripresa.members
-    WHERE organisation_id = a.organisation_id AND roles @> '{approver}')
+    WHERE organisation_id = a.organisation_id AND roles @> '{approver}') AS has_email
 FROM ROWS FROM (jsonb_to_recordset(%(rows)s) AS (organisation_id bigint)) WITH ORDINALITY a

@@ -1,10 +1,10 @@
 -- name: read
 SELECT a.ordinality, size, @origin,
-    r.outcome, r.ended_at, CASE WHEN fits THEN r.output END, r.reason,
-    CASE WHEN fits THEN r.message END, r.node_id, @wait_row,
-    CASE WHEN fits AND a.with_input THEN r.input END,
-    CASE WHEN fits AND a.with_continuation THEN coalesce(w.continuation, r.continuation) END,
-    CASE WHEN fits AND a.with_input THEN r.graph END
+    r.outcome, r.ended_at, CASE WHEN fits THEN r.output END AS output, r.reason,
+    CASE WHEN fits THEN r.message END AS message, @wait_row,
+    CASE WHEN fits AND a.with_input THEN r.input END AS input,
+    CASE WHEN fits AND a.with_continuation THEN coalesce(w.continuation, r.continuation) END AS continuation,
+    CASE WHEN fits AND a.with_input THEN r.graph END AS graph
 FROM ROWS FROM (jsonb_to_recordset(%(rows)s) AS (
         run_id uuid, organisation_id bigint, with_input boolean, with_continuation boolean,
         most_bytes integer
@@ -41,7 +41,8 @@ WITH matching AS NOT MATERIALIZED (
         ORDER BY id DESC LIMIT %(count)s)
     ORDER BY id DESC LIMIT %(count)s
 )
-SELECT @origin, r.outcome, r.ended_at, NULL, r.reason, substr(r.message, 1, 1000), r.node_id, @wait_row
+SELECT @origin, r.outcome, r.ended_at, r.reason, substr(r.message, 1, 1000) AS message, @wait_row,
+    NULL AS output, NULL AS input, NULL AS continuation, NULL AS graph
 FROM page
     CROSS JOIN LATERAL (SELECT * FROM ripresa.runs WHERE id = page.id LIMIT 1) r
     LEFT JOIN LATERAL (SELECT * FROM ripresa.waits WHERE run_id = page.id LIMIT 1) w ON true
@@ -49,7 +50,8 @@ ORDER BY page.id DESC
 
 -- name: by_request
 SELECT a.ordinality, size, e.id::text, e.flow, e.version,
-    CASE WHEN size <= a.most_bytes THEN e.graph END, CASE WHEN size <= a.most_bytes THEN e.input END
+    CASE WHEN size <= a.most_bytes THEN e.graph END AS graph,
+    CASE WHEN size <= a.most_bytes THEN e.input END AS input
 FROM ROWS FROM (jsonb_to_recordset(%(rows)s) AS (
         organisation_id bigint, request_id text, most_bytes integer
     )) WITH ORDINALITY a,
@@ -70,7 +72,7 @@ VALUES (%(organisation_id)s, %(request_id)s, %(run_id)s, %(input)s) ON CONFLICT 
 
 -- name: by_key
 -- An unfinished run has no ended_at, and so comes first.
-SELECT a.ordinality, r.id::text, r.ended_at IS NULL
+SELECT a.ordinality, r.id::text, r.ended_at IS NULL AS is_unfinished
 FROM ROWS FROM (jsonb_to_recordset(%(rows)s) AS (
         organisation_id bigint, flow text, key text
     )) WITH ORDINALITY a,
@@ -98,7 +100,7 @@ SELECT count(*) FROM gone
 -- A child stays for as long as its parent may yet look for it.
 SELECT id::text, ended_at < %(cutoff)s AND NOT coalesce((
         SELECT outcome <> 'succeeded' AND coalesce(ended_at >= %(cutoff)s, true)
-        FROM ripresa.runs WHERE id = r.parent_run_id), false)
+        FROM ripresa.runs WHERE id = r.parent_run_id), false) AS may_go
 FROM ripresa.runs r WHERE id > %(after)s AND id < %(past_id)s ORDER BY r.id LIMIT %(count)s
 
 -- name: unfinished_below

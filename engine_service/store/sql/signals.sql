@@ -45,10 +45,11 @@ WITH asked AS (
 ), nudged AS (
     @nudge WHERE run_id = ANY (ARRAY(SELECT run_id FROM judged WHERE verdict = 'added'))
 )
-SELECT ordinality, verdict, coalesce(earlier_run_id, run_id)::text FROM judged
+SELECT ordinality, verdict, coalesce(earlier_run_id, run_id)::text AS run_id FROM judged
 
 -- name: oldest
-SELECT a.ordinality, length(payload), s.id, CASE WHEN length(payload) <= a.most_bytes THEN payload END
+SELECT a.ordinality, length(payload) AS size, s.id,
+    CASE WHEN length(payload) <= a.most_bytes THEN payload END AS payload
 FROM ROWS FROM (jsonb_to_recordset(%(rows)s) AS (
         run_id uuid, name text, until timestamptz, taken bigint[], most_bytes integer
     )) WITH ORDINALITY a,
@@ -59,12 +60,12 @@ FROM ROWS FROM (jsonb_to_recordset(%(rows)s) AS (
         ORDER BY run_id, id LIMIT 1) s
 
 -- name: unread
-SELECT name, count(*), min(received_at) FROM ripresa.signals
+SELECT name, count(*), min(received_at) AS first_received_at FROM ripresa.signals
 WHERE run_id = %(run_id)s AND payload IS NOT NULL
 GROUP BY name ORDER BY min(received_at), name
 
 -- name: graph
 SELECT coalesce(r.graph, (
     SELECT graph FROM ripresa.flow_versions v
-    WHERE (v.organisation_id, v.name, v.version) = (r.organisation_id, r.flow, r.version)))
+    WHERE (v.organisation_id, v.name, v.version) = (r.organisation_id, r.flow, r.version))) AS graph
 FROM ripresa.runs r WHERE id = %(run_id)s

@@ -1,12 +1,12 @@
 -- name: page
 -- The rows from a position on, up to a budget of bytes, and the continuation that holds the open
 -- steps. One statement, so that no step is seen twice or not at all.
-SELECT a.ordinality, size, r.ended_at IS NOT NULL,
-    CASE WHEN size <= a.most_bytes THEN state.continuation END,
+SELECT a.ordinality, size, r.ended_at IS NOT NULL AS run_has_ended,
+    CASE WHEN size <= a.most_bytes THEN state.continuation END AS continuation,
     CASE WHEN size <= a.most_bytes THEN ARRAY(
         SELECT steps FROM ripresa.steps
         WHERE run_id = r.id AND last_position BETWEEN a.position AND page.last_position
-        ORDER BY last_position) END,
+        ORDER BY last_position) END AS packed_steps,
     page.has_more
 FROM ROWS FROM (jsonb_to_recordset(%(rows)s) AS (
         run_id uuid, organisation_id bigint, position integer, count integer, most_bytes integer

@@ -1,5 +1,5 @@
 -- name: bearer
-SELECT a.ordinality, t.organisation_id, t.member, coalesce(m.roles, ARRAY[t.member]),
+SELECT a.ordinality, t.organisation_id, t.member, coalesce(m.roles, ARRAY[t.member]) AS roles,
     t.may_act_for, t.may_decide_for, t.approval_id::text
 FROM jsonb_array_elements_text(%(rows)s) WITH ORDINALITY a(hash)
     CROSS JOIN LATERAL (SELECT * FROM ripresa.tokens WHERE hash = decode(a.hash, 'base64') LIMIT 1) t

@@ -27,9 +27,11 @@ WITH asked AS (
 )
 -- Large data is left out, to be read once there is room for it.
 SELECT w.ordinality, @origin, size,
-    CASE WHEN size <= %(most_bytes)s THEN r.graph END, CASE WHEN size <= %(most_bytes)s THEN r.input END,
-    w.epoch, w.commits, w.attempts, CASE WHEN size <= %(most_bytes)s THEN w.continuation END,
-    now(), @approval
+    CASE WHEN size <= %(most_bytes)s THEN r.graph END AS graph,
+    CASE WHEN size <= %(most_bytes)s THEN r.input END AS input,
+    w.epoch, w.commits, w.attempts,
+    CASE WHEN size <= %(most_bytes)s THEN w.continuation END AS continuation,
+    now() AS claimed_at, @approval
 FROM claimed w
     CROSS JOIN LATERAL (SELECT * FROM ripresa.runs WHERE id = w.run_id LIMIT 1) r
     CROSS JOIN LATERAL (
@@ -104,8 +106,8 @@ RETURNING epoch
 SELECT run_id::text, parked, epoch, commits FROM ripresa.waits WHERE run_id = ANY (%(run_ids)s::uuid[])
 
 -- name: lag
-SELECT greatest(extract(epoch FROM now() - (SELECT min(wake_at) FROM ripresa.waits)), 0)::float,
-    (SELECT count(*) FROM ripresa.waits WHERE attempts > 0)
+SELECT greatest(extract(epoch FROM now() - (SELECT min(wake_at) FROM ripresa.waits)), 0)::float AS seconds,
+    (SELECT count(*) FROM ripresa.waits WHERE attempts > 0) AS in_back_off
 
 -- name: hint
 -- A statement of its own, because NOTIFY takes a cluster-wide lock at commit.

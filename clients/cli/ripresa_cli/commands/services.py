@@ -100,11 +100,12 @@ def database_problems() -> Iterator[None]:
     """Turns an error from the database into one line for the operator."""
     import psycopg
 
+    from engine_service.store.errors import StoreError
     from engine_service.store.schema import UnusableDatabase
 
     try:
         yield
-    except (psycopg.Error, UnusableDatabase) as error:
+    except (psycopg.Error, StoreError, UnusableDatabase) as error:
         if isinstance(error, psycopg.ProgrammingError) and error.sqlstate is None:
             raise malformed_database_url() from None
         raise Problem("cannot use the database: " + str(error).partition("\n")[0]) from None

@@ -1,0 +1,61 @@
+"""A run as callers see it."""
+
+from engine_service.core.steps import WAIT_KINDS
+from engine_service.core.times import put_time
+from engine_service.store.records import Ending, RunRecord, WaitRow
+from engine_service.store.signals import Unread
+from ripresa.names import short_names
+from ripresa.v1.reason_pb2 import Reason
+from ripresa.v1.run_pb2 import Run, RunState, UnreadSignals, Waiting
+
+# By the name that the store uses.
+STATES = short_names(RunState.DESCRIPTOR)[1]
+_KINDS = {name: number for number, name in WAIT_KINDS.items()}
+
+
+def describe_run(record: RunRecord) -> Run:
+    origin, status = record.origin, record.status
+    run = Run(
+        id=origin.id,
+        flow=origin.flow,
+        version=origin.version,
+        state=RunState.ValueType(STATES[record.state]),
+        labels=origin.labels or None,
+        key=origin.key or "",
+        parent_run_id=origin.parent_run_id or "",
+        depth=len(origin.callers),
+        started_by=origin.started_by,
+        started_via=origin.started_via,
+    )
+    put_time(run.start_time, origin.started_at)
+    if isinstance(status, Ending):
+        _put_ending(run, status)
+    elif status.wake_at or status.last_error:
+        _put_waiting(run.waiting, status)
+    return run
+
+
+def describe_unread(unread: Unread) -> UnreadSignals:
+    message = UnreadSignals(name=unread.name, count=unread.count)
+    put_time(message.first_time, unread.first_received_at)
+    return message
+
+
+def _put_ending(run: Run, ending: Ending) -> None:
+    put_time(run.end_time, ending.ended_at)
+    if ending.output is not None:
+        run.output_json = ending.output.decode()
+    if ending.reason is not None:
+        run.failure.reason = Reason.Value(f"REASON_{ending.reason.upper()}")
+        # A list reads only the start of the message, which may end inside a character.
+        run.failure.message = (ending.message or b"").decode(errors="ignore")
+        run.failure.node_id = ending.node_id or ""
+
+
+def _put_waiting(waiting: Waiting, row: WaitRow) -> None:
+    waiting.node_id, waiting.kind = row.node_id, _KINDS[row.kind]
+    waiting.approval_id = row.approval_id or ""
+    waiting.child_run_id = row.child_run_id or ""
+    waiting.attempts, waiting.last_error = row.attempts, row.last_error
+    if row.wake_at:
+        put_time(waiting.wake_time, row.wake_at)
