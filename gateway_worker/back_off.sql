@@ -1,4 +1,6 @@
--- Counts a failure, unless the row has moved on. After the last it is due at once, to be abandoned.
+-- Counts a broken resume, and makes the run wait out the gap that follows this attempt. The last
+-- attempt has no gap: the run is due at once, and the next pick has it abandoned. A row whose epoch
+-- has changed is in other hands by now, and is left alone.
 UPDATE ripresa.waits SET
     state = 'waiting',
     epoch = nextval('ripresa.epochs'),

@@ -1,4 +1,4 @@
-"""The worker's side of the engine."""
+"""The worker's calls to the engine."""
 
 import asyncio
 import contextlib
@@ -15,14 +15,15 @@ from ripresa.v1.engine_service_pb2_grpc import EngineServiceStub
 
 log = logging.getLogger("ripresa.worker")
 
-# Engines that share an address are dealt whole connections, so calls take turns on several.
+# When several engine processes share a port, each connection reaches only one of them. We open
+# several connections and use them in turn, to spread the work.
 _CONNECTIONS = 8
 _OPTIONS = {
     "grpc.use_local_subchannel_pool": 1,
     "grpc.lb_policy_name": "round_robin",
     "grpc.initial_reconnect_backoff_ms": 100,
     "grpc.max_reconnect_backoff_ms": 1_000,
-    # An engine that hangs, or whose machine is gone, must come to count as unreachable.
+    # Pings tell us when an engine hangs, or its machine is gone.
     "grpc.keepalive_time_ms": 10_000,
     "grpc.keepalive_timeout_ms": 10_000,
     "grpc.http2.max_pings_without_data": 0,
@@ -45,8 +46,8 @@ class Engine:
         self._stubs = itertools.cycle([EngineServiceStub(channel) for channel in self._channels])
         self._metadata = (("authorization", f"Bearer {token}"),)
         self.ready = False
-        # Since it was last cleared, an engine has answered that it cannot serve.
-        self.was_unwell = False
+        # Set whenever an engine answers that it cannot serve. Whoever acts on that clears it.
+        self.reported_outage = False
 
     async def resume(self, epochs: dict[str, int]) -> AsyncIterator[pb.ResumeResult]:
         request = pb.ResumeRequest(run_ids=epochs, epochs=epochs)
@@ -64,15 +65,15 @@ class Engine:
         return list(response.run_ids)
 
     async def watch(self, on_ready: Callable[[], None]) -> NoReturn:
-        """Keeps `ready` true for as long as the engine is healthy and takes our token."""
+        """Keeps `ready` true for as long as the engine is healthy and accepts our token."""
         health: Any = health_pb2_grpc.HealthStub(self._channels[0])
         while True:
             with contextlib.suppress(grpc.aio.AioRpcError):
                 async for update in health.Watch(
                     health_pb2.HealthCheckRequest(), wait_for_ready=True
                 ):
-                    self.was_unwell |= update.status != update.SERVING
-                    if update.status != update.SERVING or not await self._takes_token():
+                    self.reported_outage |= update.status != update.SERVING
+                    if update.status != update.SERVING or not await self._accepts_token():
                         break
                     log.info("working for the engine at %s", self._address)
                     self.ready = True
@@ -85,8 +86,11 @@ class Engine:
     async def close(self) -> None:
         await asyncio.gather(*(channel.close() for channel in self._channels))
 
-    async def _takes_token(self) -> bool:
-        """Picking with a token that is refused would only keep the rows from other workers."""
+    async def _accepts_token(self) -> bool:
+        """Asks with a call that does nothing.
+
+        A worker whose token is refused must not pick: it would keep the rows from other workers.
+        """
         try:
             await self.abandon([])
         except grpc.aio.AioRpcError as error:

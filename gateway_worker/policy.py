@@ -1,18 +1,17 @@
-"""When a resume that broke is tried again.
-
-Tenacity says how long and how often. It does none of the waiting or counting: the count lives in
-the wait row, so it outlasts any worker.
-"""
+"""When a resume that broke is tried again."""
 
 from datetime import timedelta
 
 import tenacity
 
+from service_common.waits import MOST_ATTEMPTS
+
 
 def retry_policy(base: timedelta) -> tenacity.Retrying:
+    """Only describes the retries. They are counted in the wait row, which outlasts any worker."""
     return tenacity.Retrying(
         wait=tenacity.wait_exponential(multiplier=base.total_seconds()),
-        stop=tenacity.stop_after_attempt(5),
+        stop=tenacity.stop_after_attempt(MOST_ATTEMPTS),
     )
 
 

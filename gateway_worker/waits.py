@@ -9,19 +9,14 @@ from typing import Any, NamedTuple, NoReturn
 
 import psycopg
 
+from service_common import sessions
+from service_common.waits import DUE_CHANNEL
+
 _PICK = (files(__package__) / "pick.sql").read_bytes()
 _BACK_OFF = (files(__package__) / "back_off.sql").read_bytes()
-# A plan that is made while the table is tiny must stay good when it is large.
-PLAN_ONCE = (
-    "SET plan_cache_mode = force_generic_plan;"
-    " SET enable_seqscan = off; SET enable_bitmapscan = off; SET jit = off"
-)
-# A role or database may have settings of its own, which are meant for people's queries.
-_OWN_SETTINGS = (
-    "SET statement_timeout = 0; SET idle_session_timeout = 0; SET lock_timeout = '500ms';"
-    " SET default_transaction_isolation = 'read committed';"
-    " SELECT set_config(name, '0', false) FROM pg_settings WHERE name = 'transaction_timeout'"
-)
+_HAND_BACK = (files(__package__) / "hand_back.sql").read_bytes()
+# A bitmap scan would read every due row, to sort them. The pick needs only the first few.
+PLAN_ONCE = f"{sessions.PLAN_ONCE}; SET enable_bitmapscan = off"
 
 Connection = psycopg.AsyncConnection[tuple[Any, ...]]
 
@@ -32,6 +27,13 @@ class Picked(NamedTuple):
     attempts: int
 
 
+class _Contact(NamedTuple):
+    """A stretch of picks with no outage among them, by the database's clock."""
+
+    first_pick: datetime
+    last_pick: datetime
+
+
 class Waits:
     def __init__(self, url: str, claim: timedelta, poll: timedelta, gaps: list[timedelta]) -> None:
         self._url = url
@@ -40,13 +42,12 @@ class Waits:
         self._gaps = gaps
         self._connection: Connection | None = None
         self._connecting = asyncio.Lock()
-        # By the database's clock: since when, and up to when, our picks have had no break.
-        self._contact: tuple[datetime, datetime] | None = None
+        self._contact: _Contact | None = None
 
     async def pick(self, room: int, share: int = 0) -> tuple[list[Picked], timedelta | None]:
-        """Returns the rows to act on, and how long it is until the next, if within a poll.
+        """Returns the rows to act on, and the time until the next is due, if that is within a poll.
 
-        They are the oldest or, with a `share`, up to that many of each organisation's.
+        Takes up to `room` rows: the oldest or, with a `share`, that many of each organisation's.
         """
         parameters = {
             "room": room,
@@ -57,30 +58,37 @@ class Waits:
             "retries": len(self._gaps),
             "may_void_until": self._may_void_until(),
         }
+        # If the statement fails, the contact stays broken.
         contact, self._contact = self._contact, None
         [(now, rows, next_due, _)] = await (await self._execute(_PICK, parameters)).fetchall()
-        unbroken = contact and now - contact[1] < self._claim / 2
-        self._contact = (contact[0] if contact and unbroken else now, now)
+        if contact and now - contact.last_pick < self._claim / 2:
+            self._contact = _Contact(contact.first_pick, now)
+        else:
+            self._contact = _Contact(now, now)
         return [Picked(*row) for row in rows], next_due and next_due - now
 
     async def back_off(self, run_id: str, epoch: int, error: str) -> None:
         parameters = {"run_id": run_id, "epoch": epoch, "error": error, "gaps": self._gaps}
         await self._execute(_BACK_OFF, parameters)
 
+    async def hand_back(self, run_id: str, epoch: int, error: str, pause: timedelta) -> None:
+        parameters = {"run_id": run_id, "epoch": epoch, "error": error, "pause": pause}
+        await self._execute(_HAND_BACK, parameters | {"channel": DUE_CHANNEL})
+
     async def listen(self, on_hint: Callable[[], None]) -> NoReturn:
-        """Passes on the engines' hints. Losing one costs a poll's delay and nothing else."""
+        """Calls `on_hint` when an engine says that a row is due. If we miss it, a poll finds it."""
         while True:
             with contextlib.suppress(psycopg.Error):
-                # If the database has room for one more connection, that is the picks'.
+                # Connect for the picks first, in case the database has room for only one.
                 await self._connected()
                 async with await self._connect() as connection:
-                    await connection.execute("LISTEN ripresa_due")
+                    await connection.execute(f"LISTEN {DUE_CHANNEL}")
                     async for _ in connection.notifies():
                         on_hint()
             await asyncio.sleep(1)
 
     def note_outage(self) -> None:
-        """For an outage that only an engine has met, such as a session that is read-only."""
+        """Treats an outage that only an engine has met, such as a read-only session, as ours."""
         self._contact = None
 
     async def close(self) -> None:
@@ -88,15 +96,16 @@ class Waits:
             await self._connection.close()
 
     def _may_void_until(self) -> datetime | None:
-        """While the database was away no engine could renew, so a lapse then proves nothing.
+        """The time until which the next pick may void lapsed claims, or `None` if it may not.
 
-        Claims are voided only once the engines have had a whole claim length to catch up. The
-        limit is a time, because the outage may strike while this very pick is on its way.
+        No engine can renew while the database is away, so after an outage a lapse does not show
+        that the engine is gone. The engines get a whole claim length to renew first. The answer is
+        a time and not a yes, because an outage may begin while the pick is on its way.
         """
-        if self._contact is None:
+        contact = self._contact
+        if contact is None or contact.last_pick - contact.first_pick < self._claim:
             return None
-        since, last = self._contact
-        return last + self._claim / 2 if last - since >= self._claim else None
+        return contact.last_pick + self._claim / 2
 
     async def _execute(
         self, statement: bytes, parameters: dict[str, Any]
@@ -105,7 +114,7 @@ class Waits:
         try:
             return await connection.execute(statement, parameters, binary=True)
         except psycopg.errors.ReadOnlySqlTransaction:
-            # A session keeps the setting that it began with, and a standby stays one.
+            # This session will stay read-only. A new one may reach a server that can write.
             await connection.close()
             raise
 
@@ -118,21 +127,14 @@ class Waits:
     async def _connect(self) -> Connection:
         connection = await psycopg.AsyncConnection.connect(
             self._url,
-            autocommit=True,
             prepare_threshold=None,
-            client_encoding="utf8",
             fallback_application_name="ripresa worker",
-            connect_timeout=5,
-            keepalives_idle=5,
-            keepalives_interval=2,
-            tcp_user_timeout=10_000,
+            **sessions.CONNECTION_OPTIONS,
         )
-        # Planning a pick costs more than running it. But a pooler, which makes up the process id
-        # that it tells its clients, cannot be trusted with anything kept in the session.
-        cursor = await connection.execute(
-            "SET LOCAL statement_timeout = 0; SELECT pg_backend_pid()"
-        )
-        if await (await cursor.set_result(-1)).fetchone() == (connection.info.backend_pid,):
-            await connection.execute(f"{_OWN_SETTINGS}; {PLAN_ONCE}")
+        if not await sessions.is_pooled(connection):
+            await connection.execute(
+                f"{sessions.own_timeouts(connection, 'SESSION')} {PLAN_ONCE};"
+                " SET default_transaction_isolation = 'read committed'"
+            )
             connection.prepare_threshold = 0
         return connection

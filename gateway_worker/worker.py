@@ -10,22 +10,24 @@ from typing import NoReturn
 import grpc
 import psycopg
 
-from gateway_worker import policy
+from gateway_worker import policy, upgrades
 from gateway_worker.engine import Engine, log
 from gateway_worker.waits import Picked, Waits
 from ripresa.v1.engine_service_pb2 import RESUME_OUTCOME_BROKE, RESUME_OUTCOME_UNAVAILABLE
+from service_common.waits import MOST_ATTEMPTS
 
-_LARGEST_CALL = 256
-# Runs handed over and not yet answered. One that has been out for a while is waiting on some slow
-# server, not on the engine: it leaves the window to others and counts only towards the ceiling.
-_WINDOW = 512
-_SLOW_SECONDS = 0.5
-_CEILING = 20_000
+_MOST_RUNS_IN_A_CALL = 256
+# Two limits on the runs that engines have been offered and have not yet answered for. The low one
+# keeps us from swamping the engines, and counts only recent calls: a run that takes longer is
+# probably waiting for a slow server, which costs its engine nothing. The high one counts them all.
+_MOST_RECENT_RUNS = 512
+_RECENT_SECONDS = 0.5
+_MOST_UNANSWERED_RUNS = 20_000
 # While there is a backlog, now and then a pick takes a few rows of every organisation instead of
-# the oldest, so that one's flood starves no other.
-_FAIR_SECONDS = 0.25
+# the oldest, so that one organisation's backlog does not hold up the others.
+_SECONDS_BETWEEN_FAIR_PICKS = 0.25
 _FAIR_SHARE = 32
-_OFFER_AGAIN_SECONDS = 0.1
+_SECONDS_BETWEEN_OFFERS = 0.1
 
 
 @dataclass(frozen=True)
@@ -43,12 +45,12 @@ class Settings:
 @dataclass(eq=False)
 class _Call:
     sent_at: float
-    # The epochs picked, for the runs not yet answered.
-    out: dict[str, int]
+    # By run id, the epoch at which the run was picked.
+    unanswered: dict[str, int]
 
 
 async def work(settings: Settings, stop: asyncio.Event) -> None:
-    """Holds nothing that the database does not, so it may be stopped at any moment."""
+    """Works until `stop` is set. That may be at any moment, as every run's state is in its row."""
     worker = asyncio.create_task(_Worker(settings).run())
     worker.add_done_callback(lambda _: stop.set())
     await stop.wait()
@@ -60,7 +62,6 @@ async def work(settings: Settings, stop: asyncio.Event) -> None:
 class _Worker:
     def __init__(self, settings: Settings) -> None:
         gaps = policy.gaps(policy.retry_policy(settings.retry_base))
-        self._most_attempts = len(gaps) + 1
         self._engine = Engine(settings.address, settings.token, settings.credentials)
         # Often enough for `Waits` to tell an outage from a pause between picks.
         poll = min(settings.poll, settings.claim / 4)
@@ -68,8 +69,9 @@ class _Worker:
         self._poll = poll.total_seconds()
         self._claim = settings.claim.total_seconds()
         self._calls: set[_Call] = set()
+        self._handed_back = upgrades.HandedBack()
         self._wake = asyncio.Event()
-        self._wants_room = False
+        self._has_backlog = False
         self._next_fair_pick = 0.0
         self._tasks = asyncio.TaskGroup()
 
@@ -80,97 +82,121 @@ class _Worker:
             async with self._tasks:
                 self._tasks.create_task(self._waits.listen(self._wake.set))
                 self._tasks.create_task(self._engine.watch(self._wake.set))
-                await self._pick_for_good()
+                await self._pick_forever()
 
-    async def _pick_for_good(self) -> NoReturn:
-        complaint = ""
+    async def _pick_forever(self) -> NoReturn:
+        last_error = ""
         while True:
+            if head_start := self._handed_back.head_start():
+                await asyncio.sleep(head_start)
             self._wake.clear()
             try:
-                pause, complaint = await self._pick(), ""
+                pause, last_error = await self._pick(), ""
             except psycopg.Error as error:
-                if complaint != (complaint := str(error).partition("\n")[0]):
-                    log.warning("cannot pick: %s", complaint)
-                pause = self._poll
+                pause, first_line = self._poll, str(error).partition("\n")[0]
+                if first_line != last_error:
+                    log.warning("cannot pick: %s", first_line)
+                last_error = first_line
             if pause > 0:
                 with contextlib.suppress(TimeoutError):
                     async with asyncio.timeout(pause):
                         await self._wake.wait()
 
     async def _pick(self) -> float:
-        """Picks once, and returns how long to pause. With no room it only keeps in touch."""
-        if self._engine.was_unwell:
-            self._engine.was_unwell = False
-            self._waits.note_outage()
-        room = self._room() if self._engine.ready else 0
-        now = time.monotonic()
-        if is_fair := self._wants_room and now > self._next_fair_pick:
-            self._next_fair_pick = now + _FAIR_SECONDS
-            room = _LARGEST_CALL if self._engine.ready and self._out() < _CEILING else 0
-        picked, next_due = await self._waits.pick(room, _FAIR_SHARE if is_fair else 0)
-        live = {row.run_id: row.epoch for row in picked if row.attempts < self._most_attempts}
-        if live:
-            self._calls.add(call := _Call(time.monotonic(), live))
-            self._tasks.create_task(self._resume(call))
-        if spent := [row for row in picked if row.run_id not in live]:
-            self._tasks.create_task(self._abandon(spent))
+        """Picks once, and returns how many seconds to pause.
 
-        if is_fair:
+        With no room it picks no rows, but still runs the statement: `Waits` takes a long silence
+        for an outage of the database.
+        """
+        if self._engine.reported_outage:
+            self._engine.reported_outage = False
+            self._waits.note_outage()
+        if self._has_backlog and time.monotonic() > self._next_fair_pick:
+            await self._pick_fairly()
             return 0
-        self._wants_room = self._engine.ready and len(picked) == room
-        if self._wants_room:
-            return 0 if self._room() else min(self._poll, _SLOW_SECONDS)
+        room = self._room() if self._engine.ready else 0
+        picked, next_due = await self._waits.pick(room)
+        self._dispatch(picked)
+        self._has_backlog = self._engine.ready and len(picked) == room
+        if self._has_backlog:
+            return 0 if self._room() else min(self._poll, _RECENT_SECONDS)
         return min(self._poll, max(next_due.total_seconds(), 0.001)) if next_due else self._poll
 
-    def _room(self) -> int:
-        lately = time.monotonic() - _SLOW_SECONDS
-        young = sum(len(call.out) for call in self._calls if call.sent_at > lately)
-        return max(min(_LARGEST_CALL, _WINDOW - young, _CEILING - self._out()), 0)
+    async def _pick_fairly(self) -> None:
+        """Ignores the limit on recent runs, which one organisation's backlog may have filled."""
+        self._next_fair_pick = time.monotonic() + _SECONDS_BETWEEN_FAIR_PICKS
+        has_room = self._engine.ready and self._unanswered() < _MOST_UNANSWERED_RUNS
+        picked, _ = await self._waits.pick(_MOST_RUNS_IN_A_CALL if has_room else 0, _FAIR_SHARE)
+        self._dispatch(picked)
 
-    def _out(self) -> int:
-        return sum(len(call.out) for call in self._calls)
+    def _dispatch(self, picked: list[Picked]) -> None:
+        if epochs := {row.run_id: row.epoch for row in picked if row.attempts < MOST_ATTEMPTS}:
+            self._calls.add(call := _Call(time.monotonic(), epochs))
+            self._tasks.create_task(self._resume(call))
+        if exhausted := [row.run_id for row in picked if row.attempts >= MOST_ATTEMPTS]:
+            self._tasks.create_task(self._abandon(exhausted))
+
+    def _room(self) -> int:
+        """How many more runs the engines may be offered now."""
+        since = time.monotonic() - _RECENT_SECONDS
+        recent = sum(len(call.unanswered) for call in self._calls if call.sent_at > since)
+        left = min(_MOST_RECENT_RUNS - recent, _MOST_UNANSWERED_RUNS - self._unanswered())
+        return max(min(left, _MOST_RUNS_IN_A_CALL), 0)
+
+    def _unanswered(self) -> int:
+        return sum(len(call.unanswered) for call in self._calls)
 
     async def _resume(self, call: _Call) -> None:
-        """What an engine could not take is offered again, for as long as the pick lasts.
+        """Offers the runs until each is answered, or until their rows come due again anyway.
 
-        None of it is charged an attempt, and a stopping engine delays no run by a claim length.
+        So a run whose engine is stopping goes on at once on another, and spends no attempt.
         """
         try:
             await self._offer(call)
-            while call.out and time.monotonic() < call.sent_at + self._claim:
-                await asyncio.sleep(_OFFER_AGAIN_SECONDS)
+            while call.unanswered and time.monotonic() < call.sent_at + self._claim:
+                await asyncio.sleep(_SECONDS_BETWEEN_OFFERS)
                 await self._offer(call)
         finally:
             self._calls.remove(call)
 
     async def _offer(self, call: _Call) -> None:
         with contextlib.suppress(grpc.aio.AioRpcError):
-            async for result in self._engine.resume(call.out):
+            async for result in self._engine.resume(call.unanswered):
                 if result.outcome == RESUME_OUTCOME_UNAVAILABLE:
                     continue
-                picked_at = call.out.pop(result.run_id)
+                picked_epoch = call.unanswered.pop(result.run_id)
                 if result.outcome == RESUME_OUTCOME_BROKE:
-                    epoch = result.epoch if result.HasField("epoch") else picked_at
-                    self._tasks.create_task(self._back_off(result.run_id, epoch, result.error))
-                if self._wants_room:
+                    epoch = result.epoch if result.HasField("epoch") else picked_epoch
+                    self._tasks.create_task(self._release(result.run_id, epoch, result.error))
+                else:
+                    self._handed_back.forget(result.run_id)
+                if self._has_backlog:
                     self._wake.set()
 
-    async def _back_off(self, run_id: str, epoch: int, error: str) -> None:
-        log.warning("run %s broke: %s", run_id, error, extra={"run_id": run_id})
+    async def _release(self, run_id: str, epoch: int, error: str) -> None:
+        """Frees the row of a run whose resume broke, and sets when it is tried again."""
+        extra = {"run_id": run_id}
         try:
-            await self._waits.back_off(run_id, epoch, error)
+            if upgrades.engine_is_too_old(error):
+                if run_id not in self._handed_back:
+                    log.warning("run %s needs a newer engine: %s", run_id, error, extra=extra)
+                pause = self._handed_back.add(run_id)
+                await self._waits.hand_back(run_id, epoch, error, pause)
+            else:
+                log.warning("run %s broke: %s", run_id, error, extra=extra)
+                await self._waits.back_off(run_id, epoch, error)
         except psycopg.Error:
             log.warning("cannot back off run %s; its claim will lapse instead", run_id)
         self._wake.set()
 
-    async def _abandon(self, spent: list[Picked]) -> None:
+    async def _abandon(self, run_ids: list[str]) -> None:
         try:
-            for run_id in await self._engine.abandon([row.run_id for row in spent]):
+            for run_id in await self._engine.abandon(run_ids):
                 log.error(
                     "gave up on run %s after %d attempts",
                     run_id,
-                    self._most_attempts,
+                    MOST_ATTEMPTS,
                     extra={"run_id": run_id},
                 )
         except grpc.aio.AioRpcError as error:
-            log.warning("Abandon of %d runs got no answer: %s", len(spent), error.details())
+            log.warning("Abandon of %d runs got no answer: %s", len(run_ids), error.details())

@@ -1,5 +1,6 @@
 """Compares the mock's record and the store with what the engines promised."""
 
+import json
 from collections import Counter, defaultdict
 from functools import cache
 from itertools import dropwhile
@@ -12,7 +13,7 @@ from engine_service.core.simulation import Simulation
 from engine_service.core.values import decode
 from ripresa.v1.engine_service_pb2 import Mock
 from tests.chaos.payments import DECLINED
-from tests.chaos.workload import ROOTS, SIGNALS
+from tests.chaos.workload import INPUTS, ROOTS, SIGNALS
 
 # An effect is in flight from its commit until its answer has been committed too.
 FLIGHT_BEFORE, FLIGHT_AFTER = 1.5, 0.5
@@ -26,7 +27,8 @@ class Call(NamedTuple):
     node: str
 
 
-def check(connection, flows, accepted, calls, payments, faults):
+def check(connection, flows, accepted, calls, payments, faults, roots=ROOTS):
+    calls = [Call(call.key, call.time, **json.loads(call.body)) for call in calls]
     runs = {str(run.id): run for run in connection.execute("SELECT * FROM ripresa.runs")}
     logs = defaultdict(list)
     for run_id, packed in connection.execute(
@@ -34,7 +36,8 @@ def check(connection, flows, accepted, calls, payments, faults):
     ):
         logs[str(run_id)] += steps.unpack(packed)
     return [
-        *_runs(flows, accepted, runs, logs),
+        *(f"no run tried {flow}" for flow in set(roots) - {run.flow for run in runs.values()}),
+        *_runs(flows, accepted, runs, logs, faults),
         *_facts(connection, accepted),
         *_effects(runs, logs, calls, faults),
         *_payments(runs, payments),
@@ -46,7 +49,7 @@ def check(connection, flows, accepted, calls, payments, faults):
     ]
 
 
-def _runs(flows, accepted, runs, logs):
+def _runs(flows, accepted, runs, logs, faults):
     @cache
     def fault_free(name, is_unsure):
         fine = [Mock(output_json="{}")]
@@ -57,7 +60,8 @@ def _runs(flows, accepted, runs, logs):
         }
         mocks = own | {f"{flow}.a": fine for flow in flows}
         others = (flow for flow in flows.values() if flow.name != name)
-        run, taken = Simulation(FlowSet([flows[name], *others]), mocks, Limits()).run({})
+        simulation = Simulation(FlowSet([flows[name], *others]), mocks, Limits())
+        run, taken = simulation.run(INPUTS.get(name, {}))
         output = ["ada", "bob"] if name == "approval" else decode(run.output_json)
         return "succeeded", output, [step.node_id for step in taken]
 
@@ -77,13 +81,12 @@ def _runs(flows, accepted, runs, logs):
                 # Only a payment may fail a run, and each time that leaves a step.
                 [step.node_id for step in logs[id] if not (step.node_id == "pay" and step.reason)],
             )
-            expected = fault_free(run.flow, actual[1] == "effect_outcome_unknown")
+            is_unsure = bool(faults) and actual[1] == "effect_outcome_unknown"
+            expected = fault_free(run.flow, is_unsure)
         if actual != expected:
             yield f"run {id} of {run.flow} ended as {actual}, not {expected}"
         if run.outcome == "succeeded" and children[id] != CHILDREN.get(run.flow, 0):
             yield f"run {id} has {children[id]} children"
-    if missing := set(ROOTS) - {run.flow for run in runs.values()}:
-        yield f"no run tried {missing}"
 
 
 def _facts(connection, accepted):

@@ -2,13 +2,11 @@
 
 import asyncio
 import contextlib
-import json
 import random
 import signal
 import time
 from typing import NamedTuple
 
-import ripresa
 from ripresa_cli.local.postgres import private_postgres
 from tests.chaos import checker, workload
 from tests.chaos.payments import Payments
@@ -122,9 +120,7 @@ def play(folder, *, seed, runs, faults, kinds=FAULTS, patience=90, **engine_sett
         plan = [kinds[index % len(kinds)] for index in range(faults)]
         chance.shuffle(plan)
         accepted = asyncio.run(_rage(rig, storm, tokens, chance, runs, plan, patience))
-        calls = [
-            checker.Call(call.key, call.time, **json.loads(call.body)) for call in server.calls
-        ]
+        calls = server.calls
         with rig.connect(autocommit=True) as connection:
             violations = checker.check(
                 connection, flows, accepted, calls, payments.by_run, storm.faults
@@ -136,39 +132,18 @@ def play(folder, *, seed, runs, faults, kinds=FAULTS, patience=90, **engine_sett
 
 
 async def _rage(rig, storm, tokens, chance, runs, plan, patience):
-    accepted, is_calm = workload.Accepted(), asyncio.Event()
-    clients = [
-        [ripresa.AsyncClient(engine.address, token, patience=120) for token in tokens]
-        for engine in rig.engines
-    ]
-
-    async def caller(own):
-        while not is_calm.is_set() or len(accepted.runs) < runs:
-            await workload.see_through(own.choice(workload.ROOTS), clients, own, accepted)
-
     async def supervise():
         while True:
             storm.revive()
             await asyncio.sleep(0.3)
 
-    callers = [asyncio.create_task(caller(random.Random(chance.random()))) for _ in range(CALLERS)]
-    supervisor = asyncio.create_task(supervise())
-    await asyncio.sleep(2)
-    for name in plan:
-        await storm.strike(name)
-        await asyncio.sleep(chance.uniform(1, 3))
-    is_calm.set()
-    # For as long as runs are still being started. One that is stuck is the checker's to find.
-    before = -1
-    while (
-        before < (before := len(accepted.runs))
-        and (await asyncio.wait(callers, timeout=patience))[1]
-    ):
-        pass
-    for task in (*callers, supervisor):
-        if task.done():
-            task.result()
-        task.cancel()
-    for client in (each for pair in clients for each in pair):
-        await client.close()
+    async with asyncio.TaskGroup() as tasks:
+        supervisor = tasks.create_task(supervise())
+        load = workload.load(rig.engines, tokens, chance, CALLERS, runs=runs, patience=patience)
+        async with load as accepted:
+            await asyncio.sleep(2)
+            for name in plan:
+                await storm.strike(name)
+                await asyncio.sleep(chance.uniform(1, 3))
+        supervisor.cancel()
     return accepted

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import random
 from dataclasses import dataclass, field
 
 import ripresa
@@ -9,6 +10,8 @@ from tests.chaos.payments import TIMEOUT_SECONDS
 from tests.support.flows import ask, call, chain, delay, end, graph, listen, post
 
 SIGNALS = [1, 2]
+# Large enough to be stored apart from the continuation.
+INPUTS = {"large": {"rows": [{"n": n, "text": str(n) * 20_000} for n in range(4)]}}
 
 
 def flows(url, payments_url):
@@ -36,6 +39,14 @@ def flows(url, payments_url):
                 each={"foreach": {"items": "[0.05, 0.3]", "collect": "index"}},
                 a=effect("a"),
                 pause=delay("{{ item }}"),
+                done=end("{{ steps.each.results }}"),
+            ),
+            graph(
+                "start>each each.body>a a>pause each.done>done",
+                "large",
+                each={"foreach": {"items": "input.rows", "collect": "item.text[-3:]"}},
+                a=effect("a"),
+                pause=delay("{{ 0.3 * (index % 2) }}"),
                 done=end("{{ steps.each.results }}"),
             ),
             chain("approval", a=effect("a"), q=ask(quorum=2), b=effect("b"), done=votes),
@@ -77,6 +88,7 @@ ROOTS = [
     "effects",
     "effects",
     "loop",
+    "large",
     "approval",
     "signals",
     "parent",
@@ -95,10 +107,44 @@ class Accepted:
     retries: int = 0
 
 
+@contextlib.asynccontextmanager
+async def load(engines, tokens, chance, callers, *, roots=ROOTS, runs=0, patience=90):
+    """Keeps the callers starting runs until the block is left and `runs` have been started.
+
+    Then it waits for those runs. A run that is stuck is left for the checker to find.
+    """
+    accepted, is_over = Accepted(), asyncio.Event()
+    clients = [
+        [ripresa.AsyncClient(engine.address, token, patience=120) for token in tokens]
+        for engine in engines
+    ]
+
+    async def caller(number, own):
+        await see_through(roots[number % len(roots)], clients, own, accepted)
+        while not is_over.is_set() or len(accepted.runs) < runs:
+            await see_through(own.choice(roots), clients, own, accepted)
+
+    tasks = [asyncio.create_task(caller(n, random.Random(chance.random()))) for n in range(callers)]
+    try:
+        yield accepted
+        is_over.set()
+        while True:
+            started = len(accepted.runs)
+            _, busy = await asyncio.wait(tasks, timeout=patience)
+            if not busy or len(accepted.runs) == started:
+                break
+    finally:
+        for task in tasks:
+            if not task.cancel():
+                task.result()
+        for client in (each for pair in clients for each in pair):
+            await client.close()
+
+
 async def see_through(flow, clients, chance, accepted):
     """`clients` holds, for each engine, a client for each of two members."""
     ada, bob = chance.choice(clients)
-    run = await ada.run(flow, detach=flow != "approval")
+    run = await ada.run(flow, INPUTS.get(flow, {}), detach=flow != "approval")
     accepted.runs[run.id] = flow
     if flow == "approval":
         while not (run.waiting and run.waiting.approval_id):

@@ -60,7 +60,7 @@ class Engine(Service):
 class Rig(contextlib.ExitStack):
     """Settings go by their short names: `claim_seconds=2` is `RIPRESA_CLAIM_SECONDS=2`."""
 
-    def __init__(self, server_url, folder, restore=None, encoding="UTF8"):
+    def __init__(self, server_url, folder, restore=None, encoding="UTF8", migrate=schema.migrate):
         super().__init__()
         self.url = new_database(server_url, encoding)
         self.settings = {
@@ -72,7 +72,7 @@ class Rig(contextlib.ExitStack):
         self._folder = folder
         if restore:
             restore(self.url)
-        schema.migrate(self.url)
+        migrate(self.url)
         self.worker_token, self.owner_token = new_secret(), new_secret()
         enrolment.enrol(
             self.url, "acme", {}, {"worker": self.worker_token, "owner": self.owner_token}

@@ -1,0 +1,121 @@
+"""Upgrades a busy installation from the last release, in the order that the docs give."""
+
+import asyncio
+import random
+import time
+
+import pytest
+
+from engine_service.store import schema
+from tests.chaos import checker, workload
+from tests.stored.release import Release
+from tests.support.client import state
+from tests.support.flows import chain, post
+from tests.support.mock import Answer
+from tests.support.rig import Rig
+from tests.support.waiting import until
+
+# What the release can run. It has no branches, and its retry of a payment takes a new key.
+ROOTS = ["effects", "loop", "large", "approval", "signals", "parent", "cancelled"]
+CALLERS = 3 * len(ROOTS)
+# More than the attempts that would abandon a run.
+REFUSALS = 6
+
+
+class Installation:
+    """Two engines, each with a worker that calls it alone."""
+
+    def __init__(self, rig, release):
+        self.rig = rig
+        self.engines = [rig.engine(**release.settings) for _ in range(2)]
+        self.workers = [rig.worker(engine, **release.settings) for engine in self.engines]
+
+    def replace_worker(self, number):
+        self.workers[number].stop()
+        self.workers[number] = self.rig.worker(self.engines[number])
+        until(lambda: "working for the engine" in self.workers[number].log.read_text())
+
+    def replace_engine(self, number):
+        self.engines[number].stop()
+        self.engines[number] = self.rig.engine(address=self.engines[number].address)
+
+
+@pytest.fixture
+def release(tmp_path):
+    return Release(tmp_path / "release")
+
+
+@pytest.fixture
+def rig(postgres, tmp_path, release):
+    with Rig(postgres.url, tmp_path, migrate=release.migrate) as rig:
+        # The back-off keeps its minute, so that a resume which breaks cannot pass unseen.
+        rig.settings |= {"claim_seconds": 4, "inline_delay_seconds": 0.2}
+        yield rig
+
+
+def test_a_roll_from_the_release_loses_no_run_and_repeats_no_effect(rig, release, mock):
+    installation = Installation(rig, release)
+    server = mock.endpoint(lambda _: time.sleep(0.05) or Answer())
+    flows = workload.flows(server.url, payments_url=server.url)
+    tokens = [rig.token("ada"), rig.token("bob")]
+    for flow in flows.values():
+        rig.client(token=tokens[0]).save(flow)
+
+    def roll(accepted):
+        def let_runs_pass():
+            enough = len(accepted.runs) + CALLERS
+            until(lambda: len(accepted.runs) > enough)
+
+        let_runs_pass()
+        schema.migrate(rig.url)
+        let_runs_pass()
+        installation.replace_worker(0)
+        installation.replace_worker(1)
+        installation.replace_engine(0)
+        let_runs_pass()
+        strand_a_new_run_with_the_old_engine(installation, mock)
+        installation.replace_engine(1)
+        let_runs_pass()
+
+    async def roll_under_load():
+        chance, engines = random.Random(1), installation.engines
+        load = workload.load(engines, tokens, chance, CALLERS, roots=ROOTS, patience=20)
+        async with load as accepted:
+            await asyncio.to_thread(roll, accepted)
+        return accepted
+
+    # The services end with the thread that started them, so check before the loop's threads end.
+    with asyncio.Runner() as runner, rig.connect(autocommit=True) as connection:
+        accepted = runner.run(roll_under_load())
+        # With no fault to excuse it, the checker allows no repeat and no unknown outcome.
+        assert checker.check(connection, flows, accepted, server.calls, {}, [], ROOTS) == []
+    assert [worker.log.name for worker in rig.workers if "broke" in worker.log.read_text()] == []
+
+
+def strand_a_new_run_with_the_old_engine(installation, mock):
+    """For a while, the only worker is one that calls an engine which cannot read the run."""
+    rig, (new, old) = installation.rig, installation.engines
+    client = rig.client(new, organisation="apart")
+    busy = mock.endpoint(Answer(503), Answer(503), Answer(503), Answer())
+    run = client.run(chain(pay=post(busy.url, retry={"attempts": 2, "backoff": "500ms"})))
+    assert state(client.wait(run)) == "failed"
+
+    def refusals():
+        return old.log.read_text().count(f"run {run.id} broke")
+
+    installation.workers[0].stop()
+    began = time.monotonic()
+    # It parks in a format that keeps the first visit's key, which the release does not have.
+    client.retry(run)
+    until(lambda: refusals() >= REFUSALS)
+    assert time.monotonic() - began > 1.3, "the pauses between the refusals did not grow"
+    waiting = until(lambda: (found := client.get(run).waiting).last_error and found)
+    assert waiting.attempts == 0
+    assert "this engine reads 1" in waiting.last_error
+
+    installation.replace_worker(0)
+    refused = refusals()
+    assert state(client.wait(run)) == "succeeded"
+    assert refusals() <= refused + 3, "the old engine's worker kept the run to itself"
+    assert [call.key for call in busy.calls] == [busy.calls[0].key] * 4
+    client.delete(run)  # It is none of the workload's.
