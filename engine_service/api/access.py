@@ -5,10 +5,12 @@ from collections.abc import Mapping
 
 import msgspec
 from async_lru import alru_cache
+from google.protobuf.descriptor import MethodDescriptor
 
 from engine_service.core.faults import Fault
 from engine_service.store import Store
 from engine_service.store.tokens import LINK, Caller
+from ripresa import options
 from ripresa.names import short_names
 from ripresa.text import choose_language
 from ripresa.v1.admin_service_pb2 import Role
@@ -18,29 +20,28 @@ ROLES = short_names(Role.DESCRIPTOR)[1]
 # Who has sent one message of a stream, or why they are refused.
 Sender = asyncio.Future[Caller | Fault]
 
-_EVERY_MEMBER = frozenset(ROLES)
-_ADMINS = frozenset({"admin"})
-_AUTHORS = _ADMINS | {"author"}
-_STARTERS = _AUTHORS | {"starter"}
-_OPERATORS = _ADMINS | {"operator"}
+# By each word of an RPC's `(callers)` option, the roles that it stands for.
+_CALLERS = {name: {name} for name in (*ROLES, "worker", "owner", LINK)} | {"member": set(ROLES)}
 
-# By RPC, or by RPC and field. What is not here, nobody may do.
-PERMISSIONS: dict[str, frozenset[str]] = {
-    action: roles
-    for roles, actions in (
-        (_EVERY_MEMBER, "Validate GetFlow ListFlows ListFlowVersions ListApprovals"),
-        (_EVERY_MEMBER | {LINK}, "GetCaller GetApproval"),
-        (_EVERY_MEMBER, "Batch BatchStream GetRun WaitRun WatchRun ListRuns ListSteps"),
-        (_STARTERS, "Run SignalRun FireEvent"),
-        (_AUTHORS, "Run.graph Simulate SaveFlow DeleteFlow ListConnections"),
-        (_OPERATORS, "CancelRun RetryRun DeleteRun GetRun.include_continuation"),
-        (_OPERATORS | {"worker"}, "Resume Abandon"),
-        (frozenset({"approver", LINK}), "Decide"),
-        (_ADMINS, "SaveMember GetMember ListMembers DeleteMember SaveConnection DeleteConnection"),
-        (_ADMINS | {"owner"}, "CreateToken ListTokens RevokeToken ListAuditEntries"),
-        (frozenset({"owner"}), "CreateOrganisation ListOrganisations"),
-    )
-    for action in actions.split()
+
+def _roles_for(method: MethodDescriptor) -> frozenset[str]:
+    callers = options.callers_of(method)
+    if unknown := set(callers).difference(_CALLERS):
+        raise options.Undeclared(
+            f"the (callers) of {method.name} has no such word as {min(unknown)!r}"
+        )
+    return frozenset(role for word in callers for role in _CALLERS[word])
+
+
+# Who may call each RPC, and who may set the two fields that need more than their RPC does.
+PERMISSIONS = {
+    **{
+        method.name: _roles_for(method)
+        for service in options.SERVICES
+        for method in service.methods
+    },
+    "Run.graph": frozenset({"author", "admin"}),
+    "GetRun.include_continuation": frozenset({"operator", "admin"}),
 }
 
 # Short enough that a revoked token or a withdrawn role stops within a second.
@@ -49,7 +50,7 @@ _LONGEST_TOKEN = 256
 
 
 def authorise(caller: Caller, action: str) -> None:
-    roles = PERMISSIONS.get(action, frozenset())
+    roles = PERMISSIONS[action]
     if roles.isdisjoint(caller.roles):
         needed = (
             f"the {role} role" if role in ROLES else f"the {role}'s token"

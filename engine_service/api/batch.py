@@ -28,6 +28,9 @@ _Part = tuple[pb.BatchRequest | pb.BatchStreamRequest, Sequence[int], Sender]
 # The fields of a `BatchResult`.
 _Result = dict[str, Any]
 
+# The RPCs that may go in a batch. The engine does not start unless each has a handler.
+_CALL_FIELDS: Any = pb.BatchCall.DESCRIPTOR.oneofs_by_name["request"].fields
+
 _MOST_CALLS = 1_000
 # Calls begin a wave at a time, so the database commits one wave while the engine walks the next,
 # and other callers come in between.
@@ -47,7 +50,8 @@ class Batches:
         """The handlers, by their field in `BatchCall`."""
         self._shares, self._metrics = shares, metrics
         self._rpcs = {
-            field: (field.title().replace("_", ""), handler) for field, handler in handlers.items()
+            field.name: (field.message_type.name.removesuffix("Request"), handlers[field.name])
+            for field in _CALL_FIELDS
         }
 
     def whole(self, caller: Caller, request: pb.BatchRequest) -> AsyncIterator[pb.BatchResponse]:

@@ -8,6 +8,7 @@ from engine_service.core.faults import Fault
 from engine_service.core.findings import InvalidGraph
 from engine_service.logs import log
 from engine_service.messages import explain, reason_sentence
+from ripresa import options
 from ripresa.v1.continuation_pb2 import Continuation
 from ripresa.v1.engine_service_pb2 import ValidateResponse
 from ripresa.v1.graph_pb2 import Finding, Graph
@@ -15,37 +16,7 @@ from ripresa.v1.reason_pb2 import Reason
 from ripresa.v1.run_pb2 import Failure
 from ripresa.v1.run_service_pb2 import Refusal
 
-# Any other reason is `INVALID_ARGUMENT`.
-_CODES = {
-    Reason.REASON_TOKEN_MISSING: StatusCode.UNAUTHENTICATED,
-    Reason.REASON_TOKEN_INVALID: StatusCode.UNAUTHENTICATED,
-    Reason.REASON_PERMISSION_DENIED: StatusCode.PERMISSION_DENIED,
-    Reason.REASON_FLOW_NOT_FOUND: StatusCode.NOT_FOUND,
-    Reason.REASON_RUN_NOT_FOUND: StatusCode.NOT_FOUND,
-    Reason.REASON_APPROVAL_NOT_FOUND: StatusCode.NOT_FOUND,
-    Reason.REASON_MEMBER_NOT_FOUND: StatusCode.NOT_FOUND,
-    Reason.REASON_TOKEN_NOT_FOUND: StatusCode.NOT_FOUND,
-    Reason.REASON_CONNECTION_NOT_FOUND: StatusCode.NOT_FOUND,
-    Reason.REASON_NOT_ELIGIBLE: StatusCode.PERMISSION_DENIED,
-    Reason.REASON_ORGANISATION_EXISTS: StatusCode.ALREADY_EXISTS,
-    Reason.REASON_KEY_IN_USE: StatusCode.ALREADY_EXISTS,
-    Reason.REASON_OVERLOADED: StatusCode.RESOURCE_EXHAUSTED,
-    Reason.REASON_MAILBOX_FULL: StatusCode.RESOURCE_EXHAUSTED,
-    Reason.REASON_LAST_ADMIN: StatusCode.FAILED_PRECONDITION,
-    Reason.REASON_VOTE_CAST: StatusCode.FAILED_PRECONDITION,
-    Reason.REASON_RUN_ENDED: StatusCode.FAILED_PRECONDITION,
-    Reason.REASON_SUBFLOW_ONLY: StatusCode.FAILED_PRECONDITION,
-    Reason.REASON_RETRY_REFUSED: StatusCode.FAILED_PRECONDITION,
-    Reason.REASON_SECRET_KEY_MISSING: StatusCode.FAILED_PRECONDITION,
-    Reason.REASON_APPROVAL_SETTLED: StatusCode.FAILED_PRECONDITION,
-    Reason.REASON_REQUEST_ID_REUSED: StatusCode.ALREADY_EXISTS,
-    Reason.REASON_VERSION_CONFLICT: StatusCode.ABORTED,
-    Reason.REASON_GRAPH_UNREADABLE: StatusCode.FAILED_PRECONDITION,
-    Reason.REASON_CONTINUATION_UNREADABLE: StatusCode.FAILED_PRECONDITION,
-    Reason.REASON_STORE_UNAVAILABLE: StatusCode.UNAVAILABLE,
-    Reason.REASON_ENGINE_STOPPING: StatusCode.UNAVAILABLE,
-    Reason.REASON_INTERNAL: StatusCode.INTERNAL,
-}
+_CODES = {each.number: options.status_of(each) for each in Reason.DESCRIPTOR.values if each.number}
 
 # A status travels in the trailers, and clients drop the whole of them at about 8 KiB.
 _MESSAGE_BYTES = 800
@@ -62,9 +33,7 @@ def status_of(error: Exception, rpc: str, language: str) -> status_pb2.Status:
     if len(encoded := message.encode()) > _MESSAGE_BYTES:
         more = "… (Validate lists more)" if isinstance(fault, InvalidGraph) else "…"
         message = encoded[:_MESSAGE_BYTES].decode(errors="ignore") + more
-    code = StatusCode.INVALID_ARGUMENT
-    if not isinstance(fault, InvalidGraph):
-        code = _CODES.get(fault.reason, code)
+    code = StatusCode.INVALID_ARGUMENT if isinstance(fault, InvalidGraph) else _CODES[fault.reason]
     status = status_pb2.Status(code=code.value[0], message=message)
     status.details.add().Pack(
         error_details_pb2.ErrorInfo(

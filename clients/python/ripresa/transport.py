@@ -11,7 +11,9 @@ from google.protobuf.message import Message
 
 from ripresa import DEFAULT_ADDRESS, LARGEST_REQUEST
 from ripresa.errors import Invalid, NotAllowed, Unavailable
+from ripresa.options import resend_of
 from ripresa.tls import Tls
+from ripresa.v1.options_pb2 import RESEND_UNSAFE
 
 CHANNEL_OPTIONS = [
     ("grpc.initial_reconnect_backoff_ms", 100),
@@ -25,9 +27,6 @@ CHANNEL_OPTIONS = [
     # A run together with its graph can be larger than gRPC's usual 4 MiB.
     ("grpc.max_receive_message_length", 8 << 20),
 ]
-
-# Sent twice, these would do their work twice, or take their own success for an error.
-_NOT_REPEATABLE = ("RetryRun", "Create", "Delete")
 
 
 class Rpc(NamedTuple):
@@ -102,7 +101,8 @@ def rpc_for(descriptor: Any) -> Rpc:
         for method in service.methods:
             if method.input_type is descriptor:
                 response_type = message_factory.GetMessageClass(method.output_type)
-                repeatable = not method.name.startswith(_NOT_REPEATABLE)
+                # Every request that takes an id is given one, by `with_request_id`.
+                repeatable = resend_of(method) != RESEND_UNSAFE
                 return Rpc(f"/{service.full_name}/{method.name}", response_type, repeatable)
     raise TypeError(f"{descriptor.name} is not a request")
 

@@ -38,33 +38,33 @@ class AdminServiceStub:
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> AdminServiceAsyncStub: ...
     GetCaller: _grpc.UnaryUnaryMultiCallable[_admin_service_pb2.GetCallerRequest, _admin_service_pb2.GetCallerResponse]
-    """Says whose token this is, and what it may do. Roles: all."""
+    """Says whose token this is, and what it may do."""
     CreateOrganisation: _grpc.UnaryUnaryMultiCallable[_admin_service_pb2.CreateOrganisationRequest, _admin_service_pb2.CreateOrganisationResponse]
-    """Creates an organisation with its first admin. For the owner."""
+    """Creates an organisation with its first admin."""
     ListOrganisations: _grpc.UnaryUnaryMultiCallable[_admin_service_pb2.ListOrganisationsRequest, _admin_service_pb2.ListOrganisationsResponse]
-    """Lists the organisations by name. For the owner."""
+    """Lists the organisations by name."""
     SaveMember: _grpc.UnaryUnaryMultiCallable[_admin_service_pb2.SaveMemberRequest, _admin_service_pb2.SaveMemberResponse]
-    """Creates a member, or replaces all its fields. Role: admin."""
+    """Creates a member, or replaces all its fields."""
     GetMember: _grpc.UnaryUnaryMultiCallable[_admin_service_pb2.GetMemberRequest, _admin_service_pb2.GetMemberResponse]
-    """Reads a member. Role: admin."""
+    """Reads a member."""
     ListMembers: _grpc.UnaryUnaryMultiCallable[_admin_service_pb2.ListMembersRequest, _admin_service_pb2.ListMembersResponse]
-    """Lists the members by name. Role: admin."""
+    """Lists the members by name."""
     DeleteMember: _grpc.UnaryUnaryMultiCallable[_admin_service_pb2.DeleteMemberRequest, _admin_service_pb2.DeleteMemberResponse]
-    """Deletes a member and its tokens. What it decided stays on record. Role: admin."""
+    """Deletes a member and its tokens. What it decided stays on record."""
     CreateToken: _grpc.UnaryUnaryMultiCallable[_admin_service_pb2.CreateTokenRequest, _admin_service_pb2.CreateTokenResponse]
-    """Makes a token. Role: admin, for a member's; the owner, for a worker's."""
+    """Makes a token: an admin makes a member's, and the owner a worker's."""
     ListTokens: _grpc.UnaryUnaryMultiCallable[_admin_service_pb2.ListTokensRequest, _admin_service_pb2.ListTokensResponse]
-    """Lists tokens, newest first. Role: admin; or the owner."""
+    """Lists tokens, newest first."""
     RevokeToken: _grpc.UnaryUnaryMultiCallable[_admin_service_pb2.RevokeTokenRequest, _admin_service_pb2.RevokeTokenResponse]
-    """Stops a token, on every engine within a second. Role: admin; or the owner."""
+    """Stops a token, on every engine within a second."""
     SaveConnection: _grpc.UnaryUnaryMultiCallable[_admin_service_pb2.SaveConnectionRequest, _admin_service_pb2.SaveConnectionResponse]
-    """Creates a connection, or replaces it with its credentials. Role: admin."""
+    """Creates a connection, or replaces it with its credentials."""
     ListConnections: _grpc.UnaryUnaryMultiCallable[_admin_service_pb2.ListConnectionsRequest, _admin_service_pb2.ListConnectionsResponse]
-    """Lists the connections by name. Roles: author, admin."""
+    """Lists the connections by name."""
     DeleteConnection: _grpc.UnaryUnaryMultiCallable[_admin_service_pb2.DeleteConnectionRequest, _admin_service_pb2.DeleteConnectionResponse]
-    """Deletes a connection. Role: admin."""
+    """Deletes a connection."""
     ListAuditEntries: _grpc.UnaryUnaryMultiCallable[_admin_service_pb2.ListAuditEntriesRequest, _admin_service_pb2.ListAuditEntriesResponse]
-    """Lists the audit log, newest first. Role: admin; or the owner."""
+    """Lists the audit log, newest first."""
 
 @_typing.type_check_only
 class AdminServiceAsyncStub(AdminServiceStub):
@@ -76,33 +76,33 @@ class AdminServiceAsyncStub(AdminServiceStub):
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     GetCaller: _aio.UnaryUnaryMultiCallable[_admin_service_pb2.GetCallerRequest, _admin_service_pb2.GetCallerResponse]  # type: ignore[assignment]
-    """Says whose token this is, and what it may do. Roles: all."""
+    """Says whose token this is, and what it may do."""
     CreateOrganisation: _aio.UnaryUnaryMultiCallable[_admin_service_pb2.CreateOrganisationRequest, _admin_service_pb2.CreateOrganisationResponse]  # type: ignore[assignment]
-    """Creates an organisation with its first admin. For the owner."""
+    """Creates an organisation with its first admin."""
     ListOrganisations: _aio.UnaryUnaryMultiCallable[_admin_service_pb2.ListOrganisationsRequest, _admin_service_pb2.ListOrganisationsResponse]  # type: ignore[assignment]
-    """Lists the organisations by name. For the owner."""
+    """Lists the organisations by name."""
     SaveMember: _aio.UnaryUnaryMultiCallable[_admin_service_pb2.SaveMemberRequest, _admin_service_pb2.SaveMemberResponse]  # type: ignore[assignment]
-    """Creates a member, or replaces all its fields. Role: admin."""
+    """Creates a member, or replaces all its fields."""
     GetMember: _aio.UnaryUnaryMultiCallable[_admin_service_pb2.GetMemberRequest, _admin_service_pb2.GetMemberResponse]  # type: ignore[assignment]
-    """Reads a member. Role: admin."""
+    """Reads a member."""
     ListMembers: _aio.UnaryUnaryMultiCallable[_admin_service_pb2.ListMembersRequest, _admin_service_pb2.ListMembersResponse]  # type: ignore[assignment]
-    """Lists the members by name. Role: admin."""
+    """Lists the members by name."""
     DeleteMember: _aio.UnaryUnaryMultiCallable[_admin_service_pb2.DeleteMemberRequest, _admin_service_pb2.DeleteMemberResponse]  # type: ignore[assignment]
-    """Deletes a member and its tokens. What it decided stays on record. Role: admin."""
+    """Deletes a member and its tokens. What it decided stays on record."""
     CreateToken: _aio.UnaryUnaryMultiCallable[_admin_service_pb2.CreateTokenRequest, _admin_service_pb2.CreateTokenResponse]  # type: ignore[assignment]
-    """Makes a token. Role: admin, for a member's; the owner, for a worker's."""
+    """Makes a token: an admin makes a member's, and the owner a worker's."""
     ListTokens: _aio.UnaryUnaryMultiCallable[_admin_service_pb2.ListTokensRequest, _admin_service_pb2.ListTokensResponse]  # type: ignore[assignment]
-    """Lists tokens, newest first. Role: admin; or the owner."""
+    """Lists tokens, newest first."""
     RevokeToken: _aio.UnaryUnaryMultiCallable[_admin_service_pb2.RevokeTokenRequest, _admin_service_pb2.RevokeTokenResponse]  # type: ignore[assignment]
-    """Stops a token, on every engine within a second. Role: admin; or the owner."""
+    """Stops a token, on every engine within a second."""
     SaveConnection: _aio.UnaryUnaryMultiCallable[_admin_service_pb2.SaveConnectionRequest, _admin_service_pb2.SaveConnectionResponse]  # type: ignore[assignment]
-    """Creates a connection, or replaces it with its credentials. Role: admin."""
+    """Creates a connection, or replaces it with its credentials."""
     ListConnections: _aio.UnaryUnaryMultiCallable[_admin_service_pb2.ListConnectionsRequest, _admin_service_pb2.ListConnectionsResponse]  # type: ignore[assignment]
-    """Lists the connections by name. Roles: author, admin."""
+    """Lists the connections by name."""
     DeleteConnection: _aio.UnaryUnaryMultiCallable[_admin_service_pb2.DeleteConnectionRequest, _admin_service_pb2.DeleteConnectionResponse]  # type: ignore[assignment]
-    """Deletes a connection. Role: admin."""
+    """Deletes a connection."""
     ListAuditEntries: _aio.UnaryUnaryMultiCallable[_admin_service_pb2.ListAuditEntriesRequest, _admin_service_pb2.ListAuditEntriesResponse]  # type: ignore[assignment]
-    """Lists the audit log, newest first. Role: admin; or the owner."""
+    """Lists the audit log, newest first."""
 
 class AdminServiceServicer(metaclass=_abc_1.ABCMeta):
     """Says who may do what. Each change is written to the audit log in the same transaction.
@@ -117,7 +117,7 @@ class AdminServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _admin_service_pb2.GetCallerRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_admin_service_pb2.GetCallerResponse, _abc.Awaitable[_admin_service_pb2.GetCallerResponse]]:
-        """Says whose token this is, and what it may do. Roles: all."""
+        """Says whose token this is, and what it may do."""
 
     @_abc_1.abstractmethod
     def CreateOrganisation(
@@ -125,7 +125,7 @@ class AdminServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _admin_service_pb2.CreateOrganisationRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_admin_service_pb2.CreateOrganisationResponse, _abc.Awaitable[_admin_service_pb2.CreateOrganisationResponse]]:
-        """Creates an organisation with its first admin. For the owner."""
+        """Creates an organisation with its first admin."""
 
     @_abc_1.abstractmethod
     def ListOrganisations(
@@ -133,7 +133,7 @@ class AdminServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _admin_service_pb2.ListOrganisationsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_admin_service_pb2.ListOrganisationsResponse, _abc.Awaitable[_admin_service_pb2.ListOrganisationsResponse]]:
-        """Lists the organisations by name. For the owner."""
+        """Lists the organisations by name."""
 
     @_abc_1.abstractmethod
     def SaveMember(
@@ -141,7 +141,7 @@ class AdminServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _admin_service_pb2.SaveMemberRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_admin_service_pb2.SaveMemberResponse, _abc.Awaitable[_admin_service_pb2.SaveMemberResponse]]:
-        """Creates a member, or replaces all its fields. Role: admin."""
+        """Creates a member, or replaces all its fields."""
 
     @_abc_1.abstractmethod
     def GetMember(
@@ -149,7 +149,7 @@ class AdminServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _admin_service_pb2.GetMemberRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_admin_service_pb2.GetMemberResponse, _abc.Awaitable[_admin_service_pb2.GetMemberResponse]]:
-        """Reads a member. Role: admin."""
+        """Reads a member."""
 
     @_abc_1.abstractmethod
     def ListMembers(
@@ -157,7 +157,7 @@ class AdminServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _admin_service_pb2.ListMembersRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_admin_service_pb2.ListMembersResponse, _abc.Awaitable[_admin_service_pb2.ListMembersResponse]]:
-        """Lists the members by name. Role: admin."""
+        """Lists the members by name."""
 
     @_abc_1.abstractmethod
     def DeleteMember(
@@ -165,7 +165,7 @@ class AdminServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _admin_service_pb2.DeleteMemberRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_admin_service_pb2.DeleteMemberResponse, _abc.Awaitable[_admin_service_pb2.DeleteMemberResponse]]:
-        """Deletes a member and its tokens. What it decided stays on record. Role: admin."""
+        """Deletes a member and its tokens. What it decided stays on record."""
 
     @_abc_1.abstractmethod
     def CreateToken(
@@ -173,7 +173,7 @@ class AdminServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _admin_service_pb2.CreateTokenRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_admin_service_pb2.CreateTokenResponse, _abc.Awaitable[_admin_service_pb2.CreateTokenResponse]]:
-        """Makes a token. Role: admin, for a member's; the owner, for a worker's."""
+        """Makes a token: an admin makes a member's, and the owner a worker's."""
 
     @_abc_1.abstractmethod
     def ListTokens(
@@ -181,7 +181,7 @@ class AdminServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _admin_service_pb2.ListTokensRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_admin_service_pb2.ListTokensResponse, _abc.Awaitable[_admin_service_pb2.ListTokensResponse]]:
-        """Lists tokens, newest first. Role: admin; or the owner."""
+        """Lists tokens, newest first."""
 
     @_abc_1.abstractmethod
     def RevokeToken(
@@ -189,7 +189,7 @@ class AdminServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _admin_service_pb2.RevokeTokenRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_admin_service_pb2.RevokeTokenResponse, _abc.Awaitable[_admin_service_pb2.RevokeTokenResponse]]:
-        """Stops a token, on every engine within a second. Role: admin; or the owner."""
+        """Stops a token, on every engine within a second."""
 
     @_abc_1.abstractmethod
     def SaveConnection(
@@ -197,7 +197,7 @@ class AdminServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _admin_service_pb2.SaveConnectionRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_admin_service_pb2.SaveConnectionResponse, _abc.Awaitable[_admin_service_pb2.SaveConnectionResponse]]:
-        """Creates a connection, or replaces it with its credentials. Role: admin."""
+        """Creates a connection, or replaces it with its credentials."""
 
     @_abc_1.abstractmethod
     def ListConnections(
@@ -205,7 +205,7 @@ class AdminServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _admin_service_pb2.ListConnectionsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_admin_service_pb2.ListConnectionsResponse, _abc.Awaitable[_admin_service_pb2.ListConnectionsResponse]]:
-        """Lists the connections by name. Roles: author, admin."""
+        """Lists the connections by name."""
 
     @_abc_1.abstractmethod
     def DeleteConnection(
@@ -213,7 +213,7 @@ class AdminServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _admin_service_pb2.DeleteConnectionRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_admin_service_pb2.DeleteConnectionResponse, _abc.Awaitable[_admin_service_pb2.DeleteConnectionResponse]]:
-        """Deletes a connection. Role: admin."""
+        """Deletes a connection."""
 
     @_abc_1.abstractmethod
     def ListAuditEntries(
@@ -221,6 +221,6 @@ class AdminServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _admin_service_pb2.ListAuditEntriesRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_admin_service_pb2.ListAuditEntriesResponse, _abc.Awaitable[_admin_service_pb2.ListAuditEntriesResponse]]:
-        """Lists the audit log, newest first. Role: admin; or the owner."""
+        """Lists the audit log, newest first."""
 
 def add_AdminServiceServicer_to_server(servicer: AdminServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -57,14 +57,14 @@ class ApprovalServiceServicer:
     """
 
     def ListApprovals(self, request, context):
-        """Lists approvals, newest first: an inbox, or the history. Roles: all.
+        """Lists approvals, newest first: an inbox, or the history.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def GetApproval(self, request, context):
-        """Reads an approval. Roles: all.
+        """Reads an approval.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -72,7 +72,7 @@ class ApprovalServiceServicer:
 
     def Decide(self, request, context):
         """Casts a vote, which may settle the approval and wake its run. Repeating it changes nothing; a
-        late or conflicting one is `FAILED_PRECONDITION`. Role: approver, and no other.
+        late or conflicting one is `FAILED_PRECONDITION`.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

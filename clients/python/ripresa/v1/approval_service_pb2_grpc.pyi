@@ -34,12 +34,12 @@ class ApprovalServiceStub:
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> ApprovalServiceAsyncStub: ...
     ListApprovals: _grpc.UnaryUnaryMultiCallable[_approval_service_pb2.ListApprovalsRequest, _approval_service_pb2.ListApprovalsResponse]
-    """Lists approvals, newest first: an inbox, or the history. Roles: all."""
+    """Lists approvals, newest first: an inbox, or the history."""
     GetApproval: _grpc.UnaryUnaryMultiCallable[_approval_service_pb2.GetApprovalRequest, _approval_service_pb2.GetApprovalResponse]
-    """Reads an approval. Roles: all."""
+    """Reads an approval."""
     Decide: _grpc.UnaryUnaryMultiCallable[_approval_service_pb2.DecideRequest, _approval_service_pb2.DecideResponse]
     """Casts a vote, which may settle the approval and wake its run. Repeating it changes nothing; a
-    late or conflicting one is `FAILED_PRECONDITION`. Role: approver, and no other.
+    late or conflicting one is `FAILED_PRECONDITION`.
     """
 
 @_typing.type_check_only
@@ -48,12 +48,12 @@ class ApprovalServiceAsyncStub(ApprovalServiceStub):
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     ListApprovals: _aio.UnaryUnaryMultiCallable[_approval_service_pb2.ListApprovalsRequest, _approval_service_pb2.ListApprovalsResponse]  # type: ignore[assignment]
-    """Lists approvals, newest first: an inbox, or the history. Roles: all."""
+    """Lists approvals, newest first: an inbox, or the history."""
     GetApproval: _aio.UnaryUnaryMultiCallable[_approval_service_pb2.GetApprovalRequest, _approval_service_pb2.GetApprovalResponse]  # type: ignore[assignment]
-    """Reads an approval. Roles: all."""
+    """Reads an approval."""
     Decide: _aio.UnaryUnaryMultiCallable[_approval_service_pb2.DecideRequest, _approval_service_pb2.DecideResponse]  # type: ignore[assignment]
     """Casts a vote, which may settle the approval and wake its run. Repeating it changes nothing; a
-    late or conflicting one is `FAILED_PRECONDITION`. Role: approver, and no other.
+    late or conflicting one is `FAILED_PRECONDITION`.
     """
 
 class ApprovalServiceServicer(metaclass=_abc_1.ABCMeta):
@@ -65,7 +65,7 @@ class ApprovalServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _approval_service_pb2.ListApprovalsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_approval_service_pb2.ListApprovalsResponse, _abc.Awaitable[_approval_service_pb2.ListApprovalsResponse]]:
-        """Lists approvals, newest first: an inbox, or the history. Roles: all."""
+        """Lists approvals, newest first: an inbox, or the history."""
 
     @_abc_1.abstractmethod
     def GetApproval(
@@ -73,7 +73,7 @@ class ApprovalServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _approval_service_pb2.GetApprovalRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_approval_service_pb2.GetApprovalResponse, _abc.Awaitable[_approval_service_pb2.GetApprovalResponse]]:
-        """Reads an approval. Roles: all."""
+        """Reads an approval."""
 
     @_abc_1.abstractmethod
     def Decide(
@@ -82,7 +82,7 @@ class ApprovalServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_approval_service_pb2.DecideResponse, _abc.Awaitable[_approval_service_pb2.DecideResponse]]:
         """Casts a vote, which may settle the approval and wake its run. Repeating it changes nothing; a
-        late or conflicting one is `FAILED_PRECONDITION`. Role: approver, and no other.
+        late or conflicting one is `FAILED_PRECONDITION`.
         """
 
 def add_ApprovalServiceServicer_to_server(servicer: ApprovalServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -28,12 +28,13 @@ from google.protobuf import struct_pb2 as google_dot_protobuf_dot_struct__pb2
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 from ripresa.v1 import approval_service_pb2 as ripresa_dot_v1_dot_approval__service__pb2
 from ripresa.v1 import graph_pb2 as ripresa_dot_v1_dot_graph__pb2
+from ripresa.v1 import options_pb2 as ripresa_dot_v1_dot_options__pb2
 from ripresa.v1 import reason_pb2 as ripresa_dot_v1_dot_reason__pb2
 from ripresa.v1 import run_pb2 as ripresa_dot_v1_dot_run__pb2
 from ripresa.v1 import run_service_pb2 as ripresa_dot_v1_dot_run__service__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1fripresa/v1/engine_service.proto\x12\nripresa.v1\x1a\x19google/protobuf/any.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a!ripresa/v1/approval_service.proto\x1a\x16ripresa/v1/graph.proto\x1a\x17ripresa/v1/reason.proto\x1a\x14ripresa/v1/run.proto\x1a\x1cripresa/v1/run_service.proto\"\xdd\x02\n\nRunRequest\x12\x0e\n\x04\x66low\x18\x01 \x01(\tH\x00\x12\"\n\x05graph\x18\x02 \x01(\x0b\x32\x11.ripresa.v1.GraphH\x00\x12\x0f\n\x07version\x18\x03 \x01(\x05\x12(\n\x05input\x18\x04 \x01(\x0b\x32\x17.google.protobuf.StructH\x01\x12\x14\n\ninput_json\x18\x05 \x01(\tH\x01\x12\x12\n\nrequest_id\x18\x06 \x01(\t\x12\x32\n\x06labels\x18\x07 \x03(\x0b\x32\".ripresa.v1.RunRequest.LabelsEntry\x12\x0e\n\x06\x64\x65tach\x18\x08 \x01(\x08\x12.\n\nstart_time\x18\t \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x08\n\x06sourceB\t\n\x07payload\"U\n\x0bRunResponse\x12\x1c\n\x03run\x18\x01 \x01(\x0b\x32\x0f.ripresa.v1.Run\x12\x0f\n\x07started\x18\x02 \x01(\x08\x12\x17\n\x0fstarted_earlier\x18\x03 \x01(\x08\"\x86\x01\n\rResumeRequest\x12\x0f\n\x07run_ids\x18\x01 \x03(\t\x12\x35\n\x06\x65pochs\x18\x02 \x03(\x0b\x32%.ripresa.v1.ResumeRequest.EpochsEntry\x1a-\n\x0b\x45pochsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x03:\x02\x38\x01\";\n\x0eResumeResponse\x12)\n\x07results\x18\x01 \x03(\x0b\x32\x18.ripresa.v1.ResumeResult\"w\n\x0cResumeResult\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12*\n\x07outcome\x18\x02 \x01(\x0e\x32\x19.ripresa.v1.ResumeOutcome\x12\x12\n\x05\x65poch\x18\x03 \x01(\x03H\x00\x88\x01\x01\x12\r\n\x05\x65rror\x18\x04 \x01(\tB\x08\n\x06_epoch\"3\n\x0fValidateRequest\x12 \n\x05graph\x18\x01 \x01(\x0b\x32\x11.ripresa.v1.Graph\"9\n\x10ValidateResponse\x12%\n\x08\x66indings\x18\x01 \x03(\x0b\x32\x13.ripresa.v1.Finding\"\xbf\x02\n\x0fSimulateRequest\x12!\n\x06graphs\x18\x01 \x03(\x0b\x32\x11.ripresa.v1.Graph\x12(\n\x05input\x18\x02 \x01(\x0b\x32\x17.google.protobuf.StructH\x00\x12\x14\n\ninput_json\x18\x03 \x01(\tH\x00\x12\x35\n\x05mocks\x18\x04 \x03(\x0b\x32&.ripresa.v1.SimulateRequest.MocksEntry\x12.\n\nstart_time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x16\n\x0erecorded_nodes\x18\x06 \x03(\t\x1a?\n\nMocksEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12 \n\x05value\x18\x02 \x01(\x0b\x32\x11.ripresa.v1.Mocks:\x02\x38\x01\x42\t\n\x07payload\")\n\x05Mocks\x12 \n\x06visits\x18\x01 \x03(\x0b\x32\x10.ripresa.v1.Mock\"\xfb\x01\n\x04Mock\x12\x15\n\x0boutput_json\x18\x01 \x01(\tH\x00\x12#\n\x05\x65rror\x18\x02 \x01(\x0e\x32\x12.ripresa.v1.ReasonH\x00\x12(\n\x08\x64\x65\x63ision\x18\x03 \x01(\x0e\x32\x14.ripresa.v1.DecisionH\x00\x12\x11\n\x07timeout\x18\x04 \x01(\x08H\x00\x12\x0e\n\x04\x63ode\x18\x06 \x01(\tH\x00\x12\x11\n\tform_json\x18\x05 \x01(\t\x12\"\n\x08\x61ttempts\x18\x07 \x03(\x0b\x32\x10.ripresa.v1.Mock\x12(\n\x05\x61\x66ter\x18\x08 \x01(\x0b\x32\x19.google.protobuf.DurationB\t\n\x07outcome\"\x80\x01\n\x10SimulateResponse\x12\x1c\n\x03run\x18\x01 \x01(\x0b\x32\x0f.ripresa.v1.Run\x12\x1f\n\x05steps\x18\x02 \x03(\x0b\x32\x10.ripresa.v1.Step\x12-\n\x08requests\x18\x03 \x03(\x0b\x32\x1b.ripresa.v1.RecordedRequest\"G\n\x0fRecordedRequest\x12\x0c\n\x04node\x18\x01 \x01(\t\x12\x14\n\x0crequest_json\x18\x02 \x01(\t\x12\x10\n\x08\x61ttempts\x18\x03 \x01(\x05\"!\n\x0e\x41\x62\x61ndonRequest\x12\x0f\n\x07run_ids\x18\x01 \x03(\t\"\"\n\x0f\x41\x62\x61ndonResponse\x12\x0f\n\x07run_ids\x18\x01 \x03(\t\"4\n\x0c\x42\x61tchRequest\x12$\n\x05\x63\x61lls\x18\x01 \x03(\x0b\x32\x15.ripresa.v1.BatchCall\"\xce\x01\n\tBatchCall\x12%\n\x03run\x18\x01 \x01(\x0b\x32\x16.ripresa.v1.RunRequestH\x00\x12+\n\x06\x64\x65\x63ide\x18\x02 \x01(\x0b\x32\x19.ripresa.v1.DecideRequestH\x00\x12.\n\x08wait_run\x18\x03 \x01(\x0b\x32\x1a.ripresa.v1.WaitRunRequestH\x00\x12\x32\n\nsignal_run\x18\x04 \x01(\x0b\x32\x1c.ripresa.v1.SignalRunRequestH\x00\x42\t\n\x07request\"9\n\rBatchResponse\x12(\n\x07results\x18\x01 \x03(\x0b\x32\x17.ripresa.v1.BatchResult\"L\n\x12\x42\x61tchStreamRequest\x12$\n\x05\x63\x61lls\x18\x01 \x03(\x0b\x32\x15.ripresa.v1.BatchCall\x12\x10\n\x08hang_ups\x18\x02 \x03(\x05\"?\n\x13\x42\x61tchStreamResponse\x12(\n\x07results\x18\x01 \x03(\x0b\x32\x17.ripresa.v1.BatchResult\"\x8b\x02\n\x0b\x42\x61tchResult\x12\r\n\x05index\x18\x01 \x01(\x05\x12&\n\x03run\x18\x02 \x01(\x0b\x32\x17.ripresa.v1.RunResponseH\x00\x12,\n\x06\x64\x65\x63ide\x18\x03 \x01(\x0b\x32\x1a.ripresa.v1.DecideResponseH\x00\x12/\n\x08wait_run\x18\x04 \x01(\x0b\x32\x1b.ripresa.v1.WaitRunResponseH\x00\x12\x33\n\nsignal_run\x18\x05 \x01(\x0b\x32\x1d.ripresa.v1.SignalRunResponseH\x00\x12\'\n\x05\x65rror\x18\x06 \x01(\x0b\x32\x16.ripresa.v1.BatchErrorH\x00\x42\x08\n\x06result\"R\n\nBatchError\x12\x0c\n\x04\x63ode\x18\x01 \x01(\x05\x12\x0f\n\x07message\x18\x02 \x01(\t\x12%\n\x07\x64\x65tails\x18\x03 \x03(\x0b\x32\x14.google.protobuf.Any*\xd6\x01\n\rResumeOutcome\x12\x1e\n\x1aRESUME_OUTCOME_UNSPECIFIED\x10\x00\x12\x18\n\x14RESUME_OUTCOME_ENDED\x10\x01\x12\x19\n\x15RESUME_OUTCOME_PARKED\x10\x02\x12\x18\n\x14RESUME_OUTCOME_TAKEN\x10\x03\x12\x18\n\x14RESUME_OUTCOME_BROKE\x10\x04\x12\x1c\n\x18RESUME_OUTCOME_NOT_FOUND\x10\x05\x12\x1e\n\x1aRESUME_OUTCOME_UNAVAILABLE\x10\x06\x32\xf0\x03\n\rEngineService\x12\x36\n\x03Run\x12\x16.ripresa.v1.RunRequest\x1a\x17.ripresa.v1.RunResponse\x12\x41\n\x06Resume\x12\x19.ripresa.v1.ResumeRequest\x1a\x1a.ripresa.v1.ResumeResponse0\x01\x12\x45\n\x08Validate\x12\x1b.ripresa.v1.ValidateRequest\x1a\x1c.ripresa.v1.ValidateResponse\x12\x45\n\x08Simulate\x12\x1b.ripresa.v1.SimulateRequest\x1a\x1c.ripresa.v1.SimulateResponse\x12>\n\x05\x42\x61tch\x12\x18.ripresa.v1.BatchRequest\x1a\x19.ripresa.v1.BatchResponse0\x01\x12R\n\x0b\x42\x61tchStream\x12\x1e.ripresa.v1.BatchStreamRequest\x1a\x1f.ripresa.v1.BatchStreamResponse(\x01\x30\x01\x12\x42\n\x07\x41\x62\x61ndon\x12\x1a.ripresa.v1.AbandonRequest\x1a\x1b.ripresa.v1.AbandonResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1fripresa/v1/engine_service.proto\x12\nripresa.v1\x1a\x19google/protobuf/any.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a!ripresa/v1/approval_service.proto\x1a\x16ripresa/v1/graph.proto\x1a\x18ripresa/v1/options.proto\x1a\x17ripresa/v1/reason.proto\x1a\x14ripresa/v1/run.proto\x1a\x1cripresa/v1/run_service.proto\"\xdd\x02\n\nRunRequest\x12\x0e\n\x04\x66low\x18\x01 \x01(\tH\x00\x12\"\n\x05graph\x18\x02 \x01(\x0b\x32\x11.ripresa.v1.GraphH\x00\x12\x0f\n\x07version\x18\x03 \x01(\x05\x12(\n\x05input\x18\x04 \x01(\x0b\x32\x17.google.protobuf.StructH\x01\x12\x14\n\ninput_json\x18\x05 \x01(\tH\x01\x12\x12\n\nrequest_id\x18\x06 \x01(\t\x12\x32\n\x06labels\x18\x07 \x03(\x0b\x32\".ripresa.v1.RunRequest.LabelsEntry\x12\x0e\n\x06\x64\x65tach\x18\x08 \x01(\x08\x12.\n\nstart_time\x18\t \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x08\n\x06sourceB\t\n\x07payload\"U\n\x0bRunResponse\x12\x1c\n\x03run\x18\x01 \x01(\x0b\x32\x0f.ripresa.v1.Run\x12\x0f\n\x07started\x18\x02 \x01(\x08\x12\x17\n\x0fstarted_earlier\x18\x03 \x01(\x08\"\x86\x01\n\rResumeRequest\x12\x0f\n\x07run_ids\x18\x01 \x03(\t\x12\x35\n\x06\x65pochs\x18\x02 \x03(\x0b\x32%.ripresa.v1.ResumeRequest.EpochsEntry\x1a-\n\x0b\x45pochsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x03:\x02\x38\x01\";\n\x0eResumeResponse\x12)\n\x07results\x18\x01 \x03(\x0b\x32\x18.ripresa.v1.ResumeResult\"w\n\x0cResumeResult\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12*\n\x07outcome\x18\x02 \x01(\x0e\x32\x19.ripresa.v1.ResumeOutcome\x12\x12\n\x05\x65poch\x18\x03 \x01(\x03H\x00\x88\x01\x01\x12\r\n\x05\x65rror\x18\x04 \x01(\tB\x08\n\x06_epoch\"3\n\x0fValidateRequest\x12 \n\x05graph\x18\x01 \x01(\x0b\x32\x11.ripresa.v1.Graph\"9\n\x10ValidateResponse\x12%\n\x08\x66indings\x18\x01 \x03(\x0b\x32\x13.ripresa.v1.Finding\"\xbf\x02\n\x0fSimulateRequest\x12!\n\x06graphs\x18\x01 \x03(\x0b\x32\x11.ripresa.v1.Graph\x12(\n\x05input\x18\x02 \x01(\x0b\x32\x17.google.protobuf.StructH\x00\x12\x14\n\ninput_json\x18\x03 \x01(\tH\x00\x12\x35\n\x05mocks\x18\x04 \x03(\x0b\x32&.ripresa.v1.SimulateRequest.MocksEntry\x12.\n\nstart_time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x16\n\x0erecorded_nodes\x18\x06 \x03(\t\x1a?\n\nMocksEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12 \n\x05value\x18\x02 \x01(\x0b\x32\x11.ripresa.v1.Mocks:\x02\x38\x01\x42\t\n\x07payload\")\n\x05Mocks\x12 \n\x06visits\x18\x01 \x03(\x0b\x32\x10.ripresa.v1.Mock\"\xfb\x01\n\x04Mock\x12\x15\n\x0boutput_json\x18\x01 \x01(\tH\x00\x12#\n\x05\x65rror\x18\x02 \x01(\x0e\x32\x12.ripresa.v1.ReasonH\x00\x12(\n\x08\x64\x65\x63ision\x18\x03 \x01(\x0e\x32\x14.ripresa.v1.DecisionH\x00\x12\x11\n\x07timeout\x18\x04 \x01(\x08H\x00\x12\x0e\n\x04\x63ode\x18\x06 \x01(\tH\x00\x12\x11\n\tform_json\x18\x05 \x01(\t\x12\"\n\x08\x61ttempts\x18\x07 \x03(\x0b\x32\x10.ripresa.v1.Mock\x12(\n\x05\x61\x66ter\x18\x08 \x01(\x0b\x32\x19.google.protobuf.DurationB\t\n\x07outcome\"\x80\x01\n\x10SimulateResponse\x12\x1c\n\x03run\x18\x01 \x01(\x0b\x32\x0f.ripresa.v1.Run\x12\x1f\n\x05steps\x18\x02 \x03(\x0b\x32\x10.ripresa.v1.Step\x12-\n\x08requests\x18\x03 \x03(\x0b\x32\x1b.ripresa.v1.RecordedRequest\"G\n\x0fRecordedRequest\x12\x0c\n\x04node\x18\x01 \x01(\t\x12\x14\n\x0crequest_json\x18\x02 \x01(\t\x12\x10\n\x08\x61ttempts\x18\x03 \x01(\x05\"!\n\x0e\x41\x62\x61ndonRequest\x12\x0f\n\x07run_ids\x18\x01 \x03(\t\"\"\n\x0f\x41\x62\x61ndonResponse\x12\x0f\n\x07run_ids\x18\x01 \x03(\t\"4\n\x0c\x42\x61tchRequest\x12$\n\x05\x63\x61lls\x18\x01 \x03(\x0b\x32\x15.ripresa.v1.BatchCall\"\xce\x01\n\tBatchCall\x12%\n\x03run\x18\x01 \x01(\x0b\x32\x16.ripresa.v1.RunRequestH\x00\x12+\n\x06\x64\x65\x63ide\x18\x02 \x01(\x0b\x32\x19.ripresa.v1.DecideRequestH\x00\x12.\n\x08wait_run\x18\x03 \x01(\x0b\x32\x1a.ripresa.v1.WaitRunRequestH\x00\x12\x32\n\nsignal_run\x18\x04 \x01(\x0b\x32\x1c.ripresa.v1.SignalRunRequestH\x00\x42\t\n\x07request\"9\n\rBatchResponse\x12(\n\x07results\x18\x01 \x03(\x0b\x32\x17.ripresa.v1.BatchResult\"L\n\x12\x42\x61tchStreamRequest\x12$\n\x05\x63\x61lls\x18\x01 \x03(\x0b\x32\x15.ripresa.v1.BatchCall\x12\x10\n\x08hang_ups\x18\x02 \x03(\x05\"?\n\x13\x42\x61tchStreamResponse\x12(\n\x07results\x18\x01 \x03(\x0b\x32\x17.ripresa.v1.BatchResult\"\x8b\x02\n\x0b\x42\x61tchResult\x12\r\n\x05index\x18\x01 \x01(\x05\x12&\n\x03run\x18\x02 \x01(\x0b\x32\x17.ripresa.v1.RunResponseH\x00\x12,\n\x06\x64\x65\x63ide\x18\x03 \x01(\x0b\x32\x1a.ripresa.v1.DecideResponseH\x00\x12/\n\x08wait_run\x18\x04 \x01(\x0b\x32\x1b.ripresa.v1.WaitRunResponseH\x00\x12\x33\n\nsignal_run\x18\x05 \x01(\x0b\x32\x1d.ripresa.v1.SignalRunResponseH\x00\x12\'\n\x05\x65rror\x18\x06 \x01(\x0b\x32\x16.ripresa.v1.BatchErrorH\x00\x42\x08\n\x06result\"R\n\nBatchError\x12\x0c\n\x04\x63ode\x18\x01 \x01(\x05\x12\x0f\n\x07message\x18\x02 \x01(\t\x12%\n\x07\x64\x65tails\x18\x03 \x03(\x0b\x32\x14.google.protobuf.Any*\xd6\x01\n\rResumeOutcome\x12\x1e\n\x1aRESUME_OUTCOME_UNSPECIFIED\x10\x00\x12\x18\n\x14RESUME_OUTCOME_ENDED\x10\x01\x12\x19\n\x15RESUME_OUTCOME_PARKED\x10\x02\x12\x18\n\x14RESUME_OUTCOME_TAKEN\x10\x03\x12\x18\n\x14RESUME_OUTCOME_BROKE\x10\x04\x12\x1c\n\x18RESUME_OUTCOME_NOT_FOUND\x10\x05\x12\x1e\n\x1aRESUME_OUTCOME_UNAVAILABLE\x10\x06\x32\x92\x05\n\rEngineService\x12T\n\x03Run\x12\x16.ripresa.v1.RunRequest\x1a\x17.ripresa.v1.RunResponse\"\x1c\xe2\xa4&\x14starter author admin\xe8\xa4&\x02\x12`\n\x06Resume\x12\x19.ripresa.v1.ResumeRequest\x1a\x1a.ripresa.v1.ResumeResponse\"\x1d\xe2\xa4&\x15operator admin worker\xe8\xa4&\x01\x30\x01\x12U\n\x08Validate\x12\x1b.ripresa.v1.ValidateRequest\x1a\x1c.ripresa.v1.ValidateResponse\"\x0e\xe2\xa4&\x06member\xe8\xa4&\x01\x12[\n\x08Simulate\x12\x1b.ripresa.v1.SimulateRequest\x1a\x1c.ripresa.v1.SimulateResponse\"\x14\xe2\xa4&\x0c\x61uthor admin\xe8\xa4&\x01\x12N\n\x05\x42\x61tch\x12\x18.ripresa.v1.BatchRequest\x1a\x19.ripresa.v1.BatchResponse\"\x0e\xe2\xa4&\x06member\xe8\xa4&\x02\x30\x01\x12\x62\n\x0b\x42\x61tchStream\x12\x1e.ripresa.v1.BatchStreamRequest\x1a\x1f.ripresa.v1.BatchStreamResponse\"\x0e\xe2\xa4&\x06member\xe8\xa4&\x02(\x01\x30\x01\x12\x61\n\x07\x41\x62\x61ndon\x12\x1a.ripresa.v1.AbandonRequest\x1a\x1b.ripresa.v1.AbandonResponse\"\x1d\xe2\xa4&\x15operator admin worker\xe8\xa4&\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -46,56 +47,70 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_RESUMEREQUEST_EPOCHSENTRY']._serialized_options = b'8\001'
   _globals['_SIMULATEREQUEST_MOCKSENTRY']._loaded_options = None
   _globals['_SIMULATEREQUEST_MOCKSENTRY']._serialized_options = b'8\001'
-  _globals['_RESUMEOUTCOME']._serialized_start=2889
-  _globals['_RESUMEOUTCOME']._serialized_end=3103
-  _globals['_RUNREQUEST']._serialized_start=306
-  _globals['_RUNREQUEST']._serialized_end=655
-  _globals['_RUNREQUEST_LABELSENTRY']._serialized_start=589
-  _globals['_RUNREQUEST_LABELSENTRY']._serialized_end=634
-  _globals['_RUNRESPONSE']._serialized_start=657
-  _globals['_RUNRESPONSE']._serialized_end=742
-  _globals['_RESUMEREQUEST']._serialized_start=745
-  _globals['_RESUMEREQUEST']._serialized_end=879
-  _globals['_RESUMEREQUEST_EPOCHSENTRY']._serialized_start=834
-  _globals['_RESUMEREQUEST_EPOCHSENTRY']._serialized_end=879
-  _globals['_RESUMERESPONSE']._serialized_start=881
-  _globals['_RESUMERESPONSE']._serialized_end=940
-  _globals['_RESUMERESULT']._serialized_start=942
-  _globals['_RESUMERESULT']._serialized_end=1061
-  _globals['_VALIDATEREQUEST']._serialized_start=1063
-  _globals['_VALIDATEREQUEST']._serialized_end=1114
-  _globals['_VALIDATERESPONSE']._serialized_start=1116
-  _globals['_VALIDATERESPONSE']._serialized_end=1173
-  _globals['_SIMULATEREQUEST']._serialized_start=1176
-  _globals['_SIMULATEREQUEST']._serialized_end=1495
-  _globals['_SIMULATEREQUEST_MOCKSENTRY']._serialized_start=1421
-  _globals['_SIMULATEREQUEST_MOCKSENTRY']._serialized_end=1484
-  _globals['_MOCKS']._serialized_start=1497
-  _globals['_MOCKS']._serialized_end=1538
-  _globals['_MOCK']._serialized_start=1541
-  _globals['_MOCK']._serialized_end=1792
-  _globals['_SIMULATERESPONSE']._serialized_start=1795
-  _globals['_SIMULATERESPONSE']._serialized_end=1923
-  _globals['_RECORDEDREQUEST']._serialized_start=1925
-  _globals['_RECORDEDREQUEST']._serialized_end=1996
-  _globals['_ABANDONREQUEST']._serialized_start=1998
-  _globals['_ABANDONREQUEST']._serialized_end=2031
-  _globals['_ABANDONRESPONSE']._serialized_start=2033
-  _globals['_ABANDONRESPONSE']._serialized_end=2067
-  _globals['_BATCHREQUEST']._serialized_start=2069
-  _globals['_BATCHREQUEST']._serialized_end=2121
-  _globals['_BATCHCALL']._serialized_start=2124
-  _globals['_BATCHCALL']._serialized_end=2330
-  _globals['_BATCHRESPONSE']._serialized_start=2332
-  _globals['_BATCHRESPONSE']._serialized_end=2389
-  _globals['_BATCHSTREAMREQUEST']._serialized_start=2391
-  _globals['_BATCHSTREAMREQUEST']._serialized_end=2467
-  _globals['_BATCHSTREAMRESPONSE']._serialized_start=2469
-  _globals['_BATCHSTREAMRESPONSE']._serialized_end=2532
-  _globals['_BATCHRESULT']._serialized_start=2535
-  _globals['_BATCHRESULT']._serialized_end=2802
-  _globals['_BATCHERROR']._serialized_start=2804
-  _globals['_BATCHERROR']._serialized_end=2886
-  _globals['_ENGINESERVICE']._serialized_start=3106
-  _globals['_ENGINESERVICE']._serialized_end=3602
+  _globals['_ENGINESERVICE'].methods_by_name['Run']._loaded_options = None
+  _globals['_ENGINESERVICE'].methods_by_name['Run']._serialized_options = b'\342\244&\024starter author admin\350\244&\002'
+  _globals['_ENGINESERVICE'].methods_by_name['Resume']._loaded_options = None
+  _globals['_ENGINESERVICE'].methods_by_name['Resume']._serialized_options = b'\342\244&\025operator admin worker\350\244&\001'
+  _globals['_ENGINESERVICE'].methods_by_name['Validate']._loaded_options = None
+  _globals['_ENGINESERVICE'].methods_by_name['Validate']._serialized_options = b'\342\244&\006member\350\244&\001'
+  _globals['_ENGINESERVICE'].methods_by_name['Simulate']._loaded_options = None
+  _globals['_ENGINESERVICE'].methods_by_name['Simulate']._serialized_options = b'\342\244&\014author admin\350\244&\001'
+  _globals['_ENGINESERVICE'].methods_by_name['Batch']._loaded_options = None
+  _globals['_ENGINESERVICE'].methods_by_name['Batch']._serialized_options = b'\342\244&\006member\350\244&\002'
+  _globals['_ENGINESERVICE'].methods_by_name['BatchStream']._loaded_options = None
+  _globals['_ENGINESERVICE'].methods_by_name['BatchStream']._serialized_options = b'\342\244&\006member\350\244&\002'
+  _globals['_ENGINESERVICE'].methods_by_name['Abandon']._loaded_options = None
+  _globals['_ENGINESERVICE'].methods_by_name['Abandon']._serialized_options = b'\342\244&\025operator admin worker\350\244&\001'
+  _globals['_RESUMEOUTCOME']._serialized_start=2915
+  _globals['_RESUMEOUTCOME']._serialized_end=3129
+  _globals['_RUNREQUEST']._serialized_start=332
+  _globals['_RUNREQUEST']._serialized_end=681
+  _globals['_RUNREQUEST_LABELSENTRY']._serialized_start=615
+  _globals['_RUNREQUEST_LABELSENTRY']._serialized_end=660
+  _globals['_RUNRESPONSE']._serialized_start=683
+  _globals['_RUNRESPONSE']._serialized_end=768
+  _globals['_RESUMEREQUEST']._serialized_start=771
+  _globals['_RESUMEREQUEST']._serialized_end=905
+  _globals['_RESUMEREQUEST_EPOCHSENTRY']._serialized_start=860
+  _globals['_RESUMEREQUEST_EPOCHSENTRY']._serialized_end=905
+  _globals['_RESUMERESPONSE']._serialized_start=907
+  _globals['_RESUMERESPONSE']._serialized_end=966
+  _globals['_RESUMERESULT']._serialized_start=968
+  _globals['_RESUMERESULT']._serialized_end=1087
+  _globals['_VALIDATEREQUEST']._serialized_start=1089
+  _globals['_VALIDATEREQUEST']._serialized_end=1140
+  _globals['_VALIDATERESPONSE']._serialized_start=1142
+  _globals['_VALIDATERESPONSE']._serialized_end=1199
+  _globals['_SIMULATEREQUEST']._serialized_start=1202
+  _globals['_SIMULATEREQUEST']._serialized_end=1521
+  _globals['_SIMULATEREQUEST_MOCKSENTRY']._serialized_start=1447
+  _globals['_SIMULATEREQUEST_MOCKSENTRY']._serialized_end=1510
+  _globals['_MOCKS']._serialized_start=1523
+  _globals['_MOCKS']._serialized_end=1564
+  _globals['_MOCK']._serialized_start=1567
+  _globals['_MOCK']._serialized_end=1818
+  _globals['_SIMULATERESPONSE']._serialized_start=1821
+  _globals['_SIMULATERESPONSE']._serialized_end=1949
+  _globals['_RECORDEDREQUEST']._serialized_start=1951
+  _globals['_RECORDEDREQUEST']._serialized_end=2022
+  _globals['_ABANDONREQUEST']._serialized_start=2024
+  _globals['_ABANDONREQUEST']._serialized_end=2057
+  _globals['_ABANDONRESPONSE']._serialized_start=2059
+  _globals['_ABANDONRESPONSE']._serialized_end=2093
+  _globals['_BATCHREQUEST']._serialized_start=2095
+  _globals['_BATCHREQUEST']._serialized_end=2147
+  _globals['_BATCHCALL']._serialized_start=2150
+  _globals['_BATCHCALL']._serialized_end=2356
+  _globals['_BATCHRESPONSE']._serialized_start=2358
+  _globals['_BATCHRESPONSE']._serialized_end=2415
+  _globals['_BATCHSTREAMREQUEST']._serialized_start=2417
+  _globals['_BATCHSTREAMREQUEST']._serialized_end=2493
+  _globals['_BATCHSTREAMRESPONSE']._serialized_start=2495
+  _globals['_BATCHSTREAMRESPONSE']._serialized_end=2558
+  _globals['_BATCHRESULT']._serialized_start=2561
+  _globals['_BATCHRESULT']._serialized_end=2828
+  _globals['_BATCHERROR']._serialized_start=2830
+  _globals['_BATCHERROR']._serialized_end=2912
+  _globals['_ENGINESERVICE']._serialized_start=3132
+  _globals['_ENGINESERVICE']._serialized_end=3790
 # @@protoc_insertion_point(module_scope)

@@ -79,8 +79,8 @@ class EngineServiceServicer:
     """
 
     def Run(self, request, context):
-        """Starts a run and returns when it ends or parks. The run goes on if the caller hangs up.
-        A failed run is a normal reply. Roles: starter, author, admin.
+        """Starts a run and returns when it ends or parks. The run goes on if the caller hangs up. A
+        failed run is a normal reply.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -88,14 +88,13 @@ class EngineServiceServicer:
 
     def Resume(self, request, context):
         """Continues parked runs. Always safe to call: a run that is not ready parks again.
-        Roles: operator, admin, and the worker.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def Validate(self, request, context):
-        """Reports everything that `SaveFlow` would find in a graph, and stores nothing. Roles: all.
+        """Reports everything that `SaveFlow` would find in a graph, and stores nothing.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -103,7 +102,6 @@ class EngineServiceServicer:
 
     def Simulate(self, request, context):
         """Walks a flow with mocks and a virtual clock. It stores nothing and calls nobody.
-        Roles: author, admin.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -111,15 +109,15 @@ class EngineServiceServicer:
 
     def Batch(self, request, context):
         """Makes many calls at once, each exactly as if it had been made by itself. One that is refused or
-        slow affects no other. Roles: those of each call.
+        slow affects no other. Each needs its own role.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def BatchStream(self, request_iterator, context):
-        """A `Batch` that stays open for more calls, which costs far less than beginning another.
-        It ends when the caller has closed its side and every call is answered.
+        """A `Batch` that stays open for more calls, which costs far less than beginning another. It ends
+        when the caller has closed its side and every call is answered.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -127,7 +125,6 @@ class EngineServiceServicer:
 
     def Abandon(self, request, context):
         """Fails the runs whose five attempts to resume have broken, and leaves any other alone.
-        Roles: operator, admin, and the worker.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -36,31 +36,25 @@ class EngineServiceStub:
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> EngineServiceAsyncStub: ...
     Run: _grpc.UnaryUnaryMultiCallable[_engine_service_pb2.RunRequest, _engine_service_pb2.RunResponse]
-    """Starts a run and returns when it ends or parks. The run goes on if the caller hangs up.
-    A failed run is a normal reply. Roles: starter, author, admin.
+    """Starts a run and returns when it ends or parks. The run goes on if the caller hangs up. A
+    failed run is a normal reply.
     """
     Resume: _grpc.UnaryStreamMultiCallable[_engine_service_pb2.ResumeRequest, _engine_service_pb2.ResumeResponse]
-    """Continues parked runs. Always safe to call: a run that is not ready parks again.
-    Roles: operator, admin, and the worker.
-    """
+    """Continues parked runs. Always safe to call: a run that is not ready parks again."""
     Validate: _grpc.UnaryUnaryMultiCallable[_engine_service_pb2.ValidateRequest, _engine_service_pb2.ValidateResponse]
-    """Reports everything that `SaveFlow` would find in a graph, and stores nothing. Roles: all."""
+    """Reports everything that `SaveFlow` would find in a graph, and stores nothing."""
     Simulate: _grpc.UnaryUnaryMultiCallable[_engine_service_pb2.SimulateRequest, _engine_service_pb2.SimulateResponse]
-    """Walks a flow with mocks and a virtual clock. It stores nothing and calls nobody.
-    Roles: author, admin.
-    """
+    """Walks a flow with mocks and a virtual clock. It stores nothing and calls nobody."""
     Batch: _grpc.UnaryStreamMultiCallable[_engine_service_pb2.BatchRequest, _engine_service_pb2.BatchResponse]
     """Makes many calls at once, each exactly as if it had been made by itself. One that is refused or
-    slow affects no other. Roles: those of each call.
+    slow affects no other. Each needs its own role.
     """
     BatchStream: _grpc.StreamStreamMultiCallable[_engine_service_pb2.BatchStreamRequest, _engine_service_pb2.BatchStreamResponse]
-    """A `Batch` that stays open for more calls, which costs far less than beginning another.
-    It ends when the caller has closed its side and every call is answered.
+    """A `Batch` that stays open for more calls, which costs far less than beginning another. It ends
+    when the caller has closed its side and every call is answered.
     """
     Abandon: _grpc.UnaryUnaryMultiCallable[_engine_service_pb2.AbandonRequest, _engine_service_pb2.AbandonResponse]
-    """Fails the runs whose five attempts to resume have broken, and leaves any other alone.
-    Roles: operator, admin, and the worker.
-    """
+    """Fails the runs whose five attempts to resume have broken, and leaves any other alone."""
 
 @_typing.type_check_only
 class EngineServiceAsyncStub(EngineServiceStub):
@@ -70,31 +64,25 @@ class EngineServiceAsyncStub(EngineServiceStub):
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     Run: _aio.UnaryUnaryMultiCallable[_engine_service_pb2.RunRequest, _engine_service_pb2.RunResponse]  # type: ignore[assignment]
-    """Starts a run and returns when it ends or parks. The run goes on if the caller hangs up.
-    A failed run is a normal reply. Roles: starter, author, admin.
+    """Starts a run and returns when it ends or parks. The run goes on if the caller hangs up. A
+    failed run is a normal reply.
     """
     Resume: _aio.UnaryStreamMultiCallable[_engine_service_pb2.ResumeRequest, _engine_service_pb2.ResumeResponse]  # type: ignore[assignment]
-    """Continues parked runs. Always safe to call: a run that is not ready parks again.
-    Roles: operator, admin, and the worker.
-    """
+    """Continues parked runs. Always safe to call: a run that is not ready parks again."""
     Validate: _aio.UnaryUnaryMultiCallable[_engine_service_pb2.ValidateRequest, _engine_service_pb2.ValidateResponse]  # type: ignore[assignment]
-    """Reports everything that `SaveFlow` would find in a graph, and stores nothing. Roles: all."""
+    """Reports everything that `SaveFlow` would find in a graph, and stores nothing."""
     Simulate: _aio.UnaryUnaryMultiCallable[_engine_service_pb2.SimulateRequest, _engine_service_pb2.SimulateResponse]  # type: ignore[assignment]
-    """Walks a flow with mocks and a virtual clock. It stores nothing and calls nobody.
-    Roles: author, admin.
-    """
+    """Walks a flow with mocks and a virtual clock. It stores nothing and calls nobody."""
     Batch: _aio.UnaryStreamMultiCallable[_engine_service_pb2.BatchRequest, _engine_service_pb2.BatchResponse]  # type: ignore[assignment]
     """Makes many calls at once, each exactly as if it had been made by itself. One that is refused or
-    slow affects no other. Roles: those of each call.
+    slow affects no other. Each needs its own role.
     """
     BatchStream: _aio.StreamStreamMultiCallable[_engine_service_pb2.BatchStreamRequest, _engine_service_pb2.BatchStreamResponse]  # type: ignore[assignment]
-    """A `Batch` that stays open for more calls, which costs far less than beginning another.
-    It ends when the caller has closed its side and every call is answered.
+    """A `Batch` that stays open for more calls, which costs far less than beginning another. It ends
+    when the caller has closed its side and every call is answered.
     """
     Abandon: _aio.UnaryUnaryMultiCallable[_engine_service_pb2.AbandonRequest, _engine_service_pb2.AbandonResponse]  # type: ignore[assignment]
-    """Fails the runs whose five attempts to resume have broken, and leaves any other alone.
-    Roles: operator, admin, and the worker.
-    """
+    """Fails the runs whose five attempts to resume have broken, and leaves any other alone."""
 
 class EngineServiceServicer(metaclass=_abc_1.ABCMeta):
     """Walks flows. Every call of every service needs `authorization: Bearer TOKEN`, and may send
@@ -107,8 +95,8 @@ class EngineServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _engine_service_pb2.RunRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_engine_service_pb2.RunResponse, _abc.Awaitable[_engine_service_pb2.RunResponse]]:
-        """Starts a run and returns when it ends or parks. The run goes on if the caller hangs up.
-        A failed run is a normal reply. Roles: starter, author, admin.
+        """Starts a run and returns when it ends or parks. The run goes on if the caller hangs up. A
+        failed run is a normal reply.
         """
 
     @_abc_1.abstractmethod
@@ -117,9 +105,7 @@ class EngineServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _engine_service_pb2.ResumeRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_engine_service_pb2.ResumeResponse], _abc.AsyncIterator[_engine_service_pb2.ResumeResponse]]:
-        """Continues parked runs. Always safe to call: a run that is not ready parks again.
-        Roles: operator, admin, and the worker.
-        """
+        """Continues parked runs. Always safe to call: a run that is not ready parks again."""
 
     @_abc_1.abstractmethod
     def Validate(
@@ -127,7 +113,7 @@ class EngineServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _engine_service_pb2.ValidateRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_engine_service_pb2.ValidateResponse, _abc.Awaitable[_engine_service_pb2.ValidateResponse]]:
-        """Reports everything that `SaveFlow` would find in a graph, and stores nothing. Roles: all."""
+        """Reports everything that `SaveFlow` would find in a graph, and stores nothing."""
 
     @_abc_1.abstractmethod
     def Simulate(
@@ -135,9 +121,7 @@ class EngineServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _engine_service_pb2.SimulateRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_engine_service_pb2.SimulateResponse, _abc.Awaitable[_engine_service_pb2.SimulateResponse]]:
-        """Walks a flow with mocks and a virtual clock. It stores nothing and calls nobody.
-        Roles: author, admin.
-        """
+        """Walks a flow with mocks and a virtual clock. It stores nothing and calls nobody."""
 
     @_abc_1.abstractmethod
     def Batch(
@@ -146,7 +130,7 @@ class EngineServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_engine_service_pb2.BatchResponse], _abc.AsyncIterator[_engine_service_pb2.BatchResponse]]:
         """Makes many calls at once, each exactly as if it had been made by itself. One that is refused or
-        slow affects no other. Roles: those of each call.
+        slow affects no other. Each needs its own role.
         """
 
     @_abc_1.abstractmethod
@@ -155,8 +139,8 @@ class EngineServiceServicer(metaclass=_abc_1.ABCMeta):
         request_iterator: _MaybeAsyncIterator[_engine_service_pb2.BatchStreamRequest],
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_engine_service_pb2.BatchStreamResponse], _abc.AsyncIterator[_engine_service_pb2.BatchStreamResponse]]:
-        """A `Batch` that stays open for more calls, which costs far less than beginning another.
-        It ends when the caller has closed its side and every call is answered.
+        """A `Batch` that stays open for more calls, which costs far less than beginning another. It ends
+        when the caller has closed its side and every call is answered.
         """
 
     @_abc_1.abstractmethod
@@ -165,8 +149,6 @@ class EngineServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _engine_service_pb2.AbandonRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_engine_service_pb2.AbandonResponse, _abc.Awaitable[_engine_service_pb2.AbandonResponse]]:
-        """Fails the runs whose five attempts to resume have broken, and leaves any other alone.
-        Roles: operator, admin, and the worker.
-        """
+        """Fails the runs whose five attempts to resume have broken, and leaves any other alone."""
 
 def add_EngineServiceServicer_to_server(servicer: EngineServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -24,37 +24,48 @@ _sym_db = _symbol_database.Default()
 
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 from ripresa.v1 import graph_pb2 as ripresa_dot_v1_dot_graph__pb2
+from ripresa.v1 import options_pb2 as ripresa_dot_v1_dot_options__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1dripresa/v1/flow_service.proto\x12\nripresa.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16ripresa/v1/graph.proto\"\x9b\x01\n\x04\x46low\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\x05\x12 \n\x05graph\x18\x03 \x01(\x0b\x32\x11.ripresa.v1.Graph\x12\x10\n\x08saved_by\x18\x04 \x01(\t\x12-\n\tsave_time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x11\n\tsaved_via\x18\x06 \x01(\t\"g\n\x0fSaveFlowRequest\x12 \n\x05graph\x18\x01 \x01(\x0b\x32\x11.ripresa.v1.Graph\x12\x1d\n\x10\x65xpected_version\x18\x02 \x01(\x05H\x00\x88\x01\x01\x42\x13\n\x11_expected_version\"Y\n\x10SaveFlowResponse\x12\x1e\n\x04\x66low\x18\x01 \x01(\x0b\x32\x10.ripresa.v1.Flow\x12%\n\x08\x66indings\x18\x02 \x03(\x0b\x32\x13.ripresa.v1.Finding\"/\n\x0eGetFlowRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\x05\"1\n\x0fGetFlowResponse\x12\x1e\n\x04\x66low\x18\x01 \x01(\x0b\x32\x10.ripresa.v1.Flow\"9\n\x10ListFlowsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\"M\n\x11ListFlowsResponse\x12\x1f\n\x05\x66lows\x18\x01 \x03(\x0b\x32\x10.ripresa.v1.Flow\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"N\n\x17ListFlowVersionsRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x11\n\tpage_size\x18\x02 \x01(\x05\x12\x12\n\npage_token\x18\x03 \x01(\t\"T\n\x18ListFlowVersionsResponse\x12\x1f\n\x05\x66lows\x18\x01 \x03(\x0b\x32\x10.ripresa.v1.Flow\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\";\n\x11\x44\x65leteFlowRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x18\n\x10\x65xpected_version\x18\x02 \x01(\x05\"\x14\n\x12\x44\x65leteFlowResponse2\x8e\x03\n\x0b\x46lowService\x12\x45\n\x08SaveFlow\x12\x1b.ripresa.v1.SaveFlowRequest\x1a\x1c.ripresa.v1.SaveFlowResponse\x12\x42\n\x07GetFlow\x12\x1a.ripresa.v1.GetFlowRequest\x1a\x1b.ripresa.v1.GetFlowResponse\x12H\n\tListFlows\x12\x1c.ripresa.v1.ListFlowsRequest\x1a\x1d.ripresa.v1.ListFlowsResponse\x12]\n\x10ListFlowVersions\x12#.ripresa.v1.ListFlowVersionsRequest\x1a$.ripresa.v1.ListFlowVersionsResponse\x12K\n\nDeleteFlow\x12\x1d.ripresa.v1.DeleteFlowRequest\x1a\x1e.ripresa.v1.DeleteFlowResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1dripresa/v1/flow_service.proto\x12\nripresa.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16ripresa/v1/graph.proto\x1a\x18ripresa/v1/options.proto\"\x9b\x01\n\x04\x46low\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\x05\x12 \n\x05graph\x18\x03 \x01(\x0b\x32\x11.ripresa.v1.Graph\x12\x10\n\x08saved_by\x18\x04 \x01(\t\x12-\n\tsave_time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x11\n\tsaved_via\x18\x06 \x01(\t\"g\n\x0fSaveFlowRequest\x12 \n\x05graph\x18\x01 \x01(\x0b\x32\x11.ripresa.v1.Graph\x12\x1d\n\x10\x65xpected_version\x18\x02 \x01(\x05H\x00\x88\x01\x01\x42\x13\n\x11_expected_version\"Y\n\x10SaveFlowResponse\x12\x1e\n\x04\x66low\x18\x01 \x01(\x0b\x32\x10.ripresa.v1.Flow\x12%\n\x08\x66indings\x18\x02 \x03(\x0b\x32\x13.ripresa.v1.Finding\"/\n\x0eGetFlowRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\x05\"1\n\x0fGetFlowResponse\x12\x1e\n\x04\x66low\x18\x01 \x01(\x0b\x32\x10.ripresa.v1.Flow\"9\n\x10ListFlowsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\"M\n\x11ListFlowsResponse\x12\x1f\n\x05\x66lows\x18\x01 \x03(\x0b\x32\x10.ripresa.v1.Flow\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"N\n\x17ListFlowVersionsRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x11\n\tpage_size\x18\x02 \x01(\x05\x12\x12\n\npage_token\x18\x03 \x01(\t\"T\n\x18ListFlowVersionsResponse\x12\x1f\n\x05\x66lows\x18\x01 \x03(\x0b\x32\x10.ripresa.v1.Flow\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\";\n\x11\x44\x65leteFlowRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x18\n\x10\x65xpected_version\x18\x02 \x01(\x05\"\x14\n\x12\x44\x65leteFlowResponse2\xea\x03\n\x0b\x46lowService\x12[\n\x08SaveFlow\x12\x1b.ripresa.v1.SaveFlowRequest\x1a\x1c.ripresa.v1.SaveFlowResponse\"\x14\xe2\xa4&\x0c\x61uthor admin\xe8\xa4&\x01\x12R\n\x07GetFlow\x12\x1a.ripresa.v1.GetFlowRequest\x1a\x1b.ripresa.v1.GetFlowResponse\"\x0e\xe2\xa4&\x06member\xe8\xa4&\x01\x12X\n\tListFlows\x12\x1c.ripresa.v1.ListFlowsRequest\x1a\x1d.ripresa.v1.ListFlowsResponse\"\x0e\xe2\xa4&\x06member\xe8\xa4&\x01\x12m\n\x10ListFlowVersions\x12#.ripresa.v1.ListFlowVersionsRequest\x1a$.ripresa.v1.ListFlowVersionsResponse\"\x0e\xe2\xa4&\x06member\xe8\xa4&\x01\x12\x61\n\nDeleteFlow\x12\x1d.ripresa.v1.DeleteFlowRequest\x1a\x1e.ripresa.v1.DeleteFlowResponse\"\x14\xe2\xa4&\x0c\x61uthor admin\xe8\xa4&\x03\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'ripresa.v1.flow_service_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_FLOW']._serialized_start=103
-  _globals['_FLOW']._serialized_end=258
-  _globals['_SAVEFLOWREQUEST']._serialized_start=260
-  _globals['_SAVEFLOWREQUEST']._serialized_end=363
-  _globals['_SAVEFLOWRESPONSE']._serialized_start=365
-  _globals['_SAVEFLOWRESPONSE']._serialized_end=454
-  _globals['_GETFLOWREQUEST']._serialized_start=456
-  _globals['_GETFLOWREQUEST']._serialized_end=503
-  _globals['_GETFLOWRESPONSE']._serialized_start=505
-  _globals['_GETFLOWRESPONSE']._serialized_end=554
-  _globals['_LISTFLOWSREQUEST']._serialized_start=556
-  _globals['_LISTFLOWSREQUEST']._serialized_end=613
-  _globals['_LISTFLOWSRESPONSE']._serialized_start=615
-  _globals['_LISTFLOWSRESPONSE']._serialized_end=692
-  _globals['_LISTFLOWVERSIONSREQUEST']._serialized_start=694
-  _globals['_LISTFLOWVERSIONSREQUEST']._serialized_end=772
-  _globals['_LISTFLOWVERSIONSRESPONSE']._serialized_start=774
-  _globals['_LISTFLOWVERSIONSRESPONSE']._serialized_end=858
-  _globals['_DELETEFLOWREQUEST']._serialized_start=860
-  _globals['_DELETEFLOWREQUEST']._serialized_end=919
-  _globals['_DELETEFLOWRESPONSE']._serialized_start=921
-  _globals['_DELETEFLOWRESPONSE']._serialized_end=941
-  _globals['_FLOWSERVICE']._serialized_start=944
-  _globals['_FLOWSERVICE']._serialized_end=1342
+  _globals['_FLOWSERVICE'].methods_by_name['SaveFlow']._loaded_options = None
+  _globals['_FLOWSERVICE'].methods_by_name['SaveFlow']._serialized_options = b'\342\244&\014author admin\350\244&\001'
+  _globals['_FLOWSERVICE'].methods_by_name['GetFlow']._loaded_options = None
+  _globals['_FLOWSERVICE'].methods_by_name['GetFlow']._serialized_options = b'\342\244&\006member\350\244&\001'
+  _globals['_FLOWSERVICE'].methods_by_name['ListFlows']._loaded_options = None
+  _globals['_FLOWSERVICE'].methods_by_name['ListFlows']._serialized_options = b'\342\244&\006member\350\244&\001'
+  _globals['_FLOWSERVICE'].methods_by_name['ListFlowVersions']._loaded_options = None
+  _globals['_FLOWSERVICE'].methods_by_name['ListFlowVersions']._serialized_options = b'\342\244&\006member\350\244&\001'
+  _globals['_FLOWSERVICE'].methods_by_name['DeleteFlow']._loaded_options = None
+  _globals['_FLOWSERVICE'].methods_by_name['DeleteFlow']._serialized_options = b'\342\244&\014author admin\350\244&\003'
+  _globals['_FLOW']._serialized_start=129
+  _globals['_FLOW']._serialized_end=284
+  _globals['_SAVEFLOWREQUEST']._serialized_start=286
+  _globals['_SAVEFLOWREQUEST']._serialized_end=389
+  _globals['_SAVEFLOWRESPONSE']._serialized_start=391
+  _globals['_SAVEFLOWRESPONSE']._serialized_end=480
+  _globals['_GETFLOWREQUEST']._serialized_start=482
+  _globals['_GETFLOWREQUEST']._serialized_end=529
+  _globals['_GETFLOWRESPONSE']._serialized_start=531
+  _globals['_GETFLOWRESPONSE']._serialized_end=580
+  _globals['_LISTFLOWSREQUEST']._serialized_start=582
+  _globals['_LISTFLOWSREQUEST']._serialized_end=639
+  _globals['_LISTFLOWSRESPONSE']._serialized_start=641
+  _globals['_LISTFLOWSRESPONSE']._serialized_end=718
+  _globals['_LISTFLOWVERSIONSREQUEST']._serialized_start=720
+  _globals['_LISTFLOWVERSIONSREQUEST']._serialized_end=798
+  _globals['_LISTFLOWVERSIONSRESPONSE']._serialized_start=800
+  _globals['_LISTFLOWVERSIONSRESPONSE']._serialized_end=884
+  _globals['_DELETEFLOWREQUEST']._serialized_start=886
+  _globals['_DELETEFLOWREQUEST']._serialized_end=945
+  _globals['_DELETEFLOWRESPONSE']._serialized_start=947
+  _globals['_DELETEFLOWRESPONSE']._serialized_end=967
+  _globals['_FLOWSERVICE']._serialized_start=970
+  _globals['_FLOWSERVICE']._serialized_end=1460
 # @@protoc_insertion_point(module_scope)

@@ -68,28 +68,28 @@ class FlowServiceServicer:
 
     def SaveFlow(self, request, context):
         """Saves a graph as its flow's next version, unless it equals the newest. A graph with errors is
-        `INVALID_ARGUMENT`, with a `ValidateResponse` among the details. Roles: author, admin.
+        `INVALID_ARGUMENT`, with a `ValidateResponse` among the details.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def GetFlow(self, request, context):
-        """Reads one version of a flow. Roles: all.
+        """Reads one version of a flow.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def ListFlows(self, request, context):
-        """Lists the newest version of each flow, by name. Roles: all.
+        """Lists the newest version of each flow, by name.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def ListFlowVersions(self, request, context):
-        """Lists a flow's versions, newest first. Roles: all.
+        """Lists a flow's versions, newest first.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -97,7 +97,6 @@ class FlowServiceServicer:
 
     def DeleteFlow(self, request, context):
         """Deletes a flow and its schedule. Runs that have begun finish on their own version.
-        Roles: author, admin.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -35,18 +35,16 @@ class FlowServiceStub:
     def __new__(cls, channel: _aio.Channel) -> FlowServiceAsyncStub: ...
     SaveFlow: _grpc.UnaryUnaryMultiCallable[_flow_service_pb2.SaveFlowRequest, _flow_service_pb2.SaveFlowResponse]
     """Saves a graph as its flow's next version, unless it equals the newest. A graph with errors is
-    `INVALID_ARGUMENT`, with a `ValidateResponse` among the details. Roles: author, admin.
+    `INVALID_ARGUMENT`, with a `ValidateResponse` among the details.
     """
     GetFlow: _grpc.UnaryUnaryMultiCallable[_flow_service_pb2.GetFlowRequest, _flow_service_pb2.GetFlowResponse]
-    """Reads one version of a flow. Roles: all."""
+    """Reads one version of a flow."""
     ListFlows: _grpc.UnaryUnaryMultiCallable[_flow_service_pb2.ListFlowsRequest, _flow_service_pb2.ListFlowsResponse]
-    """Lists the newest version of each flow, by name. Roles: all."""
+    """Lists the newest version of each flow, by name."""
     ListFlowVersions: _grpc.UnaryUnaryMultiCallable[_flow_service_pb2.ListFlowVersionsRequest, _flow_service_pb2.ListFlowVersionsResponse]
-    """Lists a flow's versions, newest first. Roles: all."""
+    """Lists a flow's versions, newest first."""
     DeleteFlow: _grpc.UnaryUnaryMultiCallable[_flow_service_pb2.DeleteFlowRequest, _flow_service_pb2.DeleteFlowResponse]
-    """Deletes a flow and its schedule. Runs that have begun finish on their own version.
-    Roles: author, admin.
-    """
+    """Deletes a flow and its schedule. Runs that have begun finish on their own version."""
 
 @_typing.type_check_only
 class FlowServiceAsyncStub(FlowServiceStub):
@@ -55,18 +53,16 @@ class FlowServiceAsyncStub(FlowServiceStub):
     def __init__(self, channel: _aio.Channel) -> None: ...
     SaveFlow: _aio.UnaryUnaryMultiCallable[_flow_service_pb2.SaveFlowRequest, _flow_service_pb2.SaveFlowResponse]  # type: ignore[assignment]
     """Saves a graph as its flow's next version, unless it equals the newest. A graph with errors is
-    `INVALID_ARGUMENT`, with a `ValidateResponse` among the details. Roles: author, admin.
+    `INVALID_ARGUMENT`, with a `ValidateResponse` among the details.
     """
     GetFlow: _aio.UnaryUnaryMultiCallable[_flow_service_pb2.GetFlowRequest, _flow_service_pb2.GetFlowResponse]  # type: ignore[assignment]
-    """Reads one version of a flow. Roles: all."""
+    """Reads one version of a flow."""
     ListFlows: _aio.UnaryUnaryMultiCallable[_flow_service_pb2.ListFlowsRequest, _flow_service_pb2.ListFlowsResponse]  # type: ignore[assignment]
-    """Lists the newest version of each flow, by name. Roles: all."""
+    """Lists the newest version of each flow, by name."""
     ListFlowVersions: _aio.UnaryUnaryMultiCallable[_flow_service_pb2.ListFlowVersionsRequest, _flow_service_pb2.ListFlowVersionsResponse]  # type: ignore[assignment]
-    """Lists a flow's versions, newest first. Roles: all."""
+    """Lists a flow's versions, newest first."""
     DeleteFlow: _aio.UnaryUnaryMultiCallable[_flow_service_pb2.DeleteFlowRequest, _flow_service_pb2.DeleteFlowResponse]  # type: ignore[assignment]
-    """Deletes a flow and its schedule. Runs that have begun finish on their own version.
-    Roles: author, admin.
-    """
+    """Deletes a flow and its schedule. Runs that have begun finish on their own version."""
 
 class FlowServiceServicer(metaclass=_abc_1.ABCMeta):
     """Keeps flows. A saved version never changes."""
@@ -78,7 +74,7 @@ class FlowServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_flow_service_pb2.SaveFlowResponse, _abc.Awaitable[_flow_service_pb2.SaveFlowResponse]]:
         """Saves a graph as its flow's next version, unless it equals the newest. A graph with errors is
-        `INVALID_ARGUMENT`, with a `ValidateResponse` among the details. Roles: author, admin.
+        `INVALID_ARGUMENT`, with a `ValidateResponse` among the details.
         """
 
     @_abc_1.abstractmethod
@@ -87,7 +83,7 @@ class FlowServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _flow_service_pb2.GetFlowRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_flow_service_pb2.GetFlowResponse, _abc.Awaitable[_flow_service_pb2.GetFlowResponse]]:
-        """Reads one version of a flow. Roles: all."""
+        """Reads one version of a flow."""
 
     @_abc_1.abstractmethod
     def ListFlows(
@@ -95,7 +91,7 @@ class FlowServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _flow_service_pb2.ListFlowsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_flow_service_pb2.ListFlowsResponse, _abc.Awaitable[_flow_service_pb2.ListFlowsResponse]]:
-        """Lists the newest version of each flow, by name. Roles: all."""
+        """Lists the newest version of each flow, by name."""
 
     @_abc_1.abstractmethod
     def ListFlowVersions(
@@ -103,7 +99,7 @@ class FlowServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _flow_service_pb2.ListFlowVersionsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_flow_service_pb2.ListFlowVersionsResponse, _abc.Awaitable[_flow_service_pb2.ListFlowVersionsResponse]]:
-        """Lists a flow's versions, newest first. Roles: all."""
+        """Lists a flow's versions, newest first."""
 
     @_abc_1.abstractmethod
     def DeleteFlow(
@@ -111,8 +107,6 @@ class FlowServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _flow_service_pb2.DeleteFlowRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_flow_service_pb2.DeleteFlowResponse, _abc.Awaitable[_flow_service_pb2.DeleteFlowResponse]]:
-        """Deletes a flow and its schedule. Runs that have begun finish on their own version.
-        Roles: author, admin.
-        """
+        """Deletes a flow and its schedule. Runs that have begun finish on their own version."""
 
 def add_FlowServiceServicer_to_server(servicer: FlowServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -92,35 +92,35 @@ class RunServiceServicer:
     """
 
     def GetRun(self, request, context):
-        """Returns a run as it stands. Roles: all.
+        """Returns a run as it stands.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def WaitRun(self, request, context):
-        """Returns when the run has ended. Roles: all.
+        """Returns when the run has ended.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def WatchRun(self, request, context):
-        """Sends the run and its steps, then each change, until it has ended. Roles: all.
+        """Sends the run and its steps, then each change, until it has ended.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def ListRuns(self, request, context):
-        """Lists runs, newest first. Roles: all.
+        """Lists runs, newest first.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def ListSteps(self, request, context):
-        """Lists a run's steps in order of entry, those still open included. Roles: all.
+        """Lists a run's steps in order of entry, those still open included.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -128,7 +128,6 @@ class RunServiceServicer:
 
     def SignalRun(self, request, context):
         """Gives a run a signal, which is kept until a `signal` node takes it.
-        Roles: starter, author, admin.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -136,7 +135,7 @@ class RunServiceServicer:
 
     def CancelRun(self, request, context):
         """Stops a run and its descendants, and withdraws their approvals. An effect that is in flight is
-        not undone. Roles: operator, admin.
+        not undone.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -144,7 +143,6 @@ class RunServiceServicer:
 
     def RetryRun(self, request, context):
         """Continues a failed run at the node that failed, or has a run in back-off tried now.
-        Roles: operator, admin.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -152,7 +150,6 @@ class RunServiceServicer:
 
     def DeleteRun(self, request, context):
         """Cancels a run if need be, and removes it. Its approvals and children stay.
-        Roles: operator, admin.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -160,7 +157,6 @@ class RunServiceServicer:
 
     def FireEvent(self, request, context):
         """Starts every flow whose trigger names the event, and returns once the runs are stored.
-        Roles: starter, author, admin.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -34,35 +34,27 @@ class RunServiceStub:
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> RunServiceAsyncStub: ...
     GetRun: _grpc.UnaryUnaryMultiCallable[_run_service_pb2.GetRunRequest, _run_service_pb2.GetRunResponse]
-    """Returns a run as it stands. Roles: all."""
+    """Returns a run as it stands."""
     WaitRun: _grpc.UnaryUnaryMultiCallable[_run_service_pb2.WaitRunRequest, _run_service_pb2.WaitRunResponse]
-    """Returns when the run has ended. Roles: all."""
+    """Returns when the run has ended."""
     WatchRun: _grpc.UnaryStreamMultiCallable[_run_service_pb2.WatchRunRequest, _run_service_pb2.WatchRunResponse]
-    """Sends the run and its steps, then each change, until it has ended. Roles: all."""
+    """Sends the run and its steps, then each change, until it has ended."""
     ListRuns: _grpc.UnaryUnaryMultiCallable[_run_service_pb2.ListRunsRequest, _run_service_pb2.ListRunsResponse]
-    """Lists runs, newest first. Roles: all."""
+    """Lists runs, newest first."""
     ListSteps: _grpc.UnaryUnaryMultiCallable[_run_service_pb2.ListStepsRequest, _run_service_pb2.ListStepsResponse]
-    """Lists a run's steps in order of entry, those still open included. Roles: all."""
+    """Lists a run's steps in order of entry, those still open included."""
     SignalRun: _grpc.UnaryUnaryMultiCallable[_run_service_pb2.SignalRunRequest, _run_service_pb2.SignalRunResponse]
-    """Gives a run a signal, which is kept until a `signal` node takes it.
-    Roles: starter, author, admin.
-    """
+    """Gives a run a signal, which is kept until a `signal` node takes it."""
     CancelRun: _grpc.UnaryUnaryMultiCallable[_run_service_pb2.CancelRunRequest, _run_service_pb2.CancelRunResponse]
     """Stops a run and its descendants, and withdraws their approvals. An effect that is in flight is
-    not undone. Roles: operator, admin.
+    not undone.
     """
     RetryRun: _grpc.UnaryUnaryMultiCallable[_run_service_pb2.RetryRunRequest, _run_service_pb2.RetryRunResponse]
-    """Continues a failed run at the node that failed, or has a run in back-off tried now.
-    Roles: operator, admin.
-    """
+    """Continues a failed run at the node that failed, or has a run in back-off tried now."""
     DeleteRun: _grpc.UnaryUnaryMultiCallable[_run_service_pb2.DeleteRunRequest, _run_service_pb2.DeleteRunResponse]
-    """Cancels a run if need be, and removes it. Its approvals and children stay.
-    Roles: operator, admin.
-    """
+    """Cancels a run if need be, and removes it. Its approvals and children stay."""
     FireEvent: _grpc.UnaryUnaryMultiCallable[_run_service_pb2.FireEventRequest, _run_service_pb2.FireEventResponse]
-    """Starts every flow whose trigger names the event, and returns once the runs are stored.
-    Roles: starter, author, admin.
-    """
+    """Starts every flow whose trigger names the event, and returns once the runs are stored."""
 
 @_typing.type_check_only
 class RunServiceAsyncStub(RunServiceStub):
@@ -70,35 +62,27 @@ class RunServiceAsyncStub(RunServiceStub):
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     GetRun: _aio.UnaryUnaryMultiCallable[_run_service_pb2.GetRunRequest, _run_service_pb2.GetRunResponse]  # type: ignore[assignment]
-    """Returns a run as it stands. Roles: all."""
+    """Returns a run as it stands."""
     WaitRun: _aio.UnaryUnaryMultiCallable[_run_service_pb2.WaitRunRequest, _run_service_pb2.WaitRunResponse]  # type: ignore[assignment]
-    """Returns when the run has ended. Roles: all."""
+    """Returns when the run has ended."""
     WatchRun: _aio.UnaryStreamMultiCallable[_run_service_pb2.WatchRunRequest, _run_service_pb2.WatchRunResponse]  # type: ignore[assignment]
-    """Sends the run and its steps, then each change, until it has ended. Roles: all."""
+    """Sends the run and its steps, then each change, until it has ended."""
     ListRuns: _aio.UnaryUnaryMultiCallable[_run_service_pb2.ListRunsRequest, _run_service_pb2.ListRunsResponse]  # type: ignore[assignment]
-    """Lists runs, newest first. Roles: all."""
+    """Lists runs, newest first."""
     ListSteps: _aio.UnaryUnaryMultiCallable[_run_service_pb2.ListStepsRequest, _run_service_pb2.ListStepsResponse]  # type: ignore[assignment]
-    """Lists a run's steps in order of entry, those still open included. Roles: all."""
+    """Lists a run's steps in order of entry, those still open included."""
     SignalRun: _aio.UnaryUnaryMultiCallable[_run_service_pb2.SignalRunRequest, _run_service_pb2.SignalRunResponse]  # type: ignore[assignment]
-    """Gives a run a signal, which is kept until a `signal` node takes it.
-    Roles: starter, author, admin.
-    """
+    """Gives a run a signal, which is kept until a `signal` node takes it."""
     CancelRun: _aio.UnaryUnaryMultiCallable[_run_service_pb2.CancelRunRequest, _run_service_pb2.CancelRunResponse]  # type: ignore[assignment]
     """Stops a run and its descendants, and withdraws their approvals. An effect that is in flight is
-    not undone. Roles: operator, admin.
+    not undone.
     """
     RetryRun: _aio.UnaryUnaryMultiCallable[_run_service_pb2.RetryRunRequest, _run_service_pb2.RetryRunResponse]  # type: ignore[assignment]
-    """Continues a failed run at the node that failed, or has a run in back-off tried now.
-    Roles: operator, admin.
-    """
+    """Continues a failed run at the node that failed, or has a run in back-off tried now."""
     DeleteRun: _aio.UnaryUnaryMultiCallable[_run_service_pb2.DeleteRunRequest, _run_service_pb2.DeleteRunResponse]  # type: ignore[assignment]
-    """Cancels a run if need be, and removes it. Its approvals and children stay.
-    Roles: operator, admin.
-    """
+    """Cancels a run if need be, and removes it. Its approvals and children stay."""
     FireEvent: _aio.UnaryUnaryMultiCallable[_run_service_pb2.FireEventRequest, _run_service_pb2.FireEventResponse]  # type: ignore[assignment]
-    """Starts every flow whose trigger names the event, and returns once the runs are stored.
-    Roles: starter, author, admin.
-    """
+    """Starts every flow whose trigger names the event, and returns once the runs are stored."""
 
 class RunServiceServicer(metaclass=_abc_1.ABCMeta):
     """Reads and steers runs."""
@@ -109,7 +93,7 @@ class RunServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _run_service_pb2.GetRunRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_run_service_pb2.GetRunResponse, _abc.Awaitable[_run_service_pb2.GetRunResponse]]:
-        """Returns a run as it stands. Roles: all."""
+        """Returns a run as it stands."""
 
     @_abc_1.abstractmethod
     def WaitRun(
@@ -117,7 +101,7 @@ class RunServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _run_service_pb2.WaitRunRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_run_service_pb2.WaitRunResponse, _abc.Awaitable[_run_service_pb2.WaitRunResponse]]:
-        """Returns when the run has ended. Roles: all."""
+        """Returns when the run has ended."""
 
     @_abc_1.abstractmethod
     def WatchRun(
@@ -125,7 +109,7 @@ class RunServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _run_service_pb2.WatchRunRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_run_service_pb2.WatchRunResponse], _abc.AsyncIterator[_run_service_pb2.WatchRunResponse]]:
-        """Sends the run and its steps, then each change, until it has ended. Roles: all."""
+        """Sends the run and its steps, then each change, until it has ended."""
 
     @_abc_1.abstractmethod
     def ListRuns(
@@ -133,7 +117,7 @@ class RunServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _run_service_pb2.ListRunsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_run_service_pb2.ListRunsResponse, _abc.Awaitable[_run_service_pb2.ListRunsResponse]]:
-        """Lists runs, newest first. Roles: all."""
+        """Lists runs, newest first."""
 
     @_abc_1.abstractmethod
     def ListSteps(
@@ -141,7 +125,7 @@ class RunServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _run_service_pb2.ListStepsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_run_service_pb2.ListStepsResponse, _abc.Awaitable[_run_service_pb2.ListStepsResponse]]:
-        """Lists a run's steps in order of entry, those still open included. Roles: all."""
+        """Lists a run's steps in order of entry, those still open included."""
 
     @_abc_1.abstractmethod
     def SignalRun(
@@ -149,9 +133,7 @@ class RunServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _run_service_pb2.SignalRunRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_run_service_pb2.SignalRunResponse, _abc.Awaitable[_run_service_pb2.SignalRunResponse]]:
-        """Gives a run a signal, which is kept until a `signal` node takes it.
-        Roles: starter, author, admin.
-        """
+        """Gives a run a signal, which is kept until a `signal` node takes it."""
 
     @_abc_1.abstractmethod
     def CancelRun(
@@ -160,7 +142,7 @@ class RunServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_run_service_pb2.CancelRunResponse, _abc.Awaitable[_run_service_pb2.CancelRunResponse]]:
         """Stops a run and its descendants, and withdraws their approvals. An effect that is in flight is
-        not undone. Roles: operator, admin.
+        not undone.
         """
 
     @_abc_1.abstractmethod
@@ -169,9 +151,7 @@ class RunServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _run_service_pb2.RetryRunRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_run_service_pb2.RetryRunResponse, _abc.Awaitable[_run_service_pb2.RetryRunResponse]]:
-        """Continues a failed run at the node that failed, or has a run in back-off tried now.
-        Roles: operator, admin.
-        """
+        """Continues a failed run at the node that failed, or has a run in back-off tried now."""
 
     @_abc_1.abstractmethod
     def DeleteRun(
@@ -179,9 +159,7 @@ class RunServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _run_service_pb2.DeleteRunRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_run_service_pb2.DeleteRunResponse, _abc.Awaitable[_run_service_pb2.DeleteRunResponse]]:
-        """Cancels a run if need be, and removes it. Its approvals and children stay.
-        Roles: operator, admin.
-        """
+        """Cancels a run if need be, and removes it. Its approvals and children stay."""
 
     @_abc_1.abstractmethod
     def FireEvent(
@@ -189,8 +167,6 @@ class RunServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _run_service_pb2.FireEventRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_run_service_pb2.FireEventResponse, _abc.Awaitable[_run_service_pb2.FireEventResponse]]:
-        """Starts every flow whose trigger names the event, and returns once the runs are stored.
-        Roles: starter, author, admin.
-        """
+        """Starts every flow whose trigger names the event, and returns once the runs are stored."""
 
 def add_RunServiceServicer_to_server(servicer: RunServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...
