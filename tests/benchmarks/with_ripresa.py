@@ -32,7 +32,7 @@ def flows():
 class PlainClient(ripresa.AsyncClient):
     """What a generated client in another language does."""
 
-    def _insist(self, request):
+    def _call_with_retries(self, request):
         return self._send(request)
 
 

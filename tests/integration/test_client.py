@@ -239,14 +239,14 @@ def test_the_async_client_batches_one_turns_calls_and_sends_a_lone_one_plain(sha
             sent.append(1)
             return super()._send(request)
 
-        def _exchange(self, messages):
+        def _batch_stream(self, messages):
             async def noted(counts):
                 async for message in messages:
                     counts.append(len(message.calls))
                     yield message
 
             sent.append(counts := [])
-            return super()._exchange(noted(counts))
+            return super()._batch_stream(noted(counts))
 
     async def main():
         async with Spied(shared.engines[0].address, client.token) as ours:
@@ -268,13 +268,13 @@ def test_one_turns_calls_are_split_far_below_the_largest_request(shared, client)
     sizes = []
 
     class Spied(ripresa.AsyncClient):
-        def _exchange(self, messages):
+        def _batch_stream(self, messages):
             async def noted():
                 async for message in messages:
                     sizes.append(message.ByteSize())
                     yield message
 
-            return super()._exchange(noted())
+            return super()._batch_stream(noted())
 
     async def main():
         async with Spied(shared.engines[0].address, client.token) as ours:

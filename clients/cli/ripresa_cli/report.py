@@ -27,33 +27,33 @@ _WAITS = {
 
 def say_run(run: Run) -> None:
     state = word(run, "state")
-    say(f"run {run.id}  {flow_of(run)}  {state}", fg=_COLOURS.get(state), bold=True)
+    say(f"run {run.id}  {flow_label(run)}  {state}", fg=_COLOURS.get(state), bold=True)
     if run.parent_run_id:
         say(f"  a child of run {run.parent_run_id}")
     if run.output_json:
         say(f"  output: {run.output_json}")
-    if why := why_of(run):
+    if why := explain(run):
         say(f"  {why}")
     for unread in run.unread_signals:
-        since = moment(unread.first_time)
+        since = format_time(unread.first_time)
         say(f"  unread signals: {unread.count} named {unread.name}, since {since}")
     if run.waiting.approval_id:
         say(f"  to decide: ripresa approve {run.waiting.approval_id}")
 
 
-def flow_of(run: Run) -> str:
+def flow_label(run: Run) -> str:
     name = f"{run.flow} v{run.version}" if run.version else f"{run.flow or 'a graph'} (inline)"
     return f"{name} [{run.key}]" if run.key else name
 
 
-def why_of(run: Run) -> str:
+def explain(run: Run) -> str:
     """Why it failed, or why it is not moving."""
     failure, waiting = run.failure, run.waiting
     if run.HasField("failure"):
         return f"at {failure.node_id}: {failure.message} [{word(failure, 'reason')}]"
     if not run.HasField("waiting"):
         return ""
-    time = moment(waiting.wake_time)
+    time = format_time(waiting.wake_time)
     what = _WAITS[word(waiting, "kind")].format(time=time, child=waiting.child_run_id)
     if waiting.attempts:
         what = f"to be resumed at {time}, after {waiting.attempts} of 5 attempts broke"
@@ -87,15 +87,15 @@ def say_approval(approval: Approval) -> None:
         say(f"  {line}")
     if outcome == "pending":
         votes = f"{len(approval.decisions)} of {approval.quorum} approvals"
-        deadline = moment(approval.deadline_time)
+        deadline = format_time(approval.deadline_time)
         say(f"  {votes}, from {', '.join(approval.eligible)}, until {deadline}")
         if approval.form_json:
             say(f"  --form must fit {approval.form_json}")
     for vote in approval.decisions:
         who = f"{vote.member} (via {vote.via})" if vote.via else vote.member
         words = f"{word(vote, 'decision')}  {vote.comment} {vote.form_json}".rstrip()
-        say(f"  {moment(vote.time)}  {who}: {words}")
+        say(f"  {format_time(vote.time)}  {who}: {words}")
 
 
-def moment(time: Timestamp) -> str:
+def format_time(time: Timestamp) -> str:
     return write_time(time.ToDatetime(UTC), "seconds")

@@ -57,7 +57,7 @@ class Organisation(ExitStack):
         return self.enter_context(Client(self.address, token, tls=Tls()))
 
     def _stop_everything(self) -> None:
-        """Or one test's schedules and retries would call the next test's servers."""
+        """Leaves no schedule or retry behind that could call the next test's servers."""
         client = self._connect(self.token)  # The test may have closed its own.
         for flow in list(client.flows()):
             client.delete_flow(flow.name)
@@ -68,7 +68,7 @@ class Organisation(ExitStack):
 
 class Sandbox:
     def __init__(self, folder: Path, address: str, owner: Client) -> None:
-        # It holds `log`, which the engine and the worker write.
+        # The engine and the worker write to the file `log` in it.
         self.folder = folder
         self.address = address
         self._owner = owner

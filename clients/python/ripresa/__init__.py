@@ -9,6 +9,10 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from ripresa.constants import DEFAULT_ADDRESS as DEFAULT_ADDRESS
+from ripresa.constants import DEFAULT_PORT as DEFAULT_PORT
+from ripresa.constants import LARGEST_REQUEST as LARGEST_REQUEST
+
 if TYPE_CHECKING:
     from ripresa.async_client import AsyncClient as AsyncClient
     from ripresa.client import Client as Client
@@ -18,38 +22,34 @@ if TYPE_CHECKING:
     from ripresa.errors import Invalid as Invalid
     from ripresa.errors import NotAllowed as NotAllowed
     from ripresa.errors import NotFound as NotFound
-    from ripresa.errors import RunFailed as RunFailed
     from ripresa.errors import Timeout as Timeout
     from ripresa.errors import Unavailable as Unavailable
     from ripresa.files.flow import load_flow as load_flow
     from ripresa.files.mistakes import ReadError as ReadError
     from ripresa.files.writing import dump_flow as dump_flow
+    from ripresa.findings import Finding as Finding
     from ripresa.operations import Key as Key
     from ripresa.results import Approval as Approval
-    from ripresa.results import Finding as Finding
     from ripresa.results import Flow as Flow
     from ripresa.results import Run as Run
+    from ripresa.results import RunFailed as RunFailed
     from ripresa.results import Step as Step
     from ripresa.tls import Tls as Tls
 
-DEFAULT_PORT = 7477
-DEFAULT_ADDRESS = f"127.0.0.1:{DEFAULT_PORT}"
-# In bytes. An engine takes no larger message.
-LARGEST_REQUEST = 8 << 20
-
-_HOMES = {
+# The module that defines each of those names.
+_MODULES = {
     name: module
     for module, names in {
         "async_client": "AsyncClient",
         "client": "Client",
-        "errors": "AlreadyExists Conflict Error Invalid NotAllowed NotFound RunFailed Timeout"
-        " Unavailable",
+        "errors": "AlreadyExists Conflict Error Invalid NotAllowed NotFound Timeout Unavailable",
         "files.flow": "load_flow",
         "files.mistakes": "ReadError",
         "files.writing": "dump_flow",
+        "findings": "Finding",
         "operations": "Key",
         "tls": "Tls",
-        "results": "Approval Finding Flow Run Step",
+        "results": "Approval Flow Run RunFailed Step",
     }.items()
     for name in names.split()
 }
@@ -57,6 +57,6 @@ _HOMES = {
 
 def __getattr__(name: str) -> object:
     # On first use, so that whoever wants only the messages in `ripresa.v1` does not load gRPC.
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(f"module 'ripresa' has no attribute {name!r}")
-    return getattr(import_module(f"ripresa.{_HOMES[name]}"), name)
+    return getattr(import_module(f"ripresa.{_MODULES[name]}"), name)

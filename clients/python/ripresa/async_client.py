@@ -11,7 +11,7 @@ import tenacity
 
 from ripresa.batcher import Batcher
 from ripresa.errors import Error, Timeout, Unavailable, from_rpc
-from ripresa.methods import Plan
+from ripresa.methods import Asynchronous, Plan
 from ripresa.operations import Operations
 from ripresa.transport import (
     CHANNEL_OPTIONS,
@@ -27,7 +27,7 @@ from ripresa.v1.engine_service_pb2 import BatchStreamRequest
 T = TypeVar("T")
 
 
-class AsyncClient(Endpoint, Operations):
+class AsyncClient(Endpoint, Operations, Asynchronous):
     """Sends the runs, decisions, waits and signals of one turn of the loop together."""
 
     async def __aenter__(self) -> Self:
@@ -38,14 +38,14 @@ class AsyncClient(Endpoint, Operations):
 
     async def close(self) -> None:
         await self._channel.close(grace=0.1)
-        await self._batcher.landed()
+        await self._batcher.wait_closed()
 
     def as_caller(
         self, token: str, *, act_for: str | None = None, language: str | None = None
     ) -> Self:
         """A client for someone else, on this one's connection. Closing either closes both."""
         other = copy.copy(self)
-        other._channel, other._batcher = self._channel, Batcher(other._send, other._exchange)
+        other._channel, other._batcher = self._channel, Batcher(other._send, other._batch_stream)
         other._metadata = metadata_for(token, act_for, language)
         return other
 
@@ -57,10 +57,10 @@ class AsyncClient(Endpoint, Operations):
 
     @cached_property
     def _batcher(self) -> Batcher:
-        return Batcher(self._send, self._exchange)
+        return Batcher(self._send, self._batch_stream)
 
     async def _one(self, plan: Plan[T]) -> T:
-        call = self._insist(with_request_id(plan.request))
+        call = self._call_with_retries(with_request_id(plan.request))
         try:
             return plan.read(
                 await (call if plan.timeout is None else asyncio.wait_for(call, plan.timeout))
@@ -75,14 +75,14 @@ class AsyncClient(Endpoint, Operations):
                 yield plan.read(message)
             return
         while True:
-            page = await self._insist(request)
+            page = await self._call_with_retries(request)
             for item in items_of(page):
                 yield plan.read(item)
             if not page.next_page_token:
                 return
             request.page_token = page.next_page_token
 
-    async def _insist(self, request: Any) -> Any:
+    async def _call_with_retries(self, request: Any) -> Any:
         try:
             return await self._batcher.submit(request)
         except Unavailable:
@@ -103,7 +103,9 @@ class AsyncClient(Endpoint, Operations):
         method: Any = self._channel.unary_stream(rpc.path, None, rpc.response_type.FromString)
         return self._replies(method(serialized(request), metadata=self._metadata))
 
-    async def _exchange(self, messages: AsyncIterator[BatchStreamRequest]) -> AsyncIterator[Any]:
+    async def _batch_stream(
+        self, messages: AsyncIterator[BatchStreamRequest]
+    ) -> AsyncIterator[Any]:
         rpc = rpc_for(BatchStreamRequest.DESCRIPTOR)
         method: Any = self._channel.stream_stream(
             rpc.path, BatchStreamRequest.SerializeToString, rpc.response_type.FromString
@@ -113,8 +115,8 @@ class AsyncClient(Endpoint, Operations):
             async for message in self._replies(call):
                 yield message
         except Error as error:
-            # When a stream ends in the middle of a write, grpcio reports this and not the cause.
-            # The calls that are left unanswered then go plain, and find it out.
+            # When a stream ends during a write, grpcio reports INTERNAL and not the cause.
+            # Ignore it: the unanswered calls are then sent one by one, and get the real error.
             if error.reason or await call.code() != grpc.StatusCode.INTERNAL:
                 raise
 

@@ -9,16 +9,17 @@ from google.protobuf import message_factory
 from ripresa.errors import Unavailable, from_status
 from ripresa.v1.engine_service_pb2 import BatchCall, BatchResult, BatchStreamRequest
 
-Exchange = Callable[[AsyncIterator[BatchStreamRequest]], AsyncIterator[Any]]
+OpenStream = Callable[[AsyncIterator[BatchStreamRequest]], AsyncIterator[Any]]
 
 _MOST_CALLS = 1_000
-# Of one message, and far below the largest that an engine takes. Further calls open a new stream.
+# The most in one message, far below what an engine takes. Further calls open a new stream.
 _MOST_BYTES = 1 << 20
-# A larger request goes by itself, where it delays no other and none shares its fate.
+# A larger request is sent alone, so that it cannot delay other calls or make them fail.
 _LARGEST_CALL = 16 << 10
-# With all its calls answered, a stream stays open this long for their callers' next.
+# Once all its calls are answered, a stream stays open this long in case more calls follow.
 _LINGER_SECONDS = 0.01
-_FIELDS = {
+# For each type of request that can be batched, its field in a `BatchCall`.
+_BATCH_FIELDS = {
     message_factory.GetMessageClass(field.message_type): field.name
     for field in BatchCall.DESCRIPTOR.fields
     if field.message_type
@@ -26,30 +27,34 @@ _FIELDS = {
 
 
 class Batcher:
-    def __init__(self, send: Callable[[Any], Awaitable[Any]], exchange: Exchange) -> None:
-        self._send = send
-        self._exchange = exchange
-        self._newest: _Flight | None = None
-        self._flights: set[asyncio.Task[None]] = set()
+    def __init__(
+        self, send_alone: Callable[[Any], Awaitable[Any]], open_stream: OpenStream
+    ) -> None:
+        self._send_alone = send_alone
+        self._open_stream = open_stream
+        self._current: _Stream | None = None
+        self._tasks: set[asyncio.Task[None]] = set()
 
     async def submit(self, request: Any) -> Any:
-        if (field := _FIELDS.get(type(request))) and (size := request.ByteSize()) <= _LARGEST_CALL:
-            if not (self._newest and self._newest.takes_calls):
-                # Its task first runs once this turn's other callers have added theirs.
-                self._newest = _Flight()
-                self._flights.add(task := asyncio.create_task(self._newest.fly(self._exchange)))
-                task.add_done_callback(self._flights.discard)
-                task.add_done_callback(self._newest.land)
-            if (reply := await self._newest.carry(field, request, size)) is not None:
+        if (field := _BATCH_FIELDS.get(type(request))) and (
+            size := request.ByteSize()
+        ) <= _LARGEST_CALL:
+            if not (self._current and self._current.takes_calls):
+                # The task starts in the loop's next turn, after this turn's calls have been added.
+                self._current = _Stream()
+                self._tasks.add(task := asyncio.create_task(self._current.run(self._open_stream)))
+                task.add_done_callback(self._tasks.discard)
+                task.add_done_callback(self._current.close)
+            if (reply := await self._current.call(field, request, size)) is not None:
                 return reply
-        return await self._send(request)
+        return await self._send_alone(request)
 
-    async def landed(self) -> None:
-        if self._flights:
-            await asyncio.wait(self._flights)
+    async def wait_closed(self) -> None:
+        if self._tasks:
+            await asyncio.wait(self._tasks)
 
 
-class _Flight:
+class _Stream:
     """One `BatchStream`, with a message for each turn's calls."""
 
     def __init__(self) -> None:
@@ -60,8 +65,8 @@ class _Flight:
         self._answers: dict[int, asyncio.Future[Any]] = {}
         self._wake = asyncio.Event()
 
-    async def carry(self, field: str, request: Any, size: int) -> Any:
-        """The reply, or `None` if the call is better sent plain."""
+    async def call(self, field: str, request: Any, size: int) -> Any:
+        """The reply, or `None` if the call should be sent alone instead."""
         index, self._count = self._count, self._count + 1
         self._unsent_bytes += size
         self.takes_calls = self._count < _MOST_CALLS and self._unsent_bytes < _MOST_BYTES
@@ -76,20 +81,21 @@ class _Flight:
                 self._wake.set()
             raise
 
-    async def fly(self, exchange: Exchange) -> None:
-        if self._count == 1:
+    async def run(self, open_stream: OpenStream) -> None:
+        if self._count == 1:  # One call costs less as an ordinary RPC.
             self.takes_calls = False
             return
-        async for response in exchange(self._messages()):
+        async for response in open_stream(self._messages()):
             for result in response.results:
-                self._note(result)
+                self._deliver(result)
             if not self._answers:
                 asyncio.get_running_loop().call_later(_LINGER_SECONDS, self._wake.set)
 
-    def land(self, flying: asyncio.Task[None]) -> None:
+    def close(self, task: asyncio.Task[None]) -> None:
+        """Gives each unanswered call the stream's error or, if it had none, `None`."""
         self.takes_calls = False
         self._wake.set()
-        cause = Unavailable("the call was cut short") if flying.cancelled() else flying.exception()
+        cause = Unavailable("the call was cut short") if task.cancelled() else task.exception()
         while self._answers:
             _settle(self._answers.popitem()[1], cause)
 
@@ -98,7 +104,8 @@ class _Flight:
             await self._wake.wait()
             self._wake.clear()
             message, self._unsent, self._unsent_bytes = self._unsent, BatchStreamRequest(), 0
-            # Better to end between two turns than to split one's calls, which then commit apart.
+            # Retire a nearly full stream now. If it filled up in the middle of a turn, that turn's
+            # calls would be split over two streams, and so over two commits.
             self.takes_calls &= self._count < 0.8 * _MOST_CALLS
             if message.calls or message.hang_ups:
                 yield message
@@ -106,7 +113,7 @@ class _Flight:
                 self.takes_calls = False
                 return
 
-    def _note(self, result: BatchResult) -> None:
+    def _deliver(self, result: BatchResult) -> None:
         reply = getattr(result, field := result.WhichOneof("result") or "error")
         if field == "error":
             reply = from_status(reply.code, reply.message, reply.details)

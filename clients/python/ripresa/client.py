@@ -9,7 +9,7 @@ import grpc
 import tenacity
 
 from ripresa.errors import Unavailable, from_rpc
-from ripresa.methods import Plan
+from ripresa.methods import Blocking, Plan
 from ripresa.operations import Operations
 from ripresa.transport import (
     CHANNEL_OPTIONS,
@@ -23,7 +23,7 @@ from ripresa.transport import (
 T = TypeVar("T")
 
 
-class Client(Endpoint, Operations):
+class Client(Endpoint, Operations, Blocking):
     """Safe to share among threads."""
 
     def __enter__(self) -> Self:
@@ -42,7 +42,7 @@ class Client(Endpoint, Operations):
         return grpc.insecure_channel(self.address, CHANNEL_OPTIONS)
 
     def _one(self, plan: Plan[T]) -> T:
-        return plan.read(self._insist(with_request_id(plan.request), plan.timeout))
+        return plan.read(self._call_with_retries(with_request_id(plan.request), plan.timeout))
 
     def _many(self, plan: Plan[T]) -> Iterator[T]:
         request: Any = plan.request
@@ -50,13 +50,13 @@ class Client(Endpoint, Operations):
             yield from map(plan.read, self._stream(request))
             return
         while True:
-            page = self._insist(request, None)
+            page = self._call_with_retries(request, None)
             yield from map(plan.read, items_of(page))
             if not page.next_page_token:
                 return
             request.page_token = page.next_page_token
 
-    def _insist(self, request: Any, timeout: float | None) -> Any:
+    def _call_with_retries(self, request: Any, timeout: float | None) -> Any:
         deadline = None if timeout is None else time.monotonic() + timeout
         try:
             return self._send(request, deadline)

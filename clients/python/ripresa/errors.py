@@ -8,7 +8,7 @@ from google.rpc.error_details_pb2 import ErrorInfo
 from google.rpc.status_pb2 import Status
 from grpc import StatusCode
 
-from ripresa.results import Finding, Run
+from ripresa.findings import Finding
 from ripresa.v1.engine_service_pb2 import ValidateResponse
 
 
@@ -49,15 +49,6 @@ class Unavailable(Error):
 
 class Timeout(Error):
     """The call's `timeout` has passed. A run goes on all the same."""
-
-
-class RunFailed(Error):
-    """From `Run.result`."""
-
-    def __init__(self, run: Run) -> None:
-        self.run, failure = run, run.failure
-        why = f"failed at {failure.node_id}: {failure.message}" if failure else f"is {run.state}"
-        super().__init__(f"run {run.id} {why}", failure.reason if failure else "")
 
 
 _KINDS: dict[int, type[Error]] = {

@@ -2,28 +2,25 @@
 
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
 from functools import wraps
-from typing import (
-    TYPE_CHECKING,
-    Any,
-    Concatenate,
-    Generic,
-    NamedTuple,
-    ParamSpec,
-    TypeVar,
-    overload,
-)
+from typing import Any, Concatenate, Generic, NamedTuple, ParamSpec, TypeVar, overload
 
 from google.protobuf.message import Message
-
-if TYPE_CHECKING:
-    from ripresa.async_client import AsyncClient
-    from ripresa.client import Client
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
 
+class Blocking:
+    """Marks a client whose `_one` and `_many` block."""
+
+
+class Asynchronous:
+    """Marks a client whose `_one` is awaited, and whose `_many` takes `async for`."""
+
+
 class Plan(NamedTuple, Generic[T]):
+    """A call to make: what to send, and how to turn each reply into a result."""
+
     request: Message
     read: Callable[[Any], T]
     timeout: float | None = None
@@ -46,11 +43,9 @@ class One(_Method[P, T]):
     _runner = "_one"
 
     @overload
-    def __get__(self, client: "Client", owner: type) -> Callable[P, T]: ...
+    def __get__(self, client: Blocking, owner: type) -> Callable[P, T]: ...
     @overload
-    def __get__(
-        self, client: "AsyncClient", owner: type
-    ) -> Callable[P, Coroutine[Any, Any, T]]: ...
+    def __get__(self, client: Asynchronous, owner: type) -> Callable[P, Coroutine[Any, Any, T]]: ...
     def __get__(self, client: object, owner: type) -> object:
         return self._method.__get__(client, owner)
 
@@ -61,8 +56,8 @@ class Many(_Method[P, T]):
     _runner = "_many"
 
     @overload
-    def __get__(self, client: "Client", owner: type) -> Callable[P, Iterator[T]]: ...
+    def __get__(self, client: Blocking, owner: type) -> Callable[P, Iterator[T]]: ...
     @overload
-    def __get__(self, client: "AsyncClient", owner: type) -> Callable[P, AsyncIterator[T]]: ...
+    def __get__(self, client: Asynchronous, owner: type) -> Callable[P, AsyncIterator[T]]: ...
     def __get__(self, client: object, owner: type) -> object:
         return self._method.__get__(client, owner)

@@ -13,10 +13,11 @@ from google.protobuf.message import Message
 
 from ripresa.errors import NotFound
 from ripresa.files import SUFFIXES
+from ripresa.findings import Finding
 from ripresa.methods import Many, One, Plan
 from ripresa.names import long_name
 from ripresa.payloads import to_json, to_text
-from ripresa.results import Approval, Change, Finding, Fired, Flow, Outcome, Run, State, Step
+from ripresa.results import Approval, Change, Fired, Flow, Outcome, Run, State, Step
 from ripresa.text import quote
 from ripresa.v1 import approval_service_pb2 as approvals_pb
 from ripresa.v1 import engine_service_pb2 as engine_pb
@@ -33,7 +34,8 @@ class Key(NamedTuple):
     key: str | int | UUID
 
 
-Which = Run | Key | str
+# A run, its key, or its id.
+RunLike = Run | Key | str
 # A graph, a dict in the shape of a flow file, or the path of one.
 GraphLike = Graph | Mapping[str, Any] | PathLike[str] | str
 
@@ -75,24 +77,24 @@ class Operations:
         return Plan(request, lambda reply: Run(reply.run, has_started(reply, request_id)), timeout)
 
     @One
-    def get_run(self, run: Which) -> Plan[Run]:
+    def get_run(self, run: RunLike) -> Plan[Run]:
         """The run as it stands, with its input."""
-        return Plan(runs_pb.GetRunRequest(**_which(run)), _run)
+        return Plan(runs_pb.GetRunRequest(**_run_fields(run)), _run)
 
     @One
-    def wait(self, run: Which, *, timeout: float | None = None) -> Plan[Run]:
+    def wait(self, run: RunLike, *, timeout: float | None = None) -> Plan[Run]:
         """The run, once it has ended."""
-        return Plan(runs_pb.WaitRunRequest(**_which(run)), _run, timeout)
+        return Plan(runs_pb.WaitRunRequest(**_run_fields(run)), _run, timeout)
 
     @Many
-    def watch(self, run: Which) -> Plan[Change]:
+    def watch(self, run: RunLike) -> Plan[Change]:
         """Each change to the run and its steps, until it has ended."""
-        return Plan(runs_pb.WatchRunRequest(**_which(run)), Change)
+        return Plan(runs_pb.WatchRunRequest(**_run_fields(run)), Change)
 
     @Many
-    def steps(self, run: Which) -> Plan[Step]:
+    def steps(self, run: RunLike) -> Plan[Step]:
         """The run's steps, in order of entry."""
-        return Plan(runs_pb.ListStepsRequest(**_which(run)), Step)
+        return Plan(runs_pb.ListStepsRequest(**_run_fields(run)), Step)
 
     @Many
     def runs(
@@ -111,7 +113,7 @@ class Operations:
         fields: dict[str, Any] = {
             "states": [long_name(RunState.DESCRIPTOR, state) for state in states],
             "overdue_by": overdue_by,
-            **_span(since, until),
+            **_time_range(since, until),
         }
         request = runs_pb.ListRunsRequest(
             flow=flow,
@@ -124,11 +126,11 @@ class Operations:
 
     @One
     def signal(
-        self, run: Which, name: str, payload: Any = None, *, request_id: str | UUID = ""
+        self, run: RunLike, name: str, payload: Any = None, *, request_id: str | UUID = ""
     ) -> Plan[str]:
         """Gives a run a signal, and returns the run's id."""
         request = runs_pb.SignalRunRequest(
-            **_which(run),
+            **_run_fields(run),
             name=name,
             payload_json=_json(payload, "payload"),
             request_id=_request_id(request_id),
@@ -144,25 +146,27 @@ class Operations:
         return Plan(request, Fired)
 
     @One
-    def cancel(self, run: Which) -> Plan[Run]:
+    def cancel(self, run: RunLike) -> Plan[Run]:
         """Stops a run and its descendants."""
-        return Plan(runs_pb.CancelRunRequest(**_which(run)), _run)
+        return Plan(runs_pb.CancelRunRequest(**_run_fields(run)), _run)
 
     @One
-    def retry(self, run: Which, *, skip_with: Any = None, fresh_key: bool = False) -> Plan[Run]:
+    def retry(self, run: RunLike, *, skip_with: Any = None, fresh_key: bool = False) -> Plan[Run]:
         """Continues a failed run at the node that failed or, given its output, past it.
 
         `fresh_key` gives an effect that may have happened a new idempotency key.
         """
         request = runs_pb.RetryRunRequest(
-            **_which(run), skip_with_output_json=_json(skip_with, "skip_with"), fresh_key=fresh_key
+            **_run_fields(run),
+            skip_with_output_json=_json(skip_with, "skip_with"),
+            fresh_key=fresh_key,
         )
         return Plan(request, _run)
 
     @One
-    def delete_run(self, run: Which) -> Plan[None]:
+    def delete_run(self, run: RunLike) -> Plan[None]:
         """Cancels a run if need be, and removes it."""
-        return Plan(runs_pb.DeleteRunRequest(**_which(run)), lambda _: None)
+        return Plan(runs_pb.DeleteRunRequest(**_run_fields(run)), lambda _: None)
 
     @One
     def approve(
@@ -196,7 +200,7 @@ class Operations:
     ) -> Plan[Approval]:
         """Approvals, newest first. With `decidable`, those that the caller can decide now."""
         names = [long_name(approvals_pb.ApprovalOutcome.DESCRIPTOR, each) for each in outcomes]
-        fields: dict[str, Any] = {"outcomes": names, **_span(since, until)}
+        fields: dict[str, Any] = {"outcomes": names, **_time_range(since, until)}
         request = approvals_pb.ListApprovalsRequest(
             decidable=decidable, decided_by=decided_by, run_id=_id(run), **fields
         )
@@ -244,7 +248,10 @@ class Operations:
 
 
 def has_started(response: engine_pb.RunResponse, given_request_id: object) -> bool:
-    """Under an id that the client made up, an earlier call can only be its own earlier try."""
+    """Whether this call started the run, counting a first try whose answer was lost.
+
+    If the caller gave no request id, the client made a new one, so no other call can have used it.
+    """
     return response.started or (response.started_earlier and not given_request_id)
 
 
@@ -268,7 +275,7 @@ def _decide(
     return Plan(request, _approval)
 
 
-def _which(run: Which) -> dict[str, Any]:
+def _run_fields(run: RunLike) -> dict[str, Any]:
     if isinstance(run, Key):
         return {"flow": run.flow, "key": to_text(run.key, "the key")}
     return {"run_id": _id(run)}
@@ -282,7 +289,7 @@ def _approval_id(thing: Approval | Run | str) -> str:
     return str(thing.proto.waiting.approval_id) if isinstance(thing, Run) else _id(thing)
 
 
-def _span(since: datetime | None, until: datetime | None) -> dict[str, Any]:
+def _time_range(since: datetime | None, until: datetime | None) -> dict[str, Any]:
     return {"from_time": since and since.astimezone(), "to_time": until and until.astimezone()}
 
 
@@ -307,7 +314,7 @@ def _graph(graph: GraphLike) -> Graph:
 
 
 def _copy(request: Message) -> Message:
-    """The caller's own must not be left with a request id or a page token."""
+    """Sending sets the request id and the page token, which the caller must not see."""
     copy = type(request)()
     copy.CopyFrom(request)
     return copy

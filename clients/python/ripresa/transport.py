@@ -9,7 +9,7 @@ import tenacity
 from google.protobuf import message_factory
 from google.protobuf.message import Message
 
-from ripresa import DEFAULT_ADDRESS, LARGEST_REQUEST
+from ripresa.constants import DEFAULT_ADDRESS, LARGEST_REQUEST
 from ripresa.errors import Invalid, NotAllowed, Unavailable
 from ripresa.options import resend_of
 from ripresa.tls import Tls
@@ -53,9 +53,9 @@ class Endpoint:
         address = address or os.environ.get("RIPRESA_ADDRESS", "")
         token = token or os.environ.get("RIPRESA_TOKEN", "")
         if not (address and token):
-            from ripresa import discovery
+            from ripresa import discovery  # It needs `fcntl`, which not every system has.
 
-            # Its token goes to it alone.
+            # The token of a `ripresa dev` must never be sent to any other address.
             if dev := discovery.find(address):
                 address, token, tls = dev.address, token or dev.token, tls or Tls()
         if not token:
@@ -69,7 +69,7 @@ class Endpoint:
         self._metadata = metadata_for(token, act_for, language)
 
     def _retry_policy(self) -> dict[str, Any]:
-        """For after a first failure. Setting it up costs more than a batched call does."""
+        """Used only once a call has failed: setting tenacity up costs more than a batched call."""
         return {
             "retry": tenacity.retry_if_exception_type(Unavailable),
             "wait": tenacity.wait_random_exponential(multiplier=0.05, max=1),
@@ -116,7 +116,7 @@ def with_request_id(request: Any) -> Any:
 
 
 def serialized(request: Message) -> bytes:
-    """gRPC's own refusal names no cause, and can look like an outage that is worth a retry."""
+    """Refuses a request that is too large. gRPC would too, but as if the engine were away."""
     data = request.SerializeToString()
     if len(data) > LARGEST_REQUEST:
         message = f"the request takes {len(data):,} bytes; the limit is {LARGEST_REQUEST >> 20} MiB"
@@ -125,4 +125,5 @@ def serialized(request: Message) -> bytes:
 
 
 def items_of(page: Any) -> Any:
+    """The response of every list RPC has its items in its first field."""
     return getattr(page, page.DESCRIPTOR.fields[0].name)

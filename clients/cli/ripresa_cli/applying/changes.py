@@ -5,7 +5,7 @@ from typing import Literal
 
 from ripresa import Client, Conflict, NotFound
 from ripresa.v1.graph_pb2 import Graph
-from ripresa_cli.applying.catalogue import Catalogue
+from ripresa_cli.applying.versions import FlowVersions
 
 Action = Literal["create", "update", "delete", "keep"]
 
@@ -13,7 +13,7 @@ Action = Literal["create", "update", "delete", "keep"]
 @dataclass
 class Change:
     name: str
-    # The engine's newest, or 0. Once the change is made, what it has become.
+    # The newest saved version, or 0 if there is none. `make` updates it.
     version: int
     before: Graph | None
     after: Graph | None
@@ -36,21 +36,21 @@ class Change:
             if self.after:
                 raise
         except Conflict:
-            # This very graph may be there: from a second job, or a try whose answer was lost.
-            newest = Catalogue(client, {}).saved(self.name)
+            # No conflict if this graph was saved, by another job or a try whose answer was lost.
+            newest = FlowVersions(client, {}).saved(self.name)
             if not (newest and newest.graph == self.after):
                 raise
             self.version = newest.version
         self.is_made = True
 
 
-def plan(catalogue: Catalogue, unwanted: list[str]) -> list[Change]:
+def plan(versions: FlowVersions, unwanted: list[str]) -> list[Change]:
     """In an order that can stop anywhere and leave no flow without its sub-flows."""
     changes = []
-    saves, deletes = map(catalogue.callees_first, (list(catalogue.files), unwanted))
+    saves, deletes = map(versions.callees_first, (list(versions.files), unwanted))
     for name in [*saves, *reversed(deletes)]:
-        if flow := catalogue.saved(name):
-            changes.append(Change(name, flow.version, flow.graph, catalogue.files.get(name)))
-        elif name in catalogue.files:
-            changes.append(Change(name, 0, None, catalogue.files[name]))
+        if flow := versions.saved(name):
+            changes.append(Change(name, flow.version, flow.graph, versions.files.get(name)))
+        elif name in versions.files:
+            changes.append(Change(name, 0, None, versions.files[name]))
     return changes

@@ -1,4 +1,4 @@
-"""How two versions of a flow differ. One writer spells both, so their layout does not count."""
+"""How two versions of a flow differ. Both are written out afresh, so layout does not count."""
 
 import difflib
 from collections.abc import Iterator

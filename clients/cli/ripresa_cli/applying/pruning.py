@@ -1,4 +1,4 @@
-"""Why a flow must not be deleted. A delete cannot be undone, so a doubt stops it too."""
+"""Why a flow must not be deleted. A delete cannot be undone, so a likely mistake stops it too."""
 
 import re
 from collections.abc import Iterator
@@ -9,44 +9,44 @@ from ripresa.text import clip
 from ripresa.v1.continuation_pb2 import WAIT_KIND_START
 from ripresa.v1.run_pb2 import RUN_STATE_RUNNING, RUN_STATE_WAITING
 from ripresa.v1.run_service_pb2 import ListRunsRequest
-from ripresa_cli.applying.catalogue import Catalogue
+from ripresa_cli.applying.versions import FlowVersions
 
 
-def objections(catalogue: Catalogue, unwanted: list[str]) -> Iterator[str]:
+def sure_breakages(versions: FlowVersions, unwanted: list[str]) -> Iterator[str]:
     """Deletes that would surely break a flow that stays."""
     gone = set(unwanted)
-    for caller, callees in catalogue.calls_from(map(Callee, catalogue.files)).items():
+    for caller, callees in versions.calls_from(map(Callee, versions.files)).items():
         for callee in callees:
             if callee.flow in gone and caller.flow not in gone:
                 yield f"{_name(caller)} calls `{callee.flow}`, which --prune would delete"
 
 
-def doubts(catalogue: Catalogue, unwanted: list[str], saved: int) -> Iterator[str]:
+def likely_mistakes(versions: FlowVersions, unwanted: list[str], saved: int) -> Iterator[str]:
     """Deletes that may be a mistake. `saved` is how many flows the engine has."""
     if len(unwanted) > saved / 2:
         yield (
             f"--prune would delete {len(unwanted)} of the {saved} saved flows"
             f" ({_list(unwanted)}): is this the right folder?"
         )
-    for caller in catalogue.calls_from(map(Callee, catalogue.files)):
-        for node_id, names in _by_template(catalogue, caller, unwanted):
+    for caller in versions.calls_from(map(Callee, versions.files)):
+        for node_id, names in _by_template(versions, caller, unwanted):
             yield f"node {node_id} of {_name(caller)} may call {_list(names)} by its template"
     gone = set(unwanted)
-    for flow, run_id in _unfinished(catalogue).items():
-        reached = catalogue.calls_from([flow])
+    for flow, run_id in _unfinished(versions).items():
+        reached = versions.calls_from([flow])
         needed = {each.flow for callees in reached.values() for each in callees} & gone
         for caller in reached:
-            needed.update(*(names for _, names in _by_template(catalogue, caller, unwanted)))
+            needed.update(*(names for _, names in _by_template(versions, caller, unwanted)))
         if needed:
             names = sorted(needed)
             yield f"run {run_id} of {_name(flow)} has not ended, and may call {_list(names)}"
 
 
 def _by_template(
-    catalogue: Catalogue, caller: Callee, names: list[str]
+    versions: FlowVersions, caller: Callee, names: list[str]
 ) -> Iterator[tuple[str, list[str]]]:
     """Each node whose template, such as `bill_{{ input.kind }}`, could give some of the names."""
-    graph = catalogue.graph(caller)
+    graph = versions.graph(caller)
     for node in graph.nodes if graph else ():
         if "{{" in node.subflow.flow:
             pattern = re.sub(r"\s*\{\{.*\}\}\s*", "*", node.subflow.flow, flags=re.DOTALL)
@@ -54,20 +54,20 @@ def _by_template(
                 yield node.id, fitting
 
 
-def _unfinished(catalogue: Catalogue) -> dict[Callee, str]:
+def _unfinished(versions: FlowVersions) -> dict[Callee, str]:
     """One run for each version that has any. A run stays on its version, and so do its calls."""
     found: dict[Callee, str] = {}
     request = ListRunsRequest(states=[RUN_STATE_RUNNING, RUN_STATE_WAITING], page_size=200)
-    for run in catalogue.client.each(request):
+    for run in versions.client.each(request):
         if run.version and (flow := Callee(run.flow, run.version)) not in found:
-            graph = catalogue.graph(flow)
-            # A schedule's next run goes with the version that lined it up.
-            is_lined_up = (
+            graph = versions.graph(flow)
+            # A schedule's next run does not count: it is removed along with its flow's version.
+            is_next_tick = (
                 run.waiting.kind == WAIT_KIND_START
                 and graph
                 and any(node.trigger.cron for node in graph.nodes)
             )
-            if not is_lined_up:
+            if not is_next_tick:
                 found[flow] = run.id
     return found
 

@@ -8,7 +8,7 @@ from ripresa.text import quote
 from ripresa.v1.engine_service_pb2 import ValidateRequest
 from ripresa.v1.graph_pb2 import SEVERITY_ERROR, Finding
 from ripresa.v1.reason_pb2 import Reason
-from ripresa_cli.applying.catalogue import Catalogue
+from ripresa_cli.applying.versions import FlowVersions
 from ripresa_cli.files.flows import Checked
 
 _ABOUT_CALLS = (
@@ -36,21 +36,21 @@ def check_names(checked: list[Checked]) -> None:
         )
 
 
-def review(client: Client, checked: list[Checked]) -> Catalogue:
-    """Gives files that are valid by themselves the findings that take an engine to know."""
+def review(client: Client, checked: list[Checked]) -> FlowVersions:
+    """Asks the engine about files that passed the local checks, and gives each its findings."""
     flows = [(each, each.file.graph) for each in checked if each.file]
-    catalogue = Catalogue(client, {graph.name: graph for _, graph in flows})
-    calls = catalogue.calls_from(map(Callee, catalogue.files))
+    versions = FlowVersions(client, {graph.name: graph for _, graph in flows})
+    calls = versions.calls_from(map(Callee, versions.files))
     for each, graph in flows:
         # The engine judges calls by the flows that it has, which the files are about to replace.
-        # It is believed only about a caller that is not among them.
+        # So keep such a finding only if its caller is not one of the files.
         each.findings = [
             finding
             for finding in client.call(ValidateRequest(graph=graph)).findings
             if finding.reason not in _ABOUT_CALLS
-            or (finding.chain and finding.chain[0] not in catalogue.files)
+            or (finding.chain and finding.chain[0] not in versions.files)
         ]
         if calls[Callee(graph.name)]:
             examine(graph)[2].check_calls(calls, found := Findings(), is_all=True)
             each.findings += [finding for finding in found if finding not in each.findings]
-    return catalogue
+    return versions

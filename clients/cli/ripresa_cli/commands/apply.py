@@ -13,8 +13,8 @@ from ripresa_cli.connection import connect
 from ripresa_cli.output import Problem, complain, say, say_json
 
 if TYPE_CHECKING:
-    from ripresa_cli.applying.catalogue import Catalogue
     from ripresa_cli.applying.changes import Change
+    from ripresa_cli.applying.versions import FlowVersions
     from ripresa_cli.files.flows import Checked
 
 # 1 is any failure, and 2 a mistake in the arguments.
@@ -55,11 +55,11 @@ def apply(
         check_names(report.files)
         report.stop_if_invalid()
         with connect(address, token) as client:
-            catalogue = review(client, report.files)
+            versions = review(client, report.files)
             report.stop_if_invalid()
             report.say_findings()
-            unwanted = _to_prune(catalogue, report, is_sure=yes) if prune else []
-            report.changes = plan(catalogue, unwanted)
+            unwanted = _to_prune(versions, report, is_sure=yes) if prune else []
+            report.changes = plan(versions, unwanted)
             for change in report.changes:
                 if change.action == "keep":
                     continue
@@ -79,15 +79,15 @@ def apply(
         raise typer.Exit(_DIFFERS)
 
 
-def _to_prune(catalogue: "Catalogue", report: "_Report", *, is_sure: bool) -> list[str]:
+def _to_prune(versions: "FlowVersions", report: "_Report", *, is_sure: bool) -> list[str]:
     from ripresa_cli.applying import pruning
 
-    saved = [flow.name for flow in catalogue.client.flows()]
-    if unwanted := [name for name in saved if name not in catalogue.files]:
-        report.errors += pruning.objections(catalogue, unwanted)
+    saved = [flow.name for flow in versions.client.flows()]
+    if unwanted := [name for name in saved if name not in versions.files]:
+        report.errors += pruning.sure_breakages(versions, unwanted)
         if not (is_sure or report.errors):
-            doubts = pruning.doubts(catalogue, unwanted, len(saved))
-            report.errors += (f"{doubt} (--yes prunes all the same)" for doubt in doubts)
+            mistakes = pruning.likely_mistakes(versions, unwanted, len(saved))
+            report.errors += (f"{each} (--yes prunes all the same)" for each in mistakes)
     return unwanted
 
 
@@ -98,7 +98,7 @@ def _diff(change: "Change") -> Iterator[str]:
 
 
 class _Report:
-    """Tells people of each change as it is made, and a program of everything at the end."""
+    """Prints each change as it is made or, with --json, everything at the end."""
 
     def __init__(self, *, dry_run: bool, json: bool) -> None:
         self.dry_run = dry_run

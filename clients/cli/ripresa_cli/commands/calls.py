@@ -13,24 +13,24 @@ from ripresa_cli.output import as_dict, say, say_json, say_table
 Options = tuple[str, str, bool]
 
 
-def change(options: Options, request: Message, tell: Callable[[Any], str]) -> None:
-
-    with connect(*options[:2]) as client:
+def call_and_say(options: Options, request: Message, describe: Callable[[Any], str]) -> None:
+    address, token, json = options
+    with connect(address, token) as client:
         response = client.call(request)
-    say_json(response) if options[2] else say(tell(response))
+    say_json(response) if json else say(describe(response))
 
 
-def listing(
+def list_as_table(
     options: Options,
     request: Message,
     columns: Sequence[str],
     row: Callable[[Any], Sequence[str]],
     limit: int | None = None,
 ) -> None:
-
-    with connect(*options[:2]) as client:
+    address, token, json = options
+    with connect(address, token) as client:
         found = list(islice(client.each(request), limit))
-    if options[2]:
+    if json:
         say_json([as_dict(each) if isinstance(each, Message) else each for each in found])
     else:
         say_table(columns, list(map(row, found)))

@@ -8,7 +8,7 @@ from ripresa.names import word
 from ripresa.v1 import run_service_pb2 as pb
 from ripresa_cli import settings
 from ripresa_cli.commands import arguments
-from ripresa_cli.commands.calls import change
+from ripresa_cli.commands.calls import call_and_say
 from ripresa_cli.connection import connect
 from ripresa_cli.output import say, say_json
 
@@ -30,7 +30,7 @@ def signal(
         payload_json=arguments.json_text(payload),
         request_id=request_id,
     )
-    change(
+    call_and_say(
         (address, token, json), request, lambda response: f"run {response.run_id} has the signal"
     )
 
@@ -97,7 +97,9 @@ def retry(
         skip_with_output_json=arguments.json_text(skip_with),
         fresh_key=fresh_key,
     )
-    change((address, token, json), request, lambda response: f"run {response.run.id} is going on")
+    call_and_say(
+        (address, token, json), request, lambda response: f"run {response.run.id} is going on"
+    )
 
 
 def delete_run(
@@ -108,4 +110,4 @@ def delete_run(
 ) -> None:
     """Cancel a run if need be, and remove it."""
     request = pb.DeleteRunRequest(**arguments.which_run(run))
-    change((address, token, json), request, lambda _: f"deleted {run}")
+    call_and_say((address, token, json), request, lambda _: f"deleted {run}")

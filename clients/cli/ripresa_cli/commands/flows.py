@@ -1,6 +1,6 @@
 from ripresa_cli import settings
 from ripresa_cli.commands.authoring import Files, stop_if_invalid
-from ripresa_cli.commands.calls import change, listing
+from ripresa_cli.commands.calls import call_and_say, list_as_table
 from ripresa_cli.connection import connect
 from ripresa_cli.output import as_dict, say, say_json
 
@@ -18,16 +18,16 @@ def save(
     check_names(checked := check(files))
     stop_if_invalid(checked, "nothing was saved")
     with connect(address, token) as client:
-        catalogue, saved = review(client, checked), {}
+        versions, saved = review(client, checked), {}
         stop_if_invalid(checked, "nothing was saved")
         for each in checked:
             each.say_problems(err=True)
-        for name in catalogue.callees_first(list(catalogue.files)):
-            saved[name] = client.save_flow(catalogue.files[name]).proto
+        for name in versions.callees_first(list(versions.files)):
+            saved[name] = client.save_flow(versions.files[name]).proto
             if not json:
                 say(f"{name} is at version {saved[name].version}")
     if json:
-        say_json([as_dict(saved[name]) for name in catalogue.files])
+        say_json([as_dict(saved[name]) for name in versions.files])
 
 
 def flows(
@@ -35,13 +35,13 @@ def flows(
 ) -> None:
     """List the saved flows."""
     from ripresa.v1.flow_service_pb2 import ListFlowsRequest
-    from ripresa_cli.report import moment
+    from ripresa_cli.report import format_time
 
-    listing(
+    list_as_table(
         (address, token, json),
         ListFlowsRequest(page_size=200),
         ("FLOW", "VERSION", "SAVED BY", "SAVED"),
-        lambda each: (each.name, str(each.version), each.saved_by, moment(each.save_time)),
+        lambda each: (each.name, str(each.version), each.saved_by, format_time(each.save_time)),
     )
 
 
@@ -54,4 +54,4 @@ def delete_flow(
     """Delete a flow and its schedule. Runs that have begun finish."""
     from ripresa.v1.flow_service_pb2 import DeleteFlowRequest
 
-    change((address, token, json), DeleteFlowRequest(name=name), lambda _: f"deleted {name}")
+    call_and_say((address, token, json), DeleteFlowRequest(name=name), lambda _: f"deleted {name}")

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 def demo() -> None:
     """Watch a run park on an approval, outlive its engine, and finish."""
-    from ripresa_cli.demo.story import tell
+    from ripresa_cli.demo.story import run_demo
     from ripresa_cli.local.processes import exit_on_signals
 
     # It needs no settings, and any in this shell are meant for another engine.
@@ -25,7 +25,7 @@ def demo() -> None:
         if name.startswith("RIPRESA_"):
             del os.environ[name]
     exit_on_signals()
-    tell()
+    run_demo()
 
 
 def dev(
@@ -83,7 +83,7 @@ def dev(
             say(warning, fg="yellow", err=True)
         while True:
             time.sleep(0.25)
-            for name in stack.revive():
+            for name in stack.restart_dead():
                 say(f"{name} stopped; started it again", fg="yellow", err=True)
 
 

@@ -11,7 +11,7 @@ from ripresa.text import quote
 from ripresa_cli import settings
 from ripresa_cli.commands import arguments
 from ripresa_cli.commands.authoring import read_valid
-from ripresa_cli.commands.calls import listing
+from ripresa_cli.commands.calls import list_as_table
 from ripresa_cli.connection import connect
 from ripresa_cli.output import Problem, as_dict, say, say_json
 
@@ -62,7 +62,7 @@ def run(
         if watch:
             response.run.CopyFrom(_watch(client, response.run, quiet=json))
     if json:
-        # Said even when false, which is when it matters, and where protobuf would leave it out.
+        # protobuf would leave out a `started` that is false, which is when it matters.
         say_json({**as_dict(response), "started": response.started})
     else:
         say_run(response.run)
@@ -141,7 +141,7 @@ def runs(
     from ripresa.text import clip
     from ripresa.v1.run_pb2 import RunState
     from ripresa.v1.run_service_pb2 import ListRunsRequest
-    from ripresa_cli.report import flow_of, moment, why_of
+    from ripresa_cli.report import explain, flow_label, format_time
 
     request = ListRunsRequest(
         flow=flow, labels=arguments.pairs(labels), parent_run_id=parent, page_size=min(limit, 200)
@@ -157,7 +157,9 @@ def runs(
         only_stuck(request)
 
     def row(each: "Run") -> list[str]:
-        why = clip(why_of(each), 100)
-        return [each.id, flow_of(each), word(each, "state"), moment(each.start_time), why]
+        why = clip(explain(each), 100)
+        return [each.id, flow_label(each), word(each, "state"), format_time(each.start_time), why]
 
-    listing((address, token, json), request, ("RUN", "FLOW", "STATE", "START", "WHY"), row, limit)
+    list_as_table(
+        (address, token, json), request, ("RUN", "FLOW", "STATE", "START", "WHY"), row, limit
+    )

@@ -23,7 +23,7 @@ _FLOW = Path(__file__).with_name("order.yaml")
 _LINES = [{"sku": "desk", "quantity": 1}, {"sku": "lamp", "quantity": 2}]
 
 
-def tell() -> None:
+def run_demo() -> None:
     _heading("1. Start PostgreSQL, the engine and the worker")
     environment = {name: os.environ[name] for name in os.environ if not name.startswith("RIPRESA_")}
     with (

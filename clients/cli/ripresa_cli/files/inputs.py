@@ -9,7 +9,7 @@ from ripresa.files.text import read_text
 
 LARGEST = 1 << 20
 
-# By what stands where the parser stopped.
+# Each pattern is matched against the text at which the parser stopped.
 _ADVICE = {
     r"```": "remove the Markdown fences (```)",
     r"//|/\*|#": "JSON has no comments",
@@ -28,7 +28,7 @@ def read_json(path: Path) -> str:
     if not text.strip():
         raise ReadError(Mistake(str(path), "empty"))
     try:
-        # Only for the line of a mistake, where the engine would give a count of bytes.
+        # The engine checks it too, but could only give a mistake's byte offset, not its line.
         json.loads(text, parse_int=len)
     except json.JSONDecodeError as error:
         rest = text[error.pos :]

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import platformdirs
 
-from ripresa_cli.local.processes import tethered
+from ripresa_cli.local.processes import tied_to_parent
 from ripresa_cli.output import Problem, say
 
 CHANNEL = "conda-forge"
@@ -25,7 +25,7 @@ def postgres_binaries(major: int) -> Path:
         # In a process of its own, which can be stopped at once and takes its threads with it.
         command = [sys.executable, "-P", "-m", __name__, CHANNEL, str(major), str(target)]
         fetch = subprocess.run(
-            tethered(command, signal.SIGKILL, ""),
+            tied_to_parent(command, signal.SIGKILL, ""),
             stdout=subprocess.PIPE,
             text=True,
             umask=0o022,

@@ -17,7 +17,7 @@ import psycopg
 
 from engine_service.store.schema import OLDEST_POSTGRESQL
 from ripresa_cli.local import conda_forge
-from ripresa_cli.local.processes import Process, tethered
+from ripresa_cli.local.processes import Process, tied_to_parent
 from ripresa_cli.output import Problem
 
 _USUAL_PLACES = ("usr/lib/postgresql/*/bin", "usr/pgsql-*/bin", "opt/homebrew/opt/postgresql*/bin")
@@ -32,7 +32,7 @@ class Postgres:
         self._log = log
 
     def wait_until_ready(self) -> None:
-        """Starts it again while it fails to: an earlier server may still be on its way out."""
+        """Restarts a server that exits, as an earlier one may still be shutting down."""
         give_up = time.monotonic() + 10
         while True:
             try:
@@ -55,7 +55,7 @@ def private_postgres(home: Path) -> Iterator[Postgres]:
         # In /tmp whatever TMPDIR says, as a socket's path must be short.
         sockets = Path(stack.enter_context(tempfile.TemporaryDirectory(None, "ripresa-", "/tmp")))
         log = stack.enter_context(log_path.open("ab"))
-        owner = _Owner(stack, sockets, binaries)
+        user = _ServerUser(stack, sockets, binaries)
         options: dict[str, Any] = {
             "stdout": log,
             "stderr": log,
@@ -68,18 +68,18 @@ def private_postgres(home: Path) -> Iterator[Postgres]:
             fresh = home / "postgres.new"
             shutil.rmtree(fresh, ignore_errors=True)
             fresh.mkdir(0o700)
-            path, handles = owner.hand_over(fresh)
-            command = [str(owner.binaries / "initdb"), "-D", path, "-U", "ripresa", "--auth=trust"]
+            path, handles = user.grant_access(fresh)
+            command = [str(user.binaries / "initdb"), "-D", path, "-U", "ripresa", "--auth=trust"]
             command += ["--encoding=UTF8", "--locale=C"]
             if subprocess.run(
-                tethered(command, signal.SIGINT, owner.account), pass_fds=handles, **options
+                tied_to_parent(command, signal.SIGINT, user.account), pass_fds=handles, **options
             ).returncode:
                 raise Problem(f"cannot create the database: {_last_lines(log_path)}")
             fresh.rename(data)
 
-        path, handles = owner.hand_over(data)
-        server = [str(owner.binaries / "postgres"), "-D", path, "-k", str(sockets), "-h", ""]
-        process = Process(server, signal.SIGINT, owner.account, pass_fds=handles, **options)
+        path, handles = user.grant_access(data)
+        server = [str(user.binaries / "postgres"), "-D", path, "-k", str(sockets), "-h", ""]
+        process = Process(server, signal.SIGINT, user.account, pass_fds=handles, **options)
         stack.callback(process.stop)
         url = f"postgresql://ripresa@/postgres?host={sockets}&port=5432"
         postgres = Postgres(process, url, log_path)
@@ -87,8 +87,12 @@ def private_postgres(home: Path) -> Iterator[Postgres]:
         yield postgres
 
 
-class _Owner:
-    """Who runs the server. PostgreSQL refuses root, and root's folders refuse everyone else."""
+class _ServerUser:
+    """The user that the server runs as: this one, unless it is root, which PostgreSQL refuses.
+
+    Root's folders are often closed to all others, so that user must be let in to the data, and be
+    given a copy of any binaries that it cannot reach.
+    """
 
     def __init__(self, stack: ExitStack, sockets: Path, binaries: Path) -> None:
         self._stack = stack
@@ -104,12 +108,13 @@ class _Owner:
                 )
             shutil.chown(sockets, self._account.pw_uid, self._account.pw_gid)
 
-    def hand_over(self, folder: Path) -> tuple[str, list[int]]:
-        """Gives the path by which the server reaches a folder, and the handles that this needs."""
+    def grant_access(self, folder: Path) -> tuple[str, list[int]]:
+        """Returns the server's path to the folder, and the file descriptors it must inherit."""
         if self._account is None:
             return str(folder.resolve()), []
         shutil.chown(folder, self._account.pw_uid, self._account.pw_gid)
-        # An open folder can be entered without passing through its parents, which so stay shut.
+        # A folder that is already open can be entered without any right to its parents, so their
+        # permissions need not be widened.
         handle = os.open(folder, os.O_RDONLY)
         self._stack.callback(os.close, handle)
         return f"/proc/self/fd/{handle}", [handle]

@@ -36,7 +36,7 @@ class Process:
 
     def start(self) -> None:
         self._child = subprocess.Popen(
-            tethered(self._command, self._stop_with, self._account),
+            tied_to_parent(self._command, self._stop_with, self._account),
             stdin=subprocess.DEVNULL,
             # Ctrl-C reaches only the parent, which stops its children in order.
             start_new_session=True,
@@ -58,10 +58,13 @@ class Process:
         self._child.wait()
 
 
-def tethered(command: Sequence[str], stop_with: int, account: str) -> list[str]:
-    """`account` is `UID:GID`, or empty to stay the same user."""
-    tether = [sys.executable, "-I", "-S", str(Path(__file__).with_name("tether.py"))]
-    return [*tether, str(os.getpid()), str(int(stop_with)), account, *command]
+def tied_to_parent(command: Sequence[str], stop_with: int, account: str) -> list[str]:
+    """Wraps a command so that it gets the signal `stop_with` when this process dies.
+
+    `account` is `UID:GID`, or empty to stay the same user.
+    """
+    wrapper = [sys.executable, "-I", "-S", str(Path(__file__).with_name("tie_to_parent.py"))]
+    return [*wrapper, str(os.getpid()), str(int(stop_with)), account, *command]
 
 
 def ripresa(*arguments: str) -> list[str]:
@@ -72,8 +75,8 @@ def ripresa(*arguments: str) -> list[str]:
 def free_port(wanted: int = 0) -> int:
     """Raises `OSError` if the port is taken. 0 asks for any."""
     with socket.create_server(("127.0.0.1", wanted)) as server:
-        # A closed connection lingers on the port. For a minute the kernel then deals the port to
-        # nobody else, while a server that asks for it by number still gets it.
+        # Reserve the port by leaving a connection in TIME_WAIT. For a minute the kernel will not
+        # pick it as a free port, but a server that asks for it by number still gets it.
         with socket.create_connection(server.getsockname()):
             server.accept()[0].close()
         return int(server.getsockname()[1])

@@ -48,7 +48,7 @@ class Stack:
     console: Process | None
     console_url: str
 
-    def revive(self) -> Iterator[str]:
+    def restart_dead(self) -> Iterator[str]:
         """Starts again whatever has died, and names it."""
         for name in ("postgres", "engine", "worker", "console"):
             if (process := getattr(self, name)) and not process.alive:
@@ -69,7 +69,7 @@ def local_stack(
 ) -> Iterator[Stack]:
     """With no `database_url`, the database is a private one in `home`."""
     with ExitStack() as stack:
-        tokens = stack.enter_context(_occupy(home))
+        tokens = stack.enter_context(_lock_home(home))
         secret_key = tokens.pop("key")
         (mail := home.resolve() / "mail").mkdir(exist_ok=True)
         address = _free_address(port)
@@ -78,7 +78,7 @@ def local_stack(
         postgres = None
         with database_problems():
             if database_url:
-                _refuse_if_anothers(database_url, tokens)
+                _refuse_if_in_use(database_url, tokens)
                 _prepare(database_url, tokens)
             else:
                 with _without_libpq_settings():
@@ -97,7 +97,7 @@ def local_stack(
             "RIPRESA_SMTP_URL": mail.as_uri(),
             "RIPRESA_MAIL_FROM": "Ripresa <ripresa@localhost>",
             **inherited,
-            # The folder's key seals, so that its data opens in any shell. The others only unseal.
+            # The first key encrypts. It is the folder's own, so the data opens in any shell.
             "RIPRESA_SECRET_KEYS": f"{secret_key},{environment.get('RIPRESA_SECRET_KEYS', '')}",
             "RIPRESA_ADDRESS": address,
             "RIPRESA_DATABASE_URL": database_url,
@@ -110,20 +110,21 @@ def local_stack(
         stack.callback(worker.stop)
         console = None
         if with_console:
-            # It is told where the engine is, and no secret.
+            # The console needs no secret, so it gets none of the RIPRESA_* variables.
             bare = {name: value for name, value in environment.items() if "RIPRESA_" not in name}
             command = ripresa("console", "--address", address, "--console-address", console_address)
             console = Process(command, env=bare, stdout=log, stderr=log)
             stack.callback(console.stop)
             wait_until_listening(console_address, console)
-        # One that lacks a credential's key says so in its log, and must be up to be given another.
-        wait_until_serving(address, engine, or_unwell=True)
+        # An engine that cannot decrypt a credential is unhealthy. Go on all the same: it has logged
+        # why, and must be up for the credential to be replaced.
+        wait_until_serving(address, engine, even_if_unhealthy=True)
         server = postgres.process if postgres else None
         yield Stack(address, database_url, tokens, server, engine, worker, console, console_url)
 
 
-def _refuse_if_anothers(database_url: str, tokens: Mapping[str, str]) -> None:
-    """This stack would take the other's runs, and walk them with its own keys and mail folder."""
+def _refuse_if_in_use(database_url: str, tokens: Mapping[str, str]) -> None:
+    """Sharing a database, this stack would resume another's runs with the wrong keys and mail."""
     if other := enrolment.other_user(database_url, tokens["worker"]):
         raise Problem(
             f"the database belongs to {other}, so `ripresa dev` has left it alone; unset "
@@ -149,26 +150,26 @@ def _without_libpq_settings() -> Iterator[None]:
         os.environ.update(hidden)
 
 
-def wait_until_serving(address: str, engine: Process, *, or_unwell: bool = False) -> None:
-    for _ in _tries(engine):
+def wait_until_serving(address: str, engine: Process, *, even_if_unhealthy: bool = False) -> None:
+    for _ in _while_starting(engine):
         with grpc.insecure_channel(address, CHANNEL_OPTIONS) as channel, suppress(grpc.RpcError):
             stub: Any = health_pb2_grpc.HealthStub(channel)
             health = stub.Check(health_pb2.HealthCheckRequest(), timeout=5)
-            if or_unwell or health.status == health.SERVING:
+            if even_if_unhealthy or health.status == health.SERVING:
                 return
     raise Problem("the engine did not start")
 
 
 def wait_until_listening(address: str, server: Process) -> None:
     target = host_and_port("the address", address)
-    for _ in _tries(server):
+    for _ in _while_starting(server):
         with suppress(OSError), socket.create_connection(target):
             return
     raise Problem(f"the server for {address} did not start")
 
 
-def _tries(process: Process) -> Iterator[None]:
-    """For as long as it may still be starting."""
+def _while_starting(process: Process) -> Iterator[None]:
+    """Yields every 50 ms, until the process dies or a minute has passed."""
     give_up = time.monotonic() + 60
     while process.alive and time.monotonic() < give_up:
         yield
@@ -184,7 +185,7 @@ def _free_address(port: int) -> str:
 
 
 @contextmanager
-def _occupy(home: Path) -> Iterator[dict[str, str]]:
+def _lock_home(home: Path) -> Iterator[dict[str, str]]:
     """Locks the folder, and gives its tokens and key, which last from one start to the next."""
     try:
         home.mkdir(0o700, parents=True, exist_ok=True)

@@ -5,7 +5,7 @@ import typer
 from ripresa.v1 import admin_service_pb2 as pb
 from ripresa_cli import settings
 from ripresa_cli.commands import arguments
-from ripresa_cli.commands.calls import change, listing
+from ripresa_cli.commands.calls import call_and_say, list_as_table
 from ripresa_cli.commands.services import database_problems
 from ripresa_cli.output import say, say_json
 
@@ -17,7 +17,7 @@ def connections(
     address: settings.Address = "", token: settings.Token = "", json: settings.Json = False
 ) -> None:
     """List the connections."""
-    listing(
+    list_as_table(
         (address, token, json),
         pb.ListConnectionsRequest(),
         ["CONNECTION", "ORIGIN", "CREDENTIALS"],
@@ -45,7 +45,7 @@ def save_connection(
     given = arguments.pairs(credentials)
     values = {header: arguments.in_place_or_file(value) for header, value in given.items()}
     request = pb.SaveConnectionRequest(name=name, origin=origin, credentials=values)
-    change((address, token, json), request, lambda _: f"saved {name}")
+    call_and_say((address, token, json), request, lambda _: f"saved {name}")
 
 
 @app.command()
@@ -56,7 +56,7 @@ def delete_connection(
     json: settings.Json = False,
 ) -> None:
     """Delete a connection."""
-    change(
+    call_and_say(
         (address, token, json), pb.DeleteConnectionRequest(name=name), lambda _: f"deleted {name}"
     )
 

@@ -5,7 +5,7 @@ import typer
 from ripresa.v1 import admin_service_pb2 as pb
 from ripresa_cli import settings
 from ripresa_cli.commands import arguments
-from ripresa_cli.commands.calls import change, listing
+from ripresa_cli.commands.calls import call_and_say, list_as_table
 from ripresa_cli.commands.services import database_problems
 from ripresa_cli.output import say_json, say_table
 
@@ -34,11 +34,11 @@ def init(
         new_name("ORGANISATION", organisation),
         Member(new_name("--admin", admin), ["admin"]),
     )
-    admins, outsiders = new_secret(), {"worker": new_secret(), "owner": new_secret()}
+    admin_token, installation_tokens = new_secret(), {"worker": new_secret(), "owner": new_secret()}
     with database_problems():
         schema.migrate(database_url)
-        enrolment.enrol(database_url, name, {admins: member}, outsiders)
-    tokens = {"admin": admins, **outsiders}
+        enrolment.enrol(database_url, name, {admin_token: member}, installation_tokens)
+    tokens = {"admin": admin_token, **installation_tokens}
     say_json(tokens) if json else say_table(("FOR", "TOKEN (shown only now)"), list(tokens.items()))
 
 
@@ -52,7 +52,7 @@ def add_organisation(
 ) -> None:
     """Create an organisation, and print its admin's token. Needs the owner's token."""
     request = pb.CreateOrganisationRequest(name=name, admin=admin)
-    change((address, token, json), request, lambda response: response.secret)
+    call_and_say((address, token, json), request, lambda response: response.secret)
 
 
 @app.command()
@@ -60,7 +60,7 @@ def organisations(
     address: settings.Address = "", token: settings.Token = "", json: settings.Json = False
 ) -> None:
     """List the organisations. Needs the owner's token."""
-    listing(
+    list_as_table(
         (address, token, json), pb.ListOrganisationsRequest(), ["ORGANISATION"], lambda name: [name]
     )
 
@@ -73,11 +73,11 @@ def audit(
     json: settings.Json = False,
 ) -> None:
     """Show the audit log, newest first."""
-    from ripresa_cli.report import moment
+    from ripresa_cli.report import format_time
 
     def row(entry: pb.AuditEntry) -> list[str]:
         actor = f"{entry.actor} (via {entry.via})" if entry.via else entry.actor
-        return [moment(entry.time), actor, entry.action, entry.subject, entry.detail_json]
+        return [format_time(entry.time), actor, entry.action, entry.subject, entry.detail_json]
 
     columns = ["TIME", "BY", "ACTION", "SUBJECT", "DETAIL"]
-    listing((address, token, json), pb.ListAuditEntriesRequest(), columns, row, limit)
+    list_as_table((address, token, json), pb.ListAuditEntriesRequest(), columns, row, limit)

@@ -5,7 +5,7 @@ import typer
 from ripresa.names import short_names
 from ripresa.v1 import admin_service_pb2 as pb
 from ripresa_cli import settings
-from ripresa_cli.commands.calls import change, listing
+from ripresa_cli.commands.calls import call_and_say, list_as_table
 from ripresa_cli.connection import connect
 from ripresa_cli.output import Problem
 
@@ -24,7 +24,7 @@ def members(
         roles = ", ".join(name for name, number in _ROLES.items() if number in member.roles)
         return [member.name, roles, member.email, member.locale]
 
-    listing(
+    list_as_table(
         (address, token, json), pb.ListMembersRequest(), ["MEMBER", "ROLES", "EMAIL", "LOCALE"], row
     )
 
@@ -55,7 +55,9 @@ def save_member(
         member.roles[:] = [pb.Role.ValueType(_ROLES[role]) for role in roles]
     member.email = member.email if email is None else email
     member.locale = member.locale if locale is None else locale
-    change((address, token, json), pb.SaveMemberRequest(member=member), lambda _: f"saved {name}")
+    call_and_say(
+        (address, token, json), pb.SaveMemberRequest(member=member), lambda _: f"saved {name}"
+    )
 
 
 @app.command()
@@ -66,4 +68,6 @@ def delete_member(
     json: settings.Json = False,
 ) -> None:
     """Delete a member and its tokens."""
-    change((address, token, json), pb.DeleteMemberRequest(name=name), lambda _: f"deleted {name}")
+    call_and_say(
+        (address, token, json), pb.DeleteMemberRequest(name=name), lambda _: f"deleted {name}"
+    )

@@ -4,7 +4,7 @@ import typer
 
 from ripresa.v1 import admin_service_pb2 as pb
 from ripresa_cli import settings
-from ripresa_cli.commands.calls import change, listing
+from ripresa_cli.commands.calls import call_and_say, list_as_table
 
 app = typer.Typer()
 
@@ -14,10 +14,10 @@ def tokens(
     address: settings.Address = "", token: settings.Token = "", json: settings.Json = False
 ) -> None:
     """List the tokens. Their secrets are not stored."""
-    from ripresa_cli.report import moment
+    from ripresa_cli.report import format_time
 
     def row(each: pb.Token) -> list[str]:
-        ends = moment(each.expire_time) if each.HasField("expire_time") else "never"
+        ends = format_time(each.expire_time) if each.HasField("expire_time") else "never"
         grant = "decide" if each.may_decide_for else "act" if each.may_act_for else ""
         return [
             each.id,
@@ -28,7 +28,7 @@ def tokens(
         ]
 
     columns = ["ID", "MEMBER", "EXPIRES", "FOR OTHERS", "DESCRIPTION"]
-    listing((address, token, json), pb.ListTokensRequest(), columns, row)
+    list_as_table((address, token, json), pb.ListTokensRequest(), columns, row)
 
 
 @app.command()
@@ -54,7 +54,7 @@ def add_token(
         may_act_for=act_for,
         may_decide_for=decide_for,
     )
-    change((address, token, json), request, lambda response: response.secret)
+    call_and_say((address, token, json), request, lambda response: response.secret)
 
 
 @app.command()
@@ -62,4 +62,6 @@ def revoke_token(
     id: str, address: settings.Address = "", token: settings.Token = "", json: settings.Json = False
 ) -> None:
     """Stop a token, by its id."""
-    change((address, token, json), pb.RevokeTokenRequest(token_id=id), lambda _: f"revoked {id}")
+    call_and_say(
+        (address, token, json), pb.RevokeTokenRequest(token_id=id), lambda _: f"revoked {id}"
+    )

@@ -11,8 +11,8 @@ from ripresa.v1.flow_service_pb2 import Flow
 from ripresa.v1.graph_pb2 import Graph
 
 
-class Catalogue:
-    """Asks the engine once for each version, so that all that is decided rests on one look."""
+class FlowVersions:
+    """Asks the engine once for each version, so that every decision sees the same flows."""
 
     def __init__(self, client: Client, files: Mapping[str, Graph]) -> None:
         self.client = client
@@ -52,7 +52,7 @@ class Catalogue:
         try:
             order = list(graphlib.TopologicalSorter(calls).static_order())
         except graphlib.CycleError:
-            return names  # Validation refuses a cycle, so these are on their way out.
+            return names  # Validation refuses a cycle, so these flows are about to be deleted.
         # A call to an old version needs nothing saved before it.
         newest = (c.flow for c in order if self.graph(c) is self.graph(Callee(c.flow)))
         return [name for name in dict.fromkeys(newest) if name in wanted]

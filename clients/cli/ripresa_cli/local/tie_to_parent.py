@@ -1,6 +1,6 @@
-"""Becomes another program, as another user if asked, that is signalled when its parent dies.
+"""Runs a program, as another user if asked, and has it sent a signal when its parent dies.
 
-    python tether.py PARENT SIGNAL [UID:GID] PROGRAM ARGUMENT...
+    python tie_to_parent.py PARENT SIGNAL [UID:GID] PROGRAM ARGUMENT...
 
 It is a program of its own because the parent has gRPC's threads, and so may not run Python between
 fork and exec.
