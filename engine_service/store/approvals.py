@@ -1,7 +1,7 @@
 """The record of approvals, their votes, and the members' inboxes."""
 
 from datetime import datetime
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import msgspec
 
@@ -14,6 +14,9 @@ from engine_service.store.statements import statements
 from ripresa.v1.reason_pb2 import Reason
 
 _SQL = statements("approvals")
+
+# What became of a vote. The rules are in `sql/approvals.sql`, under `judged`.
+Verdict = Literal["counted", "check form", "settled", "overdue", "not eligible", "has voted"]
 
 
 class Vote(msgspec.Struct):
@@ -81,7 +84,7 @@ class Addressee(NamedTuple):
     member: str
     email: str
     locale: str
-    # How many mails about this approval are behind them.
+    # How many mails about this approval they have had.
     mails: int
 
 
@@ -104,18 +107,26 @@ class Approvals:
             await self._changes.submit(which)
 
     async def add_vote(
-        self, id: str, organisation_id: int, vote: Vote, *, form_fits: bool
-    ) -> ApprovalRecord | None:
-        """`None` if the vote is not allowed, came second in a race, or needs its form checked."""
+        self, id: str, organisation_id: int, vote: Vote, *, form_is_checked: bool
+    ) -> tuple[Verdict, ApprovalRecord]:
+        """Casts the vote if the rules allow it. Gives the approval as it then stands."""
         change = msgspec.structs.asdict(vote)
-        vote_id = new_id(change.pop("cast_at"))
-        change.update(id=id, organisation_id=organisation_id, vote_id=vote_id, form_fits=form_fits)
+        change.update(id=id, organisation_id=organisation_id, form_is_checked=form_is_checked)
+        change["vote_id"] = new_id(change.pop("cast_at"))
         size = len(vote.comment) + len(vote.form or b"")
-        if (row := await self._changes.submit(change, size)) is None:
-            return None
-        vote.cast_at, record = row.now, read_approval(row)
-        record.votes.append(vote)
-        return record
+        while (row := await self._changes.submit(change, size)) is None:
+            pass  # Another vote, or the deadline, changed the approval first.
+        if row.verdict == "no approval":
+            raise no_approval(id)
+        record = read_approval(row)
+        if row.verdict == "counted":
+            vote.cast_at = row.now
+            record.votes.append(vote)
+        return row.verdict, record
+
+    async def withdraw_all_of(self, run_id: str) -> None:
+        """Withdraws a run's pending approvals. Lock or delete the run's wait row first."""
+        await self._session.fetch(_SQL["withdraw_all_of"], run_id=run_id)
 
     async def withdraw(self, id: str) -> None:
         await self._session.fetch(_SQL["withdraw"], id=id)

@@ -11,7 +11,7 @@ from tests.support.flows import ask, chain, listen, trigger
 from tests.support.shell import ROOT
 
 HOT = {
-    "approvals": "read change to_mail mailed withdraw",
+    "approvals": "read change to_mail mailed withdraw withdraw_all_of",
     "commit": "commit",
     "connections": "read",
     "flows": "versions listening",
@@ -46,6 +46,7 @@ NEEDS = {
     "signals_pkey": "id",
     "signals_by_run": "run_id",
     "approvals_pkey": "id",
+    "approvals_by_run": "run_id",
     "votes_pkey": "approval_id",
     "ballots_pkey": "approval_id",
 }

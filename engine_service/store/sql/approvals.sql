@@ -5,58 +5,98 @@ FROM ROWS FROM (jsonb_to_recordset(%(rows)s) AS (id uuid, organisation_id bigint
 WHERE a.organisation_id = asked.organisation_id
 
 -- name: change
--- Adds a vote or, with none, applies the deadline. Both meet on the approval's row, and each needs
--- it to be as this statement first saw it: so of a decision and a deadline exactly one wins.
+-- Casts votes, and applies deadlines that have passed. A request with no vote does only the latter.
+--
+--   judged      the rules: gives each request its verdict
+--   allowed     the requests that change their approval, at most one for each approval
+--   locked      locks the runs' wait rows, which every writer does before it touches an approval
+--   changed     updates each approval, unless another statement has done so since this one began
+--   voted       records the votes
+--   collected   takes the approval out of the inboxes of those who can no longer vote
+--   decided     the runs whose approval a vote has settled; `voided` and `nudged` wake them
+--
+-- So of a last-second vote and the deadline exactly one wins. A request that loses a race, in
+-- `allowed` or in `changed`, gets no row back and is sent again.
 WITH asked AS (
     SELECT * FROM ROWS FROM (jsonb_to_recordset(%(rows)s) AS (
         id uuid, organisation_id bigint, vote_id uuid, member text, via text, approves boolean,
-        comment text, form text, form_fits boolean
+        comment text, form text, form_is_checked boolean
     )) WITH ORDINALITY
+), judged AS MATERIALIZED (
+    SELECT c.*, a.run_id, a.votes AS votes_seen, a.quorum, a.outcome_on_timeout, CASE
+        WHEN a.organisation_id IS DISTINCT FROM c.organisation_id THEN 'no approval'
+        WHEN a.settled_at IS NOT NULL THEN 'settled'
+        WHEN a.deadline <= now() THEN 'overdue'
+        WHEN c.vote_id IS NULL THEN 'no vote'
+        WHEN c.member <> ALL (a.eligible) THEN 'not eligible'
+        WHEN a.votes > 0 AND c.member IN (SELECT member FROM ripresa.votes WHERE approval_id = a.id)
+            THEN 'has voted'
+        -- Only the engine can check a form against its schema.
+        WHEN (a.form IS NOT NULL OR c.form IS NOT NULL) AND NOT c.form_is_checked THEN 'check form'
+        ELSE 'counted' END AS verdict
+    FROM asked c LEFT JOIN LATERAL (SELECT * FROM ripresa.approvals WHERE id = c.id LIMIT 1) a ON true
 ), allowed AS MATERIALIZED (
-    SELECT DISTINCT ON (c.id) c.*, a.run_id, a.votes AS votes_seen, CASE
-        WHEN c.vote_id IS NULL THEN a.outcome_on_timeout
-        WHEN NOT c.approves THEN 'rejected'
-        WHEN a.votes + 1 < a.quorum THEN 'pending'
+    SELECT DISTINCT ON (id) *, CASE
+        WHEN verdict = 'overdue' THEN outcome_on_timeout
+        WHEN NOT approves THEN 'rejected'
+        WHEN votes_seen + 1 < quorum THEN 'pending'
         ELSE 'approved' END AS outcome
-    FROM asked c, LATERAL (SELECT * FROM ripresa.approvals WHERE id = c.id LIMIT 1) a
-    WHERE a.organisation_id = c.organisation_id AND a.settled_at IS NULL AND CASE
-        WHEN c.vote_id IS NULL THEN a.deadline <= now()
-        ELSE a.deadline > now() AND c.member = ANY (a.eligible) AND (c.form_fits OR a.form IS NULL)
-            AND (a.votes = 0 OR c.member NOT IN (
-                SELECT member FROM ripresa.votes WHERE approval_id = a.id)) END
-    ORDER BY c.id, c.ordinality
+    FROM judged WHERE verdict IN ('counted', 'overdue')
+    ORDER BY id, ordinality
 ), locked AS MATERIALIZED (
-    SELECT FROM ripresa.waits WHERE run_id = ANY (ARRAY(SELECT run_id FROM allowed)) AND @short_lock_timeout
+    SELECT run_id, true AS has_one_wait FROM ripresa.waits
+    WHERE run_id = ANY (ARRAY(SELECT run_id FROM allowed)) AND @short_lock_timeout
     ORDER BY depth, run_id FOR UPDATE
 ), changed AS (
-    UPDATE ripresa.approvals a SET outcome = c.outcome, timed_out = c.vote_id IS NULL,
-        votes = a.votes + (c.vote_id IS NOT NULL)::integer,
+    UPDATE ripresa.approvals a SET outcome = c.outcome, timed_out = c.verdict = 'overdue',
+        votes = a.votes + (c.verdict = 'counted')::integer,
         settled_at = CASE WHEN c.outcome <> 'pending' THEN now() END
     FROM allowed c
     WHERE a.id = ANY (ARRAY[c.id]) AND a.settled_at IS NULL AND a.votes = ANY (ARRAY[c.votes_seen])
+        -- Always true. It makes `locked` run to its end first.
         AND (SELECT count(*) FROM locked) >= 0
-    RETURNING a.*, c.ordinality, c.vote_id, c.member, c.via, c.approves, c.comment, c.form AS filled
+    RETURNING a.*, c.ordinality, c.verdict, c.vote_id, c.member, c.via, c.approves, c.comment,
+        c.form AS filled_form
 ), voted AS (
     INSERT INTO ripresa.votes (
         approval_id, number, id, organisation_id, member, via, approves, comment, form, cast_at)
     SELECT id, votes - 1, vote_id, organisation_id, member, via, approves,
-        decode(comment, 'base64'), decode(filled, 'base64'), now()
-    FROM changed WHERE NOT timed_out
+        decode(comment, 'base64'), decode(filled_form, 'base64'), now()
+    FROM changed WHERE verdict = 'counted'
 ), collected AS (
     DELETE FROM ripresa.ballots b USING changed a
     WHERE b.approval_id = ANY (ARRAY[a.id]) AND (a.outcome <> 'pending' OR a.member = b.member)
-), nudged AS (
-    -- More than a nudge: it also voids any claim. While an approval is pending its run's holder can
-    -- only be mailing or parking, and the run must wait neither for a slow mail server nor for a
-    -- dead engine's claim to lapse. At the deadline the row is due anyway.
+), decided AS (
+    -- A deadline need wake nothing, as its run is due by then anyway.
+    SELECT * FROM locked
+    WHERE run_id IN (SELECT run_id FROM changed WHERE verdict = 'counted' AND outcome <> 'pending')
+), voided AS (
+    -- If the approval is the run's only wait, an engine that holds the run can only be mailing or
+    -- parking. Its claim is taken away, so that the run waits neither for a slow mail server nor
+    -- for a dead engine's claim to lapse.
     UPDATE ripresa.waits SET state = 'waiting',
         epoch = CASE state WHEN 'claimed' THEN nextval('ripresa.epochs') ELSE epoch END,
         wake_at = CASE WHEN state = 'claimed' OR attempts = 0 THEN least(wake_at, now()) ELSE wake_at END
-    WHERE run_id = ANY (ARRAY(
-        SELECT run_id FROM changed WHERE outcome <> 'pending' AND NOT timed_out))
+    WHERE run_id = ANY (ARRAY(SELECT run_id FROM decided WHERE has_one_wait))
+), nudged AS (
+    -- Any other run keeps its claim, as another of its branches may have an effect in flight.
+    @nudge WHERE run_id = ANY (ARRAY(SELECT run_id FROM decided WHERE NOT has_one_wait))
 )
--- The votes that this reads are the earlier ones.
-SELECT ordinality, now(), @approval FROM changed a
+-- A statement cannot see its own inserts, so the votes given here lack the one just cast.
+SELECT ordinality, verdict, now(), @approval FROM changed a
+UNION ALL
+SELECT c.ordinality, c.verdict, now(), @approval
+FROM judged c LEFT JOIN LATERAL (
+    SELECT * FROM ripresa.approvals WHERE id = c.id AND c.verdict <> 'no approval' LIMIT 1) a ON true
+WHERE c.verdict NOT IN ('counted', 'overdue')
+
+-- name: withdraw_all_of
+WITH withdrawn AS (
+    UPDATE ripresa.approvals SET outcome = 'withdrawn', settled_at = now()
+    WHERE run_id = %(run_id)s AND outcome = 'pending'
+    RETURNING id
+)
+DELETE FROM ripresa.ballots WHERE approval_id = ANY (ARRAY(SELECT id FROM withdrawn))
 
 -- name: withdraw
 WITH collected AS (DELETE FROM ripresa.ballots WHERE approval_id = %(id)s)
@@ -81,7 +121,8 @@ WITH noted AS (
 SELECT true FROM ripresa.approvals WHERE id = %(id)s AND outcome = 'pending'
 
 -- name: list
--- Planned for its values. `position` orders the list, and comes from whichever index fits.
+-- Planned afresh for its values, so that only one of the three parts of `page` is left: a member's
+-- inbox, the votes that a member has cast, or all approvals. `position` is what that part sorts by.
 WITH matching AS NOT MATERIALIZED (
     SELECT id, outcome, deadline FROM ripresa.approvals
     WHERE organisation_id = %(organisation_id)s AND (%(run_id)s IS NULL OR run_id = %(run_id)s)
