@@ -62,6 +62,10 @@ def act(command="work", server="agent", **fields):
     return {"action": {"server": server, "command": command, **fields}}
 
 
+def parallel(**fields):
+    return {"parallel": fields}
+
+
 def trigger(**fields):
     return {"trigger": fields}
 

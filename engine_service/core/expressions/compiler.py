@@ -39,6 +39,8 @@ class Expression:
     mistakes: tuple[str, ...] = ()
     # The types that it can give.
     kinds: Kinds = ANY_KIND
+    # Those of its references that it has no answer for if they are missing. In doubt, none.
+    unguarded: frozenset[Reference] = frozenset()
 
 
 NAMES: dict[str, Evaluate] = {
@@ -49,6 +51,7 @@ NAMES: dict[str, Evaluate] = {
 _KINDS_OF_NAMES = {"vars": dict, "steps": dict, "run": dict, "index": int, "now": str}
 # The depth that a name such as `input` is read from: outside every `each` and `where`.
 _OUTSIDE = -1
+_LOOKUPS = (nodes.Name, nodes.Getattr, nodes.Getitem, nodes.Const)
 _MOST_FRAMES = 8
 # What each item is charged for each node of the expression that it goes through.
 _NODE_WORK = 16
@@ -80,7 +83,9 @@ def _compile(source: str) -> tuple[Expression, int]:
         if not NAMES.keys() >= {each.name for each in compiler.references}:
             raise invalid(hint)
         found = (hint,) if found else ()
-    expression = Expression(part.evaluate, frozenset(compiler.references), found, part.kinds)
+    references = frozenset(compiler.references)
+    unguarded = references if compiler.is_plain else frozenset()
+    expression = Expression(part.evaluate, references, found, part.kinds, unguarded)
     return expression, compiler.bytes_held() + sum(map(len, found))
 
 
@@ -90,6 +95,8 @@ class Compiler:
     def __init__(self, source: str) -> None:
         self.references: set[Reference] = set()
         self.mistakes: list[str] = []
+        # Whether it only looks values up, so that it is missing if any of them is.
+        self.is_plain = True
         self._source = source
         self._depth = 0
         self._nodes = 0
@@ -105,6 +112,7 @@ class Compiler:
         pace()
         self._depth += 1
         self._nodes += 1
+        self.is_plain &= isinstance(node, _LOOKUPS)
         if self._depth > limits.EXPRESSION_DEPTH:
             raise RecursionError
         around, self._reads = self._reads, set()

@@ -81,14 +81,18 @@ def _combine(
     parts: list[Expression], kind: type, build: Callable[[list[Json]], Json]
 ) -> Expression:
     references: set[Reference] = set()
+    unguarded: set[Reference] = set()
     mistakes: dict[str, None] = {}
     evaluators = []
     for part in paced(parts):
         references |= part.references
+        unguarded |= part.unguarded
         mistakes |= dict.fromkeys(part.mistakes)
         evaluators.append(part.evaluate)
     evaluate = gather(evaluators, build, "" if kind is str else LEFT_OUT)
-    return Expression(evaluate, frozenset(references), tuple(mistakes), KINDS[kind])
+    return Expression(
+        evaluate, frozenset(references), tuple(mistakes), KINDS[kind], frozenset(unguarded)
+    )
 
 
 def split(text: str) -> Iterator[str | Expression]:

@@ -1,8 +1,9 @@
-"""Warns where several wires leave one port as if their branches ran side by side."""
+"""Warns where wires that take turns are written as if they ran side by side, and the reverse."""
 
 from engine_service.core.findings import Findings
 from engine_service.core.graph.wiring import Wiring
 from engine_service.core.nodes.node import LoopNode, Node
+from engine_service.core.nodes.parallel import Parallel
 from engine_service.core.pacing import pace
 from ripresa.v1.reason_pb2 import Reason
 
@@ -18,7 +19,9 @@ def check_branches(wiring: Wiring, findings: Findings) -> None:
         node = wiring.nodes[id]
         for port, targets in node.targets.items():
             pace()
-            if len(targets) > 1 and (node.kind, port) != ("parallel", "branch"):
+            if isinstance(node, Parallel) and port == node.body_port:
+                _check_early_stop(node, stops, findings)
+            elif len(targets) > 1:
                 in_order = list(dict.fromkeys(reversed(targets)))
                 _check_waits(id, [waits[at] for at in in_order if at in waits], findings)
                 _check_stops(in_order, stops, wiring, findings)
@@ -43,16 +46,16 @@ def _usual_port(node: Node) -> str:
 
 def _has_one_way_on(node: Node) -> bool:
     """Its other ports fail the run, or the pass, when they have no wire."""
-    return node.targets.keys() <= {_usual_port(node), "body"}
+    return node.targets.keys() <= {_usual_port(node), node.declared.body_port}
 
 
 def _check_waits(id: str, waits: list[str], findings: Findings) -> None:
     first, second, *_ = [*dict.fromkeys(waits), "", ""]
     if second:
         message = (
-            f"branches take turns, so `{second}` does not begin until `{first}` is over. For a "
-            "time limit use `deadline`, for several approvers use `quorum`, or else wire one "
-            "after the other"
+            f"branches take turns, so `{second}` does not begin until `{first}` is over. To wait "
+            "for both at once use a `parallel`, with `need: 1` if either will do. For a time "
+            "limit use `deadline`, and for several approvers use `quorum`"
         )
         findings.warning(Reason.REASON_WAITS_TAKE_TURNS, id, "id", message)
 
@@ -70,3 +73,16 @@ def _check_stops(
             )
             findings.warning(Reason.REASON_NEVER_APPLIES, target, "id", message)
         stop = stop or stops.get(target, "")
+
+
+def _check_early_stop(parallel: Parallel, stops: dict[str, str], findings: Findings) -> None:
+    """An `end` is easily taken for the end of just its own branch."""
+    stopping = [first for first in parallel.branches if first in stops]
+    others = len(parallel.branches) - len(stopping)
+    if "done" in parallel.targets and others < parallel.least_successes:
+        message = (
+            f"its `done` is never taken: the branch `{stopping[0]}` leads to "
+            f"`{stops[stopping[0]]}`, which stops the other branches too. To end only a branch, "
+            "leave its last node with no wire"
+        )
+        findings.warning(Reason.REASON_NEVER_APPLIES, parallel.id, "parallel", message)

@@ -5,12 +5,16 @@ from dataclasses import dataclass
 from engine_service.core.faults import Fault, quote
 from engine_service.core.findings import Findings, InvalidGraph
 from engine_service.core.graph.keys import check_input_keys, check_step_keys
+from engine_service.core.graph.losers import check_losers
 from engine_service.core.graph.order import Order
 from engine_service.core.graph.own_limits import OwnLimits
 from engine_service.core.graph.references import check_references
+from engine_service.core.graph.sharing import Variables
+from engine_service.core.graph.sight import Sight
 from engine_service.core.graph.size import check_size
 from engine_service.core.graph.ties import Ties
-from engine_service.core.graph.warnings import warn
+from engine_service.core.graph.visits import count_visits
+from engine_service.core.graph.warnings import check_visits, warn
 from engine_service.core.graph.wiring import Wiring
 from engine_service.core.limits import Limits
 from engine_service.core.nodes import KINDS
@@ -80,16 +84,21 @@ def examine(
         message = f"the graph already starts at `{triggers[0].id}`"
         findings.error(Reason.REASON_TRIGGER_MULTIPLE, extra.id, "trigger", message)
     wiring = Wiring(spec, nodes, [trigger.id for trigger in triggers], findings)
-    order = Order(wiring)
-    check_references(reads, wiring, order, findings)
+    order, sight = Order(wiring), Sight(wiring)
+    variables = Variables(wiring, order, sight)
+    check_references(reads, wiring, order, sight, findings)
     if not is_stored:
+        variables.check(reads, findings)
         check_step_keys(reads, wiring, findings)
         for trigger in triggers:
             check_input_keys(reads, fields[trigger.id].schema_read, findings)
     if findings.errors:
         return None, findings, ties
+    visits = count_visits(wiring)
     if not is_stored:
-        warn(reads, wiring, order, bounds, findings)
+        warn(reads, wiring, order, findings)
+        check_visits(visits, wiring, bounds, findings)
+        check_losers(reads, variables.setters, wiring, sight, findings)
     if any(node.sensitive for node in nodes.values()):
         # These repeat values of their own accord, and a value may have come from that node.
         for node in nodes.values():

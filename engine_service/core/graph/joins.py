@@ -9,6 +9,7 @@ from engine_service.core.nodes.break_ import Break
 from engine_service.core.nodes.end import End
 from engine_service.core.nodes.join import Join
 from engine_service.core.nodes.node import LoopNode
+from engine_service.core.nodes.parallel import Parallel
 from engine_service.core.pacing import pace
 from ripresa.v1.reason_pb2 import Reason
 
@@ -71,7 +72,7 @@ def _going_on_after_failure(wiring: Wiring) -> list[str]:
             target
             for targets in node.targets.values()
             for target in targets
-            if wiring.nodes[target].loop == node.loop
+            if wiring.nodes[target].loop == node.loop or isinstance(node, Parallel)
         )
         if isinstance(node, End | Break) or not can_stop.isdisjoint(behind):
             can_stop.add(id)

@@ -7,24 +7,20 @@ from engine_service.core.faults import quote
 from engine_service.core.findings import Findings
 from engine_service.core.graph.wiring import Wiring
 from engine_service.core.nodes.fields import Read
+from engine_service.core.nodes.foreach import Foreach
 from engine_service.core.nodes.node import LoopNode, Node
+from engine_service.core.nodes.parallel import Parallel
+from engine_service.core.nodes.repeat import Repeat
 from engine_service.core.pacing import pace
 from engine_service.core.values import Json
 from ripresa.v1.reason_pb2 import Reason
 
-# What `steps.<id>` holds, besides `error`. Under the first three it is whatever was sent.
-_ANY = ("action", "signal", "subflow")
-_KEYS = {
-    "http": ("status", "headers", "body", "body_base64", "body_error"),
-    "approval": ("outcome", "timed_out", "decisions"),
-    "notify": ("recipients",),
-    "log": ("message",),
-    "foreach": ("passes", "results", "failures"),
-    "parallel": ("finished", "failures"),
-    "repeat": ("passes",),
-}
-_KEYS_DURING_A_PASS = {"foreach": ("item", "index"), "repeat": ("index",)}
 _ERROR_KEYS = ("reason", "message", "outcome")
+_FAILURE_KEYS = ("index", "reason", "message")
+_LISTS = {
+    "failures": "the first one is `failures[0]`",
+    "finished": "ask whether `'NODE' in` it, or for the first to finish read `finished[0]`",
+}
 _INSTEAD = {"set": "; read what it sets from `vars`", "trigger": "; read the run's `input`"}
 
 
@@ -40,15 +36,19 @@ def check_step_keys(reads: dict[str, list[Read]], wiring: Wiring, findings: Find
 
 def _check_step_key(id: str, read: Read, node: Node, wiring: Wiring, findings: Findings) -> None:
     key, what = read.reference.field, f"`steps.{node.id}`"
-    # A failure that is caught leaves an `error` under the node, whatever its kind.
-    can_hold_error = any(each in wiring.catching for each in (node.id, *wiring.loops[node.id]))
+    why_no_error = _why_no_error(node, wiring)
+    can_hold_error = not why_no_error
     is_open = node.id in wiring.loops[id] or (read.in_loop and id == node.id)
-    keys = (_KEYS_DURING_A_PASS if is_open else _KEYS).get(node.kind, ())
-    if node.kind in _ANY or (key is None and (keys or can_hold_error)):
+    keys = node.declared.keys_during_a_pass if is_open else node.declared.keys
+    if is_open and isinstance(node, Parallel):
+        message = f"{what} holds nothing until its branches are over; read it after its `done`"
+        findings.error(Reason.REASON_REFERENCE_NOT_READY, id, read.field, message)
+        return
+    if node.declared.holds_anything or (key is None and (keys or can_hold_error)):
         return
     if key == "error" and (keys or can_hold_error):
         if not can_hold_error:
-            message = f"{what} never holds an `error`: with no `error` wire, a failure ends the run"
+            message = f"{what} never holds an `error`: {why_no_error}"
             findings.warning(Reason.REASON_NEVER_APPLIES, id, read.field, message)
         elif (part := read.reference.path[2:3]) and part[0] not in _ERROR_KEYS:
             message = f"an `error` has no {quote(part[0])}; it has {', '.join(_ERROR_KEYS)}"
@@ -59,13 +59,46 @@ def _check_step_key(id: str, read: Read, node: Node, wiring: Wiring, findings: F
             message += _INSTEAD.get(node.kind, "")
         else:
             when = ""
-            if isinstance(node, LoopNode):
+            if isinstance(node, Foreach | Repeat):
                 when = " during a pass" if is_open else " once the loop is over"
             hint = findings.suggestion(str(key), (*keys, "error")) or f"; it has {', '.join(keys)}"
             message = f"{what} has no {quote(str(key))}{when}{hint}"
         findings.error_on_save(Reason.REASON_REFERENCE_UNKNOWN, id, read.field, message)
     elif key == "results" and isinstance(node, LoopNode) and not node.collect:
         message = f"its `results` are always empty, as `{node.id}` has no `collect`"
+        findings.warning(Reason.REASON_NEVER_APPLIES, id, read.field, message)
+    elif key in _LISTS and isinstance(node, LoopNode):
+        _check_list(id, read, node, wiring, findings)
+
+
+def _why_no_error(node: Node, wiring: Wiring) -> str:
+    """A failure that is caught leaves an `error` under the node, whatever its kind."""
+    if node.id in wiring.catching:
+        return ""
+    for id in reversed(wiring.loops[node.id]):
+        loop = wiring.nodes[id]
+        assert isinstance(loop, LoopNode)
+        if loop.forks:
+            strand = "branch" if isinstance(loop, Parallel) else "concurrent pass"
+            return f"a {strand} that fails leaves no steps; read `steps.{id}.failures`"
+        if id in wiring.catching or loop.tolerate:
+            return ""
+    return "with no `error` wire, a failure ends the run"
+
+
+def _check_list(id: str, read: Read, loop: LoopNode, wiring: Wiring, findings: Findings) -> None:
+    """For what is read from `failures` or `finished`."""
+    key, (index, part, *_) = read.reference.field, (*read.reference.path[2:], "", "")
+    can_have_failures = loop.tolerate or loop.need or not _why_no_error(loop, wiring)
+    if index and not index.lstrip("-").isdecimal():
+        message = f"`{key}` is a list, and has no {quote(index)}; {_LISTS[str(key)]}"
+        findings.error(Reason.REASON_REFERENCE_UNKNOWN, id, read.field, message)
+    elif key == "failures" and part and part not in _FAILURE_KEYS:
+        message = f"a failure has no {quote(part)}; it has {', '.join(_FAILURE_KEYS)}"
+        findings.error(Reason.REASON_REFERENCE_UNKNOWN, id, read.field, message)
+    elif key == "failures" and not can_have_failures:
+        message = f"`{loop.id}` has no `tolerate` and no `error` wire, so a failure ends the run"
+        message = f"its `failures` are always empty: {message}"
         findings.warning(Reason.REASON_NEVER_APPLIES, id, read.field, message)
 
 
@@ -77,7 +110,7 @@ def check_input_keys(
         return
     unread, unknown = properties.copy(), []
     for id, node_reads in reads.items():
-        for field, (name, key, *_), _ in node_reads:
+        for field, (name, key, *_), *_ in node_reads:
             pace()
             if name == "input" and key is not None:
                 unread.pop(key, None)

@@ -4,6 +4,8 @@ from engine_service.core.expressions.compiler import NAMES
 from engine_service.core.faults import Fault, quote
 from engine_service.core.findings import Findings
 from engine_service.core.graph.order import Order
+from engine_service.core.graph.sharing import check_step_in_sight
+from engine_service.core.graph.sight import Sight
 from engine_service.core.graph.wiring import Wiring
 from engine_service.core.nodes.fields import Read
 from engine_service.core.nodes.foreach import Foreach
@@ -12,7 +14,7 @@ from ripresa.v1.reason_pb2 import Reason
 
 
 def check_references(
-    reads: dict[str, list[Read]], wiring: Wiring, order: Order, findings: Findings
+    reads: dict[str, list[Read]], wiring: Wiring, order: Order, sight: Sight, findings: Findings
 ) -> None:
     read_steps: set[str | None] = set()
     for id, node_reads in reads.items():
@@ -26,7 +28,7 @@ def check_references(
             try:
                 _check_name(read, wiring, findings)
                 if id in wiring.loops:
-                    _check_place(id, read, wiring, order)
+                    _check_place(id, read, wiring, order, sight)
             except Fault as fault:
                 findings.error(fault.reason, id, read.field, fault.message)
     for id, node in wiring.nodes.items():
@@ -45,14 +47,16 @@ def _check_name(read: Read, wiring: Wiring, findings: Findings) -> None:
         raise _unknown("`run` has only `id` and `flow`")
 
 
-def _check_place(id: str, read: Read, wiring: Wiring, order: Order) -> None:
+def _check_place(id: str, read: Read, wiring: Wiring, order: Order, sight: Sight) -> None:
     name, key = read.reference[:2]
-    loops = (*wiring.loops[id], id) if read.in_loop else wiring.loops[id]
+    place = sight.place_of(id, read)
+    loops = [body.owner for body in place if not body.first]
     if name == "index" and not loops:
         raise _unknown("`index` exists only inside a loop")
     if name == "item" and not any(isinstance(wiring.nodes[loop], Foreach) for loop in loops):
         raise _unknown("`item` exists only inside a `foreach`")
     if name == "steps" and key is not None and key in wiring.loops and not wiring.backwards:
+        check_step_in_sight(key, place, wiring, sight)
         its_own_loop = read.in_loop and id in (key, *wiring.loops[key])
         if not its_own_loop and not order.can_precede(key, id):
             raise Fault(Reason.REASON_REFERENCE_NOT_READY, f"{quote(key)} can only run later")

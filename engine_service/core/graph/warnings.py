@@ -10,9 +10,9 @@ from engine_service.core.findings import Findings
 from engine_service.core.graph.branches import check_branches
 from engine_service.core.graph.joins import check_joins
 from engine_service.core.graph.order import Order
+from engine_service.core.graph.visits import left_early
 from engine_service.core.graph.wiring import Wiring
 from engine_service.core.limits import Limits
-from engine_service.core.nodes.break_ import Break
 from engine_service.core.nodes.fields import Read
 from engine_service.core.nodes.foreach import Foreach
 from engine_service.core.nodes.node import LoopNode
@@ -24,14 +24,13 @@ from ripresa.v1.reason_pb2 import Reason
 _SETTERS_COMPARED = 20
 
 
-def warn(
-    reads: dict[str, list[Read]], wiring: Wiring, order: Order, bounds: Limits, findings: Findings
-) -> None:
+def warn(reads: dict[str, list[Read]], wiring: Wiring, order: Order, findings: Findings) -> None:
     setters: dict[str, list[str]] = {}
     for id, node in wiring.nodes.items():
         for name in node.values if isinstance(node, Set) else ():
             pace()
             setters.setdefault(name, []).append(id)
+    can_break = left_early(wiring)
     for id, node in wiring.nodes.items():
         for read in reads[id]:
             pace()
@@ -42,7 +41,7 @@ def warn(
                     continue
                 findings.warning(Reason.REASON_VARIABLE_NEVER_SET, id, read.field, message)
         if isinstance(node, LoopNode):
-            _check_loop(node, wiring, bounds, findings)
+            _check_loop(node, can_break, findings)
         if isinstance(node, Repeat) and _never_starts(node, setters, wiring, order):
             message = (
                 "before the first pass it is always false, as is any comparison with a missing "
@@ -57,7 +56,7 @@ def _set_too_late(id: str, read: Read, setters: list[str], wiring: Wiring, order
     """What to say, if no node that sets the variable can run before it is read."""
     name = str(read.reference.key)
     # In a loop, an earlier pass may have set it. One that reads itself has a `default` for this.
-    if wiring.loops[id] or read.in_loop or read.field == f"set.values.{name}":
+    if wiring.true_loops(id) or read.in_loop or read.field == f"set.values.{name}":
         return ""
     if len(setters) > _SETTERS_COMPARED or any(order.can_precede(each, id) for each in setters):
         return ""
@@ -66,21 +65,25 @@ def _set_too_late(id: str, read: Read, setters: list[str], wiring: Wiring, order
     return f"{quote(name)} is set only later, by `{setters[0]}`"
 
 
-def _check_loop(loop: LoopNode, wiring: Wiring, bounds: Limits, findings: Findings) -> None:
+def _check_loop(loop: LoopNode, can_break: set[str], findings: Findings) -> None:
     if isinstance(loop, Foreach) and not loop.body and not loop.collect:
         message = "its passes do nothing; wire its `body` port to the first node of a pass"
         findings.warning(Reason.REASON_NEVER_APPLIES, loop.id, loop.kind, message)
-    if isinstance(loop, Repeat) and loop.is_endless and not _can_break(loop, wiring):
+    if isinstance(loop, Repeat) and loop.is_endless and loop.id not in can_break:
         message = "nothing ends this loop but a failure; give it `until`, `times` or a `break`"
         findings.warning(Reason.REASON_ITERATION_LIMIT, loop.id, loop.kind, message)
-    if not loop.loop and (visits := _certain_visits(loop, wiring)) >= bounds.visits:
-        message = bounds.too_many_visits(visits).message
-        findings.warning(Reason.REASON_VISIT_LIMIT, loop.id, loop.kind, message)
 
 
-def _can_break(loop: LoopNode, wiring: Wiring) -> bool:
-    body = map(wiring.nodes.__getitem__, loop.body)
-    return any(isinstance(node, Break) and node.loop == loop.id for node in body)
+def check_visits(
+    visits: dict[str, int], wiring: Wiring, bounds: Limits, findings: Findings
+) -> None:
+    """`visits` are those that each loop's passes are sure to make."""
+    for id, count in visits.items():
+        loop = wiring.nodes[id]
+        # The trigger and the loop itself are visited too.
+        if not loop.loop and count + 2 > bounds.visits:
+            fault = bounds.too_many_visits(count + 2)
+            findings.warning(fault.reason, id, loop.kind, fault.message)
 
 
 class _Unknowable(Exception):
@@ -105,7 +108,7 @@ def _never_starts(
     @cache
     def may_come_first(id: str) -> bool:
         pace()
-        in_an_earlier_pass = set(wiring.loops[id]) & set(wiring.loops[loop.id])
+        in_an_earlier_pass = set(wiring.true_loops(id)) & set(wiring.true_loops(loop.id))
         outside = id != loop.id and id not in loop.body
         return outside and bool(in_an_earlier_pass or order.can_precede(id, loop.id))
 
@@ -120,19 +123,3 @@ def _never_starts(
     with suppress(_Unknowable, Fault):
         return not loop.when.holds(cast(Scope, _BeforeTheLoop()))
     return False
-
-
-def _certain_visits(loop: LoopNode, wiring: Wiring) -> int:
-    """The visits that a loop's body is sure to make, unless something fails."""
-    if not loop.fixed_passes or _can_break(loop, wiring):
-        return 0
-    seen, stack, visits = set(), list(loop.targets.get("body", ())), 0
-    while stack:
-        pace()
-        node = wiring.nodes[stack.pop()]
-        if node.id not in seen and node.arrivals_needed == 1:
-            seen.add(node.id)
-            visits += 1 + (_certain_visits(node, wiring) if isinstance(node, LoopNode) else 0)
-            if node.ports in (("ok",), ("ok", "error")) or isinstance(node, LoopNode):
-                stack += node.targets.get("done" if isinstance(node, LoopNode) else "ok", ())
-    return loop.fixed_passes * visits

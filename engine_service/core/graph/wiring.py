@@ -1,7 +1,8 @@
 """Wires the nodes together, and checks the shape that this gives. Linear in the graph's size."""
 
 from collections.abc import Iterable
-from itertools import islice
+from functools import partial
+from itertools import islice, zip_longest
 from typing import NamedTuple
 
 from engine_service.core import limits
@@ -9,9 +10,12 @@ from engine_service.core.faults import quote
 from engine_service.core.findings import Findings
 from engine_service.core.nodes.break_ import Break
 from engine_service.core.nodes.end import End
+from engine_service.core.nodes.foreach import Foreach
 from engine_service.core.nodes.join import Join
 from engine_service.core.nodes.node import LoopNode, Node
 from engine_service.core.nodes.parallel import Parallel
+from engine_service.core.nodes.repeat import Repeat
+from engine_service.core.paced import paced
 from engine_service.core.pacing import pace
 from ripresa.text import clip
 from ripresa.v1 import graph_pb2
@@ -23,6 +27,22 @@ class Wire(NamedTuple):
     port: str
     target: str
     number: int
+
+
+class Body(NamedTuple):
+    """A closed part of a graph: a loop's body, or one branch of a `parallel`."""
+
+    owner: str
+    # A branch is known by its first node. A loop's body has none.
+    first: str = ""
+
+    def __str__(self) -> str:
+        part = f"the branch {quote(self.first)}" if self.first else "the body"
+        return f"{part} of {quote(self.owner)}"
+
+
+# Where a node stands: the bodies around it, outermost first.
+Place = tuple[Body, ...]
 
 
 class Wiring:
@@ -60,10 +80,13 @@ class Wiring:
             if wire.source in self.incoming and wire.number not in self.backwards:
                 self.incoming[wire.target].append(wire)
         pace()
-        # For each reachable node, the loops around it, outermost first.
+        self.places: dict[str, Place] = {}
+        # For each reachable node, the loops and `parallel`s around it, outermost first.
         self.loops: dict[str, tuple[str, ...]] = {}
         for id in self.order:
             self._place(id)
+            if isinstance(node := nodes.get(id), Parallel):
+                self._check_branches(node, leaving[id])
         if not findings.errors:
             self._connect(wires)
 
@@ -73,7 +96,7 @@ class Wiring:
 
     def true_loops(self, id: str) -> list[str]:
         """The loops around a node, without the `parallel`s."""
-        return [each for each in self.loops[id] if not isinstance(self.nodes[each], Parallel)]
+        return [body.owner for body in self.places[id] if not body.first]
 
     def _read_wires(self, spec: graph_pb2.Graph) -> list[Wire]:
         wires = []
@@ -138,48 +161,90 @@ class Wiring:
         self._findings.error(Reason.REASON_GRAPH_CYCLE, back.source, field, message)
 
     def _place(self, id: str) -> None:
-        """Finds the loops around a node. A body is closed if all wires into a node agree."""
-        pace()
-        arriving = {self._loops_behind(wire): wire for wire in self.incoming[id]}
-        loops = self.loops[id] = min(arriving, key=len, default=())
+        """Finds the bodies around a node. A body is closed if all wires into a node agree."""
+        arriving: dict[Place, Wire] = {}
+        for wire in self.incoming[id]:
+            pace()
+            arriving[self._place_behind(wire)] = wire
+        place = self.places[id] = min(arriving, key=len, default=())
+        self.loops[id] = tuple(body.owner for body in place)
         if len(arriving) > 1:
-            inner = max((each for each in arriving if each != loops), key=len)
-            self._findings.error(
-                Reason.REASON_LOOP_BODY_OPEN,
-                id,
-                f"wires[{arriving[inner].number}]",
-                f"it is reached from the body of {quote(inner[-1])} and from outside that body",
+            other = max((each for each in arriving if each != place), key=len)
+            field = f"wires[{arriving[other].number}]"
+            self._findings.error(Reason.REASON_LOOP_BODY_OPEN, id, field, _opened(place, other))
+        if node := self.nodes.get(id):
+            self._check_place(node)
+
+    def _check_place(self, node: Node) -> None:
+        loops = self.true_loops(node.id)
+        parallels = len(self.loops[node.id]) - len(loops)
+        if isinstance(node, Parallel) and parallels == limits.PARALLEL_DEPTH:
+            reason = Reason.REASON_LOOP_TOO_DEEP
+            message = (
+                f"`parallel`s may be nested {limits.PARALLEL_DEPTH} deep, and this is one more; "
+                "give its branches to the one around it, or move it to a sub-flow"
             )
-        node = self.nodes.get(id)
-        loops = tuple(self.true_loops(id))
-        if isinstance(node, Parallel):
-            pass
-        elif isinstance(node, LoopNode) and len(loops) == limits.LOOP_DEPTH:
+        elif isinstance(node, Foreach | Repeat) and len(loops) == limits.LOOP_DEPTH:
+            reason = Reason.REASON_LOOP_TOO_DEEP
             message = f"loops may be nested {limits.LOOP_DEPTH} deep, and this is one more"
-            self._findings.error(Reason.REASON_LOOP_TOO_DEEP, id, node.kind, message)
         elif isinstance(node, End) and loops:
+            reason = Reason.REASON_END_IN_LOOP
             message = (
                 f"it is in the body of {quote(loops[-1])}; leave the loop with a `break` first"
             )
-            self._findings.error(Reason.REASON_END_IN_LOOP, id, node.kind, message)
         elif isinstance(node, Break) and not loops:
+            reason = Reason.REASON_BREAK_OUTSIDE_LOOP
             message = "it is in no loop's body; to stop the run, use an `end`"
-            self._findings.error(Reason.REASON_BREAK_OUTSIDE_LOOP, id, node.kind, message)
+            if parallels:
+                message += ", and to stop the other branches, give the `parallel` a `need`"
+        else:
+            return
+        self._findings.error(reason, node.id, node.kind, message)
 
-    def _loops_behind(self, wire: Wire) -> tuple[str, ...]:
-        loops = self.loops[wire.source]
-        # The first loop that is too deep has been reported. Deeper ones would only cost memory.
-        is_deeper = (
-            self.opens_body(wire) and len(loops) <= limits.LOOP_DEPTH + limits.PARALLEL_DEPTH
-        )
-        return (*loops, wire.source) if is_deeper else loops
+    def _place_behind(self, wire: Wire) -> Place:
+        place = self.places[wire.source]
+        # The first body that is too deep has been reported. Deeper ones would only cost memory.
+        if not self.opens_body(wire) or len(place) > limits.LOOP_DEPTH + limits.PARALLEL_DEPTH:
+            return place
+        is_branch = isinstance(self.nodes[wire.source], Parallel)
+        return (*place, Body(wire.source, wire.target if is_branch else ""))
+
+    def _check_branches(self, parallel: Parallel, leaving: list[Wire]) -> None:
+        firsts: set[str] = set()
+        for wire in paced(filter(self.opens_body, leaving)):
+            if wire.target in firsts:
+                message = (
+                    f"two branches of {quote(parallel.id)} begin here; remove one wire, or for "
+                    "the same work several times over use a `foreach` with `concurrency`"
+                )
+                field = f"wires[{wire.number}]"
+                self._findings.error(Reason.REASON_LOOP_BODY_OPEN, wire.target, field, message)
+            firsts.add(wire.target)
+        if not firsts:
+            message = (
+                "it has no branch; write a wire for each: "
+                f"`{{source: {clip(parallel.id)}, port: branch, target: NODE}}`"
+            )
+            self._findings.error(Reason.REASON_FIELD_MISSING, parallel.id, "parallel", message)
+            return
+        out_of_range = partial(self._findings.error, Reason.REASON_VALUE_OUT_OF_RANGE, parallel.id)
+        if len(firsts) > limits.STRANDS:
+            message = (
+                f"it has {len(firsts):,} branches, and may have {limits.STRANDS}; "
+                "for more, use a `foreach` with `concurrency`"
+            )
+            out_of_range("parallel", message)
+        for name, count in (("need", parallel.need), ("tolerate", parallel.tolerate)):
+            if len(firsts) < count <= limits.STRANDS:
+                message = f"{count} is more than its number of branches, which is {len(firsts)}"
+                out_of_range(f"parallel.{name}", message)
 
     def _connect(self, wires: list[Wire]) -> None:
         for wire in reversed(wires):
             self.nodes[wire.source].targets.setdefault(wire.port, []).append(wire.target)
         pace()
         bodies: dict[str, list[str]] = {}
-        for id, loops in self.loops.items():
+        for id, loops in paced(self.loops.items()):
             self.nodes[id].loop = loops[-1] if loops else ""
             for loop in loops:
                 bodies.setdefault(loop, []).append(id)
@@ -191,3 +256,20 @@ class Wiring:
                 node.concurrency = len(node.branches)
             elif isinstance(node, Join):
                 node.arrivals_needed = len(self.incoming[id])
+
+
+def _opened(place: Place, other: Place) -> str:
+    """For a node that is reached from two places, of which `other` is at least as deep."""
+    mine, theirs = next(pair for pair in zip_longest(place, other) if pair[0] != pair[1])
+    if mine and mine.owner == theirs.owner:
+        return (
+            f"it is in two branches of {quote(mine.owner)}, {quote(mine.first)} and "
+            f"{quote(theirs.first)}; give each a node of its own, or to go on when the branches "
+            f"are over, wire it from the `done` port of {quote(mine.owner)}"
+        )
+    if not other[-1].first:
+        return f"it is reached from {other[-1]} and from outside that body"
+    return (
+        f"it is reached from {other[-1]} and from outside that branch; a branch ends where its "
+        f"wires end, and the run goes on from the `done` port of {quote(other[-1].owner)}"
+    )

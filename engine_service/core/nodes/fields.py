@@ -49,6 +49,8 @@ class Read(NamedTuple):
     reference: Reference
     # A loop's field that is read between passes, and so sees the loop and its body.
     in_loop: bool
+    # The node fails if what it reads is missing.
+    is_unguarded: bool
 
 
 class Fields:
@@ -116,7 +118,7 @@ class Fields:
         if not self.require(name, source):
             return Field(name, _UNUSABLE)
         self._doubt(name, unread_in_expression(source))
-        return self._compile(name, lambda: expressions.expression(source), in_loop)
+        return self._compile(name, lambda: expressions.expression(source), in_loop, is_bare=True)
 
     def condition(self, name: str, source: str, *, in_loop: bool = False) -> Field:
         field = self.expression(name, source, in_loop=in_loop)
@@ -252,7 +254,15 @@ class Fields:
     def _refuse(self, field: Field, fault: Fault) -> None:
         self._findings.error_on_save(fault.reason, self.node_id, field.name, fault.message)
 
-    def _compile(self, name: str, build: Callable[[], Expression], in_loop: bool = False) -> Field:
+    def _compile(
+        self,
+        name: str,
+        build: Callable[[], Expression],
+        in_loop: bool = False,
+        *,
+        is_bare: bool = False,
+    ) -> Field:
+        """A bare expression may be a condition, in which a missing value is just false."""
         pace()
         path, expression = self._path(name), _UNUSABLE
         with self.checking(name):
@@ -261,7 +271,8 @@ class Fields:
             self.error_on_save(name, Reason.REASON_EXPRESSION_INVALID, mistake)
         for reference in paced_sort(expression.references, key=str):
             pace()
-            self.reads.append(Read(path, reference, in_loop))
+            is_unguarded = not is_bare and reference in expression.unguarded
+            self.reads.append(Read(path, reference, in_loop, is_unguarded))
         field = Field(path, expression)
         if expression.references or expression.mistakes or self._scope.work > limits.VISIT_WORK:
             return field

@@ -25,6 +25,11 @@ class Parallel(LoopNode):
             )
             fields.error("need", Reason.REASON_FIELD_CONFLICT, message)
 
+    @property
+    def least_successes(self) -> int:
+        """How many of its branches have succeeded, at the least, when it takes `done`."""
+        return self.need or len(self.branches) - self.tolerate
+
     def visit(self, scope: Scope) -> EnterLoop:
         return EnterLoop([])
 

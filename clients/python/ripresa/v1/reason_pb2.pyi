@@ -53,9 +53,9 @@ class _ReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Reason.ValueTy
     REASON_GRAPH_TOO_LARGE: _Reason.ValueType  # 107
     """The graph has too many nodes, wires or bytes."""
     REASON_LOOP_BODY_OPEN: _Reason.ValueType  # 108
-    """A node is reached both from inside a loop's body and from outside it."""
+    """A node is reached both from inside a loop's body or a branch and from outside it."""
     REASON_LOOP_TOO_DEEP: _Reason.ValueType  # 109
-    """Loops are nested more than three deep."""
+    """Loops are nested more than three deep, or `parallel` nodes more than eight."""
     REASON_END_IN_LOOP: _Reason.ValueType  # 110
     """An `end` node stands in a loop's body."""
     REASON_BREAK_OUTSIDE_LOOP: _Reason.ValueType  # 111
@@ -88,12 +88,18 @@ class _ReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Reason.ValueTy
     """A warning: text looks like a template or an expression, and is used as it is written."""
     REASON_NEVER_APPLIES: _Reason.ValueType  # 125
     """A warning: a node, a field or a schema's keyword can never make a difference."""
+    REASON_READS_OTHER_BRANCH: _Reason.ValueType  # 126
+    """A branch reads a step or a variable of another branch of its `parallel`."""
+    REASON_VARIABLE_CONFLICT: _Reason.ValueType  # 127
+    """Two branches of a `parallel` set one variable, and its `need` is not 1."""
+    REASON_VALUE_LEAVES_PASS: _Reason.ValueType  # 128
+    """A step or a variable of a concurrent pass is read after its loop, or by another pass."""
     REASON_ENDED_WITH_FAILURE: _Reason.ValueType  # 200
     """The run reached an `end` node with `fail`."""
     REASON_INPUT_INVALID: _Reason.ValueType  # 201
     """The input does not fit the trigger's `input_schema`. For a `subflow` on save, a warning."""
     REASON_VALUE_MISSING: _Reason.ValueType  # 202
-    """A template or a list of items needs a value that is missing."""
+    """A template or a list of items needs a value that is missing. On save, a warning."""
     REASON_EXPRESSION_FAILED: _Reason.ValueType  # 203
     """An expression could not be worked out for these values."""
     REASON_ITERATION_LIMIT: _Reason.ValueType  # 204
@@ -237,9 +243,9 @@ REASON_GRAPH_CYCLE: Reason.ValueType  # 106
 REASON_GRAPH_TOO_LARGE: Reason.ValueType  # 107
 """The graph has too many nodes, wires or bytes."""
 REASON_LOOP_BODY_OPEN: Reason.ValueType  # 108
-"""A node is reached both from inside a loop's body and from outside it."""
+"""A node is reached both from inside a loop's body or a branch and from outside it."""
 REASON_LOOP_TOO_DEEP: Reason.ValueType  # 109
-"""Loops are nested more than three deep."""
+"""Loops are nested more than three deep, or `parallel` nodes more than eight."""
 REASON_END_IN_LOOP: Reason.ValueType  # 110
 """An `end` node stands in a loop's body."""
 REASON_BREAK_OUTSIDE_LOOP: Reason.ValueType  # 111
@@ -272,12 +278,18 @@ REASON_TEXT_NOT_COMPUTED: Reason.ValueType  # 124
 """A warning: text looks like a template or an expression, and is used as it is written."""
 REASON_NEVER_APPLIES: Reason.ValueType  # 125
 """A warning: a node, a field or a schema's keyword can never make a difference."""
+REASON_READS_OTHER_BRANCH: Reason.ValueType  # 126
+"""A branch reads a step or a variable of another branch of its `parallel`."""
+REASON_VARIABLE_CONFLICT: Reason.ValueType  # 127
+"""Two branches of a `parallel` set one variable, and its `need` is not 1."""
+REASON_VALUE_LEAVES_PASS: Reason.ValueType  # 128
+"""A step or a variable of a concurrent pass is read after its loop, or by another pass."""
 REASON_ENDED_WITH_FAILURE: Reason.ValueType  # 200
 """The run reached an `end` node with `fail`."""
 REASON_INPUT_INVALID: Reason.ValueType  # 201
 """The input does not fit the trigger's `input_schema`. For a `subflow` on save, a warning."""
 REASON_VALUE_MISSING: Reason.ValueType  # 202
-"""A template or a list of items needs a value that is missing."""
+"""A template or a list of items needs a value that is missing. On save, a warning."""
 REASON_EXPRESSION_FAILED: Reason.ValueType  # 203
 """An expression could not be worked out for these values."""
 REASON_ITERATION_LIMIT: Reason.ValueType  # 204
