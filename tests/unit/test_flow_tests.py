@@ -179,7 +179,7 @@ def test_in_any_drawing_wires_point_down_and_no_two_nodes_overlap(drawn):
     assert all(order.index(source) < order.index(target) for source, _, target in drawn[1])
     points, routes = lay_out(boxes)
     assert all(route[0].y < route[-1].y for _, route in routes)
-    placed = sorted((point.row, point.x) for point in points.values())
+    placed = sorted((point.y, point.x) for point in points.values())
     assert all(a[0] < b[0] or b[1] - a[1] >= WIDTH for a, b in pairwise(placed))
 
 

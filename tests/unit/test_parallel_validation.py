@@ -127,7 +127,11 @@ ERRORS = [
         passes(
             "a>b",
             "start>init init>outer outer.body>z z>each each.body>a",
-            init=assign(x=0), outer=each(1), z=READ_X, a=assign(x=1), b=READ_X,
+            init=assign(x=0),
+            outer=each(1),
+            z=READ_X,
+            a=assign(x=1),
+            b=READ_X,
         ),
         "value_leaves_pass z",
         "in a pass of `each`",

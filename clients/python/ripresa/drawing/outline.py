@@ -2,38 +2,69 @@
 
 from typing import NamedTuple
 
-from ripresa.v1.graph_pb2 import Graph
-
-LOOPS = ("foreach", "repeat")
+from ripresa.kinds import KINDS
+from ripresa.v1.graph_pb2 import Graph, Node
 
 
 class Box(NamedTuple):
     id: str
     kind: str
     label: str
-    # How many loops it stands in.
+    # How many loops and `parallel`s it stands in.
     depth: int
     # Each wire's port and target.
     wires: list[tuple[str, str]]
+    # The innermost of those around it, and if that is a `parallel`, the first node of its branch.
+    owner: str
+    branch: str
+    # For a loop or a `parallel`, how its passes or branches go, unless that is as by default.
+    note: str
 
 
 def outline(graph: Graph) -> list[Box]:
-    """For a valid graph: each node after all that lead to it, and each body after its loop."""
-    kinds = {node.id: node.WhichOneof("kind") or "" for node in graph.nodes}
-    labels = {node.id: node.label for node in graph.nodes}
-    wires: dict[str, list[tuple[str, str]]] = {id: [] for id in kinds}
-    for wire in sorted(graph.wires, key=lambda wire: (wire.port != "body", wire.port == "error")):
-        wires[wire.source].append((wire.port or "ok", wire.target))
+    """For a valid graph: each node after all that lead to it, and each body after its owner."""
+    boxes = {
+        node.id: Box(node.id, node.WhichOneof("kind") or "", node.label, 0, [], "", "", _note(node))
+        for node in graph.nodes
+    }
+    for wire in sorted(graph.wires, key=lambda wire: _rank(boxes[wire.source], wire.port or "ok")):
+        boxes[wire.source].wires.append((wire.port or "ok", wire.target))
 
-    depths = {id: 0 for id, kind in kinds.items() if kind == "trigger"}
-    finished, stack = [], [(id, list(wires[id])) for id in depths]
+    seen = {id for id, box in boxes.items() if box.kind == "trigger"}
+    finished, stack = [], [(boxes[id], list(boxes[id].wires)) for id in seen]
     while stack:
-        id, left = stack[-1]
+        box, left = stack[-1]
         if not left:
             finished.append(stack.pop()[0])
             continue
         port, target = left.pop()
-        if target not in depths:
-            depths[target] = depths[id] + (port == "body" and kinds[id] in LOOPS)
-            stack.append((target, list(wires[target])))
-    return [Box(id, kinds[id], labels[id], depths[id], wires[id]) for id in reversed(finished)]
+        if target not in seen:
+            seen.add(target)
+            stack.append((_placed(boxes[target], box, port), list(boxes[target].wires)))
+    return finished[::-1]
+
+
+def opens_body(box: Box, port: str) -> bool:
+    return port == KINDS[box.kind].body_port
+
+
+def _rank(box: Box, port: str) -> int:
+    return 0 if opens_body(box, port) else 2 if port == "error" else 1
+
+
+def _placed(box: Box, source: Box, port: str) -> Box:
+    if not opens_body(source, port):
+        return box._replace(depth=source.depth, owner=source.owner, branch=source.branch)
+    branch = box.id if source.kind == "parallel" else ""
+    return box._replace(depth=source.depth + 1, owner=source.id, branch=branch)
+
+
+def _note(node: Node) -> str:
+    concurrency, need = node.foreach.concurrency, node.parallel.need
+    tolerate = node.foreach.tolerate or node.parallel.tolerate
+    notes = {
+        f"{concurrency} at a time": concurrency > 1,
+        "the first to succeed" if need == 1 else f"the first {need} to succeed": need > 0,
+        f"{tolerate:,} may fail": tolerate > 0,
+    }
+    return ", ".join(note for note, applies in notes.items() if applies)

@@ -13,15 +13,20 @@ _SHAPES = {
     "approval": "[/{}/]",
     "signal": "[/{}/]",
     "subflow": "[[{}]]",
+    "parallel": "{{{{{}}}}}",
 }
 
 
 def as_list(boxes: list[Box]) -> Iterator[str]:
     width = max(2 * box.depth + len(box.id) for box in boxes)
+    # What stands before a node, for each body around it. A rule runs down the side of a branch.
+    rules: list[str] = []
     for box in boxes:
         wires = ", ".join(f"{'' if port == 'ok' else port + ' '}→ {to}" for port, to in box.wires)
-        name, label = "  " * box.depth + box.id, f"  ({box.label})" if box.label else ""
-        yield f"{name:{width}}  {box.kind:9}  {wires}{label}".rstrip()
+        rules[max(box.depth - 1, 0) :] = ["│ " if box.branch else "  "] * bool(box.depth)
+        name = "".join([*rules[:-1], "├ "] if box.branch == box.id else rules) + box.id
+        note, label = f"  [{box.note}]" * bool(box.note), f"  ({box.label})" * bool(box.label)
+        yield f"{name:{width}}  {box.kind:9}  {wires}{note}{label}".rstrip()
 
 
 def as_mermaid(boxes: list[Box]) -> Iterator[str]:
@@ -30,11 +35,14 @@ def as_mermaid(boxes: list[Box]) -> Iterator[str]:
     yield "flowchart TD"
     depth = 0
     for index, box in enumerate(boxes):
-        yield from _close(depth, box.depth)
-        if box.depth > depth:
+        # One branch ends where the next begins.
+        kept = box.depth - (box.branch == box.id)
+        yield from _close(depth, kept)
+        if box.depth > min(depth, kept):
             yield "  " * box.depth + f'subgraph body{index} [" "]'
         depth = box.depth
-        text = f'"{_escape(box.label or box.id)}<br/>{box.kind}"'
+        lines = filter(None, (box.label or box.id, box.kind, box.note))
+        text = f'"{"<br/>".join(map(_escape, lines))}"'
         yield "  " * (depth + 1) + names[box.id] + _SHAPES.get(box.kind, "[{}]").format(text)
     yield from _close(depth, 0)
     for box in boxes:

@@ -28,6 +28,13 @@ _OTHER_NAMES = [
         "body": "json data",
         "condition": "if",
         "delay": "wait sleep",
+        "parallel": "fork all fan_out",
+        "concurrency": "max_concurrency parallelism max_parallel parallel workers limit",
+        "tolerate": "max_failures allow_failures tolerated_failure_count continue_on_error",
+        "need": "needs quorum min_success count",
+        "passes": "iterations items max_items",
+        "visits": "steps max_steps",
+        "wait": "delay deadline max_wait",
     }.items()
     for other in others.split()
 ]
@@ -40,6 +47,7 @@ _MEANT = {
     "Retry": [(r"\d+$", "attempts"), (r"\d", "backoff"), ("", "")],
     "TriggerNode": [(r"@|\S+( \S+){4}", "cron"), ("(true|manual)$", ""), ("", "event")],
 }
+_BRANCH_WIRE = "`{source: NODE, port: branch, target: FIRST}`"
 
 
 def for_lone_value(name: str, descriptor: Any, node: Node) -> str:
@@ -51,6 +59,10 @@ def for_lone_value(name: str, descriptor: Any, node: Node) -> str:
             return "a flow has `name`, `nodes` and `wires`, each at the start of a line"
         case "Node":
             return "write a node as `{id: NAME, KIND: {...}}`"
+        case "ParallelNode":
+            return f"write `parallel: {{}}`, and under `wires` one for each branch: {_BRANCH_WIRE}"
+        case "FlowLimits":
+            return "write which limits: `limits: {passes: 20000, visits: 100000, wait: 120d}`"
         case "Wire":
             ends = re.fullmatch(r"(\w+) *(?:-+>|=>|>>|→) *(\w+)", text)
             source, target = ends.groups() if ends else ("NODE", "NODE")
@@ -76,6 +88,12 @@ def for_unknown_field(descriptor: Any, mapping: Node, name: str) -> str:
             return f"; write `{field}`"
     if descriptor.name == "SetNode":
         return f"; write `set: {{values: {{{clip(name)}: ...}}}}`"
+    if descriptor.name == "ParallelNode" and name in ("branches", "nodes", "steps", "tasks"):
+        return f"; each branch is a wire, under `wires`: {_BRANCH_WIRE}"
+    if descriptor.name == "ParallelNode" and name == "concurrency":
+        return "; all branches start together, and it is a `foreach` that takes `concurrency`"
+    if descriptor.name == "Graph" and name in ("passes", "visits", "wait"):
+        return "; it belongs inside `limits`"
     if descriptor.name == "Node":
         kinds = [fields[each] for each in given if each in fields and fields[each].message_type]
         for kind in kinds:
@@ -83,6 +101,10 @@ def for_unknown_field(descriptor: Any, mapping: Node, name: str) -> str:
                 return f"; it belongs inside `{kind.name}`"
         if name in ("next", "then", "else", "needs", "depends_on"):
             return "; connect nodes under `wires`: `{source: NODE, target: NODE}`"
+        if name in ("race", "any"):
+            return "; a race is `parallel: {need: 1}`"
+        if name == "limits":
+            return "; it belongs to the whole flow, beside its `name`"
         if name in ("type", "kind"):
             return "; a node's kind is the name of a field: `{id: pause, delay: {duration: 5m}}`"
     if descriptor.name.endswith("Node") and name in ("id", "label", "position"):
