@@ -13,6 +13,7 @@ from engine_service.core.graph.order import Order
 from engine_service.core.graph.sight import Nodes, Sight
 from engine_service.core.graph.wiring import Body, Place, Wiring
 from engine_service.core.nodes.fields import Read
+from engine_service.core.nodes.node import LoopNode
 from engine_service.core.nodes.parallel import Parallel
 from engine_service.core.nodes.set import Set
 from engine_service.core.paced import paced
@@ -50,6 +51,10 @@ class Variables:
         self._reported: set[tuple[str, str]] = set()
 
     def check(self, reads: dict[str, list[Read]], findings: Findings) -> None:
+        if not any(
+            isinstance(node, LoopNode) and node.forks for node in self._wiring.nodes.values()
+        ):
+            return
         self._check_rivals(findings)
         for id in self._wiring.order:
             for read in paced(reads.get(id, ())):
