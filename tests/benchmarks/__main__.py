@@ -24,7 +24,7 @@ def main():
                 continue
             with Rig(postgres.url, Path(folder)) as rig:
                 for name, figure in SUITES[suite].measure(rig, settings.scale):
-                    print(f"{name:64}{figure:12,.1f}", flush=True)
+                    print(f"{name:72}{figure:12,.1f}", flush=True)
 
 
 main()

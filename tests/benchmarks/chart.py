@@ -9,9 +9,8 @@ def draw(workloads, figures):
         rates = {name: each[workload] for name, each in figures.items() if workload in each}
         if rates:
             y += ROW + 8
-            parts.append(
-                f'<text x="12" y="{y}" font-weight="bold">{workload}, runs a second</text>'
-            )
+            title = f"{workload}, {'items' if workload == 'fan-out' else 'runs'} a second"
+            parts.append(f'<text x="12" y="{y}" font-weight="bold">{title}</text>')
         for name, rate in rates.items():
             y, width = y + ROW, BAR * rate / max(rates.values())
             colour = "#2680c2" if name.startswith("Ripresa") else "#9aa5b1"

@@ -9,6 +9,8 @@ A contender is an async context manager that starts its services, and gives an o
     await effects(url)  one run of three POSTs in turn, each recorded durably
     await subflow()     one run that calls the logic flow as a child, and waits for it
     await approval()    one run that parks and is decided. Returns the seconds from decision to end.
+    await fan_out(url, items)  one run that POSTs each item, FAN_OUT_WIDTH at a time, and gives
+                        the statuses. Each POST is recorded durably.
     await timers(n)     by variant, the rate at which n runs that are due at one instant finish
 
 Each checks its own result.
@@ -27,6 +29,7 @@ import uvloop
 
 # Arrivals a second, for the latency under randomly spaced arrivals. Every contender can keep up.
 ARRIVALS = 100
+FAN_OUT_ITEMS, FAN_OUT_WIDTH = 1_000, 50
 
 
 def main(contender):
@@ -52,6 +55,9 @@ async def _round(contender, settings):
                 rates = await it.timers(int(10_000 * settings.scale))
                 figures |= {f"timers{variant}": rate for variant, rate in rates.items()}
                 continue
+            if name == "fan-out":
+                figures[name] = await _fan_out(it, callers, settings, seconds)
+                continue
             run = _Counted(
                 partial(it.effects, settings.shop) if name == "effects" else getattr(it, name)
             )
@@ -69,6 +75,16 @@ async def _round(contender, settings):
                 figures["slow effects p99"] = await _open(slow, seconds)
                 assert await _posts(settings.shop) - posts == 3 * (run.count + slow.count)
     return figures
+
+
+async def _fan_out(it, callers, settings, seconds):
+    """Items a second. Only a round that is too short to measure anything gets fewer items."""
+    items = list(range(min(FAN_OUT_ITEMS, int(10_000 * settings.scale))))
+    run, posts = _Counted(partial(it.fan_out, settings.shop, items)), await _posts(settings.shop)
+    await closed(run, callers, seconds / 2)
+    rate, _ = await closed(run, callers, seconds)
+    assert await _posts(settings.shop) - posts == len(items) * run.count
+    return len(items) * rate
 
 
 class _Counted:

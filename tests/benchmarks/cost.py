@@ -8,7 +8,7 @@ import uvloop
 
 import ripresa
 from tests.benchmarks.side_by_side import open_shop
-from tests.benchmarks.timing import cpu_seconds
+from tests.benchmarks.timing import cpu_seconds, wal_bytes
 from tests.benchmarks.with_ripresa import Contender, flows
 
 
@@ -24,13 +24,12 @@ def measure(rig, scale):
         backends = rig.sql(
             "SELECT pid FROM pg_stat_activity WHERE backend_type <> 'autovacuum worker'"
         )
-        [(wal,)] = rig.sql("SELECT (pg_current_wal_lsn() - '0/0')::bigint")
         return {
             "PostgreSQL, CPU µs": 1e6 * sum(cpu_seconds(pid) for (pid,) in backends),
             "engine, CPU µs": 1e6 * cpu_seconds(rig.engines[0].pid),
             "worker, CPU µs": 1e6 * cpu_seconds(rig.workers[0].pid),
             "client, CPU µs": 1e6 * cpu_seconds(os.getpid()),
-            "WAL, bytes": wal,
+            "WAL, bytes": wal_bytes(rig),
         }
 
     async def load(name, each):

@@ -19,12 +19,13 @@ PEERS = ROOT / ".venv" / "peers" / "bin" / "python"
 CONTENDERS = {
     "Ripresa, async client": (sys.executable, "with_ripresa", ""),
     "Ripresa, plain RPCs": (sys.executable, "with_ripresa", "plain"),
-    "Restate": (PEERS, "peers.with_restate", ""),
+    "Restate, TypeScript": (PEERS, "peers.with_restate", "typescript"),
+    "Restate, Python": (PEERS, "peers.with_restate", ""),
     "DBOS in process": (PEERS, "peers.with_dbos", ""),
     "DBOS behind HTTP": (PEERS, "peers.with_dbos", "http"),
     "Absurd": (PEERS, "peers.with_absurd", ""),
 }
-RATES = ["logic", "effects", "subflow", "approval", "timers"]
+RATES = ["logic", "effects", "subflow", "approval", "timers", "fan-out"]
 LATENCIES = ["logic p50", "effects p50", "approval p50", "logic p99", "slow effects p99"]
 
 
@@ -65,18 +66,20 @@ def compare(server_url, settings):
     rounds = {
         name: [] for name in CONTENDERS if name.startswith(tuple(settings.contenders.split(";")))
     }
-    if not PEERS.exists() and any(CONTENDERS[name][0] == PEERS for name in rounds):
+    is_installed = (PEERS.parents[1] / "installed").exists()
+    if not is_installed and any(CONTENDERS[name][0] == PEERS for name in rounds):
         subprocess.check_call([Path(__file__).parent / "peers" / "install", PEERS.parents[1]])
     for _ in range(settings.rounds):
         for name, done in rounds.items():
-            play = _offline if name == "Restate" else one_round
+            play = _offline if name.startswith("Restate") else one_round
             done.append(play(name, server_url, settings.scale, settings.only))
             print(name, {key: round(value, 1) for key, value in done[-1].items()}, file=sys.stderr)
     medians = {
         name: {key: statistics.median(each[key] for each in done) for key in done[0]}
         for name, done in rounds.items()
     }
-    _table("runs a second", [*RATES, "timers in memory", "approval_in_storage"], medians, "{:,.0f}")
+    rates = [*RATES, "timers in memory", "approval_in_storage"]
+    _table("runs a second (fan-out: items)", rates, medians, "{:,.0f}")
     _table("milliseconds", [*LATENCIES, "approval_in_storage p50"], medians, "{:.1f}")
     peers = [figures for name, figures in medians.items() if not name.startswith("Ripresa")]
     best = {key: max((each.get(key, 0) for each in peers), default=0) for key in RATES}

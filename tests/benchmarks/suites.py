@@ -1,6 +1,16 @@
 """The benchmarks of Ripresa alone. Each module's `measure(rig, scale)` yields named figures."""
 
-from tests.benchmarks import authoring, cost, everyday, lists, neighbours, pages, parked, wide
+from tests.benchmarks import (
+    authoring,
+    cost,
+    everyday,
+    growth,
+    lists,
+    neighbours,
+    pages,
+    parked,
+    wide,
+)
 
 SUITES = {
     "wide": wide,
@@ -8,6 +18,7 @@ SUITES = {
     "pages": pages,
     "parked": parked,
     "cost": cost,
+    "growth": growth,
     "everyday": everyday,
     "authoring": authoring,
     "neighbours": neighbours,

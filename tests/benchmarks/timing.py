@@ -37,3 +37,8 @@ def id_at(time, n="n"):
     """SQL for a version 7 id at a time."""
     digits = f"lpad(to_hex((extract(epoch FROM {time}) * 1000)::bigint), 12, '0')"
     return f"({digits} || '70008' || lpad(to_hex({n}), 15, '0'))::uuid"
+
+
+def wal_bytes(rig):
+    """All that the server has written to its log so far."""
+    return rig.sql("SELECT (pg_current_wal_lsn() - '0/0')::bigint")[0][0]

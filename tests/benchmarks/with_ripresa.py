@@ -20,12 +20,22 @@ def flows():
         nodes[f"if{index}"] = {"condition": {"when": "vars.n > 0"}}
         wires += [f"set{index}>if{index}", f"if{index}.then>set{index + 1}"]
     calls = {f"call{n}": post("{{ input.url }}", body={"n": n}) for n in range(3)}
+    each = {"items": "input.items", "collect": "steps.call.status"}
+    fan_out = graph(
+        "start>each each.body>call each.done>done",
+        "fan-out",
+        each={"foreach": each | {"concurrency": contest.FAN_OUT_WIDTH}},
+        call=post("{{ input.url }}", body={"n": "{{ item }}"}),
+        done=end("{{ steps.each.results }}"),
+    )
+    fan_out.limits.passes, fan_out.limits.visits = contest.FAN_OUT_ITEMS, 2 * contest.FAN_OUT_ITEMS
     return [
         graph(" ".join(wires[:-1]), "logic", **nodes),
         chain("effects", **calls, done=end("{{ steps.call2.status }}")),
         chain("subflow", child=call("logic", input="{{ input }}"), done=end("{{ steps.child }}")),
         chain("approval", q=ask("Order {{ input.n }}"), done=end("{{ steps.q.outcome }}")),
         chain("timer", pause={"delay": {"until": "{{ input.at }}"}}),
+        fan_out,
     ]
 
 
@@ -39,6 +49,7 @@ class PlainClient(ripresa.AsyncClient):
 class Contender:
     def __init__(self, rig, client):
         self.callers = dict.fromkeys(["logic", "effects", "subflow", "approval", "timers"], 64)
+        self.callers["fan-out"] = 1
         self._rig, self._client = rig, client
 
     async def logic(self):
@@ -49,6 +60,10 @@ class Contender:
 
     async def subflow(self):
         assert (await self._client.run("subflow", {"n": 1})).result() == {"n": 58}
+
+    async def fan_out(self, url, items):
+        run = await self._client.run("fan-out", {"url": url, "items": items})
+        assert run.result() == [200] * len(items)
 
     async def approval(self):
         run = await self._client.run("approval", {"n": 1})

@@ -5,11 +5,13 @@ import pytest
 from tests.benchmarks import neighbours, side_by_side
 from tests.benchmarks.chart import draw
 from tests.benchmarks.suites import SUITES
+from tests.support.rig import Engine
 
 
 @pytest.mark.parametrize("suite", SUITES)
 def test_a_benchmark_runs_and_its_checks_hold(rig, suite, monkeypatch):
     monkeypatch.setattr(neighbours, "ONLY", "hold a reply of 1 MB of rows")
+    monkeypatch.setattr(Engine, "restart", lambda _: None)  # It only resets the peak of memory.
     assert max(dict(SUITES[suite].measure(rig, scale=0.005)).values()) > 0
 
 

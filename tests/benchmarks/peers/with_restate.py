@@ -1,5 +1,7 @@
 """Restate as a contender: its server, and this module's handlers under granian.
 
+As `--variant typescript`, the handlers are those of restate_handlers.mjs, under Node.js.
+
 The handlers belong to plain services, which are durable and cost less than its keyed workflows.
 """
 
@@ -77,9 +79,11 @@ app = restate.app([flows, stored, suspended])
 
 
 class Contender(asyncio.DatagramProtocol):
-    def __init__(self, ingress, admin):
+    def __init__(self, ingress, admin, variant):
         workloads = ["logic", "effects", "subflow", "approval", "approval_in_storage", "timers"]
         self.callers = dict.fromkeys(workloads, 64)
+        if variant == "typescript":
+            self.callers["fan-out"] = 1
         self._ingress, self._admin, self._asked = ingress, admin, {}
 
     def connection_made(self, transport):
@@ -98,6 +102,10 @@ class Contender(asyncio.DatagramProtocol):
 
     async def subflow(self):
         assert await post(f"{self._ingress}/flows/subflow", 1) == 58
+
+    async def fan_out(self, url, items):
+        job = {"url": url, "items": items, "width": contest.FAN_OUT_WIDTH}
+        assert await post(f"{self._ingress}/flows/fanOut", job) == [200] * len(items)
 
     async def approval(self, service="flows"):
         key = uuid.uuid4().hex
@@ -153,6 +161,16 @@ def server_command(folder, **ports):
     return binary, "--no-logo", "--config-file", file
 
 
+def handlers_command(variant, port):
+    if variant == "typescript":
+        # At its default level, the SDK logs two lines for each run.
+        environment = ["env", f"PEERS={sys.prefix}", "RESTATE_LOGGING=WARN", "NODE_ENV=production"]
+        script = Path(__file__).with_name("restate_handlers.mjs")
+        return *environment, f"{sys.prefix}/node/bin/node", script, HOST, port
+    options = f"--interface asginl --http 2 --loop uvloop --host {HOST} --port {port}"
+    return sys.executable, "-m", "granian", *options.split(), f"{__spec__.name}:app"
+
+
 @contextlib.asynccontextmanager
 async def contender(settings):
     node, admin, ingress, handlers = common.free_ports(4)
@@ -160,11 +178,8 @@ async def contender(settings):
         command = server_command(services.folder, node=node, admin=admin, ingress=ingress)
         # No setting stops it from asking GitHub for its latest release, once, as it starts.
         services.start("restate", *command)
-        options = f"--interface asginl --http 2 --loop uvloop --host {HOST} --port {handlers}"
-        services.start(
-            "granian", sys.executable, "-m", "granian", *options.split(), f"{__spec__.name}:app"
-        )
-        it = Contender(f"http://{HOST}:{ingress}", f"http://{HOST}:{admin}")
+        services.start("handlers", *handlers_command(settings.variant, handlers))
+        it = Contender(f"http://{HOST}:{ingress}", f"http://{HOST}:{admin}", settings.variant)
         loop = asyncio.get_running_loop()
         transport, _ = await loop.create_datagram_endpoint(lambda: it, (HOST, 0))
         services.callback(transport.close)
