@@ -27,6 +27,7 @@ from engine_service.store.rows import Row
 from engine_service.store.sessions import set_up
 from engine_service.store.statements import Statement, statements
 from ripresa.v1.reason_pb2 import Reason
+from service_common.sessions import CONNECTION_OPTIONS
 
 Connection = psycopg.AsyncConnection[Any]
 T = TypeVar("T")
@@ -144,15 +145,9 @@ class Database(Session):
         self._pool = AsyncConnectionPool[Connection](
             url,
             kwargs={
-                "autocommit": True,
+                **CONNECTION_OPTIONS,
                 "prepare_threshold": 0,
-                "client_encoding": "utf8",
                 "fallback_application_name": "ripresa engine",
-                "connect_timeout": 5,
-                # Notice within about ten seconds a server that vanished without a word.
-                "keepalives_idle": 5,
-                "keepalives_interval": 2,
-                "tcp_user_timeout": 10_000,
             },
             connection_class=_Connection,
             configure=self._configure,

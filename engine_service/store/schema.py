@@ -7,7 +7,7 @@ from importlib.resources import files
 import psycopg
 
 from engine_service.logs import log
-from engine_service.store.sessions import lift_timeouts
+from service_common.sessions import lift_timeouts
 
 OLDEST_POSTGRESQL = 14
 _LOCK = int.from_bytes(b"ripresa")

@@ -1,7 +1,6 @@
-"""The settings of a session with PostgreSQL.
+"""What the engine sets for its sessions with PostgreSQL, beyond what the worker sets too.
 
-A role or a database may have its own, which are meant for people's queries. Those that would harm
-a run are undone: timeouts, a stricter isolation, and commits that do not wait for the disk.
+Above all, its commits must wait for the disk, whatever the role or the database has set.
 """
 
 from datetime import timedelta
@@ -10,10 +9,9 @@ from typing import Any, NamedTuple
 import psycopg
 
 from engine_service.store.statements import statements
+from service_common.sessions import PLAN_ONCE, is_pooled, lift_timeouts, own_timeouts
 
 _SURVEY = statements("database")["survey"].text
-# No statement here should scan a table or be planned twice. See the package's note.
-PLAN_ONCE = "SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off; SET jit = off"
 
 
 class Setup(NamedTuple):
@@ -25,19 +23,18 @@ class Setup(NamedTuple):
 
 
 async def set_up(connection: psycopg.AsyncConnection[Any], claim: timedelta) -> Setup:
-    # A pooler such as PgBouncer makes up the process id that it tells its clients. Behind one,
-    # nothing is left in the session but these two, which it keeps track of.
+    # These two are safe to set behind a pooler, which keeps track of them.
     await connection.execute("SET DateStyle = ISO; SET TimeZone = UTC", prepare=False)
     cursor = await connection.execute(lift_timeouts(connection, "LOCAL") + _SURVEY, prepare=False)
     await cursor.set_result(-1)
-    [(pid, loses_commits, has_own_settings, connection_limit)] = await cursor.fetchall()
+    [(loses_commits, has_own_settings, connection_limit)] = await cursor.fetchall()
 
     def settings(scope: str) -> str:
         # A commit that is lost after its effect went out would repeat that effect.
         durable = f"SET {scope} synchronous_commit = on;" if loses_commits else ""
-        return f"{lift_timeouts(connection, scope)} {durable} SET {scope} lock_timeout = '500ms';"
+        return f"{own_timeouts(connection, scope)} {durable}"
 
-    if is_pooled := pid != connection.info.backend_pid:
+    if pooled := await is_pooled(connection):
         connection.prepare_threshold = None
     else:
         await connection.execute(
@@ -50,18 +47,7 @@ async def set_up(connection: psycopg.AsyncConnection[Any], claim: timedelta) -> 
         )
     # An engine that stalls inside a transaction must let go before any claim lapses.
     begin = (
-        f"SET TRANSACTION ISOLATION LEVEL READ COMMITTED; {settings('LOCAL') if is_pooled else ''}"
+        f"SET TRANSACTION ISOLATION LEVEL READ COMMITTED; {settings('LOCAL') if pooled else ''}"
         f" SET LOCAL idle_in_transaction_session_timeout = {claim.total_seconds() * 500:.0f}"
     )
-    return Setup(begin, is_pooled and (loses_commits or has_own_settings), connection_limit)
-
-
-def lift_timeouts(connection: psycopg.BaseConnection[Any], scope: str) -> str:
-    """SQL that undoes the timeouts of a role or database. `scope` is `SESSION` or `LOCAL`.
-
-    They would stop the same large commit for ever.
-    """
-    names = ["statement_timeout", "idle_session_timeout", "idle_in_transaction_session_timeout"]
-    if connection.info.server_version >= 170_000:
-        names.insert(1, "transaction_timeout")
-    return "".join(f"SET {scope} {name} = 0;" for name in names)
+    return Setup(begin, pooled and (loses_commits or has_own_settings), connection_limit)

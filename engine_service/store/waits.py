@@ -14,11 +14,9 @@ from engine_service.store.records import Origin, read_origin
 from engine_service.store.rows import Row
 from engine_service.store.runs import Runs
 from engine_service.store.statements import statements
+from service_common.waits import DUE_CHANNEL, MOST_ATTEMPTS
 
 _SQL = statements("waits")
-
-# As many as the worker's policy makes. A row with this many failures can only be abandoned.
-MOST_ATTEMPTS = 5
 
 
 class Claimed(msgspec.Struct):
@@ -147,4 +145,4 @@ class Waits:
 
     async def hint(self) -> None:
         """Tells the workers that a row may be due before their next poll."""
-        await self._session.fetch(_SQL["hint"])
+        await self._session.fetch(_SQL["hint"], channel=DUE_CHANNEL)

@@ -4,9 +4,9 @@ import re
 
 import pytest
 
-from engine_service.store.sessions import PLAN_ONCE
 from engine_service.store.statements import Statement, statements
 from gateway_worker import waits as worker
+from service_common.sessions import PLAN_ONCE
 from tests.support.flows import ask, chain, listen, trigger
 from tests.support.shell import ROOT
 

@@ -2,9 +2,9 @@ from datetime import timedelta
 
 import pytest
 
-from engine_service.store.waits import MOST_ATTEMPTS
 from gateway_worker.policy import gaps, retry_policy
 from service_common.settings import claim_length, shortened
+from service_common.waits import MOST_ATTEMPTS
 
 
 def test_the_worker_backs_off_1_2_4_and_8_minutes_and_the_engine_counts_as_it_does():

@@ -11,6 +11,7 @@ from ripresa.text import clip, write_duration
 from ripresa.v1.approval_service_pb2 import Approval
 from ripresa.v1.run_pb2 import Run, Step
 from ripresa_cli.output import say
+from service_common.waits import MOST_ATTEMPTS
 
 _COLOURS = {"succeeded": "green", "failed": "red", "waiting": "yellow"}
 _WAITS = {
@@ -56,7 +57,8 @@ def explain(run: Run) -> str:
     time = format_time(waiting.wake_time)
     what = _WAITS[word(waiting, "kind")].format(time=time, child=waiting.child_run_id)
     if waiting.attempts:
-        what = f"to be resumed at {time}, after {waiting.attempts} of 5 attempts broke"
+        broken = f"{waiting.attempts} of {MOST_ATTEMPTS} attempts"
+        what = f"to be resumed at {time}, after {broken} broke"
     return f"at {waiting.node_id}, waiting {what}" + (
         waiting.last_error and f": {waiting.last_error}"
     )

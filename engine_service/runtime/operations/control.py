@@ -11,7 +11,7 @@ from engine_service.store.records import Origin, RunRecord, WaitRow
 from engine_service.store.runs import has_ended
 from engine_service.store.signals import Signal
 from engine_service.store.tokens import Caller
-from engine_service.store.waits import MOST_ATTEMPTS
+from service_common.waits import MOST_ATTEMPTS
 
 
 async def signal(services: Services, signal: Signal) -> str:

@@ -16,7 +16,7 @@ SELECT now(), current_setting('transaction_read_only')::boolean AS is_read_only,
 
 -- name: survey
 -- What the role, the database and the server have set for a new session.
-SELECT pg_backend_pid(), current_setting('synchronous_commit') = 'off',
+SELECT current_setting('synchronous_commit') = 'off',
     current_setting('default_transaction_isolation') <> 'read committed' OR EXISTS (
         SELECT FROM pg_settings
         WHERE name IN ('statement_timeout', 'transaction_timeout') AND reset_val <> '0'),

@@ -70,7 +70,7 @@ WITH gone AS (
         SELECT CASE WHEN failed THEN 'failed' ELSE 'cancelled' END,
             CASE WHEN failed THEN 'resume_attempts_exhausted' END,
             CASE WHEN failed THEN convert_to(
-                'five attempts to resume the run broke; the last: ' || last_error, 'UTF8') END,
+                %(attempts)s || ' attempts to resume the run broke; the last: ' || last_error, 'UTF8') END,
             node_id, continuation, now()
         FROM gone, (SELECT %(attempts)s IS NOT NULL) AS how(failed))
     WHERE id = (SELECT run_id FROM gone)
@@ -111,4 +111,4 @@ SELECT greatest(extract(epoch FROM now() - (SELECT min(wake_at) FROM ripresa.wai
 
 -- name: hint
 -- A statement of its own, because NOTIFY takes a cluster-wide lock at commit.
-SELECT pg_notify('ripresa_due', '')
+SELECT pg_notify(%(channel)s, '')
