@@ -73,10 +73,10 @@ class Authenticator:
             raise Fault(
                 Reason.REASON_TOKEN_MISSING, "send the header `authorization: Bearer TOKEN`"
             )
-        # The length first, as the cache keeps what it is asked.
+        # Check the length first, or the cache would keep huge tokens as its keys.
         if len(token) > _LONGEST_TOKEN or (caller := await self._bearer_of(token.strip())) is None:
             raise Fault(Reason.REASON_TOKEN_INVALID, "the token is unknown, expired or revoked")
-        # Even if it is empty: a backend that failed to name someone must not act as itself.
+        # An empty header counts too: a backend that failed to name someone must not act as itself.
         if (name := headers.get("ripresa-act-for")) is not None:
             caller = await self._acting(caller, name)
         language, trace = language_of(headers), None
@@ -87,7 +87,7 @@ class Authenticator:
         return caller
 
     async def _acting(self, bearer: Caller, name: str) -> Caller:
-        """Acting for a member gives no right that the bearer lacks, but for the grant to decide."""
+        """The caller gets the rights that both members have. Deciding needs `may_decide_for`."""
         if not bearer.may_act_for:
             raise Fault(Reason.REASON_PERMISSION_DENIED, "this token may not act for a member")
         theirs = frozenset((await self._member(bearer.organisation_id, name)).roles)
@@ -102,7 +102,7 @@ def language_of(headers: Mapping[str, str]) -> str:
 
 
 def _implied(roles: frozenset[str]) -> frozenset[str]:
-    """With every role that can do no more than these can."""
+    """These roles, and every other that allows nothing more: `author` implies `starter`."""
     return frozenset(
         role
         for role in ROLES

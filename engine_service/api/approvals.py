@@ -39,7 +39,7 @@ class ApprovalHandlers:
             requests.short_text("decided_by", request.decided_by) or None,
             outcomes or list(_OUTCOMES),
             requests.identifier("run_id", request.run_id, no_run) if request.run_id else None,
-            *paging.span(request.from_time, request.to_time),
+            *paging.id_range(request.from_time, request.to_time),
         )
         found = await self._approvals.page(caller.organisation_id, wanted, paging.count)
         paging.fill(response, ((key, _describe(record)) for key, record in found))

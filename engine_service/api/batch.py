@@ -12,7 +12,7 @@ from engine_service.api import requests
 from engine_service.api.access import Sender, authorise
 from engine_service.api.errors import status_of
 from engine_service.api.gathering import Gathering
-from engine_service.api.intake import admitted
+from engine_service.api.intake import charge_for
 from engine_service.api.shares import Shares
 from engine_service.capacity.memory import SMALL_BYTES, Account
 from engine_service.capacity.turns import take_slow_turn, take_turn
@@ -23,7 +23,7 @@ from engine_service.telemetry import Metrics
 from ripresa.v1 import engine_service_pb2 as pb
 
 Response = TypeVar("Response", pb.BatchResponse, pb.BatchStreamResponse)
-# A message of calls, the earlier ones to hang up on, and who sends them.
+# A message of calls, the indexes of earlier calls to stop waiting for, and who sends them.
 _Part = tuple[pb.BatchRequest | pb.BatchStreamRequest, Sequence[int], Sender]
 # The fields of a `BatchResult`.
 _Result = dict[str, Any]
@@ -32,10 +32,10 @@ _Result = dict[str, Any]
 _CALL_FIELDS: Any = pb.BatchCall.DESCRIPTOR.oneofs_by_name["request"].fields
 
 _MOST_CALLS = 1_000
-# Calls begin a wave at a time, so the database commits one wave while the engine walks the next,
-# and other callers come in between.
-_WAVE = 32
-_WAVE_SECONDS = 0.0025
+# Calls are started this many at a time. So the database commits some while the engine walks the
+# next ones, and other callers get a turn in between.
+_CALLS_AT_A_TIME = 32
+_SECONDS_TO_START_THEM = 0.0025
 # With the one result that may go over it, a message stays under the 4 MiB that clients accept.
 _MESSAGE_BYTES = 1 * MIB
 
@@ -67,7 +67,7 @@ class Batches:
         async def parts() -> AsyncIterator[_Part]:
             async for sender, message in messages:
                 yield message, message.hang_ups, sender
-                del message
+                del message  # Free it now, as the next may be days away.
 
         return self._serve(parts(), caller, pb.BatchStreamResponse)
 
@@ -76,7 +76,7 @@ class Batches:
     ) -> AsyncIterator[Response]:
         spawn, gathering = asyncio.get_running_loop().create_task, Gathering[_Result | None]()
         unanswered: dict[int, asyncio.Task[_Result]] = {}
-        # Each call's, until its result has been sent.
+        # By index. A call's memory is counted until its result has been sent.
         accounts: dict[int, Account] = {}
 
         def hang_up(index: int) -> None:
@@ -93,22 +93,24 @@ class Batches:
             rpcs = [rpc for rpc, _ in self._rpcs.values()]
             is_large = message.ByteSize() > SMALL_BYTES
             for index, call in enumerate(message.calls, first):
-                if index > first and not (index - first) % _WAVE:
-                    if self._shares.is_crowd(caller, *rpcs):
-                        await take_slow_turn(_WAVE_SECONDS)
+                if index > first and not (index - first) % _CALLS_AT_A_TIME:
+                    if self._shares.has_many_open(caller, *rpcs):
+                        await take_slow_turn(_SECONDS_TO_START_THEM)
                     else:
                         await asyncio.sleep(0)
-                        await take_turn(_WAVE_SECONDS / 3)
+                        await take_turn(_SECONDS_TO_START_THEM / 3)
                 # A copy, or one call that waits would keep the whole message in memory.
-                own = call.SerializeToString() if is_large else call
-                unanswered[index] = spawn(self._make(sender, index, own, caller.language, accounts))
+                given = call.SerializeToString() if is_large else call
+                unanswered[index] = spawn(
+                    self._make_call(sender, index, given, caller.language, accounts)
+                )
                 gathering.add(unanswered[index])
 
         async def read() -> None:
-            past = 0
+            count = 0
             async for message, hang_ups, sender in parts:
-                first, past = past, past + len(message.calls)
-                requests.in_range("the number of calls", past, _MOST_CALLS)
+                first, count = count, count + len(message.calls)
+                requests.in_range("the number of calls", count, _MOST_CALLS)
                 requests.in_range("the number of hang_ups", len(hang_ups), _MOST_CALLS)
                 await begin(message, first, sender)
                 for index in unanswered.keys() & hang_ups:
@@ -136,7 +138,7 @@ class Batches:
             for index in list(unanswered):
                 hang_up(index)
 
-    async def _make(
+    async def _make_call(
         self,
         sender: Sender,
         index: int,
@@ -156,7 +158,7 @@ class Batches:
             authorise(caller, rpc)
             account = accounts[index] = self._shares.open_account(caller, rpc)
             if isinstance(given, bytes):
-                await admitted(given, account)
+                await charge_for(given, account)
             result = {"index": index, field: await handler(caller, getattr(call, field))}
         except Exception as error:
             status = status_of(error, rpc, language)

@@ -8,7 +8,7 @@ T = TypeVar("T")
 
 
 class Gathering(Generic[T]):
-    """Gives all that have finished since it last gave any, and never waits for more."""
+    """Each iteration waits for one task, and gives the results of all that have finished."""
 
     def __init__(self, tasks: Iterable[asyncio.Task[T]] = ()) -> None:
         self._left = 0

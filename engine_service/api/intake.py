@@ -1,8 +1,8 @@
 """Reads requests off the network, a few at a time.
 
-gRPC says nothing of a request's size until all of it has arrived. Until it is asked for, though,
-all but its start stays with the sender. So none is asked for before its token has been checked, and
-every read in progress is reckoned to be of the largest request.
+gRPC does not tell a request's size until all of it has arrived. But until the engine reads a
+request, flow control keeps all but its start with the sender. So a request is read only after its
+token has been checked, and each read in progress is assumed to be of the largest size allowed.
 """
 
 import asyncio
@@ -26,25 +26,26 @@ _LONGEST_SECONDS = 60
 
 class Intake:
     def __init__(self, memory_limit: int) -> None:
-        self._turns = LRUCache[tuple[int | None, str], asyncio.Semaphore](_MEMBERS_KEPT)
-        # A stream is always being read, so it cannot take turns: an idle one would keep its turn.
+        self._slots = LRUCache[tuple[int | None, str], asyncio.Semaphore](_MEMBERS_KEPT)
+        # Streams have a limit of their own. One is always being read, so even an idle stream would
+        # keep a slot for good.
         self.streams = Room("open streams", memory_limit // (2 * LARGEST_REQUEST))
 
     async def request(self, context: Context, caller: Caller, account: Account) -> Any:
         """A call's one request. A member who is slow to send holds up no other."""
-        if (turns := self._turns.get(member := (caller.scope, caller.name))) is None:
-            turns = self._turns[member] = asyncio.Semaphore(_AT_ONCE)
-        async with turns:
+        if (slots := self._slots.get(member := (caller.scope, caller.name))) is None:
+            slots = self._slots[member] = asyncio.Semaphore(_AT_ONCE)
+        async with slots:
             try:
                 async with asyncio.timeout(_LONGEST_SECONDS):
                     data = await context.read()
             except TimeoutError:
                 raise Overloaded("requests arriving") from None
-            return await admitted(data, account)
+            return await charge_for(data, account)
 
 
-async def admitted(data: Any, account: Account) -> Any:
-    """Counts a large message before it is parsed, or refuses it if there is no room."""
+async def charge_for(data: Any, account: Account) -> Any:
+    """Charges a large message to the account before it is parsed, or refuses it."""
     if data is not grpc.aio.EOF and len(data) > SMALL_BYTES:
         # For the copy that gRPC has just made, and for measuring it.
         await take_turn(for_bytes=6 * len(data))

@@ -18,7 +18,8 @@ class Listener:
     address: str
     # `None` for plaintext.
     credentials: grpc.ServerCredentials | None
-    # With other engine processes. Otherwise a port that is taken must be an error.
+    # Whether other engine processes listen on this address too. If not, an address that is in use
+    # must be an error.
     is_shared: bool
 
     def open(self, routes: list[grpc.GenericRpcHandler]) -> grpc.aio.Server:

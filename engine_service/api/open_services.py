@@ -1,4 +1,7 @@
-"""Health and reflection. They ask for no token, so anyone may send them the largest of requests."""
+"""Health and reflection.
+
+They need no token, so anyone can send them huge requests. Only a few are read at a time.
+"""
 
 import asyncio
 import contextlib
@@ -15,13 +18,13 @@ from engine_service.core.limits import KIB
 
 _LARGEST_REQUEST = 4 * KIB
 _AT_ONCE = 4
-_PATIENCE_SECONDS = 2
+_READ_SECONDS = 2
 
 
-class _Reader:
+class _SmallRequests:
     def __init__(self, kind: type[Message]) -> None:
         self._kind = kind
-        self.turns = asyncio.Semaphore(_AT_ONCE)
+        self.slots = asyncio.Semaphore(_AT_ONCE)
 
     async def requests(self, context: Context) -> AsyncIterator[Message]:
         while request := await self.read(context):
@@ -29,31 +32,32 @@ class _Reader:
 
     async def read(self, context: Context) -> Message | None:
         """`None` at the end, and for a sender who is silent or sends nonsense."""
-        async with self.turns:
+        async with self.slots:
             with contextlib.suppress(TimeoutError, DecodeError):
-                async with asyncio.timeout(_PATIENCE_SECONDS):
+                async with asyncio.timeout(_READ_SECONDS):
                     data: Any = await context.read()
                     if data is grpc.aio.EOF:
                         return None
                     if len(data) <= _LARGEST_REQUEST:
                         return self._kind.FromString(data)
-                # It keeps its turn for a while, so that few such requests are ever read.
+                # Too large. Keep the slot for a while, so that few such requests are read.
                 del data
-                await asyncio.sleep(_PATIENCE_SECONDS)
+                await asyncio.sleep(_READ_SECONDS)
         return None
 
 
 def routes(names: Sequence[str], statuses: Any) -> list[grpc.GenericRpcHandler]:
     """`statuses` is the health servicer, and `names` are the other services."""
-    mirror: Any = reflection.aio.ReflectionServicer(
+    servicer: Any = reflection.aio.ReflectionServicer(
         [*names, health.SERVICE_NAME, reflection.SERVICE_NAME]
     )
-    health_reader = _Reader(health_pb2.HealthCheckRequest)
-    reflection_reader = _Reader(reflection_pb2.ServerReflectionRequest)
+    health_reader = _SmallRequests(health_pb2.HealthCheckRequest)
+    reflection_reader = _SmallRequests(reflection_pb2.ServerReflectionRequest)
 
     async def which_service(context: Context) -> Message:
-        # A probe must never queue. All the services have one status, so it can go unread.
-        asked = None if health_reader.turns.locked() else await health_reader.read(context)
+        # A health probe must never wait for a slot. All services have the same status, so it can be
+        # answered without reading which one it asks about.
+        asked = None if health_reader.slots.locked() else await health_reader.read(context)
         return asked or health_pb2.HealthCheckRequest()
 
     async def check(_: object, context: Context) -> Any:
@@ -63,7 +67,7 @@ def routes(names: Sequence[str], statuses: Any) -> list[grpc.GenericRpcHandler]:
         await statuses.Watch(await which_service(context), context)
 
     async def reflect(_: object, context: Context) -> None:
-        async for answer in mirror.ServerReflectionInfo(
+        async for answer in servicer.ServerReflectionInfo(
             reflection_reader.requests(context), context
         ):
             await context.write(answer)

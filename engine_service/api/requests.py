@@ -46,7 +46,7 @@ def invalid(message: str) -> Fault:
 def existing(
     field: str, value: str, form: re.Pattern[str], not_found: Callable[[str], Fault]
 ) -> str:
-    """The name of something that is to be looked up. One of the wrong form names nothing."""
+    """Checks the name of something to look up. A malformed name is reported as not found."""
     if not value:
         raise missing(field)
     if not form.fullmatch(value):
@@ -126,7 +126,10 @@ class _PageRequest(Protocol):
 
 
 class Paging:
-    """A page's token is the key of its last item. Ask the store for `count`, which is one more."""
+    """One page of a list. Its token is the key of its last item.
+
+    Ask the store for `count` items. That is one more than a page, to show whether another follows.
+    """
 
     def __init__(
         self, request: _PageRequest, form: re.Pattern[str], usual: int = 50, most: int = 200
@@ -151,7 +154,7 @@ class Paging:
             items.append(item)
             size, last = size + item.ByteSize(), key
 
-    def span(self, from_time: Timestamp, to_time: Timestamp) -> tuple[str, str]:
+    def id_range(self, from_time: Timestamp, to_time: Timestamp) -> tuple[str, str]:
         """The first id and the one past the last, for a list that is newest first."""
         since, until = moment("from_time", from_time), moment("to_time", to_time)
         past = ids.first_id_at(until) if until else ids.PAST_THE_LAST

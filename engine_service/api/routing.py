@@ -17,7 +17,7 @@ from grpc_status import rpc_status
 
 from engine_service.api.access import CACHE_SECONDS, Authenticator, Sender, authorise, language_of
 from engine_service.api.errors import status_of, translate
-from engine_service.api.intake import Context, Intake, admitted
+from engine_service.api.intake import Context, Intake, charge_for
 from engine_service.api.shares import Shares
 from engine_service.capacity.memory import SMALL_BYTES, Account
 from engine_service.capacity.turns import note_arrival
@@ -28,7 +28,7 @@ from engine_service.tasks import Tasks
 from engine_service.telemetry import Metrics
 from ripresa.v1.reason_pb2 import Reason
 
-# For a refused stream's first message to leave its sender.
+# How long to let a client finish sending its first message before its stream is refused.
 _SENDING_SECONDS = 0.1
 
 
@@ -51,9 +51,10 @@ class Router(NamedTuple):
         for method in service.methods:
             handler = getattr(handlers, re.sub(r"\B([A-Z])", r"_\1", method.name).lower())
             rpc = _Rpc(self, method, handler)
-            # To gRPC every request is a stream, or it would be read before its token is checked.
+            # Every request is declared as a stream. Otherwise gRPC would read it into memory before
+            # its token could be checked.
             if method.client_streaming:
-                routes[method.name] = grpc.stream_stream_rpc_method_handler(rpc.exchange)
+                routes[method.name] = grpc.stream_stream_rpc_method_handler(rpc.bidirectional)
             elif method.server_streaming:
                 routes[method.name] = grpc.stream_stream_rpc_method_handler(rpc.stream)
             else:
@@ -65,12 +66,12 @@ class _Rpc:
     def __init__(
         self, router: Router, method: MethodDescriptor, handler: Callable[[Caller, Any], Any]
     ) -> None:
-        self._name, self._is_exchange = method.name, method.client_streaming
+        self._name, self._is_bidirectional = method.name, method.client_streaming
         self._request_type = message_factory.GetMessageClass(method.input_type)
         self._handler = handler
         self._authenticator, self._intake = router.authenticator, router.intake
         self._shares, self._metrics = router.shares, router.metrics
-        self._admissions = Tasks()
+        self._token_checks = Tasks()
 
     async def unary(self, _: object, context: Context) -> Any:
         return await self._serve(self._unary, context)
@@ -78,14 +79,14 @@ class _Rpc:
     async def stream(self, _: object, context: Context) -> None:
         await self._serve(self._stream, context)
 
-    async def exchange(self, _: object, context: Context) -> None:
-        await self._serve(self._exchange, context)
+    async def bidirectional(self, _: object, context: Context) -> None:
+        await self._serve(self._bidirectional, context)
 
     async def _serve(self, answer: Callable[[_Call], Awaitable[Any]], context: Context) -> Any:
         note_arrival()
         began, caller = time.monotonic(), None
         try:
-            caller = await self._admit(context)
+            caller = await self._authorised_caller(context)
             account = await self._shares.begin_call(caller, self._name, context)
             reply = await answer(_Call(context, caller, account, began))
         except grpc.aio.BaseError:
@@ -93,47 +94,49 @@ class _Rpc:
         except Exception as error:
             language = language_of(_headers(context))
             status = rpc_status.to_status(status_of(error, self._name, language))
-            # The frames hold the request, and an error is often in a cycle that outlasts the call.
+            # Free the request now. The traceback's frames refer to it, and an exception is often in
+            # a reference cycle that outlasts the call.
             traceback.clear_frames(error.__traceback__)
         else:
             self._metrics.call_ended(self._name, "OK", time.monotonic() - began)
             return reply
         self._metrics.call_ended(self._name, status.code.name, time.monotonic() - began)
         if caller and status.code == grpc.StatusCode.RESOURCE_EXHAUSTED:
-            await self._shares.before_refusal(caller)
-        if self._is_exchange:
+            await self._shares.delay_refusal(caller)
+        if self._is_bidirectional:
             # gRPC's Python client mistakes a refusal for a fault while it is sending.
             await asyncio.sleep(began + _SENDING_SECONDS - time.monotonic())
         return await context.abort(status.code, status.details, status.trailing_metadata)
 
     async def _unary(self, call: _Call) -> bytes:
         handler = partial(self._handler, call.caller, await self._request(call))
-        reply = await self._release(
+        reply = await self._serialize_reply(
             await self._shares.handle(self._name, call.account, handler), call
         )
-        # Our copy of the reply and gRPC's are all that is left.
+        # From here on the call holds only two copies of the reply: ours and gRPC's.
         call.account.settle(2 * len(reply) if len(reply) > SMALL_BYTES else 0)
         return reply
 
     async def _stream(self, call: _Call) -> None:
         await self._send(self._handler(call.caller, await self._request(call)), call)
 
-    async def _exchange(self, call: _Call) -> None:
-        """Its handler gets each request with its sender, whose rights may have changed."""
+    async def _bidirectional(self, call: _Call) -> None:
+        """Checks the token again for each message, as its rights may have changed."""
         context, account = call.context, call.account
 
         async def sender() -> Caller | Fault:
             try:
-                return await self._admit(context)
+                return await self._authorised_caller(context)
             except Fault as fault:
                 return fault
 
         async def requests() -> AsyncIterator[tuple[Sender, Message]]:
             with self._intake.streams.enter(account.organisation_id):
-                while (data := await admitted(await context.read(), account)) is not grpc.aio.EOF:
+                while (data := await charge_for(await context.read(), account)) is not grpc.aio.EOF:
                     # Not awaited here, or in an outage each request would queue behind the last.
-                    yield self._admissions.spawn(sender()), self._parse(data)
-                    # Its calls have accounts of their own by now, and the next may be days away.
+                    yield self._token_checks.spawn(sender()), self._parse(data)
+                    # The message's calls have their own accounts by now. Free its memory, as the
+                    # next message may be days away.
                     del data
                     account.settle(0)
 
@@ -142,10 +145,10 @@ class _Rpc:
     async def _send(self, responses: AsyncGenerator[Message], call: _Call) -> None:
         async with contextlib.aclosing(responses):
             async for response in responses:
-                await call.context.write(await self._release(response, call))
-                del response  # The next may be days away.
+                await call.context.write(await self._serialize_reply(response, call))
+                del response  # Free it now, as the next may be days away.
 
-    async def _admit(self, context: Context) -> Caller:
+    async def _authorised_caller(self, context: Context) -> Caller:
         caller = await self._authenticator.caller(_headers(context))
         authorise(caller, self._name)
         return caller
@@ -163,11 +166,11 @@ class _Rpc:
             "or nests a Struct more than about 30 deep (JSON as text may nest 64 deep)",
         )
 
-    async def _release(self, response: Message, call: _Call) -> bytes:
+    async def _serialize_reply(self, response: Message, call: _Call) -> bytes:
         if time.monotonic() - call.began > CACHE_SECONDS:
             # A call that has waited long may have outlived its token.
             with contextlib.suppress(Unavailable):
-                await self._admit(call.context)
+                await self._authorised_caller(call.context)
         if call.caller.language != "en":
             translate(response, call.caller.language)
         return response.SerializeToString()

@@ -18,14 +18,15 @@ T = TypeVar("T")
 
 _CALL_BYTES = 24 * KIB
 # With this many calls of one kind open, an organisation's next ones give way to other callers.
-_CROWD = 300
-# An organisation is refused at once, up to this often. Beyond that, a refusal takes up to a second.
+_MANY_CALLS = 300
+# An organisation gets one prompt refusal in each such interval. Further ones are delayed, by up to
+# a second.
 _REFUSAL_SECONDS, _SLOWEST_REFUSAL = 0.005, 1
 
-# These share their statements with other calls, or have a limit of their own. Any other takes a
-# connection to itself and may read a large page, so only a few go at once.
-_UNLIMITED = {"Run", "FireEvent", "Decide", "SignalRun", "GetRun", "WaitRun"}
-_UNLIMITED |= {"Validate", "Simulate", "SaveFlow"}
+# These RPCs use grouped statements, or have a limit of their own. Any other takes a database
+# connection to itself and may read a large page, so an organisation runs only `_AT_ONCE` of them.
+_NEVER_QUEUED = {"Run", "FireEvent", "Decide", "SignalRun", "GetRun", "WaitRun"}
+_NEVER_QUEUED |= {"Validate", "Simulate", "SaveFlow"}
 _AT_ONCE = 4
 _QUEUE_SECONDS = 5
 _PAGE_BYTES = 8 * MIB
@@ -37,10 +38,10 @@ class Shares:
         self._memory = memory
         self._open = defaultdict[Hashable, int](int)
         self._next_refusal = defaultdict[int, float](float)
-        self._turns = WeakValueDictionary[int, asyncio.Semaphore]()
+        self._slots = WeakValueDictionary[int, asyncio.Semaphore]()
 
     def open_account(self, caller: Caller, rpc: str) -> Account:
-        """Makes it the current one."""
+        """Opens the account that the call's memory is charged to, and makes it the current one."""
         room, organisation_id = self._memory.room, caller.scope or 0
         # Calls get more than the share, or nobody could cancel the runs that have filled it.
         if room.is_far_over(organisation_id):
@@ -54,10 +55,10 @@ class Shares:
         account.close()
         self._open[account.lane] -= 1
 
-    def is_crowd(self, caller: Caller, *rpcs: str) -> bool:
-        return sum(self._open[caller.scope or 0, ("call", rpc)] for rpc in rpcs) > _CROWD
+    def has_many_open(self, caller: Caller, *rpcs: str) -> bool:
+        return sum(self._open[caller.scope or 0, ("call", rpc)] for rpc in rpcs) > _MANY_CALLS
 
-    async def before_refusal(self, caller: Caller) -> None:
+    async def delay_refusal(self, caller: Caller) -> None:
         """Slows down callers who try again and again, whose calls would crowd out everyone's."""
         now, organisation_id = time.monotonic(), caller.scope or 0
         due = max(self._next_refusal[organisation_id] + _REFUSAL_SECONDS, now - _SLOWEST_REFUSAL)
@@ -66,22 +67,23 @@ class Shares:
 
     async def begin_call(self, caller: Caller, rpc: str, context: Context) -> Account:
         account = self.open_account(caller, rpc)
-        # Only once the reply has left, as a caller may be slow to read it.
+        # Closed only once the reply has left, as a caller may be slow to read it.
         context.add_done_callback(lambda _: self.close_account(account))  # type: ignore[arg-type]
-        if self._open[account.lane] > _CROWD:
+        if self._open[account.lane] > _MANY_CALLS:
             await take_slow_turn()
         if rpc == "Run" and account.is_full:
-            raise Overloaded(self._memory.room.what)  # Before its input has been read for nothing.
+            # The run would be refused anyway, so do not read its input first.
+            raise Overloaded(self._memory.room.what)
         return account
 
     async def handle(self, rpc: str, account: Account, handler: Callable[[], Awaitable[T]]) -> T:
-        if rpc in _UNLIMITED:
+        if rpc in _NEVER_QUEUED:
             return await handler()
-        turns = self._turns.setdefault(account.organisation_id, asyncio.Semaphore(_AT_ONCE))
-        is_queued = turns.locked()
+        slots = self._slots.setdefault(account.organisation_id, asyncio.Semaphore(_AT_ONCE))
+        is_queued = slots.locked()
         try:
             async with asyncio.timeout(_QUEUE_SECONDS):
-                await turns.acquire()
+                await slots.acquire()
         except TimeoutError:
             raise Overloaded("calls in progress") from None
         try:
@@ -90,4 +92,4 @@ class Shares:
             await account.grow(_PAGE_BYTES)
             return await handler()
         finally:
-            turns.release()
+            slots.release()

@@ -99,12 +99,13 @@ class AgentClient:
             ChannelConnectivity.READY,
             ChannelConnectivity.CONNECTING,
         ):
-            # Afresh: the name may point elsewhere by now, and an old channel would be backing off.
+            # Open a new channel: the name may point elsewhere by now, and the old channel would
+            # still be waiting to reconnect.
             target = await self._resolve(origin)
             if (current := self._channels.get(origin)) is channel or current is None:
                 channel = self._open(origin, target)
             else:
-                channel = current
+                channel = current  # Another call has opened one meanwhile.
         self._channels.move_to_end(origin)
         while (state := channel.get_state(try_to_connect=True)) != ChannelConnectivity.READY:
             if state in (ChannelConnectivity.TRANSIENT_FAILURE, ChannelConnectivity.SHUTDOWN):
@@ -113,7 +114,7 @@ class AgentClient:
         return channel
 
     async def _resolve(self, origin: URL) -> str:
-        """gRPC is given the very addresses that the guard has seen, and never the name."""
+        """Gives gRPC the permitted addresses and not the name, which it might resolve otherwise."""
         loop = asyncio.get_running_loop()
         found = await loop.getaddrinfo(origin.raw_host, origin.port, type=socket.SOCK_STREAM)
         hosts = [str(each[4][0]) for each in found if permitted(str(each[4][0]), self._allowed)]

@@ -66,7 +66,7 @@ def _all_forms(*values: str) -> list[tuple[str, bytes]]:
     """Each way in which a secret may be echoed, with how that looks inside a JSON string."""
     secrets = {secret for value in values for secret in _secrets_in(value) if secret}
     forms = {form for secret in paced(secrets) for form in _forms(secret)}
-    # Longest first, so that no part of one is left standing.
+    # Longest first, or masking a short form could leave the rest of a longer one showing.
     ordered = sorted(forms, key=lambda form: (-len(form), form))
     return [(form, encode(form)[1:-1]) for form in ordered]
 
@@ -84,7 +84,10 @@ def _secrets_in(value: str) -> list[str]:
 
 
 def _secrets_of_login(login: str) -> list[str]:
-    """A user's name is no secret, and is all over replies: `ops@acme-shop.test`."""
+    """The password, or the user name if that looks like the key.
+
+    An ordinary name, such as `ops@acme-shop.test`, is no secret and is all over replies.
+    """
     user, _, password = login.partition(":")
     if len(password) <= 1 or password in _STAND_IN_PASSWORDS:
         return [user]

@@ -48,22 +48,23 @@ _HEADERS_TOO_LARGE = f"its headers are over the limit of {HEADERS}, or of 64 KiB
 
 class HttpClient:
     def __init__(self, allowed: Sequence[Network]) -> None:
-        # Idle connections are dropped before a server would, or a request could cross its goodbye.
-        self._shared = open_session(allowed, keepalive_timeout=1)
-        # A request that cannot be repeated takes not even that small risk.
-        self._unshared = open_session(allowed, force_close=True)
+        # Drop idle connections sooner than a server would. Otherwise a request could be sent just
+        # as the server closes the connection.
+        self._pooled = open_session(allowed, keepalive_timeout=1)
+        # An `at_most_once` request avoids even that small risk, with a connection of its own.
+        self._unpooled = open_session(allowed, force_close=True)
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self._shared.close()
-        await self._unshared.close()
+        await self._pooled.close()
+        await self._unpooled.close()
 
     async def send(
         self, effect: Effect, request: HttpRequest, credentials: Credentials = NO_CREDENTIALS
     ) -> Reply | Fault:
-        session = self._unshared if effect.at_most_once else self._shared
+        session = self._unpooled if effect.at_most_once else self._pooled
         return await _Attempt(session, effect, request, credentials).make()
 
 
@@ -80,7 +81,7 @@ class _Attempt:
         self._session, self._effect = session, effect
         self._request, self._credentials = request, credentials
         self._shown = f"{request.method} {urls.shown(request.url)}"
-        # The hop in hand.
+        # The current hop.
         self._method, self._url, self._body = request.method, request.url, request.body
         self._headers = {"idempotency-key": effect.idempotency_key, **effect.trace_headers}
         self._headers |= request.headers | credentials.headers
@@ -95,8 +96,8 @@ class _Attempt:
 
     async def make(self) -> Reply | Fault:
         try:
-            async with asyncio.timeout(self._effect.timeout.total_seconds()) as clock:
-                raw = await self._fetch(clock)
+            async with asyncio.timeout(self._effect.timeout.total_seconds()) as time_limit:
+                raw = await self._fetch(time_limit)
             headers, wants_bytes = self._reply_headers, self._request.wants_bytes
             read = partial(
                 replies.as_output, self._status, headers, raw, self._credentials, wants_bytes
@@ -112,7 +113,7 @@ class _Attempt:
 
     # Hops
 
-    async def _fetch(self, clock: asyncio.Timeout) -> bytes:
+    async def _fetch(self, time_limit: asyncio.Timeout) -> bytes:
         while True:
             self._status = 0
             async with self._session.request(
@@ -130,7 +131,9 @@ class _Attempt:
                     raise Fault(Reason.REASON_PAYLOAD_TOO_LARGE, _HEADERS_TOO_LARGE)
                 self._reply_headers = headers
                 if self._status not in _REDIRECTS or not self._redirect(response):
-                    return await _read_body(response, headers.get("content-encoding", ""), clock)
+                    return await _read_body(
+                        response, headers.get("content-encoding", ""), time_limit
+                    )
 
     async def _send_once(
         self, hop: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
@@ -140,13 +143,14 @@ class _Attempt:
         except aiohttp.ClientConnectorError:
             raise
         except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
-            # After these two, aiohttp sends a GET, PUT or DELETE once more. That is right only for
-            # a read that crossed the closing of an idle connection.
+            # After these two errors aiohttp sends a GET, PUT or DELETE once more. Allow that only
+            # for a read sent on an idle connection that the server had just closed. For any other,
+            # raise an error that aiohttp does not retry.
             if self._method in _READ_ONLY and was_stale(hop):
                 raise
             raise aiohttp.ClientError from error
         finally:
-            # It gets its `response` as soon as there is a connection to write it to.
+            # aiohttp sets `response` as soon as it has a connection to write the request to.
             self._may_have_arrived |= hop.response is not None
 
     def _redirect(self, response: aiohttp.ClientResponse) -> bool:
@@ -172,7 +176,8 @@ class _Attempt:
     def _move_to(self, url: URL) -> None:
         dropped: set[str] = set()
         if not same_origin(url, self._url):
-            # For good: a stranger must not steer a request that has credentials, even back home.
+            # They stay dropped even if a later redirect leads back to the first origin: another
+            # server must not choose where a request with credentials goes.
             dropped = {*self._request.headers, "authorization"}.difference(_HARMLESS_HEADERS)
             dropped.update(self._credentials.headers)
         if self._status == 303 and self._method != "HEAD":
@@ -222,20 +227,22 @@ class _Attempt:
             output |= replies.body_error(lost)
             if not is_success(self._status):
                 return self._bad_status(output)
-        message = self._tell(f" answered {self._status}, but {cause}" if output else f": {cause}")
+        message = self._message(
+            f" answered {self._status}, but {cause}" if output else f": {cause}"
+        )
         if self._status or self._work_is_done:
             return outcomes.spoiled(reason, message, output, final=final or self._work_is_done)
         report = outcomes.unanswered if self._may_have_arrived else outcomes.unsent
         return report(reason, message, final=final)
 
     def _bad_status(self, output: dict[str, Json]) -> Fault:
-        message = self._tell(f" answered {self._status}{self._why_not_followed}")
+        message = self._message(f" answered {self._status}{self._why_not_followed}")
         if self._work_is_done:
             return outcomes.spoiled(Reason.REASON_HTTP_STATUS, message, output, final=True)
         pause = retry_after(self._reply_headers.get("retry-after", ""), datetime.now(UTC))
         return outcomes.bad_status(self._status, message, output, pause)
 
-    def _tell(self, what: str) -> str:
+    def _message(self, what: str) -> str:
         route = f", redirected to {self._show(self._url)}" if self._redirects else ""
         if route and what.startswith(" "):
             route += ","
@@ -251,7 +258,7 @@ def same_origin(one: URL, other: URL) -> bool:
 
 
 async def _read_body(
-    response: aiohttp.ClientResponse, coding: str, clock: asyncio.Timeout
+    response: aiohttp.ClientResponse, coding: str, time_limit: asyncio.Timeout
 ) -> bytes:
     """Reads the body as it was sent, but stops as soon as it is over the limit."""
     content = bytearray()
@@ -268,10 +275,10 @@ async def _read_body(
         stated = None if coding else response.content_length
         # This wait is the engine's doing, and so is not taken from the server's time.
         loop = asyncio.get_running_loop()
-        left = (clock.when() or 0) - loop.time()
-        clock.reschedule(None)
+        left = (time_limit.when() or 0) - loop.time()
+        time_limit.reschedule(None)
         await make_room(USUAL_GROWTH * min(stated or limits.PAYLOAD_BYTES, limits.PAYLOAD_BYTES))
-        clock.reschedule(loop.time() + left)
+        time_limit.reschedule(loop.time() + left)
         await read_past(replies.RAW_BYTES)
     return bytes(content)
 

@@ -46,11 +46,11 @@ def has_too_many_headers(error: BaseException) -> bool:
 def was_stale(request: aiohttp.ClientRequest) -> bool:
     """Whether it broke on a connection that was used before, with no byte of an answer."""
     protocol = request.response and request.response._protocol
-    return isinstance(protocol, _Protocol) and protocol.requests > 1 and not protocol.has_heard
+    return isinstance(protocol, _Protocol) and protocol.requests > 1 and not protocol.has_received
 
 
 def _socket(allowed: Sequence[Network], target: aiohttp.AddrInfoType) -> socket.socket:
-    """The guard stands here, after DNS and on every redirect, so no name can get round it."""
+    """Checks the address here, after DNS and on every redirect, so no name can avoid the check."""
     family, kind, protocol, _, address = target
     if not permitted(str(address[0]), allowed):
         raise AddressRefused(errno.EACCES, "address refused")
@@ -69,9 +69,9 @@ class _Protocol(ResponseHandler):
     """Mends what aiohttp has no option for. Each of these has its test on a raw socket."""
 
     requests = 0
-    has_heard = False
+    has_received = False
     # How much has arrived since the body last grew: headers, or the trailers after it.
-    _besides_body = 0
+    _bytes_outside_body = 0
     _is_lost = False
 
     def connection_made(self, transport: Any) -> None:
@@ -88,17 +88,17 @@ class _Protocol(ResponseHandler):
     def set_response_params(self, **parameters: Any) -> None:
         """aiohttp calls this before each request."""
         self.requests += 1
-        self.has_heard, self._besides_body = False, 0
+        self.has_received, self._bytes_outside_body = False, 0
         super().set_response_params(**parameters)
 
     def data_received(self, data: bytes) -> None:
-        self.has_heard |= bool(data)
+        self.has_received |= bool(data)
         body = self._payload
         size = body.total_bytes if body else 0
         super().data_received(data)
         has_grown = self._payload is not body or (body is not None and body.total_bytes > size)
-        self._besides_body = 0 if has_grown else self._besides_body + len(data)
-        if self._besides_body > HEADER_BYTES:
+        self._bytes_outside_body = 0 if has_grown else self._bytes_outside_body + len(data)
+        if self._bytes_outside_body > HEADER_BYTES:
             # aiohttp bounds each header and their number, which lets them take 16 MiB together.
             self.abort()
             self.set_exception(LineTooLong("the headers", HEADER_BYTES))

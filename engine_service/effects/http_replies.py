@@ -16,9 +16,9 @@ from ripresa.v1.reason_pb2 import Reason
 RAW_BYTES = limits.PAYLOAD_BYTES + 16 * limits.KIB
 
 # What is left of a run's state beside the headers. Escapes can make text outgrow it.
-_ROOM = limits.STATE_BYTES - 2 * HEADER_BYTES
-# A body is kept in both of its forms only if that leaves the run some room to work in.
-_ROOM_FOR_BOTH = 3 * limits.STATE_BYTES // 4
+_MOST_BODY_BYTES = limits.STATE_BYTES - 2 * HEADER_BYTES
+# Both `body` and `body_base64` are kept only if that leaves the run some state to work with.
+_MOST_BYTES_FOR_BOTH = 3 * limits.STATE_BYTES // 4
 _GZIP_MARK = b"\x1f"
 _SLICE = 4 * limits.KIB
 
@@ -55,8 +55,8 @@ def as_output(
             content = paced_encode(body)
         pace()
         # A small body fits however it is escaped, and need not be measured.
-        size = len(paced_encode(body)) if len(content) > _ROOM_FOR_BOTH // 16 else 0
-        if size > _ROOM:
+        size = len(paced_encode(body)) if len(content) > _MOST_BYTES_FOR_BOTH // 16 else 0
+        if size > _MOST_BODY_BYTES:
             raise _too_large("the reply takes too much of the run's state as text")
     except Fault as fault:
         return output | body_error(fault) | _as_bytes(content, credentials)
@@ -65,7 +65,7 @@ def as_output(
     if not (wants_bytes or is_binary):
         return output
     as_bytes = _as_bytes(content, credentials)
-    if size + len(as_bytes.get("body_base64", "")) <= _ROOM_FOR_BOTH:
+    if size + len(as_bytes.get("body_base64", "")) <= _MOST_BYTES_FOR_BOTH:
         return output | as_bytes
     if not wants_bytes:
         return output
@@ -93,7 +93,7 @@ def _parse(content: bytes, content_type: ContentType) -> Json:
 
 def _as_bytes(content: bytes, credentials: Credentials) -> dict[str, str]:
     text = write_base64(credentials.redact_bytes(content))
-    return {"body_base64": text} if len(text) <= _ROOM else {}
+    return {"body_base64": text} if len(text) <= _MOST_BODY_BYTES else {}
 
 
 def inflates_past(size: int, raw: bytes | bytearray, coding: str) -> bool:

@@ -21,9 +21,9 @@ from engine_service.effects.mail_slots import MailSlots
 
 _PORTS = {"smtp": 587, "smtps": 465}
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
-# The least that a server must take in one transaction.
+# Every SMTP server must take at least this many in one transaction.
 _MOST_RECIPIENTS = 100
-_GOODBYE_SECONDS = 1
+_QUIT_SECONDS = 1
 # A longer letter is composed in a subprocess, so that it holds up no other run.
 _SHORT_LETTER = 32 * KIB
 
@@ -47,7 +47,7 @@ class Delivery(msgspec.Struct):
     trouble: Trouble | None = None
 
 
-# After any trouble, the session is over.
+# Sends one letter. Do not call it again after a delivery that has `trouble`.
 Send = Callable[[Letter], Awaitable[Delivery]]
 
 
@@ -79,7 +79,7 @@ class Mailer:
 
             with contextlib.closing(connection.client):
                 yield send
-                await connection.say_goodbye()
+                await connection.quit()
 
     def _client(self) -> aiosmtplib.SMTP:
         url = self._url
@@ -104,7 +104,7 @@ class Mailer:
             (draft := folder / f".{name}").write_bytes(content)
             draft.rename(folder / name)
         except OSError as error:
-            return Delivery(trouble=_trouble(error, awaits_receipt=False))
+            return Delivery(trouble=_trouble(error, may_have_arrived=False))
         return Delivery(set(letter.to))
 
     async def _compose(self, letter: Letter) -> bytes:
@@ -121,7 +121,7 @@ class _Connection:
         self._sender = sender
         self._give_up = asyncio.get_running_loop().time() + seconds
         self._needs_reset = False
-        self._awaits_receipt = False
+        self._is_sending_content = False
 
     async def send(self, content: bytes, addresses: list[str]) -> Delivery:
         delivery = Delivery()
@@ -132,13 +132,13 @@ class _Connection:
                         content, addresses[first : first + _MOST_RECIPIENTS], delivery
                     )
         except (aiosmtplib.SMTPException, OSError) as error:
-            delivery.trouble = _trouble(error, awaits_receipt=self._awaits_receipt)
+            delivery.trouble = _trouble(error, may_have_arrived=self._is_sending_content)
         return delivery
 
-    async def say_goodbye(self) -> None:
+    async def quit(self) -> None:
         """What the server has taken is delivered, whatever it says now."""
         with contextlib.suppress(aiosmtplib.SMTPException, OSError):
-            await self.client.quit(timeout=_GOODBYE_SECONDS)
+            await self.client.quit(timeout=_QUIT_SECONDS)
 
     async def _transact(self, content: bytes, addresses: list[str], delivery: Delivery) -> None:
         if not self.client.is_connected:
@@ -156,22 +156,22 @@ class _Connection:
             except ValueError:
                 delivery.refused[address] = Refusal("not an address", is_final=True)
         if accepted:
-            self._awaits_receipt = True
+            self._is_sending_content = True
             try:
                 await self.client.data(content)
                 delivery.reached.update(accepted)
                 self._needs_reset = False
             except aiosmtplib.SMTPDataError as error:
                 delivery.refused |= dict.fromkeys(accepted, _refusal(error))
-            self._awaits_receipt = False
+            self._is_sending_content = False
 
 
 def _refusal(error: aiosmtplib.SMTPResponseException) -> Refusal:
     return Refusal(one_line(f"{error.code} {error.message}"), is_final=error.code >= 500)
 
 
-def _trouble(error: Exception, *, awaits_receipt: bool) -> Trouble:
+def _trouble(error: Exception, *, may_have_arrived: bool) -> Trouble:
     cause, is_final = one_line(str(error)) or "no answer in time", False
     if isinstance(error, aiosmtplib.SMTPAuthenticationError | aiosmtplib.SMTPSenderRefused):
         cause, is_final = msgspec.structs.astuple(_refusal(error))
-    return Trouble(f"the mail server is not taking mail: {cause}", is_final, awaits_receipt)
+    return Trouble(f"the mail server is not taking mail: {cause}", is_final, may_have_arrived)

@@ -10,12 +10,13 @@ from datetime import timedelta
 from engine_service.capacity.room import Room
 
 _CONNECTIONS = 16
-# A healthy server frees a connection in less time than parking takes, so a small burst of mail may
-# wait this long. Once no connection has changed hands for as long, nobody waits at all.
+# A healthy server frees a connection sooner than a run could park and resume, so a run waits for
+# one, until this long after a connection was last taken or freed. With a stuck server that time has
+# passed, and the run parks at once.
 _PATIENCE_SECONDS = 1
 _MOST_WAITING = 64
 # Runs that are turned away come back at least this far apart, so that thousands cost little.
-_SPACING = timedelta(milliseconds=10)
+_RETURN_SPACING = timedelta(milliseconds=10)
 
 SHORTEST_PAUSE = timedelta(seconds=1)
 LONGEST_PAUSE = timedelta(minutes=10)
@@ -29,7 +30,7 @@ class MailBusy(Exception):
         self._least_pause = least_pause
 
     def pause(self, waited: timedelta) -> timedelta:
-        """It grows with the wait, and is scattered so that runs do not all come back at once."""
+        """How long to park. It grows with the wait, and is random so that runs return apart."""
         grown = min(max(waited, SHORTEST_PAUSE), LONGEST_PAUSE) * random.uniform(0.25, 1)
         return max(grown, self._least_pause)
 
@@ -41,7 +42,7 @@ class MailSlots:
         self._freed = asyncio.Event()
         self._last_change = 0.0
         # By organisation, when the last run that was turned away may come back.
-        self._returns: dict[int, float] = {}
+        self._next_return: dict[int, float] = {}
 
     @contextlib.asynccontextmanager
     async def take(self, organisation_id: int) -> AsyncIterator[None]:
@@ -73,7 +74,7 @@ class MailSlots:
 
     def _turn_away(self, organisation_id: int) -> MailBusy:
         now = asyncio.get_running_loop().time()
-        queue = timedelta(seconds=max(self._returns.get(organisation_id, now) - now, 0))
-        pause = min(queue + _SPACING, LONGEST_PAUSE)
-        self._returns[organisation_id] = now + pause.total_seconds()
+        queue = timedelta(seconds=max(self._next_return.get(organisation_id, now) - now, 0))
+        pause = min(queue + _RETURN_SPACING, LONGEST_PAUSE)
+        self._next_return[organisation_id] = now + pause.total_seconds()
         return MailBusy(pause)

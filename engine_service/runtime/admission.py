@@ -13,7 +13,7 @@ from engine_service.core.graph.size import compiled_size
 from engine_service.core.limits import KIB, MIB
 from ripresa.v1.graph_pb2 import Graph
 
-# A run with little data, and the buffers of the one request that it may have in flight.
+# What every run is charged: a little data, and the buffers of one request in flight.
 _RUN_BYTES = 128 * KIB
 _MOST_WAITING_RESUMES = 256
 _LARGE_CHECK = 16 * MIB
@@ -27,13 +27,14 @@ class Admission:
         self.runs = Room("runs in progress", runs)
         self.waiting = Room("callers waiting", 5 * runs)
         self._checks = Room("graphs to check", 64)
-        self._large_checks = WeakValueDictionary[int, asyncio.Lock]()
-        self._resumes = Counter[int]()
-        self._queues = WeakValueDictionary[int, asyncio.Lock]()
+        self._large_check_locks = WeakValueDictionary[int, asyncio.Lock]()
+        self._waiting_resumes = Counter[int]()
+        self._resume_queues = WeakValueDictionary[int, asyncio.Lock]()
 
     def admit_run(self, organisation_id: int, lane: Hashable, size: int) -> tuple[Place, Account]:
-        """For a new run whose data takes `size`. Raises `Overloaded`."""
-        # A large request found room as it was read, and now passes that on to its run.
+        """Takes room for a new run whose data takes `size` bytes, or raises `Overloaded`."""
+        # A large request was charged to its call as it was read. That charge now moves to the run,
+        # so the run is not refused for memory that it already has.
         call = current()
         passed_on = min(call.held, size) if call else 0
         for room in (self.runs,) if passed_on else (self.runs, self.memory.room):
@@ -47,7 +48,7 @@ class Admission:
         return place, account
 
     def reserve_for_run(self, organisation_id: int, lane: Hashable) -> tuple[Place, Account]:
-        """For a run that has been let in already."""
+        """Takes room without checking the limits, for a run that has been admitted or claimed."""
         account = Account(self.memory, organisation_id, lane, _RUN_BYTES)
         return Place(self.runs, organisation_id), account
 
@@ -55,14 +56,15 @@ class Admission:
     async def checking(self, organisation_id: int, graphs: Iterable[Graph]) -> AsyncIterator[None]:
         """Room to compile graphs for a call. An organisation's large ones go one at a time."""
         with self._checks.enter(organisation_id):
-            # One that is over the limit is refused before it is compiled.
+            # Each counts for at most the limit, so that one huge graph gets the compiler's own
+            # refusal, which is made before any work.
             stored = (each.SerializeToString() for each in graphs)
             size = sum(min(compiled_size(each), _LARGEST_CHECK) for each in stored)
             limits.check_size("compiling these graphs together", size, _LARGEST_CHECK)
             if size <= _LARGE_CHECK:
                 yield
                 return
-            async with self._large_checks.setdefault(organisation_id, asyncio.Lock()):
+            async with self._large_check_locks.setdefault(organisation_id, asyncio.Lock()):
                 await make_room(size)
                 yield
 
@@ -70,19 +72,19 @@ class Admission:
         return self.runs.full_organisations() + self.memory.room.full_organisations()
 
     async def wait_for_room(self, organisation_id: int, seconds: float) -> bool:
-        """Lets a due run outwait a short rush. False if there is still no room, or a long queue."""
-        if self._resumes[organisation_id] >= _MOST_WAITING_RESUMES:
+        """Lets a due run wait up to `seconds` for room. False if none came, or too many wait."""
+        if self._waiting_resumes[organisation_id] >= _MOST_WAITING_RESUMES:
             return False
-        self._resumes[organisation_id] += 1
+        self._waiting_resumes[organisation_id] += 1
         try:
             with contextlib.suppress(TimeoutError):
-                queue = self._queues.setdefault(organisation_id, asyncio.Lock())
+                queue = self._resume_queues.setdefault(organisation_id, asyncio.Lock())
                 async with asyncio.timeout(seconds), queue:
                     while True:
-                        # First, so that the run before this one has had time to take its room.
+                        # Sleep first, so that the run ahead has had time to take its room.
                         await asyncio.sleep(_LOOK_AGAIN_SECONDS)
                         if organisation_id not in self.full_organisations():
                             return True
             return False
         finally:
-            self._resumes[organisation_id] -= 1
+            self._waiting_resumes[organisation_id] -= 1

@@ -22,11 +22,11 @@ from engine_service.store.records import Origin
 from ripresa.v1 import graph_pb2
 from ripresa.v1.reason_pb2 import Reason
 
-# Of the memory for data, to keep graphs that no run is using.
+# The part of the engine's memory for data that may keep graphs which no run is using.
 _CACHED_PART = 0.15
 
-# The organisation, and then a saved graph's name and version, or an inline one's bytes and whether
-# a run of it is stored already.
+# For a saved graph: organisation, name and version. For an inline one: organisation, its bytes, and
+# whether a run of it is stored already.
 _Key = tuple[int, str, int] | tuple[int, bytes, bool]
 
 
@@ -43,7 +43,8 @@ class LoadedFlow:
 class Graphs:
     def __init__(self, flows: Flows, memory: Memory) -> None:
         self._flows, self._memory = flows, memory
-        # This one goes stale. A run's first commit checks it, and `start` then asks again.
+        # This cache can be stale. A run's first commit is refused if it was, and `start` then
+        # clears the entry and tries again.
         self.versions = alru_cache(maxsize=16_384)(flows.versions)
         # Bounded by size rather than by count, as one graph can be a thousand times another.
         self._recent = LRUCache[_Key, LoadedFlow](
@@ -75,7 +76,7 @@ class Graphs:
     async def _load(self, key: _Key) -> LoadedFlow:
         organisation_id, source, version = key
         with Account(self._memory, organisation_id, key, 0) as account:
-            # It must not wait for a run to leave, as that run may be waiting for this graph.
+            # Loading must not wait for a run to free memory, as that run may need this graph.
             account.never_wait()
             if isinstance(source, bytes):
                 graph = await self._compile(organisation_id, source, is_stored=bool(version))

@@ -3,10 +3,11 @@
 What a walk does is always one statement, outside any transaction, so an engine that stalls holds
 no lock. The rarer changes that need several, such as a cancel, use `Store.transaction`.
 
-Plans are cached, and one made while a table was tiny must stay good when it is large. So a table
-is only ever reached by its key or by a lateral look-up. A write that must join one says
-`id = ANY (ARRAY[other.id])`, which can be neither hashed nor merged. Lists, whose best plan
-depends on their filters, are planned afresh each time.
+Most statements are planned once for each connection, and a plan made while a table was tiny must
+stay good when it is large. Two idioms in the SQL leave the planner no choice but the index. A read
+says `LATERAL (SELECT ... WHERE id = other.id LIMIT 1)`. A write says `id = ANY (ARRAY[other.id])`,
+which PostgreSQL can turn into neither a hash join nor a merge join. Lists, whose best plan depends
+on their filters, are planned afresh each time.
 """
 
 from collections.abc import Awaitable, Callable

@@ -57,7 +57,7 @@ class Connections:
         return (row.origin, _unseal(row, vault)) if row else None
 
     async def origins(self, organisation_id: int, names: Collection[str]) -> dict[str, str]:
-        """Of those among the names that exist."""
+        """By name, the origins of those connections that exist."""
         wanted = [name for name in names if "\0" not in name]
         rows = await self._session.fetch(
             _SQL["origins"], organisation_id=organisation_id, names=wanted

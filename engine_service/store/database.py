@@ -35,19 +35,20 @@ T = TypeVar("T")
 _SQL = statements("database")
 _NAMED_ROWS: AsyncRowFactory[Any] = namedtuple_row
 
-PATIENCE_SECONDS = 3
+# How long a statement is tried again before its caller gets `Unavailable`.
+RETRY_SECONDS = 3
 _CONNECTIONS = 12
 # Fewer than the connections, so that transactions can never starve the walks.
 _TRANSACTIONS = 4
-# Under a `CONNECTION LIMIT`: a worker's two, and one for an operator.
+# If the role or database has a `CONNECTION LIMIT`, leave two for a worker and one for an operator.
 _LEFT_FOR_OTHERS = 3
 
-_SILENT = "the database is not answering"
+_NOT_ANSWERING = "the database is not answering"
 _READ_ONLY = "the database is read-only"
 _NO_SCHEMA = "the database lacks Ripresa's tables"
 _CANNOT_WRITE = "the database's disk is full or failing"
 # By SQLSTATE, the longest first. Trouble that any statement would meet, and that may soon pass.
-_GENERAL = {
+_TRANSIENT_CAUSES = {
     "25006": _READ_ONLY,
     "42501": "the database's user lacks a right that it needs",
     "3F000": _NO_SCHEMA,
@@ -55,10 +56,11 @@ _GENERAL = {
     "53100": _CANNOT_WRITE,
     "58": _CANNOT_WRITE,
     # Lost connections, deadlocks, a lack of resources, a shutdown, a transaction that timed out.
-    **dict.fromkeys(["08", "40", "53", "57P", "25P03", "25P04"], _SILENT),
+    **dict.fromkeys(["08", "40", "53", "57P", "25P03", "25P04"], _NOT_ANSWERING),
 }
-# Trouble that one row of a batch may bring on, and that an immediate repeat would meet again.
-_PARTICULAR = {
+# Trouble that may come from one item of a grouped statement, and that a prompt retry would meet
+# again.
+_BLOCKING_CAUSES = {
     "55P03": "another session of the database holds a lock",
     "57014": "the database cancelled the statement",
     "22P05": "the database's encoding cannot hold this text; restore a dump into a UTF8 database",
@@ -68,7 +70,7 @@ _PARTICULAR = {
 class Unavailable(Fault):
     """The statement got no answer. It may or may not have taken effect."""
 
-    def __init__(self, cause: str = _SILENT) -> None:
+    def __init__(self, cause: str = _NOT_ANSWERING) -> None:
         super().__init__(Reason.REASON_STORE_UNAVAILABLE, cause)
 
 
@@ -76,7 +78,7 @@ class Locked(Unavailable):
     """This statement cannot go on, though others may: an operator holds its row, for instance."""
 
 
-class _Passing(Exception):
+class _Transient(Exception):
     """Worth another try. Its text is the cause."""
 
 
@@ -95,7 +97,7 @@ class Session(ABC):
             try:
                 await cursor.execute(statement.numbered, values, binary=True)
             except psycopg.IntegrityError as error:
-                # Here, so that the work of a transaction can catch it too.
+                # Translated here and not in `use`, so that code in a transaction can catch it.
                 refusal = BY_CONSTRAINT.get(error.diag.constraint_name or "", StoreError)
                 raise refusal(error) from error
             return await cursor.fetchall() if cursor.rownumber is not None else []
@@ -126,11 +128,11 @@ class _Transaction(Session):
 class _Connection(Connection):
     @classmethod
     async def connect(cls, *arguments: Any, **options: Any) -> Self:
-        """The pool would keep to itself why it has no connection: a password, or no free slot."""
+        """Logs why connecting failed, such as a wrong password. The pool reports only a timeout."""
         try:
             return await super().connect(*arguments, **options)
         except psycopg.OperationalError as error:
-            _log_now_and_then("cannot connect to the database: " + str(error).partition("\n")[0])
+            _log_once_a_minute("cannot connect to the database: " + str(error).partition("\n")[0])
             raise
 
 
@@ -184,37 +186,38 @@ class Database(Session):
             now: datetime = row.now
             return now
 
-        # Only a write shows a full disk, and the runs that wait for it repeat theirs this often.
-        if time.monotonic() < self._disk_failed_at + PATIENCE_SECONDS:
+        # This check only reads, so it cannot see a full disk. Go by the last write that failed:
+        # while the disk is full, the waiting runs fail one at least this often.
+        if time.monotonic() < self._disk_failed_at + RETRY_SECONDS:
             raise Unavailable(_CANNOT_WRITE)
         return await self.use(examine)
 
     async def transact(self, work: Callable[[Session], Awaitable[T]]) -> T:
-        async def in_turn() -> T:
+        async def when_a_slot_is_free() -> T:
             async with self._transactions:
                 return await self.use(lambda each: work(_Transaction(each)), atomically=True)
 
-        # To its end, even if the caller hangs up.
-        return await asyncio.shield(in_turn())
+        # Shielded, so that the transaction finishes even if the caller hangs up.
+        return await asyncio.shield(when_a_slot_is_free())
 
     async def use(
         self, work: Callable[[Connection], Awaitable[T]], *, atomically: bool = False
     ) -> T:
         try:
             return await self._use_once(work, atomically)
-        except _Passing:
+        except _Transient:
             pass
-        # Only now, as setting up a retry costs as much as a small statement.
+        # The first try is made without tenacity, which costs as much as a small statement.
         retrying = tenacity.AsyncRetrying(
-            retry=tenacity.retry_if_exception_type(_Passing),
+            retry=tenacity.retry_if_exception_type(_Transient),
             wait=tenacity.wait_exponential(multiplier=0.005, max=0.2),
-            stop=tenacity.stop_after_delay(PATIENCE_SECONDS),
+            stop=tenacity.stop_after_delay(RETRY_SECONDS),
             reraise=True,
         )
         try:
             return await retrying(self._use_once, work, atomically)
-        except _Passing as passing:
-            raise _logged(Unavailable(str(passing)), passing.__cause__) from passing
+        except _Transient as transient:
+            raise _logged(Unavailable(str(transient)), transient.__cause__) from transient
 
     async def _use_once(self, work: Callable[[Connection], Awaitable[T]], atomically: bool) -> T:
         connection = None
@@ -226,16 +229,16 @@ class Database(Session):
                 await connection.execute(self._begin, prepare=False)
                 return await work(connection)
         except psycopg.Error as error:
-            if cause := _PARTICULAR.get(error.sqlstate or ""):
+            if cause := _BLOCKING_CAUSES.get(error.sqlstate or ""):
                 raise _logged(Locked(cause)) from error
-            if not (cause := _general_cause(error)):
+            if not (cause := _transient_cause(error)):
                 raise StoreError(error) from error
             if cause == _CANNOT_WRITE:
                 self._disk_failed_at = time.monotonic()
-            # A session keeps the setting that it began with, and a standby stays one.
+            # This connection would stay read-only, while a new one may reach a primary.
             if cause == _READ_ONLY and connection:
                 await connection.close()
-            raise _Passing(cause) from error
+            raise _Transient(cause) from error
         finally:
             if connection:
                 await self._pool.putconn(connection)
@@ -251,19 +254,26 @@ class Database(Session):
             await self._pool.resize(1, min(share, _CONNECTIONS))
 
 
-def _general_cause(error: psycopg.Error) -> str | None:
+def _transient_cause(error: psycopg.Error) -> str | None:
     if error.sqlstate is None:
-        return _SILENT if isinstance(error, psycopg.OperationalError) else None
-    return next((_GENERAL[state] for state in _GENERAL if error.sqlstate.startswith(state)), None)
+        return _NOT_ANSWERING if isinstance(error, psycopg.OperationalError) else None
+    return next(
+        (
+            _TRANSIENT_CAUSES[state]
+            for state in _TRANSIENT_CAUSES
+            if error.sqlstate.startswith(state)
+        ),
+        None,
+    )
 
 
 def _logged(fault: Unavailable, error: BaseException | None = None) -> Unavailable:
-    """With the server's own words, which for the general causes quote no payload."""
+    """Logs the fault, with PostgreSQL's message if given. Give none that may quote a payload."""
     words = error.diag.message_primary if isinstance(error, psycopg.Error) else None
-    _log_now_and_then(f"{fault.message}: {words}" if words else fault.message)
+    _log_once_a_minute(f"{fault.message}: {words}" if words else fault.message)
     return fault
 
 
 @ttl_cache(ttl=60)
-def _log_now_and_then(message: str) -> None:
+def _log_once_a_minute(message: str) -> None:
     log.warning("%s", message)

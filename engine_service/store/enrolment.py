@@ -24,9 +24,10 @@ def directly(url: str, work: Callable[[Store], Awaitable[T]]) -> T:
 def enrol(
     url: str, organisation: str, members: Mapping[str, Member], outsiders: Mapping[str, str]
 ) -> None:
-    """Gives each member, by its token's secret, that token. A member keeps what it has already.
+    """Creates the members, each with the token whose secret is its key in `members`.
 
-    `outsiders` are the secrets for `worker` and `owner`.
+    A member that exists keeps its roles and address. `outsiders` has the secrets of the `worker`
+    and `owner` tokens, which belong to no organisation.
     """
 
     async def work(store: Store) -> None:
@@ -49,13 +50,13 @@ def enrol(
 
 
 def other_user(url: str, secret: str) -> str | None:
-    """Who has the database, unless that is nobody or it was set up with this token. Only reads."""
+    """Says who else uses the database. `None` if nobody does, or this token set it up."""
     with schema.transaction(url) as connection:
         if connection.execute("SELECT to_regclass('ripresa.tokens')").fetchone() == (None,):
             return None
         [(is_first, has_owner, is_in_use)] = connection.execute(
             """SELECT
-            -- To be there is not enough: it may have been added to someone else's database.
+            -- It must be the first token: a later one may have been added to another's database.
             (SELECT created_at FROM ripresa.tokens WHERE hash = sha256(%s))
                 = (SELECT min(created_at) FROM ripresa.tokens),
             EXISTS (SELECT FROM ripresa.tokens WHERE organisation_id IS NULL AND member = 'owner'),

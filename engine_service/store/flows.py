@@ -20,10 +20,12 @@ _SQL = statements("flows")
 class FlowRow(msgspec.Struct):
     organisation_id: int
     name: str
+    # The versions that can be started. Deleting the flow moves `oldest` past `newest`.
     oldest: int
     newest: int
     event: str | None
     schedule: str | None
+    # For a schedule: when it next fires, the run that is parked until then, and the one before.
     tick: datetime | None
     next_run_id: str | None
     last_run_id: str | None
@@ -55,7 +57,7 @@ class Flows:
         self._listeners = GroupedLookup(session, _SQL["listening"])
 
     async def versions(self, organisation_id: int, name: str) -> range:
-        """Those that can be started. Empty if there is no such flow."""
+        """The versions that can be started. Empty if there is no such flow."""
         row = await self._versions.submit({"organisation_id": organisation_id, "name": name})
         return range(row.oldest, row.newest + 1) if row else range(0)
 

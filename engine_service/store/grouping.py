@@ -18,7 +18,7 @@ from engine_service.store.statements import Statement
 from engine_service.tasks import Tasks
 
 _MOST_ITEMS = 128
-_IN_A_TURN = 8
+_ENTRIES_IN_A_TURN = 8
 # In one statement, by whether its entries are large.
 _MOST_BYTES = {False: 256 * KIB, True: 2 * MIB}
 
@@ -26,15 +26,17 @@ _Answer = asyncio.Future[list[Row | None]]
 
 
 class Blob(bytes):
-    """Bytes that travel beside an item's JSON, which holds only their `[start, length]` there.
+    """Bytes that are sent in the binary parameter `blobs`. The JSON has their `[start, length]`.
 
-    Other bytes go inside it, as base64. For large ones that more than doubles PostgreSQL's work.
+    Plain `bytes` go into the JSON as base64, which for large data doubles PostgreSQL's work.
     """
 
     __slots__ = ()
 
 
 class _Entry(msgspec.Struct):
+    """The items of one `submit_together`, and those who wait for their rows."""
+
     items: Sequence[object]
     size: int
     answers: list[_Answer]
@@ -44,10 +46,11 @@ class _Queue:
     """Entries that wait for a statement. Senders take turns, so a flood delays only itself."""
 
     def __init__(self) -> None:
-        # By organisation, then by lane, then by what is asked.
+        # By organisation, then by lane (such as one flow's runs), then by a key that is the same
+        # for look-ups that can share a row.
         self.entries = OrderedDict[int, OrderedDict[Hashable, OrderedDict[object, _Entry]]]()
 
-    def of_sender(self) -> OrderedDict[object, _Entry]:
+    def of_current_sender(self) -> OrderedDict[object, _Entry]:
         account = current()
         organisation_id, lane = (account.organisation_id, account.lane) if account else (0, None)
         if (lanes := self.entries.get(organisation_id)) is None:
@@ -85,7 +88,7 @@ class GroupedStatement:
         self._session = session
         self._statement = statement
         self._parameters = parameters
-        # Two, by whether an entry is large, so that no small one waits behind a large one.
+        # One for large entries and one for small, so that no small one waits behind a large one.
         self._queues: dict[bool, _Queue] = {}
         self._tasks = Tasks()
 
@@ -94,25 +97,25 @@ class GroupedStatement:
         return (await self.submit_together((item,), size))[0]
 
     def submit_together(self, items: Sequence[object], size: int) -> _Answer:
-        """`size` is roughly their bytes, where those can be many."""
+        """Puts the items in the same statement. `size` is about their bytes, or 0 if few."""
         answer: _Answer = asyncio.Future()
         if (queue := self._queues.get(is_large := size > SMALL_BYTES)) is None:
             queue = self._queues[is_large] = _Queue()
-            self._tasks.spawn(self._write(is_large))
-        entries = queue.of_sender()
+            self._tasks.spawn(self._send_until_empty(is_large))
+        entries = queue.of_current_sender()
         if entry := entries.get(key := encode(items) if self._only_reads else answer):
             entry.answers.append(answer)
         else:
             entries[key] = _Entry(items, size, [answer])
         return answer
 
-    async def _write(self, is_large: bool) -> None:
+    async def _send_until_empty(self, is_large: bool) -> None:
         queue = self._queues[is_large]
         try:
             while queue.entries:
                 entries, count, size = list[_Entry](), 0, 0
                 while queue.entries and count < _MOST_ITEMS and size < _MOST_BYTES[is_large]:
-                    for entry in queue.take(1 if is_large else _IN_A_TURN):
+                    for entry in queue.take(1 if is_large else _ENTRIES_IN_A_TURN):
                         entries.append(entry)
                         count, size = count + len(entry.items), size + entry.size
                 await self._send(entries)
@@ -125,7 +128,7 @@ class GroupedStatement:
             found = await self._session.fetch(self._statement, **_pack(items), **self._parameters)
         except Exception as error:
             if type(error) is not Unavailable and len(entries) > 1:
-                self._isolate(entries)
+                self._send_in_halves(entries)
                 return
             for answer in (answer for entry in entries for answer in entry.answers):
                 if not answer.done():
@@ -141,17 +144,20 @@ class GroupedStatement:
                     if not answer.done():
                         answer.set_result(in_order[first:past])
 
-    def _isolate(self, entries: list[_Entry]) -> None:
-        """One bad item must not fail its neighbours: send each half again, beside the writer."""
+    def _send_in_halves(self, entries: list[_Entry]) -> None:
+        """Finds the entry that failed a statement, so that it does not fail the others.
+
+        The halves go in tasks of their own, and the queue moves on meanwhile.
+        """
         middle = len(entries) // 2
         for half in (entries[:middle], entries[middle:]):
             self._tasks.spawn(self._send(half))
 
 
 class GroupedLookup(GroupedStatement):
-    """A batch that only reads, so callers who ask the same thing share one row.
+    """A grouped statement that only reads, so callers who ask the same thing share one row.
 
-    They join only a question that is yet to be sent, so no answer is older than its call.
+    They share only a look-up that has not been sent yet, so no answer is older than its call.
     """
 
     _only_reads = True

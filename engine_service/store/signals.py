@@ -1,7 +1,8 @@
 """Each run's mailbox.
 
-It is bounded, and yet signals that the flow never reads must not keep out one that it needs. So
-once it is crowded, it takes only the names that the flow's `signal` nodes can have.
+A mailbox has a limit, but signals that the flow never reads must not keep out one that it needs. So
+a full mailbox still takes a signal whose name one of the flow's `signal` nodes can wait for, up to
+ten times the limit.
 """
 
 import asyncio
@@ -16,7 +17,7 @@ from google.protobuf.message import DecodeError
 
 from engine_service.core import limits
 from engine_service.core.faults import Fault, quote
-from engine_service.store.database import PATIENCE_SECONDS, Session, Unavailable
+from engine_service.store.database import RETRY_SECONDS, Session, Unavailable
 from engine_service.store.grouping import Blob, GroupedLookup, GroupedStatement
 from engine_service.store.rows import Row, reader
 from engine_service.store.runs import has_ended, no_run
@@ -31,7 +32,7 @@ _ROOM_FOR_EXPECTED = 10 * limits.MAILBOX
 class Signal(msgspec.Struct):
     organisation_id: int
     run_id: str
-    # If the run was named by these.
+    # Set if the caller named the run by its flow and key.
     flow: str | None
     key: str | None
     name: str
@@ -57,16 +58,16 @@ class Signals:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._adds = GroupedStatement(session, _SQL["add"], most_of_a_name=limits.MAILBOX)
-        self._looks = GroupedLookup(session, _SQL["oldest"])
+        self._oldest = GroupedLookup(session, _SQL["oldest"])
         # A statement takes one signal for each run, so a run's others wait here, in order.
-        self._turns = WeakValueDictionary[tuple[int, str], asyncio.Lock]()
+        self._run_locks = WeakValueDictionary[tuple[int, str], asyncio.Lock]()
 
     async def add(self, signal: Signal) -> str:
         """Nudges the run too. Returns the run that has the signal, from this call or an earlier."""
         signal.digest = hashlib.sha256(signal.name.encode() + b"\0" + signal.payload).digest()
-        # The statement itself is sent again if its answer is lost.
+        # Every signal needs an id, as the statement is sent again if its answer is lost.
         signal.request_id = signal.request_id or secrets.token_hex(16)
-        row = await self._submit_in_turn(signal)
+        row = await self._submit_until_judged(signal)
         match row.verdict:
             case "no run":
                 raise no_run(signal.run_id)
@@ -87,12 +88,14 @@ class Signals:
                 raise Fault(Reason.REASON_MAILBOX_FULL, message)
         return str(row.run_id)
 
-    async def _submit_in_turn(self, signal: Signal) -> Row:
-        give_up = time.monotonic() + PATIENCE_SECONDS
-        async with self._turns.setdefault((signal.organisation_id, signal.run_id), asyncio.Lock()):
+    async def _submit_until_judged(self, signal: Signal) -> Row:
+        give_up = time.monotonic() + RETRY_SECONDS
+        async with self._run_locks.setdefault(
+            (signal.organisation_id, signal.run_id), asyncio.Lock()
+        ):
             while time.monotonic() < give_up:
                 if not (row := await self._adds.submit(signal, len(signal.payload))):
-                    continue
+                    continue  # Something else changed the run's wait row meanwhile.
                 is_crowded = row.verdict == "full" and signal.room < _ROOM_FOR_EXPECTED
                 if not (is_crowded and await self._is_expected(signal)):
                     return row
@@ -105,7 +108,7 @@ class Signals:
             nodes = Graph.FromString(row.graph if row else b"").nodes
         except DecodeError:
             return False
-        return any(_can_give(node.signal.name, signal.name) for node in nodes)
+        return any(_could_render_as(node.signal.name, signal.name) for node in nodes)
 
     async def unread(self, run_id: str) -> list[Unread]:
         rows = await self._session.fetch(_SQL["unread"], run_id=run_id)
@@ -115,13 +118,13 @@ class Signals:
         self, run_id: str, name: str, until: datetime, taken: list[int]
     ) -> tuple[int, bytes] | None:
         """The id and payload of the first that came in time, but for those already `taken`."""
-        row = await self._looks.read_sized(
+        row = await self._oldest.read_sized(
             {"run_id": run_id, "name": name, "until": until, "taken": taken}
         )
         return (row.id, row.payload) if row else None
 
 
-def _can_give(template: str, name: str) -> bool:
+def _could_render_as(template: str, name: str) -> bool:
     """Of a name that is computed, only the text before and after its expressions is known."""
     if "{{" not in template:
         return template == name

@@ -27,7 +27,7 @@ class Caller(msgspec.Struct, frozen=True):
     may_decide_for: bool = False
     # Set for a mail's link, which opens nothing else.
     only_approval: str | None = None
-    # The member whose token it is, when that acts for `name`.
+    # If the call acts for `name` with another member's token, that other member.
     via: str = ""
     language: str = "en"
     # The W3C headers that came with the call.
@@ -40,6 +40,8 @@ class Caller(msgspec.Struct, frozen=True):
 
 
 class Grant(msgspec.Struct):
+    """What a new token is to allow."""
+
     organisation_id: int | None
     member: str
     description: str = ""
@@ -66,7 +68,7 @@ _read_token = reader(Token)
 class Tokens:
     def __init__(self, session: Session) -> None:
         self._session = session
-        # Together, so that a flood of made-up tokens takes one connection and no more.
+        # Grouped, so that a flood of made-up tokens takes one connection and no more.
         self._bearers = GroupedLookup(session, _SQL["bearer"])
 
     async def bearer_of(self, secret: str) -> Caller | None:

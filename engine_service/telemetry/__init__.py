@@ -1,5 +1,8 @@
-"""Metrics and traces. Each is a class that does nothing here, and a real one that is loaded only
-when it is asked for. Neither ever holds a payload."""
+"""Metrics and traces, which never hold a payload.
+
+The classes here do nothing. `prometheus` and `otlp` have the real ones, and are imported only if
+the settings ask for them.
+"""
 
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext

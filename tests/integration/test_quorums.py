@@ -114,6 +114,15 @@ def test_a_form_is_checked_and_reaches_the_flow(client):
         client.decide(run, form_json='{"limit": 5}')
 
 
+def test_a_long_comment_and_form_are_read_back_whole(client):
+    run = client.run(chain(q=ask(form=FORM)))
+    comment, form = "perché\0\n" * 500, json.dumps({"limit": 1, "note": "é" * 500})
+    cast = client.decide(run, comment=comment, form_json=form)
+    [vote] = client.approval(run).decisions
+    assert (vote.comment, vote.form_json, [vote]) == (comment, form, cast.decisions)
+    assert client.decide(run, comment=comment, form_json=form) == cast
+
+
 def test_a_rejection_needs_no_form_and_an_approval_without_one_takes_none(client):
     assert (
         word(client.decide(client.run(chain(q=ask(form=FORM))), "reject"), "outcome") == "rejected"

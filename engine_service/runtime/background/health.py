@@ -17,7 +17,7 @@ class Health:
         self._is_serving: bool | None = None
 
     async def check_database(self) -> None:
-        """Asks it for the time, which also sets the clock."""
+        """Asks the database for its time, which also sets this engine's clock."""
         services = self._services
         try:
             services.clock.observe(await services.store.database.now())

@@ -1,4 +1,4 @@
-"""Tells the workers to pick now. Only ever a hint: their polling alone is correct."""
+"""Tells the workers to look for due runs now. A lost hint costs only time, as they also poll."""
 
 import asyncio
 from typing import NoReturn

@@ -9,7 +9,7 @@ from engine_service.store.database import Unavailable
 
 
 async def every(seconds: float, job: Callable[[], Awaitable[object]]) -> NoReturn:
-    """Repeats a job for good, whatever goes wrong in it."""
+    """Repeats a job for good, whatever goes wrong. It tries sooner while the database is down."""
     pause = seconds
     while True:
         await asyncio.sleep(pause)
@@ -17,6 +17,7 @@ async def every(seconds: float, job: Callable[[], Awaitable[object]]) -> NoRetur
 
 
 async def attempt(job: Callable[[], Awaitable[object]]) -> bool:
+    """Runs a job once, and logs any fault. False if the database was unavailable."""
     try:
         await job()
     except Unavailable:

@@ -11,7 +11,8 @@ from engine_service.store.database import Unavailable
 from engine_service.store.records import RunRecord
 from engine_service.store.tokens import Caller
 
-# Each takes memory for the payload. All at once, many flows might never find room together.
+# How many flows are started at a time. Each run takes memory for the payload, so there might never
+# be room for all of them at once.
 _AT_ONCE = 16
 
 

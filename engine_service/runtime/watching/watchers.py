@@ -23,11 +23,12 @@ ENDED: States = frozenset(ENDINGS)
 STOPPED: States = ENDED | {"waiting"}
 ANY: States = STOPPED | {"running"}
 
-# The run as a commit here has left it, or `None` if it has to be read.
+# What a caller waits on. It gives the run as this engine has just committed it, or `None` if the
+# caller must read the run from the store.
 News = asyncio.Future[RunRecord | None]
 
 # Callers who are woken together, and about how long it takes to answer them.
-_WAVE, _WAVE_SECONDS = 16, 0.003
+_WOKEN_TOGETHER, _SECONDS_TO_ANSWER_THEM = 16, 0.003
 _MOST_IN_A_POLL = 1_000
 
 
@@ -37,7 +38,10 @@ class _Watcher(NamedTuple):
 
 
 def hand_over(run: RunRecord, account: Account | None) -> RunRecord | None:
-    """For a caller's reply. `None` if there is no room for its output, which is then read later."""
+    """Charges a run's output to the caller who is to get it.
+
+    `None` if the caller has no room for it now, and must read the run later.
+    """
     if account and run.result_bytes > SMALL_BYTES:
         if account.is_full:
             return None
@@ -65,22 +69,26 @@ class Watchers:
         self._schedule = PollSchedule()
         # What the last poll saw of each run that is being polled.
         self._last_seen: dict[str, Progress | None] = {}
-        # Runs that have gained a watcher since the last poll. Others matter only if they move.
-        self._joined: set[str] = set()
+        # Runs that have gained a watcher since the last poll. The next poll looks at their watchers
+        # even if the run has not moved.
+        self._newly_watched: set[str] = set()
         self._closed = False
 
     @contextlib.contextmanager
     def expecting(self, run_id: str, states: States) -> Iterator[News]:
-        """Enter it before reading the run, so that no change can slip between."""
+        """Watches for the run to reach one of `states`.
+
+        Enter it before reading the run, or a change just after the read would be missed.
+        """
         if self._closed:
             raise stopping()
         news: News = asyncio.get_running_loop().create_future()
         watchers = self._watching.setdefault(run_id, {})
         watchers[news] = _Watcher(states, current())
-        self._joined.add(run_id)
+        self._newly_watched.add(run_id)
         if run_id not in self._last_seen:
             self._last_seen[run_id] = None
-            self._schedule.add(run_id, None, is_here=self._claims.holds(run_id))
+            self._schedule.add(run_id, None, is_claimed_here=self._claims.holds(run_id))
         try:
             yield news
         finally:
@@ -111,13 +119,13 @@ class Watchers:
                     self._to_wake.put_nowait((news, watchers.pop(news).account, run))
 
     async def keep_waking(self) -> NoReturn:
-        """Thousands of callers, woken together, would hold the event loop for seconds."""
+        """Wakes a few callers at a time. Thousands at once would block the event loop."""
         while True:
             _wake(*await self._to_wake.get())
-            for _ in range(min(_WAVE, self._to_wake.qsize())):
+            for _ in range(min(_WOKEN_TOGETHER, self._to_wake.qsize())):
                 _wake(*self._to_wake.get_nowait())
             if self._to_wake.qsize():
-                await take_slow_turn(_WAVE_SECONDS)
+                await take_slow_turn(_SECONDS_TO_ANSWER_THEM)
 
     async def keep_polling(self) -> NoReturn:
         while True:
@@ -127,24 +135,24 @@ class Watchers:
                     watched[run_id] = since
                 else:
                     del self._last_seen[run_id]
-                    self._joined.discard(run_id)
+                    self._newly_watched.discard(run_id)
             if watched:
                 await attempt(partial(self._poll, watched))
             for run_id, waited_since in watched.items():
-                self._schedule.add(run_id, waited_since, is_here=self._claims.holds(run_id))
+                self._schedule.add(run_id, waited_since, is_claimed_here=self._claims.holds(run_id))
 
     async def _poll(self, watched: dict[str, float | None]) -> None:
         progress = await self._store.waits.progress(watched)
         for run_id in watched:
             seen, before = progress.get(run_id), self._last_seen[run_id]
             self._last_seen[run_id] = seen
-            if seen and seen == before and run_id not in self._joined:
+            if seen and seen == before and run_id not in self._newly_watched:
                 continue
-            self._joined.discard(run_id)
+            self._newly_watched.discard(run_id)
             watchers = self._watching.get(run_id, {})
             for news, (states, account) in list(watchers.items()):
                 if seen is None:
-                    is_news = True
+                    is_news = True  # It has no wait row, so it has ended.
                 elif states is ANY:
                     is_news = seen != before
                 else:
@@ -154,7 +162,7 @@ class Watchers:
                     self._to_wake.put_nowait((news, account, None))
                     watched[run_id] = None  # If it is watched again, that is a new wait.
                     if seen is None and not self._claims.holds(run_id):
-                        self._schedule.hurry()
+                        self._schedule.poll_faster()
 
     def close(self) -> None:
         self._closed = True

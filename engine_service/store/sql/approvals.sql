@@ -7,13 +7,13 @@ WHERE a.organisation_id = asked.organisation_id
 -- name: change
 -- Casts votes, and applies deadlines that have passed. A request with no vote does only the latter.
 --
---   judged      the rules: gives each request its verdict
---   allowed     the requests that change their approval, at most one for each approval
---   locked      locks the runs' wait rows, which every writer does before it touches an approval
---   changed     updates each approval, unless another statement has done so since this one began
---   voted       records the votes
---   collected   takes the approval out of the inboxes of those who can no longer vote
---   decided     the runs whose approval a vote has settled; `voided` and `nudged` wake them
+--   judged           the rules: gives each request its verdict
+--   allowed          the requests that change their approval, at most one for each approval
+--   locked           locks the runs' wait rows, as every writer does before it touches an approval
+--   changed          updates each approval, unless another statement has done so since this one began
+--   voted            records the votes
+--   ballots_removed  empties the inboxes of those who can no longer vote
+--   decided          the runs whose approval a vote has settled; `voided` and `nudged` wake them
 --
 -- So of a last-second vote and the deadline exactly one wins. A request that loses a race, in
 -- `allowed` or in `changed`, gets no row back and is sent again.
@@ -63,7 +63,7 @@ WITH asked AS (
     SELECT id, votes - 1, vote_id, organisation_id, member, via, approves,
         decode(comment, 'base64'), decode(filled_form, 'base64'), now()
     FROM changed WHERE verdict = 'counted'
-), collected AS (
+), ballots_removed AS (
     DELETE FROM ripresa.ballots b USING changed a
     WHERE b.approval_id = ANY (ARRAY[a.id]) AND (a.outcome <> 'pending' OR a.member = b.member)
 ), decided AS (
@@ -99,7 +99,7 @@ WITH withdrawn AS (
 DELETE FROM ripresa.ballots WHERE approval_id = ANY (ARRAY(SELECT id FROM withdrawn))
 
 -- name: withdraw
-WITH collected AS (DELETE FROM ripresa.ballots WHERE approval_id = %(id)s)
+WITH ballots_removed AS (DELETE FROM ripresa.ballots WHERE approval_id = %(id)s)
 UPDATE ripresa.approvals SET outcome = 'withdrawn', settled_at = now()
 WHERE id = %(id)s AND outcome = 'pending'
 

@@ -14,7 +14,8 @@ FROM ROWS FROM (jsonb_to_recordset(%(rows)s) AS (
         WHERE (organisation_id, name, version) = (a.organisation_id, a.name, a.version) LIMIT 1) v
 
 -- name: lock
--- Saves, deletes and the moves of a schedule take turns on this row, before any wait row.
+-- Locks the flow's row, creating it if need be. Saving, deleting and firing a schedule all take
+-- this lock, before they lock any wait row.
 INSERT INTO ripresa.flows (organisation_id, name) VALUES (%(organisation_id)s, %(name)s)
 ON CONFLICT (organisation_id, name) DO UPDATE SET name = excluded.name
 RETURNING organisation_id, name, oldest, newest, event, schedule, tick,

@@ -12,7 +12,7 @@ SELECT name FROM ripresa.organisations WHERE name > %(after)s ORDER BY name LIMI
 SELECT FROM ripresa.organisations WHERE id = %(organisation_id)s FOR NO KEY UPDATE
 
 -- name: save
--- Links in mail end with the role, and do not come back with it.
+-- A member who loses the approver role loses the links in their mail, even if the role comes back.
 WITH ended AS (
     DELETE FROM ripresa.tokens WHERE (organisation_id, member) = (%(organisation_id)s, %(name)s)
         AND approval_id IS NOT NULL AND 'approver' <> ALL (%(roles)s::text[])
@@ -23,7 +23,7 @@ ON CONFLICT (organisation_id, name) DO UPDATE
 SET roles = excluded.roles, email = excluded.email, locale = excluded.locale
 
 -- name: delete
-WITH collected AS (
+WITH ballots_removed AS (
     DELETE FROM ripresa.ballots
     WHERE (organisation_id, member) = (%(organisation_id)s, %(name)s) AND organisation_id > 0
 )

@@ -1,10 +1,12 @@
 -- name: add
--- Stores each signal and nudges its run, or says why not. Every signal changes its run's wait row.
--- So if that row is still as this statement first saw it, so is the mailbox. If not, or for a run's
--- second signal in the batch, there is no answer, and the sender tries again.
+-- Stores each signal and nudges its run, or gives a verdict that says why not. The verdict counts
+-- the mailbox as it was when the statement began, so it holds only if no signal has come since.
+-- Every signal rewrites its run's wait row, which gives the row a new `ctid`, and `judged` checks
+-- for that. A signal whose count may be stale gets no row back, and is sent again. So is a second
+-- signal for the same run.
 WITH asked AS (
     SELECT DISTINCT ON (run_id, organisation_id) a.*,
-        organisation_id = (SELECT organisation_id FROM ripresa.runs WHERE id = a.run_id) AS is_theirs
+        organisation_id = (SELECT organisation_id FROM ripresa.runs WHERE id = a.run_id) AS is_own_run
     FROM ROWS FROM (jsonb_to_recordset(%(rows)s) AS (
         organisation_id bigint, run_id uuid, flow text, key text, name text, payload integer[],
         request_id text, digest text, room integer
@@ -12,11 +14,11 @@ WITH asked AS (
     ORDER BY run_id, organisation_id, ordinality
 ), locked AS MATERIALIZED (
     SELECT run_id, ctid FROM ripresa.waits
-    WHERE run_id = ANY (ARRAY(SELECT run_id FROM asked WHERE is_theirs)) AND @short_lock_timeout
+    WHERE run_id = ANY (ARRAY(SELECT run_id FROM asked WHERE is_own_run)) AND @short_lock_timeout
     ORDER BY depth, run_id FOR UPDATE
 ), judged AS MATERIALIZED (
     SELECT a.*, earlier.run_id AS earlier_run_id, CASE
-        WHEN is_theirs IS NOT TRUE THEN 'no run'
+        WHEN is_own_run IS NOT TRUE THEN 'no run'
         WHEN earlier.digest = decode(a.digest, 'base64') THEN 'resent'
         WHEN earlier.digest IS NOT NULL THEN 'reused'
         WHEN w.run_id IS NULL THEN 'ended'
@@ -35,7 +37,7 @@ WITH asked AS (
             WHERE (organisation_id, flow, key) = (a.organisation_id, a.flow, a.key)
             ORDER BY ended_at DESC LIMIT 100))
         LIMIT 1) earlier ON true
-    WHERE is_theirs IS NOT TRUE
+    WHERE is_own_run IS NOT TRUE
         OR w.ctid IS NOT DISTINCT FROM (SELECT ctid FROM ripresa.waits WHERE run_id = a.run_id)
 ), added AS (
     INSERT INTO ripresa.signals (organisation_id, run_id, name, payload, request_id, digest)

@@ -1,4 +1,5 @@
 -- name: bearer
+-- The worker's and the owner's tokens have no member's row. Their one role is their name.
 SELECT a.ordinality, t.organisation_id, t.member, coalesce(m.roles, ARRAY[t.member]) AS roles,
     t.may_act_for, t.may_decide_for, t.approval_id::text
 FROM jsonb_array_elements_text(%(rows)s) WITH ORDINALITY a(hash)
@@ -7,10 +8,12 @@ FROM jsonb_array_elements_text(%(rows)s) WITH ORDINALITY a(hash)
     SELECT roles, email FROM ripresa.members
     WHERE (organisation_id, name) = (t.organisation_id, t.member) LIMIT 1) m ON true
 WHERE t.revoked_at IS NULL AND (t.expires_at IS NULL OR t.expires_at > now())
-    -- A link's description is the address that it was mailed to.
+    -- A mail's link works while its member is an approver at the address that it was mailed to,
+    -- which is kept as its description.
     AND (t.approval_id IS NULL OR (m.roles @> '{approver}' AND m.email = t.description))
 
 -- name: add
+-- The update changes nothing. It makes a statement that is sent twice return its row again.
 INSERT INTO ripresa.tokens (
     id, hash, organisation_id, member, description, may_act_for, may_decide_for, approval_id,
     expires_at)
