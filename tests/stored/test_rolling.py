@@ -10,7 +10,7 @@ from engine_service.store import schema
 from tests.chaos import checker, workload
 from tests.stored.release import Release
 from tests.support.client import state
-from tests.support.flows import chain, post
+from tests.support.flows import chain, delay, post
 from tests.support.mock import Answer
 from tests.support.rig import Rig
 from tests.support.waiting import until
@@ -73,7 +73,7 @@ def test_a_roll_from_the_release_loses_no_run_and_repeats_no_effect(rig, release
         installation.replace_worker(1)
         installation.replace_engine(0)
         let_runs_pass()
-        strand_a_new_run_with_the_old_engine(installation, mock)
+        leave_new_runs_to_the_old_engine(installation, mock)
         installation.replace_engine(1)
         let_runs_pass()
 
@@ -92,30 +92,37 @@ def test_a_roll_from_the_release_loses_no_run_and_repeats_no_effect(rig, release
     assert [worker.log.name for worker in rig.workers if "broke" in worker.log.read_text()] == []
 
 
-def strand_a_new_run_with_the_old_engine(installation, mock):
-    """For a while, the only worker is one that calls an engine which cannot read the run."""
+def leave_new_runs_to_the_old_engine(installation, mock):
+    """For a while, the only worker is one that calls an engine which cannot read two runs."""
     rig, (new, old) = installation.rig, installation.engines
     client = rig.client(new, organisation="apart")
     busy = mock.endpoint(Answer(503), Answer(503), Answer(503), Answer())
-    run = client.run(chain(pay=post(busy.url, retry={"attempts": 2, "backoff": "500ms"})))
-    assert state(client.wait(run)) == "failed"
+    failed = client.run(chain(pay=post(busy.url, retry={"attempts": 2, "backoff": "500ms"})))
+    assert state(client.wait(failed)) == "failed"
+    with_limits = chain(pause=delay(0.3))
+    with_limits.limits.passes = 5
+    client.save(with_limits)
 
-    def refusals():
+    def refusals(run):
         return old.log.read_text().count(f"run {run.id} broke")
 
     installation.workers[0].stop()
     began = time.monotonic()
-    # It parks in a format that keeps the first visit's key, which the release does not have.
-    client.retry(run)
-    until(lambda: refusals() >= REFUSALS)
+    runs = {
+        # A retry keeps the first visit's key, in a format that the release does not have.
+        "this engine reads 1": client.retry(failed),
+        "a field that this engine does not know": client.run(with_limits.name),
+    }
+    for cause, run in runs.items():
+        until(lambda run=run: refusals(run) >= REFUSALS)
+        waiting = client.when(run, lambda now: now.waiting.last_error).waiting
+        assert (waiting.attempts, cause in waiting.last_error) == (0, True), waiting
     assert time.monotonic() - began > 1.3, "the pauses between the refusals did not grow"
-    waiting = until(lambda: (found := client.get(run).waiting).last_error and found)
-    assert waiting.attempts == 0
-    assert "this engine reads 1" in waiting.last_error
 
     installation.replace_worker(0)
-    refused = refusals()
-    assert state(client.wait(run)) == "succeeded"
-    assert refusals() <= refused + 3, "the old engine's worker kept the run to itself"
+    refused_so_far = [(run, refusals(run)) for run in runs.values()]
+    for run, refused in refused_so_far:
+        assert state(client.wait(run)) == "succeeded"
+        assert refusals(run) <= refused + 3, "the old engine's worker kept the run to itself"
+        client.delete(run)  # The checker would take it for a run that nobody started.
     assert [call.key for call in busy.calls] == [busy.calls[0].key] * 4
-    client.delete(run)  # It is none of the workload's.

@@ -186,6 +186,9 @@ async def contender(settings):
         deployment = {"uri": f"http://{HOST}:{handlers}"}
         await services.once_up(lambda: post(f"http://{HOST}:{admin}/deployments", deployment))
         await services.once_up(it.logic)
+        if settings.variant == "typescript":
+            # Node.js compiles the code that runs often, which takes longer than a usual warm-up.
+            await common.repeat(int(5_000 * settings.scale), lambda: it.effects(settings.shop), 64)
         yield it
 
 
