@@ -110,6 +110,7 @@ class RunHandlers:
             *paging.id_range(request.from_time, request.to_time),
             overdue_by,
             requests.in_range("min_attempts", request.min_attempts, 2**31) or None,
+            requests.short_text("key", request.key) or None,
         )
         found = await self._store.runs.page(caller.organisation_id, wanted, paging.count)
         response = pb.ListRunsResponse()

@@ -42,6 +42,7 @@ class RunFilter(msgspec.Struct):
     past_id: str
     overdue_by: timedelta | None
     min_attempts: int | None
+    key: str | None
 
 
 class Runs:

@@ -27,6 +27,7 @@ def fill(rig, client, runs):
         "outcome = 'succeeded'",
         id=id_at(THEN),
         labels=labels,
+        key="n::text",
         started_at=THEN,
         **columns,
     )
@@ -76,6 +77,8 @@ def measure(rig, scale):
             {"labels": {"region": "1"}, "flow": "flow1", "states": ["RUN_STATE_FAILED"]},
             True,
         ),
+        "a key": ({"key": "7"}, True),
+        "an absent key": ({"key": "x"}, False),
         "children": ({"parent_run_id": parent.id}, True),
         "stuck": ({"overdue_by": timedelta(minutes=1), "min_attempts": 1}, None),
     }.items():

@@ -1,8 +1,28 @@
-"""For tests of single HTTP attempts, against a raw socket."""
+"""For tests of the console, and of single HTTP attempts against a raw socket."""
 
 import pytest
 
+from tests.support.rig import Rig
+from tests.support.site import Site, Visitor
 from tests.support.wire import Caller, Wire
+
+
+@pytest.fixture(scope="session")
+def site(postgres, tmp_path_factory):
+    with Rig(postgres.url, tmp_path_factory.mktemp("site")) as rig:
+        yield Site(rig)
+
+
+@pytest.fixture
+def api(site, organisation):
+    """A client behind the console, for ada of an organisation that is this test's alone."""
+    return site.rig.client(organisation=organisation)
+
+
+@pytest.fixture
+def visitor(site, api):
+    """That same ada, signed in."""
+    return Visitor(site.url, api.token)
 
 
 @pytest.fixture(scope="module")

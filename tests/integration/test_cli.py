@@ -182,6 +182,7 @@ def test_runs_are_steered_by_flow_and_key(connected, mock):
     said = connected("run", "flow", "--input", "1")
     assert "nothing was started: this is an earlier run, which has the key `1`" in said
     assert connected.json("run", "flow", "--input", "1")["started"] is False
+    assert [run["key"] for run in connected.json("runs", "--key", "2")] == ["2"]
     assert "cancelled" in connected("cancel", "flow:2")
     connected("delete-run", "flow:2")
     with ThreadPoolExecutor(1) as pool:

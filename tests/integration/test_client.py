@@ -18,7 +18,7 @@ import pytest
 import ripresa
 from ripresa.v1.admin_service_pb2 import ListMembersRequest
 from ripresa_cli.local.processes import free_port
-from tests.support.flows import chain, end, listen, post
+from tests.support.flows import chain, end, listen, post, trigger
 from tests.support.mock import Answer
 from tests.support.shell import ROOT
 from tests.support.waiting import until
@@ -165,6 +165,21 @@ def test_lists_are_iterators_over_all_their_pages(ours):
     runs = [ours.run(chain()).id for _ in range(55)]
     assert [run.id for run in ours.runs(states=["succeeded"])] == runs[::-1]
     assert [member.name for member in ours.each(ListMembersRequest())] == ["ada"]
+
+
+def test_runs_are_found_by_their_key_in_any_flow(ours):
+    def run(flow, key, **nodes):
+        return ours.run(chain(flow, start=trigger(key="{{ input }}"), **nodes), key).id
+
+    first, _, second, third = (
+        run("a", "k"),
+        run("a", "j"),
+        run("a", "k"),
+        run("b", "k", go=listen()),
+    )
+    assert [each.id for each in ours.runs(key="k")] == [third, second, first]
+    assert [each.id for each in ours.runs(key="k", flow="a")] == [second, first]
+    assert [each.id for each in ours.runs(key="k", states=["waiting"])] == [third]
 
 
 def test_errors_are_typed_and_carry_the_reason(ours):

@@ -1,4 +1,4 @@
-"""The console over HTTP. What needs a browser is in `tests/interop`."""
+"""The console over HTTP: links, rights and settings. The browser's tests are in `tests/interop`."""
 
 import json
 import re
@@ -13,18 +13,11 @@ from ripresa.v1.run_pb2 import Run
 from tests.support.client import refused, state
 from tests.support.flows import ask, assign, chain, end, listen, log, output, post, trigger
 from tests.support.mock import Answer
-from tests.support.rig import Rig
 from tests.support.shell import Shell
-from tests.support.site import Site, Visitor
+from tests.support.site import Visitor
 from tests.support.waiting import until
 
 MARKUP = '<script>alert("x")</script><img src=x onerror=alert(1)>'
-
-
-@pytest.fixture(scope="module")
-def site(postgres, tmp_path_factory):
-    with Rig(postgres.url, tmp_path_factory.mktemp("site")) as rig:
-        yield Site(rig)
 
 
 @pytest.fixture

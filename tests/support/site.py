@@ -1,5 +1,7 @@
 """A console with all that stands behind it, and a visitor who has no browser."""
 
+import contextlib
+import html
 import http.client
 import re
 from http.cookies import SimpleCookie
@@ -23,8 +25,8 @@ class Site:
         )
         self.url = rig.console(console_address=address)
 
-    def approver(self, name):
-        return self.rig.token(name, ["approver"], email=f"{name}@example.com")
+    def approver(self, name, organisation="acme"):
+        return self.rig.token(name, ["approver"], organisation, email=f"{name}@example.com")
 
     def link(self, name, run):
         """The one that was mailed to this member for the run's approval."""
@@ -59,16 +61,48 @@ class Visitor:
         key = re.search('name="form_key" value="(.+?)"', self.get("/flows").text)[1]
         return self.post(path, form_key=key, **fields)
 
+    def follow(self, response):
+        return self.get(response.headers["location"])
+
+    def events(self, path):
+        """The data of each event of a stream, until that ends."""
+        with self._open("GET", path, None, {}) as response:
+            assert response.status == 200
+            yield from (line.removeprefix(b"data: ") for line in response if line.strip())
+
     def _send(self, method, path, body, headers):
-        cookie = "; ".join(f"{name}={each.coded_value}" for name, each in self.cookies.items())
-        connection = http.client.HTTPConnection(self._host, timeout=30)
-        try:
-            path = path.removeprefix(f"http://{self._host}")
-            connection.request(method, path, body, {"cookie": cookie} | headers)
-            response = connection.getresponse()
+        with self._open(method, path, body, headers) as response:
             response.text = response.read().decode()
-        finally:
-            connection.close()
         for line in response.headers.get_all("set-cookie", ()):
             self.cookies.load(line)
         return response
+
+    @contextlib.contextmanager
+    def _open(self, method, path, body, headers):
+        cookie = "; ".join(f"{name}={each.coded_value}" for name, each in self.cookies.items())
+        with contextlib.closing(http.client.HTTPConnection(self._host, timeout=30)) as connection:
+            path = path.removeprefix(f"http://{self._host}")
+            connection.request(method, path, body, {"cookie": cookie} | headers)
+            yield connection.getresponse()
+
+
+def words_of(markup):
+    """What a reader sees, on one line."""
+    return " ".join(html.unescape(re.sub("<[^>]*>", " ", markup)).split())
+
+
+def rows_of(response):
+    """The words in each cell of the page's tables."""
+    rows = (re.findall("(?s)<td.*?</td>", row) for row in response.text.split("<tr>"))
+    return [list(map(words_of, cells)) for cells in rows if cells]
+
+
+def hidden_fields(response):
+    """Those of the forms in the page's main part."""
+    main = re.search("(?s)<main.*</main>", response.text)[0]
+    found = re.findall('<input type="hidden" name="([^"]*)" value="([^"]*)"', main)
+    return {name: html.unescape(value) for name, value in found}
+
+
+def link_to(response, words):
+    return html.unescape(re.search(f'href="([^"]*)">{re.escape(words)}</a>', response.text)[1])

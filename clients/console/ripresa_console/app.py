@@ -1,26 +1,23 @@
-"""The routes, and what stands in front of every page."""
+"""The routes, and the server."""
 
 import asyncio
-import hmac
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
 from pathlib import Path
 
 from aiohttp import web
 
 import ripresa
 from ripresa.drawing.svg import STYLE
-from ripresa.v1.admin_service_pb2 import GetCallerRequest
+from ripresa_console.door import Door, Handler
 from ripresa_console.page import Page, Problem
-from ripresa_console.pages import approvals, flows, runs, sign_in
+from ripresa_console.pages import approvals, flows, live, run, runs, sign_in
 from ripresa_console.sessions import Sessions
 from ripresa_console.settings import Settings
-
-Handler = Callable[[Page], Awaitable[web.StreamResponse]]
 
 _FOR_ANYONE: dict[str, Handler] = {
     "GET /sign-in": sign_in.show,
     "POST /sign-in": sign_in.submit,
+    # Needs no form key, so that it works in a tab from an earlier session too.
+    "POST /sign-out": sign_in.sign_out,
     "POST /language": sign_in.change_language,
     # The link in a mail is its own proof.
     "GET /decide/{id}/{secret}": approvals.show,
@@ -32,14 +29,23 @@ _FOR_MEMBERS: dict[str, Handler] = {
     "GET /approvals/{id}": approvals.show,
     "POST /approvals/{id}": approvals.decide,
     "GET /runs": runs.search,
-    "GET /runs/{id}": runs.show,
-    "GET /runs/{id}/changes": runs.changes,
-    "POST /runs/{id}/cancel": runs.cancel,
-    "POST /runs/{id}/retry": runs.retry,
+    "GET /runs/{id}": run.show,
+    "GET /runs/{id}/changes": live.changes,
+    # Where the browser stands after a refusal.
+    "GET /runs/{id}/{action:cancel|retry}": run.show,
+    "POST /runs/{id}/cancel": run.cancel,
+    "POST /runs/{id}/retry": run.retry,
     "GET /flows": flows.search,
     "GET /flows/{name}": flows.show,
+    "GET /flows/{name}/source": flows.source,
     "POST /flows/{name}": flows.start,
-    "POST /sign-out": sign_in.sign_out,
+}
+# The page that each form stands on.
+_FORM_PAGES: dict[Handler, Handler] = {
+    approvals.decide: approvals.show,
+    run.cancel: run.show,
+    run.retry: run.show,
+    flows.start: flows.show,
 }
 _HEADERS = {
     "content-security-policy": "default-src 'none'; script-src 'self'; style-src 'self'; "
@@ -49,13 +55,6 @@ _HEADERS = {
     "x-content-type-options": "nosniff",
     "cache-control": "no-store",
 }
-_STATUSES = {
-    ripresa.NotFound: 404,
-    ripresa.NotAllowed: 403,
-    ripresa.Invalid: 400,
-    ripresa.Conflict: 409,
-}
-_PAGE_SECONDS = 15
 
 
 async def serve(settings: Settings, engine: ripresa.AsyncClient, stop: asyncio.Event) -> None:
@@ -66,9 +65,8 @@ async def serve(settings: Settings, engine: ripresa.AsyncClient, stop: asyncio.E
     app.router.add_static("/static", Path(__file__).with_name("static"))
     for route, handler in {**_FOR_ANYONE, **_FOR_MEMBERS, "* /{anything:.*}": _nowhere}.items():
         method, path = route.split()
-        app.router.add_route(
-            method, path, _Door(engine, sessions, handler, route in _FOR_MEMBERS).enter
-        )
+        door = Door(engine, sessions, handler, route in _FOR_MEMBERS, _FORM_PAGES.get(handler))
+        app.router.add_route(method, path, door.enter)
     # No access log: a mail's link has a secret in its path.
     runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=1)
     async with engine:
@@ -78,55 +76,6 @@ async def serve(settings: Settings, engine: ripresa.AsyncClient, stop: asyncio.E
             await stop.wait()
         finally:
             await runner.cleanup()
-
-
-@dataclass(frozen=True)
-class _Door:
-    engine: ripresa.AsyncClient
-    sessions: Sessions
-    handler: Handler
-    is_for_members: bool
-
-    async def enter(self, request: web.Request) -> web.StreamResponse:
-        session = self.sessions.read(request) if self.is_for_members else None
-        page = Page(request, self.engine, self.sessions, session)
-        if self.is_for_members and session is None:
-            return sign_in.ask(page)
-        is_link = "secret" in request.match_info
-        try:
-            async with asyncio.timeout(None if self.handler is runs.changes else _PAGE_SECONDS):
-                if request.method == "POST":
-                    await _read_form(page)
-                if is_link or (session and self.handler is not sign_in.sign_out):
-                    caller = await page.client.call(GetCallerRequest())
-                    page.member, page.allowed = caller.member, frozenset(caller.allowed)
-                return await self.handler(page)
-        except Problem as problem:
-            return page.render("problem", problem.status, key=problem.key, message="")
-        except (ripresa.Unavailable, TimeoutError):
-            return page.render("problem", 503, key="down", message="")
-        except ripresa.Error as error:
-            if is_link and isinstance(error, ripresa.NotAllowed):
-                return page.render("problem", 403, key="dead_link", message="")
-            if session and error.reason == "token_invalid":
-                self.sessions.end(response := sign_in.ask(page))
-                return response
-            return page.render(
-                "problem", _STATUSES.get(type(error), 500), key="", message=error.message
-            )
-
-
-async def _read_form(page: Page) -> None:
-    try:
-        page.form = {name: str(value) for name, value in (await page.request.post()).items()}
-    except (ValueError, LookupError):
-        raise Problem(400, "stale") from None
-    is_ours = page.request.headers.get("sec-fetch-site", "same-origin") == "same-origin"
-    given = page.form.get("form_key", "").encode(errors="replace")
-    if not is_ours or (
-        page.session and not hmac.compare_digest(given, page.session.form_key.encode())
-    ):
-        raise Problem(403, "stale")
 
 
 async def _nowhere(page: Page) -> web.StreamResponse:

@@ -1,12 +1,13 @@
-"""An approval's JSON Schema as the inputs of a form, and what was typed in them as JSON again."""
+"""An approval's JSON Schema as the inputs of a form."""
 
-from collections.abc import Mapping
+from contextlib import suppress
+from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
-import msgspec
-
 from ripresa.payloads import to_json
-from ripresa_console.numbers import Unreadable, exact_float, read_number
+from ripresa_console.numbers import write_number
+
+Schema = dict[str, Any]
 
 # With one of these, a form may need values that its `properties` do not name.
 _COMBINERS = {
@@ -19,85 +20,121 @@ _COMBINERS = {
     "dependentSchemas",
     "minProperties",
 }
+_KINDS = {"string": "text", "integer": "number", "number": "number", "boolean": "boolean"}
 
 
 class Input(NamedTuple):
+    # Of its field in the page.
+    name: str
     # `None` if this one input is the whole form.
     key: str | None
-    label: str
-    help: str
-    # text, number, boolean, choice, or json for anything else.
+    # text, date, date-time, number, boolean, choice, choices, or json for anything else.
     kind: str
-    # For a choice: each option's JSON and its label.
+    # What its value must be, unless that is null.
+    schema: Schema
+    # For one choice or several: each option's JSON and its label.
     options: list[tuple[str, str]]
     is_required: bool
-    # A phone's keypad for numbers may have no minus.
-    is_unsigned: bool = False
+    is_nullable: bool
+
+    @property
+    def label(self) -> str:
+        return str(self.schema.get("title") or self.key or "JSON")
+
+    @property
+    def keypad(self) -> str:
+        if self.kind == "number":
+            # A phone's keypad for numbers may have no minus.
+            least: Any = self.schema.get("minimum", self.schema.get("exclusiveMinimum", -1))
+            return "decimal" if least >= 0 else "text"
+        return {"email": "email", "uri": "url"}.get(self.schema.get("format", ""), "text")
 
 
 def inputs(schema: Any) -> list[Input]:
     if not schema:
         return []
     if not (properties := schema.get("properties")) or schema.keys() & _COMBINERS:
-        return [Input(None, "JSON", to_json(schema), "json", [], True)]
+        return [Input("field0", None, "json", {"description": to_json(schema)}, [], True, False)]
     required = schema.get("required", ())
     # A graph keeps no order among properties, so `required` gives it, and then the alphabet.
     parts: dict[str, Any] = {key: {} for key in required}
     parts |= sorted(properties.items())
     return [
-        _input(key, part if isinstance(part, dict) else {}, key in required)
-        for key, part in parts.items()
+        _input(f"field{number}", key, part, schema, is_required=key in required)
+        for number, (key, part) in enumerate(parts.items())
     ]
 
 
-def _input(key: str, schema: dict[str, Any], is_required: bool) -> Input:
-    options = [
-        (to_json(each), each if isinstance(each, str) else to_json(each))
-        for each in schema.get("enum", ())
-    ]
-    kinds = {"string": "text", "integer": "number", "number": "number", "boolean": "boolean"}
-    kind = "choice" if options else kinds.get(str(schema.get("type")), "json")
-    # Typed as JSON, an Italian's 1.250 would be one and a quarter.
-    if kind == "json" and _types(schema) - {"null"} in ({"number"}, {"integer"}):
-        kind = "number"
-    is_unsigned = schema.get("minimum", schema.get("exclusiveMinimum", -1)) >= 0
-    label, help = schema.get("title") or key, schema.get("description", "")
-    return Input(key, label, help, kind, options, is_required, is_unsigned)
+def defaults(inputs: list[Input], language: str) -> dict[str, str]:
+    """The fields of a form in which nothing has been typed yet."""
+    fields = {}
+    for input in inputs:
+        match input.kind, input.schema.get("default"):
+            case _, None:
+                pass
+            case "choices", list(chosen):
+                for number, (option, _) in enumerate(input.options):
+                    if option in map(to_json, chosen):
+                        fields[f"{input.name}-{number}"] = option
+            case "number", int(value) | float(value):
+                fields[input.name] = write_number(value, language)
+            case "date-time", str(value):
+                with suppress(ValueError, OverflowError):
+                    time = datetime.fromisoformat(value).astimezone(UTC)
+                    fields[input.name] = f"{time:%Y-%m-%dT%H:%M:%S}".removesuffix(":00")
+            case "text" | "date", str(value):
+                fields[input.name] = value
+            case _, value:
+                fields[input.name] = to_json(value)
+    return fields
 
 
-def _types(schema: Any) -> set[str]:
-    """Those that it allows, in either way of writing several."""
-    if not isinstance(schema, dict):
-        return {"any"}
-    if "type" not in schema and (choices := schema.get("anyOf") or schema.get("oneOf")):
-        return set[str]().union(*map(_types, choices))
-    named = schema.get("type", "any")
-    return set(named) if isinstance(named, list) else {named}
+def _input(name: str, key: str, part: Any, root: Schema, *, is_required: bool) -> Input:
+    schema, is_nullable = _without_null(part, root)
+    kind = _KINDS.get(str(schema.get("type")), "json")
+    if options := _options(schema, root):
+        kind = "choice"
+    elif schema.get("type") == "array":
+        options = _options(_follow(schema.get("items"), root), root)
+        kind = "choices" if options else "json"
+    elif kind == "text" and schema.get("format") in ("date", "date-time"):
+        kind = schema["format"]
+    return Input(name, key, kind, schema, options, is_required, is_nullable)
 
 
-def read(inputs: list[Input], form: Mapping[str, str], decimal_mark: str | None) -> str:
-    """Whether it fits the schema is the engine's to say."""
-    values: dict[str, Any] = {}
-    for number, input in enumerate(inputs):
-        if typed := form.get(f"field{number}", ""):
-            try:
-                text = _json(input.kind, typed, decimal_mark)
-            except Unreadable as error:
-                error.values["field"] = input.label
-                raise
-            if input.key is None:
-                return text
-            values[input.key] = msgspec.Raw(text)
-    return msgspec.json.encode(values).decode()
+def _without_null(part: Any, root: Schema) -> tuple[Schema, bool]:
+    """The schema of the other values, and whether null is allowed, however that is written."""
+    schema = _follow(part, root)
+    alternatives = _alternatives(schema, root)
+    others = [each for each in alternatives if each.get("type") != "null"]
+    if len(others) == 1:
+        schema = others[0] | {key: schema[key] for key in schema.keys() - {"anyOf", "oneOf"}}
+    types = schema["type"] if isinstance(schema.get("type"), list) else []
+    if len(named := set(types) - {"null"}) == 1:
+        schema = schema | {"type": named.pop()}
+    return schema, len(others) < len(alternatives) or "null" in types
 
 
-def _json(kind: str, typed: str, decimal_mark: str | None) -> str:
-    if kind == "text":
-        return to_json(typed)
-    if kind == "number" and typed != "null":
-        return read_number(typed, decimal_mark)
-    try:
-        msgspec.json.Decoder(float_hook=exact_float).decode(typed)
-    except (msgspec.DecodeError, RecursionError):
-        raise Unreadable from None
-    return typed
+def _options(schema: Schema, root: Schema) -> list[tuple[str, str]]:
+    choices = [{"const": each} for each in schema.get("enum", ())]
+    choices = choices or [each for each in _alternatives(schema, root) if each != {"type": "null"}]
+    if not all("const" in each for each in choices):
+        return []
+    return [(to_json(each["const"]), _label(each)) for each in choices]
+
+
+def _label(choice: Schema) -> str:
+    label = choice.get("title") or choice["const"]
+    return label if isinstance(label, str) else to_json(label)
+
+
+def _alternatives(schema: Schema, root: Schema) -> list[Schema]:
+    return [_follow(each, root) for each in schema.get("anyOf") or schema.get("oneOf") or ()]
+
+
+def _follow(part: Any, root: Schema) -> Schema:
+    """With what its `$ref` names under `$defs`, which is where generators put enums."""
+    if not isinstance(part, dict):
+        return {}
+    target = root.get("$defs", {}).get(part.get("$ref", "").removeprefix("#/$defs/"))
+    return target | part if isinstance(target, dict) else part

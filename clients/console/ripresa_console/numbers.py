@@ -24,7 +24,7 @@ _PLAIN = str.maketrans("\u2212\u00a0\u202f\u2009\u2019", "-   '")
 
 
 class Unreadable(Exception):
-    """Explained by the sentence of this key in the catalogue's `approval` table."""
+    """Explained by the sentence of this key in the catalogue's `form` table."""
 
     def __init__(self, key: str = "bad_value", **values: str) -> None:
         self.key, self.values = key, values
@@ -58,6 +58,12 @@ def read_number(typed: str, mark: str | None) -> str:
     if number == (integer := number.to_integral_value()):
         return f"{integer:f}"
     return repr(exact_float(str(number)))
+
+
+def write_number(number: float, language: str) -> str:
+    """In a way that has only one reading."""
+    text = repr(number).removesuffix(".0").replace(".", get_decimal_symbol(language))
+    return text + "0" if _TWO_READINGS.fullmatch(text) else text
 
 
 def exact_float(text: str) -> float:

@@ -8,10 +8,10 @@ from typing import Any
 
 import jinja2
 from aiohttp import web
-from markupsafe import Markup
 
 import ripresa
 from ripresa.text import choose_language, clip, write_duration
+from ripresa_console import times
 from ripresa_console.sessions import Session, Sessions
 from ripresa_console.words import LANGUAGE_NAMES, words
 
@@ -46,6 +46,21 @@ class Page:
             request.cookies.get(LANGUAGE_COOKIE) or request.headers.get("accept-language", "")
         )
 
+    @property
+    def words(self) -> dict[str, dict[str, str]]:
+        return words(self.language)
+
+    @property
+    def is_link(self) -> bool:
+        """Whether it was reached by the link in a mail."""
+        return "secret" in self.request.match_info
+
+    @property
+    def filled_in(self) -> dict[str, str]:
+        """The posted fields that are worth keeping until the form can be sent again."""
+        passing = ("form_key", "token", "back", "unsent")
+        return {name: value for name, value in self.form.items() if name not in passing}
+
     @cached_property
     def client(self) -> ripresa.AsyncClient:
         """With the session's token, or else the one in a mail's link."""
@@ -61,24 +76,17 @@ class Page:
         return str(self.request.rel_url.update_query(query))
 
     def render(self, template: str, status: int = 200, **values: Any) -> web.Response:
-        text = _TEMPLATES.get_template(f"{template}.html").render(
-            page=self, t=words(self.language), **values
-        )
+        text = self.write(template, **values)
         return web.Response(text=text, status=status, content_type="text/html")
 
+    def write(self, template: str, **values: Any) -> str:
+        return _TEMPLATES.get_template(f"{template}.html").render(
+            page=self, t=self.words, now=datetime.now(UTC), **values
+        )
 
-def redirect(location: str) -> web.Response:
-    return web.Response(status=303, headers={"location": location})
 
-
-def _time(time: datetime | None) -> Markup:
-    """In UTC. The page's script puts it into the reader's own time zone."""
-    element = Markup('<time datetime="{}">{} UTC</time>')
-    return (
-        element.format(time.isoformat(timespec="seconds"), f"{time:%Y-%m-%d %H:%M}")
-        if time
-        else Markup()
-    )
+def redirect(location: str, status: int = 303) -> web.Response:
+    return web.Response(status=status, headers={"location": location})
 
 
 def _pretty(text: str) -> str:
@@ -96,5 +104,11 @@ _TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
     undefined=jinja2.StrictUndefined,
 )
-_TEMPLATES.filters |= {"time": _time, "pretty": _pretty, "duration": write_duration, "clip": clip}
+_TEMPLATES.filters |= {
+    "time": times.as_element,
+    "with_times": times.with_elements,
+    "pretty": _pretty,
+    "duration": write_duration,
+    "clip": clip,
+}
 _TEMPLATES.globals |= {"LANGUAGES": LANGUAGE_NAMES, "MOST_CHARACTERS": _MOST_CHARACTERS, "UTC": UTC}

@@ -39,7 +39,15 @@ class Sessions:
     def end(self, response: web.StreamResponse) -> None:
         self.remember(response, _COOKIE, "", 0)
 
-    def remember(self, response: web.StreamResponse, name: str, value: str, seconds: int) -> None:
+    def remember(
+        self, response: web.StreamResponse, name: str, value: str, seconds: int, path: str = "/"
+    ) -> None:
         response.set_cookie(
-            name, value, max_age=seconds, httponly=True, samesite="Strict", secure=self._is_https
+            name,
+            value,
+            max_age=seconds,
+            path=path,
+            httponly=True,
+            samesite="Strict",
+            secure=self._is_https,
         )

@@ -101,6 +101,7 @@ class Operations:
         self,
         *,
         flow: str = "",
+        key: str = "",
         states: Iterable[State] = (),
         labels: Mapping[str, Any] | None = None,
         parent: Run | str = "",
@@ -117,6 +118,7 @@ class Operations:
         }
         request = runs_pb.ListRunsRequest(
             flow=flow,
+            key=key,
             labels=_labels(labels),
             parent_run_id=_id(parent),
             min_attempts=min_attempts,

@@ -21,10 +21,18 @@ WHERE r.organisation_id = coalesce(a.organisation_id, r.organisation_id)
 -- name: list
 -- Planned for its values, so that the filters not given fold away. Each outcome is read from an
 -- index in order, and the pages are merged: no mix of filters has to sort all that it matches.
-WITH matching AS NOT MATERIALIZED (
+WITH RECURSIVE flows_with_keys (name) AS (
+    -- The index of keys begins with the flow. This skips through it from one flow to the next.
+    SELECT min(flow) FROM ripresa.runs WHERE organisation_id = %(organisation_id)s AND key IS NOT NULL
+    UNION ALL
+    SELECT (SELECT min(flow) FROM ripresa.runs
+        WHERE organisation_id = %(organisation_id)s AND key IS NOT NULL AND flow > name)
+    FROM flows_with_keys WHERE name IS NOT NULL
+), matching AS NOT MATERIALIZED (
     SELECT id, outcome FROM ripresa.runs
     WHERE organisation_id = %(organisation_id)s AND id >= %(first_id)s AND id < %(past_id)s
         AND (%(flow)s IS NULL OR flow = %(flow)s)
+        AND (%(key)s IS NULL OR (key = %(key)s AND flow = ANY (ARRAY(TABLE flows_with_keys))))
         AND (%(parent_run_id)s IS NULL OR parent_run_id = %(parent_run_id)s)
         AND (%(labels)s IS NULL OR (labels <> '{}' AND labels @> %(labels)s))
 ), page AS (

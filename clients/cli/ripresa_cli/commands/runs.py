@@ -122,6 +122,7 @@ def show(
 
 def runs(
     flow: Annotated[str, typer.Option(help="Only this flow's.")] = "",
+    key: Annotated[str, typer.Option(help="Only those with this key.")] = "",
     states: Annotated[
         list[str] | None, typer.Option("--state", help="Such as waiting or failed.")
     ] = None,
@@ -144,7 +145,11 @@ def runs(
     from ripresa_cli.report import explain, flow_label, format_time
 
     request = ListRunsRequest(
-        flow=flow, labels=arguments.pairs(labels), parent_run_id=parent, page_size=min(limit, 200)
+        flow=flow,
+        key=key,
+        labels=arguments.pairs(labels),
+        parent_run_id=parent,
+        page_size=min(limit, 200),
     )
     known = short_names(RunState.DESCRIPTOR)[1]
     for state in states or ():

@@ -1,14 +1,22 @@
+from collections.abc import Mapping
+from contextlib import suppress
+
 from aiohttp import web
 
 import ripresa
 from ripresa import Approval
 from ripresa.v1 import approval_service_pb2 as pb
+from ripresa.v1.admin_service_pb2 import GetCallerRequest
 from ripresa_console import forms, numbers
+from ripresa_console.answers import Answers
 from ripresa_console.page import Page, Problem, redirect
-from ripresa_console.pages.filters import narrow
-from ripresa_console.words import words
+from ripresa_console.pages.filters import as_spelt, narrow, render_list
 
-_DECISIONS = {"approve": pb.DECISION_APPROVE, "reject": pb.DECISION_REJECT}
+_DECISIONS = {
+    "approve": pb.DECISION_APPROVE,
+    "reject": pb.DECISION_REJECT,
+    "reject_without_form": pb.DECISION_REJECT,
+}
 
 
 async def inbox(page: Page) -> web.Response:
@@ -16,48 +24,86 @@ async def inbox(page: Page) -> web.Response:
         decidable=True, page_size=20, page_token=page.request.query.get("page", "")
     )
     found = await page.client.call(request)
-    cards = [(approval, forms.inputs(approval.form)) for approval in map(Approval, found.approvals)]
-    return page.render("inbox", cards=cards, more=found.next_page_token)
+    cards = [
+        (approval, inputs := forms.inputs(approval.form), forms.defaults(inputs, page.language))
+        for approval in map(Approval, found.approvals)
+    ]
+    return render_list(page, "inbox", cards, found.next_page_token)
 
 
 async def history(page: Page) -> web.Response:
-    request = pb.ListApprovalsRequest(decided_by=page.request.query.get("member", "").strip())
-    found = await page.client.call(narrow(request, page, "outcomes"))
-    return page.render(
-        "history", approvals=list(map(Approval, found.approvals)), more=found.next_page_token
+    # Only an admin may list the members, so the picker offers those who were lately asked.
+    latest = await page.client.call(pb.ListApprovalsRequest(page_size=20))
+    members = {name for approval in latest.approvals for name in approval.eligible}
+    typed = page.request.query.get("member", "").strip()
+    request = narrow(pb.ListApprovalsRequest(decided_by=typed), page, "outcomes")
+    found = await page.client.call(request)
+    if not found.approvals and (spelt := as_spelt(typed, members)) != typed:
+        return redirect(page.link(member=spelt))
+    approvals = list(map(Approval, found.approvals))
+    return render_list(
+        page, "history", approvals, found.next_page_token, member=typed, members=sorted(members)
     )
 
 
-async def show(page: Page, error: str = "") -> web.Response:
+async def show(
+    page: Page, error: str = "", mistakes: Mapping[str, str] | None = None
+) -> web.Response:
     """Changes nothing, so a mail scanner that opens a link decides nothing."""
     approval = await page.client.get_approval(page.request.match_info["id"])
     has_voted = any(each.member == page.member for each in approval.decisions)
     is_asked = page.member in approval.eligible and "Decide" in page.allowed
+    inputs = forms.inputs(approval.form)
     return page.render(
         "approval",
         400 if error else 200,
         approval=approval,
-        inputs=forms.inputs(approval.form),
+        inputs=inputs,
+        typed=page.form or forms.defaults(inputs, page.language),
         can_decide=approval.outcome == "pending" and is_asked and not has_voted,
-        is_recorded="decided" in page.request.query and has_voted,
+        has_voted=has_voted,
+        signed_in_as=await _signed_in_as(page) if page.is_link else page.member,
         error=error,
+        mistakes=mistakes or {},
     )
+
+
+async def _signed_in_as(page: Page) -> str:
+    if session := page.sessions.read(page.request):
+        with suppress(ripresa.NotAllowed):
+            return str((await page.client_for(session.token).call(GetCallerRequest())).member)
+    return ""
 
 
 async def decide(page: Page) -> web.Response:
     if (decision := _DECISIONS.get(page.form.get("decision", ""))) is None:
         raise Problem(400, "stale")
     approval = await page.client.get_approval(page.request.match_info["id"])
+    said = page.words["approval"]
     comment = page.form.get("comment", "").replace("\r\n", "\n")
     request = pb.DecideRequest(approval_id=approval.id, decision=decision, comment=comment)
+    if answers := _answers(page, approval):
+        if answers.unreadable:
+            return await show(page, said["not_recorded"], answers.mistakes())
+        request.form_json = answers.as_json()
     try:
-        if decision == pb.DECISION_APPROVE and approval.form:
-            browsers = page.request.headers.get("accept-language", "")
-            mark = numbers.decimal_mark(page.language, browsers)
-            request.form_json = forms.read(forms.inputs(approval.form), page.form, mark)
-        await page.client.call(request)
-    except numbers.Unreadable as error:
-        return await show(page, words(page.language)["approval"][error.key].format(**error.values))
-    except (ripresa.Invalid, ripresa.Conflict) as error:
-        return await show(page, error.message)
+        votes = (await page.client.call(request)).approval.decisions
+    except (ripresa.Invalid, ripresa.Conflict, ripresa.NotAllowed) as error:
+        if error.reason == "form_invalid" and answers and (mistakes := answers.mistakes()):
+            return await show(page, said["not_recorded"], mistakes)
+        return await show(page, f"{said['not_recorded']} {error.message}")
+    # The engine takes a second vote like the first for a repeat, and keeps the first's comment.
+    if comment and any(each.member == page.member and each.comment != comment for each in votes):
+        return await show(page, said["comment_not_added"])
     return redirect(f"{page.request.rel_url.raw_path}?decided")
+
+
+def _answers(page: Page, approval: Approval) -> Answers | None:
+    """A rejection needs no form, but carries one in which something was typed."""
+    inputs, decision = forms.inputs(approval.form), page.form["decision"]
+    typed = {name: text for name, text in page.form.items() if name.startswith("field") and text}
+    is_touched = typed and typed != forms.defaults(inputs, page.language)
+    if not (inputs and (decision == "approve" or (decision == "reject" and is_touched))):
+        return None
+    mark = numbers.decimal_mark(page.language, page.request.headers.get("accept-language", ""))
+    return Answers(inputs, page.form, page.language, mark)

@@ -1,10 +1,14 @@
 """What the lists have in common."""
 
-from datetime import UTC, datetime, timedelta
+from collections.abc import Collection, Sized
+from datetime import timedelta
 from typing import Any
 
+from aiohttp import web
+
 from ripresa.names import long_name
-from ripresa_console.page import Page, Problem
+from ripresa_console.page import Page, Problem, redirect
+from ripresa_console.times import read_time
 
 
 def narrow(request: Any, page: Page, choices: str) -> Any:
@@ -13,9 +17,9 @@ def narrow(request: Any, page: Page, choices: str) -> Any:
     request.page_token = query.get("page", "")
     try:
         if since := query.get("since"):
-            request.from_time.FromDatetime(_midnight(since))
+            request.from_time.FromDatetime(read_time(since, query))
         if until := query.get("until"):
-            request.to_time.FromDatetime(_midnight(until) + timedelta(days=1))
+            request.to_time.FromDatetime(read_time(until, query) + timedelta(days=1))
         if choice := query.get(choices):
             enum = request.DESCRIPTOR.fields_by_name[choices].enum_type
             getattr(request, choices).append(enum.values_by_name[long_name(enum, choice)].number)
@@ -24,5 +28,21 @@ def narrow(request: Any, page: Page, choices: str) -> Any:
     return request
 
 
-def _midnight(day: str) -> datetime:
-    return datetime.strptime(day, "%Y-%m-%d").replace(tzinfo=UTC)
+def as_spelt(typed: str, names: Collection[str]) -> str:
+    """The name that differs from what was typed only in its capitals, if there is just one."""
+    alike = [name for name in names if name.casefold() == typed.casefold()]
+    return alike[0] if len(alike) == 1 else typed
+
+
+def render_list(
+    page: Page, template: str, items: Sized, more: str, status: int = 200, **values: Any
+) -> web.Response:
+    """`more` is the token of the next page."""
+    first = str(page.request.rel_url.without_query_params("page", "seen"))
+    # All that a later page held may be gone, which says nothing of the pages before it.
+    if not items and page.request.query.get("page"):
+        return redirect(first)
+    seen = page.request.query.get("seen", "")
+    start = int(seen) if seen.isdecimal() and len(seen) < 10 else 0
+    paging = {"start": start + 1, "end": start + len(items), "first": first, "more": more}
+    return page.render(template, status, items=items, paging=paging, **values)

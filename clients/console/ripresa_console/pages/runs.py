@@ -1,101 +1,50 @@
-import contextlib
+"""The list of runs."""
+
+from contextlib import suppress
 
 from aiohttp import web
-from markupsafe import Markup
 
 import ripresa
-from ripresa import Run, Step
-from ripresa.drawing.outline import outline
-from ripresa.drawing.svg import as_svg
+from ripresa import Run
 from ripresa.operations import only_stuck
-from ripresa.v1 import run_service_pb2 as pb
-from ripresa_console.page import Page, Problem, redirect
-from ripresa_console.pages.filters import narrow
+from ripresa.v1.flow_service_pb2 import ListFlowsRequest
+from ripresa.v1.run_service_pb2 import GetRunRequest, ListRunsRequest
+from ripresa_console.page import Page, redirect
+from ripresa_console.pages.filters import as_spelt, narrow, render_list
+from ripresa_console.standing import late_by
 
-_MOST_STEPS = 1_000
-_MOST_PAGES = 8
+_MOST_FLOWS = 200
+_MOST_SUGGESTIONS = 10
 
 
 async def search(page: Page) -> web.Response:
     query = page.request.query
-    request = pb.ListRunsRequest(flow=query.get("flow", "").strip())
-    if label := query.get("label", "").strip():
-        name, equals, value = label.partition("=")
-        if not equals:
-            raise Problem(400, "bad_filter")
-        request.labels[name] = value
+    listed = await page.client.call(ListFlowsRequest(page_size=_MOST_FLOWS))
+    flows = [flow.name for flow in listed.flows]
+    typed, key = query.get("flow", "").strip(), query.get("key", "").strip()
+    request = narrow(ListRunsRequest(flow=typed, key=key), page, "states")
     if "stuck" in query:
         only_stuck(request)
-    found = await page.client.call(narrow(request, page, "states"))
-    return page.render("runs", runs=list(map(Run, found.runs)), more=found.next_page_token)
+    name, equals, value = map(str.strip, query.get("label", "").partition("="))
+    if equals:
+        request.labels[name] = value
+    elif name:
+        labels = await _labels_with(page, request, name)
+        return render_list(page, "runs", [], "", 400, flows=flows, labels=labels)
+    found = await page.client.call(request)
+    if not found.runs and (spelt := as_spelt(typed, flows)) != typed:
+        return redirect(page.link(flow=spelt))
+    if not found.runs and key:
+        with suppress(ripresa.NotFound, ripresa.Invalid):
+            by_id = await page.client.call(GetRunRequest(run_id=key))
+            return redirect(f"/runs/{by_id.run.id}")
+    rows = [(run, late_by(run)) for run in map(Run, found.runs)]
+    return render_list(page, "runs", rows, found.next_page_token, flows=flows, labels=None)
 
 
-async def show(page: Page) -> web.Response:
-    id = page.request.match_info["id"]
-    found = await page.client.call(pb.GetRunRequest(run_id=id, include_graph=True))
-    run, boxes = Run(found.run), outline(found.graph)
-    steps, has_more = await _first_steps(page, id)
-    # Of a node that is not among them, nothing is known while there are more.
-    marks = {box.id: "" for box in boxes if has_more} | _marks(run, steps)
-    ports = {(step.node_id, port) for step in steps for port in (step.port, "body")}
-    return page.render(
-        "run",
-        run=run,
-        standing=_standing(run),
-        steps=steps,
-        has_more=has_more,
-        picture=Markup("".join(as_svg(boxes, marks, ports))),
-    )
-
-
-async def _first_steps(page: Page, run_id: str) -> tuple[list[Step], bool]:
-    request = pb.ListStepsRequest(run_id=run_id)
-    steps: list[Step] = []
-    # A page of large steps holds few.
-    for _ in range(_MOST_PAGES):
-        log = await page.client.call(request)
-        steps += map(Step, log.steps)
-        request.page_token = log.next_page_token
-        if not request.page_token or len(steps) >= _MOST_STEPS:
-            break
-    return steps, bool(request.page_token)
-
-
-def _marks(run: Run, steps: list[Step]) -> dict[str, str]:
-    """How each visited node last fared."""
-    marks = {step.node_id: "failed" if step.reason else "done" for step in steps}
-    if steps and steps[-1].elapsed is None:
-        marks[steps[-1].node_id] = "here"
-    if run.waiting:
-        marks[run.waiting.node_id] = "here"
-    if run.failure:
-        marks[run.failure.node_id] = "failed"
-    return marks
-
-
-def _standing(run: Run) -> str:
-    """Differs once the run has been retried."""
-    return str(run.end_time or (run.waiting and run.waiting.wake_time))
-
-
-async def changes(page: Page) -> web.StreamResponse:
-    """An event for each change to the run, upon which the page's script fetches the page again."""
-    response = web.StreamResponse(headers={"content-type": "text/event-stream"})
-    await response.prepare(page.request)
-    # If the stream breaks off, the browser opens it again by itself.
-    with contextlib.suppress(ripresa.Error, ConnectionError):
-        async for _ in page.client.watch(page.request.match_info["id"]):
-            await response.write(b"data:\n\n")
-    return response
-
-
-async def cancel(page: Page) -> web.Response:
-    return redirect(f"/runs/{(await page.client.cancel(page.request.match_info['id'])).id}")
-
-
-async def retry(page: Page) -> web.Response:
-    run = await page.client.get_run(page.request.match_info["id"])
-    # The second click of two, or one on a stale page, must not repeat an effect.
-    if page.form.get("standing") == _standing(run):
-        await page.client.retry(run.id)
-    return redirect(f"/runs/{run.id}")
+async def _labels_with(page: Page, request: ListRunsRequest, word: str) -> list[str]:
+    """The engine finds a label only by its name and its value, so this looks at the newest runs."""
+    request.page_size = 200
+    runs = (await page.client.call(request)).runs
+    labels = dict.fromkeys(f"{name}={value}" for run in runs for name, value in run.labels.items())
+    return [each for each in labels if word.casefold() in each.casefold()][:_MOST_SUGGESTIONS]

@@ -14,8 +14,11 @@ _OWN_PATH = re.compile(r"/(?![/\\])[!-~]*")
 
 
 def ask(page: Page) -> web.Response:
-    wanted = page.request.raw_path if page.request.method == "GET" else "/"
-    return redirect(str(URL("/sign-in").with_query(back=wanted)))
+    wanted = page.request.raw_path
+    if page.request.method == "GET":
+        return redirect(str(URL("/sign-in").with_query(back=wanted)))
+    page.form["unsent"] = "yes"
+    return page.render("sign_in", 403, back=wanted, error=page.words["sign_in"]["ended"])
 
 
 async def show(page: Page) -> web.Response:
@@ -48,7 +51,11 @@ async def _sign_in(page: Page, token: str, back: str) -> web.Response:
         await page.client_for(token).call(ListFlowsRequest(page_size=1))
     except ripresa.NotAllowed as error:
         return page.render("sign_in", 403, back=back, error=error.message)
-    page.sessions.begin(response := redirect(_own(back)), token.strip())
+    except ripresa.Unavailable:
+        return page.render("sign_in", 503, back=back, error=page.words["problem"]["down_title"])
+    # After a 307 the browser posts the same fields again, which fills in the form that was unsent.
+    response = redirect(_own(back), 307 if "unsent" in page.form else 303)
+    page.sessions.begin(response, token.strip())
     return response
 
 

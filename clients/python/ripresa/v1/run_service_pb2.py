@@ -30,7 +30,7 @@ from ripresa.v1 import reason_pb2 as ripresa_dot_v1_dot_reason__pb2
 from ripresa.v1 import run_pb2 as ripresa_dot_v1_dot_run__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1cripresa/v1/run_service.proto\x12\nripresa.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16ripresa/v1/graph.proto\x1a\x18ripresa/v1/options.proto\x1a\x17ripresa/v1/reason.proto\x1a\x14ripresa/v1/run.proto\"o\n\rGetRunRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x1c\n\x14include_continuation\x18\x02 \x01(\x08\x12\x0c\n\x04\x66low\x18\x03 \x01(\t\x12\x0b\n\x03key\x18\x04 \x01(\t\x12\x15\n\rinclude_graph\x18\x05 \x01(\x08\"P\n\x0eGetRunResponse\x12\x1c\n\x03run\x18\x01 \x01(\x0b\x32\x0f.ripresa.v1.Run\x12 \n\x05graph\x18\x02 \x01(\x0b\x32\x11.ripresa.v1.Graph\";\n\x0eWaitRunRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x0c\n\x04\x66low\x18\x02 \x01(\t\x12\x0b\n\x03key\x18\x03 \x01(\t\"/\n\x0fWaitRunResponse\x12\x1c\n\x03run\x18\x01 \x01(\x0b\x32\x0f.ripresa.v1.Run\"<\n\x0fWatchRunRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x0c\n\x04\x66low\x18\x02 \x01(\t\x12\x0b\n\x03key\x18\x03 \x01(\t\"Q\n\x10WatchRunResponse\x12\x1c\n\x03run\x18\x01 \x01(\x0b\x32\x0f.ripresa.v1.Run\x12\x1f\n\x05steps\x18\x02 \x03(\x0b\x32\x10.ripresa.v1.Step\"\x8c\x03\n\x0fListRunsRequest\x12$\n\x06states\x18\x01 \x03(\x0e\x32\x14.ripresa.v1.RunState\x12\x0c\n\x04\x66low\x18\x02 \x01(\t\x12\x37\n\x06labels\x18\x03 \x03(\x0b\x32\'.ripresa.v1.ListRunsRequest.LabelsEntry\x12\x15\n\rparent_run_id\x18\x04 \x01(\t\x12-\n\tfrom_time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12+\n\x07to_time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12-\n\noverdue_by\x18\x07 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x14\n\x0cmin_attempts\x18\x08 \x01(\x05\x12\x11\n\tpage_size\x18\t \x01(\x05\x12\x12\n\npage_token\x18\n \x01(\t\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"J\n\x10ListRunsResponse\x12\x1d\n\x04runs\x18\x01 \x03(\x0b\x32\x0f.ripresa.v1.Run\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\x8f\x01\n\x10ListStepsRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x11\n\tpage_size\x18\x02 \x01(\x05\x12\x12\n\npage_token\x18\x03 \x01(\t\x12\x0c\n\x04\x66low\x18\x04 \x01(\t\x12\x0b\n\x03key\x18\x05 \x01(\t\x12\x16\n\x0estart_position\x18\x06 \x01(\x05\x12\x11\n\tonly_open\x18\x07 \x01(\x08\"a\n\x11ListStepsResponse\x12\x1f\n\x05steps\x18\x01 \x03(\x0b\x32\x10.ripresa.v1.Step\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12\x12\n\ntotal_size\x18\x03 \x01(\x05\"u\n\x10SignalRunRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x14\n\x0cpayload_json\x18\x03 \x01(\t\x12\x12\n\nrequest_id\x18\x04 \x01(\t\x12\x0c\n\x04\x66low\x18\x05 \x01(\t\x12\x0b\n\x03key\x18\x06 \x01(\t\"#\n\x11SignalRunResponse\x12\x0e\n\x06run_id\x18\x01 \x01(\t\"=\n\x10\x43\x61ncelRunRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x0c\n\x04\x66low\x18\x02 \x01(\t\x12\x0b\n\x03key\x18\x03 \x01(\t\"1\n\x11\x43\x61ncelRunResponse\x12\x1c\n\x03run\x18\x01 \x01(\x0b\x32\x0f.ripresa.v1.Run\"n\n\x0fRetryRunRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x1d\n\x15skip_with_output_json\x18\x02 \x01(\t\x12\x0c\n\x04\x66low\x18\x03 \x01(\t\x12\x0b\n\x03key\x18\x04 \x01(\t\x12\x11\n\tfresh_key\x18\x05 \x01(\x08\"0\n\x10RetryRunResponse\x12\x1c\n\x03run\x18\x01 \x01(\x0b\x32\x0f.ripresa.v1.Run\"=\n\x10\x44\x65leteRunRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x0c\n\x04\x66low\x18\x02 \x01(\t\x12\x0b\n\x03key\x18\x03 \x01(\t\"\x13\n\x11\x44\x65leteRunResponse\"K\n\x10\x46ireEventRequest\x12\r\n\x05\x65vent\x18\x01 \x01(\t\x12\x14\n\x0cpayload_json\x18\x02 \x01(\t\x12\x12\n\nrequest_id\x18\x03 \x01(\t\"Y\n\x11\x46ireEventResponse\x12\x1d\n\x04runs\x18\x01 \x03(\x0b\x32\x0f.ripresa.v1.Run\x12%\n\x08refusals\x18\x02 \x03(\x0b\x32\x13.ripresa.v1.Refusal\"L\n\x07Refusal\x12\x0c\n\x04\x66low\x18\x01 \x01(\t\x12\"\n\x06reason\x18\x02 \x01(\x0e\x32\x12.ripresa.v1.Reason\x12\x0f\n\x07message\x18\x03 \x01(\t2\xae\x07\n\nRunService\x12O\n\x06GetRun\x12\x19.ripresa.v1.GetRunRequest\x1a\x1a.ripresa.v1.GetRunResponse\"\x0e\xe2\xa4&\x06member\xe8\xa4&\x01\x12R\n\x07WaitRun\x12\x1a.ripresa.v1.WaitRunRequest\x1a\x1b.ripresa.v1.WaitRunResponse\"\x0e\xe2\xa4&\x06member\xe8\xa4&\x01\x12W\n\x08WatchRun\x12\x1b.ripresa.v1.WatchRunRequest\x1a\x1c.ripresa.v1.WatchRunResponse\"\x0e\xe2\xa4&\x06member\xe8\xa4&\x01\x30\x01\x12U\n\x08ListRuns\x12\x1b.ripresa.v1.ListRunsRequest\x1a\x1c.ripresa.v1.ListRunsResponse\"\x0e\xe2\xa4&\x06member\xe8\xa4&\x01\x12X\n\tListSteps\x12\x1c.ripresa.v1.ListStepsRequest\x1a\x1d.ripresa.v1.ListStepsResponse\"\x0e\xe2\xa4&\x06member\xe8\xa4&\x01\x12\x66\n\tSignalRun\x12\x1c.ripresa.v1.SignalRunRequest\x1a\x1d.ripresa.v1.SignalRunResponse\"\x1c\xe2\xa4&\x14starter author admin\xe8\xa4&\x02\x12`\n\tCancelRun\x12\x1c.ripresa.v1.CancelRunRequest\x1a\x1d.ripresa.v1.CancelRunResponse\"\x16\xe2\xa4&\x0eoperator admin\xe8\xa4&\x01\x12]\n\x08RetryRun\x12\x1b.ripresa.v1.RetryRunRequest\x1a\x1c.ripresa.v1.RetryRunResponse\"\x16\xe2\xa4&\x0eoperator admin\xe8\xa4&\x03\x12`\n\tDeleteRun\x12\x1c.ripresa.v1.DeleteRunRequest\x1a\x1d.ripresa.v1.DeleteRunResponse\"\x16\xe2\xa4&\x0eoperator admin\xe8\xa4&\x03\x12\x66\n\tFireEvent\x12\x1c.ripresa.v1.FireEventRequest\x1a\x1d.ripresa.v1.FireEventResponse\"\x1c\xe2\xa4&\x14starter author admin\xe8\xa4&\x02\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1cripresa/v1/run_service.proto\x12\nripresa.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16ripresa/v1/graph.proto\x1a\x18ripresa/v1/options.proto\x1a\x17ripresa/v1/reason.proto\x1a\x14ripresa/v1/run.proto\"o\n\rGetRunRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x1c\n\x14include_continuation\x18\x02 \x01(\x08\x12\x0c\n\x04\x66low\x18\x03 \x01(\t\x12\x0b\n\x03key\x18\x04 \x01(\t\x12\x15\n\rinclude_graph\x18\x05 \x01(\x08\"P\n\x0eGetRunResponse\x12\x1c\n\x03run\x18\x01 \x01(\x0b\x32\x0f.ripresa.v1.Run\x12 \n\x05graph\x18\x02 \x01(\x0b\x32\x11.ripresa.v1.Graph\";\n\x0eWaitRunRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x0c\n\x04\x66low\x18\x02 \x01(\t\x12\x0b\n\x03key\x18\x03 \x01(\t\"/\n\x0fWaitRunResponse\x12\x1c\n\x03run\x18\x01 \x01(\x0b\x32\x0f.ripresa.v1.Run\"<\n\x0fWatchRunRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x0c\n\x04\x66low\x18\x02 \x01(\t\x12\x0b\n\x03key\x18\x03 \x01(\t\"Q\n\x10WatchRunResponse\x12\x1c\n\x03run\x18\x01 \x01(\x0b\x32\x0f.ripresa.v1.Run\x12\x1f\n\x05steps\x18\x02 \x03(\x0b\x32\x10.ripresa.v1.Step\"\x99\x03\n\x0fListRunsRequest\x12$\n\x06states\x18\x01 \x03(\x0e\x32\x14.ripresa.v1.RunState\x12\x0c\n\x04\x66low\x18\x02 \x01(\t\x12\x37\n\x06labels\x18\x03 \x03(\x0b\x32\'.ripresa.v1.ListRunsRequest.LabelsEntry\x12\x15\n\rparent_run_id\x18\x04 \x01(\t\x12-\n\tfrom_time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12+\n\x07to_time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12-\n\noverdue_by\x18\x07 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x14\n\x0cmin_attempts\x18\x08 \x01(\x05\x12\x11\n\tpage_size\x18\t \x01(\x05\x12\x12\n\npage_token\x18\n \x01(\t\x12\x0b\n\x03key\x18\x0b \x01(\t\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"J\n\x10ListRunsResponse\x12\x1d\n\x04runs\x18\x01 \x03(\x0b\x32\x0f.ripresa.v1.Run\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\x8f\x01\n\x10ListStepsRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x11\n\tpage_size\x18\x02 \x01(\x05\x12\x12\n\npage_token\x18\x03 \x01(\t\x12\x0c\n\x04\x66low\x18\x04 \x01(\t\x12\x0b\n\x03key\x18\x05 \x01(\t\x12\x16\n\x0estart_position\x18\x06 \x01(\x05\x12\x11\n\tonly_open\x18\x07 \x01(\x08\"a\n\x11ListStepsResponse\x12\x1f\n\x05steps\x18\x01 \x03(\x0b\x32\x10.ripresa.v1.Step\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12\x12\n\ntotal_size\x18\x03 \x01(\x05\"u\n\x10SignalRunRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x14\n\x0cpayload_json\x18\x03 \x01(\t\x12\x12\n\nrequest_id\x18\x04 \x01(\t\x12\x0c\n\x04\x66low\x18\x05 \x01(\t\x12\x0b\n\x03key\x18\x06 \x01(\t\"#\n\x11SignalRunResponse\x12\x0e\n\x06run_id\x18\x01 \x01(\t\"=\n\x10\x43\x61ncelRunRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x0c\n\x04\x66low\x18\x02 \x01(\t\x12\x0b\n\x03key\x18\x03 \x01(\t\"1\n\x11\x43\x61ncelRunResponse\x12\x1c\n\x03run\x18\x01 \x01(\x0b\x32\x0f.ripresa.v1.Run\"n\n\x0fRetryRunRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x1d\n\x15skip_with_output_json\x18\x02 \x01(\t\x12\x0c\n\x04\x66low\x18\x03 \x01(\t\x12\x0b\n\x03key\x18\x04 \x01(\t\x12\x11\n\tfresh_key\x18\x05 \x01(\x08\"0\n\x10RetryRunResponse\x12\x1c\n\x03run\x18\x01 \x01(\x0b\x32\x0f.ripresa.v1.Run\"=\n\x10\x44\x65leteRunRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x0c\n\x04\x66low\x18\x02 \x01(\t\x12\x0b\n\x03key\x18\x03 \x01(\t\"\x13\n\x11\x44\x65leteRunResponse\"K\n\x10\x46ireEventRequest\x12\r\n\x05\x65vent\x18\x01 \x01(\t\x12\x14\n\x0cpayload_json\x18\x02 \x01(\t\x12\x12\n\nrequest_id\x18\x03 \x01(\t\"Y\n\x11\x46ireEventResponse\x12\x1d\n\x04runs\x18\x01 \x03(\x0b\x32\x0f.ripresa.v1.Run\x12%\n\x08refusals\x18\x02 \x03(\x0b\x32\x13.ripresa.v1.Refusal\"L\n\x07Refusal\x12\x0c\n\x04\x66low\x18\x01 \x01(\t\x12\"\n\x06reason\x18\x02 \x01(\x0e\x32\x12.ripresa.v1.Reason\x12\x0f\n\x07message\x18\x03 \x01(\t2\xae\x07\n\nRunService\x12O\n\x06GetRun\x12\x19.ripresa.v1.GetRunRequest\x1a\x1a.ripresa.v1.GetRunResponse\"\x0e\xe2\xa4&\x06member\xe8\xa4&\x01\x12R\n\x07WaitRun\x12\x1a.ripresa.v1.WaitRunRequest\x1a\x1b.ripresa.v1.WaitRunResponse\"\x0e\xe2\xa4&\x06member\xe8\xa4&\x01\x12W\n\x08WatchRun\x12\x1b.ripresa.v1.WatchRunRequest\x1a\x1c.ripresa.v1.WatchRunResponse\"\x0e\xe2\xa4&\x06member\xe8\xa4&\x01\x30\x01\x12U\n\x08ListRuns\x12\x1b.ripresa.v1.ListRunsRequest\x1a\x1c.ripresa.v1.ListRunsResponse\"\x0e\xe2\xa4&\x06member\xe8\xa4&\x01\x12X\n\tListSteps\x12\x1c.ripresa.v1.ListStepsRequest\x1a\x1d.ripresa.v1.ListStepsResponse\"\x0e\xe2\xa4&\x06member\xe8\xa4&\x01\x12\x66\n\tSignalRun\x12\x1c.ripresa.v1.SignalRunRequest\x1a\x1d.ripresa.v1.SignalRunResponse\"\x1c\xe2\xa4&\x14starter author admin\xe8\xa4&\x02\x12`\n\tCancelRun\x12\x1c.ripresa.v1.CancelRunRequest\x1a\x1d.ripresa.v1.CancelRunResponse\"\x16\xe2\xa4&\x0eoperator admin\xe8\xa4&\x01\x12]\n\x08RetryRun\x12\x1b.ripresa.v1.RetryRunRequest\x1a\x1c.ripresa.v1.RetryRunResponse\"\x16\xe2\xa4&\x0eoperator admin\xe8\xa4&\x03\x12`\n\tDeleteRun\x12\x1c.ripresa.v1.DeleteRunRequest\x1a\x1d.ripresa.v1.DeleteRunResponse\"\x16\xe2\xa4&\x0eoperator admin\xe8\xa4&\x03\x12\x66\n\tFireEvent\x12\x1c.ripresa.v1.FireEventRequest\x1a\x1d.ripresa.v1.FireEventResponse\"\x1c\xe2\xa4&\x14starter author admin\xe8\xa4&\x02\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -72,37 +72,37 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_WATCHRUNRESPONSE']._serialized_start=573
   _globals['_WATCHRUNRESPONSE']._serialized_end=654
   _globals['_LISTRUNSREQUEST']._serialized_start=657
-  _globals['_LISTRUNSREQUEST']._serialized_end=1053
-  _globals['_LISTRUNSREQUEST_LABELSENTRY']._serialized_start=1008
-  _globals['_LISTRUNSREQUEST_LABELSENTRY']._serialized_end=1053
-  _globals['_LISTRUNSRESPONSE']._serialized_start=1055
-  _globals['_LISTRUNSRESPONSE']._serialized_end=1129
-  _globals['_LISTSTEPSREQUEST']._serialized_start=1132
-  _globals['_LISTSTEPSREQUEST']._serialized_end=1275
-  _globals['_LISTSTEPSRESPONSE']._serialized_start=1277
-  _globals['_LISTSTEPSRESPONSE']._serialized_end=1374
-  _globals['_SIGNALRUNREQUEST']._serialized_start=1376
-  _globals['_SIGNALRUNREQUEST']._serialized_end=1493
-  _globals['_SIGNALRUNRESPONSE']._serialized_start=1495
-  _globals['_SIGNALRUNRESPONSE']._serialized_end=1530
-  _globals['_CANCELRUNREQUEST']._serialized_start=1532
-  _globals['_CANCELRUNREQUEST']._serialized_end=1593
-  _globals['_CANCELRUNRESPONSE']._serialized_start=1595
-  _globals['_CANCELRUNRESPONSE']._serialized_end=1644
-  _globals['_RETRYRUNREQUEST']._serialized_start=1646
-  _globals['_RETRYRUNREQUEST']._serialized_end=1756
-  _globals['_RETRYRUNRESPONSE']._serialized_start=1758
-  _globals['_RETRYRUNRESPONSE']._serialized_end=1806
-  _globals['_DELETERUNREQUEST']._serialized_start=1808
-  _globals['_DELETERUNREQUEST']._serialized_end=1869
-  _globals['_DELETERUNRESPONSE']._serialized_start=1871
-  _globals['_DELETERUNRESPONSE']._serialized_end=1890
-  _globals['_FIREEVENTREQUEST']._serialized_start=1892
-  _globals['_FIREEVENTREQUEST']._serialized_end=1967
-  _globals['_FIREEVENTRESPONSE']._serialized_start=1969
-  _globals['_FIREEVENTRESPONSE']._serialized_end=2058
-  _globals['_REFUSAL']._serialized_start=2060
-  _globals['_REFUSAL']._serialized_end=2136
-  _globals['_RUNSERVICE']._serialized_start=2139
-  _globals['_RUNSERVICE']._serialized_end=3081
+  _globals['_LISTRUNSREQUEST']._serialized_end=1066
+  _globals['_LISTRUNSREQUEST_LABELSENTRY']._serialized_start=1021
+  _globals['_LISTRUNSREQUEST_LABELSENTRY']._serialized_end=1066
+  _globals['_LISTRUNSRESPONSE']._serialized_start=1068
+  _globals['_LISTRUNSRESPONSE']._serialized_end=1142
+  _globals['_LISTSTEPSREQUEST']._serialized_start=1145
+  _globals['_LISTSTEPSREQUEST']._serialized_end=1288
+  _globals['_LISTSTEPSRESPONSE']._serialized_start=1290
+  _globals['_LISTSTEPSRESPONSE']._serialized_end=1387
+  _globals['_SIGNALRUNREQUEST']._serialized_start=1389
+  _globals['_SIGNALRUNREQUEST']._serialized_end=1506
+  _globals['_SIGNALRUNRESPONSE']._serialized_start=1508
+  _globals['_SIGNALRUNRESPONSE']._serialized_end=1543
+  _globals['_CANCELRUNREQUEST']._serialized_start=1545
+  _globals['_CANCELRUNREQUEST']._serialized_end=1606
+  _globals['_CANCELRUNRESPONSE']._serialized_start=1608
+  _globals['_CANCELRUNRESPONSE']._serialized_end=1657
+  _globals['_RETRYRUNREQUEST']._serialized_start=1659
+  _globals['_RETRYRUNREQUEST']._serialized_end=1769
+  _globals['_RETRYRUNRESPONSE']._serialized_start=1771
+  _globals['_RETRYRUNRESPONSE']._serialized_end=1819
+  _globals['_DELETERUNREQUEST']._serialized_start=1821
+  _globals['_DELETERUNREQUEST']._serialized_end=1882
+  _globals['_DELETERUNRESPONSE']._serialized_start=1884
+  _globals['_DELETERUNRESPONSE']._serialized_end=1903
+  _globals['_FIREEVENTREQUEST']._serialized_start=1905
+  _globals['_FIREEVENTREQUEST']._serialized_end=1980
+  _globals['_FIREEVENTRESPONSE']._serialized_start=1982
+  _globals['_FIREEVENTRESPONSE']._serialized_end=2071
+  _globals['_REFUSAL']._serialized_start=2073
+  _globals['_REFUSAL']._serialized_end=2149
+  _globals['_RUNSERVICE']._serialized_start=2152
+  _globals['_RUNSERVICE']._serialized_end=3094
 # @@protoc_insertion_point(module_scope)

@@ -243,6 +243,7 @@ class ListRunsRequest(_message.Message):
     MIN_ATTEMPTS_FIELD_NUMBER: _builtins.int
     PAGE_SIZE_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    KEY_FIELD_NUMBER: _builtins.int
     flow: _builtins.str
     """The flow's name."""
     parent_run_id: _builtins.str
@@ -253,6 +254,8 @@ class ListRunsRequest(_message.Message):
     """The most to return. Default 50, at most 200."""
     page_token: _builtins.str
     """The `next_page_token` of the page before."""
+    key: _builtins.str
+    """What the trigger's `key` gave, in any flow unless `flow` is given."""
     @_builtins.property
     def states(self) -> _containers.RepeatedScalarFieldContainer[_run_pb2.RunState.ValueType]:
         """Any of these."""
@@ -288,10 +291,11 @@ class ListRunsRequest(_message.Message):
         min_attempts: _builtins.int = ...,
         page_size: _builtins.int = ...,
         page_token: _builtins.str = ...,
+        key: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["from_time", b"from_time", "overdue_by", b"overdue_by", "to_time", b"to_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["flow", b"flow", "from_time", b"from_time", "labels", b"labels", "min_attempts", b"min_attempts", "overdue_by", b"overdue_by", "page_size", b"page_size", "page_token", b"page_token", "parent_run_id", b"parent_run_id", "states", b"states", "to_time", b"to_time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["flow", b"flow", "from_time", b"from_time", "key", b"key", "labels", b"labels", "min_attempts", b"min_attempts", "overdue_by", b"overdue_by", "page_size", b"page_size", "page_token", b"page_token", "parent_run_id", b"parent_run_id", "states", b"states", "to_time", b"to_time"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

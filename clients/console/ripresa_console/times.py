@@ -1,0 +1,39 @@
+"""One time zone on every page: the browser's, or UTC where no script runs.
+
+Times are written in UTC, and the page's script rewrites them. It also puts the browser's zone in
+the field `zone` of each form that takes a date.
+"""
+
+import re
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from zoneinfo import ZoneInfo
+
+from markupsafe import Markup
+
+_AS_THE_ENGINE_WRITES = re.compile(r"(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ)")
+
+
+def as_element(time: datetime | None) -> Markup:
+    if time is None:
+        return Markup()
+    element = Markup('<time datetime="{}">{} UTC</time>')
+    return element.format(time.isoformat(timespec="seconds"), f"{time:%Y-%m-%d %H:%M}")
+
+
+def with_elements(sentence: str) -> Markup:
+    """For a sentence of the engine's own. Users' text must stay as they wrote it."""
+    return Markup().join(
+        as_element(datetime.fromisoformat(part)) if number % 2 else part
+        for number, part in enumerate(_AS_THE_ENGINE_WRITES.split(sentence))
+    )
+
+
+def read_time(typed: str, fields: Mapping[str, str]) -> datetime:
+    """A date, or a date and a time, in the zone of the form that these fields came from."""
+    time = datetime.fromisoformat(typed)
+    try:
+        zone = ZoneInfo(fields["zone"]) if fields.get("zone") else UTC
+    except (LookupError, OSError):
+        raise ValueError("there is no such time zone") from None
+    return time.replace(tzinfo=time.tzinfo or zone)
