@@ -90,7 +90,7 @@ def test_steps_and_graph_use_one_name_and_the_page_one_kind_of_time(api, visitor
 
 
 def test_a_run_that_nothing_wakes_is_late_and_a_start_in_an_outage_is_kept(rig):
-    client = rig.client(rig.engine(inline_delay_seconds=0))
+    client = rig.client(rig.engine(inline_delay_seconds=0.05))
     visitor = Visitor(rig.console(), client.token)
     client.save(chain("nap", nap=delay(0.1)))
     late, healthy = client.run("nap"), client.run(chain(nap=delay("1h")))

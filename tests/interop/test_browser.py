@@ -1,18 +1,16 @@
 """The console in Chromium. With `SCREENSHOTS=DIR`, it leaves a picture of every page there."""
 
+import json
 import os
-import shutil
 
 import pytest
 from axe_playwright_python.sync_playwright import Axe
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from ripresa.files.flow import FlowFile
 from tests.support.client import state
-from tests.support.flows import ask, assign, call, chain, delay, end, listen, log, output
-from tests.support.rig import Rig
+from tests.support.flows import ask, assign, call, chain, delay, end, log, output
 from tests.support.shell import ROOT
-from tests.support.site import Site
 
 FORM = {
     "type": "object",
@@ -20,32 +18,10 @@ FORM = {
     "properties": {
         "amount": {"type": "number", "title": "Amount", "description": "In euros."},
         "method": {"enum": ["card", "voucher"], "title": "Method"},
+        "pay_on": {"type": "string", "format": "date", "title": "Pay on"},
+        "tell": {"type": "array", "items": {"enum": ["customer", "shop"]}, "title": "Tell"},
     },
 }
-
-
-@pytest.fixture(scope="module")
-def site(postgres, tmp_path_factory):
-    with Rig(postgres.url, tmp_path_factory.mktemp("site")) as rig:
-        yield Site(rig)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
-
-
-@pytest.fixture
-def page(browser, site):
-    """Fails the test if a script fails, the content policy is broken or another site is asked."""
-    with browser.new_context(base_url=site.url, locale="en-GB") as context:
-        page, trouble = context.new_page(), []
-        page.on("pageerror", trouble.append)
-        page.on("console", lambda said: "Security Policy" in said.text and trouble.append(said))
-        page.on("request", lambda sent: sent.url.startswith(site.url) or trouble.append(sent))
-        yield page
-    assert trouble == []
 
 
 def test_one_click_from_the_mail_finishes_the_run(site, page):
@@ -97,30 +73,62 @@ def test_the_keyboard_alone_signs_in_and_rejects(site, page):
     assert [each.comment for each in client.approval(run).decisions] == ["Too dear"]
 
 
-def test_a_run_s_page_follows_the_run_and_can_cancel_it(site, page):
-    run = site.client.run(chain(first=listen("a"), note=log("Halfway"), second=listen("b")))
+def test_a_vote_typed_before_the_session_ended_is_there_after_signing_in(site, page):
+    run = site.client.run(chain(q=ask(form=FORM)))
     page.goto(f"/sign-in?token={site.client.token}")
-    page.goto(f"/runs/{run.id}")
-    expect(page.locator("#graph .here")).to_contain_text("first")
-    site.client.signal(run, "a")
-    expect(page.locator("#graph .here")).to_contain_text("second", timeout=15_000)
-    expect(page.locator(".steps")).to_contain_text("Halfway")
-    page.locator("#cancel-summary").click()
-    page.locator("#cancel-sure").click()
-    expect(page.locator(".heading .badge")).to_have_text("Cancelled")
-    assert state(site.client.get(run)) == "cancelled"
+    page.goto(f"/approvals/{run.waiting.approval_id}")
+    page.get_by_label("Amount").fill("12")
+    page.get_by_label("Comment").fill("\nTwo\nlines")
+    page.context.clear_cookies()
+    page.get_by_role("button", name="Approve").click()
+    page.get_by_label("Your token").fill(site.client.token)
+    page.get_by_role("button", name="Sign in").click()
+    page.get_by_role("button", name="Approve").click()
+    site.client.wait(run)
+    [vote] = site.client.approval(run).decisions
+    assert (vote.comment, json.loads(vote.form_json)["amount"]) == ("\nTwo\nlines", 12)
 
 
-def test_a_run_s_page_goes_on_after_the_engine_was_away(site, page):
-    run = site.client.run(chain(hear=listen()))
+def test_leaving_a_page_with_something_typed_asks_first(site, page):
+    run = site.client.run(chain(q=ask()))
     page.goto(f"/sign-in?token={site.client.token}")
-    with page.expect_response("**/changes"):
-        page.goto(f"/runs/{run.id}")
-    with page.expect_response(lambda answer: "/changes" in answer.url and answer.status == 503):
-        site.rig.engines[0].kill()
-    site.rig.engines[0].restart()
-    site.rig.client().signal(run)
-    expect(page.locator(".heading .badge")).to_have_text("Succeeded", timeout=30_000)
+    page.goto(f"/approvals/{run.waiting.approval_id}")
+    page.get_by_label("Comment").press_sequentially("Mine")
+    asked = []
+    page.on("dialog", lambda dialog: (asked.append(dialog.type), dialog.dismiss()))
+    page.get_by_role("button", name="Change").click(no_wait_after=True)
+    expect(page.get_by_label("Comment")).to_have_value("Mine")
+    assert asked == ["beforeunload"]
+
+
+def test_dates_and_times_are_typed_in_the_browser_s_zone(site, page):
+    at = {"type": "string", "format": "date-time"}
+    form = {"properties": {"a": at | {"default": "2030-01-01T23:00:00Z"}, "b": at}}
+    run = site.client.run(chain(q=ask(form=form), done=end("{{ steps.q.decisions[0].form }}")))
+    page.goto(f"/sign-in?token={site.client.token}")
+    page.goto(f"/approvals/{run.waiting.approval_id}")
+    page.get_by_label("b (Asia/Tokyo)").fill("2030-06-01T09:30")
+    page.get_by_role("button", name="Approve").click()
+    given = output(site.client.wait(run))
+    assert given == {"a": "2030-01-02T08:00:00+09:00", "b": "2030-06-01T09:30:00+09:00"}
+
+
+def test_a_link_on_another_site_opens_its_page_for_whoever_is_signed_in(site, page):
+    def follow(url):
+        page.goto(f"data:text/html,<a href='{url}'>Look</a>")
+        page.get_by_role("link", name="Look").click()
+
+    site.approver("bob")
+    run = site.client.run(chain(q=ask()))
+    follow(url := f"{site.url}/runs/{run.id}")
+    page.get_by_label("Your token").fill(site.client.token)
+    page.keyboard.press("Enter")
+    page.wait_for_url(url)
+    follow(url)
+    expect(page.locator(".heading .badge")).to_have_text("Waiting")
+    assert page.url == url
+    follow(site.link("bob", run))
+    expect(page.locator("main")).to_contain_text("You are signed in as ada")
 
 
 @pytest.fixture(scope="module")
@@ -133,6 +141,7 @@ def paths(site):
     steps = {f"step{n}": delay(9_000) if n == 40 else log(f"Step {n}") for n in range(59)}
     client.save(chain("large", **steps))
     client.save(FlowFile.read(ROOT / "examples/refund.yaml").graph)
+    client.save(chain("small", note=log("A refund is wanted."), q=question, keep=assign(x=1)))
     small, large = client.run("small", labels={"shop": "north"}), client.run("large")
     client.decide(done := client.run("refund", {"amount": 250}), comment="Fine by me.")
     client.wait(done)
@@ -141,7 +150,9 @@ def paths(site):
         "history": "/history",
         "approval": f"/approvals/{done.waiting.approval_id}",
         "link": site.link("bob", small),
+        "history-of-one": "/history?member=ada",
         "runs": "/runs",
+        "source": "/flows/small/source?against=1",
         "run-small": f"/runs/{small.id}",
         "run-large": f"/runs/{large.id}",
         "run-done": f"/runs/{done.id}",
@@ -161,12 +172,23 @@ def test_every_page_is_accessible_and_fits(site, page, paths, width, language):
     page.context.add_cookies([{"name": "ripresa_language", "value": language, "url": site.url}])
     page.goto(f"/sign-in?token={site.client.token}")
     found = {}
-    for name, path in paths.items():
-        assert page.goto(path).status == (404 if name == "problem" else 200), name
+
+    def check(name):
         if folder := os.environ.get("SCREENSHOTS"):
-            page.screenshot(path=f"{folder}/{name}-{width}.png")
+            page.screenshot(path=f"{folder}/{name}-{width}.png", full_page=True)
         if (scan := Axe().run(page)).violations_count:
             found[name] = scan.generate_report()
         if page.evaluate("document.documentElement.scrollWidth") > width:
             found[f"{name}, width"] = "The page scrolls sideways."
+
+    for name, path in paths.items():
+        assert page.goto(path).status == (404 if name == "problem" else 200), name
+        check(name)
+    page.goto("/runs?label=shop")
+    check("half-a-label")
+    page.goto(paths["link"])
+    page.locator("[name=field1]").select_option("card")
+    page.locator("[value=reject]").click()
+    expect(page.locator(".mistake")).to_be_visible()
+    check("mistakes")
     assert not found, "\n".join(f"{name}: {report}" for name, report in found.items())

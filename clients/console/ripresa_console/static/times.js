@@ -1,9 +1,9 @@
 // Shows every time, and reads every date, in the browser's time zone.
 
-const format = new Intl.DateTimeFormat(document.documentElement.lang, {
-  dateStyle: "medium",
-  timeStyle: "short",
-});
+const { lang } = document.documentElement;
+// The reader's own variety of the page's language, such as en-GB.
+const locale = navigator.languages.find((each) => each.startsWith(`${lang}-`)) ?? lang;
+const format = new Intl.DateTimeFormat(locale, { dateStyle: "medium", timeStyle: "short" });
 
 export function localiseTimes(root) {
   for (const time of root.querySelectorAll("time")) {
