@@ -33,7 +33,7 @@ def test_a_member_s_history_shows_their_own_vote_and_its_date(api, visitor, bob)
     assert "Vote of bob Voted Outcome" in words_of(page.text)
     [[_, his, _, outcome, _]] = rows_of(page)
     assert (his, outcome) == ("Approved", "Rejected")
-    [shown] = re.findall('<td><time datetime="(.{19})', page.text)
+    [shown] = re.findall('"Voted"><time datetime="(.{19})', page.text)
     assert shown == vote.time.ToJsonString()[:19]
     assert rows_of(visitor.get("/history"))[0][1] == "Approved bob Rejected ada"
     assert rows_of(visitor.follow(visitor.get("/history?member=Bob"))) == rows_of(page)
