@@ -34,7 +34,7 @@ from engine_service.runtime.background.health import Health
 from engine_service.runtime.background.hints import Hints
 from engine_service.runtime.background.jobs import attempt, every
 from engine_service.runtime.clock import Clock
-from engine_service.runtime.driving.claims import Claims
+from engine_service.runtime.driving.claims import NUDGE_POLL_SECONDS, Claims
 from engine_service.runtime.graphs import Graphs
 from engine_service.runtime.services import Services
 from engine_service.runtime.watching.watchers import Watchers
@@ -119,6 +119,7 @@ async def serve(settings: Settings, stop: asyncio.Event) -> None:
                 group.create_task(every(services.claims.renew_every, health.check_keys)),
                 group.create_task(garbage.keep_collecting(memory)),
                 group.create_task(every(services.claims.renew_every, services.claims.renew)),
+                group.create_task(every(NUDGE_POLL_SECONDS, claims.look_for_nudges)),
                 group.create_task(services.watchers.keep_polling()),
                 group.create_task(services.watchers.keep_waking()),
                 group.create_task(services.hints.deliver()),

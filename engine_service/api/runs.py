@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator
 from datetime import timedelta
+from functools import partial
 from typing import Protocol
 
 from engine_service.api import requests
@@ -10,9 +11,9 @@ from engine_service.api.flows import read_graph
 from engine_service.api.requests import Paging
 from engine_service.api.watch import watch
 from engine_service.capacity.turns import take_turn
-from engine_service.core import stored
 from engine_service.core.faults import Fault, quote
 from engine_service.core.needs import Reply
+from engine_service.core.walk import stored
 from engine_service.messages.runs import STATES, describe_run, describe_unread
 from engine_service.messages.steps import STEP_SECONDS, describe_step
 from engine_service.runtime.operations import control, events
@@ -23,6 +24,7 @@ from engine_service.store.grouping import Blob
 from engine_service.store.records import RunRecord
 from engine_service.store.runs import RunFilter, no_run
 from engine_service.store.signals import Signal
+from engine_service.store.steps import PAST_ALL_STEPS
 from engine_service.store.tokens import Caller
 from ripresa.v1 import run_service_pb2 as pb
 from ripresa.v1.continuation_pb2 import Continuation
@@ -65,18 +67,21 @@ class RunHandlers:
                 ).graph
             read_graph(data, response.graph)
         if record.continuation is not None:
-            response.run.continuation.CopyFrom(stored.parse(record.continuation))
+            response.run.continuation.CopyFrom(
+                stored.parse_whole(record.continuation, record.parts)
+            )
             await self._hide_sensitive(record, response.run.continuation)
         return response
 
     async def _hide_sensitive(self, record: RunRecord, continuation: Continuation) -> None:
-        if not continuation.outputs:
+        outputs = [each for strand in stored.strands_of(continuation) for each in strand.outputs]
+        if not outputs:
             return
         try:
             nodes = (await self._services.graphs.of(record.origin, record.graph)).graph.nodes
         except Fault:
             nodes = {}  # The rest is worth reading all the more, but any output may be sensitive.
-        for output in continuation.outputs:
+        for output in outputs:
             if output.name not in nodes or nodes[output.name].sensitive:
                 output.value_json = '"[hidden]"'
 
@@ -122,8 +127,16 @@ class RunHandlers:
     ) -> pb.ListStepsResponse:
         run_id = await self._run_id(caller, request)
         paging = Paging(request, requests.NUMBER, usual=500, most=1_000)
-        position = min(int(paging.token or -1) + 1, 2**31 - 1)
-        page = await self._store.steps.page(run_id, caller.organisation_id, position, paging.size)
+        read = partial(self._store.steps.page, run_id, caller.organisation_id)
+        position = (
+            min(int(paging.token) + 1, PAST_ALL_STEPS) if paging.token else request.start_position
+        )
+        if position < 0:
+            position = max((await read(PAST_ALL_STEPS, 1)).total + position, 0)
+        page = await read(PAST_ALL_STEPS if request.only_open else position, paging.size)
+        if request.only_open:
+            rest = [step for step in page.open if step.position >= position]
+            page.steps, page.has_more = rest[: paging.size], len(rest) > paging.size
         await take_turn(len(page.steps) * STEP_SECONDS)
         return pb.ListStepsResponse(
             steps=(
@@ -131,6 +144,7 @@ class RunHandlers:
                 for step in page.steps
             ),
             next_page_token=str(page.steps[-1].position) if page.has_more else "",
+            total_size=page.total,
         )
 
     async def signal_run(

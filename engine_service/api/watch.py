@@ -1,13 +1,16 @@
 """`WatchRun`: a run's changes, as they are committed."""
 
 from collections.abc import AsyncIterator
+from functools import partial
 
 from engine_service.capacity.memory import give_back
 from engine_service.capacity.turns import take_turn
+from engine_service.core.steps import Step as StepRecord
 from engine_service.messages.runs import describe_run
 from engine_service.messages.steps import STEP_SECONDS, describe_step
 from engine_service.runtime.services import Services
 from engine_service.runtime.watching.watchers import ANY, ENDED
+from engine_service.store.steps import PAST_ALL_STEPS, Page
 from engine_service.store.tokens import Caller
 from ripresa.text import clip
 from ripresa.v1.run_pb2 import Run, Step
@@ -24,6 +27,7 @@ async def watch(services: Services, caller: Caller, run_id: str) -> AsyncIterato
             record = await services.store.runs.get(run_id, caller.organisation_id)
             run, has_ended = describe_run(record), record.state in ENDED
             del record  # Its output may be large.
+            run.ClearField("due_time")  # It moves with every renewal, which is no news.
             brief = Run()  # Small enough to share a message with a page of steps.
             brief.CopyFrom(run)
             brief.ClearField("output_json")
@@ -45,37 +49,45 @@ async def watch(services: Services, caller: Caller, run_id: str) -> AsyncIterato
 
 
 class _Reader:
-    """Reads each step once, and again only while it is open."""
+    """Reads each step once, and again only if it was open and has changed."""
 
     def __init__(self, services: Services, caller: Caller, run_id: str) -> None:
-        self._steps = services.store.steps
-        self._caller = caller
-        self._run_id = run_id
+        self._read = partial(services.store.steps.page, run_id, caller.organisation_id)
+        self._language = caller.language
+        # Every step before this has been sent.
         self._position = 0
-        self._open: dict[int, Step] = {}
+        # The steps that were open, as they were last sent.
+        self._open: dict[int, StepRecord] = {}
 
     async def changes(self) -> AsyncIterator[list[Step]]:
-        for position, before in list(self._open.items()):
-            steps, _ = await self._read(position, 1)
-            if steps != [before]:
-                yield steps
+        if self._open:
+            page = await self._read(PAST_ALL_STEPS, 1)
+            still_open = {step.position: step for step in page.open if step.position in self._open}
+            ended = sorted(self._open.keys() - still_open.keys())
+            # Once the run has ended, an open step says that it never will.
+            if changed := [
+                step
+                for position, step in still_open.items()
+                if step != self._open[position] or page.run_has_ended
+            ]:
+                yield await self._describe(changed, page)
+            while ended:
+                page = await self._read(ended[0], min(ended[-1] - ended[0] + 1, _PAGE))
+                yield await self._describe([s for s in page.steps if s.position in ended], page)
+                last = page.steps[-1].position if page.steps else ended[-1]
+                ended = [position for position in ended if position > last]
         has_more = True
         while has_more:
-            steps, has_more = await self._read(self._position, _PAGE)
-            if steps:
-                self._position = steps[-1].position + 1
-                yield steps
+            page = await self._read(self._position, _PAGE)
+            has_more = page.has_more
+            if page.steps:
+                self._position = page.steps[-1].position + 1
+                yield await self._describe(page.steps, page)
 
-    async def _read(self, position: int, count: int) -> tuple[list[Step], bool]:
-        caller = self._caller
-        page = await self._steps.page(self._run_id, caller.organisation_id, position, count)
-        await take_turn(len(page.steps) * STEP_SECONDS)
-        steps = [
-            describe_step(each, caller.language, run_has_ended=page.run_has_ended)
-            for each in page.steps
-        ]
+    async def _describe(self, steps: list[StepRecord], page: Page) -> list[Step]:
+        await take_turn(len(steps) * STEP_SECONDS)
         for step in steps:
             self._open.pop(step.position, None)
-            if not step.HasField("elapsed"):
+            if step.end is None:
                 self._open[step.position] = step
-        return steps, page.has_more
+        return [describe_step(s, self._language, run_has_ended=page.run_has_ended) for s in steps]

@@ -18,6 +18,9 @@ from engine_service.core.limits import KIB, MIB
 # Data up to this size is covered by what its account is opened with.
 SMALL_BYTES = 32 * KIB
 
+# A run with little data, and the buffers of one request in flight. Each further one takes as much.
+BASE_BYTES = 128 * KIB
+
 LEAST_LIMIT = 500_000_000
 # The interpreter, its libraries and the subprocess take this much with no work to do.
 _IDLE_BYTES = 256 * MIB
@@ -32,7 +35,7 @@ _COPIES = 4
 USUAL_GROWTH = 10
 
 
-def footprint(data: bytes) -> int:
+def footprint(data: bytes | bytearray) -> int:
     """About what JSON or protobuf takes once it is parsed, with the copies made on its way."""
     return _COPIES * len(data) + _BYTES_FOR_A_VALUE * len(data.translate(None, _NOT_MARKS))
 
@@ -44,7 +47,7 @@ class Memory:
         self.room = Room("runs and calls in memory", self._counted, least=1 * MIB)
         self._overdrawn: dict[int, set[Account]] = {}
         # Only the first in each organisation's queue watches for room.
-        self._queues = WeakValueDictionary[int, asyncio.Lock]()
+        self._queues = WeakValueDictionary[Hashable, asyncio.Lock]()
         self._released, self._waiting = asyncio.Event(), 0
 
     @property
@@ -59,6 +62,8 @@ class Account:
         "_base",
         "_memory",
         "_never_waits",
+        "_owner",
+        "_tasks",
         "held",
         "is_overdrawn",
         "lane",
@@ -69,6 +74,8 @@ class Account:
         """Work in one `lane`, such as the runs of one flow, is alike and takes turns in order."""
         self._memory, self._never_waits = memory, False
         self._base: int | None = base
+        self._owner: Account | None = None
+        self._tasks = 0
         self.organisation_id, self.lane = organisation_id, (organisation_id, lane)
         # Beyond the base.
         self.held = 0
@@ -88,8 +95,24 @@ class Account:
     def never_wait(self) -> None:
         self._never_waits = True
 
+    def for_task(self, base: int) -> "Account":
+        """An account for work that goes on beside this one's, such as a branch's request."""
+        task = Account(self._memory, self.organisation_id, None, base)
+        task.lane, task._owner = self.lane, self
+        self._tasks += 1
+        return task
+
+    def pass_to_owner(self) -> None:
+        """Closes a task's account. What it has taken in is its owner's from now on."""
+        if owner := self._owner:
+            is_overdrawn = owner.is_overdrawn or self.is_overdrawn
+            owner.restore(owner.held + self.held, is_overdrawn=is_overdrawn)
+        self.close()
+
     def close(self) -> None:
         if self._base is not None:
+            if self._owner:
+                self._owner._tasks -= 1
             # As one change, since this is on every call's path.
             self.held += self._base
             self.restore(0, is_overdrawn=False)
@@ -102,11 +125,14 @@ class Account:
     @property
     def must_wait(self) -> bool:
         """Whether it has to let an overdrawn account leave before it may grow."""
-        return (
-            self.organisation_id in self._memory._overdrawn
-            and not (self.is_overdrawn or self._never_waits)
-            and self.is_full
-        )
+        overdrawn = self._memory._overdrawn.get(self.organisation_id)
+        # An owner never waits, since its tasks' accounts stay open until it takes their answers.
+        if not overdrawn or self.is_overdrawn or self._never_waits or self._tasks:
+            return False
+        if self._owner and self._owner.is_overdrawn:
+            # It cannot leave before its tasks have ended, so they go ahead, one at a time.
+            return self.is_full and any(each._owner is self._owner for each in overdrawn)
+        return self.is_full
 
     def add(self, size: int) -> None:
         """Counts what is in memory already."""
@@ -116,7 +142,9 @@ class Account:
         """Waits until `size` more may be taken. The account may be overdrawn afterwards."""
         memory = self._memory
         if self.must_wait:
-            async with memory._queues.setdefault(self.organisation_id, asyncio.Lock()):
+            async with memory._queues.setdefault(
+                self._owner or self.organisation_id, asyncio.Lock()
+            ):
                 memory._waiting += 1
                 try:
                     while self.must_wait:

@@ -1,10 +1,11 @@
-"""What a mock makes of an attempt at an effect: the same as the real client would."""
+"""What a mock answers, and when. To an effect, that is the same as the real client would."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
+from typing import NamedTuple
 
-from engine_service.core import needs
+from engine_service.core import limits, needs
 from engine_service.core.faults import Fault, short_name
-from engine_service.core.needs import Effect, Reply
+from engine_service.core.needs import Answer, Effect, Reply
 from engine_service.core.outcomes import (
     FailedAttempt,
     Outcome,
@@ -15,9 +16,11 @@ from engine_service.core.outcomes import (
     unsent,
 )
 from engine_service.core.paced import paced
+from engine_service.core.schemas import Schema
 from engine_service.core.statuses import is_success, retry_after
-from engine_service.core.times import ZERO
-from engine_service.core.values import Json, as_text, read_payload
+from engine_service.core.times import ZERO, write_time
+from engine_service.core.values import Json, as_text, decode, read_payload
+from ripresa.v1.approval_service_pb2 import DECISION_APPROVE
 from ripresa.v1.engine_service_pb2 import Mock
 from ripresa.v1.reason_pb2 import Reason
 
@@ -29,13 +32,75 @@ GRPC_ERRORS = (
 )
 
 
-def attempt(effect: Effect, mock: Mock, now: datetime) -> Reply | Fault | None:
-    """`None` if the mock does not suit the effect."""
+class Mocked(NamedTuple):
+    answer: Answer
+    at: datetime
+    # Whether a real run would park for it.
+    parks: bool = False
+
+
+class BadForm(Exception):
+    """A mistake in the test, which a real approver would have been made to correct."""
+
+    def __init__(self, fault: Fault) -> None:
+        self.fault = fault
+
+
+def answer(need: needs.Need, mock: Mock, failures: int, now: datetime) -> Mocked | None:
+    """For a visit that has had this many failed attempts. `None` if the mock does not suit it."""
+    if mock.attempts and isinstance(need, Effect) and not mock.WhichOneof("outcome"):
+        mock = mock.attempts[min(failures, len(mock.attempts) - 1)]
+    if mock.attempts or not 0 <= mock.after.seconds <= limits.MOST_WAIT.total_seconds():
+        return None
+    kind = mock.WhichOneof("outcome")
+    at = now + timedelta(0, mock.after.seconds, max(mock.after.nanos, 0) // 1_000)
+    if isinstance(need, Effect):
+        if kind == "timeout" or (kind and at > now + need.timeout):
+            return Mocked(_failure(Reason.REASON_EFFECT_TIMEOUT, need.request), now + need.timeout)
+        given = _attempt(need, mock, at)
+        return Mocked(given, at) if given else None
+    is_late = kind == "timeout" or at > need.until
+    match need, kind:
+        case _, "error" if error := error_of(mock):
+            return Mocked(error, at, parks=at > now)
+        case needs.Question() as question, "timeout" | "decision" if mock.timeout or mock.decision:
+            verdict = _verdict(question, None if is_late else mock, at)
+            return Mocked(verdict, question.until if is_late else at, parks=True)
+        case needs.Listen(), "timeout" | "output_json" if is_late:
+            return Mocked(needs.Silence(), need.until, parks=True)
+        case needs.Listen(name), "output_json":
+            return Mocked(Reply(output_of(mock), {"name": name}), at, parks=at > now)
+        case needs.Call(flow), "output_json":
+            return Mocked(Reply(output_of(mock), {"flow": flow}), at, parks=at > now)
+    return None
+
+
+def _verdict(question: needs.Question, mock: Mock | None, at: datetime) -> needs.Verdict:
+    """With no mock, the deadline decides."""
+    if question.approvers is not None and len(question.approvers) < question.quorum:
+        message = f"it needs {question.quorum} to approve, and names {len(question.approvers)}"
+        raise Fault(Reason.REASON_QUORUM_UNREACHABLE, message)
+    if mock is None:
+        return needs.Verdict(question.outcome_on_timeout, True, [])
+    approves = mock.decision == DECISION_APPROVE
+    form = read_payload("the mock's form", mock.form_json.encode() or b"{}")
+    if question.form and (approves or mock.form_json):
+        try:
+            Schema(decode(question.form)).check("form", form, Reason.REASON_FORM_INVALID)
+        except Fault as fault:
+            raise BadForm(fault) from None
+    members = question.approvers or [f"approver{n + 1}" for n in range(question.quorum)]
+    decisions = [
+        needs.decision(member, approves, write_time(at), "", form)
+        for member in members[: question.quorum if approves else 1]
+    ]
+    return needs.Verdict("approved" if approves else "rejected", False, decisions)
+
+
+def _attempt(effect: Effect, mock: Mock, now: datetime) -> Reply | Fault | None:
     match mock.WhichOneof("outcome"), effect.request:
         case "output_json", request:
             return _reply(request, output_of(mock), now)
-        case "timeout", _:
-            return _failure(Reason.REASON_EFFECT_TIMEOUT, effect.request)
         case "error", request if error := error_of(mock):
             return _failure(error.reason, request)
         case "code", needs.AgentRequest(server, command) if mock.code in GRPC_ERRORS:

@@ -24,6 +24,12 @@ class Reply(Struct):
     variant: str = ""
 
 
+class Signalled(Reply):
+    """A signal stays unread unless the walk takes it, so the walk says which it has taken."""
+
+    id: int = 0
+
+
 class NodeFault(Fault):
     """A failure that has more to show beside `steps.<id>.error`."""
 
@@ -53,6 +59,15 @@ class Silence(Struct):
 
 
 Answer = Reply | Verdict | Silence | Fault
+
+
+class NotYet(Struct):
+    """The approval, the signal or the child is still to come. The run may park for it."""
+
+    # When to look again, unless the run is nudged before.
+    look_at: datetime
+    last_error: str = ""
+
 
 # Requests for effects
 
@@ -104,18 +119,6 @@ class Effect(Struct):
     trace_headers: dict[str, str] = {}
 
 
-class Sleep(Struct):
-    """Commit, and go on at this time."""
-
-    until: datetime
-
-
-class Park(Struct):
-    """Commit, and let go of the run until this time."""
-
-    until: datetime
-
-
 class Question(Struct):
     """Ask this, unless it has been asked, and answer with the `Verdict`."""
 
@@ -155,6 +158,28 @@ class Call(Struct):
     until: datetime
 
 
+# What may take days to be answered. A node asks for these itself, so they are moves as well.
+Awaited = Question | Listen | Call
+Need = Effect | Awaited
+
+
+def size_of(need: Need) -> int:
+    """The bytes that it sends."""
+    match need:
+        case Effect(AgentRequest(arguments=sent)) | Call(input_json=sent):
+            return len(sent)
+        case Effect(HttpRequest(body=body) | MailRequest(body=body)):
+            return len(body or "")
+    return 0
+
+
+# How a turn ends, unless the walk simply waits
+
+
+class GoOn(Struct):
+    """Advance again once this turn's waits have been looked for, as more may be due."""
+
+
 class Checkpoint(Struct):
     """Commit and go on. A heavy walk asks for this so as to hold neither memory nor the CPU."""
 
@@ -165,10 +190,6 @@ class Succeeded(Struct):
 
 class Failed(Struct):
     failure: Failure
-    # The engine's own mistake, if that is what failed the run. It is for the driver to log.
-    cause: Exception | None = None
 
 
-# What may take days to be answered. A node asks for these itself, so they are moves as well.
-Awaited = Question | Listen | Call
-Need = Effect | Sleep | Park | Awaited | Checkpoint | Succeeded | Failed
+Ending = Succeeded | Failed

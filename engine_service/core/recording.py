@@ -1,7 +1,7 @@
 """The requests of a simulation, as JSON that a flow test can compare."""
 
 import contextlib
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Hashable, Iterable
 
 from engine_service.core import limits, needs
 from engine_service.core.faults import Fault
@@ -27,19 +27,20 @@ class Recording:
         """Only these nodes' requests are kept, since each may be large."""
         self.requests: list[RecordedRequest] = []
         self._nodes = frozenset(nodes)
+        self._by_visit: dict[Hashable, RecordedRequest] = {}
         self._size = 0
 
-    def note(self, node: str, need: needs.Effect | needs.Call, *, is_repeat: bool) -> None:
+    def note(self, node: str, need: needs.Effect | needs.Call, visit: Hashable) -> None:
         """Raises `Fault` once it holds too much."""
         if node not in self._nodes:
             return
-        if not is_repeat:
+        if visit not in self._by_visit:
             text = paced_encode(_describe(need.request if isinstance(need, needs.Effect) else need))
             self._size += len(text)
             limits.check_size("the record of requests", self._size, _MOST_BYTES)
             self.requests.append(RecordedRequest(node=node, request_json=text.decode()))
-        # Nothing else is sent between two attempts.
-        self.requests[-1].attempts += 1
+            self._by_visit[visit] = self.requests[-1]
+        self._by_visit[visit].attempts += 1
 
 
 def _describe(request: needs.Request | needs.Call) -> dict[str, Json]:

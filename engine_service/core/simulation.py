@@ -1,43 +1,75 @@
-"""Drives the real walk on a virtual clock, with mocks in place of the world."""
+"""Drives the real walk on a virtual clock, with mocks in place of the world.
 
+A mock's answer is told to the walk at once, with the time at which it will come. A run and all its
+children share one heap of such times, so that what happens side by side does not add up.
+"""
+
+import heapq
+import itertools
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import assert_never
 
-from engine_service.core import mocks, needs, stored
-from engine_service.core.continuation import Continuation, Visit
+from engine_service.core import mocks, needs
 from engine_service.core.faults import Fault, quote
 from engine_service.core.graph import Graph
 from engine_service.core.graph.flow_set import FlowSet
 from engine_service.core.graph.ties import Callee, check_descent, not_found
 from engine_service.core.limits import Limits
-from engine_service.core.needs import Answer, Reply
+from engine_service.core.nodes.node import LoopNode
 from engine_service.core.nodes.subflow import outcome_of
 from engine_service.core.pacing import pace
 from engine_service.core.recording import Recording
-from engine_service.core.schemas import Schema
 from engine_service.core.steps import Step, open_steps
-from engine_service.core.times import put_time, write_time
-from engine_service.core.values import Json, decode, read_payload
-from engine_service.core.walk import Walk
-from ripresa.v1.approval_service_pb2 import DECISION_APPROVE
+from engine_service.core.times import put_time
+from engine_service.core.values import Json
+from engine_service.core.walk import Walk, stored
+from engine_service.core.walk.continuation import Continuation, Wait
+from engine_service.core.walk.scheduler import Turn
 from ripresa.v1.engine_service_pb2 import Mock
 from ripresa.v1.reason_pb2 import Reason
-from ripresa.v1.run_pb2 import RUN_STATE_FAILED, RUN_STATE_SUCCEEDED, Failure, Run
+from ripresa.v1.run_pb2 import (
+    RUN_STATE_CANCELLED,
+    RUN_STATE_FAILED,
+    RUN_STATE_SUCCEEDED,
+    Failure,
+    Run,
+)
 
 START = datetime(2030, 1, 1, tzinfo=UTC)
 
 _MOST_TURNS = 20_000
-# Leaves room for that many waits of 30 days.
-_LAST_YEAR = 8000
+_LAST_START_YEAR = 8000
+# Leaves room for the longest wait.
+_LAST_YEAR = 9990
 # A checkpoint stands for much work, and so for many turns.
 _TURNS_IN_A_CHECKPOINT = 500
 
 
 class _Halt(Exception):
     """Ends the whole simulation. Unlike a node's failure, no `error` wire can take it."""
+
+    def __init__(self, reason: Reason.ValueType, message: str, node_id: str = "") -> None:
+        self.failure = Failure(reason=reason, message=message, node_id=node_id)
+
+
+@dataclass(eq=False)
+class _Simulated:
+    """A run, or one of its descendants."""
+
+    run: Run
+    graph: Graph
+    walk: Walk
+    # The flows from the root's down to its own.
+    chain: list[str]
+    parent: "tuple[_Simulated, Wait] | None" = None
+    children: "dict[str, _Simulated]" = field(default_factory=dict)
+    steps: list[Step] = field(default_factory=list)
+    # The mock of each visit that has had an attempt, by position.
+    mocks: dict[int, Mock] = field(default_factory=dict)
+    # Its newest place in the heap.
+    ticket: int = 0
 
 
 @dataclass
@@ -51,167 +83,147 @@ class Simulation:
     recording: Recording = field(default_factory=Recording)
     _visits: Counter[str] = field(default_factory=Counter)
     _turns: int = 0
+    # When each run moves next. At one instant children go first, so their parent sees them all.
+    _heap: list[tuple[datetime, int, int, _Simulated]] = field(default_factory=list)
+    _tickets: "itertools.count[int]" = field(default_factory=itertools.count)
 
     def run(self, input: Json) -> tuple[Run, list[Step]]:
-        if self.now.year > _LAST_YEAR:
+        if self.now.year > _LAST_START_YEAR:
             raise Fault(
-                Reason.REASON_VALUE_OUT_OF_RANGE, f"start_time is after the year {_LAST_YEAR}"
+                Reason.REASON_VALUE_OUT_OF_RANGE, f"start_time is after the year {_LAST_START_YEAR}"
             )
-        graph, steps = self.flows.graphs[0], list[Step]()
-        run = Run(id=_run_id(0), flow=graph.name)
-        put_time(run.start_time, self.now)
+        root = self._start(self.flows.graphs[0], input, [])
+        put_time((run := root.run).start_time, self.now)
         try:
-            run.key = graph.trigger.admit(input) or ""
-            self._walk(graph, run, input, [graph.name], steps)
-        except Fault as fault:
-            _fail(
-                run, Failure(reason=fault.reason, message=fault.message, node_id=graph.trigger.id)
-            )
-        except _Halt as halt:
-            _fail(run, halt.args[0])
-        put_time(run.end_time, self.now)
-        return run, sorted(steps, key=lambda step: step.position)
-
-    def _walk(self, graph: Graph, run: Run, input: Json, chain: list[str], log: list[Step]) -> None:
-        state = Continuation.fresh(graph, self.now)
-        walk, answer = Walk(graph, run.id, input, self.limits, self.now, state), None
-        try:
-            while run.state not in (RUN_STATE_SUCCEEDED, RUN_STATE_FAILED):
+            run.key = root.graph.trigger.admit(input) or ""
+            while not run.state:
                 pace()
-                need = walk.advance(self.now, answer)
-                self._count(graph, walk, need)
-                log += walk.steps
-                walk.steps = []
-                answer = self._meet(need, state, run, chain)
-        finally:
-            log += open_steps(stored.as_message(state))
-        self.taken.update((graph.name, loop.node.id, "body") for loop in state.loops)
+                time, _, ticket, each = heapq.heappop(self._heap)
+                if ticket == each.ticket and not each.run.state:
+                    self.now = max(self.now, time)
+                    self._take_turn(each)
+        except Fault as fault:
+            _fail(run, _Halt(fault.reason, fault.message, root.graph.trigger.id).failure)
+        except _Halt as halt:
+            _fail(run, halt.failure)
+        put_time(run.end_time, self.now)
+        return run, sorted([*root.steps, *self._open_steps(root)], key=lambda step: step.position)
 
-    def _count(self, graph: Graph, walk: Walk, need: needs.Need) -> None:
-        for step in walk.steps:
-            self.taken.add((graph.name, step.node_id, step.port))
-            if step.facts and step.facts.get("passes", "0") != "0":
-                self.taken.add((graph.name, step.node_id, "body"))
-        heavy = isinstance(need, needs.Checkpoint)
-        self._turns += len(walk.steps) + (_TURNS_IN_A_CHECKPOINT if heavy else 1)
-        if self._turns > _MOST_TURNS:
-            message = f"a simulation may make {_MOST_TURNS:,} visits and attempts, fewer if heavy"
-            raise _Halt(Failure(reason=Reason.REASON_VISIT_LIMIT, message=message))
+    def _start(self, graph: Graph, input: Json, chain: list[str]) -> _Simulated:
+        number = next(self._tickets) if chain else 0
+        run = Run(id=f"00000000-0000-7000-8000-{number:012}", flow=graph.name)
+        walk = Walk(
+            graph, run.id, input, self.limits, self.now, Continuation.fresh(graph, self.now)
+        )
+        self._wake(started := _Simulated(run, graph, walk, [*chain, graph.name]), self.now)
+        return started
 
-    def _meet(
-        self, need: needs.Need, state: Continuation, run: Run, chain: list[str]
-    ) -> Answer | None:
-        match need:
-            case needs.Succeeded(output):
-                run.state, run.output_json = RUN_STATE_SUCCEEDED, output.decode()
-            case needs.Failed(failure, cause):
-                if cause:
-                    raise cause
-                _fail(run, failure)
-            case needs.Sleep(until) | needs.Park(until):
-                self.now = until
-            case needs.Checkpoint():
-                pass
-            case needs.Effect() | needs.Question() | needs.Listen() | needs.Call():
+    def _wake(self, each: _Simulated, time: datetime) -> None:
+        each.ticket = next(self._tickets)
+        heapq.heappush(self._heap, (time, -len(each.chain), each.ticket, each))
+
+    def _take_turn(self, each: _Simulated) -> None:
+        turn = each.walk.advance(self.now)
+        if turn.bug:
+            raise turn.bug
+        self._count(each, turn)
+        for wait in turn.stop:
+            if child := each.children.pop(wait.visit.subject_id, None):
+                _cancel(child)
+        if isinstance(turn.next, needs.Ending):
+            return self._end(each, turn.next)
+        for wait in turn.attend.values():
+            if not wait.visit.subject_id:  # A child says itself when it has ended.
                 try:
-                    return self._answer(need, state, chain)
+                    self._answer(each, wait)
                 except Fault as fault:
-                    return fault
-            case _:
-                assert_never(need)
+                    each.walk.tell(wait, fault, self.now)
+        if time := self.now if turn.next else each.walk.wake_time:
+            self._wake(each, time)
         return None
 
-    def _answer(
-        self, need: needs.Effect | needs.Awaited, state: Continuation, chain: list[str]
-    ) -> Answer:
-        visit = state.waiting.visit
-        name = f"{chain[-1]}.{visit.node.id}" if len(chain) > 1 else visit.node.id
+    def _count(self, each: _Simulated, turn: Turn) -> None:
+        each.steps += turn.steps
+        self._note_ports(each, turn.steps)
+        is_heavy = (
+            isinstance(turn.next, needs.Checkpoint) and len(turn.steps) < _TURNS_IN_A_CHECKPOINT
+        )
+        self._turns += len(turn.steps) + (_TURNS_IN_A_CHECKPOINT if is_heavy else 1)
+        if self._turns > _MOST_TURNS or self.now.year > _LAST_YEAR:
+            message = f"a simulation may make {_MOST_TURNS:,} visits and attempts, fewer if heavy"
+            raise _Halt(Reason.REASON_VISIT_LIMIT, message)
+
+    def _note_ports(self, each: _Simulated, steps: list[Step]) -> None:
+        for step in steps:
+            self.taken.add((each.graph.name, step.node_id, step.port))
+            node = each.graph.nodes[step.node_id]
+            if isinstance(node, LoopNode) and step.progress and step.progress.begun:
+                self.taken.add((each.graph.name, step.node_id, node.body_port))
+
+    def _open_steps(self, each: _Simulated) -> list[Step]:
+        steps = open_steps(stored.as_message(each.walk.continuation))
+        self._note_ports(each, steps)
+        return steps
+
+    def _end(self, each: _Simulated, ending: needs.Ending) -> None:
+        if isinstance(ending, needs.Failed):
+            _fail(each.run, ending.failure)
+        else:
+            each.run.state, each.run.output_json = RUN_STATE_SUCCEEDED, ending.output.decode()
+        if each.parent:
+            parent, wait = each.parent
+            del parent.children[each.run.id]
+            if any(step.durable for step in (*each.steps, *self._open_steps(each))):
+                parent.walk.tell(wait, needs.NotYet(self.now), self.now)
+            parent.walk.tell(wait, outcome_of(each.run), self.now)
+            self._wake(parent, self.now)
+
+    def _answer(self, each: _Simulated, wait: Wait) -> None:
+        """Raises the fault with which the node fails at once."""
+        visit, need = wait.visit, wait.need
+        assert need
+        name = f"{each.graph.name}.{visit.node.id}" if each.parent else visit.node.id
         if isinstance(need, needs.Effect | needs.Call):
             try:
-                self.recording.note(name, need, is_repeat=visit.failures > 0)
+                self.recording.note(name, need, (each.run.id, visit.position))
             except Fault as fault:
-                raise _halt(visit, fault.reason, fault.message) from None
+                raise _Halt(fault.reason, fault.message, visit.node.id) from None
         if not (given := self.mocks.get(name)):
             if isinstance(need, needs.Call):
-                return self._call(need, state, chain)
-            raise _no_mock(visit, f"{quote(name)} has no mock")
-        self._visits[name] += not visit.failures
-        mock = given[min(self._visits[name], len(given)) - 1]
-        if mock.attempts and isinstance(need, needs.Effect) and not mock.WhichOneof("outcome"):
-            mock = mock.attempts[min(visit.failures, len(mock.attempts) - 1)]
-        match need, "attempts" if mock.attempts else mock.WhichOneof("outcome"):
-            case _, "attempts":
-                pass
-            case needs.Effect() as effect, kind if answer := mocks.attempt(effect, mock, self.now):
-                if kind == "timeout":
-                    self.now += effect.timeout
-                return answer
-            case _, "error" if error := mocks.error_of(mock):
-                return error
-            case needs.Question() as question, "timeout" | "decision" if (
-                mock.timeout or mock.decision
-            ):
-                state.park()
-                return self._verdict(question, mock)
-            case needs.Listen(_, until), "timeout":
-                state.park()
-                self.now = until
-                return needs.Silence()
-            case needs.Listen(signal), "output_json":
-                return Reply(mocks.output_of(mock), {"name": signal})
-            case needs.Call(flow), "output_json":
-                return Reply(mocks.output_of(mock), {"flow": flow})
-        raise _no_mock(visit, f"the mock of {quote(name)} does not suit a node of its kind")
+                return self._start_child(each, wait, need)
+            raise _Halt(Reason.REASON_MOCK_MISSING, f"{quote(name)} has no mock", visit.node.id)
+        if visit.position not in each.mocks:
+            self._visits[name] += 1
+            each.mocks[visit.position] = given[min(self._visits[name], len(given)) - 1]
+        try:
+            mocked = mocks.answer(need, each.mocks[visit.position], visit.failures, self.now)
+        except mocks.BadForm as bad:
+            raise _Halt(bad.fault.reason, bad.fault.message) from None
+        if mocked is None:
+            message = f"the mock of {quote(name)} does not suit a node of its kind"
+            raise _Halt(Reason.REASON_MOCK_MISSING, message, visit.node.id)
+        if mocked.parks:
+            each.walk.tell(wait, needs.NotYet(mocked.at), self.now)
+        return each.walk.tell(wait, mocked.answer, mocked.at)
 
-    def _verdict(self, question: needs.Question, mock: Mock) -> needs.Verdict:
-        if question.approvers is not None and len(question.approvers) < question.quorum:
-            message = f"it needs {question.quorum} to approve, and names {len(question.approvers)}"
-            raise Fault(Reason.REASON_QUORUM_UNREACHABLE, message)
-        if mock.timeout:
-            self.now = question.until
-            return needs.Verdict(question.outcome_on_timeout, True, [])
-        approves = mock.decision == DECISION_APPROVE
-        form = read_payload("the mock's form", mock.form_json.encode() or b"{}")
-        if question.form and (approves or mock.form_json):
-            try:
-                Schema(decode(question.form)).check("form", form, Reason.REASON_FORM_INVALID)
-            except Fault as fault:
-                raise _Halt(Failure(reason=fault.reason, message=fault.message)) from None
-        members = question.approvers or [f"approver{n + 1}" for n in range(question.quorum)]
-        decisions = [
-            needs.decision(member, approves, write_time(self.now), "", form)
-            for member in members[: question.quorum if approves else 1]
-        ]
-        return needs.Verdict("approved" if approves else "rejected", False, decisions)
-
-    def _call(self, call: needs.Call, state: Continuation, chain: list[str]) -> Answer:
-        check_descent(chain, Callee(call.flow), self.flows.calls)
+    def _start_child(self, parent: _Simulated, wait: Wait, call: needs.Call) -> None:
+        check_descent(parent.chain, Callee(call.flow), self.flows.calls)
         graph = next((graph for graph in self.flows.graphs if graph.name == call.flow), None)
         if graph is None:
-            raise _no_mock(
-                state.waiting.visit, f"{not_found(Callee(call.flow)).message}, and no mock"
-            )
+            message = f"{not_found(Callee(call.flow)).message}, and no mock"
+            raise _Halt(Reason.REASON_MOCK_MISSING, message, wait.visit.node.id)
         graph.trigger.admit(call.input)
-        child, log = Run(id=_run_id(self._turns), flow=graph.name), list[Step]()
-        state.waiting.visit.subject_id = child.id
-        self._walk(graph, child, call.input, [*chain, graph.name], log)
-        if any(step.durable for step in log):
-            state.park()
-        return outcome_of(child)
+        child = self._start(graph, call.input, parent.chain)
+        child.parent, parent.children[child.run.id] = (parent, wait), child
+        parent.walk.attach(wait, child.run.id)
+
+
+def _cancel(each: _Simulated) -> None:
+    each.run.state = RUN_STATE_CANCELLED
+    for child in each.children.values():
+        _cancel(child)
 
 
 def _fail(run: Run, failure: Failure) -> None:
     run.state = RUN_STATE_FAILED
     run.failure.CopyFrom(failure)
-
-
-def _no_mock(visit: Visit, message: str) -> _Halt:
-    return _halt(visit, Reason.REASON_MOCK_MISSING, message)
-
-
-def _halt(visit: Visit, reason: Reason.ValueType, message: str) -> _Halt:
-    return _Halt(Failure(reason=reason, message=message, node_id=visit.node.id))
-
-
-def _run_id(number: int) -> str:
-    return f"00000000-0000-7000-8000-{number:012}"

@@ -12,6 +12,19 @@ from engine_service.core.times import write_time
 from ripresa.v1 import continuation_pb2 as pb
 from ripresa.v1.reason_pb2 import REASON_JOIN_NEVER_FILLS
 
+# The loops and `parallel` nodes around a visit, outermost first, each with its pass or branch.
+Passes = tuple[tuple[str, int], ...]
+
+
+class Progress(msgspec.Struct, array_like=True):
+    """`run.proto` describes each field."""
+
+    begun: int
+    succeeded: int
+    failed: int
+    total: int
+    item: str = ""
+
 
 class Step(msgspec.Struct, array_like=True):
     """Stored as MessagePack, by position. A new field goes at the end, with a default."""
@@ -30,6 +43,8 @@ class Step(msgspec.Struct, array_like=True):
     output: bytes = b""
     level: int = 0
     reason: int = 0
+    passes: Passes = ()
+    progress: Progress | None = None
 
     @property
     def is_visit(self) -> bool:
@@ -49,21 +64,35 @@ WAIT_KINDS = {
 }
 
 
-def open_steps(continuation: pb.Continuation) -> list[Step]:
-    steps = {
-        loop.visit.position: _open(loop.visit, "loop", passes=str(loop.passes))
-        for loop in continuation.loops
-    }
-    if continuation.HasField("wait"):
-        wait = continuation.wait
+def open_steps(strand: pb.Continuation, passes: Passes = ()) -> list[Step]:
+    """Of a stored strand, and of the branches below it."""
+    steps, below = dict[int, Step](), list[Step]()
+    for loop in strand.loops:
+        step = steps[loop.visit.position] = _open_loop(loop, passes)
+        for branch in loop.branches:
+            below += open_steps(branch.strand, (*passes, (step.node_id, branch.index)))
+        passes = (*passes, (step.node_id, loop.passes - 1))
+    if strand.HasField("wait"):
+        wait, its_loop = strand.wait, steps.get(strand.wait.visit.position)
         until = write_time(wait.until_time.ToDatetime(UTC), "seconds")
-        steps[wait.visit.position] = _open(wait.visit, WAIT_KINDS[wait.kind], until=until)
-    if continuation.HasField("failed"):
-        steps.pop(continuation.failed.position, None)  # A loop that failed has its step already.
-    return list(steps.values())
+        step = steps[wait.visit.position] = _open(wait.visit, WAIT_KINDS[wait.kind], passes)
+        step.facts = {"until": until}
+        if its_loop:  # It pauses between two passes.
+            step.passes, step.progress = its_loop.passes, its_loop.progress
+    if strand.HasField("failed"):
+        steps.pop(strand.failed.position, None)  # A loop that failed has its step already.
+    return [*steps.values(), *below]
 
 
-def _open(visit: pb.OpenVisit, variant: str, **facts: str) -> Step:
+def _open_loop(loop: pb.OpenLoop, passes: Passes) -> Step:
+    step = _open(loop.visit, "branches" if loop.branches else "loop", passes)
+    step.progress = Progress(loop.passes, loop.succeeded, loop.failed, loop.total, loop.item)
+    ended = loop.succeeded + loop.failed
+    step.facts = {"passes": str(loop.passes), "ended": str(ended), "total": str(loop.total)}
+    return step
+
+
+def _open(visit: pb.OpenVisit, variant: str, passes: Passes) -> Step:
     start = visit.start_time.ToDatetime(UTC)
     return Step(
         visit.position,
@@ -73,6 +102,6 @@ def _open(visit: pb.OpenVisit, variant: str, **facts: str) -> Step:
         None,
         visit.durable,
         visit.subject_id,
-        facts=facts,
         variant=variant,
+        passes=passes,
     )

@@ -83,11 +83,11 @@ def _with_integers_written(value: Json) -> Json:
     return msgspec.Raw(encode(value)) if type(value) is int and value.bit_length() > 63 else value
 
 
-def write_value(what: str, value: Json) -> bytes:
+def write_value(what: str, value: Json, most: int = limits.STATE_BYTES) -> bytes:
     """Encodes a value that the walk is about to keep or send."""
     text = paced_encode(value)
     if len(text) > limits.STATE_DEPTH:
-        limits.check_size(what, len(text), limits.STATE_BYTES)
+        limits.check_size(what, len(text), most)
         _check_depth(what, text, limits.STATE_DEPTH)
     return text
 

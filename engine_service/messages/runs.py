@@ -2,7 +2,8 @@
 
 from engine_service.core.steps import WAIT_KINDS
 from engine_service.core.times import put_time
-from engine_service.store.records import Ending, RunRecord, WaitRow
+from engine_service.messages.steps import describe_passes
+from engine_service.store.records import Ending, RunRecord, WaitRow, unpack_waits
 from engine_service.store.signals import Unread
 from ripresa.names import short_names
 from ripresa.v1.reason_pb2 import Reason
@@ -30,8 +31,8 @@ def describe_run(record: RunRecord) -> Run:
     put_time(run.start_time, origin.started_at)
     if isinstance(status, Ending):
         _put_ending(run, status)
-    elif status.wake_at or status.last_error:
-        _put_waiting(run.waiting, status)
+    else:
+        _put_waits(run, status)
     return run
 
 
@@ -50,6 +51,27 @@ def _put_ending(run: Run, ending: Ending) -> None:
         # A list reads only the start of the message, which may end inside a character.
         run.failure.message = (ending.message or b"").decode(errors="ignore")
         run.failure.node_id = ending.node_id or ""
+
+
+def _put_waits(run: Run, row: WaitRow) -> None:
+    if row.due_at:
+        put_time(run.due_time, row.due_at)
+    for each in unpack_waits(row.all_waits) if row.all_waits else ():
+        waiting = run.waits.add(node_id=each.node_id, kind=_KINDS[each.kind])
+        waiting.last_error = each.last_error
+        waiting.approval_id = each.subject_id if each.kind == "approval" else ""
+        waiting.child_run_id = each.subject_id if each.kind == "subflow" else ""
+        waiting.passes.extend(describe_passes(each.passes))
+        put_time(waiting.wake_time, each.wake_at)
+    if run.waits:
+        run.waiting.CopyFrom(run.waits[0])
+        if row.attempts:
+            run.waiting.attempts, run.waiting.last_error = row.attempts, row.last_error
+        if row.wake_at:
+            put_time(run.waiting.wake_time, row.wake_at)
+    elif row.wake_at or row.last_error:
+        _put_waiting(run.waiting, row)
+        run.waits.append(run.waiting)
 
 
 def _put_waiting(waiting: Waiting, row: WaitRow) -> None:

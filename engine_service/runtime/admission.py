@@ -6,15 +6,20 @@ from collections import Counter
 from collections.abc import AsyncIterator, Hashable, Iterable
 from weakref import WeakValueDictionary
 
-from engine_service.capacity.memory import SMALL_BYTES, Account, Memory, current, make_room
+from engine_service.capacity.memory import (
+    BASE_BYTES,
+    SMALL_BYTES,
+    Account,
+    Memory,
+    current,
+    make_room,
+)
 from engine_service.capacity.room import Overloaded, Place, Room
 from engine_service.core import limits
 from engine_service.core.graph.size import compiled_size
-from engine_service.core.limits import KIB, MIB
+from engine_service.core.limits import MIB
 from ripresa.v1.graph_pb2 import Graph
 
-# What every run is charged: a little data, and the buffers of one request in flight.
-_RUN_BYTES = 128 * KIB
 _MOST_WAITING_RESUMES = 256
 _LARGE_CHECK = 16 * MIB
 _LARGEST_CHECK = 400 * MIB
@@ -49,7 +54,7 @@ class Admission:
 
     def reserve_for_run(self, organisation_id: int, lane: Hashable) -> tuple[Place, Account]:
         """Takes room without checking the limits, for a run that has been admitted or claimed."""
-        account = Account(self.memory, organisation_id, lane, _RUN_BYTES)
+        account = Account(self.memory, organisation_id, lane, BASE_BYTES)
         return Place(self.runs, organisation_id), account
 
     @contextlib.asynccontextmanager

@@ -20,11 +20,19 @@ _SQL = statements("commit")
 FIRST_EPOCH = 0
 
 
-class Start(msgspec.Struct):
+class FirstCommit(msgspec.Struct):
+    """What a run is stored with, besides its origin."""
+
     input: Blob
     must_be_newest: bool = False
     graph: bytes | None = None
     request_id: str | None = None
+
+
+class PartRow(msgspec.Struct):
+    number: int
+    index: int
+    data: Blob
 
 
 class Commit(msgspec.Struct, omit_defaults=True):
@@ -36,8 +44,8 @@ class Commit(msgspec.Struct, omit_defaults=True):
     steps: list[StepRow]
     # For a run's first commit.
     origin: Origin | None = None
-    start: Start | None = None
-    # For a child's first: the commit on whose acceptance it hangs.
+    first: FirstCommit | None = None
+    # For a child's first: it is written only if this run's commit, under this epoch, is.
     leader_id: str | None = None
     leader_epoch: int | None = None
     # For a child's last: whom to nudge, unless that is still claimed under this epoch.
@@ -45,19 +53,24 @@ class Commit(msgspec.Struct, omit_defaults=True):
     parent_epoch: int | None = None
     wait: WaitRow | None = None
     ending: Ending | None = None
-    approval: ApprovalRecord | None = None
+    approvals: list[ApprovalRecord] | None = None
     # The signals that the walk has taken.
     signals: list[int] | None = None
+    # The rows of large texts to add, and the numbers of those to remove.
+    parts: list[PartRow] | None = None
+    dropped_prefixes: list[int] | None = None
 
     @property
     def size(self) -> int:
-        size = len(self.start.input) + len(self.start.graph or b"") if self.start else 0
+        size = len(self.first.input) + len(self.first.graph or b"") if self.first else 0
         if self.ending:
             size += len(self.ending.output or self.ending.continuation or b"")
             size += len(self.ending.message or b"")
         elif self.wait:
             size += len(self.wait.continuation or b"")
-        if asked := self.approval:
+        for part in self.parts or ():
+            size += len(part.data)
+        for asked in self.approvals or ():
             size += len(asked.title) + len(asked.description) + len(asked.form or b"")
         for row in self.steps:
             size += len(row.steps)
@@ -71,7 +84,13 @@ Receipt = Row
 class Commits:
     def __init__(self, session: Session, claim: timedelta) -> None:
         self._statement = GroupedStatement(session, _SQL["commit"], claim=claim)
+        self._with_parts = GroupedStatement(session, _SQL["commit_with_parts"], claim=claim)
 
     def write(self, commits: list[Commit]) -> Awaitable[Sequence[Receipt | None]]:
         """`None` for each that was not written: its claim is gone, or its run may not start."""
-        return self._statement.submit_together(commits, sum([commit.size for commit in commits]))
+        statement, size = self._statement, 0
+        for commit in commits:
+            size += commit.size
+            if commit.parts or commit.dropped_prefixes:
+                statement = self._with_parts
+        return statement.submit_together(commits, size)

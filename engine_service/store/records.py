@@ -1,9 +1,12 @@
 """A run as the store holds it."""
 
+from collections.abc import Sequence
 from datetime import datetime
 
 import msgspec
 
+from engine_service.core.steps import Passes
+from engine_service.core.walk.prefixes import Part
 from engine_service.store.grouping import Blob
 from engine_service.store.rows import Row, reader
 
@@ -35,7 +38,26 @@ class Ending(msgspec.Struct, omit_defaults=True):
     continuation: Blob | None = None
 
 
-class WaitRow(msgspec.Struct):
+class ListedWait(msgspec.Struct, array_like=True):
+    """One of the waits of a run that has branches. A new field goes at the end, with a default."""
+
+    node_id: str
+    kind: str
+    # Its approval or its child, if it has one.
+    subject_id: str
+    wake_at: datetime
+    last_error: str
+    passes: Passes
+
+
+def pack_waits(waits: list[ListedWait]) -> Blob:
+    return Blob(msgspec.msgpack.encode(waits))
+
+
+unpack_waits = msgspec.msgpack.Decoder(list[ListedWait]).decode
+
+
+class WaitRow(msgspec.Struct, omit_defaults=True):
     """Where an unfinished run stands."""
 
     node_id: str
@@ -46,6 +68,10 @@ class WaitRow(msgspec.Struct):
     last_error: str
     # `None` while the run is claimed.
     wake_at: datetime | None
+    # While the run has branches: its `ListedWait`s, earliest first.
+    all_waits: Blob | None = None
+    # Only read: when a worker will next pick the row, even if it is claimed.
+    due_at: datetime | None = None
     continuation: Blob | None = None
 
 
@@ -55,10 +81,11 @@ ENDINGS = ("succeeded", "failed", "cancelled")
 class RunRecord(msgspec.Struct):
     origin: Origin
     status: Ending | WaitRow
-    # These three are read only when asked for.
+    # The rest is read only when asked for.
     input: bytes | None = None
     continuation: bytes | None = None
     graph: bytes | None = None
+    parts: Sequence[Part] = ()
 
     @property
     def result_bytes(self) -> int:
@@ -80,4 +107,5 @@ _read_wait_row = reader(WaitRow, stop_at="continuation")
 
 def read_run(row: Row) -> RunRecord:
     status = _read_ending(row) if row.outcome in ENDINGS else _read_wait_row(row)
-    return RunRecord(read_origin(row), status, row.input, row.continuation, row.graph)
+    parts = [Part(*each) for each in row.parts] if row.parts else ()
+    return RunRecord(read_origin(row), status, row.input, row.continuation, row.graph, parts)

@@ -54,6 +54,12 @@ class Unread(msgspec.Struct):
 _read_unread = reader(Unread)
 
 
+class Received(msgspec.Struct):
+    id: int
+    payload: bytes
+    received_at: datetime
+
+
 class Signals:
     def __init__(self, session: Session) -> None:
         self._session = session
@@ -116,12 +122,12 @@ class Signals:
 
     async def oldest(
         self, run_id: str, name: str, until: datetime, taken: list[int]
-    ) -> tuple[int, bytes] | None:
-        """The id and payload of the first that came in time, but for those already `taken`."""
+    ) -> Received | None:
+        """The first that came in time, but for those already `taken`."""
         row = await self._oldest.read_sized(
             {"run_id": run_id, "name": name, "until": until, "taken": taken}
         )
-        return (row.id, row.payload) if row else None
+        return Received(row.id, row.payload, row.received_at) if row else None
 
 
 def _could_render_as(template: str, name: str) -> bool:

@@ -17,10 +17,11 @@ def statements(file: str) -> dict[str, Statement]:
     """By the `-- name:` line above each. `@name` takes in a piece of this file or `fragments`."""
     pieces = _read(file)
     known = _read("fragments") | pieces
-    return {
-        name: Statement(re.sub(r"@(\w+)", lambda found: known[found[1]], text))
-        for name, text in pieces.items()
-    }
+
+    def expand(text: str) -> str:
+        return re.sub(r"@(\w+)", lambda found: expand(known[found[1]]), text)
+
+    return {name: Statement(expand(text)) for name, text in pieces.items()}
 
 
 def _read(file: str) -> dict[str, str]:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import msgspec
 
 from engine_service.capacity.memory import SMALL_BYTES
+from engine_service.core.walk.prefixes import Part
 from engine_service.store.approvals import ApprovalRecord, read_approval
 from engine_service.store.database import Session
 from engine_service.store.grouping import GroupedStatement, as_json
@@ -23,6 +24,7 @@ class Claimed(msgspec.Struct):
     origin: Origin
     # Of the graph, the input and the continuation together.
     size: int
+    has_parts: bool
     graph: bytes | None
     input: bytes
     epoch: int
@@ -32,12 +34,14 @@ class Claimed(msgspec.Struct):
     claimed_at: datetime
     # The approval that it waits for, if that has been settled.
     settled: ApprovalRecord | None
+    parts: Sequence[Part] = ()
 
 
 def _read_claimed(row: Row) -> Claimed:
     return Claimed(
         read_origin(row),
         row.size,
+        row.has_parts,
         row.graph,
         row.input,
         row.epoch,
@@ -50,13 +54,12 @@ def _read_claimed(row: Row) -> Claimed:
 
 
 class Closed(NamedTuple):
-    """What a run was waiting for when it was ended from outside."""
+    """A run that has been ended from outside."""
 
-    approval_id: str | None
-    child_run_id: str | None
+    may_have_approvals: bool
 
 
-class Progress(NamedTuple):
+class RowVersion(NamedTuple):
     """Differs whenever the run has moved."""
 
     parked: bool
@@ -87,15 +90,15 @@ class Waits:
         epoch: int | None,
         full_organisations: Sequence[int] = (),
     ) -> Claimed | None:
-        """Skips a run of any of `full_organisations`. Call `fill` before using its data."""
+        """Skips a run of any of `full_organisations`. Its data may need `read_large_data`."""
         row = await self._claims.submit(
             _ClaimRequest(run_id, organisation_id, epoch, full_organisations)
         )
         return _read_claimed(row) if row else None
 
-    async def fill(self, claimed: Claimed) -> bool:
+    async def read_large_data(self, claimed: Claimed) -> bool:
         """Reads the data that a claim leaves out if it is large. False if the run has ended."""
-        if claimed.size <= SMALL_BYTES:
+        if claimed.size <= SMALL_BYTES and not claimed.has_parts:
             return True
         record = await self._runs.find(
             claimed.origin.id,
@@ -107,7 +110,7 @@ class Waits:
         if record is None or record.input is None or record.continuation is None:
             return False
         claimed.graph, claimed.input = record.graph, record.input
-        claimed.continuation = record.continuation
+        claimed.continuation, claimed.parts = record.continuation, record.parts
         return True
 
     async def renew(self, claims: Collection[tuple[str, int]]) -> list[tuple[str, int]]:
@@ -120,23 +123,29 @@ class Waits:
         """In a transaction, this also locks the run's row."""
         await self._session.fetch(_SQL["wake"], run_id=run_id)
 
-    async def hurry(self, run_id: str) -> bool:
+    async def nudged(self, run_ids: list[str]) -> set[str]:
+        return {row.run_id for row in await self._session.fetch(_SQL["nudged"], run_ids=run_ids)}
+
+    async def clear_nudge(self, run_id: str, epoch: int) -> None:
+        await self._session.fetch(_SQL["clear_nudge"], run_id=run_id, epoch=epoch)
+
+    async def retry_now(self, run_id: str) -> bool:
         """Makes a row that waits to try again due now."""
-        return bool(await self._session.one(_SQL["hurry"], run_id=run_id))
+        return bool(await self._session.one(_SQL["retry_now"], run_id=run_id))
 
     async def close(self, run_id: str, *, only_if_out_of_attempts: bool = False) -> Closed | None:
         attempts = MOST_ATTEMPTS if only_if_out_of_attempts else None
         row = await self._session.one(_SQL["close"], run_id=run_id, attempts=attempts)
-        return Closed(row.approval_id, row.child_run_id) if row else None
+        return Closed(row.may_have_approvals) if row else None
 
     async def reopen(self, run_id: str, ended_at: datetime) -> int | None:
         """The epoch of a new claim on a run that failed at that time. May raise `KeyTaken`."""
         row = await self._session.one(_SQL["reopen"], run_id=run_id, ended_at=ended_at)
         return row.epoch if row else None
 
-    async def progress(self, run_ids: Collection[str]) -> dict[str, Progress]:
-        rows = await self._session.fetch(_SQL["progress"], run_ids=list(run_ids))
-        return {row.run_id: Progress(row.parked, row.epoch, row.commits) for row in rows}
+    async def versions(self, run_ids: Collection[str]) -> dict[str, RowVersion]:
+        rows = await self._session.fetch(_SQL["versions"], run_ids=list(run_ids))
+        return {row.run_id: RowVersion(row.parked, row.epoch, row.commits) for row in rows}
 
     async def lag(self) -> tuple[float, int]:
         """By how many seconds the most overdue row is, and how many rows are in back-off."""

@@ -128,12 +128,11 @@ def test_a_bug_in_any_client_is_an_unknown_outcome_and_no_broken_resume():
         raise IndexError("the reply's secret")
 
     visit = SimpleNamespace(node=SimpleNamespace(kind="http", id="pay"))
-    journal = SimpleNamespace(
+    run = SimpleNamespace(
         services=SimpleNamespace(traces=Traces(), metrics=Metrics()),
-        walk=SimpleNamespace(continuation=SimpleNamespace(waiting=SimpleNamespace(visit=visit))),
         origin=Run(id="run"),
     )
-    fault = asyncio.run(effects.perform(journal, SimpleNamespace(), act))
+    fault = asyncio.run(effects.perform(run, visit, SimpleNamespace(), act))
     assert (fault.outcome, fault.final, "secret" in fault.message) == (Outcome.UNKNOWN, True, False)
 
 

@@ -7,19 +7,19 @@ import pytest
 from engine_service.store.statements import Statement, statements
 from gateway_worker import waits as worker
 from service_common.sessions import PLAN_ONCE
-from tests.support.flows import ask, chain, listen, trigger
+from tests.support.flows import ask, assign, chain, listen, trigger
 from tests.support.shell import ROOT
 
 HOT = {
     "approvals": "read change to_mail mailed withdraw withdraw_all_of",
-    "commit": "commit",
+    "commit": "commit commit_with_parts",
     "connections": "read",
     "flows": "versions listening",
     "members": "approvers",
     "runs": "read by_key by_request delete unfinished_below",
     "signals": "add oldest unread graph",
     "steps": "page",
-    "waits": "claim renew close wake hurry reopen progress",
+    "waits": "claim renew close wake nudged clear_nudge retry_now reopen versions",
 }
 FRESH = "gen_random_uuid()"
 # The tables that grow with the runs, and what makes a copy of a row distinct.
@@ -27,6 +27,7 @@ GROWING = {
     "runs": {"id": FRESH, "key": "n::text"},
     "waits": {"run_id": FRESH, "wake_at": "now() + n * interval '1 ms'"},
     "steps": {"run_id": FRESH},
+    "parts": {"run_id": "(SELECT run_id FROM ripresa.parts LIMIT 1)", "number": "n + 100"},
     "signals": {"run_id": FRESH},
     "approvals": {"id": FRESH, "run_id": FRESH},
     "votes": {"approval_id": FRESH, "id": FRESH},
@@ -43,6 +44,7 @@ NEEDS = {
     "waits_by_wake_at": "wake_at",
     "waits_by_organisation": "organisation_id",
     "steps_pkey": "run_id",
+    "parts_pkey": "run_id",
     "signals_pkey": "id",
     "signals_by_run": "run_id",
     "approvals_pkey": "id",
@@ -81,7 +83,8 @@ def test_no_hot_statement_trawls_a_table_that_grows(rig, history):
     if history != "new":
         client = rig.client(rig.engine())
         rig.token("bob")
-        run = client.run(chain(start=trigger(key="k"), q=ask(quorum=2), go=listen()))
+        large = assign(text="x" * 40_000)
+        run = client.run(chain(start=trigger(key="k"), large=large, q=ask(quorum=2), go=listen()))
         client.decide(run)
         client.signal(run)
         for table, columns in GROWING.items() if history != "one row" else ():

@@ -218,8 +218,8 @@ def test_a_loop_that_collects_too_much_fails_and_its_history_can_be_read(client,
     )
     run = client.run(flow, list(range(100)))
     assert reason(run) == "payload_too_large"
-    assert "2 MiB" in run.failure.message
-    assert client.visits(run) == ["start", "each", *["call"] * 20]
+    assert "8 MiB" in run.failure.message
+    assert client.visits(run) == ["start", "each", *["call"] * 84]
 
 
 def test_a_history_far_larger_than_a_grpc_message_can_be_read(client):

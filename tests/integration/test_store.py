@@ -18,11 +18,13 @@ from tests.support.flows import ask, chain, delay, post
 from tests.support.rig import new_database
 from tests.support.waiting import until
 
+MIGRATIONS = ["0001_first.sql", "0002_strands.sql"]
+
 
 def test_several_may_migrate_at_once_and_a_newer_schema_is_refused(postgres):
     url = new_database(postgres.url)
     with ThreadPoolExecutor(6) as pool:
-        assert sorted(pool.map(schema.migrate, [url] * 6)) == [[]] * 5 + [["0001_first.sql"]]
+        assert sorted(pool.map(schema.migrate, [url] * 6)) == [[]] * 5 + [MIGRATIONS]
     with psycopg.connect(url) as connection:
         connection.execute("INSERT INTO ripresa.migrations VALUES ('9999_future.sql')")
     with pytest.raises(schema.UnusableDatabase, match="newer"):

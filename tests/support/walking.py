@@ -4,13 +4,13 @@ import json
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
-from engine_service.core import needs, stored
-from engine_service.core.continuation import Continuation
+from engine_service.core import needs
 from engine_service.core.faults import short_name
 from engine_service.core.graph import compile_graph
 from engine_service.core.limits import Limits
 from engine_service.core.steps import open_steps
-from engine_service.core.walk import Walk
+from engine_service.core.walk import Walk, stored
+from engine_service.core.walk.continuation import Continuation
 
 START = datetime(2030, 1, 1, tzinfo=UTC)
 USUAL = Limits()
@@ -49,30 +49,49 @@ def begin(graph, input=None, limits=USUAL):
     return Walk(graph, "run", input or {}, limits, START, Continuation.fresh(graph, START))
 
 
+def reloaded(current, graph, input, limits, now):
+    """The walk as another engine would find it in the store, large texts and all."""
+    parts = getattr(current, "parts", [])
+    snapshot = stored.snapshot(current.continuation)
+    parts = [each for each in parts if each.number not in snapshot.dropped_prefixes]
+    parts += snapshot.new_parts
+    state = stored.load(snapshot.continuation, graph, parts)
+    assert stored.dump(state) == stored.dump(current.continuation)
+    fresh = Walk(graph, "run", input or {}, limits, now, state)
+    fresh.parts = parts
+    return fresh
+
+
 def walk(spec, input=None, answer=None, *, limits=USUAL, reload=False):
     """`answer(node_id, need)` stands for the world. With `reload`, every move starts from bytes."""
-    graph, walked, given = compile_graph(spec), Walked(), None
+    graph, walked, given = compile_graph(spec), Walked(), []
     current = begin(graph, input, limits)
     for _ in range(20_000):
         if reload:
-            data = stored.dump(current.continuation)
-            current = Walk(graph, "run", input or {}, limits, walked.now, stored.load(data, graph))
-            assert stored.dump(current.continuation) == data
-        need = current.move(given) if reload else current.advance(walked.now, given)
-        walked.steps += current.steps
-        current.steps, given, wait = [], None, current.continuation.wait
-        if need is None or isinstance(need, needs.Checkpoint):
-            continue
-        walked.needs.append(need)
-        if isinstance(need, needs.Succeeded | needs.Failed):
+            current = reloaded(current, graph, input, limits, walked.now)
+            current.work_in_a_turn = -1
+        for wait, news in given:
+            current.tell(wait, news, walked.now)
+        turn, given = current.advance(walked.now), []
+        walked.steps += turn.steps
+        if isinstance(turn.next, needs.Ending):
+            walked.needs.append(turn.next)
             walked.steps += open_steps(stored.as_message(current.continuation))
             walked.steps.sort(key=lambda step: step.position)
             return walked
-        if isinstance(need, needs.Effect | needs.Awaited):
-            given = answer(wait.visit.node.id, need)
-        if given is None or getattr(given, "timed_out", False):
-            walked.now = need.until
+        for wait in turn.attend.values():
+            walked.needs.append(wait.need)
+            given.append((wait, news := answer(wait.visit.node.id, wait.need)))
+            if getattr(news, "timed_out", False):
+                walked.now = wait.need.until
+        if not (given or turn.next):
+            walked.now = current.wake_time
     raise AssertionError("the walk does not end")
+
+
+def need_of(turn):
+    """For a walk with one strand: what it has begun to wait for, or how its turn has ended."""
+    return turn.next or next((wait.need for wait in turn.attend.values()), None)
 
 
 def verdict(outcome, timed_out=False):

@@ -2,10 +2,10 @@ from datetime import UTC, datetime
 
 import pytest
 
-from engine_service.core import stored
-from engine_service.core.continuation import Continuation
 from engine_service.core.faults import Fault
 from engine_service.core.graph import compile_graph
+from engine_service.core.walk import stored
+from engine_service.core.walk.continuation import Continuation
 from tests.support.flows import chain
 
 

@@ -7,16 +7,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from engine_service.core import needs, stored
+from engine_service.core import needs
 from engine_service.core.faults import Fault, short_name
 from engine_service.core.graph import compile_graph
 from engine_service.core.outcomes import Postponed, bad_status, spoiled, unanswered, unsent
-from engine_service.core.reopen import reopen
 from engine_service.core.times import ZERO
-from engine_service.core.walk import Walk
+from engine_service.core.walk import Walk, stored
+from engine_service.core.walk.reopen import Retry
 from ripresa.v1.reason_pb2 import Reason
 from tests.support.flows import assign, chain, end, graph, post
-from tests.support.walking import START, USUAL, begin
+from tests.support.walking import START, USUAL, begin, need_of
 
 URL = "https://example.com/charges"
 RETRY = {"attempts": 3, "backoff": "1s"}
@@ -49,13 +49,16 @@ class Driven:
         while True:
             self.reload()
             self.now += timedelta(minutes=1)
-            self.need, answer = self.walk.advance(self.now, answer), None
+            if answer:
+                self.walk.tell(*self.walk.waits, answer, self.now)
+            self.turn, answer = self.walk.advance(self.now), None
+            self.need = need_of(self.turn)
             if isinstance(self.need, needs.Succeeded | needs.Failed):
                 assert not left
                 return self
             if isinstance(self.need, needs.Effect):
                 if not left or left[0] == "withheld":
-                    self.walk.continuation.withhold_effect()
+                    self.walk.withhold(*self.walk.waits, self.now)
                 if not left:
                     return self
                 self.sent.append((self.need.idempotency_key, self.need.request.body))
@@ -68,8 +71,7 @@ class Driven:
 
     def retry(self, fresh_key=False):
         reason = self.need.failure.reason if isinstance(self.need, needs.Failed) else 0
-        how = {"subject_stands": False, "skip": False, "fresh_key": fresh_key}
-        reopen(self.walk.continuation, reason, self.now, **how)
+        Retry(self.walk.continuation, reason, self.now, fresh_key=fresh_key).reopen()
         return self
 
     @property
@@ -232,5 +234,5 @@ def test_a_bug_after_an_effect_fails_the_run_and_the_effect_is_not_sent_again(mo
     with monkeypatch.context() as patch:
         patch.setattr(run.graph.nodes["note"], "visit", lambda _: [][0])
         failed = run.go("ok").need
-    assert (short_name(failed.failure.reason), type(failed.cause)) == ("internal", IndexError)
+    assert (short_name(failed.failure.reason), type(run.turn.bug)) == ("internal", IndexError)
     assert (run.retry().go().output, len(run.sent)) == ({"n": 1}, 1)

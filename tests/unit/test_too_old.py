@@ -4,9 +4,9 @@ from datetime import timedelta
 
 import pytest
 
-from engine_service.core import stored
 from engine_service.core.faults import Fault
 from engine_service.core.graph import compile_graph
+from engine_service.core.walk import stored
 from gateway_worker.upgrades import HandedBack, engine_is_too_old
 from ripresa.v1.continuation_pb2 import Continuation
 from tests.support.flows import chain

@@ -2,16 +2,16 @@ from datetime import timedelta
 
 import pytest
 
-from engine_service.core import needs, stored
+from engine_service.core import needs
 from engine_service.core.faults import Fault
 from engine_service.core.graph import compile_graph
 from engine_service.core.limits import Limits
 from engine_service.core.outcomes import bad_status
-from engine_service.core.walk import Walk
+from engine_service.core.walk import Walk, stored
 from ripresa.v1 import continuation_pb2
 from ripresa.v1.reason_pb2 import Reason
 from tests.support.flows import ask, assign, chain, delay, end, graph, log, post
-from tests.support.walking import START, begin, verdict, walk
+from tests.support.walking import START, begin, need_of, reloaded, verdict, walk
 
 URL = "https://example.com/orders"
 
@@ -42,16 +42,17 @@ def test_pauses_sleep_in_place_until_they_add_up_to_over_30_seconds(seconds, dur
 
 def test_a_walk_that_is_woken_early_asks_for_the_same_wait_again():
     for flow in (chain(pause=delay("1d")), chain(pause=ask(deadline="1d"))):
-        current = begin(compile_graph(flow))
-        first = current.advance(START)
-        assert current.advance(START + timedelta(hours=23)) == first
+        current, later = begin(compiled := compile_graph(flow)), START + timedelta(hours=23)
+        first = need_of(current.advance(START)), current.wake_time
+        current = reloaded(current, compiled, {}, Limits(), later)
+        assert (need_of(current.advance(later)), current.wake_time) == first
 
 
 def test_a_step_records_the_time_that_passed_and_not_the_time_that_was_asked():
     current = begin(compile_graph(chain(pause=delay("1m"))))
     current.advance(START)
-    current.advance(START + timedelta(minutes=5))
-    assert current.steps[1].end - current.steps[1].start == timedelta(minutes=5)
+    [step] = current.advance(START + timedelta(minutes=5)).steps
+    assert step.end - step.start == timedelta(minutes=5)
 
 
 @pytest.mark.parametrize(
@@ -157,8 +158,8 @@ def test_a_switch_port_called_error_catches_nothing():
 def test_a_state_that_outgrows_its_limit_fails_and_the_failure_can_be_handled():
     flow = graph(
         "start>each each.body>say each.error>done",
-        each=each("[1, 2, 3]", collect="input.text"),
-        say=log(),
+        each=each("[1, 2, 3]"),
+        say=assign(a="{{ input.text }}", b="{{ input.text }}", c="{{ input.text }}"),
         done=end("{{ steps.each.error }}"),
     )
     error = walk(flow, {"text": "x" * 900_000}).output
@@ -180,8 +181,8 @@ def test_a_value_cannot_grow_without_bound_in_size_or_depth():
 def test_a_heavy_walk_stops_for_checkpoints():
     flow = chain(**{f"n{index}": log("{{ input }}") for index in range(30)})
     current = begin(compile_graph(flow), "x" * 1_000_000)
-    assert current.advance(START) == needs.Checkpoint()
-    assert len(current.steps) < 12
+    assert (turn := current.advance(START)).next == needs.Checkpoint()
+    assert len(turn.steps) < 12
 
 
 def test_retries_double_their_pause_and_send_the_same_request_under_the_same_key():
@@ -203,11 +204,11 @@ def test_a_retry_honours_retry_after_or_is_not_made(after, seconds):
 def test_an_at_most_once_effect_is_sent_after_a_restart_only_if_it_was_withheld(withheld):
     compiled = compile_graph(chain(call=post(URL, at_most_once=True)))
     current = begin(compiled)
-    effect = current.advance(START)
+    effect = need_of(current.advance(START))
     if withheld:
-        current.continuation.withhold_effect()
+        current.withhold(*current.waits, START)
     state = stored.load(stored.dump(current.continuation), compiled)
-    need = Walk(compiled, "run", {}, Limits(), START, state).advance(START)
+    need = need_of(Walk(compiled, "run", {}, Limits(), START, state).advance(START))
     if withheld:
         assert need == effect
     else:

@@ -1,4 +1,4 @@
-"""Keeps this engine's claims alive, and stops a walk that has lost its own."""
+"""Keeps this engine's claims alive, and tells a walk if its claim is lost or its row is nudged."""
 
 import asyncio
 import contextlib
@@ -15,18 +15,22 @@ from engine_service.store.waits import Waits
 T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")
 
+NUDGE_POLL_SECONDS = 0.02
+
 
 class ClaimLost(Exception):
     def __init__(self, run_id: str) -> None:
         self.run_id = run_id
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Claim:
     run_id: str
     epoch: int
     # A new run has no row to renew until its first commit.
     is_stored: bool = True
+    # Set once its row is seen to be nudged, until the driver has cleared that.
+    is_nudged: bool = False
     _acting: asyncio.Task[object] | None = None
 
     async def unless_lost(self, action: Awaitable[T]) -> T:
@@ -52,6 +56,8 @@ class Claims:
         self._waits = waits
         # By run and epoch, as a run may come back before its last walk has found itself lost.
         self._held: dict[str, dict[int, Claim]] = {}
+        self._listening: dict[Claim, Callable[[], None]] = {}
+        self._has_listeners = asyncio.Event()
         self.renew_every = length.total_seconds() / 3
 
     @contextlib.contextmanager
@@ -60,6 +66,7 @@ class Claims:
         try:
             yield
         finally:
+            self._listening.pop(claim, None)
             del claims[claim.epoch]
             if not claims:
                 del self._held[claim.run_id]
@@ -78,10 +85,34 @@ class Claims:
             if lost := self._held.get(run_id, {}).get(epoch):
                 lost.lose()
 
+    def listen_for_nudge(self, claim: Claim, wake: Callable[[], None] | None) -> None:
+        """For a run that stays in the engine while one of its branches waits for a nudge."""
+        if wake:
+            self._listening[claim] = wake
+            self._has_listeners.set()
+        else:
+            self._listening.pop(claim, None)
+
+    async def look_for_nudges(self) -> None:
+        """Only reads: a nudge that it cleared just as its run was parking would be lost."""
+        if not self._listening:
+            self._has_listeners.clear()
+            await self._has_listeners.wait()
+        nudged = await self._waits.nudged([claim.run_id for claim in self._listening])
+        for claim, wake in self._listening.items():
+            if claim.run_id in nudged:
+                claim.is_nudged = True
+                wake()
+
+    async def clear_nudge(self, claim: Claim) -> None:
+        """The caller must then look again at all that its run waits for."""
+        await self._waits.clear_nudge(claim.run_id, claim.epoch)
+        claim.is_nudged = False
+
     async def retry_while_database_is_down(
         self, action: Callable[[*Arguments], Awaitable[T]], *arguments: *Arguments
     ) -> T:
-        """For a claim's holder: sits out an outage, as giving up would cost an attempt."""
+        """For a claim's holder, who would cost its run an attempt by giving up."""
         try:
             return await action(*arguments)
         except Unavailable:

@@ -1,225 +1,252 @@
-"""Drives one claimed run until it ends or parks.
+"""Drives one claimed run until it ends or parks. This loop is the only writer of its run:
+
+    advance the walk ─▶ attend to its new waits ─▶ commit ─▶ start their work ─▶ take the answers
+          ▲                                          └─▶ or park                        │
+          └─────────────────────────────────────────────────────────────────────────────┘
 
 The rule is: commit, then act. A commit lands only while the claim holds, so a walk that has lost
-its run does nothing more, and a crash can repeat only the one effect that was in flight.
+its run does nothing more, and a crash can repeat only the effects that were in flight. Answers that
+come during a commit share the next one.
 """
 
 import asyncio
 import contextlib
-from datetime import datetime, timedelta
-from typing import assert_never
+from collections.abc import Callable, Collection
+from datetime import datetime
+from functools import partial
 
-from engine_service.capacity.memory import SMALL_BYTES, current, footprint
-from engine_service.capacity.turns import compute, take_turn
+from engine_service.capacity.memory import current
+from engine_service.capacity.turns import compute
 from engine_service.core import needs
-from engine_service.core.faults import Fault, short_name
-from engine_service.core.needs import Answer
-from engine_service.core.nodes.subflow import outcome_of
-from engine_service.core.outcomes import Postponed
-from engine_service.core.values import decode
-from engine_service.logs import log, log_broken
-from engine_service.messages.runs import describe_run
+from engine_service.core.faults import Fault
+from engine_service.core.walk.continuation import Wait
+from engine_service.core.walk.scheduler import Turn
+from engine_service.logs import log
+from engine_service.runtime.driving import commits
+from engine_service.runtime.driving.active_run import ActiveRun
 from engine_service.runtime.driving.claims import ClaimLost
-from engine_service.runtime.driving.journal import Journal
-from engine_service.runtime.waits import approvals, effects, subflows
-from engine_service.runtime.watching.watchers import ENDED
+from engine_service.runtime.driving.footprints import Gauge
+from engine_service.runtime.driving.in_flight import InFlight
+from engine_service.runtime.waits.approvals import Approvals
+from engine_service.runtime.waits.effects import Effects
+from engine_service.runtime.waits.handler import Handler, Report, Work
+from engine_service.runtime.waits.signals import Signals
+from engine_service.runtime.waits.subflows import Subflows
 from engine_service.store.database import Unavailable
 from engine_service.store.errors import KeyTaken
 from engine_service.store.records import Ending, RunRecord
-from engine_service.store.vault import KeyMissing
-from ripresa.v1.reason_pb2 import Reason
-
-# About what it takes to send an effect and read its answer.
-_EFFECT_SECONDS = 0.00005
-
-# An answer for the walk, `None` to have it go on without one, or the run once it has stopped.
-Outcome = Answer | RunRecord | None
+from ripresa.v1 import continuation_pb2 as pb
 
 
-async def drive(journal: Journal, now: datetime, trace: dict[str, str] | None = None) -> RunRecord:
+async def drive(run: ActiveRun, now: datetime, trace: dict[str, str] | None = None) -> RunRecord:
     """Raises `ClaimLost` if the run is no longer this engine's."""
-    traces, state = journal.services.traces, journal.walk.continuation
-    if state.trace_parent:
-        trace = {"traceparent": state.trace_parent, "tracestate": state.trace_state}
-    with traces.span(journal.origin.flow or "inline", trace) as span:
-        span.note("ripresa.run_id", journal.origin.id)
-        if not state.trace_parent and (own := traces.headers()):
-            state.trace_parent, state.trace_state = own["traceparent"], own.get("tracestate", "")
+    traces = run.services.traces
+    with traces.span(run.origin.flow or "inline", run.walk.trace or trace) as span:
+        span.note("ripresa.run_id", run.origin.id)
+        if not run.walk.trace and (own := traces.headers()):
+            run.walk.trace = own
         try:
-            run = await _walk_on(journal, now)
+            record = await _Driver(run).drive(now)
         except Exception as error:
             if not isinstance(error, ClaimLost):
                 span.fail(type(error).__name__)
             raise
-        if isinstance(run.status, Ending) and run.status.reason:
-            span.fail(run.status.reason)
-        return run
+        if isinstance(record.status, Ending) and record.status.reason:
+            span.fail(record.status.reason)
+        return record
 
 
-async def _walk_on(journal: Journal, now: datetime) -> RunRecord:
-    answer: Outcome = None
-    while not isinstance(answer, RunRecord):
-        need = await compute(journal.walk.advance, now, answer)
-        answer = None  # A large reply that nothing reads need not stay in memory.
-        account, must_leave = current(), journal.services.draining.is_set()
-        if account and ((size := _footprint(journal, need)) or account.held):
+# A new kind of wait is one more line here. The walk itself sees to those that only time ends.
+_HANDLERS: dict[int, Callable[[ActiveRun], Handler]] = {
+    pb.WAIT_KIND_EFFECT: Effects,
+    pb.WAIT_KIND_APPROVAL: Approvals,
+    pb.WAIT_KIND_SIGNAL: Signals,
+    pb.WAIT_KIND_SUBFLOW: partial(Subflows, drive=drive),
+}
+
+
+class _Driver:
+    def __init__(self, run: ActiveRun) -> None:
+        self._run, self._walk, self._clock = run, run.walk, run.services.clock
+        self._handlers: dict[int, Handler] = {}
+        self._gauge = Gauge(run)
+        # With one strand there is no task: the driver does its one piece of work itself.
+        self._lone_work: tuple[Wait, Work] | None = None
+        self._in_flight: InFlight | None = None
+        self._has_answers = False
+        # Set in an engine that is stopping, or whose memory the run has outgrown. The run then
+        # sends nothing new, and parks as soon as its effects in flight have been answered.
+        self._must_leave = False
+        # What has broken this resume. The run leaves in the same way, and this is then raised.
+        self._error: Exception | None = None
+
+    async def drive(self, now: datetime) -> RunRecord:
+        try:
+            while (record := await self._take_turn(now)) is None:
+                now = self._clock.now()
+            return record
+        finally:
+            if self._in_flight is not None:
+                self._in_flight.cancel_all()
+
+    async def _take_turn(self, now: datetime) -> RunRecord | None:
+        """Gives the run once it has ended or parked."""
+        turn = await self._advance(now)
+        if isinstance(turn.next, needs.Ending):
+            return await commits.end(self._run, turn.next)
+        if turn.attend:
+            await self._attend_to_all(turn.attend.values())
+
+        has_work = self._lone_work or (self._in_flight and self._in_flight.has_unstarted)
+        can_go_on = self._has_answers or isinstance(turn.next, needs.GoOn)
+        is_checkpoint = isinstance(turn.next, needs.Checkpoint)
+        if can_go_on and not (has_work or is_checkpoint):
+            return None
+        try:
+            if self._is_time_to_park(is_checkpoint=is_checkpoint):
+                return await self._park(at_once=is_checkpoint)
+            await commits.keep_claim(self._run)
+        except KeyTaken:
+            if not await self._fail_children_whose_key_is_taken():
+                raise
+            return None
+        await self._run.claim.unless_lost(self._work(waits=not (can_go_on or is_checkpoint)))
+        return None
+
+    async def _advance(self, now: datetime) -> Turn:
+        run = self._run
+        if is_nudged := run.claim.is_nudged:
+            await run.with_retries(run.services.claims.clear_nudge, run.claim)
+        self._has_answers = False
+        turn = await compute(self._walk.advance, now, is_nudged)
+        run.journal.steps += turn.steps
+        run.journal.signals += turn.signals
+        if turn.bug:
+            run_id = run.origin.id
+            log.error("run %s broke", run_id, exc_info=turn.bug, extra={"run_id": run_id})
+        for wait in turn.stop:
+            self._handler(wait).stop(wait)
+            if self._in_flight:
+                self._in_flight.cancel(wait)
+
+        self._must_leave |= run.services.draining.is_set()
+        if (account := current()) and ((size := self._gauge.measure(turn)) or account.held):
             account.settle(size)
-            await take_turn(for_bytes=size)  # For the commit that follows.
-            must_leave |= account.is_overdrawn
+            self._must_leave |= account.is_overdrawn
+        return turn
+
+    # Attending to waits
+
+    def _handler(self, wait: Wait) -> Handler:
+        if (handler := self._handlers.get(wait.kind)) is None:
+            handler = self._handlers[wait.kind] = _HANDLERS[wait.kind](self._run)
+        return handler
+
+    async def _attend_to_all(self, waits: Collection[Wait]) -> None:
+        if len(waits) == 1:
+            await self._attend(*waits)
+        else:  # Together, so that their reads share statements.
+            await asyncio.gather(*map(self._attend, waits))
+        if isinstance(self._error, ClaimLost | Unavailable):
+            raise self._error
+
+    async def _attend(self, wait: Wait) -> None:
+        handler = self._handler(wait)
+        if self._error or (handler.acts and self._must_leave):
+            return self._withhold(wait)
         try:
-            answer = await _meet(journal, need, must_leave)
-        except Unavailable:
-            raise
-        except Fault as fault:
-            answer = fault  # Such as an unknown connection: the node fails, not the engine.
+            report = await (handler.look if wait.visit.subject_id else handler.begin)(wait)
         except Exception as error:
-            if not isinstance(error, ClaimLost):
-                await _keep_progress(journal, need)
-            raise
-        now = journal.services.clock.now()
-    return answer
+            if isinstance(error, Unavailable) or not isinstance(error, Fault):
+                self._break(error)
+                return self._withhold(wait)
+            report = Report(error)  # Such as an unknown connection: the node fails, not the engine.
+        if report.news is not None:
+            now = self._clock.now()
+            self._tell(wait, report.news, min(report.at or now, now))
+        if report.work:
+            self._add_work(wait, report.work)
+        return None
 
+    def _tell(self, wait: Wait, news: needs.Answer | needs.NotYet, at: datetime) -> None:
+        self._walk.tell(wait, news, at)
+        if not isinstance(news, needs.NotYet):
+            self._has_answers = True
+            if self._in_flight:
+                self._in_flight.cancel(wait)  # Such as the mail of an approval that is settled.
 
-async def _keep_progress(journal: Journal, need: needs.Need) -> None:
-    """Before a resume breaks: if an effect's answer were lost with it, each next would resend."""
-    if (
-        journal.start
-        or not journal.walk.steps
-        or not isinstance(need, needs.Effect | needs.Awaited)
-    ):
-        return
-    if isinstance(need, needs.Effect):
-        journal.walk.continuation.withhold_effect()  # Nothing is raised once it has been sent.
-    with contextlib.suppress(Exception):
-        await journal.commit_and_keep_claim()
+    def _add_work(self, wait: Wait, work: Work) -> None:
+        if not self._walk.is_forked:
+            self._lone_work = wait, work
+            return
+        if self._in_flight is None:
+            self._in_flight = InFlight(self._clock)
+        if self._in_flight and (account := current()) and account.is_full:
+            self._must_leave = True
+            self._withhold(wait)
+        else:
+            self._in_flight.add(wait, work)
 
+    def _withhold(self, wait: Wait) -> None:
+        self._walk.withhold(wait, self._clock.now())
 
-def _footprint(journal: Journal, need: needs.Need) -> int:
-    """The memory that the run holds while its need is met, or 0 if that is small."""
-    size = journal.footprint()
-    match need:
-        case needs.Succeeded(output):
-            size += footprint(output)
-        case needs.Effect(needs.AgentRequest(arguments=sent)):
-            size += 3 * len(sent)
-        case needs.Effect(needs.HttpRequest(body=body) | needs.MailRequest(body=body)):
-            size += 3 * len(body or "")
-    return size if size > SMALL_BYTES else 0
+    def _break(self, error: Exception) -> None:
+        self._error, self._must_leave = self._error or error, True
 
+    # Committing
 
-async def _meet(journal: Journal, need: needs.Need, must_leave: bool) -> Outcome:
-    """A run must leave an engine that is stopping, or whose memory it has outgrown.
+    def _is_time_to_park(self, *, is_checkpoint: bool) -> bool:
+        if self._lone_work or self._in_flight:
+            return False
+        if self._must_leave:
+            return not self._walk.answers
+        return self._walk.may_park and not is_checkpoint
 
-    It then parks where it would have stayed, so that no other has to wait for its claim to lapse.
-    """
-    services = journal.services
-    match need:
-        case needs.Succeeded() | needs.Failed():
-            if isinstance(need, needs.Failed) and need.cause:
-                run_id = journal.origin.id
-                log.error("run %s broke", run_id, exc_info=need.cause, extra={"run_id": run_id})
-            return await journal.end(need)
-        case needs.Effect() if must_leave:
-            journal.walk.continuation.withhold_effect()
-            return await journal.park(services.clock.now())
-        case needs.Effect():
-            return await _act(journal, need)
-        case needs.Park(until):
-            return await journal.park(until)
-        case needs.Sleep(until) if must_leave:
-            return await journal.park(until)
-        case needs.Sleep(until):
-            await journal.commit_and_keep_claim()
-            await journal.claim.unless_lost(_sleep(journal, until))
-        case needs.Question():
-            return await approvals.await_verdict(journal, need)
-        case needs.Listen():
-            return await _listen(journal, need)
-        case needs.Call():
-            return await _call(journal, need)
-        case needs.Checkpoint() if must_leave:
-            return await journal.park(services.clock.now())
-        case needs.Checkpoint():
-            await journal.commit_and_keep_claim()
-        case _:
-            assert_never(need)
-    return None
+    async def _park(self, *, at_once: bool) -> RunRecord:
+        run = self._run
+        if self._error:
+            # If an effect's answer were lost with this resume, each next one would send it again.
+            if run.journal.steps and not run.unstored:
+                with contextlib.suppress(Exception):
+                    await commits.keep_claim(run)
+            raise self._error
+        return await commits.park(run, (not at_once and run.walk.wake_time) or self._clock.now())
 
+    async def _fail_children_whose_key_is_taken(self) -> bool:
+        """Another run has taken a key since a branch's child was checked for it."""
+        refused = await Subflows(self._run, drive).drop_refused_children()
+        for wait, fault in refused:
+            self._tell(wait, fault, self._clock.now())
+        return bool(refused)
 
-async def _act(journal: Journal, effect: needs.Effect) -> Outcome:
-    try:
-        act = await effects.prepare(journal, effect)
-    except KeyMissing as fault:
-        # The installation's fault, which no `error` wire may take for the server's answer.
-        journal.services.metrics.run_held_up(short_name(fault.reason))
-        return Postponed(fault.message, timedelta(seconds=journal.services.claims.renew_every))
-    await journal.commit_and_keep_claim()
-    await take_turn(_EFFECT_SECONDS)
-    return await journal.claim.unless_lost(effects.perform(journal, effect, act))
+    # Working and waiting
 
+    async def _work(self, *, waits: bool) -> None:
+        if self._lone_work:
+            (wait, work), self._lone_work = self._lone_work, None
+            self._tell(wait, await work(), self._clock.now())
+        elif self._in_flight:
+            await self._work_in_tasks(self._in_flight, waits=waits)
+        elif waits and (until := self._walk.wake_time):
+            await self._sleep(until)
 
-async def _sleep(journal: Journal, until: datetime) -> None:
-    clock, draining = journal.services.clock, journal.services.draining
-    while not draining.is_set() and (left := (until - clock.now()).total_seconds()) > 0:
-        with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(draining.wait(), max(left, 0.001))
-
-
-async def _listen(journal: Journal, need: needs.Listen) -> Outcome:
-    # Before the look: a signal that came in time must not be passed over for a later reading.
-    overdue = journal.services.clock.now() >= need.until
-    oldest, run_id = journal.services.store.signals.oldest, journal.origin.id
-    if journal.start is None and (
-        found := await journal.retry_while_database_is_down(
-            oldest, run_id, need.name, need.until, journal.signals
+    async def _work_in_tasks(self, in_flight: InFlight, *, waits: bool) -> None:
+        in_flight.start()
+        # A parked run is woken by the worker. One that stays has to hear of its nudges itself.
+        hears = self._walk.awaits_facts and not self._must_leave
+        self._run.services.claims.listen_for_nudge(
+            self._run.claim, in_flight.wake if hears else None
         )
-    ):
-        journal.signals.append(found[0])
-        return needs.Reply(await compute(decode, found[1]), {"name": need.name})
-    if overdue:
-        return needs.Silence()
-    journal.walk.continuation.park()
-    return await journal.park(need.until)
+        if waits and not self._run.claim.is_nudged:
+            await in_flight.wait(None if self._must_leave else self._walk.wake_time)
+        for wait, task, ended_at in in_flight.take_ended():
+            try:
+                self._tell(wait, task.result(), ended_at)
+            except Exception as error:
+                self._break(error)
 
-
-async def _call(journal: Journal, need: needs.Call) -> Outcome:
-    services, visit, child = journal.services, journal.walk.continuation.waiting.visit, None
-    if not visit.subject_id:
-        childs_journal = await subflows.begin(journal, need)
-        visit.subject_id = childs_journal.origin.id
-        try:
-            child = await _drive_child(childs_journal)
-        except Exception as error:
-            if childs_journal.start:  # Nothing was written.
-                visit.subject_id = ""
-            if isinstance(error, KeyTaken):
-                # Another run has taken the child's key since `begin` looked.
-                await subflows.check_key(journal, childs_journal.origin)
-            raise
-    if child is None:
-        child = await journal.retry_while_database_is_down(
-            services.store.runs.find, visit.subject_id, None
-        )
-    if child is None:
-        message = f"the child run {visit.subject_id} has been deleted"
-        return Fault(Reason.REASON_SUBFLOW_CHILD_MISSING, message)
-    if child.state in ENDED:
-        return await compute(outcome_of, describe_run(child))
-    # The child's end will nudge this run. The clock is only for a child that says nothing.
-    journal.walk.continuation.park()
-    return await journal.park(services.clock.now() + services.child_fallback)
-
-
-async def _drive_child(journal: Journal) -> RunRecord | None:
-    """`None` if the child is stored, but out of this engine's hands."""
-    try:
-        with journal.services.claims.holding(journal.claim):
-            return await drive(journal, journal.services.clock.now())
-    except ClaimLost as lost:
-        if lost.run_id != journal.origin.id:
-            raise
-    except Exception:
-        if journal.start:
-            raise
-        log_broken(journal.origin.id)
-    return None
+    async def _sleep(self, until: datetime) -> None:
+        draining = self._run.services.draining
+        while not draining.is_set() and (left := (until - self._clock.now()).total_seconds()) > 0:
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(draining.wait(), max(left, 0.001))

@@ -6,6 +6,7 @@ it, then wait rows from the top down.
 
 from engine_service.runtime.operations import schedules
 from engine_service.runtime.services import Services
+from engine_service.runtime.waits.subflows import cancel_with_descendants
 from engine_service.store import Store
 from engine_service.store.records import Origin, RunRecord, WaitRow
 from engine_service.store.runs import has_ended
@@ -71,29 +72,13 @@ async def _stop(
     flow = await store.flows.lock(origin.organisation_id, origin.flow) if may_be_scheduled else None
     if origin.parent_run_id:
         await store.waits.nudge(origin.parent_run_id)
-    if not await _close_with_children(store, origin.id, if_out_of_attempts=if_out_of_attempts):
+    if not await cancel_with_descendants(
+        store, origin.id, only_if_out_of_attempts=if_out_of_attempts
+    ):
         return False
-    # A child that has been retried by itself is no longer on its parent's line.
-    for stray in await store.runs.unfinished_below(origin.id):
-        await _close_with_children(store, stray)
     if flow and flow.next_run_id == origin.id:
         await schedules.schedule_next_tick(services, store, flow)
     services.metrics.run_ended("abandoned" if if_out_of_attempts else "cancelled")
-    return True
-
-
-async def _close_with_children(
-    store: Store, run_id: str, *, if_out_of_attempts: bool = False
-) -> bool:
-    """One statement for each row: the next then sees a child or an approval just being created."""
-    if (
-        closed := await store.waits.close(run_id, only_if_out_of_attempts=if_out_of_attempts)
-    ) is None:
-        return False
-    if closed.approval_id:
-        await store.approvals.withdraw(closed.approval_id)
-    if closed.child_run_id:
-        await _close_with_children(store, closed.child_run_id)
     return True
 
 

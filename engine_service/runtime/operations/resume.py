@@ -4,13 +4,15 @@ import contextlib
 
 from engine_service.capacity.turns import compute
 from engine_service.core.faults import Fault
+from engine_service.core.walk import stored
 from engine_service.logs import log
+from engine_service.runtime.driving.active_run import ActiveRun
 from engine_service.runtime.driving.claims import Claim, ClaimLost
 from engine_service.runtime.driving.driver import drive
-from engine_service.runtime.driving.journal import stored_journal
 from engine_service.runtime.operations import schedules
 from engine_service.runtime.services import Services
 from engine_service.runtime.watching.watchers import ENDED
+from engine_service.store import Store
 from engine_service.store.database import Unavailable
 from engine_service.store.errors import StoreError
 from engine_service.store.records import RunRecord
@@ -79,22 +81,31 @@ async def _walk(services: Services, claimed: Claimed) -> RunRecord | None:
     services.clock.observe(claimed.claimed_at)
     place, account = services.admission.reserve_for_run(origin.organisation_id, origin.flow)
     with place, account, services.claims.holding(claim), contextlib.suppress(ClaimLost):
-        if not await services.claims.retry_while_database_is_down(
-            services.store.waits.fill, claimed
-        ):
+        load = services.claims.retry_while_database_is_down
+        if (run := await load(load_claimed, services, services.store, claimed, claim)) is None:
             return None
-        flow = await services.claims.retry_while_database_is_down(
-            services.graphs.of, origin, claimed.graph
-        )
-        journal = await compute(
-            stored_journal, services, origin, flow, claimed.input, claimed.continuation, claim
-        )
-        journal.commits, journal.attempts = claimed.commits, claimed.attempts
-        journal.settled = claimed.settled
-        if schedules.is_firing(journal, now := services.clock.now()):
-            await journal.retry_while_database_is_down(schedules.fire, services, origin)
-        return await drive(journal, now)
+        if schedules.is_firing(run, now := services.clock.now()):
+            await run.with_retries(schedules.fire, services, origin)
+        return await drive(run, now)
     return None
+
+
+async def load_claimed(
+    services: Services, store: Store, claimed: Claimed, claim: Claim
+) -> ActiveRun | None:
+    """`None` if the run has ended since it was claimed."""
+    if not await store.waits.read_large_data(claimed):
+        return None
+    flow = await services.graphs.of(claimed.origin, claimed.graph)
+
+    def restore() -> ActiveRun:
+        state = stored.load(claimed.continuation, flow.graph, claimed.parts)
+        return ActiveRun.restored(services, claimed.origin, flow, claimed.input, state, claim)
+
+    run = await compute(restore)
+    run.commits, run.attempts = claimed.commits, claimed.attempts
+    run.settled_approval = claimed.settled
+    return run
 
 
 def _explain(error: Exception) -> str:

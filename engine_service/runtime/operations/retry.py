@@ -7,10 +7,13 @@ from engine_service.capacity.turns import compute
 from engine_service.core import needs
 from engine_service.core.faults import Fault
 from engine_service.core.nodes.approval import Approval
-from engine_service.core.reopen import refused, reopen, stopped_at
+from engine_service.core.walk import stored
+from engine_service.core.walk.reopen import Retry, refused, strand_at_fault, subjects
 from engine_service.messages.runs import describe_run
+from engine_service.runtime.driving import commits
+from engine_service.runtime.driving.active_run import ActiveRun
 from engine_service.runtime.driving.claims import Claim
-from engine_service.runtime.driving.journal import Journal, stored_journal
+from engine_service.runtime.operations.resume import load_claimed
 from engine_service.runtime.services import Services
 from engine_service.store import Store
 from engine_service.store.commits import Commit
@@ -18,7 +21,6 @@ from engine_service.store.errors import KeyTaken
 from engine_service.store.records import Ending, Origin, RunRecord, WaitRow
 from engine_service.store.runs import key_in_use
 from engine_service.store.tokens import Caller
-from ripresa.v1.continuation_pb2 import WAIT_KIND_RETRY
 from ripresa.v1.reason_pb2 import REASON_SUBFLOW_FAILED
 
 _WHOLE = {"with_input": True, "with_continuation": True}
@@ -35,11 +37,13 @@ async def retry(
 ) -> RunRecord:
     record = await services.store.runs.get(run_id, caller.organisation_id, **_WHOLE)
     is_unfinished = isinstance(record.status, WaitRow) and not (skip or fresh_key)
+    if not (is_unfinished or record.state == "failed"):
+        raise refused("it has not failed")
     plans = [] if is_unfinished else await _plan(services, record, skip, fresh_key=fresh_key)
 
     async def work(store: Store) -> None:
         if is_unfinished and not (
-            await store.waits.hurry(run_id) or await _end_pause(services, store, run_id)
+            await store.waits.retry_now(run_id) or await _end_pauses(services, store, run_id)
         ):
             raise refused("it has not failed, and is not parked to try again")
         for origin, failed_at, commit in plans:
@@ -59,76 +63,75 @@ async def retry(
     return await services.store.runs.get(run_id, None)
 
 
-async def _end_pause(services: Services, store: Store, run_id: str) -> bool:
+async def _end_pauses(services: Services, store: Store, run_id: str) -> bool:
     """For a run parked between two attempts of an effect. If false, roll the transaction back."""
-    claimed = await store.waits.claim(run_id, None, None)
-    if claimed is None or not await store.waits.fill(claimed):
+    if (claimed := await store.waits.claim(run_id, None, None)) is None:
         return False
-    origin, claim = claimed.origin, Claim(run_id, claimed.epoch)
-    flow = await services.graphs.of(origin, claimed.graph)
-    journal = await compute(
-        stored_journal, services, origin, flow, claimed.input, claimed.continuation, claim
-    )
-    if (wait := journal.walk.continuation.wait) is None or wait.kind != WAIT_KIND_RETRY:
+    run = await load_claimed(services, store, claimed, Claim(run_id, claimed.epoch))
+    if run is None or not run.walk.end_pauses(now := services.clock.now()):
         return False
-    journal.commits, wait.until = claimed.commits, services.clock.now()
-    await store.commits.write(journal.entries(journal.wait_row(wait.until)))
+    await store.commits.write(commits.as_commits(run, commits.status_of(run, now)))
     return True
 
 
 async def _plan(
     services: Services, record: RunRecord, skip: needs.Reply | None, *, fresh_key: bool
 ) -> list[_Plan]:
-    """For the run and, if it failed because its child did, for that child: none starts over."""
-    origin, ending = record.origin, record.status
-    if not (isinstance(ending, Ending) and ending.outcome == "failed"):
-        raise refused("it has not failed")
+    """For the run, and the children that failed it or were cancelled with it: none starts over."""
+    origin, ending, now = record.origin, record.status, services.clock.now()
+    assert isinstance(ending, Ending)
     assert record.input is not None
     assert record.continuation is not None
-    flow, claim = await services.graphs.of(origin, record.graph), Claim(origin.id, epoch=0)
-    journal = await compute(
-        stored_journal, services, origin, flow, record.input, record.continuation, claim
-    )
-    walk, now = journal.walk, services.clock.now()
+    flow = await services.graphs.of(origin, record.graph)
+    state = await compute(stored.load, record.continuation, flow.graph, record.parts)
+    culprit, reason = strand_at_fault(state), describe_run(record).failure.reason
 
-    stands, failed_child = await _subject(journal, may_start_over=fresh_key or bool(skip))
-    reason = describe_run(record).failure.reason
-    walk.steps += reopen(
-        walk.continuation, reason, now, subject_stands=stands, skip=bool(skip), fresh_key=fresh_key
-    )
-    if skip:
-        await compute(walk.move, skip)
-        if walk.continuation.failed:
+    standing, children = set[str](), list[tuple[RunRecord, bool]]()
+    for strand, visit in subjects(state):
+        if isinstance(visit.node, Approval):
+            approval = await services.store.approvals.look(visit.subject_id, origin.organisation_id)
+            if approval.outcome != "withdrawn":
+                standing.add(visit.subject_id)
+            continue
+        child = await services.store.runs.find(visit.subject_id, None, **_WHOLE)
+        is_culprit = strand is culprit
+        # Nobody chose to cancel it: its branch, or its parent, was stopped by a failure elsewhere.
+        was_halted = bool(strand.wait) and (strand is not state.root or ending.outcome != "failed")
+        if child and (child.state != "cancelled" or was_halted):
+            standing.add(visit.subject_id)
+            its_reason = strand.failure.reason if strand.failure else reason
+            has_failed_it = child.state == "failed" and its_reason == REASON_SUBFLOW_FAILED
+            if has_failed_it or child.state == "cancelled":
+                children.append((child, fresh_key and is_culprit))
+        elif not (is_culprit and (fresh_key or skip)):
+            await _check_start_over(services.store, visit.subject_id, child)
+
+    reopening = Retry(state, reason, now, standing, bool(skip), fresh_key)
+    reopening.reopen()
+    claim = Claim(origin.id, epoch=0)
+    run = await compute(ActiveRun.restored, services, origin, flow, record.input, state, claim)
+    run.journal.steps += reopening.steps
+    if skip and culprit.wait:
+        if (steps := await compute(run.walk.skip, culprit.wait, skip)) is None:
             raise refused("the output does not fit in the run's state")
-    [commit] = journal.entries(journal.wait_row(now))
+        run.journal.steps += steps
+    [commit] = commits.as_commits(run, commits.status_of(run, now))
     plans = [_Plan(origin, ending.ended_at, commit)]
-    if failed_child and reason == REASON_SUBFLOW_FAILED:
+    for child, its_fresh_key in children:
         try:
-            plans += await _plan(services, failed_child, None, fresh_key=fresh_key)
+            plans += await _plan(services, child, None, fresh_key=its_fresh_key)
         except Fault as fault:
-            fault.message = f"its child {failed_child.origin.id}: {fault.message}"
+            fault.message = f"its child {child.origin.id}: {fault.message}"
             raise
     return plans
 
 
-async def _subject(journal: Journal, *, may_start_over: bool) -> tuple[bool, RunRecord | None]:
-    """Whether the approval or child at which the run stopped still stands; the child, if failed."""
-    store, visit = journal.services.store, stopped_at(journal.walk.continuation)
-    if not (visit and visit.subject_id):
-        return False, None
-    if isinstance(visit.node, Approval):
-        approval = await store.approvals.look(visit.subject_id, journal.origin.organisation_id)
-        return approval.outcome != "withdrawn", None
-    child = await store.runs.find(visit.subject_id, None, **_WHOLE)
-    outcome = child.status.outcome if child and isinstance(child.status, Ending) else ""
-    if child and outcome != "cancelled":
-        return True, child if outcome == "failed" else None
-    if not may_start_over and (child is None or await _may_have_acted(store, child.origin)):
+async def _check_start_over(store: Store, child_id: str, child: RunRecord | None) -> None:
+    if child is None or await _may_have_acted(store, child.origin):
         raise refused(
-            f"its child {visit.subject_id} was {'cancelled' if child else 'deleted'}, and a "
+            f"its child {child_id} was {'cancelled' if child else 'deleted'}, and a "
             "new one would repeat any effects under new keys. Ask for a fresh key to start one"
         )
-    return False, None
 
 
 async def _may_have_acted(store: Store, run: Origin) -> bool:

@@ -5,12 +5,13 @@ Whatever takes that run off its trigger locks the flow's row first, and leaves e
 
 from datetime import datetime
 
+from engine_service.runtime.driving import commits
+from engine_service.runtime.driving.active_run import ActiveRun
 from engine_service.runtime.driving.claims import ClaimLost
-from engine_service.runtime.driving.journal import Journal, new_journal
 from engine_service.runtime.graphs import LoadedFlow
 from engine_service.runtime.services import Services
 from engine_service.store import Store
-from engine_service.store.commits import Start
+from engine_service.store.commits import FirstCommit
 from engine_service.store.flows import FlowRow
 from engine_service.store.grouping import Blob
 from engine_service.store.ids import new_id
@@ -18,8 +19,8 @@ from engine_service.store.records import Origin, WaitRow
 from ripresa.v1.continuation_pb2 import WAIT_KIND_START
 
 
-def is_firing(journal: Journal, now: datetime) -> bool:
-    wait, schedule = journal.walk.continuation.wait, journal.flow.graph.trigger.schedule
+def is_firing(run: ActiveRun, now: datetime) -> bool:
+    wait, schedule = run.walk.continuation.root.wait, run.flow.graph.trigger.schedule
     return bool(schedule and wait and wait.kind == WAIT_KIND_START and now >= wait.until)
 
 
@@ -69,8 +70,8 @@ async def create_next_run(
         started_via=flow.saved_via,
         started_at=tick,
     )
-    journal = new_journal(services, origin, flow, {}, Start(Blob(b"{}")), tick)
-    await store.commits.write(journal.entries(journal.wait_row(tick)))
+    run = ActiveRun.new(services, origin, flow, {}, FirstCommit(Blob(b"{}")), tick)
+    await store.commits.write(commits.as_commits(run, commits.status_of(run, tick)))
 
 
 async def discard_next(store: Store, row: FlowRow) -> None:

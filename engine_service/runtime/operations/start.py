@@ -12,12 +12,12 @@ from engine_service.capacity.turns import compute
 from engine_service.core.faults import Fault, quote
 from engine_service.core.values import Json, decode, same
 from engine_service.logs import log_broken
+from engine_service.runtime.driving.active_run import ActiveRun
 from engine_service.runtime.driving.claims import ClaimLost
 from engine_service.runtime.driving.driver import drive
-from engine_service.runtime.driving.journal import Journal, new_journal
 from engine_service.runtime.services import Services
 from engine_service.runtime.watching.watchers import ANY, STOPPED, hand_over, stopping
-from engine_service.store.commits import Start
+from engine_service.store.commits import FirstCommit
 from engine_service.store.database import Unavailable
 from engine_service.store.flows import pick
 from engine_service.store.grouping import Blob
@@ -110,9 +110,9 @@ class _Launch:
         versions = await cache(*flow) if new_run.graph is None else range(0)
         for _ in range(_MOST_TRIES):
             try:
-                journal = await self._begin(versions)
-                with self._services.claims.holding(journal.claim):
-                    await drive(journal, self._services.clock.now(), new_run.caller.trace)
+                active = await self._begin(versions)
+                with self._services.claims.holding(active.claim):
+                    await drive(active, self._services.clock.now(), new_run.caller.trace)
                 return
             except (Fault, ClaimLost) as error:
                 if self._is_stored or isinstance(error, Unavailable):
@@ -129,7 +129,7 @@ class _Launch:
                 raise refusal
         raise Unavailable
 
-    async def _begin(self, versions: range) -> Journal:
+    async def _begin(self, versions: range) -> ActiveRun:
         new_run, caller = self._new_run, self._new_run.caller
         version = pick(versions, new_run.flow, new_run.version) if new_run.graph is None else 0
         origin = Origin(
@@ -151,14 +151,14 @@ class _Launch:
             raise Fault(Reason.REASON_SUBFLOW_ONLY, message)
         if flow.graph.trigger.reads_input:
             origin.key = self._key = await compute(flow.graph.trigger.admit, new_run.input)
-        first = Start(
+        first = FirstCommit(
             Blob(new_run.input_json), not new_run.version, new_run.graph, new_run.request_id
         )
-        journal = new_journal(
+        active = ActiveRun.new(
             self._services, origin, flow, new_run.input, first, new_run.not_before
         )
-        journal.on_stored = self._stored
-        return journal
+        active.on_stored = self._stored
+        return active
 
     async def _stored_already(self) -> RunRecord | None:
         """The request's earlier run; this very run, if an answer was lost; or the key's holder."""

@@ -12,7 +12,7 @@ from engine_service.effects.letters import Letter
 from engine_service.effects.mail import Mailer, Send
 from engine_service.effects.mail_slots import LONGEST_PAUSE, SHORTEST_PAUSE, MailBusy
 from engine_service.messages import catalogue
-from engine_service.runtime.driving.journal import Journal
+from engine_service.runtime.driving.active_run import ActiveRun
 from engine_service.store.approvals import Addressee, ApprovalRecord
 from engine_service.store.errors import MemberDeleted
 from engine_service.store.tokens import Grant, new_secret
@@ -24,7 +24,7 @@ _LINK_LINGERS = timedelta(days=7)
 
 @dataclass
 class Mailing:
-    journal: Journal
+    run: ActiveRun
     mailer: Mailer
     approval: ApprovalRecord
     remind_every: timedelta | None
@@ -33,20 +33,18 @@ class Mailing:
 
     async def deliver(self) -> tuple[datetime, str]:
         """Sends what is due. Returns when to come back, and what went wrong if anything did."""
-        journal, approval, every = self.journal, self.approval, self.remind_every
-        approvals, clock = journal.services.store.approvals, journal.services.clock
+        run, approval, every = self.run, self.approval, self.remind_every
+        approvals, clock = run.services.store.approvals, run.services.clock
         due, due_since, next_due = 1, approval.requested_at, approval.deadline
         if every:
             due += min(max((clock.now() - due_since) // every, 0), limits.REMINDERS)
             due_since += every * (due - 1)
             next_due = due_since + every if due <= limits.REMINDERS else next_due
 
-        if addressees := await journal.retry_while_database_is_down(
-            approvals.to_mail, approval.id, due
-        ):
+        if addressees := await run.with_retries(approvals.to_mail, approval.id, due):
             seconds = min((approval.deadline - clock.now()).total_seconds(), _SESSION_SECONDS)
             try:
-                async with self.mailer.session(journal.origin.organisation_id, seconds) as send:
+                async with self.mailer.session(run.origin.organisation_id, seconds) as send:
                     await self._send_all(send, addressees, due)
             except MailBusy as busy:
                 return min(clock.now() + busy.pause(clock.now() - due_since), next_due), str(busy)
@@ -58,7 +56,7 @@ class Mailing:
 
     async def _send_all(self, send: Send, addressees: list[Addressee], number: int) -> None:
         """One member's full mailbox keeps the mail from no other."""
-        mailed = self.journal.services.store.approvals.mailed
+        mailed = self.run.services.store.approvals.mailed
         for addressee in addressees:
             letter = self._letter(addressee, number, await self._link(addressee))
             delivery = await send(letter)
@@ -70,27 +68,27 @@ class Mailing:
                 self._problem = f"the mail server refuses {addressee.member} ({refusal.words})"
             if refusal and not refusal.is_final:
                 self._must_retry = True
-            elif not await self.journal.retry_while_database_is_down(
+            elif not await self.run.with_retries(
                 mailed, self.approval.id, addressee.member, number
             ):
                 return  # It has been settled meanwhile.
 
     async def _link(self, addressee: Addressee) -> str:
         """Each mail gets a new one, as only its hash is kept."""
-        journal, approval, secret = self.journal, self.approval, new_secret()
-        services = journal.services
+        run, approval, secret = self.run, self.approval, new_secret()
+        services = run.services
         if not services.console_url:
             return ""
         lifetime = approval.deadline - services.clock.now() + _LINK_LINGERS
         grant = Grant(
-            journal.origin.organisation_id,
+            run.origin.organisation_id,
             addressee.member,
             addressee.email,
             lifetime,
             approval_id=approval.id,
         )
         try:
-            await journal.retry_while_database_is_down(services.store.tokens.add, grant, secret)
+            await run.with_retries(services.store.tokens.add, grant, secret)
         except MemberDeleted:
             return ""
         return f"{services.console_url}/decide/{approval.id}/{secret}"

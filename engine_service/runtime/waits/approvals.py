@@ -1,50 +1,88 @@
-"""A run's side of an approval: ask, see that the approvers are told, and look."""
+"""A wait for an approval: ask it, see that the approvers get their mail, and read the verdict."""
+
+from functools import partial
 
 from engine_service.core import needs
 from engine_service.core.faults import Fault
+from engine_service.core.needs import NotYet
 from engine_service.core.times import write_time
 from engine_service.core.values import decode
+from engine_service.core.walk.continuation import Wait
+from engine_service.runtime.driving.active_run import ActiveRun
 from engine_service.runtime.driving.claims import ClaimLost
-from engine_service.runtime.driving.journal import Journal
-from engine_service.runtime.waits import approval_mail
+from engine_service.runtime.waits.approval_mail import Mailing
+from engine_service.runtime.waits.handler import Handler, Report
 from engine_service.store.approvals import ApprovalRecord
 from engine_service.store.ids import new_id
-from engine_service.store.records import RunRecord
 from ripresa.v1.reason_pb2 import Reason
 
 
-async def await_verdict(journal: Journal, question: needs.Question) -> needs.Verdict | RunRecord:
-    services, state = journal.services, journal.walk.continuation
-    is_new, has_post = not state.waiting.visit.subject_id, True
-    if is_new:
-        record, has_post = await _draft(journal, question)
-        state.waiting.visit.subject_id, journal.approval = record.id, record
-    elif (record := await _look(journal)).settled_at:
-        return _verdict(record)
-    state.park()
-    if services.mailer is None or not has_post:
-        return await journal.park(record.deadline)
-    if journal.parent or services.draining.is_set():
-        # The mail is left to a resume, so that it keeps neither a parent nor a shutdown waiting.
-        return await journal.park(services.clock.now())
-    if is_new:
-        await journal.commit_and_keep_claim()
+class Approvals(Handler):
+    def __init__(self, run: ActiveRun) -> None:
+        super().__init__(run)
+        # The approvals whose mail is being sent.
+        self._mailing: set[str] = set()
 
-    # A slow mail server holds up no decision: one that settles the approval takes this claim away.
-    post = approval_mail.Mailing(journal, services.mailer, record, question.remind_every)
-    wake_at, last_error = await journal.claim.unless_lost(post.deliver())
-    return await journal.park(min(wake_at, record.deadline), last_error)
+    async def begin(self, wait: Wait) -> Report:
+        record, has_addressees = await _draft(self._run, wait)
+        self._run.walk.attach(wait, record.id)
+        self._run.journal.approvals.append(record)
+        return self._pending(wait, record) if has_addressees else Report(NotYet(record.deadline))
+
+    async def look(self, wait: Wait) -> Report:
+        run, id = self._run, wait.visit.subject_id
+        known = (run.settled_approval, *run.journal.approvals)
+        if (record := next((each for each in known if each and each.id == id), None)) is None:
+            record = await run.with_retries(
+                self._store.approvals.look, id, run.origin.organisation_id
+            )
+        if record.outcome == "withdrawn":
+            raise ClaimLost(
+                run.origin.id
+            )  # While a walk waits for it, only the run's end does that.
+        if record.settled_at:
+            return Report(_verdict(record), min(record.settled_at, record.deadline))
+        return self._pending(wait, record)
+
+    def stop(self, wait: Wait) -> None:
+        if id := wait.visit.subject_id:
+            self._run.journal.actions.append(lambda store: store.approvals.withdraw(id))
+
+    def _pending(self, wait: Wait, record: ApprovalRecord) -> Report:
+        run, mailer = self._run, self._run.services.mailer
+        if mailer is None:
+            return Report(NotYet(record.deadline))
+        if (run.parent and not run.walk.is_forked) or run.services.draining.is_set():
+            # The mail is left to a resume, so that it holds up neither a parent nor a shutdown.
+            return Report(NotYet(self._clock.now()))
+        meanwhile = NotYet(record.deadline, wait.last_error)
+        if record.id in self._mailing:
+            return Report(meanwhile)
+        assert isinstance(wait.need, needs.Question)
+        # A slow mail server holds up no decision. The vote that settles a run's only wait takes the
+        # claim away, and any other nudges the run.
+        mailing = Mailing(run, mailer, record, wait.need.remind_every)
+        return Report(meanwhile, work=partial(self._mail, mailing))
+
+    async def _mail(self, mailing: Mailing) -> NotYet:
+        approval = mailing.approval
+        self._mailing.add(approval.id)
+        try:
+            wake_at, last_error = await mailing.deliver()
+        finally:
+            self._mailing.discard(approval.id)
+        return NotYet(min(wake_at, approval.deadline), last_error)
 
 
-async def _draft(journal: Journal, question: needs.Question) -> tuple[ApprovalRecord, bool]:
+async def _draft(run: ActiveRun, wait: Wait) -> tuple[ApprovalRecord, bool]:
     """The approval to ask, and whether any who can decide it has a mail address."""
-    members, origin, flow = journal.services.store.members, journal.origin, journal.flow
-    approvers = await journal.retry_while_database_is_down(
-        members.approvers, origin.organisation_id
-    )
+    visit, question = wait.visit, wait.need
+    assert isinstance(question, needs.Question)
+    members, origin, flow = run.services.store.members, run.origin, run.flow
+    approvers = await run.with_retries(members.approvers, origin.organisation_id)
     named = list(approvers) if question.approvers is None else question.approvers
     if others := [name for name in named if name not in approvers]:
-        await journal.retry_while_database_is_down(members.all_of, origin.organisation_id, others)
+        await run.with_retries(members.all_of, origin.organisation_id, others)
     involved = (origin.started_by, origin.started_via, flow.saved_by, flow.saved_via)
     shut_out = involved if question.four_eyes else ()
     eligible = [name for name in named if name in approvers and name not in shut_out]
@@ -55,7 +93,6 @@ async def _draft(journal: Journal, question: needs.Question) -> tuple[ApprovalRe
             f"the quorum is {question.quorum}, and {len(eligible)} can decide. "
             f"To decide, a member must hold the `approver` role{rule}",
         )
-    visit = journal.walk.continuation.waiting.visit
     record = ApprovalRecord(
         id=new_id(visit.start),
         run_id=origin.id,
@@ -75,16 +112,6 @@ async def _draft(journal: Journal, question: needs.Question) -> tuple[ApprovalRe
         outcome_on_timeout=question.outcome_on_timeout,
     )
     return record, any(approvers[name] for name in eligible)
-
-
-async def _look(journal: Journal) -> ApprovalRecord:
-    id, origin = journal.walk.continuation.waiting.visit.subject_id, journal.origin
-    record, look = journal.settled, journal.services.store.approvals.look
-    if record is None or record.id != id:
-        record = await journal.retry_while_database_is_down(look, id, origin.organisation_id)
-    if record.outcome == "withdrawn":
-        raise ClaimLost(origin.id)  # Only the end of its run withdraws an approval.
-    return record
 
 
 def _verdict(record: ApprovalRecord) -> needs.Verdict:

@@ -1,14 +1,15 @@
-"""An effect in two halves: `prepare` looks up what it needs, and after the commit, `perform`."""
+"""A wait for an effect's answer: `prepare` looks up what it needs, a commit, and then `perform`."""
 
 import time
 from collections.abc import Awaitable, Callable, Collection
+from datetime import timedelta
 from functools import partial
 from typing import assert_never
 
 import msgspec
 from yarl import URL
 
-from engine_service.core.attempts import engine_fault
+from engine_service.capacity.turns import take_turn
 from engine_service.core.faults import Fault, quote, short_name
 from engine_service.core.needs import (
     AgentRequest,
@@ -18,30 +19,52 @@ from engine_service.core.needs import (
     Reply,
 )
 from engine_service.core.outcomes import FailedAttempt, Outcome, Postponed, unanswered
+from engine_service.core.walk.attempts import engine_fault
+from engine_service.core.walk.continuation import Visit, Wait
 from engine_service.effects.credentials import Credentials
 from engine_service.effects.http import same_origin
 from engine_service.effects.letters import Letter
 from engine_service.effects.mail import Delivery, Mailer
 from engine_service.effects.mail_slots import MailBusy
 from engine_service.logs import log
-from engine_service.runtime.driving.journal import Journal
+from engine_service.runtime.driving.active_run import ActiveRun
+from engine_service.runtime.waits.handler import Handler, Report
 from engine_service.store.members import Member
+from engine_service.store.vault import KeyMissing
 from ripresa.text import clip
 from ripresa.v1.reason_pb2 import Reason
 
-Act = Callable[[], Awaitable[Reply | Fault]]
+Sender = Callable[[], Awaitable[Reply | Fault]]
 
 HTTP_SCHEMES = ("https", "http")
 AGENT_SCHEMES = ("grpcs", "grpc")
+# About what it takes to send an effect and read its answer.
+_EFFECT_SECONDS = 0.00005
 
 
-async def prepare(journal: Journal, effect: Effect) -> Act:
-    services, request = journal.services, effect.request
+class Effects(Handler):
+    acts = True
+
+    async def begin(self, wait: Wait) -> Report:
+        run, effect = self._run, wait.need
+        assert isinstance(effect, Effect)
+        try:
+            send = await prepare(run, wait.visit, effect)
+        except KeyMissing as fault:
+            # The installation's fault, which no `error` wire may take for the server's answer.
+            run.services.metrics.run_held_up(short_name(fault.reason))
+            pause = timedelta(seconds=run.services.claims.renew_every)
+            return Report(Postponed(fault.message, pause))
+        return Report(work=partial(perform, run, wait.visit, effect, send))
+
+
+async def prepare(run: ActiveRun, visit: Visit, effect: Effect) -> Sender:
+    services, request = run.services, effect.request
     match request:
         case HttpRequest(connection=""):
             return partial(services.http.send, effect, request)
         case HttpRequest(connection=name):
-            if (found := await _connection(journal, name, HTTP_SCHEMES)) is None:
+            if (found := await _connection(run, name, HTTP_SCHEMES)) is None:
                 raise Fault(Reason.REASON_CONNECTION_NOT_FOUND, f"no HTTP connection {quote(name)}")
             origin, credentials = found
             if not same_origin(url := origin.join(request.url), origin):
@@ -50,25 +73,25 @@ async def prepare(journal: Journal, effect: Effect) -> Act:
             request = msgspec.structs.replace(request, url=url)
             return partial(services.http.send, effect, request, credentials)
         case AgentRequest(server=name):
-            if (found := await _connection(journal, name, AGENT_SCHEMES)) is None:
+            if (found := await _connection(run, name, AGENT_SCHEMES)) is None:
                 raise Fault(Reason.REASON_SERVER_NOT_FOUND, f"no agent connection {quote(name)}")
             return partial(services.agents.send, effect, request, *found)
         case MailRequest():
             if services.mailer is None:
                 raise Fault(Reason.REASON_MAIL_FAILED, "the engine has no RIPRESA_SMTP_URL")
-            members = await _addressees(journal, request.to, set(effect.reached))
-            return partial(_notify, journal, services.mailer, effect, request, members)
+            members = await _addressees(run, request.to, set(effect.reached))
+            return partial(_notify, run, visit, services.mailer, effect, request, members)
         case _:
             assert_never(request)
 
 
-async def perform(journal: Journal, effect: Effect, act: Act) -> Reply | Fault:
-    services, node = journal.services, journal.walk.continuation.waiting.visit.node
-    run_id = journal.origin.id
+async def perform(run: ActiveRun, visit: Visit, effect: Effect, send: Sender) -> Reply | Fault:
+    services, node, run_id = run.services, visit.node, run.origin.id
+    await take_turn(_EFFECT_SECONDS)
     with services.traces.span(f"{node.kind} {node.id}", is_request=True) as span:
         effect.trace_headers, began = services.traces.headers(), time.monotonic()
         try:
-            answer = await act()
+            answer = await send()
         except Fault as fault:
             answer = fault
         except Exception as error:
@@ -88,10 +111,10 @@ async def perform(journal: Journal, effect: Effect, act: Act) -> Reply | Fault:
 
 
 async def _connection(
-    journal: Journal, name: str, schemes: tuple[str, ...]
+    run: ActiveRun, name: str, schemes: tuple[str, ...]
 ) -> tuple[URL, Credentials] | None:
-    services, organisation_id = journal.services, journal.origin.organisation_id
-    found = await journal.retry_while_database_is_down(
+    services, organisation_id = run.services, run.origin.organisation_id
+    found = await run.with_retries(
         services.store.connections.open, organisation_id, name, services.vault
     )
     if found is None or (origin := URL(found[0])).scheme not in schemes:
@@ -100,16 +123,14 @@ async def _connection(
 
 
 async def _addressees(
-    journal: Journal, names: list[str] | None, reached: Collection[str]
+    run: ActiveRun, names: list[str] | None, reached: Collection[str]
 ) -> list[Member]:
     """Those who have yet to get the mail."""
-    members, organisation_id = journal.services.store.members, journal.origin.organisation_id
+    members, organisation_id = run.services.store.members, run.origin.organisation_id
     if names is None:
-        everyone = await journal.retry_while_database_is_down(
-            members.page, organisation_id, "", None
-        )
+        everyone = await run.with_retries(members.page, organisation_id, "", None)
         return [member for member in everyone if member.email and member.name not in reached]
-    named = await journal.retry_while_database_is_down(
+    named = await run.with_retries(
         members.all_of, organisation_id, [name for name in names if name not in reached]
     )
     for member in named:
@@ -119,16 +140,21 @@ async def _addressees(
 
 
 async def _notify(
-    journal: Journal, mailer: Mailer, effect: Effect, request: MailRequest, members: list[Member]
+    run: ActiveRun,
+    visit: Visit,
+    mailer: Mailer,
+    effect: Effect,
+    request: MailRequest,
+    members: list[Member],
 ) -> Reply | Fault:
     delivery, seconds = Delivery(), effect.timeout.total_seconds()
     if addresses := list(dict.fromkeys(member.email for member in members)):
         letter = Letter(addresses, request.subject, request.body, "general", effect.idempotency_key)
         try:
-            async with mailer.session(journal.origin.organisation_id, seconds) as deliver:
+            async with mailer.session(run.origin.organisation_id, seconds) as deliver:
                 delivery = await deliver(letter)
         except MailBusy as busy:
-            waited = journal.services.clock.now() - journal.walk.continuation.waiting.visit.start
+            waited = run.services.clock.now() - visit.start
             return Postponed(str(busy), busy.pause(waited))
     reached = [*effect.reached, *(each.name for each in members if each.email in delivery.reached)]
     if delivery.trouble or delivery.refused:

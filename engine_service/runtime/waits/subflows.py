@@ -1,60 +1,176 @@
-"""Makes ready the child of a `subflow` node."""
+"""A wait for a child run.
+
+A run with one strand drives its child itself, which spares both a trip through the worker. A
+branch's child is stored parked and due instead, so that the branches' children run side by side.
+"""
+
+from collections.abc import Awaitable, Callable
+from datetime import datetime
+from functools import partial
 
 import msgspec
 
 from engine_service.capacity.turns import compute
 from engine_service.core import limits, needs
+from engine_service.core.faults import Fault
 from engine_service.core.graph.ties import Callee, check_descent, not_found
-from engine_service.runtime.driving.journal import Journal, new_journal
-from engine_service.store.commits import Start
+from engine_service.core.nodes.subflow import outcome_of
+from engine_service.core.walk.continuation import Wait
+from engine_service.logs import log_broken
+from engine_service.messages.runs import describe_run
+from engine_service.runtime.driving import commits
+from engine_service.runtime.driving.active_run import ActiveRun
+from engine_service.runtime.driving.claims import ClaimLost
+from engine_service.runtime.waits.handler import Handler, Report
+from engine_service.store import Store
+from engine_service.store.commits import FirstCommit
+from engine_service.store.errors import KeyTaken
 from engine_service.store.grouping import Blob
 from engine_service.store.ids import new_id
-from engine_service.store.records import Origin
+from engine_service.store.records import Ending, Origin, RunRecord
 from engine_service.store.runs import key_in_use
+from ripresa.v1.reason_pb2 import Reason
+
+Drive = Callable[[ActiveRun, datetime], Awaitable[RunRecord]]
 
 
-async def begin(parent: Journal, call: needs.Call) -> Journal:
-    """Raises the fault with which the node is to fail. Nothing is stored yet."""
-    services, origin, callee = parent.services, parent.origin, Callee(call.flow, call.version)
-    store, organisation_id = services.store, origin.organisation_id
+class Subflows(Handler):
+    def __init__(self, run: ActiveRun, drive: Drive) -> None:
+        super().__init__(run)
+        self._drive = drive
 
-    chain, known = [*origin.callers, origin.flow], {}
-    if len(chain) >= limits.CHAIN:
-        known = await parent.retry_while_database_is_down(
-            store.flows.calls, organisation_id, [callee]
+    async def begin(self, wait: Wait) -> Report:
+        run = self._run
+        assert isinstance(wait.need, needs.Call)
+        child = await self._new_child(wait.need)
+        await self._check_key(child.origin)
+        run.walk.attach(wait, child.origin.id)
+        if run.walk.is_forked:
+            if trace := run.walk.trace:
+                child.walk.trace = trace
+            run.journal.children += commits.as_commits(
+                child, commits.status_of(child, self._clock.now())
+            )
+            return self._not_yet()
+        try:
+            record = await self._drive_child(child)
+        except Exception as error:
+            if child.unstored:
+                run.walk.attach(wait, "")
+            if isinstance(error, KeyTaken):  # Another run has taken it since the check.
+                await self._check_key(child.origin)
+            raise
+        return await (self._report(record) if record else self.look(wait))
+
+    async def look(self, wait: Wait) -> Report:
+        run, id = self._run, wait.visit.subject_id
+        if any(each.run_id == id and each.wait for each in run.journal.children):
+            return self._not_yet()
+        if (record := await run.with_retries(self._store.runs.find, id, None)) is None:
+            raise Fault(Reason.REASON_SUBFLOW_CHILD_MISSING, f"the child run {id} has been deleted")
+        return await self._report(record)
+
+    def stop(self, wait: Wait) -> None:
+        if child_id := wait.visit.subject_id:
+            self._run.journal.actions.append(partial(cancel_with_descendants, run_id=child_id))
+
+    async def drop_refused_children(self) -> list[tuple[Wait, Fault]]:
+        """After a commit was refused for a key: the waits whose child cannot start, and why."""
+        run, refused = self._run, []
+        waits = {wait.visit.subject_id: wait for wait in run.walk.waits}
+        for child in list(run.journal.children):
+            if child.origin and child.wait and await self._is_key_held(child.origin):
+                run.journal.children.remove(child)
+                if wait := waits.get(child.run_id):
+                    run.walk.attach(wait, "")
+                    refused.append((wait, key_in_use(child.origin.key)))
+        return refused
+
+    async def _report(self, child: RunRecord) -> Report:
+        if not isinstance(child.status, Ending):
+            return self._not_yet()
+        return Report(await compute(outcome_of, describe_run(child)), child.status.ended_at)
+
+    def _not_yet(self) -> Report:
+        """The child's end will nudge this run. The time is only for a child that says nothing."""
+        return Report(needs.NotYet(self._clock.now() + self._run.services.child_fallback))
+
+    async def _new_child(self, call: needs.Call) -> ActiveRun:
+        run, flows, callee = self._run, self._store.flows, Callee(call.flow, call.version)
+        services, origin, organisation_id = run.services, run.origin, run.origin.organisation_id
+
+        chain, known = [*origin.callers, origin.flow], {}
+        if len(chain) >= limits.CHAIN:
+            known = await run.with_retries(flows.calls, organisation_id, [callee])
+        check_descent(chain, callee, known)
+
+        versions = await run.with_retries(flows.versions, organisation_id, call.flow)
+        if not versions or (version := call.version or versions[-1]) not in versions:
+            raise not_found(callee)
+        flow = await run.with_retries(services.graphs.saved, organisation_id, call.flow, version)
+        key = await compute(flow.graph.trigger.admit, call.input)
+
+        now = self._clock.now()
+        childs_origin = msgspec.structs.replace(
+            origin,
+            id=new_id(now),
+            flow=call.flow,
+            version=version,
+            key=key,
+            parent_run_id=origin.id,
+            callers=chain,
+            started_at=now,
         )
-    check_descent(chain, callee, known)
+        first = FirstCommit(Blob(call.input_json))
+        return ActiveRun.new(services, childs_origin, flow, call.input, first)
 
-    versions = await parent.retry_while_database_is_down(
-        store.flows.versions, organisation_id, call.flow
-    )
-    if not versions or (version := call.version or versions[-1]) not in versions:
-        raise not_found(callee)
-    flow = await parent.retry_while_database_is_down(
-        services.graphs.saved, organisation_id, call.flow, version
-    )
-    key = await compute(flow.graph.trigger.admit, call.input)
+    async def _check_key(self, child: Origin) -> None:
+        if child.key and (await self._is_key_held(child) or self._is_key_in_journal(child)):
+            raise key_in_use(child.key)
 
-    now = services.clock.now()
-    childs_origin = msgspec.structs.replace(
-        origin,
-        id=new_id(now),
-        flow=call.flow,
-        version=version,
-        key=key,
-        parent_run_id=origin.id,
-        callers=chain,
-        started_at=now,
-    )
-    await check_key(parent, childs_origin)
-    child = new_journal(services, childs_origin, flow, call.input, Start(Blob(call.input_json)))
-    child.parent = parent
-    return child
+    async def _is_key_held(self, child: Origin) -> bool:
+        by_key, organisation_id = self._store.runs.by_key, child.organisation_id
+        return bool(
+            child.key
+            and await self._run.with_retries(by_key, organisation_id, child.flow, child.key)
+        )
+
+    def _is_key_in_journal(self, child: Origin) -> bool:
+        unfinished = (each.origin for each in self._run.journal.children if each.wait)
+        return any(each and (each.flow, each.key) == (child.flow, child.key) for each in unfinished)
+
+    async def _drive_child(self, child: ActiveRun) -> RunRecord | None:
+        """`None` if the child is stored, but out of this engine's hands."""
+        child.parent = self._run
+        try:
+            with child.services.claims.holding(child.claim):
+                return await self._drive(child, self._clock.now())
+        except ClaimLost as lost:
+            if lost.run_id != child.origin.id:
+                raise
+        except Exception:
+            if child.unstored:
+                raise
+            log_broken(child.origin.id)
+        return None
 
 
-async def check_key(parent: Journal, child: Origin) -> None:
-    by_key = parent.services.store.runs.by_key
-    if child.key and await parent.retry_while_database_is_down(
-        by_key, child.organisation_id, child.flow, child.key
-    ):
-        raise key_in_use(child.key)
+async def cancel_with_descendants(
+    store: Store, run_id: str, *, only_if_out_of_attempts: bool = False
+) -> bool:
+    """Ends a run from outside, in a transaction. False if it had ended already."""
+    if not await _close(store, run_id, only_if_out_of_attempts):
+        return False
+    # Once a run is closed it can start no child, but until then it can. So look again.
+    while below := await store.runs.unfinished_below(run_id):
+        if not any([await _close(store, id, False) for id in below]):
+            break
+    return True
+
+
+async def _close(store: Store, run_id: str, only_if_out_of_attempts: bool) -> bool:
+    closed = await store.waits.close(run_id, only_if_out_of_attempts=only_if_out_of_attempts)
+    # In a later statement, which sees an approval that the run was just committing.
+    if closed and closed.may_have_approvals:
+        await store.approvals.withdraw_all_of(run_id)
+    return closed is not None

@@ -14,7 +14,7 @@ from engine_service.runtime.driving.claims import Claims
 from engine_service.runtime.watching.poll_schedule import PollSchedule
 from engine_service.store import Store
 from engine_service.store.records import ENDINGS, RunRecord
-from engine_service.store.waits import Progress
+from engine_service.store.waits import RowVersion
 from ripresa.v1.reason_pb2 import Reason
 
 States = frozenset[str]
@@ -68,7 +68,7 @@ class Watchers:
         self._to_wake = asyncio.Queue[tuple[News, Account | None, RunRecord | None]]()
         self._schedule = PollSchedule()
         # What the last poll saw of each run that is being polled.
-        self._last_seen: dict[str, Progress | None] = {}
+        self._last_seen: dict[str, RowVersion | None] = {}
         # Runs that have gained a watcher since the last poll. The next poll looks at their watchers
         # even if the run has not moved.
         self._newly_watched: set[str] = set()
@@ -142,9 +142,9 @@ class Watchers:
                 self._schedule.add(run_id, waited_since, is_claimed_here=self._claims.holds(run_id))
 
     async def _poll(self, watched: dict[str, float | None]) -> None:
-        progress = await self._store.waits.progress(watched)
+        versions = await self._store.waits.versions(watched)
         for run_id in watched:
-            seen, before = progress.get(run_id), self._last_seen[run_id]
+            seen, before = versions.get(run_id), self._last_seen[run_id]
             self._last_seen[run_id] = seen
             if seen and seen == before and run_id not in self._newly_watched:
                 continue

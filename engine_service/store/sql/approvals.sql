@@ -44,7 +44,7 @@ WITH asked AS (
     FROM judged WHERE verdict IN ('counted', 'overdue')
     ORDER BY id, ordinality
 ), locked AS MATERIALIZED (
-    SELECT run_id, true AS has_one_wait FROM ripresa.waits
+    SELECT run_id, all_waits IS NULL AS has_one_wait FROM ripresa.waits
     WHERE run_id = ANY (ARRAY(SELECT run_id FROM allowed)) AND @short_lock_timeout
     ORDER BY depth, run_id FOR UPDATE
 ), changed AS (

@@ -1,15 +1,53 @@
--- name: commit
--- Everything that a walk has done since its last commit, for many runs at once. It is one
--- statement, so it is atomic and an engine that is paused holds no lock. Sending it again is safe.
+-- Everything that walks have done since their last commits, for many runs at once. It is one
+-- statement, so it is atomic, and an engine that is paused holds no lock. Sending it again is safe.
 --
--- A commit is accepted in one of three ways: its claim is `held`; it starts a root run; or it is a
--- child's first, and its leader, the nearest run above that is stored or a root, is accepted.
+-- A map of `writes`. Each part reads only those above it.
+--
+--   Which commits are accepted
+--     commits      the input, a row for each
+--     locked       the wait rows of their runs and of their parents, locked first and in order
+--     held         accepted: the run is still claimed under the commit's epoch
+--     endings      each commit's outcome, which is `unfinished` for most
+--     new_runs     the row that each first commit would add to `runs`
+--     roots        accepted: a new run with no parent, unless its version, key or request_id forbids it
+--     children     accepted: a new child, if its leader is (the nearest run above that is held or a root)
+--     accepted     all three together
+--   What they write
+--     nudges       the parents of the children that end,
+--     nudged       and their wait rows
+--     moved        the wait row of each run that goes on: claimed still, or parked
+--     released     the wait row of each run that ends, deleted,
+--     ended        and its outcome
+--     logged       steps
+--     taken        signals that were read
+--     asked        new approvals,
+--     handed_out   and a ballot for each member who can decide them
+--
+-- PostgreSQL runs the parts in no fixed order, and they all see the tables as they were before the
+-- statement. So a part that must come after another reads that part's result, even if it needs none.
+
+-- name: commit
+@writes @receipts
+
+-- name: commit_with_parts
+-- A statement of its own, because each part of a statement takes time to start even if it has no row.
+@writes, added_parts AS (
+    INSERT INTO ripresa.parts (run_id, number, index, data)
+    SELECT c.run_id, p.number, p.index, substr(%(blobs)s::bytea, p.data[1], p.data[2])
+    FROM accepted c, jsonb_to_recordset(c.parts) AS p(number integer, index integer, data integer[])
+    ON CONFLICT DO NOTHING
+), dropped_parts AS (
+    DELETE FROM ripresa.parts p USING held c
+    WHERE p.run_id = ANY (ARRAY[c.run_id]) AND p.number = ANY (c.dropped_prefixes)
+) @receipts
+
+-- name: writes
 WITH commits AS (
     SELECT * FROM ROWS FROM (jsonb_to_recordset(%(rows)s) AS (
         run_id uuid, organisation_id bigint, depth smallint, epoch bigint, number integer,
         leader_id uuid, leader_epoch bigint, parent_id uuid, parent_epoch bigint,
-        origin jsonb, start jsonb, wait jsonb, ending jsonb, steps jsonb, approval jsonb,
-        signals bigint[]
+        origin jsonb, first jsonb, wait jsonb, ending jsonb, steps jsonb, approvals jsonb,
+        signals bigint[], parts jsonb, dropped_prefixes integer[]
     )) WITH ORDINALITY
 ), locked AS MATERIALIZED (
     SELECT run_id, state, epoch, commits FROM ripresa.waits
@@ -37,10 +75,10 @@ WITH commits AS (
         jsonb_to_record(c.origin) AS o(
             flow text, version integer, key text, labels jsonb, parent_run_id uuid, callers text[],
             started_by text, started_via text, started_at timestamptz),
-        jsonb_to_record(c.start) AS s(
+        jsonb_to_record(c.first) AS s(
             must_be_newest boolean, graph text, request_id text, input integer[])
-    -- The count is always true. It takes the locks above before any below.
-    WHERE c.start IS NOT NULL AND (SELECT count(*) FROM locked) >= 0
+    -- Always true. It makes the wait rows' locks come before any insert.
+    WHERE c.first IS NOT NULL AND (SELECT count(*) FROM locked) >= 0
 ), roots AS (
     INSERT INTO ripresa.runs (@run_columns)
     SELECT @run_values FROM new_runs n
@@ -85,17 +123,17 @@ WITH commits AS (
 ), moved AS (
     INSERT INTO ripresa.waits AS w (
         run_id, organisation_id, depth, state, wake_at, epoch, commits, attempts, nudged,
-        last_error, node_id, kind, approval_id, child_run_id, continuation)
+        last_error, node_id, kind, approval_id, child_run_id, all_waits, continuation)
     SELECT c.run_id, c.organisation_id, c.depth,
         CASE WHEN x.wake_at IS NULL THEN 'claimed' ELSE 'waiting' END,
         coalesce(x.wake_at, now() + %(claim)s),
         CASE WHEN x.wake_at IS NULL THEN c.epoch ELSE nextval('ripresa.epochs') END,
         c.number, x.attempts, c.run_id IN (SELECT run_id FROM nudges), x.last_error, x.node_id,
-        x.kind, x.approval_id, x.child_run_id,
+        x.kind, x.approval_id, x.child_run_id, substr(%(blobs)s::bytea, x.all_waits[1], x.all_waits[2]),
         substr(%(blobs)s::bytea, x.continuation[1], x.continuation[2])
     FROM accepted c, jsonb_to_record(c.wait) AS x(
         wake_at timestamptz, attempts smallint, last_error text, node_id text, kind text,
-        approval_id uuid, child_run_id uuid, continuation integer[])
+        approval_id uuid, child_run_id uuid, all_waits integer[], continuation integer[])
     WHERE c.wait IS NOT NULL
     ON CONFLICT (run_id) DO UPDATE SET
         -- A nudge that came while the run was claimed may have come after its look.
@@ -106,7 +144,7 @@ WITH commits AS (
         state = excluded.state, epoch = excluded.epoch, commits = excluded.commits,
         attempts = excluded.attempts, node_id = excluded.node_id, kind = excluded.kind,
         approval_id = excluded.approval_id, child_run_id = excluded.child_run_id,
-        continuation = excluded.continuation
+        all_waits = excluded.all_waits, continuation = excluded.continuation
     RETURNING run_id, state, wake_at
 ), released AS (
     DELETE FROM ripresa.waits
@@ -135,17 +173,18 @@ WITH commits AS (
         decode(a.title, 'base64'), decode(a.description, 'base64'), decode(a.form, 'base64'),
         a.quorum, a.four_eyes, a.eligible, a.requested_by, a.requested_via, a.requested_at,
         a.deadline, a.outcome_on_timeout
-    FROM accepted c, jsonb_to_record(c.approval) AS a(
+    FROM accepted c, jsonb_to_recordset(c.approvals) AS a(
         id uuid, flow text, version integer, node_id text, title text, description text, form text,
         quorum smallint, four_eyes boolean, eligible text[], requested_by text, requested_via text,
         requested_at timestamptz, deadline timestamptz, outcome_on_timeout text)
-    WHERE c.approval IS NOT NULL
     ON CONFLICT DO NOTHING
     RETURNING id, organisation_id, eligible
 ), handed_out AS (
     INSERT INTO ripresa.ballots (approval_id, organisation_id, member)
     SELECT id, organisation_id, unnest(eligible) FROM asked
 )
+
+-- name: receipts
 SELECT c.ordinality, m.wake_at
 FROM accepted c LEFT JOIN moved m ON m.run_id = c.run_id AND m.state = 'waiting'
 

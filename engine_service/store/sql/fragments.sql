@@ -7,7 +7,11 @@ r.callers, r.started_by, r.started_via, r.started_at
 -- name: wait_row
 -- `node_id` serves an ended run too: it is where the run failed or was cancelled.
 coalesce(w.node_id, r.node_id) AS node_id, w.kind, w.approval_id::text, w.child_run_id::text, w.attempts, w.last_error,
-CASE WHEN w.parked THEN w.wake_at END AS wake_at
+CASE WHEN w.parked THEN w.wake_at END AS wake_at, w.wake_at AS due_at
+
+-- name: parts_size
+-- The bytes of the large texts of run `r`. NULL if it has none.
+(SELECT sum(length(data)) FROM ripresa.parts WHERE run_id = r.id)
 
 -- name: nudge
 -- A row in back-off keeps its time: a nudge must not use up its attempts faster.

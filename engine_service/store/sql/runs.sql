@@ -1,7 +1,9 @@
 -- name: read
 SELECT a.ordinality, size, @origin,
     r.outcome, r.ended_at, CASE WHEN fits THEN r.output END AS output, r.reason,
-    CASE WHEN fits THEN r.message END AS message, @wait_row,
+    CASE WHEN fits THEN r.message END AS message, @wait_row, w.all_waits,
+    CASE WHEN fits AND a.with_continuation THEN ARRAY(
+        SELECT (number, index, data) FROM ripresa.parts WHERE run_id = r.id) END AS parts,
     CASE WHEN fits AND a.with_input THEN r.input END AS input,
     CASE WHEN fits AND a.with_continuation THEN coalesce(w.continuation, r.continuation) END AS continuation,
     CASE WHEN fits AND a.with_input THEN r.graph END AS graph
@@ -13,7 +15,9 @@ FROM ROWS FROM (jsonb_to_recordset(%(rows)s) AS (
     LEFT JOIN LATERAL (SELECT * FROM ripresa.waits WHERE run_id = a.run_id LIMIT 1) w ON true,
     LATERAL (SELECT coalesce(length(r.output), length(r.message), 0)
         + a.with_input::integer * (length(r.input) + coalesce(length(r.graph), 0))
-        + a.with_continuation::integer * coalesce(length(w.continuation), length(r.continuation), 0)
+        + CASE WHEN a.with_continuation
+            THEN coalesce(length(w.continuation), length(r.continuation), 0) + coalesce(@parts_size, 0)
+            ELSE 0 END OFFSET 0
     ) measured(size),
     LATERAL (SELECT size <= a.most_bytes) judged(fits)
 WHERE r.organisation_id = coalesce(a.organisation_id, r.organisation_id)
@@ -50,7 +54,7 @@ WITH RECURSIVE flows_with_keys (name) AS (
     ORDER BY id DESC LIMIT %(count)s
 )
 SELECT @origin, r.outcome, r.ended_at, r.reason, substr(r.message, 1, 1000) AS message, @wait_row,
-    NULL AS output, NULL AS input, NULL AS continuation, NULL AS graph
+    NULL AS output, NULL AS all_waits, NULL AS parts, NULL AS input, NULL AS continuation, NULL AS graph
 FROM page
     CROSS JOIN LATERAL (SELECT * FROM ripresa.runs WHERE id = page.id LIMIT 1) r
     LEFT JOIN LATERAL (SELECT * FROM ripresa.waits WHERE run_id = page.id LIMIT 1) w ON true

@@ -50,13 +50,13 @@ WITH asked AS (
 SELECT ordinality, verdict, coalesce(earlier_run_id, run_id)::text AS run_id FROM judged
 
 -- name: oldest
-SELECT a.ordinality, length(payload) AS size, s.id,
+SELECT a.ordinality, length(payload) AS size, s.id, s.received_at,
     CASE WHEN length(payload) <= a.most_bytes THEN payload END AS payload
 FROM ROWS FROM (jsonb_to_recordset(%(rows)s) AS (
         run_id uuid, name text, until timestamptz, taken bigint[], most_bytes integer
     )) WITH ORDINALITY a,
     LATERAL (
-        SELECT id, payload FROM ripresa.signals
+        SELECT id, payload, received_at FROM ripresa.signals
         WHERE run_id = a.run_id AND name = a.name AND payload IS NOT NULL
             AND received_at <= a.until AND id <> ALL (a.taken)
         ORDER BY run_id, id LIMIT 1) s

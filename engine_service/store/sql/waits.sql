@@ -26,7 +26,7 @@ WITH asked AS (
     RETURNING g.ordinality, w.run_id, epoch, commits, attempts, continuation, approval_id
 )
 -- Large data is left out, to be read once there is room for it.
-SELECT w.ordinality, @origin, size,
+SELECT w.ordinality, @origin, size, parts.bytes IS NOT NULL AS has_parts,
     CASE WHEN size <= %(most_bytes)s THEN r.graph END AS graph,
     CASE WHEN size <= %(most_bytes)s THEN r.input END AS input,
     w.epoch, w.commits, w.attempts,
@@ -34,8 +34,9 @@ SELECT w.ordinality, @origin, size,
     now() AS claimed_at, @approval
 FROM claimed w
     CROSS JOIN LATERAL (SELECT * FROM ripresa.runs WHERE id = w.run_id LIMIT 1) r
-    CROSS JOIN LATERAL (
-        SELECT length(r.input) + length(w.continuation) + coalesce(length(r.graph), 0)) measured(size)
+    CROSS JOIN LATERAL (SELECT @parts_size OFFSET 0) parts(bytes)
+    CROSS JOIN LATERAL (SELECT length(r.input) + length(w.continuation)
+        + coalesce(length(r.graph), 0) + coalesce(parts.bytes, 0)) measured(size)
     LEFT JOIN LATERAL (
         SELECT * FROM ripresa.approvals WHERE id = w.approval_id AND settled_at IS NOT NULL LIMIT 1
     ) a ON true
@@ -64,7 +65,7 @@ WITH gone AS (
     DELETE FROM ripresa.waits
     WHERE run_id = %(run_id)s
         AND (%(attempts)s::integer IS NULL OR (state = 'waiting' AND attempts >= %(attempts)s))
-    RETURNING run_id, node_id, last_error, approval_id, child_run_id, continuation
+    RETURNING run_id, node_id, last_error, approval_id, all_waits, continuation
 ), ended AS (
     UPDATE ripresa.runs SET (outcome, reason, message, node_id, continuation, ended_at) = (
         SELECT CASE WHEN failed THEN 'failed' ELSE 'cancelled' END,
@@ -75,22 +76,30 @@ WITH gone AS (
         FROM gone, (SELECT %(attempts)s IS NOT NULL) AS how(failed))
     WHERE id = (SELECT run_id FROM gone)
 )
-SELECT approval_id::text, child_run_id::text FROM gone
+SELECT approval_id IS NOT NULL OR all_waits IS NOT NULL AS may_have_approvals FROM gone
 
 -- name: wake
 @nudge WHERE run_id = %(run_id)s
 
--- name: hurry
+-- name: nudged
+SELECT run_id::text FROM ripresa.waits WHERE run_id = ANY (%(run_ids)s::uuid[]) AND nudged
+
+-- name: clear_nudge
+UPDATE ripresa.waits SET nudged = false
+WHERE run_id = %(run_id)s AND state = 'claimed' AND epoch = %(epoch)s
+
+-- name: retry_now
 UPDATE ripresa.waits SET wake_at = least(wake_at, now())
 WHERE run_id = %(run_id)s AND state = 'waiting' AND (attempts > 0 OR (kind = 'approval' AND last_error <> ''))
 RETURNING true
 
 -- name: reopen
--- Gives a failed run a claimed row again, for a commit in the same transaction to fill.
+-- Gives a failed run, or a child that was cancelled with it, a claimed row again,
+-- for a commit in the same transaction to fill.
 WITH reopened AS (
     UPDATE ripresa.runs SET outcome = 'unfinished', reason = NULL, message = NULL, node_id = NULL,
         continuation = NULL, ended_at = NULL
-    WHERE id = %(run_id)s AND outcome = 'failed' AND ended_at = %(ended_at)s
+    WHERE id = %(run_id)s AND outcome IN ('failed', 'cancelled') AND ended_at = %(ended_at)s
     RETURNING id, organisation_id, callers
 )
 INSERT INTO ripresa.waits (
@@ -101,7 +110,7 @@ SELECT id, organisation_id, cardinality(callers), 'claimed', now(), nextval('rip
 FROM reopened
 RETURNING epoch
 
--- name: progress
+-- name: versions
 -- A run that has no row has ended.
 SELECT run_id::text, parked, epoch, commits FROM ripresa.waits WHERE run_id = ANY (%(run_ids)s::uuid[])
 

@@ -105,6 +105,7 @@ class Run(_message.Message):
     STARTED_VIA_FIELD_NUMBER: _builtins.int
     UNREAD_SIGNALS_FIELD_NUMBER: _builtins.int
     WAITS_FIELD_NUMBER: _builtins.int
+    DUE_TIME_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """A UUID, chosen by the engine."""
     flow: _builtins.str
@@ -160,7 +161,14 @@ class Run(_message.Message):
     @_builtins.property
     def waits(self) -> _containers.RepeatedCompositeFieldContainer[Global___Waiting]:
         """Everything that it waits for, earliest first, but for effects in flight. One branch may wait
-        while another keeps the run running. `ListRuns` leaves it out.
+        while another keeps the run running. `ListRuns` gives only the first.
+        """
+
+    @_builtins.property
+    def due_time(self) -> _timestamp_pb2.Timestamp:
+        """When a worker will next pick up an unfinished run: when it wakes or, if an engine has it, when
+        that engine's claim lapses. Long past, it means that nothing is resuming the run. Only `GetRun`
+        and `ListRuns` fill it.
         """
 
     def __init__(
@@ -185,10 +193,11 @@ class Run(_message.Message):
         started_via: _builtins.str = ...,
         unread_signals: _abc.Iterable[Global___UnreadSignals] | None = ...,
         waits: _abc.Iterable[Global___Waiting] | None = ...,
+        due_time: _timestamp_pb2.Timestamp | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["continuation", b"continuation", "end_time", b"end_time", "failure", b"failure", "start_time", b"start_time", "waiting", b"waiting"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["continuation", b"continuation", "due_time", b"due_time", "end_time", b"end_time", "failure", b"failure", "start_time", b"start_time", "waiting", b"waiting"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["continuation", b"continuation", "depth", b"depth", "end_time", b"end_time", "failure", b"failure", "flow", b"flow", "id", b"id", "input_json", b"input_json", "key", b"key", "labels", b"labels", "output_json", b"output_json", "parent_run_id", b"parent_run_id", "start_time", b"start_time", "started_by", b"started_by", "started_via", b"started_via", "state", b"state", "unread_signals", b"unread_signals", "version", b"version", "waiting", b"waiting", "waits", b"waits"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["continuation", b"continuation", "depth", b"depth", "due_time", b"due_time", "end_time", b"end_time", "failure", b"failure", "flow", b"flow", "id", b"id", "input_json", b"input_json", "key", b"key", "labels", b"labels", "output_json", b"output_json", "parent_run_id", b"parent_run_id", "start_time", b"start_time", "started_by", b"started_by", "started_via", b"started_via", "state", b"state", "unread_signals", b"unread_signals", "version", b"version", "waiting", b"waiting", "waits", b"waits"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -2,11 +2,11 @@
 
 from datetime import timedelta
 
-from engine_service.core.continuation import Visit
 from engine_service.core.faults import Fault
 from engine_service.core.moves import Move, Send
 from engine_service.core.nodes.effect import EffectNode
 from engine_service.core.outcomes import FailedAttempt, Outcome, unsent
+from engine_service.core.walk.continuation import Visit
 from ripresa.v1.reason_pb2 import Reason
 
 _FOR_OPERATOR = {

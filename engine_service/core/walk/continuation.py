@@ -1,0 +1,189 @@
+"""The whole state of a walk. `continuation.proto` describes each field."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+
+import msgspec
+
+from engine_service.core.graph import Graph
+from engine_service.core.moves import Leave
+from engine_service.core.needs import Need
+from engine_service.core.nodes.node import LoopNode, Node
+from engine_service.core.outcomes import Outcome
+from engine_service.core.steps import Passes, Progress, Step
+from engine_service.core.times import ZERO
+from engine_service.core.values import Json
+from engine_service.core.walk.bindings import Bindings, Lines
+from engine_service.core.walk.prefixes import Prefix, Prefixes, Text
+from ripresa.v1 import continuation_pb2 as pb
+from ripresa.v1.run_pb2 import Failure
+
+
+class FirstVisit(msgspec.Struct):
+    position: int
+    start: datetime
+
+
+class Visit(msgspec.Struct):
+    node: Node
+    position: int
+    start: datetime
+    passes: Passes = ()
+    durable: bool = False
+    failures: int = 0
+    subject_id: str = ""
+    # The rest is for an effect, and covers every attempt under its key.
+    outcome: Outcome = Outcome.NOT_HAPPENED
+    first_visit: FirstVisit | None = None
+    reached: tuple[str, ...] = ()
+
+    @property
+    def first(self) -> "FirstVisit | Visit":
+        """Its position makes an effect's key, and its start is the `now` of the request."""
+        return self.first_visit or self
+
+    def step(self, end: datetime, move: Leave, output: bytes, reason: int) -> Step:
+        node = self.node
+        hidden = node.sensitive and not (reason or move.variant)
+        return Step(
+            self.position,
+            node.id,
+            node.kind,
+            self.start,
+            end,
+            self.durable,
+            self.subject_id,
+            move.port,
+            None if hidden else move.facts,
+            "sensitive" if hidden else move.variant,
+            output if len(output) <= node.shown_bytes else b"",
+            move.level,
+            reason,
+            self.passes,
+        )
+
+
+class Wait(msgspec.Struct):
+    visit: Visit
+    kind: pb.WaitKind.ValueType
+    until: datetime
+    parks: bool = False
+    last_error: str = ""
+    # What the driver is to do about it. It is not stored, as the node can make it again.
+    need: Need | None = None
+
+
+@dataclass(slots=True)
+class Loop:
+    """An open `foreach`, `repeat` or `parallel`."""
+
+    visit: Visit
+    node: LoopNode
+    floor: int
+    items: list[Json]
+    items_json: bytes
+    items_prefix: Prefix | None = None
+    passes: int = 0
+    succeeded: int = 0
+    results: Lines = field(default_factory=Lines)
+    failures: Lines = field(default_factory=Lines)
+    # The rest is for a node that forks.
+    branches: dict[int, "Strand"] = field(default_factory=dict)
+    deciding_branch: int | None = None
+
+    @property
+    def size(self) -> int:
+        return len(self.items_json) + len(self.results.text) + len(self.failures.text)
+
+    @property
+    def total(self) -> int:
+        """How many passes there are to make. 0 for a `repeat`."""
+        return len(self.items) or len(self.node.branches)
+
+    @property
+    def progress(self) -> Progress:
+        failed = self.failures.count + sum(1 for each in self.branches.values() if each.failure)
+        return Progress(self.passes, self.succeeded, failed, self.total)
+
+
+@dataclass(slots=True)
+class Strand:
+    """One line of the walk, which waits for one thing at a time.
+
+    A run begins as one strand. Each branch of a `parallel` and each concurrent pass is another,
+    held by the innermost loop of its parent, which does not move until they are over.
+    """
+
+    stack: list[str]
+    variables: Bindings
+    outputs: Bindings
+    visited: set[str] = field(default_factory=set)
+    arrivals: dict[str, int] = field(default_factory=dict)
+    loops: list[Loop] = field(default_factory=list)
+    wait: Wait | None = None
+    failed: Visit | None = None
+    # Set in a branch that has failed, also when the visit that failed is in a branch below it.
+    failure: Failure | None = None
+
+    def push_again(self, visit: Visit) -> None:
+        self.visited.discard(visit.node.id)
+        self.stack.append(visit.node.id)
+
+    def forget(self, body: frozenset[str]) -> None:
+        """Clears what the last pass left behind."""
+        self.visited -= body
+        self.arrivals = {id: count for id, count in self.arrivals.items() if id not in body}
+        self.outputs.forget(body)
+
+    def close_loop(self) -> Loop:
+        loop = self.loops.pop()
+        del self.stack[loop.floor :]
+        return loop
+
+    def with_branches(self) -> Iterator["Strand"]:
+        """Itself, and every strand below it."""
+        yield self
+        if self.loops:
+            for branch in self.loops[-1].branches.values():
+                yield from branch.with_branches()
+
+
+@dataclass(slots=True)
+class Continuation:
+    root: Strand
+    visits: int = 0
+    slept: timedelta = ZERO
+    trace_parent: str = ""
+    trace_state: str = ""
+    # `None` until a text is large enough to need one.
+    prefixes: Prefixes | None = None
+
+    @classmethod
+    def fresh(cls, graph: Graph, now: datetime, start: datetime | None = None) -> "Continuation":
+        """A walk that has not begun. With `start`, it is parked at its trigger until then."""
+        state = cls(Strand([] if start else [graph.trigger.id], Bindings(), Bindings()))
+        if start:
+            visit = state.begin_visit(state.root, graph.trigger, now, ())
+            state.root.wait = Wait(visit, pb.WAIT_KIND_START, start)
+            state.park_for(state.root.wait)
+        return state
+
+    def begin_visit(self, strand: Strand, node: Node, now: datetime, passes: Passes) -> Visit:
+        """Positions come from one counter for all strands, so no two effects share a key."""
+        strand.visited.add(node.id)
+        self.visits += 1
+        return Visit(node, self.visits - 1, now, passes)
+
+    def park_for(self, wait: Wait) -> None:
+        """Notes that this wait is too long to sit out in an engine."""
+        wait.parks = wait.visit.durable = True
+        self.slept = ZERO
+
+    def texts(self) -> Iterator[Text]:
+        """All its data, as JSON."""
+        for strand in self.root.with_branches():
+            yield from strand.variables.texts.values()
+            yield from strand.outputs.texts.values()
+            for loop in strand.loops:
+                yield from (loop.items_json, loop.results.text, loop.failures.text)

@@ -1,0 +1,332 @@
+"""A continuation as it is stored: the `ripresa.v1.Continuation` message, and its prefixes' rows."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from datetime import UTC
+from typing import NamedTuple
+
+import msgspec
+from google.protobuf.message import DecodeError
+
+from engine_service.core.faults import Fault
+from engine_service.core.graph import Graph
+from engine_service.core.nodes.effect import EffectNode
+from engine_service.core.nodes.node import LoopNode
+from engine_service.core.outcomes import Outcome
+from engine_service.core.pacing import pace
+from engine_service.core.steps import Passes
+from engine_service.core.times import ZERO, put_time
+from engine_service.core.values import Json, decode
+from engine_service.core.walk.bindings import Bindings, Lines
+from engine_service.core.walk.continuation import (
+    Continuation,
+    FirstVisit,
+    Loop,
+    Strand,
+    Visit,
+    Wait,
+)
+from engine_service.core.walk.prefixes import SMALL_TEXT, Part, Prefix, Prefixes, Text
+from ripresa.text import clip
+from ripresa.v1 import continuation_pb2 as pb
+from ripresa.v1.reason_pb2 import Reason
+from ripresa.v1.run_pb2 import Failure
+
+# The lowest that suffices is written, so that older engines can go on with most runs in a deploy.
+FORMATS = (1, 2, 3)
+# The keys under which an object usually has a few words for itself.
+_NAMING_KEYS = ("name", "title", "id")
+
+
+class Snapshot(NamedTuple):
+    continuation: bytes
+    # These two are changes since the last snapshot, so each must be committed with this or a later.
+    new_parts: Sequence[Part] = ()
+    dropped_prefixes: Collection[int] = ()
+
+
+def snapshot(state: Continuation) -> Snapshot:
+    data = _Writer(state, splits=True).write().SerializeToString(deterministic=True)
+    return Snapshot(data, *state.prefixes.take_changes()) if state.prefixes else Snapshot(data)
+
+
+def last_snapshot(state: Continuation) -> Snapshot:
+    """For a run that has succeeded, of which nothing is kept."""
+    return Snapshot(b"", (), state.prefixes.take_changes()[1] if state.prefixes else ())
+
+
+def as_message(state: Continuation) -> pb.Continuation:
+    """With every text whole."""
+    return _Writer(state, splits=False).write()
+
+
+def dump(state: Continuation) -> bytes:
+    return as_message(state).SerializeToString(deterministic=True)
+
+
+def load(data: bytes, graph: Graph, parts: Sequence[Part] = ()) -> Continuation:
+    message = parse(data)
+    prefixes = Prefixes(message.prefixes, parts) if message.prefixes else None
+    try:
+        return Continuation(
+            _Reader(graph, prefixes).strand(message, None, ()),
+            message.visits,
+            message.slept.ToTimedelta() if message.HasField("slept") else ZERO,
+            message.trace_parent,
+            message.trace_state,
+            prefixes,
+        )
+    except (KeyError, IndexError, ValueError, msgspec.DecodeError):
+        raise _unreadable("it does not fit the run's graph") from None
+
+
+def parse(data: bytes) -> pb.Continuation:
+    try:
+        message = pb.Continuation.FromString(data)
+    except DecodeError:
+        raise _unreadable("its bytes are damaged") from None
+    if message.format not in FORMATS:
+        raise _unreadable(
+            f"it has format {message.format}, and this engine reads up to {FORMATS[-1]}"
+        )
+    return message
+
+
+def parse_whole(data: bytes, parts: Sequence[Part]) -> pb.Continuation:
+    """For an operator to read: with every text whole. It needs no graph, which may be damaged."""
+    message, prefixes = parse(data), Prefixes(0, parts)
+
+    def whole(holder: pb.Binding | pb.OpenLoop, field: str, rest: str) -> str:
+        if not (prefix := getattr(holder, field)).number:
+            return rest
+        text = prefixes.join(prefix.number, prefix.parts, rest.encode()).text
+        holder.ClearField(field)  # type: ignore[arg-type]
+        return text.decode()
+
+    try:
+        for strand in strands_of(message) if message.prefixes else ():
+            for each in (*strand.variables, *strand.outputs):
+                each.value_json = whole(each, "prefix", each.value_json)
+            for loop in strand.loops:
+                loop.items_json = whole(loop, "items_prefix", loop.items_json)
+                for lines, field in (
+                    (loop.results_json, "results_prefix"),
+                    (loop.failures_json, "failures_prefix"),
+                ):
+                    lines[:] = whole(loop, field, _as_text(lines)).split("\n")[:-1]
+    except KeyError:
+        raise _unreadable("a part of it is missing") from None
+    return message
+
+
+def strands_of(message: pb.Continuation) -> Iterator[pb.Continuation]:
+    yield message
+    for loop in message.loops:
+        for branch in loop.branches:
+            yield from strands_of(branch.strand)
+
+
+def _as_text(lines: Iterable[str]) -> str:
+    return "".join(f"{line}\n" for line in lines)
+
+
+def _unreadable(cause: str) -> Fault:
+    return Fault(Reason.REASON_CONTINUATION_UNREADABLE, f"cannot read the continuation: {cause}")
+
+
+class _Writer:
+    def __init__(self, state: Continuation, *, splits: bool) -> None:
+        self._state, self._splits, self._format = state, splits, 1
+
+    def write(self) -> pb.Continuation:
+        state = self._state
+        message = pb.Continuation(
+            visits=state.visits, trace_parent=state.trace_parent, trace_state=state.trace_state
+        )
+        if state.slept:
+            message.slept.FromTimedelta(state.slept)
+        self._strand(state.root, message)
+        if self._splits and state.prefixes:
+            message.prefixes = state.prefixes.count
+        message.format = self._format
+        return message
+
+    def _strand(self, strand: Strand, into: pb.Continuation) -> None:
+        if strand.stack:
+            into.stack.extend(strand.stack)
+        into.visited.extend(sorted(strand.visited))
+        if strand.arrivals:
+            into.arrivals.update(strand.arrivals)
+        for bindings, field in ((strand.variables, "variables"), (strand.outputs, "outputs")):
+            for name, text in bindings.texts.items():
+                self._binding(bindings, name, text, getattr(into, field).add(name=name))
+        for loop in strand.loops:
+            self._loop(loop, into.loops.add(floor=loop.floor, passes=loop.passes))
+        if wait := strand.wait:
+            stored = into.wait
+            stored.kind, stored.parks, stored.last_error = wait.kind, wait.parks, wait.last_error
+            put_time(stored.until_time, wait.until)
+            self._visit(wait.visit, stored.visit)
+        if strand.failed:
+            self._visit(strand.failed, into.failed)
+
+    def _binding(self, bindings: Bindings, name: str, text: bytes, into: pb.Binding) -> None:
+        before = bindings.prefixes.pop(name, None) if self._splits else None
+        prefix, into.value_json = self._split(text, before, into.prefix)
+        if prefix:
+            bindings.prefixes[name] = prefix
+
+    def _loop(self, loop: Loop, into: pb.OpenLoop) -> None:
+        self._visit(loop.visit, into.visit)
+        prefix, into.items_json = self._split(loop.items_json, loop.items_prefix, into.items_prefix)
+        if self._splits:
+            loop.items_prefix = prefix
+        if loop.results.count:
+            into.results_json.extend(self._lines(loop.results, into.results_prefix))
+        if loop.failures.count:
+            into.failures_json.extend(self._lines(loop.failures, into.failures_prefix))
+        if loop.node.forks or loop.failures.count:
+            self._format = 3
+        progress = loop.progress
+        into.succeeded, into.failed, into.total = loop.succeeded, progress.failed, progress.total
+        # In a flow with a sensitive node, a loop shows nothing: its items may have come from there.
+        if loop.items and loop.passes and loop.node.shown_bytes:
+            into.item = _in_a_few_words(loop.items[loop.passes - 1])
+        if loop.deciding_branch is not None:
+            into.deciding_branch = loop.deciding_branch
+        for index, strand in loop.branches.items():
+            branch = into.branches.add(index=index)
+            self._strand(strand, branch.strand)
+            if failure := strand.failure:
+                branch.failure_reason, branch.failure_node_id = failure.reason, failure.node_id
+                branch.failure_message = failure.message
+
+    def _lines(self, lines: Lines, into: pb.StoredPrefix) -> list[str]:
+        prefix, rest = self._split(lines.text, lines.prefix, into)
+        if self._splits:
+            lines.prefix = prefix
+        return rest.split("\n")[:-1]
+
+    def _split(
+        self, text: Text, before: Prefix | None, into: pb.StoredPrefix
+    ) -> tuple[Prefix | None, str]:
+        """Its prefix, if it has or gets one, and the rest of it."""
+        state = self._state
+        if self._splits and len(text) > SMALL_TEXT:
+            state.prefixes = state.prefixes or Prefixes()
+            if prefix := state.prefixes.split(text, before, state.visits):
+                into.number, into.parts, self._format = prefix.number, prefix.parts, 3
+                return prefix, text[prefix.size :].decode()
+        return None, text.decode()
+
+    def _visit(self, visit: Visit, into: pb.OpenVisit) -> None:
+        into.node_id, into.kind, into.position = visit.node.id, visit.node.kind, visit.position
+        if visit.durable or visit.failures or visit.subject_id:
+            into.durable, into.failures = visit.durable, visit.failures
+            into.subject_id = visit.subject_id
+        put_time(into.start_time, visit.start)
+        if isinstance(visit.node, EffectNode):
+            into.outcome = pb.EffectOutcome.ValueType(visit.outcome)
+            if visit.reached or visit.first_visit:
+                self._format = max(self._format, 2)
+                into.reached.extend(visit.reached)
+            if first := visit.first_visit:
+                into.first_visit.position = first.position
+                put_time(into.first_visit.start_time, first.start)
+
+
+def _in_a_few_words(item: Json) -> str:
+    if type(item) is dict:
+        item = next((item[key] for key in _NAMING_KEYS if key in item), None)
+    is_short_number = type(item) is float or (type(item) is int and item.bit_length() < 64)
+    return clip(str(item), 60) if type(item) is str or is_short_number else ""
+
+
+class _Reader:
+    def __init__(self, graph: Graph, prefixes: Prefixes | None) -> None:
+        self._nodes, self._prefixes = graph.nodes, prefixes
+
+    def strand(self, stored: pb.Continuation, parent: Strand | None, passes: Passes) -> Strand:
+        strand = Strand(
+            [self._nodes[id].id for id in stored.stack],
+            self._bindings(stored.variables, parent.variables if parent else None),
+            self._bindings(stored.outputs, parent.outputs if parent else None),
+            set(stored.visited),
+            dict(stored.arrivals) if stored.arrivals else {},
+        )
+        for each in stored.loops:
+            strand.loops.append(loop := self._loop(each, strand, passes))
+            passes = (*passes, (loop.node.id, loop.passes - 1))
+        if stored.HasField("wait"):
+            strand.wait = self._wait(stored.wait, strand, passes)
+        if stored.HasField("failed"):
+            strand.failed = self._visit(stored.failed, strand, passes)
+        return strand
+
+    def _bindings(self, stored: Iterable[pb.Binding], parent: Bindings | None) -> Bindings:
+        bindings = Bindings(parent)
+        for each in stored:
+            text = each.value_json.encode()
+            if prefix := self._join(each.prefix, text):
+                text, bindings.prefixes[each.name] = bytes(prefix.text), prefix
+            bindings.put(each.name, decode(text), text)
+            pace()
+        return bindings
+
+    def _loop(self, stored: pb.OpenLoop, strand: Strand, passes: Passes) -> Loop:
+        visit, items = self._visit(stored.visit, strand, passes), stored.items_json.encode()
+        if not isinstance(visit.node, LoopNode):
+            raise ValueError("not a loop")
+        if prefix := self._join(stored.items_prefix, items):
+            items = bytes(prefix.text)
+        loop = Loop(visit, visit.node, stored.floor, decode(items), items, prefix, stored.passes)
+        loop.succeeded = stored.succeeded
+        loop.results = self._lines(stored.results_json, stored.results_prefix)
+        loop.failures = self._lines(stored.failures_json, stored.failures_prefix)
+        if stored.HasField("deciding_branch"):
+            loop.deciding_branch = stored.deciding_branch
+        for each in stored.branches:
+            inner = (*passes, (visit.node.id, each.index))
+            branch = loop.branches[each.index] = self.strand(each.strand, strand, inner)
+            if each.failure_reason:
+                branch.failure = Failure(
+                    reason=each.failure_reason,
+                    message=each.failure_message,
+                    node_id=each.failure_node_id,
+                )
+            pace()
+        return loop
+
+    def _lines(self, rest: Iterable[str], stored: pb.StoredPrefix) -> Lines:
+        text = bytearray(_as_text(rest).encode())
+        if prefix := self._join(stored, text):
+            assert isinstance(prefix.text, bytearray)
+            return Lines(prefix.text, prefix)
+        return Lines(text)
+
+    def _join(self, stored: pb.StoredPrefix, rest: Text) -> Prefix | None:
+        if not self._prefixes or not stored.number:
+            return None
+        return self._prefixes.join(stored.number, stored.parts, rest)
+
+    def _wait(self, stored: pb.OpenWait, strand: Strand, passes: Passes) -> Wait:
+        visit, until = self._visit(stored.visit, strand, passes), stored.until_time.ToDatetime(UTC)
+        if isinstance(visit.node, EffectNode) and visit.node.at_most_once:
+            # Whichever engine wrote this, it would not be waiting had an attempt ended in doubt.
+            visit.outcome = Outcome.NOT_HAPPENED
+        return Wait(visit, stored.kind, until, stored.parks, stored.last_error)
+
+    def _visit(self, stored: pb.OpenVisit, strand: Strand, passes: Passes) -> Visit:
+        if strand.loops and strand.loops[-1].visit.position == stored.position:
+            return strand.loops[-1].visit  # It is the loop itself that waits, or that failed.
+        node, start = self._nodes[stored.node_id], stored.start_time.ToDatetime(UTC)
+        visit = Visit(
+            node, stored.position, start, passes, stored.durable, stored.failures, stored.subject_id
+        )
+        if isinstance(node, EffectNode):
+            # An engine that records no outcome may have sent the request.
+            visit.outcome = Outcome(stored.outcome or Outcome.UNKNOWN)
+            visit.reached = tuple(stored.reached)
+            if stored.HasField("first_visit"):
+                first = stored.first_visit
+                visit.first_visit = FirstVisit(first.position, first.start_time.ToDatetime(UTC))
+        return visit

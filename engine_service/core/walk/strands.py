@@ -1,0 +1,225 @@
+"""The stack machine that moves one strand.
+
+A depth-first walk is most simply a recursive function, but Python's call stack cannot be stored.
+So the nodes still to be reached lie on a stack of our own. Leaving a node pushes the targets of
+its port in reverse, which gives the same order. Between any two moves, the `Strand` is therefore
+all there is to know.
+"""
+
+from enum import Enum
+from typing import assert_never
+
+from msgspec import UNSET
+
+from engine_service.core import moves, needs
+from engine_service.core.expressions.scope import Scope
+from engine_service.core.faults import Fault
+from engine_service.core.moves import Leave
+from engine_service.core.needs import Answer
+from engine_service.core.outcomes import Outcome, Postponed
+from engine_service.core.values import encode, write_value
+from engine_service.core.walk import attempts
+from engine_service.core.walk.continuation import Loop, Strand, Visit, Wait
+from engine_service.core.walk.loops import Loops
+from engine_service.core.walk.visits import failure_at
+from ripresa.v1.continuation_pb2 import (
+    WAIT_KIND_DELAY,
+    WAIT_KIND_EFFECT,
+    WAIT_KIND_RETRY,
+    WAIT_KIND_START,
+)
+from ripresa.v1.reason_pb2 import Reason
+
+# The waits that only time ends.
+TIMED = (WAIT_KIND_DELAY, WAIT_KIND_RETRY, WAIT_KIND_START)
+_NO_PORT = Leave(port="")
+
+
+class Exit(Enum):
+    # The strand has no node left.
+    DRAINED = 1
+    # It has met a `break`, whose loop belongs to a strand above.
+    BREAK = 2
+
+
+# Why a strand cannot move on by itself. A `Loop` is one that forks.
+Block = Wait | Loop | Exit | needs.Succeeded | needs.Failed
+
+
+class Walker(Loops):
+    """Moves one strand."""
+
+    def move(self, answer: Answer | None = None) -> Block | None:
+        """Makes one move: ends a wait, ends a pass, or reaches a node."""
+        strand = self.strand
+        self.scope.now, self.scope.work = self._shared.now, 0
+        try:
+            if strand.wait:
+                self.visit = strand.wait.visit
+                return self._end_wait(strand.wait, answer)
+            if strand.loops and len(strand.stack) == (loop := strand.loops[-1]).floor:
+                self.visit = loop.visit
+                if loop.node.forks:
+                    return loop
+                self._report_unfilled_joins(loop.node.id)
+                self._end_pass(loop)
+                return None
+            return self._reach() if strand.stack else Exit.DRAINED
+        except Fault as fault:
+            return self.fail(self.visit, fault)
+
+    # Visits
+
+    def _reach(self) -> Block | None:
+        strand, shared = self.strand, self._shared
+        node = shared.nodes[strand.stack.pop()]
+        if node.id in strand.visited:
+            return None
+        if node.arrivals_needed > 1:
+            strand.arrivals[node.id] = strand.arrivals.get(node.id, 0) + 1
+            if strand.arrivals[node.id] < node.arrivals_needed:
+                return None
+        if shared.continuation.visits >= shared.bounds.visits:
+            strand.stack.append(node.id)
+            return failure_at(node.id, shared.bounds.too_many_visits())
+        self.visit = shared.continuation.begin_visit(strand, node, shared.now, self.passes)
+        return self._make(self.visit, node.visit(self.scope))
+
+    def _make(self, visit: Visit, move: moves.Move) -> Block | None:
+        strand, shared = self.strand, self._shared
+        match move:
+            case Leave():
+                self._leave(visit, move)
+            case moves.Assign():
+                self._assign(visit, move)
+            case moves.Pause():
+                shared.bounds.check_wait(move.until - shared.now)
+                self._pause(visit, WAIT_KIND_DELAY, move.until)
+            case moves.Send():
+                key, once = f"{shared.run_id}:{visit.first.position}", move.at_most_once
+                effect = needs.Effect(move.request, move.timeout, key, once, visit.reached)
+                strand.wait = Wait(visit, WAIT_KIND_EFFECT, shared.now, need=effect)
+                return strand.wait
+            case needs.Question() | needs.Listen() | needs.Call():
+                if not visit.durable:  # A cap that is lowered later fails no run that has parked.
+                    shared.bounds.check_wait(move.until - shared.now)
+                strand.wait = Wait(visit, move.kind, move.until, need=move)
+                return strand.wait
+            case moves.EnterLoop():
+                self._enter_loop(visit, move.items)
+            case moves.BreakLoop():
+                self._leave(visit, _NO_PORT)
+                return self.break_loop()
+            case moves.Finish():
+                given = self.scope.vars if move.output is UNSET else move.output
+                output = write_value("the output", given)
+                self._leave(visit, _NO_PORT)
+                return needs.Succeeded(output)
+            case _:
+                assert_never(move)
+        return None
+
+    def break_loop(self) -> Block | None:
+        return self.leave_loop() if self.strand.loops else Exit.BREAK
+
+    def leave_loop(self, port: str = "done") -> needs.Failed | None:
+        self.scope.work = 0
+        try:
+            self._leave_loop(port)
+        except Fault as fault:
+            return self.fail(self.visit, fault)
+        return None
+
+    # Waits
+
+    def _end_wait(self, wait: Wait, answer: Answer | None) -> Block | None:
+        """Being woken proves nothing: only the time, or an answer, ends a wait."""
+        visit, strand = wait.visit, self.strand
+        if answer is None and wait.kind in TIMED and self._shared.now < wait.until:
+            return wait
+        strand.wait = None
+        if wait.kind == WAIT_KIND_EFFECT:
+            return self._end_attempt(visit, answer)
+        if isinstance(answer, Fault):
+            raise answer
+        if answer is not None:
+            self._leave(visit, visit.node.conclude(answer))
+        elif strand.loops and strand.loops[-1].visit is visit:
+            self._begin_pass(strand.loops[-1], may_pause=False)
+        elif wait.kind in (WAIT_KIND_DELAY, WAIT_KIND_START):
+            self._leave(visit, Leave())
+        else:
+            return self._make(visit, self._move_again(visit))
+        return None
+
+    def _move_again(self, visit: Visit) -> moves.Move:
+        # No other strand can change what this one reads. So at the visit's own time this is the
+        # very same move, and a repeated effect has the same request.
+        self.scope.now = visit.first.start
+        return visit.node.visit_again(self.scope)
+
+    def _end_attempt(self, visit: Visit, answer: Answer | None) -> Block | None:
+        now = self._shared.now
+        if answer is None:
+            attempts.note_crash(visit)
+            return self._make(visit, self._move_again(visit))
+        if isinstance(answer, Postponed):
+            wait = self._pause(visit, WAIT_KIND_RETRY, now + answer.pause, answer.message)
+            self._shared.continuation.park_for(wait)
+        elif isinstance(answer, Fault):
+            pause = attempts.note_failure(visit, self._move_again(visit), answer)
+            self._pause(visit, WAIT_KIND_RETRY, now + pause, visit.node.discreet(answer).message)
+        else:
+            visit.outcome = Outcome.HAPPENED
+            self._leave(visit, visit.node.conclude(answer))
+        return None
+
+    # Branches
+
+    def walker_for(self, loop: Loop, index: int, branch: Strand, outer_bytes: int) -> "Walker":
+        own = self.scope
+        item, shown = (loop.items[index], index) if loop.items else (own.item, own.index)
+        variables, outputs = branch.variables.values, branch.outputs.values
+        scope = Scope(own.input, variables, outputs, own.run, own.now, item, shown)
+        passes = (*self.passes, (loop.node.id, index))
+        walker = Walker(self._shared, branch, scope, passes, outer_bytes)
+        walker.visit = loop.visit
+        return walker
+
+    def begin_branch(self, loop: Loop) -> None:
+        """Raises `Fault` if the run has no room for its item."""
+        self._keep_pass(loop)
+
+    def end_branch(self, loop: Loop, index: int) -> None:
+        """For a strand that has drained. Raises `Fault` if its result cannot be collected."""
+        self._report_unfilled_joins(loop.node.id)
+        if loop.node.branches:
+            loop.results.append(b"%d" % index)
+        elif loop.node.collect:
+            self._collect(loop, [index, loop.node.collect.value(self.scope)])
+        loop.succeeded += 1
+
+    def abandon(self) -> None:
+        """Ends every open visit of a strand that the walk goes on without."""
+        strand, now, stopped = self.strand, self._shared.now, Leave("", variant="stopped")
+        if (wait := strand.wait) and not (strand.loops and strand.loops[-1].visit is wait.visit):
+            visit, reason, move = wait.visit, 0, stopped
+            if wait.kind == WAIT_KIND_EFFECT:
+                visit.outcome = max(visit.outcome, Outcome.UNKNOWN)
+            if visit.outcome != Outcome.NOT_HAPPENED:
+                message = attempts.for_operator(visit, "its branch was stopped before it had ended")
+                reason = Reason.REASON_EFFECT_OUTCOME_UNKNOWN
+                move = Leave("", facts={"message": message}, variant="stopped")
+            self._shared.steps.append(visit.step(now, move, b"", reason))
+        failure = strand.failure
+        move = Leave("", facts={"message": failure.message}) if failure else stopped
+        for loop in strand.loops:
+            if loop.visit is not strand.failed:
+                step = loop.visit.step(now, move, b"", failure.reason if failure else 0)
+                step.progress = loop.progress
+                self._shared.steps.append(step)
+
+    def end_run(self) -> needs.Succeeded:
+        """For the root strand, once it has drained."""
+        self._report_unfilled_joins("")
+        return needs.Succeeded(encode(self.scope.vars))

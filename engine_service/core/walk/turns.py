@@ -1,0 +1,199 @@
+"""A walk as its driver sees it.
+
+The driver calls `advance` with the time. The walk moves until every strand waits, and gives back a
+`Turn`. The driver attends to the turn's waits, `tell`s the walk what comes of each, and advances
+again. The engine does that with the real world, and a simulation with mocks.
+"""
+
+from datetime import datetime
+
+from engine_service.core import limits, needs
+from engine_service.core.expressions.scope import Scope
+from engine_service.core.faults import Fault
+from engine_service.core.graph import Graph
+from engine_service.core.limits import Limits
+from engine_service.core.needs import Answer, NotYet
+from engine_service.core.pacing import pace
+from engine_service.core.steps import Step
+from engine_service.core.values import Json
+from engine_service.core.walk import attempts
+from engine_service.core.walk.continuation import Continuation, Wait
+from engine_service.core.walk.forks import Branch
+from engine_service.core.walk.scheduler import Scheduler, Turn
+from engine_service.core.walk.strands import Walker
+from engine_service.core.walk.visits import Shared
+from ripresa.v1.continuation_pb2 import WAIT_KIND_EFFECT, WAIT_KIND_RETRY
+from ripresa.v1.reason_pb2 import Reason
+
+_STEPS_IN_A_TURN = 1_000
+
+
+class Walk:
+    # After more work than this, a turn ends with a checkpoint.
+    work_in_a_turn = 8 * limits.MIB
+
+    def __init__(
+        self,
+        graph: Graph,
+        run_id: str,
+        input: Json,
+        installation: Limits,
+        now: datetime,
+        continuation: Continuation,
+    ) -> None:
+        self.continuation, root = continuation, continuation.root
+        shared = Shared(run_id, graph.nodes, graph.bounds(installation), continuation, now)
+        if continuation.visits:
+            shared.most_bytes = sum(map(len, continuation.texts()))
+        run = {"id": run_id, "flow": graph.name}
+        scope = Scope(input, root.variables.values, root.outputs.values, run, now)
+        self._shared = shared
+        self._scheduler = Scheduler(shared, Branch(Walker(shared, root, scope, (), 0)))
+        self._agenda = self._scheduler.agenda
+        self._is_restored = bool(continuation.visits)
+        self._has_ended_attempt = False
+
+    def advance(self, now: datetime, is_nudged: bool = False) -> Turn:
+        """`is_nudged` says that a vote, a signal or a child's end may have come."""
+        scheduler, turn = self._scheduler, Turn([])
+        self._shared.now, self._shared.steps, scheduler.turn = now, turn.steps, turn
+        scheduler.has_unlooked_wait = self._has_ended_attempt = False
+        if self._is_restored:
+            self._is_restored = False
+            scheduler.pick_up()
+        try:
+            self._move_all(turn, now, is_nudged)
+        except Exception as error:
+            if not self._has_ended_attempt:
+                raise
+            # The attempt's end is not stored yet. If this broke the resume, each of the next four
+            # would send the effect again, and break in the same place.
+            turn.bug, walker = error, scheduler.current.walker
+            fault = Fault(Reason.REASON_INTERNAL, attempts.engine_fault(error))
+            scheduler.fail(scheduler.current, walker.stop_at(walker.visit, fault))
+            turn.next = turn.next or needs.GoOn()
+        return turn
+
+    def _move_all(self, turn: Turn, now: datetime, is_nudged: bool) -> None:
+        scheduler, agenda, work = self._scheduler, self._agenda, 0
+        while not turn.next:
+            if scheduler.ready:
+                work += scheduler.move()
+            else:
+                for wait in agenda.to_look_for(now, is_nudged=is_nudged):
+                    turn.attend[wait.visit.position], scheduler.has_unlooked_wait = wait, True
+                is_nudged = False
+                if entry := agenda.first_due(now):
+                    if scheduler.has_unlooked_wait:
+                        turn.next = needs.GoOn()
+                        return
+                    self._has_ended_attempt |= entry.wait.kind == WAIT_KIND_EFFECT
+                    work += scheduler.end_wait(entry)
+                elif not scheduler.start_pass():
+                    return
+            if work > self.work_in_a_turn or len(turn.steps) >= _STEPS_IN_A_TURN:
+                turn.next = turn.next or needs.Checkpoint()
+            pace()
+
+    # What the driver tells the walk. News of a wait that has been stopped is ignored.
+
+    def tell(self, wait: Wait, news: Answer | NotYet, at: datetime) -> None:
+        """`at` is when the answer came about, which decides a race. The next turn takes it."""
+        if (entry := self._agenda.find(wait)) is None or entry.answer is not None:
+            return
+        if isinstance(news, NotYet):
+            self._agenda.look_again_at(entry, news.look_at)
+            entry.wait.last_error = news.last_error
+            self.continuation.park_for(entry.wait)
+        else:
+            self._agenda.end_at(entry, at, news)
+
+    def attach(self, wait: Wait, subject_id: str) -> None:
+        """Notes the approval that a wait has asked, or the child that it has started."""
+        wait.visit.subject_id = subject_id
+
+    def withhold(self, wait: Wait, now: datetime) -> None:
+        """Leaves a wait for the next resume, which is due at once.
+
+        For an effect, this notes that the attempt has not been made, so that it is safe to make
+        then. Any doubt about an earlier attempt stays, in the visit's `outcome`.
+        """
+        if (entry := self._agenda.find(wait)) and entry.answer is None:
+            entry.ends_at, entry.wait.need = now, None
+            if wait.kind == WAIT_KIND_EFFECT:
+                wait.kind = WAIT_KIND_RETRY
+
+    def skip(self, wait: Wait, output: needs.Reply) -> list[Step] | None:
+        """Ends an effect's wait, and moves no further. `None` if the output cannot be kept."""
+        entry, self._shared.steps = self._agenda.remove(wait), []
+        assert entry
+        return None if entry.branch.walker.move(output) else self._shared.steps
+
+    def end_pauses(self, now: datetime) -> bool:
+        """For an operator who wants it tried again at once. False if nothing waits for that."""
+        waits = [wait for wait in self.waits if wait.kind == WAIT_KIND_RETRY or wait.last_error]
+        for wait in waits:
+            if wait.kind == WAIT_KIND_RETRY:
+                wait.until = now
+        return bool(waits)
+
+    def park(self) -> None:
+        """Notes that the run leaves its engine, so that every open step says so."""
+        if self.is_forked and self.may_park:
+            for wait in self.waits:
+                self.continuation.park_for(wait)
+
+    # What the driver asks
+
+    @property
+    def is_forked(self) -> bool:
+        return self._scheduler.root.inner_fork is not None
+
+    @property
+    def waits(self) -> list[Wait]:
+        return [entry.wait for entry in self._agenda.entries.values()]
+
+    def time_of(self, wait: Wait) -> datetime:
+        """When it ends, or is next to be looked into."""
+        entry = self._agenda.find(wait)
+        return (entry and (entry.ends_at or entry.look_at)) or wait.until
+
+    @property
+    def wake_time(self) -> datetime | None:
+        """The earliest time at which a turn would do something, with no news before."""
+        return self._agenda.wake_time
+
+    @property
+    def may_park(self) -> bool:
+        """Whether it waits for anything that takes too long to sit out in an engine."""
+        return any(entry.wait.parks for entry in self._agenda.entries.values())
+
+    @property
+    def awaits_facts(self) -> bool:
+        return any(entry.awaits_fact for entry in self._agenda.entries.values())
+
+    @property
+    def answers(self) -> list[Answer]:
+        """Those that it has been told and has yet to take."""
+        return [each.answer for each in self._agenda.entries.values() if each.answer is not None]
+
+    @property
+    def most_bytes(self) -> int:
+        """Its data is no larger than this."""
+        return self._shared.most_bytes
+
+    @property
+    def trace(self) -> dict[str, str] | None:
+        """The W3C headers under which the run's trace goes on after a park."""
+        state = self.continuation
+        if not state.trace_parent:
+            return None
+        return {"traceparent": state.trace_parent, "tracestate": state.trace_state}
+
+    @trace.setter
+    def trace(self, headers: dict[str, str]) -> None:
+        state = self.continuation
+        state.trace_parent, state.trace_state = (
+            headers["traceparent"],
+            headers.get("tracestate", ""),
+        )

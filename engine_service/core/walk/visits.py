@@ -1,0 +1,149 @@
+"""The ways in which a visit ends. Each keeps its result in the strand, and adds its step."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from msgspec import UNSET
+
+from engine_service.core import limits, moves, needs
+from engine_service.core.expressions.scope import Scope
+from engine_service.core.faults import Fault
+from engine_service.core.limits import Limits
+from engine_service.core.moves import Leave
+from engine_service.core.needs import NodeFault
+from engine_service.core.nodes.node import LoopNode, Node
+from engine_service.core.steps import Passes, Step
+from engine_service.core.values import Json, encode, write_value
+from engine_service.core.walk import attempts
+from engine_service.core.walk.continuation import Continuation, Strand, Visit
+from ripresa.v1.reason_pb2 import Reason
+from ripresa.v1.run_pb2 import Failure
+
+
+@dataclass(slots=True)
+class Shared:
+    """What all the strands of one walk have in common."""
+
+    run_id: str
+    nodes: dict[str, Node]
+    bounds: Limits
+    continuation: Continuation
+    now: datetime
+    # Of the visits that have ended in this turn.
+    steps: list[Step] = field(default_factory=list)
+    # The size of all the run's data when that was last measured, plus every growth since.
+    most_bytes: int = 0
+
+    def grow(self, growth: int) -> None:
+        """Measuring goes through every strand, so it is put off until the limit may be near."""
+        self.most_bytes += growth
+        if self.most_bytes > limits.RUN_BYTES:
+            self.most_bytes = sum(map(len, self.continuation.texts())) + growth
+            what = "the data of all the run's loops and branches"
+            limits.check_size(what, self.most_bytes, limits.RUN_BYTES)
+
+
+class VisitLog:
+    """The part of `Walker` that writes down what the rest decides."""
+
+    def __init__(self, shared: Shared, strand: Strand, scope: Scope, outer_bytes: int) -> None:
+        self.strand = strand
+        self.scope = scope
+        # The passes and branches that the strand is in now.
+        self.passes: Passes = ()
+        self._shared = shared
+        # The state that it reads from the strands above it.
+        self._outer_bytes = outer_bytes
+
+    def _begin_visit(self, node: Node) -> Visit:
+        shared = self._shared
+        return shared.continuation.begin_visit(self.strand, node, shared.now, self.passes)
+
+    def _leave(self, visit: Visit, move: Leave) -> None:
+        if move.if_unwired and move.port not in visit.node.targets:
+            raise move.if_unwired
+        self._end_visit(
+            visit, move, b"" if move.output is UNSET else self._keep(visit, move.output)
+        )
+
+    def _assign(self, visit: Visit, move: moves.Assign) -> None:
+        variables, texts, growth, size = self.strand.variables, {}, 0, 0
+        for name, value in move.values.items():
+            text = texts[name] = self._write(f"vars.{name}", value)
+            growth, size = growth + variables.growth(name, text), size + len(text)
+        self._make_room(growth)
+        variables.put_all(move.values, texts, growth)
+        # Large values are not shown, and so need not be written a second time.
+        is_shown = size <= visit.node.shown_bytes
+        self._end_visit(visit, move.leave, encode(move.values) if is_shown else b"")
+
+    def _keep(self, visit: Visit, output: Json) -> bytes:
+        """Makes this `steps.<id>`, if any expression reads that."""
+        node, outputs = visit.node, self.strand.outputs
+        is_loop = isinstance(node, LoopNode)
+        # A loop's results have been held to their own limit as they came.
+        most = limits.RUN_BYTES if is_loop else limits.STATE_BYTES
+        text = self._write(f"steps.{node.id}", output, most)
+        if node.is_read:
+            (self._shared.grow if is_loop else self._make_room)(outputs.growth(node.id, text))
+            outputs.put(node.id, output, text)
+        # No step may be too large for a page of steps.
+        return text if len(text) <= limits.STATE_BYTES else b""
+
+    def _write(self, what: str, value: Json, most: int = limits.STATE_BYTES) -> bytes:
+        text = write_value(what, value, most)
+        self.scope.charge(len(text))
+        return text
+
+    def _make_room(self, growth: int) -> None:
+        """Fails before the state outgrows its limit, so that the failure can still be stored."""
+        if growth > 0:
+            strand = self.strand
+            most = self._outer_bytes + strand.variables.size + strand.outputs.size
+            if most + growth > limits.STATE_BYTES:
+                limits.check_size("the run's state", self.state_bytes + growth, limits.STATE_BYTES)
+            self._shared.grow(growth)
+
+    @property
+    def state_bytes(self) -> int:
+        """Of all that this strand can read, but for what loops have collected."""
+        outputs, nodes = self.strand.outputs, self._shared.nodes
+        size = self._outer_bytes + self.strand.variables.size + outputs.size
+        for id, text in outputs.texts.items():
+            if isinstance(nodes[id], LoopNode):
+                size -= len(text)
+        return size
+
+    def _end_visit(self, visit: Visit, move: Leave, output: bytes, reason: int = 0) -> None:
+        self.strand.stack += visit.node.targets.get(move.port, ())
+        self._shared.steps.append(visit.step(self._shared.now, move, output, reason))
+
+    def _report_unfilled_joins(self, loop_id: str) -> None:
+        """When a pass or the run has no node left, a join that still lacks a wire gets a step."""
+        shared = self._shared
+        for id, count in sorted(self.strand.arrivals.items()):
+            join, has_room = shared.nodes[id], shared.continuation.visits < shared.bounds.visits
+            if join.loop == loop_id and id not in self.strand.visited and has_room:
+                wires = f"only {count} of its {join.arrivals_needed} wires arrived"
+                move = Leave("", facts={"message": f"{wires}, so the run did not go on from here"})
+                self._end_visit(self._begin_visit(join), move, b"", Reason.REASON_JOIN_NEVER_FILLS)
+
+    def stop_at(self, visit: Visit, fault: Fault) -> needs.Failed:
+        """Fails the strand. All else is left as it stands, so that it can be retried from here."""
+        self.strand.failed = visit
+        message = attempts.for_operator(visit, fault.message)
+        shown = encode(fault.output) if isinstance(fault, NodeFault) and fault.output else b""
+        self._end_visit(visit, Leave("", facts={"message": message}), shown, fault.reason)
+        return failure_at(visit.node.id, Fault(fault.reason, message))
+
+    def _keep_error(self, visit: Visit, shown: dict[str, Json], error: dict[str, Json]) -> bytes:
+        try:
+            return self._keep(visit, shown | error)
+        except Fault:
+            # A full state must not hide why it is full. The error alone is small.
+            self.strand.outputs.put(visit.node.id, error, text := encode(error))
+            return text
+
+
+def failure_at(node_id: str, fault: Fault) -> needs.Failed:
+    return needs.Failed(Failure(reason=fault.reason, message=fault.message, node_id=node_id))

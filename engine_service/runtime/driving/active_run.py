@@ -1,0 +1,83 @@
+"""A run while this engine has it."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import TypeVar, TypeVarTuple
+
+from engine_service.capacity.memory import footprint
+from engine_service.core.values import Json, decode
+from engine_service.core.walk import Walk
+from engine_service.core.walk.continuation import Continuation
+from engine_service.runtime.driving.claims import Claim
+from engine_service.runtime.driving.journal import Journal
+from engine_service.runtime.graphs import LoadedFlow
+from engine_service.runtime.services import Services
+from engine_service.store.approvals import ApprovalRecord
+from engine_service.store.commits import FIRST_EPOCH, FirstCommit
+from engine_service.store.records import Origin, RunRecord
+
+T = TypeVar("T")
+Arguments = TypeVarTuple("Arguments")
+
+
+@dataclass(slots=True)
+class ActiveRun:
+    services: Services
+    origin: Origin
+    flow: LoadedFlow
+    walk: Walk
+    claim: Claim
+    input_footprint: int
+    journal: Journal = field(default_factory=Journal)
+    # The number of its last commit.
+    commits: int = 0
+    # How many resumes in a row have broken. Any progress sets this back.
+    attempts: int = 0
+    # What its first commit has to add. `None` once the run is stored.
+    unstored: FirstCommit | None = None
+    on_stored: Callable[[RunRecord], object] | None = None
+    # The run that is driving it, and stands still meanwhile.
+    parent: "ActiveRun | None" = None
+    # The approval that it was parked on, if the claim found that settled. It saves a read.
+    settled_approval: ApprovalRecord | None = None
+    # The memory that it held when its driver last measured that.
+    footprint: int = 0
+
+    @classmethod
+    def new(
+        cls,
+        services: Services,
+        origin: Origin,
+        flow: LoadedFlow,
+        input: Json,
+        first: FirstCommit,
+        not_before: datetime | None = None,
+    ) -> "ActiveRun":
+        now = services.clock.now()
+        state = Continuation.fresh(flow.graph, now, not_before)
+        walk = Walk(flow.graph, origin.id, input, services.limits, now, state)
+        claim = Claim(origin.id, FIRST_EPOCH, is_stored=False)
+        return cls(services, origin, flow, walk, claim, footprint(first.input), unstored=first)
+
+    @classmethod
+    def restored(
+        cls,
+        services: Services,
+        origin: Origin,
+        flow: LoadedFlow,
+        input: bytes,
+        state: Continuation,
+        claim: Claim,
+    ) -> "ActiveRun":
+        now = services.clock.now()
+        walk = Walk(flow.graph, origin.id, decode(input), services.limits, now, state)
+        return cls(services, origin, flow, walk, claim, footprint(input))
+
+    def with_retries(
+        self, action: Callable[[*Arguments], Awaitable[T]], *arguments: *Arguments
+    ) -> Awaitable[T]:
+        """Retries while the database is down. Until a run is stored, its caller is told instead."""
+        if self.unstored is None:
+            return self.services.claims.retry_while_database_is_down(action, *arguments)
+        return self.parent.with_retries(action, *arguments) if self.parent else action(*arguments)
