@@ -1,3 +1,4 @@
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -7,7 +8,9 @@ import pytest
 from ripresa.names import word
 from ripresa.v1.run_pb2 import Run
 from tests.support.client import reason, refused, state
-from tests.support.flows import ask, chain, end, graph, output
+from tests.support.flows import ask, chain, end, graph, output, parallel, post
+from tests.support.mock import Answer
+from tests.support.waiting import until
 
 
 def both_ways(**fields):
@@ -117,3 +120,21 @@ def test_a_decision_that_makes_no_sense_changes_nothing(client):
     with refused("NOT_FOUND", "approval_not_found"):
         client.decide(Run(waiting={"approval_id": run.id}))
     assert word(client.approval(run), "outcome") == "pending"
+
+
+def test_a_decision_does_not_interrupt_an_effect_in_another_branch(client, mock):
+    slow, after = mock.endpoint(Answer(gate=(gate := threading.Event()))), mock.endpoint()
+    flow = graph(
+        "start>both both.branch>slow both.branch>q q.approved>after",
+        both=parallel(),
+        slow=post(slow.url, at_most_once=True),
+        q=ask(),
+        after=post(after.url),
+    )
+    run = client.run(flow, detach=True)
+    slow.called()
+    [approval] = until(lambda: client.list_approvals(run_id=run.id))
+    client.decide(Run(waiting={"approval_id": approval.id}))
+    after.called()
+    gate.set()
+    assert (state(client.wait(run)), len(slow.calls)) == ("succeeded", 1)
