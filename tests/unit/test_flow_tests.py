@@ -197,3 +197,25 @@ def test_the_editors_schema_takes_every_example_and_refuses_a_misspelt_field():
 def test_the_shell_can_complete_a_command(tmp_path):
     words = {"_RIPRESA_COMPLETE": "complete_bash", "COMP_WORDS": "ripresa val", "COMP_CWORD": 1}
     assert Shell(tmp_path, **words)().split() == ["validate"]
+
+
+@pytest.mark.parametrize(
+    ("mock", "says"),
+    [
+        ("{after: 3s}", "a mock has exactly one of: output,"),
+        ("{output: {}, after: soon}", "`soon` is not a duration"),
+        ("{output: {}, after: -1s}", "-1s is not between 0s and 400d"),
+        ("{timeout: true, after: 3s}", "never answers, so it has no `after`"),
+        ("{attempts: [{output: {}}], after: 3s}", "give `after` to each of the `attempts`"),
+    ],
+)
+def test_an_after_that_cannot_be_meant_is_refused_with_its_place(shell, mock, says):
+    file = write_cases(shell, f"{{mocks: {{call: {mock}}}}}")
+    with pytest.raises(ReadError, match=rf"t.yaml:3:\d+: .*{re.escape(says)}"):
+        list(read_suites(shell.folder / file))
+
+
+def test_each_attempt_answers_after_its_own_time(shell):
+    attempts = "[{output: {status: 503}, after: 2s}, {output: {}, after: 3s}]"
+    case = "{input: {items: [1]}, mocks: {call: {attempts: %s}}, expect: {elapsed: 1h5s}}"
+    assert "1 passed" in shell("test", write_cases(shell, case % attempts))

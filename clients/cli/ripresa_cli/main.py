@@ -45,6 +45,7 @@ _PANELS: dict[str, list[Callable[..., None]]] = {
         control.fire,
         runs.runs,
         runs.show,
+        runs.watch,
         control.signal,
         control.cancel,
         control.retry,

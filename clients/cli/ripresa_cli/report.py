@@ -1,19 +1,19 @@
-"""How runs, steps and approvals read in a terminal."""
+"""How runs, their waits and approvals read in a terminal."""
 
-from collections.abc import Sequence
 from datetime import UTC
 
 from google.protobuf.timestamp_pb2 import Timestamp
 
-from engine_service.core.times import ZERO, write_time
+from engine_service.core.times import write_time
 from ripresa.names import word
-from ripresa.text import clip, write_duration
 from ripresa.v1.approval_service_pb2 import Approval
-from ripresa.v1.run_pb2 import Run, Step
+from ripresa.v1.run_pb2 import Run, Waiting
 from ripresa_cli.output import say
+from ripresa_cli.timeline import passes_label
 from service_common.waits import MOST_ATTEMPTS
 
 _COLOURS = {"succeeded": "green", "failed": "red", "waiting": "yellow"}
+_MOST_WAITS = 10
 _WAITS = {
     "unspecified": "for an engine to take it up",
     "delay": "until {time}",
@@ -26,20 +26,32 @@ _WAITS = {
 }
 
 
-def say_run(run: Run) -> None:
+def say_run(run: Run, *, every_wait: bool = False) -> None:
     state = word(run, "state")
     say(f"run {run.id}  {flow_label(run)}  {state}", fg=_COLOURS.get(state), bold=True)
     if run.parent_run_id:
         say(f"  a child of run {run.parent_run_id}")
     if run.output_json:
         say(f"  output: {run.output_json}")
-    if why := explain(run):
+    # A lone wait that holds up the whole run is the reason why it is not moving.
+    is_list = len(run.waits) > 1 or (bool(run.waits) and not run.HasField("waiting"))
+    if (why := explain(run)) and (not is_list or run.waiting.attempts):
         say(f"  {why}")
     for unread in run.unread_signals:
         since = format_time(unread.first_time)
         say(f"  unread signals: {unread.count} named {unread.name}, since {since}")
-    if run.waiting.approval_id:
+    if is_list:
+        _say_waits(run, len(run.waits) if every_wait else _MOST_WAITS)
+    elif run.waiting.approval_id:
         say(f"  to decide: ripresa approve {run.waiting.approval_id}")
+
+
+def _say_waits(run: Run, most: int) -> None:
+    for wait in run.waits[:most]:
+        hint = f": ripresa approve {wait.approval_id}" if wait.approval_id else ""
+        say(f"  {_explain_wait(wait)}{hint}")
+    if len(run.waits) > most:
+        say(f"  and {len(run.waits) - most:,} more: ripresa show {run.id}")
 
 
 def flow_label(run: Run) -> str:
@@ -49,37 +61,22 @@ def flow_label(run: Run) -> str:
 
 def explain(run: Run) -> str:
     """Why it failed, or why it is not moving."""
-    failure, waiting = run.failure, run.waiting
+    failure = run.failure
     if run.HasField("failure"):
         return f"at {failure.node_id}: {failure.message} [{word(failure, 'reason')}]"
-    if not run.HasField("waiting"):
-        return ""
+    return _explain_wait(run.waiting) if run.HasField("waiting") else ""
+
+
+def _explain_wait(waiting: Waiting) -> str:
     time = format_time(waiting.wake_time)
     what = _WAITS[word(waiting, "kind")].format(time=time, child=waiting.child_run_id)
     if waiting.attempts:
         broken = f"{waiting.attempts} of {MOST_ATTEMPTS} attempts"
         what = f"to be resumed at {time}, after {broken} broke"
-    return f"at {waiting.node_id}, waiting {what}" + (
+    place = f" in {passes_label(waiting.passes)}" if waiting.passes else ""
+    return f"at {waiting.node_id}{place}, waiting {what}" + (
         waiting.last_error and f": {waiting.last_error}"
     )
-
-
-def say_steps(steps: Sequence[Step], since: Timestamp, width: int = 0) -> None:
-    """A timeline: when each step began, counted from `since`, and what happened."""
-    width = max([width, *(len(step.node_id) for step in steps)])
-    for step in steps:
-        ended = step.HasField("elapsed")
-        mark, colour = ("✗", "red") if step.reason else ("✓", None) if ended else ("…", "yellow")
-        offset = max(step.start_time.ToDatetime() - since.ToDatetime(), ZERO)
-        notes = [clip(step.message, 300)]
-        if step.reason:
-            notes.append(f"[{word(step, 'reason')}]")
-        if step.durable and ended:
-            notes.append(f"(parked {write_duration(step.elapsed.ToTimedelta())})")
-        if step.child_run_id:
-            notes.append(f"(run {step.child_run_id})")
-        when = "+" + write_duration(offset)
-        say(f"  {when:>10}  {mark} {step.node_id:{width}}  {' '.join(notes)}", fg=colour)
 
 
 def say_approval(approval: Approval) -> None:

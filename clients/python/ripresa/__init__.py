@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from ripresa.results import Run as Run
     from ripresa.results import RunFailed as RunFailed
     from ripresa.results import Step as Step
+    from ripresa.results import Waiting as Waiting
     from ripresa.tls import Tls as Tls
 
 # The module that defines each of those names.
@@ -49,7 +50,7 @@ _MODULES = {
         "findings": "Finding",
         "operations": "Key",
         "tls": "Tls",
-        "results": "Approval Flow Run RunFailed Step",
+        "results": "Approval Flow Run RunFailed Step Waiting",
     }.items()
     for name in names.split()
 }

@@ -17,7 +17,7 @@ from ripresa.findings import Finding
 from ripresa.methods import Many, One, Plan
 from ripresa.names import long_name
 from ripresa.payloads import to_json, to_text
-from ripresa.results import Approval, Change, Fired, Flow, Outcome, Run, State, Step
+from ripresa.results import Approval, Change, Fired, Flow, Outcome, Run, State, Step, Waiting
 from ripresa.text import quote
 from ripresa.v1 import approval_service_pb2 as approvals_pb
 from ripresa.v1 import engine_service_pb2 as engine_pb
@@ -36,6 +36,8 @@ class Key(NamedTuple):
 
 # A run, its key, or its id.
 RunLike = Run | Key | str
+# An approval, a wait for it, a run that waits for no other, or its id.
+ApprovalLike = Approval | Waiting | Run | str
 # A graph, a dict in the shape of a flow file, or the path of one.
 GraphLike = Graph | Mapping[str, Any] | PathLike[str] | str
 
@@ -92,9 +94,12 @@ class Operations:
         return Plan(runs_pb.WatchRunRequest(**_run_fields(run)), Change)
 
     @Many
-    def steps(self, run: RunLike) -> Plan[Step]:
-        """The run's steps, in order of entry."""
-        return Plan(runs_pb.ListStepsRequest(**_run_fields(run)), Step)
+    def steps(self, run: RunLike, *, start: int = 0, only_open: bool = False) -> Plan[Step]:
+        """The run's steps, in order of entry, from position `start`. -10 gives the last ten."""
+        request = runs_pb.ListStepsRequest(
+            **_run_fields(run), start_position=start, only_open=only_open
+        )
+        return Plan(request, Step)
 
     @Many
     def runs(
@@ -172,20 +177,20 @@ class Operations:
 
     @One
     def approve(
-        self, approval: Approval | Run | str, *, comment: str = "", form: Any = None
+        self, approval: ApprovalLike, *, comment: str = "", form: Any = None
     ) -> Plan[Approval]:
         """Says yes to an approval, or to the one that a run was seen to wait for."""
         return _decide(approval, approvals_pb.DECISION_APPROVE, comment, form)
 
     @One
     def reject(
-        self, approval: Approval | Run | str, *, comment: str = "", form: Any = None
+        self, approval: ApprovalLike, *, comment: str = "", form: Any = None
     ) -> Plan[Approval]:
         """Says no to an approval, or to the one that a run was seen to wait for."""
         return _decide(approval, approvals_pb.DECISION_REJECT, comment, form)
 
     @One
-    def get_approval(self, approval: Approval | Run | str) -> Plan[Approval]:
+    def get_approval(self, approval: ApprovalLike) -> Plan[Approval]:
         """The approval as it stands."""
         return Plan(approvals_pb.GetApprovalRequest(approval_id=_approval_id(approval)), _approval)
 
@@ -263,7 +268,7 @@ def only_stuck(request: runs_pb.ListRunsRequest) -> None:
 
 
 def _decide(
-    approval: Approval | Run | str,
+    approval: ApprovalLike,
     decision: approvals_pb.Decision.ValueType,
     comment: str,
     form: Any,
@@ -287,8 +292,19 @@ def _id(thing: Run | Approval | str) -> str:
     return thing if isinstance(thing, str) else thing.id
 
 
-def _approval_id(thing: Approval | Run | str) -> str:
-    return str(thing.proto.waiting.approval_id) if isinstance(thing, Run) else _id(thing)
+def _approval_id(thing: ApprovalLike) -> str:
+    if isinstance(thing, Waiting):
+        return thing.approval_id
+    if not isinstance(thing, Run):
+        return _id(thing)
+    run = thing.proto
+    if run.waiting.passes and not run.waits:
+        # A listed run has only its earliest wait, and its other branches may hold more approvals.
+        raise ValueError(f"run {run.id} may wait for several approvals; read it with `get_run`")
+    ids = [wait.approval_id for wait in run.waits or [run.waiting] if wait.approval_id]
+    if len(ids) > 1:
+        raise ValueError(f"run {run.id} waits for {len(ids)} approvals; give one of its `waits`")
+    return str(ids[0]) if ids else ""
 
 
 def _time_range(since: datetime | None, until: datetime | None) -> dict[str, Any]:

@@ -20,6 +20,25 @@ class Failure(View):
     message = Field[str]()
 
 
+class Pass(View):
+    """One pass of a loop, or one branch of a `parallel`. `index` counts from 0."""
+
+    node_id = Field[str]()
+    index = Field[int]()
+
+    def __repr__(self) -> str:
+        return f"Pass(node_id={self.node_id!r}, index={self.index})"
+
+
+class Progress(View):
+    begun = Field[int]()
+    succeeded = Field[int]()
+    failed = Field[int]()
+    # 0 if it is not known, as for a `repeat`.
+    total = Field[int]()
+    item = Field[str]()
+
+
 class Waiting(View):
     node_id = Field[str]()
     kind = Field[str](word)
@@ -28,6 +47,7 @@ class Waiting(View):
     child_run_id = Field[str]()
     attempts = Field[int]()
     last_error = Field[str]()
+    passes = Field[list[Pass]](each(Pass))
 
 
 class UnreadSignals(View):
@@ -46,6 +66,7 @@ class Run(View):
     output = Field[Any](from_json)
     failure = Field[Failure | None](if_set(Failure))
     waiting = Field[Waiting | None](if_set(Waiting))
+    waits = Field[list[Waiting]](each(Waiting))
     unread_signals = Field[list[UnreadSignals]](each(UnreadSignals))
     labels = Field[dict[str, str]](lambda message, _: dict(message.labels))
     parent_run_id = Field[str]()
@@ -83,11 +104,14 @@ class Step(View):
     position = Field[int]()
     node_id = Field[str]()
     kind = Field[str]()
+    passes = Field[list[Pass]](each(Pass))
     port = Field[str]()
     reason = Field[str | None](word_if_set)
     message = Field[str]()
     output = Field[Any](from_json)
     durable = Field[bool]()
+    stopped = Field[bool]()
+    progress = Field[Progress | None](if_set(Progress))
     approval_id = Field[str]()
     child_run_id = Field[str]()
     start_time = Field[datetime](utc_time)

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from ripresa.v1 import approval_service_pb2 as pb
+from ripresa.v1.run_service_pb2 import GetRunRequest
 from ripresa_cli import settings
 from ripresa_cli.commands import arguments
 from ripresa_cli.connection import connect
@@ -21,6 +22,7 @@ def approvals(
     decided_by: Annotated[
         str, typer.Option(metavar="MEMBER", help="That member's votes instead.")
     ] = "",
+    run: Annotated[str, typer.Option(help="Only this run's: its id, or FLOW:KEY.")] = "",
     since: arguments.Since = "",
     limit: arguments.Limit = 50,
     address: settings.Address = "",
@@ -36,11 +38,17 @@ def approvals(
     if since:
         request.from_time.FromDatetime(arguments.time_of(since, -1))
     with connect(address, token) as client:
-        found = list(islice(client.each(request), limit))
+        if run:
+            request.run_id = client.call(GetRunRequest(**arguments.which_run(run))).run.id
+        listed = client.each(request)
+        found = list(islice(listed, limit))
+        has_more = not json and next(listed, None) is not None
     if json:
         return say_json(list(map(as_dict, found)))
     for approval in found:
         say_approval(approval)
+    if has_more:
+        say(f"there are more than these {limit:,}; raise --limit to list them")
     return None if found else say("none")
 
 

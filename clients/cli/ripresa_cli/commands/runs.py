@@ -16,9 +16,10 @@ from ripresa_cli.connection import connect
 from ripresa_cli.output import Problem, as_dict, say, say_json
 
 if TYPE_CHECKING:
-    from ripresa import Client
     from ripresa.v1.engine_service_pb2 import RunResponse
     from ripresa.v1.run_pb2 import Run
+
+EveryStep = Annotated[bool, typer.Option("--all", help="Show every step, however long the run.")]
 
 
 def run(
@@ -32,6 +33,7 @@ def run(
     ] = "",
     detach: Annotated[bool, typer.Option("--detach", help="Return once it is stored.")] = False,
     watch: Annotated[bool, typer.Option("--watch", help="Show each step until it ends.")] = False,
+    every_step: EveryStep = False,
     address: settings.Address = "",
     token: settings.Token = "",
     json: settings.Json = False,
@@ -39,7 +41,9 @@ def run(
     """Start a run, and return when it ends or parks. Exit status 1 if it did not succeed."""
     from ripresa.operations import has_started
     from ripresa.v1.engine_service_pb2 import RunRequest
+    from ripresa.v1.run_service_pb2 import WatchRunRequest
     from ripresa_cli.report import say_run
+    from ripresa_cli.watching import follow
 
     request = RunRequest(
         input_json=arguments.json_text(input),
@@ -60,7 +64,8 @@ def run(
         response = client.call(request)
         response.started = has_started(response, request_id)
         if watch:
-            response.run.CopyFrom(_watch(client, response.run, quiet=json))
+            which = WatchRunRequest(run_id=response.run.id)
+            response.run.CopyFrom(follow(client, which, every_step=every_step, quiet=json))
     if json:
         # protobuf would leave out a `started` that is false, which is when it matters.
         say_json({**as_dict(response), "started": response.started})
@@ -80,44 +85,58 @@ def _say_not_started(response: "RunResponse", request_id: str) -> None:
     say(f"  nothing was started: this is an earlier run, which {' or '.join(causes)}", fg="yellow")
 
 
-def _watch(client: "Client", run: "Run", *, quiet: bool) -> "Run":
-    from ripresa.v1.run_service_pb2 import WatchRunRequest
-    from ripresa_cli.report import say_steps
-
-    for change in client.each(WatchRunRequest(run_id=run.id)):
-        run = change.run
-        if not quiet:
-            news = [step for step in change.steps if step.HasField("elapsed") or step.durable]
-            say_steps(news, run.start_time, width=16)
-            for step in news:
-                if step.approval_id and not step.HasField("elapsed"):
-                    say(f"{'':16}to decide: ripresa approve {step.approval_id}")
-    return run
-
-
 def show(
     run: arguments.RunName,
+    every_step: EveryStep = False,
     address: settings.Address = "",
     token: settings.Token = "",
     json: settings.Json = False,
 ) -> None:
-    """Show a run, why it waits, and its steps as a timeline."""
+    """Show a run, all that it waits for, and its steps as a timeline."""
     from ripresa.v1.approval_service_pb2 import GetApprovalRequest
     from ripresa.v1.run_service_pb2 import GetRunRequest
-    from ripresa_cli.report import say_approval, say_run, say_steps
+    from ripresa_cli.report import say_approval, say_run
+    from ripresa_cli.timeline import read_excerpt, say_timeline
 
     with connect(address, token) as client:
         found = client.call(GetRunRequest(**arguments.which_run(run))).run
-        steps = [step.proto for step in client.steps(found.id)]
+        if every_step or json:
+            steps = [step.proto for step in client.steps(found.id)]
+        else:
+            steps = read_excerpt(client, found.id)
         if json:
             return say_json({"run": as_dict(found), "steps": list(map(as_dict, steps))})
-        say_run(found)
+        say_run(found, every_wait=True)
         say()
-        say_steps(steps, found.start_time)
-        if id := found.waiting.approval_id:
+        say_timeline(steps, found.start_time)
+        asked = [wait.approval_id for wait in found.waits or [found.waiting] if wait.approval_id]
+        if asked:
             say()
-            say_approval(client.call(GetApprovalRequest(approval_id=id)).approval)
+        if len(asked) == 1:
+            say_approval(client.call(GetApprovalRequest(approval_id=asked[0])).approval)
+        elif asked:
+            say(f"to read its {len(asked):,} approvals: ripresa approvals --run {found.id}")
     return None
+
+
+def watch(
+    run: arguments.RunName,
+    every_step: EveryStep = False,
+    address: settings.Address = "",
+    token: settings.Token = "",
+    json: settings.Json = False,
+) -> None:
+    """Show a run's steps as they happen, until it ends. Exit status 1 if it did not succeed."""
+    from ripresa.v1.run_service_pb2 import WatchRunRequest
+    from ripresa_cli.report import say_run
+    from ripresa_cli.watching import follow
+
+    request = WatchRunRequest(**arguments.which_run(run))
+    with connect(address, token) as client:
+        ended = follow(client, request, every_step=every_step, quiet=json)
+    say_json({"run": as_dict(ended)}) if json else say_run(ended)
+    if word(ended, "state") != "succeeded":
+        raise typer.Exit(1)
 
 
 def runs(

@@ -17,7 +17,8 @@ from ripresa_cli.connection import connect
 from ripresa_cli.demo.shop import Shop
 from ripresa_cli.local.stack import Stack, local_stack, wait_until_serving
 from ripresa_cli.output import Problem, say
-from ripresa_cli.report import say_run, say_steps
+from ripresa_cli.report import say_run
+from ripresa_cli.timeline import say_timeline
 
 _FLOW = Path(__file__).with_name("order.yaml")
 _LINES = [{"sku": "desk", "quantity": 1}, {"sku": "lamp", "quantity": 2}]
@@ -53,7 +54,7 @@ def _place_order(stack: Stack, shop: Shop) -> tuple[str, str]:
     with connect(stack.address, stack.tokens["author"]) as author:
         flow = author.call(SaveFlowRequest(graph=FlowFile.read(_FLOW).graph)).flow
         run = author.call(RunRequest(flow=flow.name, input_json=order)).run
-        say_steps([step.proto for step in author.steps(run.id)], run.start_time)
+        say_timeline([step.proto for step in author.steps(run.id)], run.start_time)
     return run.id, run.waiting.approval_id
 
 
@@ -77,7 +78,7 @@ def _approve(stack: Stack, run_id: str, approval_id: str) -> None:
 
         _heading("5. The worker finds the run due, and has the new engine resume it")
         run = approver.call(WaitRunRequest(run_id=run_id), timeout=60).run
-        say_steps([step.proto for step in approver.steps(run_id)], run.start_time)
+        say_timeline([step.proto for step in approver.steps(run_id)], run.start_time)
     say()
     say_run(run)
     if run.state != RUN_STATE_SUCCEEDED:

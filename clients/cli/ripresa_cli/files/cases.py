@@ -2,17 +2,18 @@
 
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any, TypeVar
 
 from yaml import MappingNode, Node, ScalarNode
 
 from engine_service.core.faults import Fault
+from engine_service.core.limits import MOST_WAIT
 from engine_service.core.mocks import GRPC_ERRORS
 from engine_service.core.recording import FIELDS
 from engine_service.core.simulation import START
-from engine_service.core.times import read_duration, read_time
+from engine_service.core.times import ZERO, check_duration, read_duration, read_time
 from engine_service.core.values import Json, encode
 from ripresa.files.flow import FlowFile
 from ripresa.files.mistakes import Mistake, ReadError
@@ -75,6 +76,10 @@ def read_suites(path: Path) -> Iterator[Suite]:
         yield Suite(flows, cases)
 
 
+def _read_after(text: str) -> timedelta:
+    return check_duration(read_duration(text), ZERO, MOST_WAIT)
+
+
 class _CaseReader:
     def __init__(self, source: Source, flows: list[FlowFile]) -> None:
         self._source = source
@@ -116,13 +121,21 @@ class _CaseReader:
 
     def _mock(self, node: Node, outcomes: tuple[str, ...] = _OUTCOMES) -> Mock:
         source, mock = self._source, Mock()
-        fields = source.fields(node, (*outcomes, "form"))
+        fields = source.fields(node, (*outcomes, "form", "after"))
         if len(fields.keys() & outcomes) != 1:
             raise source.problem(node, f"a mock has exactly one of: {', '.join(outcomes)}")
         for name, value in fields.items():
             match name:
                 case "output" | "form":
                     setattr(mock, f"{name}_json", encode(source.json(value)).decode())
+                case "after" if "timeout" in fields:
+                    raise source.problem(
+                        value, "a mock that times out never answers, so it has no `after`"
+                    )
+                case "after" if "attempts" in fields:
+                    raise source.problem(value, "give `after` to each of the `attempts` instead")
+                case "after":
+                    mock.after.FromTimedelta(self._parsed(value, _read_after))
                 case "error":
                     mock.error = Reason.ValueType(_REASONS[self._reason(value)])
                 case "code":
