@@ -217,3 +217,10 @@ def test_several_engine_processes_share_a_port_and_stop_together(rig):
     engines = children.read_text().split()
     fleet.stop()
     assert (len(engines), any(map(is_running, engines))) == (2, False)
+
+
+def test_a_service_does_not_start_beside_a_client_of_another_version(tmp_path):
+    (installed := tmp_path / "ripresa_client-99.dist-info").mkdir()
+    (installed / "METADATA").write_text("Name: ripresa-client\nVersion: 99\n")
+    printed = Shell(tmp_path, PYTHONPATH=tmp_path)("console", status=1)
+    assert "ripresa-client 99 are both installed" in printed

@@ -101,7 +101,7 @@ def test_a_signal_wins_a_race_and_the_losers_are_shown_as_stopped(shell, ours):
         go=listen(),
     )
     run = ours.run(flow)
-    assert [wait.kind for wait in run.waits][0] == "delay"
+    assert run.waits[0].kind == "delay"
     assert ours.get_approval(run).title == "Go ahead?"
     assert "pending: Go ahead?" in shell("show", run.id)
     shell("signal", run.id, "go")
