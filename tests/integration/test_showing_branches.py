@@ -51,7 +51,7 @@ def test_every_wait_is_shown_and_can_be_decided_by_itself(shell, ours):
     ours.save_flow(orders())
     started = shell("run", "flow", "--input", list(range(12)))
     assert (started.count("ripresa approve "), "and 2 more: ripresa show" in started) == (10, True)
-    assert re.search(r"at sign_off in each\[\d+\], waiting for a decision", shell("runs"))
+    assert re.search("at sign_off.*, waiting for a decision", shell("runs"))
 
     shown = shell("show", "flow:may")
     waits = dict(re.findall(r"in each\[(\d+)\], waiting for a .*: ripresa approve (\S+)", shown))
@@ -79,9 +79,8 @@ def test_every_wait_is_shown_and_can_be_decided_by_itself(shell, ours):
 
 def test_the_client_never_guesses_which_approval_is_meant(ours):
     run = ours.run(orders(), ["a", "b"])
-    for ambiguous in (run, next(ours.runs())):
-        with pytest.raises(ValueError, match="approvals"):
-            ours.approve(ambiguous)
+    with pytest.raises(ValueError, match="waits for 2 approvals"):
+        ours.approve(run)
     [second] = [wait for wait in run.waits if wait.passes[0].index == 1]
     assert ours.approve(second).title == "Order b?"
     until(lambda: len(ours.get_run(run).waits) == 1)

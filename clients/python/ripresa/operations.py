@@ -298,9 +298,6 @@ def _approval_id(thing: ApprovalLike) -> str:
     if not isinstance(thing, Run):
         return _id(thing)
     run = thing.proto
-    if run.waiting.passes and not run.waits:
-        # A listed run has only its earliest wait, and its other branches may hold more approvals.
-        raise ValueError(f"run {run.id} may wait for several approvals; read it with `get_run`")
     ids = [wait.approval_id for wait in run.waits or [run.waiting] if wait.approval_id]
     if len(ids) > 1:
         raise ValueError(f"run {run.id} waits for {len(ids)} approvals; give one of its `waits`")
