@@ -12,12 +12,13 @@ from engine_service.core.limits import Limits
 from engine_service.core.simulation import Simulation
 from engine_service.core.values import decode
 from ripresa.v1.engine_service_pb2 import Mock
+from ripresa.v1.reason_pb2 import REASON_EFFECT_OUTCOME_UNKNOWN
 from tests.chaos.payments import DECLINED
-from tests.chaos.workload import INPUTS, ROOTS, SIGNALS
+from tests.chaos.workload import INPUTS, RACES, ROOTS, SIGNALS
 
 # An effect is in flight from its commit until its answer has been committed too.
 FLIGHT_BEFORE, FLIGHT_AFTER = 1.5, 0.5
-CHILDREN = {"parent": 2, "checkout": 1}
+CHILDREN = {"parent": 2, "checkout": 1, "fan-out": 2}
 
 
 class Call(NamedTuple):
@@ -25,6 +26,8 @@ class Call(NamedTuple):
     time: float
     run: str
     node: str
+    item: int
+    at: str
 
 
 def check(connection, flows, accepted, calls, payments, faults, roots=ROOTS):
@@ -38,7 +41,7 @@ def check(connection, flows, accepted, calls, payments, faults, roots=ROOTS):
     return [
         *(f"no run tried {flow}" for flow in set(roots) - {run.flow for run in runs.values()}),
         *_runs(flows, accepted, runs, logs, faults),
-        *_facts(connection, accepted),
+        *_facts(connection, accepted, runs, logs),
         *_effects(runs, logs, calls, faults),
         *_payments(runs, payments),
         # A parent's fallback clock is a day, so one that needed it would still have its row.
@@ -72,8 +75,18 @@ def _runs(flows, accepted, runs, logs, faults):
     )
     children = Counter(str(run.parent_run_id) for run in runs.values())
     for id, run in runs.items():
+        if run.flow in RACES:
+            yield from (f"run {id} {each}" for each in _race(run, logs[id], children[id]))
+            continue
         if run.flow in ("cancelled", "forever"):
             actual, expected = run.outcome, "cancelled"
+        elif run.flow == "fan-out":
+            # Its branches interleave in any order, and a fault may leave any `once` in doubt.
+            *ending, visits = fault_free(run.flow, False)
+            in_doubt = [step for step in logs[id] if step.reason == REASON_EFFECT_OUTCOME_UNKNOWN]
+            expected = (*ending, sorted(visits + ["unsure" for _ in in_doubt if faults]))
+            visited = sorted(step.node_id for step in logs[id])
+            actual = run.outcome, run.output and decode(run.output), visited
         else:
             actual = (
                 run.outcome,
@@ -89,7 +102,22 @@ def _runs(flows, accepted, runs, logs, faults):
             yield f"run {id} has {children[id]} children"
 
 
-def _facts(connection, accepted):
+def _race(run, log, children):
+    if run.outcome != "succeeded":
+        yield f"of {run.flow} ended as {run.outcome}"
+        return
+    winners, visits = decode(run.output), Counter(step.node_id for step in log)
+    at_the_end = [node.removesuffix("_won") for node in visits.elements() if node.endswith("_won")]
+    if len(winners) != RACES[run.flow] or sorted(winners) != sorted(at_the_end):
+        yield f"of {run.flow} was won by {winners}, and {at_the_end} reached their ends"
+    if max(visits.values()) > 1 or not visits.keys() >= {"race", "c", "done"}:
+        yield f"of {run.flow} made the visits {dict(visits)}"
+    # The race may be over before the child is stored.
+    if children > 1:
+        yield f"has {children} children"
+
+
+def _facts(connection, accepted, runs, logs):
     votes = Counter(
         (str(id), member)
         for id, member in connection.execute("SELECT approval_id, member FROM ripresa.votes")
@@ -97,11 +125,18 @@ def _facts(connection, accepted):
     yield from (
         f"vote {vote} counts {votes[vote]} times" for vote in accepted.votes if votes[vote] != 1
     )
-    uneven = (
-        "SELECT run_id FROM ripresa.signals GROUP BY 1 HAVING count(*) > %s OR count(payload) > 0"
-    )
-    for (run_id,) in connection.execute(uneven, [len(SIGNALS)]):
-        yield f"run {run_id} has a signal that was not taken exactly once"
+    for (id,) in connection.execute("SELECT id FROM ripresa.approvals WHERE outcome = 'pending'"):
+        yield f"approval {id} is left open"
+    for id, stored, unread in connection.execute(
+        "SELECT run_id::text, count(*), count(payload) FROM ripresa.signals GROUP BY 1"
+    ):
+        if runs[id].flow in RACES:
+            # A branch that loses leaves its signal unread.
+            is_right = (stored, unread) == (1, all(step.node_id != "go_won" for step in logs[id]))
+        else:
+            is_right = stored <= len(SIGNALS) and not unread
+        if not is_right:
+            yield f"run {id} has a signal that was not taken exactly once"
 
 
 def _payments(runs, payments):
@@ -132,9 +167,15 @@ def _effects(runs, logs, calls, faults):
         if step.kind == "http" and step.node_id != "pay"
     }
     for key, step in logged.items():
-        if not step.reason and key not in by_key:
+        if step.port == "ok" and key not in by_key:
             yield f"effect {key} is logged, and was never made"
+    visits = Counter((first.run, first.node, first.item) for first, *_ in by_key.values())
+    for visit, keys in visits.items():
+        if keys > 1:
+            yield f"effect {visit} was made under {keys} keys"
     for key, (first, *repeats) in by_key.items():
+        if any(repeat._replace(time=first.time) != first for repeat in repeats):
+            yield f"effect {key} was repeated with another body"
         if first.node == "never" or first.run not in runs:
             yield f"effect {key} should not have been made"
         elif key not in logged and runs[first.run].outcome == "succeeded":

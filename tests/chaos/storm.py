@@ -80,7 +80,7 @@ class Storm:
         for pattern in (
             b'"number":',
             b'"number":',
-            b'"votes_seen"',
+            b'"vote_id"',
             b'"full_organisations"',
             b"COMMIT",
         ):
@@ -111,6 +111,7 @@ def play(folder, *, seed, runs, faults, kinds=FAULTS, patience=90, **engine_sett
         payments = Payments(seed)
         storm = Storm(rig, postgres, server, chance)
         flows = workload.flows(server.url, mock.endpoint(payments.answer).url)
+        flows |= workload.branching_flows(server.url)
         rig.settings |= {"claim_seconds": 2, "retry_base_seconds": 0.2, "inline_delay_seconds": 0.2}
         for near, far in zip(storm.proxies[:2], storm.proxies[2:], strict=True):
             rig.worker(rig.engine(database_url=near.url, **engine_settings), database_url=far.url)

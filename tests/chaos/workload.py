@@ -4,22 +4,33 @@ import asyncio
 import contextlib
 import random
 from dataclasses import dataclass, field
+from functools import partial
 
 import ripresa
+from ripresa.v1.run_service_pb2 import GetRunRequest
 from tests.chaos.payments import TIMEOUT_SECONDS
-from tests.support.flows import ask, call, chain, delay, end, graph, listen, post
+from tests.support.flows import ask, call, chain, delay, end, graph, listen, log, post
 
 SIGNALS = [1, 2]
 # Large enough to be stored apart from the continuation.
 INPUTS = {"large": {"rows": [{"n": n, "text": str(n) * 20_000} for n in range(4)]}}
 
 
-def flows(url, payments_url):
-    def effect(name, **fields):
-        # Retried, since a pause can outlast a connection that is kept alive.
-        retry = {"attempts": 5, "backoff": "50ms"}
-        return post(url, body={"run": "{{ run.id }}", "node": name}, retry=retry, **fields)
+# By flow, how many of its branches must win.
+RACES = {"race": 1, "best-two": 2}
+FAN_OUT_APPROVALS = 2
 
+
+def _effect(url, name, item=0, **fields):
+    """Its body names the visit, and holds a time that a careless repeat would change."""
+    body = {"run": "{{ run.id }}", "node": name, "item": item, "at": "{{ now }}"}
+    # Retried, since a pause can outlast a connection that is kept alive.
+    return post(url, body=body, retry={"attempts": 5, "backoff": "50ms"}, **fields)
+
+
+def flows(url, payments_url):
+    """Those that do one thing at a time."""
+    effect = partial(_effect, url)
     votes = end("{{ steps.q.decisions | map('member') | sort }}")
     return {
         each.name: each
@@ -37,7 +48,7 @@ def flows(url, payments_url):
                 "start>each each.body>a a>pause each.done>done",
                 "loop",
                 each={"foreach": {"items": "[0.05, 0.3]", "collect": "index"}},
-                a=effect("a"),
+                a=effect("a", "{{ index }}"),
                 pause=delay("{{ item }}"),
                 done=end("{{ steps.each.results }}"),
             ),
@@ -45,7 +56,7 @@ def flows(url, payments_url):
                 "start>each each.body>a a>pause each.done>done",
                 "large",
                 each={"foreach": {"items": "input.rows", "collect": "item.text[-3:]"}},
-                a=effect("a"),
+                a=effect("a", "{{ index }}"),
                 pause=delay("{{ 0.3 * (index % 2) }}"),
                 done=end("{{ steps.each.results }}"),
             ),
@@ -55,7 +66,7 @@ def flows(url, payments_url):
                 "signals",
                 each={"foreach": {"items": str(SIGNALS), "collect": "steps.go"}},
                 go=listen(),
-                a=effect("a"),
+                a=effect("a", "{{ index }}"),
                 done=end("{{ steps.each.results }}"),
             ),
             chain(
@@ -84,6 +95,54 @@ def flows(url, payments_url):
     }
 
 
+def branching_flows(url):
+    effect = partial(_effect, url)
+    fan_out = graph(
+        "start>fork fork.done>done"
+        " fork.branch>asks asks.body>q q.approved>b"
+        " fork.branch>each each.body>a a>once once.error>unsure"
+        " fork.branch>subs subs.body>sub",
+        "fan-out",
+        fork={"parallel": {}},
+        asks={"foreach": {"items": str([0] * FAN_OUT_APPROVALS), "concurrency": 2}},
+        q=ask(),
+        b=effect("b", "{{ index }}"),
+        each={"foreach": {"items": "[5, 4, 3, 2, 1]", "concurrency": 3, "collect": "item"}},
+        a=effect("a", "{{ index }}"),
+        once=effect("once", "{{ index }}", at_most_once=True),
+        unsure=log(),
+        subs={"foreach": {"items": "['quick', 'loop']", "concurrency": 2, "collect": "steps.sub"}},
+        sub=call("{{ item }}"),
+        done=end("{{ [steps.each.results, steps.subs.results] }}"),
+    )
+
+    def race(name, need):
+        # Nobody votes and the child never ends, so those two branches always have to be stopped.
+        return graph(
+            "start>race race.done>c c>done"
+            " race.branch>q q.approved>never"
+            " race.branch>sub sub>never_either"
+            " race.branch>a a>b b>a_won"
+            " race.branch>pause pause>pause_won"
+            " race.branch>go go>go_won",
+            name,
+            race={"parallel": {"need": need}},
+            q=ask(),
+            never=effect("never"),
+            sub=call("forever"),
+            never_either=effect("never"),
+            a=effect("a"),
+            b=effect("b"),
+            pause=delay(0.35),
+            go=listen(),
+            **{f"{first}_won": log() for first in ("a", "pause", "go")},
+            c=effect("c"),
+            done=end("{{ steps.race.finished }}"),
+        )
+
+    return {"fan-out": fan_out} | {name: race(name, need) for name, need in RACES.items()}
+
+
 ROOTS = [
     "effects",
     "effects",
@@ -95,6 +154,8 @@ ROOTS = [
     "cancelled",
     "payment",
     "checkout",
+    "fan-out",
+    *RACES,
 ]
 
 
@@ -157,10 +218,28 @@ async def see_through(flow, clients, chance, accepted):
         for payload in SIGNALS:
             await asyncio.sleep(chance.random() * 0.3)
             await chance.choice(clients)[0].signal(run, "go", payload)
+    elif flow == "fan-out":
+        await _vote_beside_effects(run, ada, accepted)
+    elif flow in RACES:
+        await asyncio.sleep(chance.random() * 0.6)
+        with contextlib.suppress(ripresa.Conflict):  # The run may have ended without it.
+            await chance.choice(clients)[0].signal(run, "go")
     elif flow == "cancelled":
         await asyncio.sleep(chance.random() * 0.3)
         await chance.choice(clients)[0].cancel(run)
     await _operate(run, clients, chance, accepted)
+
+
+async def _vote_beside_effects(run, ada, accepted):
+    """Votes as soon as the approvals are open, while the other branches have effects in flight."""
+    approvals = []
+    while len(approvals) < FAN_OUT_APPROVALS:
+        await asyncio.sleep(0.1)
+        waits = (await ada.call(GetRunRequest(run_id=run.id))).run.waits
+        approvals = [wait.approval_id for wait in waits if wait.approval_id]
+    for approval_id in approvals:
+        await ada.approve(approval_id)
+        accepted.votes.append((approval_id, "ada"))
 
 
 async def _operate(run, clients, chance, accepted):
