@@ -128,7 +128,7 @@ def _facts(connection, accepted, runs, logs):
     for (id,) in connection.execute("SELECT id FROM ripresa.approvals WHERE outcome = 'pending'"):
         yield f"approval {id} is left open"
     for id, stored, unread in connection.execute(
-        "SELECT run_id::text, count(*), count(payload) FROM ripresa.signals GROUP BY 1"
+        "SELECT run_id::text, count(*), count(payload) AS unread FROM ripresa.signals GROUP BY 1"
     ):
         if runs[id].flow in RACES:
             # A branch that loses leaves its signal unread.

@@ -67,7 +67,8 @@ def test_a_roll_from_the_release_loses_no_run_and_repeats_no_effect(rig, release
             until(lambda: len(accepted.runs) > enough)
 
         let_runs_pass()
-        schema.migrate(rig.url)
+        assert schema.migrate(rig.url)
+        restarted = rig.engine(wait=False, **release.settings)
         let_runs_pass()
         installation.replace_worker(0)
         installation.replace_worker(1)
@@ -76,6 +77,8 @@ def test_a_roll_from_the_release_loses_no_run_and_repeats_no_effect(rig, release
         leave_new_runs_to_the_old_engine(installation, mock)
         installation.replace_engine(1)
         let_runs_pass()
+        until(lambda: not restarted.alive)
+        assert "the schema is newer than this version knows" in restarted.log.read_text()
 
     async def roll_under_load():
         chance, engines = random.Random(1), installation.engines
