@@ -13,7 +13,7 @@ from tests.chaos.payments import Payments
 from tests.support.mock import Answer, Mock
 from tests.support.rig import Rig
 
-CALLERS = 96
+CALLERS_PER_ROOT = 8
 
 
 class Fault(NamedTuple):
@@ -103,7 +103,17 @@ def _paused(service):
         service.signal(signal.SIGCONT)
 
 
-def play(folder, *, seed, runs, faults, kinds=FAULTS, patience=90, **engine_settings):
+def play(
+    folder,
+    *,
+    seed,
+    runs,
+    faults,
+    kinds=FAULTS,
+    roots=workload.ROOTS,
+    patience=90,
+    **engine_settings,
+):
     """Returns the violations, and a line that says what was done."""
     chance, slowness = random.Random(seed), random.Random(seed)
     with private_postgres(folder) as postgres, Rig(postgres.url, folder) as rig, Mock() as mock:
@@ -120,11 +130,11 @@ def play(folder, *, seed, runs, faults, kinds=FAULTS, patience=90, **engine_sett
             rig.client(token=tokens[0]).save(flow)
         plan = [kinds[index % len(kinds)] for index in range(faults)]
         chance.shuffle(plan)
-        accepted = asyncio.run(_rage(rig, storm, tokens, chance, runs, plan, patience))
+        accepted = asyncio.run(_rage(rig, storm, tokens, chance, runs, plan, roots, patience))
         calls = server.calls
         with rig.connect(autocommit=True) as connection:
             violations = checker.check(
-                connection, flows, accepted, calls, payments.by_run, storm.faults
+                connection, flows, accepted, calls, payments.by_run, storm.faults, roots
             )
         repeats = len(calls) - len({call.key for call in calls})
         done = f"{len(accepted.runs):,} runs, {len(storm.faults)} faults, {len(calls):,} effects"
@@ -132,7 +142,7 @@ def play(folder, *, seed, runs, faults, kinds=FAULTS, patience=90, **engine_sett
         return violations, f"seed {seed}: {done}, of which {repeats:,} repeats; {retried}"
 
 
-async def _rage(rig, storm, tokens, chance, runs, plan, patience):
+async def _rage(rig, storm, tokens, chance, runs, plan, roots, patience):
     async def supervise():
         while True:
             storm.revive()
@@ -140,7 +150,10 @@ async def _rage(rig, storm, tokens, chance, runs, plan, patience):
 
     async with asyncio.TaskGroup() as tasks:
         supervisor = tasks.create_task(supervise())
-        load = workload.load(rig.engines, tokens, chance, CALLERS, runs=runs, patience=patience)
+        callers = CALLERS_PER_ROOT * len(roots)
+        load = workload.load(
+            rig.engines, tokens, chance, callers, roots=roots, runs=runs, patience=patience
+        )
         async with load as accepted:
             await asyncio.sleep(2)
             for name in plan:

@@ -68,5 +68,5 @@ def test_the_checker_fails_an_engine_in_which_a_vote_voids_every_claim(tmp_path)
         ("approvals.sql", "decided WHERE has_one_wait", "decided"),
         ("approvals.sql", "decided WHERE NOT has_one_wait", "decided WHERE false"),
     )
-    violations, _ = play(tmp_path, seed=7, runs=0, faults=0, patience=10, **engine)
+    violations, _ = play(tmp_path, seed=7, runs=0, faults=0, roots=["fan-out"], **engine)
     assert any(each.endswith("in flight at no fault") for each in violations)
