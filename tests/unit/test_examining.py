@@ -46,6 +46,12 @@ class Gaps(Pacer):
         lambda: chain(it=assign(**{f"v{n}": f"{{{{ vars.w{n} }}}}" for n in MANY})),
         lambda: chain(it={"switch": {"cases": [{"when": "input", "port": f"{n}"} for n in MANY]}}),
         lambda: chain(it=ask(approvers=list(map(str, MANY)))),
+        lambda: graph(
+            "start>p p.done>z " + " ".join(f"p.branch>{id}" for id in IDS[:250]),
+            p={"parallel": {"need": 1}},
+            z=end([f"{{{{ vars.v{n} }}}}" for n in range(10)]),
+            **dict.fromkeys(IDS[:250], assign(**{f"v{n}": 1 for n in range(10)})),
+        ),
         lambda: chain(it=end([[n] for n in MANY])),
         lambda: chain(start=trigger(input_schema={"properties": {f"{n}": {"a": 1} for n in MANY}})),
     ],

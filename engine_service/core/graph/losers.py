@@ -1,6 +1,7 @@
 """Warns of a node that counts on a branch which may have lost a race, or failed."""
 
 from collections.abc import Iterator, Mapping
+from functools import cache
 
 from engine_service.core.findings import Findings
 from engine_service.core.graph.sight import Nodes, Sight
@@ -8,6 +9,7 @@ from engine_service.core.graph.wiring import Body, Wiring
 from engine_service.core.nodes.fields import Read
 from engine_service.core.nodes.parallel import Parallel
 from engine_service.core.paced import paced
+from engine_service.core.pacing import pace
 from ripresa.text import clip
 from ripresa.v1.reason_pb2 import Reason
 
@@ -25,6 +27,7 @@ def check_losers(
     # The `parallel`s whose `done`, and whose `error`, lead to a node with no choice on the way.
     after_done: dict[str, Nodes] = {}
     after_error: dict[str, Nodes] = {}
+    sole_sources = cache(lambda writers: list(_sole_sources(writers, wiring, sight)))
     for id in wiring.order:
         done = error = 0
         for wire in paced(wiring.incoming[id]):
@@ -39,7 +42,7 @@ def check_losers(
             writers = {"vars": setters, "steps": sight.bit}.get(name, {}).get(key or "", 0)
             if not (read.is_unguarded and writers):
                 continue
-            for parallel, branches in _sole_sources(writers, wiring, sight):
+            for parallel, branches in sole_sources(writers):
                 may_all_lose = len(parallel.branches) - len(branches) >= parallel.least_successes
                 if sight.bit[parallel.id] & (error | done * may_all_lose):
                     what = f"{name}.{clip(str(key))}"
@@ -61,6 +64,7 @@ def _sole_sources(
         if isinstance(owner, Parallel) and not writers & ~sight.under[owner.id]:
             branches, left = [], writers
             while left:
+                pace()
                 place = wiring.places[next(sight.ids(left))]
                 branches.append(next(each for each in place if each.owner == owner.id))
                 left &= ~sight.in_body[branches[-1]]
