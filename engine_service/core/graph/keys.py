@@ -78,11 +78,11 @@ def _why_no_error(node: Node, wiring: Wiring) -> str:
     for id in reversed(wiring.loops[node.id]):
         loop = wiring.nodes[id]
         assert isinstance(loop, LoopNode)
-        if loop.forks:
-            strand = "branch" if isinstance(loop, Parallel) else "concurrent pass"
-            return f"a {strand} that fails leaves no steps; read `steps.{id}.failures`"
-        if id in wiring.catching or loop.tolerate:
+        if id in wiring.catching and not loop.forks:
             return ""
+        if loop.forks or loop.tolerate:
+            part = "branch" if isinstance(loop, Parallel) else "pass"
+            return f"a {part} that fails leaves no steps; read `steps.{id}.failures`"
     return "with no `error` wire, a failure ends the run"
 
 
