@@ -18,6 +18,8 @@ from tests.support.oracle import PORTS, Break, End, Failure
 WAITS = ["http", "http", "approval", "approval", "delay"]
 # Depends on every variable in sight.
 _MEASURE = "vars | tojson | length"
+_COLLECT = "[item, vars]"
+_WAYS = ("need", "need", "tolerate")
 
 
 def random_graph(chance):
@@ -26,7 +28,7 @@ def random_graph(chance):
 
     def region(entry, variable, loops, depth, *, is_branch=False):
         outlets = [entry]
-        for place in range(chance.randint(1, 4 - bool(depth))):
+        for place in range(chance.randint(1, 3) if depth else 4):
             kinds = [*WAITS, "set", "set", "set", "condition", "join"]
             kinds += ["parallel", "parallel", "foreach", "foreach", "repeat"] * (3 - depth)
             if depth and not place and chance.random() < 0.7:
@@ -39,7 +41,8 @@ def random_graph(chance):
             wires.extend((*source, id) for source in sources)
             # A second wire from the entry would begin another branch.
             outlets = [] if is_branch and not place else outlets
-            outlets += [(id, port) for port in {**PORTS, "parallel": PORTS["foreach"]}[kind]]
+            ports = PORTS["foreach" if kind == "parallel" else kind]
+            outlets += [(id, port) for port in ports if port == ports[0] or chance.random() < 0.6]
             if kind == "parallel":
                 count = fields["n"] + chance.randint(0, 1)
                 fields |= chance.choice([{}, *({name: chance.randint(1, count)} for name in _WAYS)])
@@ -60,9 +63,6 @@ def random_graph(chance):
     return nodes, wires
 
 
-_WAYS = ("need", "tolerate")
-
-
 def spec_of(nodes, wires):
     def node(id, kind, n=0, variable="", **options):
         return {
@@ -80,9 +80,6 @@ def spec_of(nodes, wires):
     spec = flows.graph(described, **{id: node(id, kind, **it) for id, (kind, it) in nodes.items()})
     spec.limits.visits = 100_000
     return spec
-
-
-_COLLECT = "[item, vars]"
 
 
 class World(NamedTuple):
@@ -236,8 +233,9 @@ class Oracle:
             if exit or len(succeeded) == need > 0:
                 break
         begun = [i for i, start in enumerate(starts) if start < parent.time or i <= max(ended)]
-        for index, strand in enumerate(strands):
-            is_stopped = index not in ended
+        self.has_race |= len(ended) < len(strands)
+        for index in begun:
+            strand, is_stopped = strands[index], index not in ended
             parent.events += self._until(parent.time, strand, exit) if is_stopped else strand.events
 
         if self._nodes[id][0] == "parallel":
@@ -257,11 +255,8 @@ class Oracle:
 
     def _until(self, time, stopped, exit):
         """What a strand had done when another stopped it."""
-        self.has_race = True
         for event in stopped.events:
-            settles = type(exit) is Failure and event.time <= time <= event.until
-            is_tie = event.time == time and event is not stopped.events[0]
-            is_first = event is stopped.events[0] and event.time == time
-            if settles or is_tie or is_first:
+            settles = type(exit) is Failure and event.time < time <= event.until
+            if settles or event.time == time:
                 self.is_exact = False
         return [event for event in stopped.events if event.time < time]

@@ -1,6 +1,7 @@
 """What is said on save about branches, concurrent passes and a flow's own limits."""
 
 from datetime import timedelta
+from random import Random
 
 import pytest
 
@@ -246,6 +247,20 @@ def test_a_mistake_is_told_once_with_its_place_and_a_remedy(spec, start, words):
 )
 def test_a_sound_flow_hears_nothing(spec):
     assert said(spec) == []
+
+
+def test_any_tangle_of_wires_gets_findings_and_no_crash():
+    reader = end(["{{ steps.n1.message }}", "{{ steps.n2.failures[0].x }}", "{{ vars.x }}"])
+    kinds = [(node, "branch") for node in (parallel(), RACE)] + [(each(collect="vars.x"), "body")]
+    kinds += [(node, "ok") for node in (COUNT, READ_X, JOIN, BREAK, reader, {})] + [(RACE, "done")]
+    reasons = set()
+    for chance in map(Random, range(400)):
+        drawn = chance.choices(kinds, k=7)
+        ends = [(chance.randrange(n), n) for n in range(1, 7)] + [chance.choices(range(7), k=2)]
+        wires = " ".join(f"n{source}.{drawn[source][1]}>n{target}" for source, target in ends)
+        spec = graph(f"start>n0 {wires}", **{f"n{n}": node for n, (node, _) in enumerate(drawn)})
+        reasons |= {word(finding, "reason") for finding in validate(spec)}
+    assert reasons > {"loop_body_open", "graph_cycle", "reads_other_branch", "value_leaves_pass"}
 
 
 THREE = {"repeat": {"times": 3}}
