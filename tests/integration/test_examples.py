@@ -4,7 +4,10 @@ import email.policy
 import json
 import subprocess
 import sys
+import threading
 import uuid
+from collections import defaultdict
+from contextlib import ExitStack
 from datetime import UTC
 from zoneinfo import ZoneInfo
 
@@ -15,6 +18,8 @@ from ripresa.files.flow import FlowFile
 from ripresa.v1.agent_service_pb2 import ExecuteRequest
 from ripresa.v1.agent_service_pb2_grpc import AgentServiceStub
 from tests.support.client import reason, refused, state
+from tests.support.mock import Answer, Endpoint, Mock
+from tests.support.flows import output
 from tests.support.shell import ROOT, Shell
 
 EXAMPLES = ROOT / "examples"
@@ -149,3 +154,64 @@ def test_the_nightly_job_takes_each_snapshot_in_a_child(client, cloud):
     assert [(child.flow, state(child)) for child in children] == [("snapshot", "succeeded")] * 2
     with refused("FAILED_PRECONDITION", "subflow_only"):
         client.run("snapshot", {"id": "srv-1"})
+
+
+def serve(client, stack, name, answer):
+    """Saves a connection to a server of its own, which gives this answer at every path."""
+    server = stack.enter_context(Mock())
+    server.endpoints = defaultdict(lambda: endpoint)
+    endpoint = Endpoint(server.origin, [answer])
+    client.manage("SaveConnection", name=name, origin=server.origin)
+    return endpoint
+
+
+def test_the_three_carriers_are_asked_at_once(client):
+    # No carrier answers until all three have been asked.
+    together = threading.Barrier(3, timeout=30)
+
+    def answering(answer):
+        return lambda _: (together.wait(), answer)[1]
+
+    with ExitStack() as stack:
+        serve(client, stack, "road", answering(Answer(body={"price": 18})))
+        serve(client, stack, "rail", answering(Answer(503)))
+        serve(client, stack, "air", answering(Answer(body={"price": 41})))
+        run = client.wait(client.run("quotes", {"postcode": "20121", "kilos": 12}))
+    assert output(run) == {"best": {"carrier": "road", "price": 18}, "unanswered": 1}
+
+
+def test_the_sync_copies_each_contact_once_and_ten_at_a_time(client):
+    # More than a loop may make by default. Reads are answered only in full groups of ten.
+    ids, together = list(range(250)), threading.Barrier(10, timeout=30)
+    places = threading.Semaphore(10)
+
+    def crm(call):
+        if call.target.endswith("/ids"):
+            return Answer(body=ids)
+        assert places.acquire(blocking=False)
+        together.wait()
+        places.release()
+        id = int(call.target.rpartition("/")[2])
+        return Answer(404) if id == 7 else Answer(body={"email": f"{id}@example.com"})
+
+    with ExitStack() as stack:
+        serve(client, stack, "crm", crm)
+        mailing = serve(client, stack, "mailing", Answer())
+        run = client.wait(client.run("sync"))
+    assert output(run) == {"copied": 249, "failed": [7]}
+    assert sorted(
+        (call.target, json.loads(call.body)["email"]) for call in mailing.calls
+    ) == sorted((f"/members/{id}", f"{id}@example.com") for id in ids if id != 7)
+
+
+def test_the_sync_has_room_for_thousands_of_contacts(tmp_path):
+    mocks = {
+        "list": {"output": {"status": 200, "body": list(range(3_000))}},
+        "read": {"output": {"status": 200, "body": {"email": "a@example.com"}}, "after": "1s"},
+        "write": {"output": {"status": 200}, "after": "1s"},
+    }
+    expect = {"output": {"copied": 3_000, "failed": []}, "elapsed": "10m"}
+    case = {"name": "3,000 contacts", "mocks": mocks, "expect": expect}
+    suite = {"flows": [str(EXAMPLES / "sync.yaml")], "cases": [case]}
+    (tmp_path / "large.json").write_text(json.dumps(suite))
+    assert Shell(tmp_path)("test", "large.json").endswith("1 passed, 0 failed\n")

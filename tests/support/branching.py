@@ -33,7 +33,9 @@ def random_graph(chance):
             kinds += ["parallel", "parallel", "foreach", "foreach", "repeat"] * (3 - depth)
             if depth and not place and chance.random() < 0.7:
                 kinds = WAITS
-            elif depth and chance.random() < 0.15:
+            elif depth and chance.random() < 0.4:
+                kinds = ["set"]
+            elif depth and chance.random() < 0.2:
                 kinds = ["break" if loops else "end"]
             id, kind = f"n{len(nodes)}", chance.choice(kinds)
             nodes[id] = (kind, fields := {"n": chance.randint(1, 3), "variable": variable})

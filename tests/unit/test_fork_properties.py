@@ -112,7 +112,8 @@ def test_the_machine_does_what_a_recursive_walk_does_whatever_the_order_of_answe
             if not oracle.is_exact:
                 continue
             events = oracle.root.events
-            assert machine.output == oracle.output, seed
+            # As text, since the order of keys must not depend on who finished first either.
+            assert json.dumps(machine.output) == json.dumps(oracle.output), seed
             assert machine.now == START + oracle.root.time * TICK, seed
             if machine.output is not None:
                 made = [(step.node_id, step.passes) for step in machine.steps if step.is_visit]
@@ -133,7 +134,7 @@ def test_a_graph_with_no_race_gives_what_its_branches_give_in_turn():
             continue
         first, *others = (Machine(graph, World(timing)) for timing in range(3, 6))
         for other in others:
-            assert other.output == first.output, seed
+            assert json.dumps(other.output) == json.dumps(first.output), seed
             sent = [[each for each in it.events() if each[0] == "request"] for it in (first, other)]
             assert in_any_order(sent[0]) == in_any_order(sent[1]), seed
         compared += 1
