@@ -33,9 +33,12 @@ def check_losers(
         for wire in paced(wiring.incoming[id]):
             source = wiring.nodes[wire.source]
             if source.kind not in _CHOOSERS:
-                own = sight.bit[source.id] if isinstance(source, Parallel) else 0
-                done |= after_done[source.id] | own * (wire.port == "done")
-                error |= after_error[source.id] | own * (wire.port == "error")
+                done |= after_done[source.id]
+                error |= after_error[source.id]
+            if isinstance(source, Parallel) and wire.port == "done":
+                done |= sight.bit[source.id]
+            elif isinstance(source, Parallel) and wire.port == "error":
+                error |= sight.bit[source.id]
         after_done[id], after_error[id] = done, error
         for read in paced(reads[id]) if done | error else ():
             name, key = read.reference[:2]
@@ -44,7 +47,7 @@ def check_losers(
                 continue
             for parallel, branches in sole_sources(writers):
                 may_all_lose = len(parallel.branches) - len(branches) >= parallel.least_successes
-                if sight.bit[parallel.id] & (error | done * may_all_lose):
+                if sight.bit[parallel.id] & (error | done if may_all_lose else error):
                     what = f"{name}.{clip(str(key))}"
                     message = (
                         f"`{what}` is missing unless {branches[0]} succeeds. Add "

@@ -79,10 +79,10 @@ class Variables:
                 rival, setter = first_seen.setdefault((owner.id, name), (body, id))
                 if rival != body:
                     message = (
-                        f"two branches of {quote(owner.id)} set {quote(name)}: this one, "
-                        f"{quote(body.first)}, and {quote(rival.first)} at {quote(setter)}. Give "
-                        "each a variable of its own, or write `need: 1` if only the first to "
-                        "finish is to count"
+                        f"two branches of {quote(owner.id)} set {quote(name)}: this node does in "
+                        f"the branch {quote(body.first)}, and {quote(setter)} in the branch "
+                        f"{quote(rival.first)}. Give each a variable of its own, or write "
+                        "`need: 1` if only the first to finish is to count"
                     )
                     field = f"set.values.{clip(name, 200)}"
                     findings.error(Reason.REASON_VARIABLE_CONFLICT, id, field, message)

@@ -7,7 +7,6 @@ a few operations however many nodes it is about.
 
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import cache
 
 from engine_service.core.graph.wiring import Body, Place, Wiring
 from engine_service.core.nodes.fields import Read
@@ -37,8 +36,6 @@ class Sight:
             if id in self.keeper:
                 self._kept_by[self.keeper[id]] |= self.bit[id]
                 self._kept |= self.bit[id]
-        self.siblings = cache(self._siblings)
-        self.sealed = cache(self._sealed)
 
     def is_concurrent(self, body: Body) -> bool:
         """Whether it is the body of a loop whose passes go on side by side."""
@@ -60,14 +57,14 @@ class Sight:
             yield self._wiring.order[lowest.bit_length() - 1]
             nodes ^= lowest
 
-    def _siblings(self, place: Place) -> Nodes:
+    def siblings(self, place: Place) -> Nodes:
         """The nodes in the other branches of the `parallel`s around a place."""
         nodes = 0
         for body in place:
             nodes |= self.under[body.owner] & ~self.in_body[body]
         return nodes
 
-    def _sealed(self, place: Place) -> Nodes:
+    def sealed(self, place: Place) -> Nodes:
         """The nodes in the passes of concurrent loops that are not around a place."""
         nodes = self._kept
         for body in place:

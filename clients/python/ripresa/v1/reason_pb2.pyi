@@ -103,7 +103,7 @@ class _ReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Reason.ValueTy
     REASON_EXPRESSION_FAILED: _Reason.ValueType  # 203
     """An expression could not be worked out for these values."""
     REASON_ITERATION_LIMIT: _Reason.ValueType  # 204
-    """A loop needs more passes than the limit. It cannot be caught."""
+    """A loop needs more passes than the limit, or a run has too many branches at once. It cannot be caught."""
     REASON_VISIT_LIMIT: _Reason.ValueType  # 205
     """The run needs more visits than the limit. It cannot be caught."""
     REASON_REPEAT_EXHAUSTED: _Reason.ValueType  # 206
@@ -293,7 +293,7 @@ REASON_VALUE_MISSING: Reason.ValueType  # 202
 REASON_EXPRESSION_FAILED: Reason.ValueType  # 203
 """An expression could not be worked out for these values."""
 REASON_ITERATION_LIMIT: Reason.ValueType  # 204
-"""A loop needs more passes than the limit. It cannot be caught."""
+"""A loop needs more passes than the limit, or a run has too many branches at once. It cannot be caught."""
 REASON_VISIT_LIMIT: Reason.ValueType  # 205
 """The run needs more visits than the limit. It cannot be caught."""
 REASON_REPEAT_EXHAUSTED: Reason.ValueType  # 206
