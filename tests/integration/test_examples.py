@@ -18,8 +18,8 @@ from ripresa.files.flow import FlowFile
 from ripresa.v1.agent_service_pb2 import ExecuteRequest
 from ripresa.v1.agent_service_pb2_grpc import AgentServiceStub
 from tests.support.client import reason, refused, state
-from tests.support.mock import Answer, Endpoint, Mock
 from tests.support.flows import output
+from tests.support.mock import Answer, Endpoint, Mock
 from tests.support.shell import ROOT, Shell
 
 EXAMPLES = ROOT / "examples"

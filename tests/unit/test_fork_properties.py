@@ -8,13 +8,15 @@ from functools import cache
 from random import Random
 
 from engine_service.core import needs
+from engine_service.core.faults import Fault
 from engine_service.core.graph import compile_graph
-from engine_service.core.walk import Walk, stored
+from engine_service.core.walk import Walk
 from engine_service.core.walk.continuation import Continuation
+from engine_service.core.walk.reopen import Retry
 from ripresa.v1.reason_pb2 import Reason
 from tests.support import flows
 from tests.support.branching import Oracle, World, random_graph, spec_of
-from tests.support.walking import START, USUAL, verdict
+from tests.support.walking import START, USUAL, reloaded, verdict
 
 # For a longer search: `SEEDS=5000 pytest …`.
 SEEDS = range(int(os.environ.get("SEEDS", "150")))
@@ -28,8 +30,22 @@ class Machine:
         self.steps, self.now = [], START
         # By idempotency key: the node, its passes and the body.
         self.requests = {}
-        self._world, self._open = world, {}
+        self._graph, self._world, self._crashes, self._open = graph, world, crashes, {}
         self._walk = Walk(graph, "run", {}, USUAL, START, Continuation.fresh(graph, START))
+        self._go_on()
+
+    def retry(self, world):
+        self._reload()
+        Retry(self._walk.continuation, self.ending.failure.reason, self.now).reopen()
+        self._reload()
+        self._world = world
+        self._go_on()
+
+    def _reload(self):
+        self._walk, self._open = reloaded(self._walk, self._graph, {}, USUAL, self.now), {}
+
+    def _go_on(self):
+        crashes = self._crashes
         for _ in range(100_000):
             turn = self._walk.advance(self.now)
             self.steps += turn.steps
@@ -38,9 +54,7 @@ class Machine:
                 return
             self._attend(turn)
             if crashes and crashes.random() < 0.5:
-                state = stored.load(data := stored.dump(self._walk.continuation), graph)
-                assert stored.dump(state) == data
-                self._walk, self._open = Walk(graph, "run", {}, USUAL, self.now, state), {}
+                self._reload()
                 self._walk.work_in_a_turn = crashes.choice([-1, Walk.work_in_a_turn])
             elif not self._answer() and turn.next is None:
                 times = [*map(self._due, self._open.values()), self._walk.wake_time]
@@ -151,6 +165,31 @@ def test_a_crash_between_any_two_turns_leaves_each_effect_its_key_and_its_body()
             assert list(crashing.events()) == list(calm.events()), seed
         assert (crashing.output, crashing.now) == (calm.output, calm.now), seed
         assert len({step.position for step in crashing.steps}) == len(crashing.steps), seed
+
+
+class Mended(World):
+    def agrees(self, id, passes):
+        return True
+
+
+def test_a_retry_ends_well_and_repeats_nothing_that_has_succeeded():
+    retried, refusals = 0, set()
+    for seed in SEEDS:
+        machine = Machine(case(seed)[2], World(0), Random(seed))
+        # The failure of another branch may be one that only a second retry can get past.
+        try:
+            for _ in range(2):
+                if machine.output is None:
+                    machine.retry(Mended(0))
+                    retried += 1
+        except Fault as refusal:
+            refusals.add(refusal.message)
+            continue
+        assert machine.output is not None, seed
+        done = [each for each in machine.steps if each.is_visit and each.port == "ok"]
+        assert max(Counter((each.node_id, each.passes) for each in done).values()) == 1, seed
+    assert all("a settled approval is never reopened" in each for each in refusals)
+    assert retried > len(SEEDS) / 20
 
 
 def test_exactly_as_many_win_as_are_needed():
