@@ -88,9 +88,11 @@ class World(NamedTuple):
     """Whether a call succeeds depends on the call alone. `timing` decides the order of answers."""
 
     timing: int
+    # Of every six calls.
+    failures: int = 1
 
     def agrees(self, id, passes):
-        return zlib.crc32(f"{id} {passes}".encode()) % 6 > 0
+        return zlib.crc32(f"{id} {passes}".encode()) % 6 >= self.failures
 
     def microseconds(self, id, passes):
         return 1 + hash((self.timing, zlib.crc32(f"{id} {passes}".encode()))) % 20_000_000

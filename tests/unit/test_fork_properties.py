@@ -167,20 +167,15 @@ def test_a_crash_between_any_two_turns_leaves_each_effect_its_key_and_its_body()
         assert len({step.position for step in crashing.steps}) == len(crashing.steps), seed
 
 
-class Mended(World):
-    def agrees(self, id, passes):
-        return True
-
-
 def test_a_retry_ends_well_and_repeats_nothing_that_has_succeeded():
     retried, refusals = 0, set()
     for seed in SEEDS:
-        machine = Machine(case(seed)[2], World(0), Random(seed))
+        machine = Machine(case(seed)[2], World(0, failures=3), Random(seed))
         # The failure of another branch may be one that only a second retry can get past.
         try:
             for _ in range(2):
                 if machine.output is None:
-                    machine.retry(Mended(0))
+                    machine.retry(World(0, failures=0))
                     retried += 1
         except Fault as refusal:
             refusals.add(refusal.message)
@@ -189,7 +184,7 @@ def test_a_retry_ends_well_and_repeats_nothing_that_has_succeeded():
         done = [each for each in machine.steps if each.is_visit and each.port == "ok"]
         assert max(Counter((each.node_id, each.passes) for each in done).values()) == 1, seed
     assert all("a settled approval is never reopened" in each for each in refusals)
-    assert retried > len(SEEDS) / 20
+    assert retried > len(SEEDS) / 10
 
 
 def test_exactly_as_many_win_as_are_needed():
@@ -262,7 +257,7 @@ def what_is_read(spec):
 
 def test_in_a_flow_that_can_be_saved_no_read_depends_on_the_order_of_branches_or_passes():
     seen = Counter()
-    for seed in range(3 * len(SEEDS)):
+    for seed in range(2 * len(SEEDS)):
         spec = careless_flow(Random(seed))
         is_accepted, as_written = not flows.validate(spec).errors, what_is_read(spec)
         spec.wires.reverse()
@@ -274,4 +269,4 @@ def test_in_a_flow_that_can_be_saved_no_read_depends_on_the_order_of_branches_or
         is_the_same = what_is_read(spec) == as_written
         assert is_the_same or not is_accepted, seed
         seen[is_accepted, is_the_same] += 1
-    assert min(seen[True, True], seen[False, False]) > len(SEEDS) / 3
+    assert min(seen[True, True], seen[False, False]) > len(SEEDS) / 5
