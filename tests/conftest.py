@@ -1,3 +1,5 @@
+import os
+import sys
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
@@ -7,6 +9,11 @@ from hypothesis import HealthCheck, settings
 from ripresa_cli.local.postgres import private_postgres
 from tests.support.mock import Mock
 from tests.support.rig import Rig
+
+# Containers often set this. The tests start hundreds of Python processes, and without cached
+# bytecode each would take twice as long to start.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck
