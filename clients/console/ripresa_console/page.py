@@ -8,6 +8,7 @@ from typing import Any
 
 import jinja2
 from aiohttp import web
+from babel.numbers import format_decimal
 
 import ripresa
 from ripresa.text import choose_language, clip, write_duration
@@ -70,6 +71,17 @@ class Page:
 
     def client_for(self, token: str) -> ripresa.AsyncClient:
         return self.engine.as_caller(token, language=self.language)
+
+    def number(self, name: str) -> int | None:
+        """A parameter that is a count or a position, if it was given."""
+        if not (text := self.request.query.get(name)):
+            return None
+        if not (text.isascii() and text.isdigit() and len(text) < 10):
+            raise Problem(404, "not_found")
+        return int(text)
+
+    def grouped(self, number: int) -> str:
+        return format_decimal(number, locale=self.language)
 
     def link(self, **query: str) -> str:
         """This page, with these parameters changed."""

@@ -42,7 +42,6 @@ def render_list(
     # All that a later page held may be gone, which says nothing of the pages before it.
     if not items and page.request.query.get("page"):
         return redirect(first)
-    seen = page.request.query.get("seen", "")
-    start = int(seen) if seen.isdecimal() and len(seen) < 10 else 0
+    start = page.number("seen") or 0
     paging = {"start": start + 1, "end": start + len(items), "first": first, "more": more}
     return page.render(template, status, items=items, paging=paging, **values)

@@ -12,7 +12,7 @@ from ripresa.files.writing import dump_flow
 from ripresa.v1 import flow_service_pb2 as pb
 from ripresa.v1.engine_service_pb2 import RunRequest
 from ripresa_console import versions
-from ripresa_console.page import Page, Problem, redirect
+from ripresa_console.page import Page, redirect
 from ripresa_console.pages.filters import render_list
 from ripresa_console.pages.run import go_to
 
@@ -51,7 +51,7 @@ async def show(page: Page, error: str = "", key_holder: str = "") -> web.Respons
 async def source(page: Page) -> web.Response:
     """A version's text, and how it differs from the version that `against` names."""
     flow = await _read(page, "version")
-    other = await _read(page, "against") if page.request.query.get("against") else None
+    other = await _read(page, "against") if page.number("against") else None
     graph = flow.proto.graph
     # A graph may take megabytes, and other pages are waiting.
     text = await asyncio.to_thread(dump_flow, graph)
@@ -62,7 +62,7 @@ async def source(page: Page) -> web.Response:
 async def start(page: Page) -> web.Response:
     request = RunRequest(
         flow=page.request.match_info["name"],
-        version=_version(page, "version"),
+        version=page.number("version") or 0,
         input_json=page.form.get("input", "").strip(),
         request_id=page.form.get("request_id", ""),
         detach=True,
@@ -81,11 +81,4 @@ async def start(page: Page) -> web.Response:
 
 async def _read(page: Page, parameter: str) -> Flow:
     name = page.request.match_info["name"]
-    return await page.client.get_flow(name, version=_version(page, parameter))
-
-
-def _version(page: Page, parameter: str) -> int:
-    text = page.request.query.get(parameter, "0")
-    if not (text.isascii() and text.isdigit() and len(text) < 10):
-        raise Problem(404, "not_found")
-    return int(text)
+    return await page.client.get_flow(name, version=page.number(parameter) or 0)

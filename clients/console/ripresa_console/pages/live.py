@@ -15,8 +15,8 @@ from aiohttp import web
 
 import ripresa
 from ripresa_console.page import Page
-from ripresa_console.pages.run import look_at, read_with_graph, write_live
 from ripresa_console.patches import patch
+from ripresa_console.story.telling import glance_at, read_run, tell
 
 # In seconds. The pause doubles for as long as nothing changes.
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.5, 2
@@ -40,16 +40,16 @@ async def changes(page: Page) -> web.StreamResponse:
 async def _events(page: Page) -> AsyncIterator[bytes]:
     """Each holds a patch to the live part of the page, or `null` as a sign of life."""
     async with asyncio.timeout(_PATIENCE):
-        run, boxes = await read_with_graph(page)
+        run, boxes = await read_run(page)
     shown, pause = None, _SHORTEST_PAUSE
     lines: list[str] = []
     while page.sessions.read(page.request):
         async with asyncio.timeout(_PATIENCE):
-            seen = await look_at(page, await page.client.get_run(run.id))
-        if seen == shown:
-            change, pause = None, min(2 * pause, _LONGEST_PAUSE)
-        else:
-            before, lines = lines, write_live(page, boxes, seen).split("\n")
-            change, pause, shown = patch(before, lines), _SHORTEST_PAUSE, seen
+            glance = await glance_at(page, await page.client.get_run(run.id))
+            if glance == shown:
+                change, pause = None, min(2 * pause, _LONGEST_PAUSE)
+            else:
+                before, lines = lines, (await tell(page, boxes, glance)).split("\n")
+                change, pause, shown = patch(before, lines), _SHORTEST_PAUSE, glance
         yield b"data: %b\n\n" % msgspec.json.encode(change)
         await asyncio.sleep(pause)

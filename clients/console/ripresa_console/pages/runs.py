@@ -11,7 +11,7 @@ from ripresa.v1.flow_service_pb2 import ListFlowsRequest
 from ripresa.v1.run_service_pb2 import GetRunRequest, ListRunsRequest
 from ripresa_console.page import Page, redirect
 from ripresa_console.pages.filters import as_spelt, narrow, render_list
-from ripresa_console.standing import late_by
+from ripresa_console.story.standing import late_by
 
 _MOST_FLOWS = 200
 _MOST_SUGGESTIONS = 10

@@ -19,8 +19,7 @@ _FAILS_AGAIN = {
 
 
 def late_by(run: Run) -> timedelta | None:
-    due = run.waiting and run.waiting.wake_time
-    if not due or (late := datetime.now(UTC) - due) < _GRACE:
+    if not run.due_time or (late := datetime.now(UTC) - run.due_time) < _GRACE:
         return None
     unit = timedelta(minutes=1) if late > timedelta(minutes=1) else timedelta(seconds=1)
     return late // unit * unit
