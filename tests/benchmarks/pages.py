@@ -1,8 +1,10 @@
-"""Milliseconds for a page of the console, over HTTP, with 100,000 runs stored."""
+"""The console over HTTP, with 100,000 runs stored: its pages, and the updates to a run's page."""
+
+from itertools import groupby
 
 from tests.benchmarks.lists import fill
 from tests.benchmarks.timing import milliseconds
-from tests.support.flows import ask, chain, log
+from tests.support.flows import ask, chain, graph, listen, log
 from tests.support.site import Visitor
 
 
@@ -11,7 +13,7 @@ def measure(rig, scale):
     fill(rig, client, int(100_000 * scale))
     paths = {
         path: path
-        for path in ("/", "/history", "/runs", "/runs?stuck", "/runs?label=region=1", "/flows")
+        for path in ("/", "/history", "/runs", "/runs?stuck", "/runs?label=region=1", "/runs?key=7", "/flows")
     }
     for nodes in (3, 60, 480):
         client.save(
@@ -23,3 +25,59 @@ def measure(rig, scale):
     for name, path in paths.items():
         assert visitor.get(path).status == 200, name
         yield f"{name}, ms", milliseconds(lambda path=path: visitor.get(path))
+    yield from measure_approvals(client, visitor)
+    yield from measure_long_run(client, visitor, int(100_000 * scale))
+
+
+def measure_approvals(client, visitor):
+    each = {"foreach": {"items": "input", "concurrency": 200}}
+    flow = graph("start>each each.body>q", each=each, q=ask())
+    flow.limits.passes = 200
+    run = client.run(flow, list(range(200)))
+    path = f"/runs/{run.id}"
+    yield "a run with 200 approvals open, ms", milliseconds(lambda: visitor.get(path))
+    updates = updates_of(visitor, run)
+    client.decide(run)
+    client.resume(run)
+    yield "its largest update after one is decided, kB", largest_of(updates) / 1e3
+
+
+def measure_long_run(client, visitor, items):
+    """The run stops after each tenth of its items, so an update replaces all its newest steps."""
+    flow = graph(
+        "start>each each.body>note note>is_tenth is_tenth.then>pause",
+        each={"foreach": {"items": "input"}},
+        note=log("Item {{ item }}"),
+        is_tenth={"condition": {"when": f"item % {items // 10} == 0"}},
+        pause=listen(),
+    )
+    flow.limits.passes, flow.limits.visits = items, 3 * items + 2
+    run = client.run(flow, list(range(1, items + 1)))
+
+    def go_on():
+        client.signal(run)
+        assert client.resume(run) == ["parked"]
+
+    for _ in range(8):
+        go_on()
+    updates = updates_of(visitor, run)
+    go_on()
+    size = largest_of(updates)
+    path = f"/runs/{run.id}"
+    assert f"pass {items:,} of {items:,}" in (text := visitor.get(path).text)
+    yield f"a run of {items:,} items, ms", milliseconds(lambda: visitor.get(path))
+    yield "its page, kB", len(text) / 1e3
+    yield f"its largest update after {items // 10:,} more items, kB", size / 1e3
+    yield "200 steps from its middle, ms", milliseconds(lambda: visitor.get(f"{path}?from={items}"))
+
+
+def updates_of(visitor, run):
+    """Those after the first, which holds the whole page."""
+    next(events := visitor.events(f"/runs/{run.id}/changes"))
+    return events
+
+
+def largest_of(updates):
+    """The bytes of the largest, from the next change until the run is still again."""
+    changes = next(group for is_change, group in groupby(updates, b"null\n".__ne__) if is_change)
+    return max(map(len, changes))

@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 
 from ripresa.files.flow import FlowFile
 from tests.support.client import state
-from tests.support.flows import ask, assign, call, chain, delay, end, log, output
+from tests.support.flows import graph, listen, parallel, ask, assign, call, chain, delay, end, log, output
 from tests.support.shell import ROOT
 
 FORM = {
@@ -145,7 +145,22 @@ def paths(site):
     small, large = client.run("small", labels={"shop": "north"}), client.run("large")
     client.decide(done := client.run("refund", {"amount": 250}), comment="Fine by me.")
     client.wait(done)
+    orders = graph(
+        "start>each each.body>race race.branch>paid race.branch>q race.done>note",
+        each={"foreach": {"items": "input", "concurrency": 4}, "label": "Settle each order"},
+        race=parallel(need=1),
+        paid=listen() | {"label": "Wait for the customer to pay"},
+        q=ask("Write it off?"),
+        note=log("Settled {{ item }}"),
+    )
+    branching = client.run(orders, [f"order {n}" for n in range(12)])
+    client.signal(branching)
+    client.when(branching, lambda now: now.waits and max(each.passes[0].index for each in now.waits) == 4)
+    long = graph("start>each each.body>note", each={"foreach": {"items": "input"}}, note=log("{{ item }}"))
+    long.limits.passes = long.limits.visits = 2_000
     return {
+        "run-branches": f"/runs/{branching.id}",
+        "run-long": f"/runs/{client.run(long, list(range(1_500))).id}",
         "inbox": "/",
         "history": "/history",
         "approval": f"/approvals/{done.waiting.approval_id}",

@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.client import state
-from tests.support.flows import assign, chain, listen, log, post
+from tests.support.flows import ask, assign, chain, graph, listen, log, post
 from tests.support.mock import Answer
 
 expect.set_options(timeout=15_000)
@@ -88,16 +88,16 @@ def test_a_large_graph_fits_zooms_and_pans_and_an_update_leaves_the_view_alone(s
     notes = {f"n{n}": log() for n in range(56)}
     run = site.client.run(chain(keep=assign(x=1), **notes, first=listen(), second=listen()))
     open_run(site, page, run)
-    graph, picture = page.locator("#graph"), page.locator("#graph svg")
-    graph.scroll_into_view_if_needed()
+    box, picture = page.locator("#graph"), page.locator("#graph svg")
+    box.scroll_into_view_if_needed()
     expect(page.locator("#graph .here")).to_be_in_viewport()
     page.get_by_role("button", name="Fit").click()
-    assert picture.bounding_box()["height"] <= graph.bounding_box()["height"]
+    assert picture.bounding_box()["height"] <= box.bounding_box()["height"]
     for _ in range(5):
         page.get_by_role("button", name="Zoom in").click()
     before = picture.bounding_box()
-    assert before["height"] > 5 * graph.bounding_box()["height"]
-    frame = graph.bounding_box()
+    assert before["height"] > 5 * box.bounding_box()["height"]
+    frame = box.bounding_box()
     page.mouse.move(frame["x"] + 50, frame["y"] + 50)
     page.mouse.down()
     page.mouse.move(frame["x"] + 50, frame["y"] + 250, steps=4)
@@ -105,9 +105,25 @@ def test_a_large_graph_fits_zooms_and_pans_and_an_update_leaves_the_view_alone(s
     assert picture.bounding_box()["y"] == pytest.approx(before["y"] + 200, abs=2)
 
     page.locator("#output1-summary").click()
-    view = "graph => [graph.scrollTop, graph.scrollHeight, document.activeElement.id]"
-    before = graph.evaluate(view)
+    view = "box => [box.scrollTop, box.scrollHeight, document.activeElement.id]"
+    before = box.evaluate(view)
     site.client.signal(run)
     expect(page.locator("#graph .here")).to_contain_text("second")
-    assert graph.evaluate(view) == before
+    assert box.evaluate(view) == before
     expect(page.locator("#output1 pre")).to_be_visible()
+
+
+def test_passes_that_end_out_of_order_update_the_page_in_place(site, page):
+    each = {"foreach": {"items": "input", "concurrency": 12}}
+    flow = graph("start>each each.body>q q.approved>note", each=each, q=ask(), note=log())
+    run = site.client.get(site.client.run(flow, list(range(14))))
+    open_run(site, page, run)
+    for ended, index in enumerate((7, 2, 11), 1):
+        run.waiting.CopyFrom(run.waits[index])
+        site.client.decide(run)
+        expect(page.locator("progress")).to_have_attribute("value", str(ended))
+    expect(page.locator("#waits h2")).to_have_text("Open waits: 11")
+    expect(page.locator(".heading .badge")).to_have_text("Waiting")
+    updated = page.locator("#live").inner_text()
+    page.reload()
+    assert page.locator("#live").inner_text() == updated
