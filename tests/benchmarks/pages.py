@@ -13,7 +13,15 @@ def measure(rig, scale):
     fill(rig, client, int(100_000 * scale))
     paths = {
         path: path
-        for path in ("/", "/history", "/runs", "/runs?stuck", "/runs?label=region=1", "/runs?key=7", "/flows")
+        for path in (
+            "/",
+            "/history",
+            "/runs",
+            "/runs?stuck",
+            "/runs?label=region=1",
+            "/runs?key=7",
+            "/flows",
+        )
     }
     for nodes in (3, 60, 480):
         client.save(
@@ -64,7 +72,8 @@ def measure_long_run(client, visitor, items):
     go_on()
     size = largest_of(updates)
     path = f"/runs/{run.id}"
-    assert f"pass {items:,} of {items:,}" in (text := visitor.get(path).text)
+    text = visitor.get(path).text
+    assert f"pass {items:,} of {items:,}" in text
     yield f"a run of {items:,} items, ms", milliseconds(lambda: visitor.get(path))
     yield "its page, kB", len(text) / 1e3
     yield f"its largest update after {items // 10:,} more items, kB", size / 1e3

@@ -4,6 +4,7 @@ import re
 
 from tests.support.flows import ask, assign, chain, graph, listen, log, parallel
 from tests.support.site import link_to, rows_of, words_of
+from tests.support.waiting import until
 
 
 def each(**fields):
@@ -36,8 +37,12 @@ def test_a_loop_in_its_third_pass_shows_that_pass_and_its_item(api, visitor):
     )
     page = visitor.get(f"/runs/{api.run(flow, ['apples', 'pears', 'plums']).id}")
     assert marks_of(page) == {
-        "start": "done", "each": "here", "ripe": "done", "wait": "here",
-        "eat": "unvisited", "after": "unvisited",
+        "start": "done",
+        "each": "here",
+        "ripe": "done",
+        "wait": "here",
+        "eat": "unvisited",
+        "after": "unvisited",
     }
     assert "Waiting at wait. each · pass 3 of 3: plums" in words_of(page.text)
     assert lines_of(page)[2:] == [
@@ -55,7 +60,7 @@ def test_an_inner_loop_shows_nothing_of_an_earlier_outer_pass(api, visitor):
         note=log(),
     )
     api.signal(run := api.run(flow, [1, 2]))
-    api.when(run, lambda now: [each.index for each in now.waiting.passes] == [1])
+    until(lambda: api.visits(run).count("pause") == 2)
     marks = marks_of(visitor.get(f"/runs/{run.id}"))
     assert (marks["pause"], marks["inner"], marks["note"]) == ("here", "unvisited", "unvisited")
 

@@ -9,7 +9,19 @@ from playwright.sync_api import expect
 
 from ripresa.files.flow import FlowFile
 from tests.support.client import state
-from tests.support.flows import graph, listen, parallel, ask, assign, call, chain, delay, end, log, output
+from tests.support.flows import (
+    ask,
+    assign,
+    call,
+    chain,
+    delay,
+    end,
+    graph,
+    listen,
+    log,
+    output,
+    parallel,
+)
 from tests.support.shell import ROOT
 
 FORM = {
@@ -155,8 +167,12 @@ def paths(site):
     )
     branching = client.run(orders, [f"order {n}" for n in range(12)])
     client.signal(branching)
-    client.when(branching, lambda now: now.waits and max(each.passes[0].index for each in now.waits) == 4)
-    long = graph("start>each each.body>note", each={"foreach": {"items": "input"}}, note=log("{{ item }}"))
+    client.when(
+        branching, lambda now: now.waits and max(each.passes[0].index for each in now.waits) == 4
+    )
+    long = graph(
+        "start>each each.body>note", each={"foreach": {"items": "input"}}, note=log("{{ item }}")
+    )
     long.limits.passes = long.limits.visits = 2_000
     return {
         "run-branches": f"/runs/{branching.id}",

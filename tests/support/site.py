@@ -93,7 +93,7 @@ def words_of(markup):
 
 def rows_of(response):
     """The words in each cell of the page's tables."""
-    rows = (re.findall("(?s)<td.*?</td>", row) for row in response.text.split("<tr>"))
+    rows = (re.findall("(?s)<td.*?</td>", row) for row in response.text.split("<tr"))
     return [list(map(words_of, cells)) for cells in rows if cells]
 
 

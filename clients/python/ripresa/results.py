@@ -73,6 +73,7 @@ class Run(View):
     started_by = Field[str]()
     start_time = Field[datetime](utc_time)
     end_time = Field[datetime | None](utc_time)
+    due_time = Field[datetime | None](utc_time)
 
     def __init__(self, message: Message, started: bool | None = None) -> None:
         self.proto = message

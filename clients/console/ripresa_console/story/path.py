@@ -43,8 +43,6 @@ def path_of(run: Run, boxes: list[Box], steps: list[Step], total: int) -> Path:
     latest = {step.node_id: step for step, _ in placed}
 
     marks = {id: mark_of(step, run) for id, step in latest.items()}
-    if run.waiting and not run.waiting.passes:
-        marks[run.waiting.node_id] = "here"
     if run.failure and marks.get(run.failure.node_id) != "done":
         marks[run.failure.node_id] = "failed"
     ports = {(id, step.port) for id, step in latest.items()}

@@ -65,7 +65,6 @@ async def tell(page: Page, boxes: list[Box], glance: Glance) -> str:
         picture=Markup("\n".join(as_svg(boxes, path.marks, path.ports))),
         path=path,
         names=names,
-        place_of=place_of,
         mark_of=mark_of,
         window=excerpt.WINDOW,
     )
