@@ -2,6 +2,7 @@
 
 import json
 import re
+import threading
 
 import pytest
 
@@ -89,14 +90,18 @@ def test_steps_and_graph_use_one_name_and_the_page_one_kind_of_time(api, visitor
     assert re.findall(r"\d{4}-\S+Z", words_of(steps)) == ["2030-01-01T00:00:00Z"]
 
 
-def test_a_run_that_nothing_wakes_is_late_and_a_start_in_an_outage_is_kept(rig):
-    client = rig.client(rig.engine(inline_delay_seconds=0.05))
+def test_a_run_that_nothing_wakes_is_late_and_a_start_in_an_outage_is_kept(rig, mock):
+    client = rig.client(rig.engine(inline_delay_seconds=0.05, claim_seconds=2))
     visitor = Visitor(rig.console(), client.token)
     client.save(chain("nap", nap=delay(0.1)))
     late, healthy = client.run("nap"), client.run(chain(nap=delay("1h")))
+    server = mock.endpoint(Answer(gate=(gate := threading.Event())))
+    orphan = client.run(chain(send=post(server.url)), detach=True)
+    server.called()
 
     fields = hidden_fields(visitor.get("/flows/nap")) | {"input": '"mine"'}
     rig.engines[0].kill()
+    gate.set()
     down = visitor.post("/flows/nap", **fields)
     assert (down.status, "not known whether" in down.text) == (503, True)
     rig.engines[0].restart()
@@ -108,9 +113,10 @@ def test_a_run_that_nothing_wakes_is_late_and_a_start_in_an_outage_is_kept(rig):
     def page(path):
         return words_of(visitor.get(path).text)
 
-    until(lambda: "Late by" in page(f"/runs/{late.id}"), pause=0.5)
+    # Its engine died with it in hand, and so it is stored as running.
+    until(lambda: "Late by" in page(f"/runs/{orphan.id}"), pause=0.5)
     assert re.search(r"Late by \d+s\. .*no worker is running", page(f"/runs/{late.id}"))
-    assert (page("/runs").count("Late by"), "Late" in page(f"/runs/{healthy.id}")) == (1, False)
+    assert (page("/runs").count("Late by"), "Late" in page(f"/runs/{healthy.id}")) == (2, False)
 
 
 def test_an_update_holds_only_what_changed(api, visitor):
