@@ -108,7 +108,7 @@ def nodes_page() -> Iterator[str]:
     )
     for name, message in kinds.items():
         yield from section(name, message)
-    for name in ("Graph", "FlowLimits", "Node", "Wire", "Position", "SwitchCase", "Retry"):
+    for name in ("Graph", "FlowLimits", "Node", "Undo", "Wire", "Position", "SwitchCase", "Retry"):
         yield from section(name, Graph.DESCRIPTOR.file.message_types_by_name[name])
 
 

@@ -13,6 +13,7 @@ from engine_service.core.graph.sharing import Variables
 from engine_service.core.graph.sight import Sight
 from engine_service.core.graph.size import check_size
 from engine_service.core.graph.ties import Ties
+from engine_service.core.graph.undos import add_undo, holds_on_failure
 from engine_service.core.graph.visits import count_visits
 from engine_service.core.graph.warnings import check_visits, warn
 from engine_service.core.graph.wiring import Wiring
@@ -36,6 +37,8 @@ class Graph:
     nodes: dict[str, Node]
     trigger: Trigger
     own_limits: OwnLimits
+    # Whether a run that fails keeps its undos for an operator, instead of running them.
+    holds_on_failure: bool
     # The fields that its `input_schema` requires at the top.
     required_input: tuple[str, ...] = ()
 
@@ -73,6 +76,7 @@ def examine(
     bounds = own_limits.under(Limits())
     nodes, fields = _build_nodes(spec, bounds, findings)
     reads = {id: each.reads for id, each in fields.items()}
+    holds = holds_on_failure(spec, nodes, findings)
     ties = Ties.of(spec.name, nodes, fields)
     triggers = [node for node in nodes.values() if isinstance(node, Trigger)]
     if not triggers:
@@ -99,13 +103,13 @@ def examine(
         warn(reads, wiring, order, findings)
         check_visits(visits, wiring, bounds, findings)
         check_losers(reads, variables.setters, wiring, sight, findings)
-    if any(node.sensitive for node in nodes.values()):
+    if any(node.sensitive or (node.undo and node.undo.sensitive) for node in nodes.values()):
         # These repeat values of their own accord, and a value may have come from that node.
         for node in nodes.values():
             if isinstance(node, Set | LoopNode):
                 node.shown_bytes = 0
     required = fields[triggers[0].id].schema_read.get("required", ())
-    return Graph(spec.name, nodes, triggers[0], own_limits, tuple(required)), findings, ties
+    return Graph(spec.name, nodes, triggers[0], own_limits, holds, tuple(required)), findings, ties
 
 
 def _check_known_fields(spec: graph_pb2.Graph, size: int, findings: Findings) -> None:
@@ -144,6 +148,9 @@ def _build_nodes(
             continue
         fields = Fields(node.id, kind, findings, node.ByteSize(), bounds)
         pace()
-        nodes.setdefault(node.id, KINDS[kind](getattr(node, kind), fields))
+        compiled = KINDS[kind](getattr(node, kind), fields)
+        if node.HasField("undo"):
+            add_undo(compiled, node.undo, fields, findings)
+        nodes.setdefault(node.id, compiled)
         read.setdefault(node.id, fields)
     return nodes, read

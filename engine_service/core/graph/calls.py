@@ -5,7 +5,6 @@ from msgspec import UNSET
 from engine_service.core.faults import Fault, quote
 from engine_service.core.findings import Findings
 from engine_service.core.graph.build import Graph
-from engine_service.core.nodes.node import Node
 from engine_service.core.nodes.subflow import Subflow
 from engine_service.core.paced import paced
 from ripresa.v1.reason_pb2 import Reason
@@ -14,12 +13,11 @@ from ripresa.v1.reason_pb2 import Reason
 CALLS_CHECKED = 20
 
 
-def check_input(node: Node, callee: Graph, findings: Findings) -> None:
+def check_input(node: Subflow, callee: Graph, findings: Findings) -> None:
     """Only warns, as the flow that is called may be the next to be saved."""
-    assert isinstance(node, Subflow)
     if why := _refusal(node, callee):
         message = f"{quote(callee.name)} would refuse it: {why}"
-        findings.warning(Reason.REASON_INPUT_INVALID, node.id, "subflow.input", message)
+        findings.warning(Reason.REASON_INPUT_INVALID, node.id, f"{node.path}.input", message)
 
 
 def _refusal(node: Subflow, callee: Graph) -> str:

@@ -23,9 +23,9 @@ class FlowSet:
         named = {graph.name: graph for graph in self.graphs}
         for graph, findings, ties in examined:
             ties.check_calls(self.calls, findings, is_all=False)
-            for id, callee in ties.calls[:CALLS_CHECKED]:
+            for node, callee in ties.calls[:CALLS_CHECKED]:
                 if graph and callee.flow in named:
-                    check_input(graph.nodes[id], named[callee.flow], findings)
+                    check_input(node, named[callee.flow], findings)
 
     def runnable(self) -> Self:
         for findings in self.findings:

@@ -37,6 +37,8 @@ def check_step_keys(reads: dict[str, list[Read]], wiring: Wiring, findings: Find
 def _check_step_key(id: str, read: Read, node: Node, wiring: Wiring, findings: Findings) -> None:
     key, what = read.reference.field, f"`steps.{node.id}`"
     why_no_error = _why_no_error(node, wiring)
+    if read.in_undo and node.id == id:
+        why_no_error = "an undo reads its node's output only if that node has succeeded"
     can_hold_error = not why_no_error
     is_open = node.id in wiring.loops[id] or (read.in_loop and id == node.id)
     keys = node.declared.keys_during_a_pass if is_open else node.declared.keys

@@ -9,8 +9,11 @@ from engine_service.core.graph.sight import Sight
 from engine_service.core.graph.wiring import Wiring
 from engine_service.core.nodes.fields import Read
 from engine_service.core.nodes.foreach import Foreach
+from engine_service.core.paced import paced
 from engine_service.core.pacing import pace
 from ripresa.v1.reason_pb2 import Reason
+
+_NO_NAMES = frozenset[str]()
 
 
 def check_references(
@@ -18,6 +21,8 @@ def check_references(
 ) -> None:
     read_steps: set[str | None] = set()
     for id, node_reads in reads.items():
+        node = wiring.nodes[id]
+        node.reads_vars, node.reads_steps = _names("vars", node_reads), _names("steps", node_reads)
         for read in node_reads:
             pace()
             if read.reference.name == "steps":
@@ -34,6 +39,11 @@ def check_references(
     for id, node in wiring.nodes.items():
         # With `steps` alone or `steps[x]`, any output may be read.
         node.is_read = id in read_steps or None in read_steps
+
+
+def _names(under: str, reads: list[Read]) -> frozenset[str] | None:
+    keys = [read.reference.key for read in paced(reads) if read.reference.name == under]
+    return None if None in keys else frozenset(map(str, keys)) or _NO_NAMES
 
 
 def _check_name(read: Read, wiring: Wiring, findings: Findings) -> None:
@@ -58,8 +68,12 @@ def _check_place(id: str, read: Read, wiring: Wiring, order: Order, sight: Sight
     if name == "steps" and key is not None and key in wiring.loops and not wiring.backwards:
         check_step_in_sight(key, place, wiring, sight)
         its_own_loop = read.in_loop and id in (key, *wiring.loops[key])
-        if not its_own_loop and not order.can_precede(key, id):
-            raise Fault(Reason.REASON_REFERENCE_NOT_READY, f"{quote(key)} can only run later")
+        its_own_node = read.in_undo and key == id
+        if not (its_own_loop or its_own_node or order.can_precede(key, id)):
+            message = f"{quote(key)} can only run later"
+            if read.in_undo:
+                message += f", and an undo is rendered as soon as {quote(id)} has succeeded"
+            raise Fault(Reason.REASON_REFERENCE_NOT_READY, message)
 
 
 def _unknown(message: str) -> Fault:

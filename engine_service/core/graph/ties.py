@@ -43,17 +43,18 @@ Calls = Mapping[Callee, Sequence[Callee]]
 @dataclass(frozen=True)
 class Ties:
     flow: str
-    # Each with the id of its node, and the last two also with their field.
-    calls: list[tuple[str, Callee]]
+    calls: list[tuple[Subflow, Callee]]
+    # Each with the id of its node, and its field.
     members: list[tuple[str, str, str]]
     connections: list[tuple[str, str, str]]
 
     @classmethod
     def of(cls, flow: str, nodes: dict[str, Node], fields: dict[str, Fields]) -> "Ties":
         calls = [
-            (id, Callee(node.fixed_flow, node.version))
-            for id, node in nodes.items()
-            if isinstance(node, Subflow) and node.fixed_flow
+            (call, Callee(call.fixed_flow, call.version))
+            for node in nodes.values()
+            for call in (node, node.undo)
+            if isinstance(call, Subflow) and call.fixed_flow
         ]
         members = (
             (id, field, name) for id, each in fields.items() for name, field in each.members.items()
@@ -62,7 +63,7 @@ class Ties:
             (id, field, name)
             for id, each in fields.items()
             for field, name in each.names.items()
-            if field in _CONNECTIONS
+            if field.removeprefix("undo.") in _CONNECTIONS
         ]
         return cls(flow, calls, list(islice(members, _MEMBERS_CHECKED)), connections)
 
@@ -79,14 +80,14 @@ class Ties:
             elif field.startswith("approval.") and "approver" not in members[name].roles:
                 message = f"{quote(name)} cannot decide without the `approver` role"
                 findings.warning(Reason.REASON_NOT_ELIGIBLE, node_id, field, message)
-            elif field.startswith("notify.") and not members[name].email:
+            elif field.startswith(("notify.", "undo.notify.")) and not members[name].email:
                 message = f"{quote(name)} has no mail address"
                 findings.warning(Reason.REASON_MAIL_FAILED, node_id, field, message)
 
     def check_connections(self, origins: Mapping[str, str], findings: Findings) -> None:
         """Only a warning, as a flow may well be saved before its connections are."""
         for node_id, field, name in self.connections:
-            kind, scheme, reason = _CONNECTIONS[field]
+            kind, scheme, reason = _CONNECTIONS[field.removeprefix("undo.")]
             if not origins.get(name, "").startswith(scheme):
                 message = f"no {kind} connection {quote(name)}"
                 if name in origins:
@@ -97,7 +98,7 @@ class Ties:
         """`is_all` says that a flow which is not known does not exist."""
         callers = _callers(self.flow, known) if self.calls else []
         # Under one node for each callee: the others would only say the same.
-        for callee, id in {callee: id for id, callee in reversed(self.calls)}.items():
+        for callee, node in {callee: node for node, callee in reversed(self.calls)}.items():
             chain, add, reason = cycle_through([self.flow], callee, known), findings.error, None
             if chain:
                 reason, message = Reason.REASON_SUBFLOW_CYCLE, _goes_round(chain)
@@ -110,7 +111,7 @@ class Ties:
                 add, chain = findings.warning, []
                 reason, message = Reason.REASON_SUBFLOW_NOT_FOUND, not_found(callee).message
             if reason:
-                add(reason, id, "subflow.flow", message).chain.extend(chain[:20])
+                add(reason, node.id, f"{node.path}.flow", message).chain.extend(chain[:20])
 
 
 def check_descent(chain: Sequence[str], callee: Callee, known: Calls) -> None:

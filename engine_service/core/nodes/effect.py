@@ -13,6 +13,9 @@ from engine_service.core.nodes.node import Node
 from ripresa.v1.graph_pb2 import ActionNode, HttpNode, NotifyNode
 from ripresa.v1.reason_pb2 import Reason
 
+# With the usual back-off, about half an hour. An undo that gives up stops all the older ones.
+_UNDO_ATTEMPTS = 12
+
 
 class EffectNode(Node):
     at_most_once = False
@@ -33,6 +36,8 @@ class EffectNode(Node):
         self._timeout = fields.duration(
             "timeout", timeout, least=timedelta(milliseconds=1), most=limits.EFFECT_TIMEOUT
         )
+        if fields.is_undo:
+            attempts = _UNDO_ATTEMPTS
         self._attempts = max(attempts, 3) if spec.HasField("retry") else attempts
         if spec.retry.HasField("attempts"):
             most = limits.EFFECT_ATTEMPTS

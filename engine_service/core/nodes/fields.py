@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from copy import copy
 from datetime import timedelta
 from typing import NamedTuple, TypeVar
 
@@ -52,6 +53,11 @@ class Read(NamedTuple):
     # The node fails if what it reads is missing.
     is_unguarded: bool
 
+    @property
+    def in_undo(self) -> bool:
+        """An undo is rendered just after its node has succeeded, and so sees that node."""
+        return self.field.startswith("undo.")
+
 
 class Fields:
     def __init__(
@@ -59,6 +65,7 @@ class Fields:
     ) -> None:
         self.node_id = node_id
         self.kind = kind
+        self.is_undo = False
         # The limits of the flow's runs, as far as the graph alone says.
         self.bounds = bounds
         self.reads: list[Read] = []
@@ -76,14 +83,20 @@ class Fields:
             _LEAST_WORK + _WORK_FOR_A_BYTE * size, _MOST_WORK
         )
 
+    def of_undo(self, kind: str) -> "Fields":
+        """For the node's undo. What that reads and names counts as the node's."""
+        fields = copy(self)
+        fields.kind, fields.is_undo = kind, True
+        return fields
+
     def error(self, name: str, reason: Reason.ValueType, message: str) -> None:
-        self._findings.error(reason, self.node_id, self._path(name), message)
+        self._findings.error(reason, self.node_id, self.path(name), message)
 
     def error_on_save(self, name: str, reason: Reason.ValueType, message: str) -> None:
-        self._findings.error_on_save(reason, self.node_id, self._path(name), message)
+        self._findings.error_on_save(reason, self.node_id, self.path(name), message)
 
     def warning(self, name: str, reason: Reason.ValueType, message: str) -> None:
-        self._findings.warning(reason, self.node_id, self._path(name), message)
+        self._findings.warning(reason, self.node_id, self.path(name), message)
 
     @contextmanager
     def checking(self, name: str) -> Iterator[None]:
@@ -264,7 +277,7 @@ class Fields:
     ) -> Field:
         """A bare expression may be a condition, in which a missing value is just false."""
         pace()
-        path, expression = self._path(name), _UNUSABLE
+        path, expression = self.path(name), _UNUSABLE
         with self.checking(name):
             expression = build()
         for mistake in expression.mistakes:
@@ -283,5 +296,6 @@ class Fields:
                 self.error_on_save(name, fault.reason, fault.message.removeprefix(f"{path}: "))
             return field
 
-    def _path(self, name: str) -> str:
-        return f"{self.kind}.{clip(name, 200)}" if name else self.kind
+    def path(self, name: str) -> str:
+        within = f"undo.{self.kind}" if self.is_undo else self.kind
+        return f"{within}.{clip(name, 200)}" if name else within

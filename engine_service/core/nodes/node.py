@@ -28,6 +28,13 @@ class Node(ABC):
     sensitive = False
     # An output over this size is left out of the node's step.
     shown_bytes: float = math.inf
+    # What takes its work back: an effect or a `subflow` with the same id.
+    undo: "Node | None" = None
+    # If so, the undo cannot be rendered while the node's outcome is unknown.
+    undo_reads_output = False
+    # The names under `vars` and `steps` that it and its undo read. `None` if it may be any.
+    reads_vars: frozenset[str] | None = frozenset()
+    reads_steps: frozenset[str] | None = frozenset()
 
     def __init__(self, spec: Message, fields: Fields) -> None:
         self.id = fields.node_id

@@ -14,6 +14,8 @@ from ripresa.v1.run_pb2 import RUN_STATE_SUCCEEDED, Run
 class Subflow(Node):
     def __init__(self, spec: SubflowNode, fields: Fields) -> None:
         super().__init__(spec, fields)
+        # Where its fields are in the node: under `subflow`, or `undo.subflow`.
+        self.path = fields.path("")
         flow = fields.required_text("flow", spec.flow)
         self._flow = fields.as_name(flow, read_flow_name)
         self.fixed_flow = (

@@ -28,9 +28,9 @@ async def review(
     if ties.calls:
         known = await store.flows.calls(organisation_id, ties.callees)
         await compute(partial(ties.check_calls, is_all=True), known, findings)
-        for id, callee in ties.calls[:CALLS_CHECKED]:
+        for node, callee in ties.calls[:CALLS_CHECKED]:
             if graph and (called := await _graph_of(services, organisation_id, callee)):
-                await compute(check_input, graph.nodes[id], called.graph, findings)
+                await compute(check_input, node, called.graph, findings)
     if ties.members:
         names = {name for _, _, name in ties.members}
         members = await store.members.named(organisation_id, names)

@@ -23,6 +23,30 @@ else:
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
+class _OnFailure:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _OnFailureEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_OnFailure.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    ON_FAILURE_UNSPECIFIED: _OnFailure.ValueType  # 0
+    """The same as undo."""
+    ON_FAILURE_UNDO: _OnFailure.ValueType  # 1
+    """Runs them, newest first, and only then reads as failed."""
+    ON_FAILURE_HOLD: _OnFailure.ValueType  # 2
+    """Keeps them, so that an operator can retry the run, move it or have it undone."""
+
+class OnFailure(_OnFailure, metaclass=_OnFailureEnumTypeWrapper):
+    """What a run does with its undos when it fails."""
+
+ON_FAILURE_UNSPECIFIED: OnFailure.ValueType  # 0
+"""The same as undo."""
+ON_FAILURE_UNDO: OnFailure.ValueType  # 1
+"""Runs them, newest first, and only then reads as failed."""
+ON_FAILURE_HOLD: OnFailure.ValueType  # 2
+"""Keeps them, so that an operator can retry the run, move it or have it undone."""
+Global___OnFailure: _TypeAlias = OnFailure  # noqa: Y015
+
 class _NodeFamily:
     ValueType = _typing.NewType("ValueType", _builtins.int)
     V: _TypeAlias = ValueType  # noqa: Y015
@@ -159,10 +183,13 @@ class Graph(_message.Message):
     NODES_FIELD_NUMBER: _builtins.int
     WIRES_FIELD_NUMBER: _builtins.int
     LIMITS_FIELD_NUMBER: _builtins.int
+    ON_FAILURE_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """Letters, digits, `_`, `-` and `.`; at most 128. An inline graph may leave it out."""
     description: _builtins.str
     """What the flow is for."""
+    on_failure: Global___OnFailure.ValueType
+    """What becomes of a failed run's undos. A run that is cancelled undoes either way."""
     @_builtins.property
     def nodes(self) -> _containers.RepeatedCompositeFieldContainer[Global___Node]:
         """At most 2,000."""
@@ -185,10 +212,11 @@ class Graph(_message.Message):
         nodes: _abc.Iterable[Global___Node] | None = ...,
         wires: _abc.Iterable[Global___Wire] | None = ...,
         limits: Global___FlowLimits | None = ...,
+        on_failure: Global___OnFailure.ValueType = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["limits", b"limits"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["description", b"description", "limits", b"limits", "name", b"name", "nodes", b"nodes", "wires", b"wires"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["description", b"description", "limits", b"limits", "name", b"name", "nodes", b"nodes", "on_failure", b"on_failure", "wires", b"wires"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -288,6 +316,7 @@ class Node(_message.Message):
     SUBFLOW_FIELD_NUMBER: _builtins.int
     ACTION_FIELD_NUMBER: _builtins.int
     PARALLEL_FIELD_NUMBER: _builtins.int
+    UNDO_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """Unique in the graph: letters, digits and `_`, not starting with a digit; at most 64."""
     label: _builtins.str
@@ -364,6 +393,12 @@ class Node(_message.Message):
     def parallel(self) -> Global___ParallelNode:
         """Walks several branches side by side."""
 
+    @_builtins.property
+    def undo(self) -> Global___Undo:
+        """For an `http`, `action`, `notify` or `subflow` node: what takes its work back if the run fails
+        or is cancelled.
+        """
+
     def __init__(
         self,
         *,
@@ -387,16 +422,63 @@ class Node(_message.Message):
         subflow: Global___SubflowNode | None = ...,
         action: Global___ActionNode | None = ...,
         parallel: Global___ParallelNode | None = ...,
+        undo: Global___Undo | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "approval", b"approval", "break", b"break", "condition", b"condition", "delay", b"delay", "end", b"end", "foreach", b"foreach", "http", b"http", "join", b"join", "kind", b"kind", "log", b"log", "notify", b"notify", "parallel", b"parallel", "position", b"position", "repeat", b"repeat", "set", b"set", "signal", b"signal", "subflow", b"subflow", "switch", b"switch", "trigger", b"trigger"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "approval", b"approval", "break", b"break", "condition", b"condition", "delay", b"delay", "end", b"end", "foreach", b"foreach", "http", b"http", "join", b"join", "kind", b"kind", "log", b"log", "notify", b"notify", "parallel", b"parallel", "position", b"position", "repeat", b"repeat", "set", b"set", "signal", b"signal", "subflow", b"subflow", "switch", b"switch", "trigger", b"trigger", "undo", b"undo"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "approval", b"approval", "break", b"break", "condition", b"condition", "delay", b"delay", "end", b"end", "foreach", b"foreach", "http", b"http", "id", b"id", "join", b"join", "kind", b"kind", "label", b"label", "log", b"log", "notify", b"notify", "parallel", b"parallel", "position", b"position", "repeat", b"repeat", "set", b"set", "signal", b"signal", "subflow", b"subflow", "switch", b"switch", "trigger", b"trigger"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "approval", b"approval", "break", b"break", "condition", b"condition", "delay", b"delay", "end", b"end", "foreach", b"foreach", "http", b"http", "id", b"id", "join", b"join", "kind", b"kind", "label", b"label", "log", b"log", "notify", b"notify", "parallel", b"parallel", "position", b"position", "repeat", b"repeat", "set", b"set", "signal", b"signal", "subflow", b"subflow", "switch", b"switch", "trigger", b"trigger", "undo", b"undo"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["trigger", "set", "condition", "switch", "log", "join", "foreach", "repeat", "break", "end", "delay", "approval", "http", "signal", "notify", "subflow", "action", "parallel"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 
 Global___Node: _TypeAlias = Node  # noqa: Y015
+
+@_typing.final
+class Undo(_message.Message):
+    """Takes a node's work back. It is rendered when the node succeeds, and can read that node's
+    `steps.<id>`. It has its own idempotency key and, by default, 12 attempts over half an hour.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    HTTP_FIELD_NUMBER: _builtins.int
+    ACTION_FIELD_NUMBER: _builtins.int
+    NOTIFY_FIELD_NUMBER: _builtins.int
+    SUBFLOW_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def http(self) -> Global___HttpNode:
+        """Calls an HTTP server."""
+
+    @_builtins.property
+    def action(self) -> Global___ActionNode:
+        """Has an agent carry out a command."""
+
+    @_builtins.property
+    def notify(self) -> Global___NotifyNode:
+        """Mails members."""
+
+    @_builtins.property
+    def subflow(self) -> Global___SubflowNode:
+        """Runs another flow, and waits for it."""
+
+    def __init__(
+        self,
+        *,
+        http: Global___HttpNode | None = ...,
+        action: Global___ActionNode | None = ...,
+        notify: Global___NotifyNode | None = ...,
+        subflow: Global___SubflowNode | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "http", b"http", "kind", b"kind", "notify", b"notify", "subflow", b"subflow"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "http", b"http", "kind", b"kind", "notify", b"notify", "subflow", b"subflow"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["http", "action", "notify", "subflow"]  # noqa: Y015
+    _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
+
+Global___Undo: _TypeAlias = Undo  # noqa: Y015
 
 @_typing.final
 class NodeKind(_message.Message):

@@ -154,6 +154,8 @@ class _ReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Reason.ValueTy
     """Another unfinished run of the flow has this key."""
     REASON_MOCK_MISSING: _Reason.ValueType  # 228
     """A simulation reached an effect or a wait that has no mock."""
+    REASON_UNDO_FAILED: _Reason.ValueType  # 229
+    """An undo failed for good, or could not be rendered. It and the older ones are still owed."""
     REASON_TOKEN_MISSING: _Reason.ValueType  # 300
     """The call has no bearer token."""
     REASON_TOKEN_INVALID: _Reason.ValueType  # 301
@@ -204,6 +206,8 @@ class _ReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Reason.ValueTy
     """The run cannot be retried, or not in the way asked."""
     REASON_OVERLOADED: _Reason.ValueType  # 324
     """The engine, or the organisation's share of it, is full. Nothing was done. Try again."""
+    REASON_UNDO_OWED: _Reason.ValueType  # 325
+    """The run still owes undos. Have them run, or give `skip_undo`."""
 
 class Reason(_Reason, metaclass=_ReasonEnumTypeWrapper):
     """Why a graph was refused, a node failed or a call was turned down.
@@ -344,6 +348,8 @@ REASON_KEY_IN_USE: Reason.ValueType  # 227
 """Another unfinished run of the flow has this key."""
 REASON_MOCK_MISSING: Reason.ValueType  # 228
 """A simulation reached an effect or a wait that has no mock."""
+REASON_UNDO_FAILED: Reason.ValueType  # 229
+"""An undo failed for good, or could not be rendered. It and the older ones are still owed."""
 REASON_TOKEN_MISSING: Reason.ValueType  # 300
 """The call has no bearer token."""
 REASON_TOKEN_INVALID: Reason.ValueType  # 301
@@ -394,4 +400,6 @@ REASON_RETRY_REFUSED: Reason.ValueType  # 323
 """The run cannot be retried, or not in the way asked."""
 REASON_OVERLOADED: Reason.ValueType  # 324
 """The engine, or the organisation's share of it, is full. Nothing was done. Try again."""
+REASON_UNDO_OWED: Reason.ValueType  # 325
+"""The run still owes undos. Have them run, or give `skip_undo`."""
 Global___Reason: _TypeAlias = Reason  # noqa: Y015
