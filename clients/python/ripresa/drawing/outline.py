@@ -19,14 +19,13 @@ class Box(NamedTuple):
     branch: str
     # For a loop or a `parallel`, how its passes or branches go, unless that is as by default.
     note: str
+    # The kind of its undo, if it has one.
+    undo: str
 
 
 def outline(graph: Graph) -> list[Box]:
     """For a valid graph: each node after all that lead to it, and each body after its owner."""
-    boxes = {
-        node.id: Box(node.id, node.WhichOneof("kind") or "", node.label, 0, [], "", "", _note(node))
-        for node in graph.nodes
-    }
+    boxes = {node.id: _box(node) for node in graph.nodes}
     for wire in sorted(graph.wires, key=lambda wire: _rank(boxes[wire.source], wire.port or "ok")):
         boxes[wire.source].wires.append((wire.port or "ok", wire.target))
 
@@ -46,6 +45,12 @@ def outline(graph: Graph) -> list[Box]:
 
 def opens_body(box: Box, port: str) -> bool:
     return port == KINDS[box.kind].body_port
+
+
+def _box(node: Node) -> Box:
+    """With no wires and no place yet."""
+    kind, undo = node.WhichOneof("kind") or "", node.undo.WhichOneof("kind") or ""
+    return Box(node.id, kind, node.label, 0, [], "", "", _note(node), undo)
 
 
 def _rank(box: Box, port: str) -> int:

@@ -32,8 +32,12 @@ STYLE = """\
 .flow .done rect { fill: #e1f5e8; stroke: #3f9142 }
 .flow .here rect { fill: #ffe08a; stroke: #9a6700; stroke-width: 3px }
 .flow .failed rect { fill: #fdeae7; stroke: #a1281e; stroke-width: 3px }
+.flow .owed rect { fill: #fff1e0; stroke: #b4530a; stroke-width: 2px }
+.flow .undone rect { fill: #eee9f7; stroke: #6b4fa3 }
+.flow circle { fill: #fff; stroke: #6b4fa3 }
+.flow text.undo { fill: #6b4fa3 }
 """
-_SIGNS = {"done": "✓ ", "here": "… ", "failed": "✕ "}
+_SIGNS = {"done": "✓ ", "here": "… ", "failed": "✕ ", "owed": "! ", "undone": "↶ "}
 
 
 def as_svg(
@@ -43,7 +47,8 @@ def as_svg(
     *,
     with_style: bool = False,
 ) -> Iterator[str]:
-    """For a run, `marks` says which nodes are done, here or failed; `ports`, which were taken."""
+    """For a run, `ports` are those that were taken, and `marks` says of each node that was visited
+    whether it is `done`, `here`, `failed`, `undone`, or still `owed` its undo."""
     spots, routes = lay_out(boxes)
     edges = [point.x for _, route in routes for point in route]
     edges += [spot.x + side * spot.width / 2 for spot in spots.values() for side in (-1, 1)]
@@ -103,6 +108,9 @@ def _node(box: Box, spot: Spot, mark: str) -> Iterator[str]:
     yield f"<title>{_text(f'{box.label} ({box.id})' if box.label else box.id, 300)}</title>"
     size = f'width="{WIDTH}" height="{HEIGHT}"'
     yield f'<rect x="{-WIDTH // 2}" y="{-HEIGHT // 2}" {size} rx="{corner}"/>'
+    if box.undo:
+        x, y = WIDTH // 2 - 4, -HEIGHT // 2 + 2
+        yield f'<circle cx="{x}" cy="{y}" r="9"/><text class="undo" x="{x}" y="{y + 4}">↶</text>'
     name = clip(box.label.strip() or box.id, 3 * _LINE_CHARACTERS)
     first, *rest = wrap(name, _LINE_CHARACTERS)
     lines = {-10: first, 5: " ".join(rest)} if rest else {-2: first}

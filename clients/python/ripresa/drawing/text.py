@@ -25,7 +25,10 @@ def as_list(boxes: list[Box]) -> Iterator[str]:
         wires = ", ".join(f"{'' if port == 'ok' else port + ' '}→ {to}" for port, to in box.wires)
         rules[max(box.depth - 1, 0) :] = ["│ " if box.branch else "  "] * bool(box.depth)
         name = "".join([*rules[:-1], "├ "] if box.branch == box.id else rules) + box.id
-        note, label = f"  [{box.note}]" * bool(box.note), f"  ({box.label})" * bool(box.label)
+        note, label = (
+            f"  [{_remark(box)}]" * bool(_remark(box)),
+            f"  ({box.label})" * bool(box.label),
+        )
         yield f"{name:{width}}  {box.kind:9}  {wires}{note}{label}".rstrip()
 
 
@@ -41,7 +44,7 @@ def as_mermaid(boxes: list[Box]) -> Iterator[str]:
         if box.depth > min(depth, kept):
             yield "  " * box.depth + f'subgraph body{index} [" "]'
         depth = box.depth
-        lines = filter(None, (box.label or box.id, box.kind, box.note))
+        lines = filter(None, (box.label or box.id, box.kind, _remark(box)))
         text = f'"{"<br/>".join(map(_escape, lines))}"'
         yield "  " * (depth + 1) + names[box.id] + _SHAPES.get(box.kind, "[{}]").format(text)
     yield from _close(depth, 0)
@@ -49,6 +52,10 @@ def as_mermaid(boxes: list[Box]) -> Iterator[str]:
         for port, target in box.wires:
             label = "" if port == "ok" else f'|"{_escape(port)}"|'
             yield f"  {names[box.id]} {'-.->' if port == 'error' else '-->'}{label} {names[target]}"
+
+
+def _remark(box: Box) -> str:
+    return f"undo: {box.undo}" if box.undo else box.note
 
 
 def _escape(text: str) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 from yaml import Node, ScalarNode, SequenceNode
 
 from ripresa.text import clip
+from ripresa.v1.graph_pb2 import HttpNode
 
 # What other tools call a field, and what it is called here. Used only where that field exists.
 _OTHER_NAMES = [
@@ -28,6 +29,7 @@ _OTHER_NAMES = [
         "body": "json data",
         "condition": "if",
         "delay": "wait sleep",
+        "undo": "compensate compensation rollback roll_back revert on_cancel",
         "parallel": "fork all fan_out",
         "concurrency": "max_concurrency parallelism max_parallel parallel workers limit",
         "tolerate": "max_failures allow_failures tolerated_failure_count continue_on_error",
@@ -61,6 +63,8 @@ def for_lone_value(name: str, descriptor: Any, node: Node) -> str:
             return "write a node as `{id: NAME, KIND: {...}}`"
         case "ParallelNode":
             return f"write `parallel: {{}}`, and under `wires` one for each branch: {_BRANCH_WIRE}"
+        case "Undo":
+            return "write what it does, and no node's id: `undo: {http: {method: POST, url: ...}}`"
         case "FlowLimits":
             return "write which limits: `limits: {passes: 20000, visits: 100000, wait: 120d}`"
         case "Wire":
@@ -92,6 +96,8 @@ def for_unknown_field(descriptor: Any, mapping: Node, name: str) -> str:
         return f"; each branch is a wire, under `wires`: {_BRANCH_WIRE}"
     if descriptor.name == "ParallelNode" and name == "concurrency":
         return "; all branches start together, and it is a `foreach` that takes `concurrency`"
+    if descriptor.name == "Undo" and (name in HttpNode.DESCRIPTOR.fields_by_name or name == "flow"):
+        return "; it belongs inside the undo's kind, as in `undo: {http: {method: POST, url: ...}}`"
     if descriptor.name == "Graph" and name in ("passes", "visits", "wait"):
         return "; it belongs inside `limits`"
     if descriptor.name == "Node":
@@ -103,10 +109,10 @@ def for_unknown_field(descriptor: Any, mapping: Node, name: str) -> str:
             return "; connect nodes under `wires`: `{source: NODE, target: NODE}`"
         if name in ("race", "any"):
             return "; a race is `parallel: {need: 1}`"
-        if name == "limits":
+        if name in ("limits", "on_failure"):
             return "; it belongs to the whole flow, beside its `name`"
         if name in ("type", "kind"):
             return "; a node's kind is the name of a field: `{id: pause, delay: {duration: 5m}}`"
-    if descriptor.name.endswith("Node") and name in ("id", "label", "position"):
+    if descriptor.name.endswith("Node") and name in ("id", "label", "position", "undo"):
         return "; it belongs one level up, beside the node's kind"
     return ""
