@@ -27,6 +27,7 @@ from engine_service.effects.addresses import Network
 from engine_service.effects.agent import AgentClient
 from engine_service.effects.http import HttpClient
 from engine_service.effects.mail import Mailer
+from engine_service.effects.oauth2 import OAuth2Client
 from engine_service.logs import log
 from engine_service.runtime.admission import Admission
 from engine_service.runtime.background import retention
@@ -92,6 +93,7 @@ async def serve(settings: Settings, stop: asyncio.Event) -> None:
         services = Services(
             store,
             http,
+            OAuth2Client(http),
             agents,
             settings.mailer,
             settings.vault,

@@ -74,7 +74,7 @@ class NotYet(Struct):
 
 class HttpRequest(Struct):
     method: str
-    # May be relative to the connection's origin.
+    # With a connection, it may be only a path or a query, or empty.
     url: URL
     headers: dict[str, str]
     body: bytes | None
@@ -83,6 +83,8 @@ class HttpRequest(Struct):
     wants_bytes: bool = False
     # The fields of a form as they are sent, with each file as its object. For flow tests.
     form: list[tuple[str, Json]] | None = None
+    # What steps and errors show in place of a URL that holds a connection's secrets.
+    shown_url: str = ""
 
 
 class AgentRequest(Struct):

@@ -143,6 +143,10 @@ def take_login(url: URL) -> tuple[URL, dict[str, str]]:
     return url.with_user(None), {"authorization": f"Basic {write_base64(login)}"}
 
 
+def same_origin(one: URL, other: URL) -> bool:
+    return (one.scheme, one.raw_host, one.port) == (other.scheme, other.raw_host, other.port)
+
+
 def shown(url: URL) -> str:
     """Without its query, which may hold a secret."""
     return clip(f"{url.origin()}{url.raw_path}", 200)

@@ -2,28 +2,55 @@
 
 import base64
 import contextlib
+import re
 import urllib.parse
 from functools import lru_cache
 
+from engine_service.core.connections import MASK, Secrets
 from engine_service.core.paced import paced
 from engine_service.core.pacing import pace
 from engine_service.core.values import NUMBERS, Json, encode, paced_encode
 
-_MASK = "[redacted]"
 # Anything shorter turns up in replies by chance, and masking it would spoil them.
 SHORTEST = 7
 # Some servers take their key as a login's user name, with one of these words for a password.
 _STAND_IN_PASSWORDS = ("x-oauth-basic", "api_token")
 _SHORTEST_KEY = 16
+# A segment of a path such as `services` or `messages`. Masking it would spoil replies.
+_PLAIN_WORD = re.compile(r"[a-z_-]{,15}")
 
 
 class Credentials:
-    def __init__(self, headers: dict[str, str]) -> None:
-        self.headers = headers
+    def __init__(
+        self,
+        headers: dict[str, str],
+        others: tuple[str, ...] = (),
+        *,
+        has_secret_url: bool = False,
+        stays_at_origin: bool = False,
+    ) -> None:
+        """`others` are the secrets that no header carries.
+
+        `stays_at_origin` is for a request whose body may hold one, and so cannot be redirected
+        elsewhere.
+        """
+        self.headers, self._others = headers, others
+        self.has_secret_url, self.stays_at_origin = has_secret_url, stays_at_origin
+
+    @classmethod
+    def of(cls, secrets: Secrets) -> "Credentials":
+        others = _secrets_of_url(secrets.path, secrets.query) if secrets.has_secret_url else ()
+        if secrets.oauth2:
+            others += (secrets.oauth2.client_secret,)
+        return cls(secrets.headers, others, has_secret_url=secrets.has_secret_url)
+
+    def with_bearer(self, token: str) -> "Credentials":
+        headers = self.headers | {"authorization": f"Bearer {token}"}
+        return Credentials(headers, self._others, has_secret_url=self.has_secret_url)
 
     def redact(self, value: Json) -> Json:
         """Gives the very same value if there is nothing to redact in it."""
-        if not self.headers:
+        if not (self.headers or self._others):
             return value
         # Replies seldom hold a secret, and searching their JSON is far quicker than walking them.
         text, found = paced_encode(value), []
@@ -38,11 +65,11 @@ class Credentials:
         for encoding in ("utf-8", "utf-16-le", "utf-16-be"):
             for form, _ in self._forms():
                 pace()
-                content = content.replace(form.encode(encoding), _MASK.encode(encoding))
+                content = content.replace(form.encode(encoding), MASK.encode(encoding))
         return content
 
     def _forms(self) -> list[tuple[str, bytes]]:
-        return _all_forms(*self.headers.values())
+        return _all_forms(tuple(self.headers.values()), self._others)
 
 
 NO_CREDENTIALS = Credentials({})
@@ -52,20 +79,20 @@ def _masked(value: Json, forms: list[str]) -> Json:
     pace()
     if type(value) is str:
         for form in paced(forms):
-            value = value.replace(form, _MASK)
+            value = value.replace(form, MASK)
         return value
     if type(value) is list:
         return [_masked(item, forms) for item in value]
     if type(value) is dict:
         return {_masked(key, forms): _masked(item, forms) for key, item in value.items()}
-    return _MASK if type(value) in NUMBERS and str(value) in forms else value
+    return MASK if type(value) in NUMBERS and str(value) in forms else value
 
 
 @lru_cache(maxsize=64)
-def _all_forms(*values: str) -> list[tuple[str, bytes]]:
+def _all_forms(values: tuple[str, ...], others: tuple[str, ...]) -> list[tuple[str, bytes]]:
     """Each way in which a secret may be echoed, with how that looks inside a JSON string."""
     secrets = {secret for value in values for secret in _secrets_in(value) if secret}
-    forms = {form for secret in paced(secrets) for form in _forms(secret)}
+    forms = {form for secret in paced(secrets.union(others)) for form in _forms(secret)}
     # Longest first, or masking a short form could leave the rest of a longer one showing.
     ordered = sorted(forms, key=lambda form: (-len(form), form))
     return [(form, encode(form)[1:-1]) for form in ordered]
@@ -81,6 +108,16 @@ def _secrets_in(value: str) -> list[str]:
             login = base64.b64decode(rest).decode()
             parts += [login, *_secrets_of_login(login)]
     return [value, *(part for part in parts if len(part) >= SHORTEST)]
+
+
+@lru_cache(maxsize=64)
+def _secrets_of_url(path: str, query: str) -> tuple[str, ...]:
+    """The path and the query, and each part of them that may be a key, escaped or not."""
+    segments = (each for each in path.split("/") if not _PLAIN_WORD.fullmatch(each))
+    values = (pair.partition("=")[2] or pair for pair in query.split("&"))
+    parts = {path.rstrip("/"), query, *segments, *values}
+    parts |= {read(p) for p in parts for read in (urllib.parse.unquote, urllib.parse.unquote_plus)}
+    return tuple(sorted(part for part in parts if len(part) >= SHORTEST))
 
 
 def _secrets_of_login(login: str) -> list[str]:

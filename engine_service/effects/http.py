@@ -17,6 +17,7 @@ from yarl import URL
 from engine_service.capacity.memory import SMALL_BYTES, USUAL_GROWTH, make_room
 from engine_service.capacity.turns import compute
 from engine_service.core import limits, outcomes, urls
+from engine_service.core.connections import MASK
 from engine_service.core.faults import Fault, quote
 from engine_service.core.needs import Effect, HttpRequest, Reply
 from engine_service.core.statuses import is_success, retry_after
@@ -80,7 +81,7 @@ class _Attempt:
     ) -> None:
         self._session, self._effect = session, effect
         self._request, self._credentials = request, credentials
-        self._shown = f"{request.method} {urls.shown(request.url)}"
+        self._shown = f"{request.method} {request.shown_url or urls.shown(request.url)}"
         # The current hop.
         self._method, self._url, self._body = request.method, request.url, request.body
         self._headers = {"idempotency-key": effect.idempotency_key, **effect.trace_headers}
@@ -162,20 +163,32 @@ class _Attempt:
         elif (url := urls.resolve(self._url, location)) is None:
             # Redacted first, since a secret that is cut in two can no longer be found.
             where = self._credentials.redact(self._reply_headers["location"]).partition("?")[0]
+            where = MASK if self._credentials.has_secret_url else where
             self._why_not_followed = f": it moved to {quote(where)}, which is no http or https URL"
         elif self._method == "POST" and self._status in (301, 302):
             # It may mean "ask there instead" or "done, see there". Either guess could be wrong.
             where = self._show(url)
             self._why_not_followed = f": it moved to {where}, and a POST does not follow"
+        elif self._would_give_away_a_secret(url):
+            self._why_not_followed = f": it moved to {url.origin()}, which must not get its secrets"
         elif self._redirects == _MOST_REDIRECTS:
             self._why_not_followed = f": it was redirected more than {_MOST_REDIRECTS} times"
         else:
             self._move_to(url)
         return not self._why_not_followed
 
+    def _would_give_away_a_secret(self, url: URL) -> bool:
+        credentials = self._credentials
+        if urls.same_origin(url, self._request.url):
+            return False
+        # A server that has moved often repeats the path and the query in its `Location`.
+        return credentials.stays_at_origin or (
+            credentials.has_secret_url and credentials.redact(str(url)) != str(url)
+        )
+
     def _move_to(self, url: URL) -> None:
         dropped: set[str] = set()
-        if not same_origin(url, self._url):
+        if not urls.same_origin(url, self._url):
             # They stay dropped even if a later redirect leads back to the first origin: another
             # server must not choose where a request with credentials goes.
             dropped = {*self._request.headers, "authorization"}.difference(_HARMLESS_HEADERS)
@@ -250,11 +263,9 @@ class _Attempt:
 
     def _show(self, url: URL) -> str:
         """For a URL that a server chose. A secret in it is masked before the URL is shortened."""
+        if self._credentials.has_secret_url:
+            return f"{url.origin()}/{MASK}"  # Any part of its path may be the connection's.
         return urls.shown(url.with_path(self._credentials.redact(url.raw_path), encoded=True))
-
-
-def same_origin(one: URL, other: URL) -> bool:
-    return (one.scheme, one.raw_host, one.port) == (other.scheme, other.raw_host, other.port)
 
 
 async def _read_body(

@@ -8,6 +8,7 @@ from engine_service.core.limits import Limits
 from engine_service.effects.agent import AgentClient
 from engine_service.effects.http import HttpClient
 from engine_service.effects.mail import Mailer
+from engine_service.effects.oauth2 import OAuth2Client
 from engine_service.runtime.admission import Admission
 from engine_service.runtime.background.hints import Hints
 from engine_service.runtime.clock import Clock
@@ -24,6 +25,7 @@ from engine_service.telemetry import Metrics, Traces
 class Services:
     store: Store
     http: HttpClient
+    oauth2: OAuth2Client
     agents: AgentClient
     mailer: Mailer | None
     vault: Vault

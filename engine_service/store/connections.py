@@ -5,7 +5,8 @@ from collections.abc import Collection
 
 import msgspec
 
-from engine_service.core.values import decode, encode
+from engine_service.core.connections import Secrets
+from engine_service.core.values import encode
 from engine_service.store.database import Session
 from engine_service.store.grouping import GroupedLookup
 from engine_service.store.rows import Row, reader
@@ -13,6 +14,8 @@ from engine_service.store.statements import statements
 from engine_service.store.vault import KeyMissing, Vault
 
 _SQL = statements("connections")
+# These stand among the `credential_names` for the secrets that are no headers.
+_URL, _OAUTH2 = ":url", ":oauth2"
 
 
 class ConnectionRow(msgspec.Struct):
@@ -21,6 +24,18 @@ class ConnectionRow(msgspec.Struct):
     name: str
     origin: str
     credential_names: list[str]
+
+    @property
+    def header_names(self) -> list[str]:
+        return [name for name in self.credential_names if name not in (_URL, _OAUTH2)]
+
+    @property
+    def has_secret_url(self) -> bool:
+        return _URL in self.credential_names
+
+    @property
+    def uses_oauth2(self) -> bool:
+        return _OAUTH2 in self.credential_names
 
 
 _read_connection = reader(ConnectionRow)
@@ -36,23 +51,27 @@ class Connections:
         organisation_id: int,
         name: str,
         origin: str,
-        credentials: dict[str, str],
+        secrets: Secrets,
         vault: Vault,
-    ) -> None:
-        owner = encode([organisation_id, name, origin])
+    ) -> ConnectionRow:
+        marks = [_URL] * secrets.has_secret_url + [_OAUTH2] * bool(secrets.oauth2)
+        names = [*marks, *sorted(secrets.headers)]
+        owner = encode([organisation_id, name, origin, *marks])
+        plain = msgspec.json.encode(secrets if marks else secrets.headers)
         await self._session.fetch(
             _SQL["save"],
             organisation_id=organisation_id,
             name=name,
             origin=origin,
-            credential_names=sorted(credentials),
-            credentials=vault.seal(encode(credentials), owner) if credentials else None,
+            credential_names=names,
+            credentials=vault.seal(plain, owner) if names else None,
         )
+        return ConnectionRow(name, origin, names)
 
     async def open(
         self, organisation_id: int, name: str, vault: Vault
-    ) -> tuple[str, dict[str, str]] | None:
-        """The origin and the credentials."""
+    ) -> tuple[str, Secrets] | None:
+        """The origin and the secrets."""
         row = await self._reads.submit({"organisation_id": organisation_id, "name": name})
         return (row.origin, _unseal(row, vault)) if row else None
 
@@ -92,6 +111,15 @@ class Connections:
         return len(rows)
 
 
-def _unseal(row: Row, vault: Vault) -> dict[str, str]:
-    owner = encode([row.organisation_id, row.name, row.origin])
-    return dict(decode(vault.open(row.credentials, owner))) if row.credentials else {}
+def _unseal(row: Row, vault: Vault) -> Secrets:
+    """The marks are part of the owner, so an engine that knows only headers cannot open the row.
+
+    It leaves the run to another, where it would else send the request to the bare origin.
+    """
+    if not row.credentials:
+        return Secrets()
+    marks = [name for name in row.credential_names if name in (_URL, _OAUTH2)]
+    plain = vault.open(row.credentials, encode([row.organisation_id, row.name, row.origin, *marks]))
+    if marks:
+        return msgspec.json.decode(plain, type=Secrets)
+    return Secrets(msgspec.json.decode(plain, type=dict[str, str]))

@@ -215,7 +215,7 @@ def test_the_key_can_be_rotated_and_a_row_cannot_be_pointed_elsewhere(rig, mock,
 
 @pytest.mark.parametrize(
     "fields",
-    [{"origin": "unix:///tmp/x"}, {"origin": "https://me:pw@host"}, {"origin": "https://host/path"},
+    [{"origin": "unix:///tmp/x"}, {"origin": "https://me:pw@host"}, {"origin": "grpc://host:1/a"},
      {"origin": "grpc://host"}, {"origin": "grpc://a..b:1"}, {"credentials": {"a b": SECRET}},
      {"credentials": {"a": SECRET + "\nb"}}, {"credentials": {"version": "2"}}],
 )  # fmt: skip

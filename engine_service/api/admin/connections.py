@@ -1,3 +1,4 @@
+import contextlib
 import re
 from collections.abc import Mapping
 
@@ -5,12 +6,14 @@ from yarl import URL
 
 from engine_service.api import requests
 from engine_service.api.requests import Paging
-from engine_service.core import limits
+from engine_service.core import limits, urls
+from engine_service.core.connections import OAuth2, Secrets
 from engine_service.core.faults import Fault, quote
 from engine_service.core.nodes.http import FRAMING_HEADERS
 from engine_service.effects.credentials import SHORTEST
 from engine_service.runtime.waits.effects import AGENT_SCHEMES, HTTP_SCHEMES
 from engine_service.store import Store
+from engine_service.store.connections import ConnectionRow
 from engine_service.store.tokens import Caller
 from engine_service.store.vault import Vault
 from ripresa.v1 import admin_service_pb2 as pb
@@ -19,6 +22,7 @@ from ripresa.v1.reason_pb2 import Reason
 # What both HTTP and gRPC can carry.
 _HEADER = re.compile(r"(?!grpc-)[a-z0-9_.-]+(?<!-bin)")
 _CREDENTIAL_BYTES = 8 * limits.KIB
+_SCOPE = re.compile(r"[!#-\[\]-~]+")
 
 
 class ConnectionHandlers:
@@ -28,19 +32,21 @@ class ConnectionHandlers:
     async def save_connection(
         self, caller: Caller, request: pb.SaveConnectionRequest
     ) -> pb.SaveConnectionResponse:
-        name, origin = requests.new_name("name", request.name), _origin(request.origin)
-        credentials = _credentials(request.credentials)
-        shown = {"origin": origin, "credential_names": sorted(credentials)}
+        name = requests.new_name("name", request.name)
+        origin, path, query = _split(request.origin)
+        secrets = Secrets(_credentials(request.credentials), path, query)
+        if request.HasField("oauth2"):
+            secrets.oauth2 = _oauth2(request.oauth2, origin, secrets.headers)
 
-        async def work(store: Store) -> None:
-            await store.connections.save(
-                caller.organisation_id, name, origin, credentials, self._vault
+        async def work(store: Store) -> pb.Connection:
+            row = await store.connections.save(
+                caller.organisation_id, name, origin, secrets, self._vault
             )
+            shown = {"origin": origin, "credential_names": row.credential_names}
             await store.audit.record(caller, "SaveConnection", name, shown)
+            return _describe(row)
 
-        await self._store.transaction(work)
-        connection = pb.Connection(name=name, origin=origin, credential_names=sorted(credentials))
-        return pb.SaveConnectionResponse(connection=connection)
+        return pb.SaveConnectionResponse(connection=await self._store.transaction(work))
 
     async def list_connections(
         self, caller: Caller, request: pb.ListConnectionsRequest
@@ -50,12 +56,7 @@ class ConnectionHandlers:
             caller.organisation_id, paging.token, paging.count
         )
         page, token = paging.cut(found, lambda each: each.name)
-        response = pb.ListConnectionsResponse(next_page_token=token)
-        for each in page:
-            response.connections.add(
-                name=each.name, origin=each.origin, credential_names=each.credential_names
-            )
-        return response
+        return pb.ListConnectionsResponse(connections=map(_describe, page), next_page_token=token)
 
     async def delete_connection(
         self, caller: Caller, request: pb.DeleteConnectionRequest
@@ -71,6 +72,63 @@ class ConnectionHandlers:
         return pb.DeleteConnectionResponse()
 
 
+def _describe(row: ConnectionRow) -> pb.Connection:
+    return pb.Connection(
+        name=row.name,
+        origin=row.origin,
+        credential_names=row.header_names,
+        has_secret_url=row.has_secret_url,
+        uses_oauth2=row.uses_oauth2,
+    )
+
+
+def _split(text: str) -> tuple[str, str, str]:
+    """The origin, the path and the query. No error repeats the text, which may be a secret."""
+    if not text.strip().lower().startswith(HTTP_SCHEMES):
+        return _origin(text), "", ""
+    url = _web_url("origin", text)
+    path = "" if url.raw_path == "/" else url.raw_path
+    return _origin(str(url.origin())), path, url.raw_query_string
+
+
+def _web_url(field: str, text: str) -> URL:
+    limits.check_size(f"`{field}`", len(text), _CREDENTIAL_BYTES)
+    with contextlib.suppress(Fault, ValueError):
+        url = urls.read_url(text, may_be_path=False)
+        if url.port and url.raw_user is None and url.raw_password is None and "#" not in text:
+            return url
+    raise requests.invalid(
+        f"`{field}` must be an http or https URL, with no `user:password@` and no `#`"
+    )
+
+
+def _oauth2(given: pb.OAuth2, origin: str, headers: Mapping[str, str]) -> OAuth2:
+    limits.check_size("`oauth2`", given.ByteSize(), _CREDENTIAL_BYTES)
+    if not origin.startswith(HTTP_SCHEMES):
+        raise requests.invalid("`oauth2` is for an HTTP connection, and not for an agent")
+    if "authorization" in headers:
+        raise requests.invalid("`oauth2` sets `authorization`, so that cannot be a credential too")
+    for field in ("token_url", "client_id", "client_secret"):
+        if not getattr(given, field).strip():
+            raise requests.missing(f"oauth2.{field}")
+    secret = given.client_secret.strip()
+    if len(secret) < SHORTEST or not secret.isprintable():
+        raise requests.invalid(
+            f"`oauth2.client_secret` must be one line of at least {SHORTEST} characters"
+        )
+    scopes = tuple(scope for each in given.scopes for scope in each.split())
+    if not all(map(_SCOPE.fullmatch, scopes)):
+        raise requests.invalid("`oauth2.scopes` can hold only ASCII, and no quote or backslash")
+    return OAuth2(
+        str(_web_url("oauth2.token_url", given.token_url)),
+        given.client_id.strip(),
+        secret,
+        scopes,
+        tuple(sorted(given.parameters.items())),
+        given.secret_in_body,
+    )
+
+
 def _origin(text: str) -> str:
     requests.short_text("origin", text, required=True)
     try:
@@ -84,8 +142,8 @@ def _origin(text: str) -> str:
     except ValueError:
         pass
     raise requests.invalid(
-        "`origin` is a scheme, a host and a port, and no more: like https://api.example.com for "
-        "HTTP, or grpcs://agent.example.com:443 for an agent"
+        "`origin` is a URL like https://api.example.com/v1 for HTTP, or for an agent a scheme, a "
+        "host and a port, and no more: like grpcs://agent.example.com:443"
     )
 
 

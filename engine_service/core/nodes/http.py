@@ -133,6 +133,8 @@ def _check_files(given: Value) -> None:
 
 
 def _read_url(spec: HttpNode, fields: Fields) -> Callable[[Scope], URL]:
+    if spec.connection and not spec.url:
+        return lambda _: URL()
     field, may_be_path = fields.url("url", spec.url), bool(spec.connection)
     if not _is_fixed(field):
         with _checking(fields, "url"):

@@ -10,6 +10,7 @@ import msgspec
 from yarl import URL
 
 from engine_service.capacity.turns import take_turn
+from engine_service.core.connections import Secrets, locate
 from engine_service.core.faults import Fault, quote, short_name
 from engine_service.core.needs import (
     AgentRequest,
@@ -22,7 +23,6 @@ from engine_service.core.outcomes import FailedAttempt, Outcome, Postponed, unan
 from engine_service.core.walk.attempts import engine_fault
 from engine_service.core.walk.continuation import Visit, Wait
 from engine_service.effects.credentials import Credentials
-from engine_service.effects.http import same_origin
 from engine_service.effects.letters import Letter
 from engine_service.effects.mail import Delivery, Mailer
 from engine_service.effects.mail_slots import MailBusy
@@ -66,16 +66,12 @@ async def prepare(run: ActiveRun, visit: Visit, effect: Effect) -> Sender:
         case HttpRequest(connection=name):
             if (found := await _connection(run, name, HTTP_SCHEMES)) is None:
                 raise Fault(Reason.REASON_CONNECTION_NOT_FOUND, f"no HTTP connection {quote(name)}")
-            origin, credentials = found
-            if not same_origin(url := origin.join(request.url), origin):
-                message = f"the URL is not at {origin}, the origin of connection {quote(name)}"
-                raise Fault(Reason.REASON_ADDRESS_REFUSED, message)
-            request = msgspec.structs.replace(request, url=url)
-            return partial(services.http.send, effect, request, credentials)
+            return _through_connection(run, effect, request, *found)
         case AgentRequest(server=name):
             if (found := await _connection(run, name, AGENT_SCHEMES)) is None:
                 raise Fault(Reason.REASON_SERVER_NOT_FOUND, f"no agent connection {quote(name)}")
-            return partial(services.agents.send, effect, request, *found)
+            origin, secrets = found
+            return partial(services.agents.send, effect, request, origin, Credentials.of(secrets))
         case MailRequest():
             if services.mailer is None:
                 raise Fault(Reason.REASON_MAIL_FAILED, "the engine has no RIPRESA_SMTP_URL")
@@ -112,14 +108,26 @@ async def perform(run: ActiveRun, visit: Visit, effect: Effect, send: Sender) ->
 
 async def _connection(
     run: ActiveRun, name: str, schemes: tuple[str, ...]
-) -> tuple[URL, Credentials] | None:
+) -> tuple[URL, Secrets] | None:
     services, organisation_id = run.services, run.origin.organisation_id
     found = await run.with_retries(
         services.store.connections.open, organisation_id, name, services.vault
     )
     if found is None or (origin := URL(found[0])).scheme not in schemes:
         return None
-    return origin, Credentials(found[1])
+    return origin, found[1]
+
+
+def _through_connection(
+    run: ActiveRun, effect: Effect, request: HttpRequest, origin: URL, secrets: Secrets
+) -> Sender:
+    url, shown_url = locate(request.connection, origin, secrets, request.url)
+    request = msgspec.structs.replace(request, url=url, shown_url=shown_url)
+    services, credentials = run.services, Credentials.of(secrets)
+    if not secrets.oauth2:
+        return partial(services.http.send, effect, request, credentials)
+    owner = run.origin.organisation_id
+    return partial(services.oauth2.send, effect, request, credentials, owner, secrets.oauth2)
 
 
 async def _addressees(

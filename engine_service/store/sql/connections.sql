@@ -5,7 +5,7 @@ ON CONFLICT (organisation_id, name) DO UPDATE SET origin = excluded.origin,
     credential_names = excluded.credential_names, credentials = excluded.credentials
 
 -- name: read
-SELECT a.ordinality, c.organisation_id, c.name, c.origin, c.credentials
+SELECT a.ordinality, c.organisation_id, c.name, c.origin, c.credential_names, c.credentials
 FROM ROWS FROM (jsonb_to_recordset(%(rows)s) AS (organisation_id bigint, name text)) WITH ORDINALITY a,
     LATERAL (SELECT * FROM ripresa.connections
         WHERE (organisation_id, name) = (a.organisation_id, a.name) LIMIT 1) c
@@ -23,9 +23,9 @@ DELETE FROM ripresa.connections WHERE (organisation_id, name) = (%(organisation_
 RETURNING true
 
 -- name: sample
-SELECT organisation_id, name, origin, credentials FROM ripresa.connections
+SELECT organisation_id, name, origin, credential_names, credentials FROM ripresa.connections
 WHERE credentials IS NOT NULL ORDER BY organisation_id, name LIMIT 100
 
 -- name: lock_all
-SELECT organisation_id, name, origin, credentials FROM ripresa.connections
+SELECT organisation_id, name, origin, credential_names, credentials FROM ripresa.connections
 WHERE credentials IS NOT NULL FOR UPDATE

@@ -161,12 +161,18 @@ class Connection(_message.Message):
     NAME_FIELD_NUMBER: _builtins.int
     ORIGIN_FIELD_NUMBER: _builtins.int
     CREDENTIAL_NAMES_FIELD_NUMBER: _builtins.int
+    HAS_SECRET_URL_FIELD_NUMBER: _builtins.int
+    USES_OAUTH2_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """Named as a member is."""
     origin: _builtins.str
     """An origin for `http` nodes: `https://host[:port]` or `http://…`. Or an agent for `action`
     nodes: `grpcs://host:port`, or `grpc://…` without TLS.
     """
+    has_secret_url: _builtins.bool
+    """Whether it was saved with a path or a query. They are never shown."""
+    uses_oauth2: _builtins.bool
+    """Whether it fetches a token."""
     @_builtins.property
     def credential_names(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The names of the headers that carry its credentials. Their values are never shown."""
@@ -177,14 +183,82 @@ class Connection(_message.Message):
         name: _builtins.str = ...,
         origin: _builtins.str = ...,
         credential_names: _abc.Iterable[_builtins.str] | None = ...,
+        has_secret_url: _builtins.bool = ...,
+        uses_oauth2: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["credential_names", b"credential_names", "name", b"name", "origin", b"origin"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["credential_names", b"credential_names", "has_secret_url", b"has_secret_url", "name", b"name", "origin", b"origin", "uses_oauth2", b"uses_oauth2"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Connection: _TypeAlias = Connection  # noqa: Y015
+
+@_typing.final
+class OAuth2(_message.Message):
+    """How a connection gets its token: by OAuth 2.0's client credentials grant."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class ParametersEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    TOKEN_URL_FIELD_NUMBER: _builtins.int
+    CLIENT_ID_FIELD_NUMBER: _builtins.int
+    CLIENT_SECRET_FIELD_NUMBER: _builtins.int
+    SCOPES_FIELD_NUMBER: _builtins.int
+    PARAMETERS_FIELD_NUMBER: _builtins.int
+    SECRET_IN_BODY_FIELD_NUMBER: _builtins.int
+    token_url: _builtins.str
+    """Where to ask for a token. The address guard covers it."""
+    client_id: _builtins.str
+    """The client's id."""
+    client_secret: _builtins.str
+    """The client's secret."""
+    secret_in_body: _builtins.bool
+    """Sends the id and the secret in the form, for a server that does not take HTTP Basic."""
+    @_builtins.property
+    def scopes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The scopes to ask for."""
+
+    @_builtins.property
+    def parameters(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """More fields for the token server, such as `audience`."""
+
+    def __init__(
+        self,
+        *,
+        token_url: _builtins.str = ...,
+        client_id: _builtins.str = ...,
+        client_secret: _builtins.str = ...,
+        scopes: _abc.Iterable[_builtins.str] | None = ...,
+        parameters: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        secret_in_body: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["client_id", b"client_id", "client_secret", b"client_secret", "parameters", b"parameters", "scopes", b"scopes", "secret_in_body", b"secret_in_body", "token_url", b"token_url"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___OAuth2: _TypeAlias = OAuth2  # noqa: Y015
 
 @_typing.final
 class AuditEntry(_message.Message):
@@ -759,15 +833,22 @@ class SaveConnectionRequest(_message.Message):
     NAME_FIELD_NUMBER: _builtins.int
     ORIGIN_FIELD_NUMBER: _builtins.int
     CREDENTIALS_FIELD_NUMBER: _builtins.int
+    OAUTH2_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """See `Connection`."""
     origin: _builtins.str
-    """See `Connection`."""
+    """See `Connection`. For `http` nodes it may go on with a path and a query, which are kept as
+    secrets. A node's `url` goes on from them.
+    """
     @_builtins.property
     def credentials(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """Header to value, such as `authorization: Bearer …`. They are stored encrypted, and sent to the
         origin alone.
         """
+
+    @_builtins.property
+    def oauth2(self) -> Global___OAuth2:
+        """Has the engine fetch, keep and renew a bearer token. It is stored encrypted."""
 
     def __init__(
         self,
@@ -775,10 +856,11 @@ class SaveConnectionRequest(_message.Message):
         name: _builtins.str = ...,
         origin: _builtins.str = ...,
         credentials: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        oauth2: Global___OAuth2 | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["oauth2", b"oauth2"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["credentials", b"credentials", "name", b"name", "origin", b"origin"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["credentials", b"credentials", "name", b"name", "oauth2", b"oauth2", "origin", b"origin"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

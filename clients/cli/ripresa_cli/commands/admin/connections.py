@@ -21,14 +21,26 @@ def connections(
         (address, token, json),
         pb.ListConnectionsRequest(),
         ["CONNECTION", "ORIGIN", "CREDENTIALS"],
-        lambda each: [each.name, each.origin, ", ".join(each.credential_names)],
+        _row,
     )
+
+
+def _row(connection: pb.Connection) -> list[str]:
+    origin = connection.origin + "/[redacted]" * connection.has_secret_url
+    credentials = [*connection.credential_names, *["OAuth2"] * connection.uses_oauth2]
+    return [connection.name, origin, ", ".join(credentials)]
 
 
 @app.command()
 def save_connection(
     name: str,
-    origin: Annotated[str, typer.Argument(help="https://HOST, or grpcs://HOST:PORT for an agent.")],
+    url: Annotated[
+        str,
+        typer.Argument(
+            help="https://HOST, or grpcs://HOST:PORT for an agent. A path and a query are kept "
+            "secret: give such a URL as @FILE."
+        ),
+    ],
     credentials: Annotated[
         list[str] | None,
         typer.Option(
@@ -37,6 +49,21 @@ def save_connection(
             help="Or HEADER=VALUE, which other users can see.",
         ),
     ] = None,
+    oauth2_token_url: Annotated[
+        str, typer.Option(metavar="URL", help="Fetch a token there, by client credentials.")
+    ] = "",
+    oauth2_client_id: Annotated[str, typer.Option(metavar="ID")] = "",
+    oauth2_client_secret: Annotated[str, typer.Option(metavar="@FILE")] = "",
+    oauth2_scopes: Annotated[
+        list[str] | None, typer.Option("--oauth2-scope", metavar="SCOPE")
+    ] = None,
+    oauth2_parameters: Annotated[
+        list[str] | None,
+        typer.Option("--oauth2-parameter", metavar="NAME=VALUE", help="Such as audience=..."),
+    ] = None,
+    oauth2_secret_in_body: Annotated[
+        bool, typer.Option("--oauth2-secret-in-body", help="For a server that takes no Basic.")
+    ] = False,
     address: settings.Address = "",
     token: settings.Token = "",
     json: settings.Json = False,
@@ -44,7 +71,20 @@ def save_connection(
     """Create a connection, or replace it with all its credentials."""
     given = arguments.pairs(credentials)
     values = {header: arguments.in_place_or_file(value) for header, value in given.items()}
-    request = pb.SaveConnectionRequest(name=name, origin=origin, credentials=values)
+    oauth2 = pb.OAuth2(
+        token_url=oauth2_token_url,
+        client_id=oauth2_client_id,
+        client_secret=arguments.in_place_or_file(oauth2_client_secret),
+        scopes=oauth2_scopes,
+        parameters=arguments.pairs(oauth2_parameters),
+        secret_in_body=oauth2_secret_in_body,
+    )
+    request = pb.SaveConnectionRequest(
+        name=name,
+        origin=arguments.in_place_or_file(url).strip(),
+        credentials=values,
+        oauth2=oauth2 if oauth2.ByteSize() else None,
+    )
     call_and_say((address, token, json), request, lambda _: f"saved {name}")
 
 
