@@ -67,20 +67,20 @@ class OAuth2Client:
             # The server has not done the work, so this is safe even under `at_most_once`.
             may_be_revoked = False
 
-    async def _current(self, token: _Token, settings: OAuth2, timeout: timedelta) -> str:
+    async def _current(self, token: _Token, settings: OAuth2, limit: timedelta) -> str:
         try:
-            async with asyncio.timeout(timeout.total_seconds()), token.fetching:
+            async with asyncio.timeout(limit.total_seconds()), token.fetching:
                 if (now := time.monotonic()) >= token.renew_at:
-                    token.value, seconds = await self._fetch(settings, timeout)
+                    token.value, seconds = await self._fetch(settings, limit)
                     token.renew_at = now + max(seconds - _RENEW_EARLY_SECONDS, seconds / 2)
                 return token.value
         except TimeoutError:
-            raise _no_token(f"none came within {write_duration(timeout)}", final=False) from None
+            raise _no_token(f"none came within {write_duration(limit)}", final=False) from None
 
-    async def _fetch(self, settings: OAuth2, timeout: timedelta) -> tuple[str, float]:
+    async def _fetch(self, settings: OAuth2, limit: timedelta) -> tuple[str, float]:
         """A token, and how many seconds it lasts."""
         request, credentials = _token_request(settings)
-        effect = Effect(request, timeout, str(uuid.uuid4()), at_most_once=False)
+        effect = Effect(request, limit, str(uuid.uuid4()), at_most_once=False)
         answer = await self._http.send(effect, request, credentials)
         if isinstance(answer, Reply):
             return _read_token(answer.output.get("body"))

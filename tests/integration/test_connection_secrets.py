@@ -94,13 +94,17 @@ def test_a_redirect_does_not_take_the_secrets_to_another_origin(client, mock):
 
 def connect(client, mock, seconds=3600, **changes):
     server = TokenServer(mock, seconds)
-    client.manage("SaveConnection", name="chat", origin=mock.origin, oauth2=server.settings(**changes))
+    client.manage(
+        "SaveConnection", name="chat", origin=mock.origin, oauth2=server.settings(**changes)
+    )
     return server, chain(a=through(server.api.url), done=end("{{ steps.a.body.you_sent }}"))
 
 
 @pytest.mark.parametrize("secret_in_body", [False, True])
 def test_runs_share_one_token_which_shows_nowhere(client, shared, mock, aside, secret_in_body):
-    server, flow = connect(client, mock, secret_in_body=secret_in_body, parameters={"audience": "x"})
+    server, flow = connect(
+        client, mock, secret_in_body=secret_in_body, parameters={"audience": "x"}
+    )
     runs = [each.result() for each in [aside(client.run, flow) for _ in range(6)]]
     assert [output(run) for run in runs] == ["[redacted]"] * 6
     [token], [call] = server.tokens, server.issuer.calls
@@ -143,7 +147,9 @@ def test_without_a_token_the_request_is_not_sent(client, mock):
             ({"token_url": unreached.url}, "address_refused", "RIPRESA_HTTP_ALLOW"),
         ):
             server, _ = connect(client, mock, **changes)
-            node = through(server.api.url, at_most_once=True, retry={"attempts": 2, "backoff": "1ms"})
+            node = through(
+                server.api.url, at_most_once=True, retry={"attempts": 2, "backoff": "1ms"}
+            )
             run = client.run(chain(a=node))
             assert (reason(run), server.api.calls) == (why, [])
             assert words in run.failure.message

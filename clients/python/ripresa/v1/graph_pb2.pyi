@@ -1055,7 +1055,7 @@ class HttpNode(_message.Message):
     """Leaves the request and the reply out of the run's steps."""
     connection: _builtins.str
     """A template: the name of a connection whose credentials to send. The URL must be at its
-    origin, and may be just a path.
+    origin. It may be just a path, which goes on from the connection's, or be left out.
     """
     @_builtins.property
     def query(self) -> _struct_pb2.Struct:
