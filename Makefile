@@ -2,6 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 STUBS ?= clients/python
 DOCS ?= docs
+# More than a small machine has cores, because many tests spend most of their time waiting.
+WORKERS ?= 4
 # The last release. The protos may only add to its own.
 RELEASE := 86a415e3f52ac1a6b0325763f8a25d8bc6653e39
 REQUIREMENTS := pyproject.toml clients/python/pyproject.toml constraints.txt
@@ -18,7 +20,7 @@ dev: install  ## Keep PostgreSQL, the engine and the worker up
 install: .venv/installed  ## Put the `ripresa` command in .venv/bin
 
 test: .venv/installed-test  ## Run the tests, on a PostgreSQL that they start
-	$(BIN)/pytest --numprocesses 3 --dist worksteal $(ARGS)
+	$(BIN)/pytest --numprocesses $(WORKERS) --dist worksteal $(ARGS)
 
 interop: .venv/installed-interop .venv/installed-lint  ## Test in Chromium, Go, TypeScript and grpcurl
 	tests/interop/install
