@@ -1,6 +1,7 @@
 """Group commit: whatever arrives while one statement runs goes together in the next."""
 
 import asyncio
+import time
 from collections import OrderedDict
 from collections.abc import Hashable, Sequence
 from typing import Any
@@ -21,6 +22,13 @@ _MOST_ITEMS = 128
 _ENTRIES_IN_A_TURN = 8
 # In one statement, by whether its entries are large.
 _MOST_BYTES = {False: 256 * KIB, True: 2 * MIB}
+# See `_Queue.gather`.
+_ENOUGH_ENTRIES = 24
+_LONGEST_GATHERING_SECONDS = 0.005
+_LONGEST_GAP_SECONDS = 0.001
+_IDLE_SECONDS = 0.000_04
+# A round of the event loop that takes longer than this has done some work.
+_EMPTY_ROUND_SECONDS = 0.000_02
 
 _Answer = asyncio.Future[list[Row | None]]
 
@@ -49,6 +57,28 @@ class _Queue:
         # By organisation, then by lane (such as one flow's runs), then by a key that is the same
         # for look-ups that can share a row.
         self.entries = OrderedDict[int, OrderedDict[Hashable, OrderedDict[object, _Entry]]]()
+        self.length = 0
+
+    async def gather(self) -> None:
+        """Lets more entries come, for as long as the engine is busy and they do keep coming.
+
+        gRPC admits calls one by one, so a crowd of callers arrives as a trickle. Sending as soon
+        as the last statement was done put two or three runs in each commit; this puts a dozen.
+        An engine that has nothing else to do sends at once, as waiting would only waste its time.
+        """
+        began = last_arrival = last_work = now = time.perf_counter()
+        while (
+            (length := self.length) < _ENOUGH_ENTRIES
+            and now - last_work < _IDLE_SECONDS
+            and now - last_arrival < _LONGEST_GAP_SECONDS
+            and now - began < _LONGEST_GATHERING_SECONDS
+        ):
+            await asyncio.sleep(0)
+            before, now = now, time.perf_counter()
+            if now - before > _EMPTY_ROUND_SECONDS:
+                last_work = now
+            if self.length > length:
+                last_arrival = now
 
     def of_current_sender(self) -> OrderedDict[object, _Entry]:
         account = current()
@@ -64,6 +94,7 @@ class _Queue:
         organisation_id, lanes = self.entries.popitem(last=False)
         lane, entries = lanes.popitem(last=False)
         taken = [entries.popitem(last=False)[1] for _ in range(min(most, len(entries)))]
+        self.length -= len(taken)
         if entries:
             lanes[lane] = entries
         if lanes:
@@ -90,6 +121,8 @@ class GroupedStatement:
         self._parameters = parameters
         # One for large entries and one for small, so that no small one waits behind a large one.
         self._queues: dict[bool, _Queue] = {}
+        # Whether the last statement had company. A lone caller is never kept waiting.
+        self._has_crowd = False
         self._tasks = Tasks()
 
     async def submit(self, item: object, size: int = 0) -> Row | None:
@@ -107,18 +140,22 @@ class GroupedStatement:
             entry.answers.append(answer)
         else:
             entries[key] = _Entry(items, size, [answer])
+            queue.length += 1
         return answer
 
     async def _send_until_empty(self, is_large: bool) -> None:
         queue = self._queues[is_large]
         try:
             while queue.entries:
+                if self._has_crowd and not is_large:
+                    await queue.gather()
                 entries, count, size = list[_Entry](), 0, 0
                 while queue.entries and count < _MOST_ITEMS and size < _MOST_BYTES[is_large]:
                     for entry in queue.take(1 if is_large else _ENTRIES_IN_A_TURN):
                         entries.append(entry)
                         count, size = count + len(entry.items), size + entry.size
                 await self._send(entries)
+                self._has_crowd = len(entries) + queue.length > 1
         finally:
             del self._queues[is_large]
 
