@@ -13,6 +13,7 @@ from engine_service.api import open_services
 from engine_service.api.access import Authenticator
 from engine_service.api.admin import AdminHandlers
 from engine_service.api.approvals import ApprovalHandlers
+from engine_service.api.commands import CommandHandlers
 from engine_service.api.engine import EngineHandlers
 from engine_service.api.flows import FlowHandlers
 from engine_service.api.intake import Intake
@@ -35,6 +36,7 @@ from engine_service.runtime.background.health import Health
 from engine_service.runtime.background.hints import Hints
 from engine_service.runtime.background.jobs import attempt, every
 from engine_service.runtime.clock import Clock
+from engine_service.runtime.dispatcher import POLL_SECONDS, Dispatcher
 from engine_service.runtime.driving.claims import NUDGE_POLL_SECONDS, Claims
 from engine_service.runtime.graphs import Graphs
 from engine_service.runtime.services import Services
@@ -46,6 +48,7 @@ from engine_service.telemetry import Metrics, Traces
 from ripresa.v1 import (
     admin_service_pb2,
     approval_service_pb2,
+    command_service_pb2,
     engine_service_pb2,
     flow_service_pb2,
     run_service_pb2,
@@ -57,6 +60,7 @@ HANDLERS = {
     run_service_pb2.DESCRIPTOR.services_by_name["RunService"]: RunHandlers,
     admin_service_pb2.DESCRIPTOR.services_by_name["AdminService"]: AdminHandlers,
     approval_service_pb2.DESCRIPTOR.services_by_name["ApprovalService"]: ApprovalHandlers,
+    command_service_pb2.DESCRIPTOR.services_by_name["CommandService"]: CommandHandlers,
 }
 _NAMES = [service.full_name for service in HANDLERS]
 
@@ -90,6 +94,8 @@ async def serve(settings: Settings, stop: asyncio.Event) -> None:
     ):
         store, memory = Store(database), Memory(settings.memory_limit)
         claims = Claims(store.waits, settings.claim)
+        hints = Hints(store.waits)
+        dispatcher = Dispatcher(store.commands, hints)
         services = Services(
             store,
             http,
@@ -102,7 +108,8 @@ async def serve(settings: Settings, stop: asyncio.Event) -> None:
             Clock(await database.clock()),
             claims,
             Graphs(store.flows, memory),
-            Hints(store.waits),
+            hints,
+            dispatcher,
             Watchers(store, claims),
             Admission(settings.run_limit, memory),
             settings.metrics,
@@ -125,6 +132,9 @@ async def serve(settings: Settings, stop: asyncio.Event) -> None:
                 group.create_task(services.watchers.keep_polling()),
                 group.create_task(services.watchers.keep_waking()),
                 group.create_task(services.hints.deliver()),
+                group.create_task(every(POLL_SECONDS, dispatcher.poll)),
+                group.create_task(every(dispatcher.lapse_every, dispatcher.lapse)),
+                group.create_task(every(dispatcher.lapse_every, dispatcher.keep_track_of_agents)),
                 group.create_task(every(60, store.tokens.forget_expired_links)),
             ]
             if keep := settings.retention:
@@ -148,6 +158,7 @@ async def _drain(services: Services, server: grpc.aio.Server, health: Health) ->
     """Lets each effect in flight finish, and has every walk hand its run back."""
     log.info("stopping")
     services.draining.set()
+    services.dispatcher.close()
     await health.statuses.enter_graceful_shutdown()
     # Callers are sent elsewhere at once. Calls that are under way may finish.
     closing = asyncio.create_task(server.stop(grace=_DRAIN_SECONDS + 1))

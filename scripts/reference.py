@@ -170,7 +170,7 @@ def calls_page() -> Iterator[str]:
     yield from ("# Calls", "", _NOTICE, "")
     yield "Who may make each call, and whether it is [safe to repeat](api.md#repeating-a-call)."
     yield "`member` is a member with any [role](access.md#organisations-and-roles). `worker`,"
-    yield from ("`owner` and `link` are [kinds of token](access.md#tokens).", "")
+    yield from ("`owner`, `agent` and `link` are [kinds of token](access.md#tokens).", "")
     for service in options.SERVICES:
         yield from (
             f"## {service.name}",

@@ -9,7 +9,7 @@ from google.protobuf.descriptor import MethodDescriptor
 
 from engine_service.core.faults import Fault
 from engine_service.store import Store
-from engine_service.store.tokens import LINK, Caller
+from engine_service.store.tokens import AGENT, LINK, Caller
 from ripresa import options
 from ripresa.names import short_names
 from ripresa.text import choose_language
@@ -21,7 +21,9 @@ ROLES = short_names(Role.DESCRIPTOR)[1]
 Sender = asyncio.Future[Caller | Fault]
 
 # By each word of an RPC's `(callers)` option, the roles that it stands for.
-_CALLERS = {name: {name} for name in (*ROLES, "worker", "owner", LINK)} | {"member": set(ROLES)}
+_CALLERS = {name: {name} for name in (*ROLES, "worker", "owner", AGENT, LINK)} | {
+    "member": set(ROLES)
+}
 
 
 def _roles_for(method: MethodDescriptor) -> frozenset[str]:

@@ -48,6 +48,8 @@ MOST_WAIT = timedelta(days=400)
 WAIT = timedelta(days=30)
 EFFECT_TIMEOUT = timedelta(seconds=300)
 EFFECT_ATTEMPTS = 100
+# How often one attempt's command goes to an agent that calls in, if its leases keep lapsing.
+HAND_OUTS = 5
 
 NAME_CHARACTERS = 256
 QUESTION_BYTES = 64 * KIB

@@ -12,6 +12,7 @@ from engine_service.effects.oauth2 import OAuth2Client
 from engine_service.runtime.admission import Admission
 from engine_service.runtime.background.hints import Hints
 from engine_service.runtime.clock import Clock
+from engine_service.runtime.dispatcher import Dispatcher
 from engine_service.runtime.driving.claims import Claims
 from engine_service.runtime.graphs import Graphs
 from engine_service.runtime.watching.watchers import Watchers
@@ -36,6 +37,7 @@ class Services:
     claims: Claims
     graphs: Graphs
     hints: Hints
+    dispatcher: Dispatcher
     watchers: Watchers
     admission: Admission
     metrics: Metrics

@@ -15,6 +15,7 @@ from typing import TypeVar
 
 from engine_service.store.approvals import Approvals
 from engine_service.store.audit import Audit
+from engine_service.store.commands import Commands
 from engine_service.store.commits import Commits
 from engine_service.store.connections import Connections
 from engine_service.store.database import Database, Session
@@ -35,6 +36,7 @@ class Store:
         session = session or database
         self.approvals = Approvals(session)
         self.audit = Audit(session)
+        self.commands = Commands(session, database.claim)
         self.commits = Commits(session, database.claim)
         self.connections = Connections(session)
         self.flows = Flows(session)

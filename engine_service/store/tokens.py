@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 import msgspec
 
+from engine_service.store.commands import PULL, Queue
 from engine_service.store.database import Session
 from engine_service.store.grouping import GroupedLookup
 from engine_service.store.ids import new_id
@@ -16,6 +17,8 @@ _SQL = statements("tokens")
 
 # The one role of the token in a mail's link.
 LINK = "link"
+# The one role of an agent's token. Its secret has a prefix of its own, which says where to look.
+AGENT, _AGENT_PREFIX = "agent", "ripa_"
 
 
 class Caller(msgspec.Struct, frozen=True):
@@ -32,6 +35,8 @@ class Caller(msgspec.Struct, frozen=True):
     language: str = "en"
     # The W3C headers that came with the call.
     trace: dict[str, str] | None = None
+    # Set for an agent's token, which opens only that connection's commands.
+    only_connection: str = ""
 
     @property
     def organisation_id(self) -> int:
@@ -60,6 +65,7 @@ class Token(msgspec.Struct):
     created_at: datetime
     expires_at: datetime | None
     revoked_at: datetime | None
+    agent: str
 
 
 _read_token = reader(Token)
@@ -70,8 +76,11 @@ class Tokens:
         self._session = session
         # Grouped, so that a flood of made-up tokens takes one connection and no more.
         self._bearers = GroupedLookup(session, _SQL["bearer"])
+        self._agents = GroupedLookup(session, _SQL["agent"])
 
     async def bearer_of(self, secret: str) -> Caller | None:
+        if secret.startswith(_AGENT_PREFIX):
+            return await self._agent_with(secret)
         if (row := await self._bearers.submit(_hash(secret))) is None:
             return None
         caller = Caller(
@@ -86,11 +95,32 @@ class Tokens:
             return caller
         return msgspec.structs.replace(caller, roles=frozenset({LINK}), via="(mail link)")
 
+    async def _agent_with(self, secret: str) -> Caller | None:
+        if (row := await self._agents.submit(_hash(secret))) is None:
+            return None
+        name, roles = f"agent:{row.connection}", frozenset({AGENT})
+        return Caller(row.organisation_id, name, roles, only_connection=row.connection)
+
     async def add(self, grant: Grant, secret: str) -> Token:
         """Raises `MemberDeleted` if there is no such member."""
         fields, id = msgspec.structs.asdict(grant), new_id(datetime.now(UTC))
         [row] = await self._session.fetch(_SQL["add"], id=id, hash=_hash(secret), **fields)
         return _read_token(row)
+
+    async def add_for_agent(
+        self, queue: Queue, description: str, lifetime: timedelta | None, secret: str
+    ) -> Token | None:
+        """`None` unless there is such a connection, and its agents call in."""
+        row = await self._session.one(
+            _SQL["add_for_agent"],
+            id=new_id(datetime.now(UTC)),
+            hash=_hash(secret),
+            **queue._asdict(),
+            origin=PULL,
+            description=description,
+            lifetime=lifetime,
+        )
+        return _read_token(row) if row else None
 
     async def page(self, organisation_id: int | None, past_id: str, count: int) -> list[Token]:
         rows = await self._session.search(
@@ -108,6 +138,10 @@ class Tokens:
 
 def new_secret() -> str:
     return "rip_" + secrets.token_urlsafe(32)
+
+
+def new_agent_secret() -> str:
+    return _AGENT_PREFIX + secrets.token_urlsafe(32)
 
 
 def _hash(secret: str) -> bytes:

@@ -7,6 +7,7 @@ from grpc import StatusCode
 from ripresa.v1 import (
     admin_service_pb2,
     approval_service_pb2,
+    command_service_pb2,
     engine_service_pb2,
     flow_service_pb2,
     options_pb2,
@@ -20,6 +21,7 @@ SERVICES = [
     flow_service_pb2.DESCRIPTOR.services_by_name["FlowService"],
     run_service_pb2.DESCRIPTOR.services_by_name["RunService"],
     approval_service_pb2.DESCRIPTOR.services_by_name["ApprovalService"],
+    command_service_pb2.DESCRIPTOR.services_by_name["CommandService"],
     admin_service_pb2.DESCRIPTOR.services_by_name["AdminService"],
 ]
 

@@ -13,6 +13,7 @@ from engine_service.core.nodes.http import FRAMING_HEADERS
 from engine_service.effects.credentials import SHORTEST
 from engine_service.runtime.waits.effects import AGENT_SCHEMES, HTTP_SCHEMES
 from engine_service.store import Store
+from engine_service.store.commands import PULL
 from engine_service.store.connections import ConnectionRow
 from engine_service.store.tokens import Caller
 from engine_service.store.vault import Vault
@@ -35,6 +36,8 @@ class ConnectionHandlers:
         name = requests.new_name("name", request.name)
         origin, path, query = _split(request.origin)
         secrets = Secrets(_credentials(request.credentials), path, query)
+        if origin == PULL and secrets.headers:
+            raise requests.invalid("an agent that calls in gets no credentials: give it a token")
         if request.HasField("oauth2"):
             secrets.oauth2 = _oauth2(request.oauth2, origin, secrets.headers)
 
@@ -131,6 +134,8 @@ def _oauth2(given: pb.OAuth2, origin: str, headers: Mapping[str, str]) -> OAuth2
 
 def _origin(text: str) -> str:
     requests.short_text("origin", text, required=True)
+    if text == PULL:
+        return text
     try:
         url = URL(text)
         (url.raw_host or "").encode("idna")  # As the resolver will.
@@ -143,7 +148,8 @@ def _origin(text: str) -> str:
         pass
     raise requests.invalid(
         "`origin` is a URL like https://api.example.com/v1 for HTTP, or for an agent a scheme, a "
-        "host and a port, and no more: like grpcs://agent.example.com:443"
+        "host and a port, and no more: like grpcs://agent.example.com:443. For agents that call "
+        f"in, it is just {PULL}"
     )
 
 

@@ -2,11 +2,12 @@ from datetime import timedelta
 
 from engine_service.api import requests
 from engine_service.api.requests import Paging
-from engine_service.core.faults import Fault
+from engine_service.core.faults import Fault, quote
 from engine_service.core.times import check_duration, put_time, read_duration
 from engine_service.store import Store, ids
+from engine_service.store.commands import PULL, Queue
 from engine_service.store.members import no_member
-from engine_service.store.tokens import Caller, Grant, Token, new_secret
+from engine_service.store.tokens import Caller, Grant, Token, new_agent_secret, new_secret
 from ripresa.v1 import admin_service_pb2 as pb
 from ripresa.v1.reason_pb2 import Reason
 
@@ -20,10 +21,12 @@ class TokenHandlers:
     async def create_token(
         self, caller: Caller, request: pb.CreateTokenRequest
     ) -> pb.CreateTokenResponse:
+        if request.agent and caller.scope is not None:
+            return await self._create_agents_token(caller, request)
         may_act_for, secret = request.may_act_for or request.may_decide_for, new_secret()
         if caller.scope is not None:
             member = requests.existing("member", request.member, requests.NAME, no_member)
-        elif request.member or may_act_for:
+        elif request.member or request.agent or may_act_for:
             raise Fault(Reason.REASON_PERMISSION_DENIED, "the owner can make only a worker's token")
         else:
             member = "worker"
@@ -37,6 +40,27 @@ class TokenHandlers:
             if caller.scope is not None:
                 await store.members.get(caller.scope, member)
             token = await store.tokens.add(grant, secret)
+            await store.audit.record(caller, "CreateToken", token.id, token)
+            return token
+
+        token = await self._store.transaction(work)
+        return pb.CreateTokenResponse(token=_describe(token), secret=secret)
+
+    async def _create_agents_token(
+        self, caller: Caller, request: pb.CreateTokenRequest
+    ) -> pb.CreateTokenResponse:
+        if request.member or request.may_act_for or request.may_decide_for:
+            message = "an agent's token belongs to no member, and can act for none"
+            raise Fault(Reason.REASON_FIELD_CONFLICT, message)
+        name = requests.existing("agent", request.agent, requests.NAME, _no_agent)
+        description = requests.short_text("description", request.description)
+        queue, lifetime = Queue(caller.organisation_id, name), _lifetime(request.lifetime)
+        secret = new_agent_secret()
+
+        async def work(store: Store) -> Token:
+            token = await store.tokens.add_for_agent(queue, description, lifetime, secret)
+            if token is None:
+                raise _no_agent(name)
             await store.audit.record(caller, "CreateToken", token.id, token)
             return token
 
@@ -61,7 +85,8 @@ class TokenHandlers:
         async def work(store: Store) -> Token:
             if (token := await store.tokens.revoke(caller.scope, id)) is None:
                 raise _no_token(id)
-            await store.audit.record(caller, "RevokeToken", id, {"member": token.member})
+            whose = {"agent": token.agent} if token.agent else {"member": token.member}
+            await store.audit.record(caller, "RevokeToken", id, whose)
             return token
 
         return pb.RevokeTokenResponse(token=_describe(await self._store.transaction(work)))
@@ -76,6 +101,11 @@ def _lifetime(text: str) -> timedelta | None:
         raise fault.within("lifetime") from None
 
 
+def _no_agent(name: str) -> Fault:
+    message = f"no connection {quote(name)} whose agents call in; save it with the origin {PULL}"
+    return Fault(Reason.REASON_CONNECTION_NOT_FOUND, message)
+
+
 def _no_token(_: str) -> Fault:
     # Not repeated back: someone may have given the secret instead of the id.
     return Fault(Reason.REASON_TOKEN_NOT_FOUND, "no token has this id; ListTokens gives the ids")
@@ -85,6 +115,7 @@ def _describe(token: Token) -> pb.Token:
     message = pb.Token(
         id=token.id,
         member=token.member,
+        agent=token.agent,
         description=token.description,
         may_act_for=token.may_act_for,
         may_decide_for=token.may_decide_for,

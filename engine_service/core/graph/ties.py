@@ -20,8 +20,8 @@ from ripresa.v1.reason_pb2 import Reason
 _MEMBERS_CHECKED = 10_000
 # The fields that name a connection: what kind, how its origin begins, and the reason if it is not.
 _CONNECTIONS = {
-    "http.connection": ("HTTP", "http", Reason.REASON_CONNECTION_NOT_FOUND),
-    "action.server": ("agent", "grpc", Reason.REASON_SERVER_NOT_FOUND),
+    "http.connection": ("HTTP", ("http",), Reason.REASON_CONNECTION_NOT_FOUND),
+    "action.server": ("agent", ("grpc", "pull"), Reason.REASON_SERVER_NOT_FOUND),
 }
 
 
@@ -87,8 +87,8 @@ class Ties:
     def check_connections(self, origins: Mapping[str, str], findings: Findings) -> None:
         """Only a warning, as a flow may well be saved before its connections are."""
         for node_id, field, name in self.connections:
-            kind, scheme, reason = _CONNECTIONS[field.removeprefix("undo.")]
-            if not origins.get(name, "").startswith(scheme):
+            kind, schemes, reason = _CONNECTIONS[field.removeprefix("undo.")]
+            if not origins.get(name, "").startswith(schemes):
                 message = f"no {kind} connection {quote(name)}"
                 if name in origins:
                     message += "; the one of that name is of the other kind"

@@ -110,6 +110,7 @@ class Token(_message.Message):
     CREATE_TIME_FIELD_NUMBER: _builtins.int
     EXPIRE_TIME_FIELD_NUMBER: _builtins.int
     REVOKE_TIME_FIELD_NUMBER: _builtins.int
+    AGENT_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """A UUID."""
     member: _builtins.str
@@ -120,6 +121,8 @@ class Token(_message.Message):
     """Whether it may send `ripresa-act-for`. The call then has the roles that both members hold."""
     may_decide_for: _builtins.bool
     """Whether it may also call `Decide` for an approver whom it acts for."""
+    agent: _builtins.str
+    """Instead of `member`: the `pull://` connection whose commands it may take. It can do nothing else."""
     @_builtins.property
     def create_time(self) -> _timestamp_pb2.Timestamp:
         """When it was made."""
@@ -143,10 +146,11 @@ class Token(_message.Message):
         create_time: _timestamp_pb2.Timestamp | None = ...,
         expire_time: _timestamp_pb2.Timestamp | None = ...,
         revoke_time: _timestamp_pb2.Timestamp | None = ...,
+        agent: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "expire_time", b"expire_time", "revoke_time", b"revoke_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "description", b"description", "expire_time", b"expire_time", "id", b"id", "may_act_for", b"may_act_for", "may_decide_for", b"may_decide_for", "member", b"member", "revoke_time", b"revoke_time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "create_time", b"create_time", "description", b"description", "expire_time", b"expire_time", "id", b"id", "may_act_for", b"may_act_for", "may_decide_for", b"may_decide_for", "member", b"member", "revoke_time", b"revoke_time"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -167,7 +171,7 @@ class Connection(_message.Message):
     """Named as a member is."""
     origin: _builtins.str
     """An origin for `http` nodes: `https://host[:port]` or `http://…`. Or an agent for `action`
-    nodes: `grpcs://host:port`, or `grpc://…` without TLS.
+    nodes: `grpcs://host:port`, or `grpc://…` without TLS, or `pull://` for agents that call in.
     """
     has_secret_url: _builtins.bool
     """Whether it was saved with a path or a query. They are never shown."""
@@ -649,6 +653,7 @@ class CreateTokenRequest(_message.Message):
     LIFETIME_FIELD_NUMBER: _builtins.int
     MAY_ACT_FOR_FIELD_NUMBER: _builtins.int
     MAY_DECIDE_FOR_FIELD_NUMBER: _builtins.int
+    AGENT_FIELD_NUMBER: _builtins.int
     member: _builtins.str
     """Whose it is. The owner leaves this out, and gets a worker's token."""
     description: _builtins.str
@@ -659,6 +664,8 @@ class CreateTokenRequest(_message.Message):
     """See `Token`."""
     may_decide_for: _builtins.bool
     """See `Token`. It implies `may_act_for`."""
+    agent: _builtins.str
+    """See `Token`. The token is deleted with its connection."""
     def __init__(
         self,
         *,
@@ -667,10 +674,11 @@ class CreateTokenRequest(_message.Message):
         lifetime: _builtins.str = ...,
         may_act_for: _builtins.bool = ...,
         may_decide_for: _builtins.bool = ...,
+        agent: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["description", b"description", "lifetime", b"lifetime", "may_act_for", b"may_act_for", "may_decide_for", b"may_decide_for", "member", b"member"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "description", b"description", "lifetime", b"lifetime", "may_act_for", b"may_act_for", "may_decide_for", b"may_decide_for", "member", b"member"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

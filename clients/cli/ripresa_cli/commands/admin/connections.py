@@ -37,8 +37,8 @@ def save_connection(
     url: Annotated[
         str,
         typer.Argument(
-            help="https://HOST, or grpcs://HOST:PORT for an agent. A path and a query are kept "
-            "secret: give such a URL as @FILE."
+            help="https://HOST, grpcs://HOST:PORT for an agent, or pull:// for agents that call "
+            "in. A path and a query are kept secret: give such a URL as @FILE."
         ),
     ],
     credentials: Annotated[

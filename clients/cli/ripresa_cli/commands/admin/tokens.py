@@ -21,7 +21,7 @@ def tokens(
         grant = "decide" if each.may_decide_for else "act" if each.may_act_for else ""
         return [
             each.id,
-            each.member,
+            f"agent:{each.agent}" if each.agent else each.member,
             "revoked" if each.HasField("revoke_time") else ends,
             grant,
             each.description,
@@ -36,6 +36,10 @@ def add_token(
     member: Annotated[
         str, typer.Argument(help="With the owner's token, leave it out for a worker's.")
     ] = "",
+    agent: Annotated[
+        str,
+        typer.Option(metavar="CONNECTION", help="For the agents of a pull:// connection instead."),
+    ] = "",
     lifetime: Annotated[str, typer.Option(help="A duration, or never.")] = "90d",
     description: Annotated[str, typer.Option(help="What it is for.")] = "",
     act_for: Annotated[bool, typer.Option("--may-act-for", help="It may act for members.")] = False,
@@ -49,6 +53,7 @@ def add_token(
     """Make a token, and print it this once."""
     request = pb.CreateTokenRequest(
         member=member,
+        agent=agent,
         lifetime=lifetime,
         description=description,
         may_act_for=act_for,

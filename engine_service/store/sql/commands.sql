@@ -1,0 +1,180 @@
+-- The commands of agents that call in. A walk's commit adds a row, and a later one deletes it.
+--
+--   from     by      to
+--   queued   take    out
+--   queued   cancel  withdrawn, as also when its connection no longer calls in
+--   out      renew   out, for one more lease, unless it is cancelled
+--   out      finish  succeeded or failed
+--   out      lapse   timed out, if past its deadline. Else queued, or lapsed if it may not go out again
+--
+-- Whatever ends a command nudges its run in the same statement, and so locks the wait row first.
+-- `take` and `renew` touch no wait row, and never wait for a lock.
+
+-- name: take
+WITH oldest AS MATERIALIZED (
+    SELECT run_id, id, length(arguments) AS size FROM ripresa.commands
+    WHERE (organisation_id, connection) = (%(organisation_id)s, %(connection)s) AND state = 'queued'
+    ORDER BY organisation_id, connection, id LIMIT %(most)s FOR UPDATE SKIP LOCKED
+), fitting AS (
+    SELECT run_id, id FROM (
+        SELECT *, row_number() OVER (ORDER BY id) AS place, sum(size) OVER (ORDER BY id) AS total
+        FROM oldest) o
+    WHERE place = 1 OR total <= %(most_bytes)s
+), taken AS (
+    UPDATE ripresa.commands c SET state = 'out', hand_outs = hand_outs + 1, progress = NULL,
+        deadline = now() + timeout, lease_until = now() + least(timeout, %(lease)s)
+    FROM fitting x WHERE @is_x
+    RETURNING c.*
+)
+SELECT run_id::text, id::text, hand_outs, name, arguments, idempotency_key, trace_parent, timeout
+FROM taken ORDER BY taken.id
+
+-- name: renew
+-- Returns the leases to stop. A row that is locked has other chances before its lease lapses.
+WITH asked AS (
+    SELECT * FROM ROWS FROM (jsonb_to_recordset(%(rows)s) AS (@lease_columns, progress integer[]))
+    WITH ORDINALITY
+), free AS MATERIALIZED (
+    SELECT a.* FROM asked a, LATERAL (@its_command FOR UPDATE SKIP LOCKED) c
+    WHERE @holds AND c.state = 'out' AND NOT c.is_cancelled
+), renewed AS (
+    UPDATE ripresa.commands c SET lease_until = least(now() + %(lease)s, deadline),
+        progress = CASE WHEN NOT sensitive
+            THEN coalesce(substr(%(blobs)s::bytea, x.progress[1], x.progress[2]), c.progress) END
+    FROM free x WHERE @is_x
+)
+SELECT a.ordinality FROM asked a LEFT JOIN LATERAL (@its_command) c ON true
+WHERE (@holds AND c.state = 'out' AND NOT c.is_cancelled AND now() < c.deadline) IS NOT TRUE
+
+-- name: finish
+-- Returns the results that are stored, and whether by this statement. A lease that has run out is
+-- still good until `lapse` has seen it.
+WITH asked AS (
+    SELECT * FROM ROWS FROM (jsonb_to_recordset(%(rows)s) AS (@lease_columns, state text, answer integer[]))
+    WITH ORDINALITY
+), own AS MATERIALIZED (
+    SELECT a.* FROM asked a, LATERAL (@its_command) c WHERE @holds
+), locked AS MATERIALIZED (
+    SELECT run_id FROM ripresa.waits
+    WHERE run_id = ANY (ARRAY(SELECT run_id FROM own)) AND @short_lock_timeout
+    ORDER BY depth, run_id FOR UPDATE
+), held AS MATERIALIZED (
+    SELECT a.*, c.state AS was, c.deadline FROM own a, LATERAL (@its_command FOR UPDATE) c
+    WHERE @holds AND (SELECT count(*) FROM locked) >= 0
+), finished AS (
+    UPDATE ripresa.commands c
+    SET state = x.state, answer = substr(%(blobs)s::bytea, x.answer[1], x.answer[2]), ended_at = now()
+    FROM held x WHERE @is_x AND x.was = 'out' AND now() <= x.deadline
+    RETURNING x.ordinality, c.run_id
+), nudged AS (
+    @nudge WHERE run_id = ANY (ARRAY(SELECT run_id FROM finished))
+)
+SELECT ordinality, true AS is_new FROM finished
+UNION ALL
+SELECT ordinality, false FROM held WHERE was IN ('succeeded', 'failed')
+
+-- name: lapse
+-- Deals with the leases that have run out, and with the queues that no agent can take from.
+WITH RECURSIVE queues AS (
+    -- Steps through the index from one connection to the next.
+    (SELECT organisation_id, connection FROM ripresa.commands WHERE state = 'queued'
+        ORDER BY organisation_id, connection LIMIT 1)
+    UNION ALL
+    SELECT n.* FROM queues q, LATERAL (
+        SELECT organisation_id, connection FROM ripresa.commands
+        WHERE state = 'queued' AND (organisation_id, connection) > (q.organisation_id, q.connection)
+        ORDER BY organisation_id, connection LIMIT 1) n
+), stranded AS MATERIALIZED (
+    SELECT * FROM queues q WHERE %(origin)s IS DISTINCT FROM (
+        SELECT origin FROM ripresa.connections
+        WHERE (organisation_id, name) = (q.organisation_id, q.connection))
+), found AS MATERIALIZED (
+    (SELECT run_id, id, state, lease_until FROM ripresa.commands
+        WHERE state = 'out' AND lease_until <= now() AND (%(may_lapse)s OR lease_until = deadline)
+        ORDER BY lease_until LIMIT %(most)s)
+    UNION ALL
+    (SELECT c.* FROM stranded q, LATERAL (
+        SELECT run_id, id, state, lease_until FROM ripresa.commands
+        WHERE (organisation_id, connection) = (q.organisation_id, q.connection) AND state = 'queued'
+        ORDER BY organisation_id, connection, id LIMIT %(most)s) c
+    LIMIT %(most)s)
+), locked AS MATERIALIZED (
+    SELECT run_id FROM ripresa.waits WHERE run_id = ANY (ARRAY(SELECT run_id FROM found))
+    FOR UPDATE SKIP LOCKED
+), judged AS MATERIALIZED (
+    SELECT a.run_id, a.id, CASE
+        WHEN c.state = 'queued' THEN 'withdrawn'
+        WHEN c.lease_until = c.deadline THEN 'timed out'
+        WHEN c.at_most_once OR c.is_cancelled OR c.hand_outs >= %(most_hand_outs)s THEN 'lapsed'
+        ELSE 'queued' END AS state
+    FROM found a, LATERAL (@its_command FOR UPDATE SKIP LOCKED) c
+    WHERE (c.state, c.lease_until) IS NOT DISTINCT FROM (a.state, a.lease_until)
+        AND (a.run_id IN (TABLE locked)
+            OR (SELECT true FROM ripresa.waits WHERE run_id = a.run_id) IS NULL)
+), moved AS (
+    UPDATE ripresa.commands c SET state = x.state, ended_at = CASE x.state
+        WHEN 'queued' THEN NULL WHEN 'withdrawn' THEN now() ELSE c.lease_until END
+    FROM judged x WHERE @is_x
+), nudged AS (
+    @nudge WHERE run_id = ANY (ARRAY(SELECT run_id FROM judged WHERE state <> 'queued'))
+)
+SELECT count(*) FROM judged
+
+-- name: cancel
+-- For the run that holds the claim, which looks at the command afterwards.
+WITH asked AS (
+    SELECT * FROM jsonb_to_recordset(%(rows)s) AS (run_id uuid, id uuid) ORDER BY run_id, id
+), open AS MATERIALIZED (
+    SELECT a.* FROM asked a, LATERAL (@its_command FOR UPDATE) c WHERE c.ended_at IS NULL
+)
+UPDATE ripresa.commands c SET is_cancelled = true,
+    state = CASE state WHEN 'queued' THEN 'withdrawn' ELSE state END,
+    ended_at = CASE state WHEN 'queued' THEN now() END
+FROM open x WHERE @is_x
+
+-- name: read
+SELECT a.ordinality, coalesce(length(c.answer), 0) AS size, c.state, c.hand_outs, c.is_cancelled,
+    c.ended_at, CASE WHEN length(c.answer) <= a.most_bytes THEN c.answer END AS answer
+FROM ROWS FROM (jsonb_to_recordset(%(rows)s) AS (run_id uuid, id uuid, most_bytes integer))
+    WITH ORDINALITY a, LATERAL (@its_command) c
+
+-- name: ended
+-- A command that is gone counts too.
+SELECT a.id::text FROM jsonb_to_recordset(%(rows)s) AS a(run_id uuid, id uuid)
+    LEFT JOIN LATERAL (@its_command) c ON true
+WHERE c.id IS NULL OR c.ended_at IS NOT NULL
+
+-- name: with_queued
+SELECT a.organisation_id, a.connection
+FROM jsonb_to_recordset(%(rows)s) AS a(organisation_id bigint, connection text), LATERAL (
+    SELECT FROM ripresa.commands
+    WHERE (organisation_id, connection) = (a.organisation_id, a.connection) AND state = 'queued'
+    ORDER BY organisation_id, connection, id LIMIT 1) c
+
+-- name: of_run
+SELECT id::text, connection, state, hand_outs, progress, coalesce((
+    SELECT seen_at > now() - %(silence)s::interval FROM ripresa.agents
+    WHERE (organisation_id, connection) = (c.organisation_id, c.connection)), false) AS has_agent
+FROM ripresa.commands c WHERE run_id = %(run_id)s
+
+-- name: drop_all_of
+DELETE FROM ripresa.commands WHERE run_id = %(run_id)s
+
+-- name: note_agent
+INSERT INTO ripresa.agents (organisation_id, connection, seen_at)
+SELECT organisation_id, name, now() FROM ripresa.connections
+WHERE (organisation_id, name) = (%(organisation_id)s, %(connection)s) FOR KEY SHARE
+ON CONFLICT (organisation_id, connection) DO UPDATE SET seen_at = excluded.seen_at
+
+-- name: lease_columns
+organisation_id bigint, connection text, run_id uuid, id uuid, hand_outs integer
+
+-- name: its_command
+SELECT * FROM ripresa.commands WHERE run_id = a.run_id AND id = a.id LIMIT 1
+
+-- name: holds
+-- Whether `a` is the last hand-out of `c`, and comes from an agent of its connection.
+(c.organisation_id, c.connection, c.hand_outs) = (a.organisation_id, a.connection, a.hand_outs)
+
+-- name: is_x
+c.run_id = ANY (ARRAY[x.run_id]) AND c.id = ANY (ARRAY[x.id])
