@@ -39,6 +39,7 @@ class Send(Struct):
     attempts: int
     backoff: timedelta
     at_most_once: bool
+    max_backoff: timedelta | None = None
 
     def pause_after(self, fault: FailedAttempt, before: Outcome, failures: int) -> timedelta | None:
         """How long until the next attempt, or `None` if there is to be none.
@@ -51,6 +52,8 @@ class Send(Struct):
         if self.at_most_once and fault.outcome != Outcome.NOT_HAPPENED:
             return None
         doubled = self.backoff.total_seconds() * 2 ** (failures - 1)
+        if self.max_backoff is not None:
+            doubled = min(doubled, self.max_backoff.total_seconds())
         seconds = max(doubled, fault.retry_after.total_seconds())
         return timedelta(seconds=seconds) if seconds <= limits.WAIT.total_seconds() else None
 

@@ -14,6 +14,7 @@ from cronsim import CronSim, CronSimError
 
 from engine_service.core.cron import Cron
 from engine_service.core.faults import Fault, quote
+from engine_service.core.pacing import pace
 from ripresa.v1.reason_pb2 import Reason
 
 _SECOND = timedelta(seconds=1)
@@ -47,6 +48,14 @@ class Schedule:
         if self.parsed.is_hourly and (match := self._match_after(wall)) < end:
             return self._instants(match)[1]
         return self._first_tick_after(end - _SECOND)
+
+    def ticks_between(self, first: datetime, last: datetime, most: int) -> list[datetime]:
+        """The earliest few, with both ends included."""
+        ticks, time = list[datetime](), first - timedelta.resolution
+        while len(ticks) < most and time < last and (time := self.tick_after(time)) <= last:
+            pace()
+            ticks.append(time)
+        return ticks
 
     def _first_tick_after(self, wall: datetime) -> datetime:
         first, second = self._instants(self._match_after(wall))

@@ -43,13 +43,18 @@ class EffectNode(Node):
             most = limits.EFFECT_ATTEMPTS
             self._attempts = fields.count("retry.attempts", spec.retry.attempts, most)
         self._backoff = fields.duration("retry.backoff", spec.retry.backoff or "1s")
+        longest = spec.retry.max_backoff
+        self._max_backoff = fields.duration("retry.max_backoff", longest) if longest else None
 
     @abstractmethod
     def request(self, scope: Scope) -> Request: ...
 
     def visit(self, scope: Scope) -> Send:
         timeout, backoff = self._timeout(scope), self._backoff(scope)
-        return Send(self.request(scope), timeout, self._attempts, backoff, self.at_most_once)
+        longest = self._max_backoff(scope) if self._max_backoff else None
+        return Send(
+            self.request(scope), timeout, self._attempts, backoff, self.at_most_once, longest
+        )
 
     def discreet(self, fault: Fault) -> Fault:
         if not self.sensitive or fault.reason == Reason.REASON_VALUE_MISSING:

@@ -3,11 +3,12 @@ from zoneinfo import ZoneInfo
 from engine_service.core.expressions import Scope
 from engine_service.core.faults import Fault
 from engine_service.core.moves import Leave
+from engine_service.core.nodes.concurrency import Concurrency
 from engine_service.core.nodes.fields import Fields, bare_scope
 from engine_service.core.nodes.node import Node
 from engine_service.core.schedule import Schedule, read_zone
 from engine_service.core.values import Json, read_name
-from ripresa.v1.graph_pb2 import TriggerNode
+from ripresa.v1.graph_pb2 import OVERLAP_ALLOW, Overlap, TriggerNode
 from ripresa.v1.reason_pb2 import Reason
 
 
@@ -20,25 +21,32 @@ class Trigger(Node):
         self.subflow_only = spec.subflow_only
         self._schema = fields.schema("input_schema", spec.input_schema)
         self._key = fields.name("key", spec.key) if spec.key else None
-        if any(read.reference.name != "input" for read in fields.reads):
-            fields.error("key", Reason.REASON_REFERENCE_UNKNOWN, "a key can read only `input`")
+        self.concurrency = Concurrency(spec.concurrency, fields) if spec.concurrency else None
+        if wrong := [read.field for read in fields.reads if read.reference.name != "input"]:
+            name = wrong[0].removeprefix("trigger.")
+            fields.error(name, Reason.REASON_REFERENCE_UNKNOWN, "a key can read only `input`")
             fields.reads.clear()
+        fields.choice("overlap", spec.overlap, Overlap.values())
+        self.may_overlap = spec.overlap == OVERLAP_ALLOW
         if spec.HasField("event"):
             with fields.checking("event"):
                 self.event = read_name(spec.event)
         if spec.HasField("cron"):
             self._read_schedule(spec, fields)
-        elif spec.time_zone:
-            fields.error("time_zone", Reason.REASON_FIELD_CONFLICT, "it only goes with `cron`")
+        elif spec.time_zone or spec.overlap:
+            name = "time_zone" if spec.time_zone else "overlap"
+            fields.error(name, Reason.REASON_FIELD_CONFLICT, "it only goes with `cron`")
 
     @property
     def reads_input(self) -> bool:
-        return bool(self._schema or self._key)
+        return bool(self._schema or self._key or self.concurrency)
 
     def admit(self, input: Json) -> str | None:
         """Checks the input and returns its key. Before the walk, so a refusal starts no run."""
         if self._schema:
             self._schema.check("input", input, Reason.REASON_INPUT_INVALID)
+        if self.concurrency:
+            self.concurrency.check(input)
         return self._key(bare_scope(input)) if self._key else None
 
     def visit(self, scope: Scope) -> Leave:
@@ -53,8 +61,11 @@ class Trigger(Node):
                     fields.error_on_save("cron", Reason.REASON_VALUE_OUT_OF_RANGE, message)
                 for message in self.schedule.parsed.uneven_steps.values():
                     fields.warning("cron", Reason.REASON_VALUE_OUT_OF_RANGE, message)
+        if self.concurrency and self.concurrency.has_key:
+            message = "a scheduled run has no input to take a key from"
+            fields.error("concurrency", Reason.REASON_FIELD_CONFLICT, message)
         if self._key:
-            message = "a schedule needs no key: its runs never overlap"
+            message = "a schedule needs no key: `overlap` says whether its runs may overlap"
             fields.error("key", Reason.REASON_FIELD_CONFLICT, message)
         elif self._schema:
             with fields.checking("input_schema"):

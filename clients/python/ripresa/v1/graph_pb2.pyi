@@ -83,6 +83,30 @@ NODE_FAMILY_EFFECT: NodeFamily.ValueType  # 5
 """Acts on the world."""
 Global___NodeFamily: _TypeAlias = NodeFamily  # noqa: Y015
 
+class _Overlap:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _OverlapEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Overlap.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    OVERLAP_UNSPECIFIED: _Overlap.ValueType  # 0
+    """The same as skip."""
+    OVERLAP_SKIP: _Overlap.ValueType  # 1
+    """It starts no run. Backfilled ticks go one at a time instead."""
+    OVERLAP_ALLOW: _Overlap.ValueType  # 2
+    """It starts its run all the same."""
+
+class Overlap(_Overlap, metaclass=_OverlapEnumTypeWrapper):
+    """What a tick does while the run of an earlier one is unfinished."""
+
+OVERLAP_UNSPECIFIED: Overlap.ValueType  # 0
+"""The same as skip."""
+OVERLAP_SKIP: Overlap.ValueType  # 1
+"""It starts no run. Backfilled ticks go one at a time instead."""
+OVERLAP_ALLOW: Overlap.ValueType  # 2
+"""It starts its run all the same."""
+Global___Overlap: _TypeAlias = Overlap  # noqa: Y015
+
 class _LogLevel:
     ValueType = _typing.NewType("ValueType", _builtins.int)
     V: _TypeAlias = ValueType  # noqa: Y015
@@ -562,6 +586,8 @@ class TriggerNode(_message.Message):
     CRON_FIELD_NUMBER: _builtins.int
     SUBFLOW_ONLY_FIELD_NUMBER: _builtins.int
     TIME_ZONE_FIELD_NUMBER: _builtins.int
+    OVERLAP_FIELD_NUMBER: _builtins.int
+    CONCURRENCY_FIELD_NUMBER: _builtins.int
     key: _builtins.str
     """A template over `input`. Among the flow's unfinished runs it is unique: a second start
     returns the first run. Calls can name the run by its flow and key.
@@ -574,9 +600,17 @@ class TriggerNode(_message.Message):
     """Only a `subflow` node does, and `Run` does not."""
     time_zone: _builtins.str
     """For `cron`: an IANA name, such as `Europe/Rome`. Default UTC."""
+    overlap: Global___Overlap.ValueType
+    """For `cron`: what a tick does while the run of an earlier one is unfinished. Default skip."""
     @_builtins.property
     def input_schema(self) -> _struct_pb2.Struct:
         """A JSON Schema that the input must fit, or no run starts."""
+
+    @_builtins.property
+    def concurrency(self) -> _containers.RepeatedCompositeFieldContainer[Global___ConcurrencyLimit]:
+        """Bounds on the flow's unfinished runs. The others wait at the trigger, first in first out. At
+        most three with a `key`, and one without.
+        """
 
     def __init__(
         self,
@@ -587,16 +621,44 @@ class TriggerNode(_message.Message):
         cron: _builtins.str = ...,
         subflow_only: _builtins.bool = ...,
         time_zone: _builtins.str = ...,
+        overlap: Global___Overlap.ValueType = ...,
+        concurrency: _abc.Iterable[Global___ConcurrencyLimit] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["cron", b"cron", "event", b"event", "input_schema", b"input_schema", "start", b"start", "subflow_only", b"subflow_only"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cron", b"cron", "event", b"event", "input_schema", b"input_schema", "key", b"key", "start", b"start", "subflow_only", b"subflow_only", "time_zone", b"time_zone"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["concurrency", b"concurrency", "cron", b"cron", "event", b"event", "input_schema", b"input_schema", "key", b"key", "overlap", b"overlap", "start", b"start", "subflow_only", b"subflow_only", "time_zone", b"time_zone"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_start: _TypeAlias = _typing.Literal["event", "cron", "subflow_only"]  # noqa: Y015
     _WhichOneofArgType_start: _TypeAlias = _typing.Literal["start", b"start"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_start) -> _WhichOneofReturnType_start | None: ...
 
 Global___TriggerNode: _TypeAlias = TriggerNode  # noqa: Y015
+
+@_typing.final
+class ConcurrencyLimit(_message.Message):
+    """How many runs of a flow may be past its trigger at once."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    LIMIT_FIELD_NUMBER: _builtins.int
+    KEY_FIELD_NUMBER: _builtins.int
+    limit: _builtins.int
+    """From 1 to 10,000."""
+    key: _builtins.str
+    """A template over `input`. The limit then holds for each of its values separately."""
+    def __init__(
+        self,
+        *,
+        limit: _builtins.int = ...,
+        key: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "limit", b"limit"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ConcurrencyLimit: _TypeAlias = ConcurrencyLimit  # noqa: Y015
 
 @_typing.final
 class SetNode(_message.Message):
@@ -1276,21 +1338,25 @@ class Retry(_message.Message):
 
     ATTEMPTS_FIELD_NUMBER: _builtins.int
     BACKOFF_FIELD_NUMBER: _builtins.int
+    MAX_BACKOFF_FIELD_NUMBER: _builtins.int
     attempts: _builtins.int
     """How many attempts in all, from 1 to 100. Default 3."""
     backoff: _builtins.str
     """A duration: the first pause. Each later one is twice as long, and none is shorter than the
     server's `Retry-After`. Default `1s`.
     """
+    max_backoff: _builtins.str
+    """A duration: the pauses stop growing at this length. A `Retry-After` may still be longer."""
     def __init__(
         self,
         *,
         attempts: _builtins.int | None = ...,
         backoff: _builtins.str = ...,
+        max_backoff: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_attempts", b"_attempts", "attempts", b"attempts"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_attempts", b"_attempts", "attempts", b"attempts", "backoff", b"backoff"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_attempts", b"_attempts", "attempts", b"attempts", "backoff", b"backoff", "max_backoff", b"max_backoff"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__attempts: _TypeAlias = _typing.Literal["attempts"]  # noqa: Y015
     _WhichOneofArgType__attempts: _TypeAlias = _typing.Literal["_attempts", b"_attempts"]  # noqa: Y015

@@ -208,6 +208,8 @@ class _ReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Reason.ValueTy
     """The engine, or the organisation's share of it, is full. Nothing was done. Try again."""
     REASON_UNDO_OWED: _Reason.ValueType  # 325
     """The run still owes undos. Have them run, or give `skip_undo`."""
+    REASON_NO_SCHEDULE: _Reason.ValueType  # 326
+    """The flow's newest version has no `cron`."""
 
 class Reason(_Reason, metaclass=_ReasonEnumTypeWrapper):
     """Why a graph was refused, a node failed or a call was turned down.
@@ -402,4 +404,6 @@ REASON_OVERLOADED: Reason.ValueType  # 324
 """The engine, or the organisation's share of it, is full. Nothing was done. Try again."""
 REASON_UNDO_OWED: Reason.ValueType  # 325
 """The run still owes undos. Have them run, or give `skip_undo`."""
+REASON_NO_SCHEDULE: Reason.ValueType  # 326
+"""The flow's newest version has no `cron`."""
 Global___Reason: _TypeAlias = Reason  # noqa: Y015

@@ -1,0 +1,346 @@
+-- This only adds, as engines of the release before it go on running during a deploy.
+--
+-- Places and permits are handed out by functions, because each hand-out is several statements under
+-- a lock. An engine makes one call, and so holds no lock if it stalls. The functions never wait for
+-- a wait row, so they are in no deadlock with a commit or a cancel.
+
+-- Schedules
+
+ALTER TABLE ripresa.flows
+    ADD COLUMN paused_by text,
+    -- The newest version's limits, by stage. They hold for the runs of older versions too.
+    ADD COLUMN concurrency integer[];
+
+-- What became of each tick. It outlives its run, so that no backfill repeats it.
+CREATE TABLE ripresa.ticks (
+    organisation_id bigint NOT NULL,
+    flow            text COLLATE "C" NOT NULL,
+    tick            timestamptz NOT NULL,
+    run_id          uuid,  -- NULL if it was skipped,
+    skipped_for     uuid,  -- because this run had not ended.
+    backfilled_by   text,
+    PRIMARY KEY (organisation_id, flow, tick)
+);
+
+-- Queues
+
+ALTER TABLE ripresa.waits ADD COLUMN has_places boolean NOT NULL DEFAULT false;
+
+CREATE SEQUENCE ripresa.tickets;
+
+-- A run's place in each queue that it must pass. A queue is named by the first four columns after
+-- `run_id`. A run passes its stages in order and keeps the places behind it, so no two runs can wait
+-- for each other. Nothing is counted but these rows, which go when the run's wait row does.
+CREATE TABLE ripresa.places (
+    run_id          uuid NOT NULL,
+    organisation_id bigint NOT NULL,
+    flow            text COLLATE "C" NOT NULL,
+    stage           smallint NOT NULL,
+    key             text COLLATE "C" NOT NULL,
+    most            integer NOT NULL,  -- The limit in the run's own version.
+    ticket          bigint NOT NULL,   -- The order of arrival, the same at all its stages.
+    state           text COLLATE "C" NOT NULL CHECK (state IN ('later', 'waiting', 'held')),
+    PRIMARY KEY (run_id, stage)
+) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 5000);
+CREATE INDEX places_in_order ON ripresa.places (organisation_id, flow, stage, key, state, ticket);
+
+-- The queues in which a run may be able to move up. Whoever joins or leaves one only adds a row here.
+CREATE TABLE ripresa.queue_changes (
+    id              bigint PRIMARY KEY DEFAULT nextval('ripresa.tickets'),
+    organisation_id bigint NOT NULL,
+    flow            text COLLATE "C" NOT NULL,
+    stage           smallint NOT NULL,
+    key             text COLLATE "C" NOT NULL
+) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 5000);
+
+CREATE FUNCTION ripresa.give_up_places() RETURNS trigger LANGUAGE plpgsql
+SET enable_seqscan = off SET jit = off AS $$
+BEGIN
+    WITH given_up AS (DELETE FROM ripresa.places WHERE run_id = OLD.run_id RETURNING *)
+    INSERT INTO ripresa.queue_changes (organisation_id, flow, stage, key)
+    SELECT organisation_id, flow, stage, key FROM given_up WHERE state <> 'later';
+    RETURN NULL;
+END $$;
+
+-- However a run ends, its wait row is deleted. A foreign key would cost every run a look-up.
+CREATE TRIGGER give_up_places AFTER DELETE ON ripresa.waits
+    FOR EACH ROW WHEN (OLD.has_places) EXECUTE FUNCTION ripresa.give_up_places();
+
+CREATE FUNCTION ripresa.nudge(run uuid) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE ripresa.waits SET nudged = true,
+        wake_at = CASE WHEN state = 'waiting' AND attempts = 0 THEN least(wake_at, now()) ELSE wake_at END
+    WHERE run_id = run;
+END $$;
+
+-- Gives one queue's free places to the runs that have waited longest. A run that then has all its
+-- places is nudged, unless it is `awake`. It stops at a run whose wait row someone has locked.
+CREATE FUNCTION ripresa.fill_queue(
+    queue ripresa.queue_changes, awake uuid[], OUT has_nudged boolean, OUT is_blocked boolean
+) LANGUAGE plpgsql AS $$
+DECLARE
+    place record;
+    newest_limit integer := (
+        SELECT concurrency[queue.stage] FROM ripresa.flows
+        WHERE (organisation_id, name) = (queue.organisation_id, queue.flow));
+    held integer := (
+        SELECT count(*) FROM ripresa.places WHERE (organisation_id, flow, stage, key, state)
+            = (queue.organisation_id, queue.flow, queue.stage, queue.key, 'held'));
+    last_ticket bigint := 0;
+BEGIN
+    has_nudged := false;
+    is_blocked := false;
+    LOOP
+        SELECT run_id, most, ticket INTO place FROM ripresa.places
+        WHERE (organisation_id, flow, stage, key, state)
+            = (queue.organisation_id, queue.flow, queue.stage, queue.key, 'waiting')
+            AND ticket > last_ticket
+        ORDER BY ticket LIMIT 1;
+        EXIT WHEN NOT FOUND OR held >= coalesce(newest_limit, place.most);
+
+        PERFORM FROM ripresa.waits WHERE run_id = place.run_id FOR UPDATE SKIP LOCKED;
+        is_blocked := NOT FOUND;
+        EXIT WHEN is_blocked;
+
+        UPDATE ripresa.places SET state = 'held' WHERE (run_id, stage) = (place.run_id, queue.stage);
+        held := held + 1;
+        last_ticket := place.ticket;
+        WITH moved_on AS (
+            UPDATE ripresa.places SET state = 'waiting'
+            WHERE run_id = place.run_id AND stage = (
+                SELECT min(stage) FROM ripresa.places WHERE run_id = place.run_id AND state = 'later')
+            RETURNING *)
+        INSERT INTO ripresa.queue_changes (organisation_id, flow, stage, key)
+        SELECT organisation_id, flow, stage, key FROM moved_on;
+        IF NOT FOUND AND place.run_id <> ALL (awake) THEN
+            PERFORM ripresa.nudge(place.run_id);
+            has_nudged := true;
+        END IF;
+    END LOOP;
+END $$;
+
+-- Fills the queues that have changed, and then says where each run in `asked` stands.
+CREATE FUNCTION ripresa.hand_out_places(asked jsonb)
+RETURNS TABLE (ordinality bigint, has_joined boolean, is_queued boolean, has_nudged boolean, has_more boolean)
+LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
+DECLARE
+    queue ripresa.queue_changes;
+    filled record;
+    awake uuid[];
+BEGIN
+    has_nudged := false;
+    has_more := EXISTS (SELECT FROM ripresa.queue_changes);
+    IF has_more THEN
+        PERFORM pg_advisory_xact_lock(hashtextextended('ripresa.places', 0));
+        -- They get their answer below. One that has lost its claim does not count.
+        awake := ARRAY(
+            SELECT a.run_id FROM jsonb_to_recordset(asked) AS a(run_id uuid, epoch bigint)
+            WHERE a.epoch = (SELECT epoch FROM ripresa.waits WHERE run_id = a.run_id AND state = 'claimed'));
+        -- A stage at a time, so that a run can pass them all in one call.
+        FOR this_stage IN 0..4 LOOP
+            FOR queue IN
+                WITH taken AS (
+                    DELETE FROM ripresa.queue_changes WHERE id = ANY (ARRAY(
+                        SELECT id FROM (SELECT * FROM ripresa.queue_changes ORDER BY id LIMIT 1000) oldest
+                        WHERE stage = this_stage))
+                    RETURNING *)
+                SELECT min(id), organisation_id, flow, stage, key FROM taken GROUP BY 2, 3, 4, 5 ORDER BY 1
+            LOOP
+                filled := ripresa.fill_queue(queue, awake);
+                has_nudged := has_nudged OR filled.has_nudged;
+                IF filled.is_blocked THEN
+                    INSERT INTO ripresa.queue_changes (organisation_id, flow, stage, key)
+                    VALUES (queue.organisation_id, queue.flow, queue.stage, queue.key);
+                END IF;
+            END LOOP;
+        END LOOP;
+        has_more := EXISTS (SELECT FROM ripresa.queue_changes);
+    END IF;
+    RETURN QUERY
+    SELECT a.ordinality, p.has_joined IS TRUE, p.is_queued IS TRUE, has_nudged, has_more
+    FROM ROWS FROM (jsonb_to_recordset(asked) AS (run_id uuid)) WITH ORDINALITY a, LATERAL (
+        SELECT bool_or(stage > 0) AS has_joined, bool_or(state <> 'held') AS is_queued
+        FROM ripresa.places WHERE run_id = a.run_id) p;
+END $$;
+
+-- The limits of connections
+
+ALTER TABLE ripresa.connections
+    ADD COLUMN rate integer,  -- So many attempts may begin
+    ADD COLUMN rate_period interval,  -- in any span of this length.
+    ADD COLUMN concurrency integer;
+
+-- One for each attempt on a connection that has a limit. It is asked for, granted, used and ended.
+-- From its grant on it has two times, so the permits of a dead engine lapse by themselves.
+CREATE TABLE ripresa.permits (
+    ticket          bigint PRIMARY KEY DEFAULT nextval('ripresa.tickets'),
+    organisation_id bigint NOT NULL,
+    connection      text COLLATE "C" NOT NULL,
+    run_id          uuid NOT NULL,
+    visit           integer NOT NULL,  -- Its position.
+    attempt         uuid,              -- Set once it is used.
+    busy_until      timestamptz,       -- It counts against the concurrency until then,
+    counts_until    timestamptz        -- and against the rate until then.
+) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 5000);
+CREATE UNIQUE INDEX permits_by_visit ON ripresa.permits (run_id, visit, connection) WHERE attempt IS NULL;
+CREATE INDEX permits_by_attempt ON ripresa.permits (attempt) WHERE attempt IS NOT NULL;
+CREATE INDEX permits_asked_for ON ripresa.permits (organisation_id, connection, ticket)
+    WHERE busy_until IS NULL;
+CREATE INDEX permits_granted ON ripresa.permits (
+    organisation_id, connection, greatest(busy_until, counts_until)) WHERE busy_until IS NOT NULL;
+
+-- Locks a connection's permits, and says how many more attempts it has room for (NULL for any
+-- number), and when time alone will next make room.
+CREATE FUNCTION ripresa.room_on_connection(
+    organisation bigint, connection_name text,
+    OUT room integer, OUT frees_at timestamptz, OUT period interval
+) LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
+DECLARE
+    moment timestamptz;
+BEGIN
+    PERFORM pg_advisory_xact_lock(hashtextextended('ripresa.permits ' || connection_name, organisation));
+    moment := clock_timestamp();
+    DELETE FROM ripresa.permits
+    WHERE (organisation_id, connection) = (organisation, connection_name) AND busy_until IS NOT NULL
+        AND (greatest(busy_until, counts_until) <= moment
+            OR attempt IS NULL AND (SELECT true FROM ripresa.waits WHERE run_id = permits.run_id) IS NULL);
+    SELECT least(c.concurrency - p.busy, c.rate - p.counted), c.rate_period,
+        greatest(CASE WHEN p.busy >= c.concurrency THEN p.first_idle END,
+            CASE WHEN p.counted >= c.rate THEN p.first_uncounted END)
+    INTO room, period, frees_at
+    FROM ripresa.connections c, LATERAL (
+        SELECT count(*) FILTER (WHERE busy_until > moment) AS busy,
+            count(*) FILTER (WHERE counts_until > moment) AS counted,
+            min(busy_until) FILTER (WHERE busy_until > moment) AS first_idle,
+            min(counts_until) FILTER (WHERE counts_until > moment) AS first_uncounted
+        FROM ripresa.permits
+        WHERE (organisation_id, connection) = (organisation, connection_name) AND busy_until IS NOT NULL) p
+    WHERE (c.organisation_id, c.name) = (organisation, connection_name);
+END $$;
+
+-- Grants a connection's permits to those who asked first, each for as long as `lease`. Their runs
+-- are nudged, unless the ticket is `awake`. It also says when it should next be called.
+CREATE FUNCTION ripresa.grant_permits(
+    organisation bigint, connection_name text, awake bigint[], lease interval,
+    OUT has_nudged boolean, OUT again_at timestamptz
+) LANGUAGE plpgsql AS $$
+DECLARE
+    free record := ripresa.room_on_connection(organisation, connection_name);
+    room integer := coalesce(free.room, 1000);
+    permit record;
+    last_ticket bigint := 0;
+BEGIN
+    has_nudged := false;
+    FOR _ IN 1..1000 LOOP
+        SELECT ticket, run_id INTO permit FROM ripresa.permits
+        WHERE (organisation_id, connection) = (organisation, connection_name) AND busy_until IS NULL
+            AND ticket > last_ticket
+        ORDER BY ticket LIMIT 1;
+        IF NOT FOUND THEN
+            RETURN;
+        ELSIF room <= 0 THEN
+            IF free.room > 0 THEN
+                free := ripresa.room_on_connection(organisation, connection_name);
+            END IF;
+            again_at := least(again_at, coalesce(free.frees_at, now()));
+            RETURN;
+        END IF;
+        last_ticket := permit.ticket;
+
+        IF permit.ticket <> ALL (awake) THEN
+            PERFORM FROM ripresa.waits WHERE run_id = permit.run_id FOR UPDATE SKIP LOCKED;
+            IF FOUND THEN
+                PERFORM ripresa.nudge(permit.run_id);
+                has_nudged := true;
+            ELSIF EXISTS (SELECT FROM ripresa.waits WHERE run_id = permit.run_id) THEN
+                -- Someone has its row locked. Its room is kept for it, so that nobody overtakes.
+                again_at := now();
+                room := room - 1;
+                CONTINUE;
+            ELSE
+                DELETE FROM ripresa.permits WHERE ticket = permit.ticket;  -- Its run has ended.
+                CONTINUE;
+            END IF;
+        END IF;
+        UPDATE ripresa.permits
+        SET busy_until = clock_timestamp() + lease, counts_until = clock_timestamp() + lease
+        WHERE ticket = permit.ticket;
+        room := room - 1;
+    END LOOP;
+    again_at := now();
+END $$;
+
+CREATE TYPE ripresa.permit_move AS (
+    ordinality bigint, move text, organisation_id bigint, connection text, run_id uuid, epoch bigint,
+    visit integer, attempt uuid, seconds double precision
+);
+
+-- Makes the moves that `store/permits.py` describes, and grants what they have made room for. An
+-- attempt is taken to reach its server within `transit` of being sent, and at the latest by its end.
+CREATE FUNCTION ripresa.hand_out_permits(asked jsonb, lease interval, transit interval)
+RETURNS TABLE (ordinality bigint, is_granted boolean, has_nudged boolean, again_at timestamptz)
+LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
+DECLARE
+    line record;
+    m ripresa.permit_move;
+    granted record;
+    awake bigint[];
+    period interval;
+BEGIN
+    FOR line IN
+        SELECT a.organisation_id, a.connection, array_agg(
+            (a.ordinality, a.move, a.organisation_id, a.connection, a.run_id, a.epoch, a.visit,
+                a.attempt, a.seconds)::ripresa.permit_move ORDER BY a.ordinality) AS moves
+        FROM ROWS FROM (jsonb_to_recordset(asked) AS (
+            move text, organisation_id bigint, connection text, run_id uuid, epoch bigint,
+            visit integer, attempt uuid, seconds double precision)) WITH ORDINALITY a
+        GROUP BY 1, 2 ORDER BY 1, 2  -- All who lock several connections do so in this order.
+    LOOP
+        period := coalesce((ripresa.room_on_connection(line.organisation_id, line.connection)).period, '0');
+        awake := '{}';
+        FOREACH m IN ARRAY line.moves LOOP
+            IF m.move = 'end' THEN
+                UPDATE ripresa.permits SET busy_until = clock_timestamp(), counts_until = period
+                    + clock_timestamp() - greatest(m.seconds * interval '1s' - transit, '0')
+                WHERE attempt = m.attempt;
+            ELSIF m.move = 'leave' THEN
+                DELETE FROM ripresa.permits
+                WHERE (run_id, visit, connection) = (m.run_id, m.visit, m.connection) AND attempt IS NULL;
+            ELSIF m.move IN ('ask', 'use')
+                AND NOT EXISTS (SELECT FROM ripresa.permits WHERE attempt = m.attempt)
+            THEN
+                INSERT INTO ripresa.permits (organisation_id, connection, run_id, visit)
+                VALUES (m.organisation_id, m.connection, m.run_id, m.visit) ON CONFLICT DO NOTHING;
+                -- It gets its answer below. One that has lost its claim does not count.
+                awake := awake || ARRAY(
+                    SELECT ticket FROM ripresa.permits
+                    WHERE (run_id, visit, connection) = (m.run_id, m.visit, m.connection) AND attempt IS NULL
+                        AND m.epoch = (
+                            SELECT epoch FROM ripresa.waits WHERE run_id = m.run_id AND state = 'claimed'));
+            END IF;
+        END LOOP;
+
+        granted := ripresa.grant_permits(line.organisation_id, line.connection, awake, lease);
+        has_nudged := granted.has_nudged;
+        again_at := granted.again_at;
+
+        FOREACH m IN ARRAY line.moves LOOP
+            IF m.move = 'use' THEN
+                UPDATE ripresa.permits SET attempt = m.attempt,
+                    busy_until = clock_timestamp() + transit + m.seconds * interval '1s',
+                    counts_until = clock_timestamp() + transit + period
+                WHERE (run_id, visit, connection) = (m.run_id, m.visit, m.connection) AND attempt IS NULL
+                    AND busy_until IS NOT NULL AND ticket = ANY (awake);
+            END IF;
+            ordinality := m.ordinality;
+            is_granted := CASE m.move
+                WHEN 'use' THEN EXISTS (SELECT FROM ripresa.permits WHERE attempt = m.attempt)
+                WHEN 'ask' THEN (
+                    SELECT busy_until FROM ripresa.permits
+                    WHERE (run_id, visit, connection) = (m.run_id, m.visit, m.connection) AND attempt IS NULL
+                ) IS NOT NULL
+                ELSE false END;
+            RETURN NEXT;
+        END LOOP;
+    END LOOP;
+END $$;
