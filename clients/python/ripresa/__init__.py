@@ -3,7 +3,8 @@
     with ripresa.Client() as client:
         run = client.run("refund", {"amount": 250})
 
-`AsyncClient` has the same methods, to be awaited. `ripresa.v1` holds the gRPC stubs.
+`AsyncClient` has the same methods, to be awaited. `Agent` makes functions the commands of `action`
+nodes. `ripresa.v1` holds the gRPC stubs.
 """
 
 from importlib import import_module
@@ -14,6 +15,10 @@ from ripresa.constants import DEFAULT_PORT as DEFAULT_PORT
 from ripresa.constants import LARGEST_REQUEST as LARGEST_REQUEST
 
 if TYPE_CHECKING:
+    from ripresa.agents.agent import Agent as Agent
+    from ripresa.agents.calls import Call as Call
+    from ripresa.agents.calls import Refuse as Refuse
+    from ripresa.agents.calls import TryAgain as TryAgain
     from ripresa.async_client import AsyncClient as AsyncClient
     from ripresa.client import Client as Client
     from ripresa.errors import AlreadyExists as AlreadyExists
@@ -41,6 +46,8 @@ if TYPE_CHECKING:
 _MODULES = {
     name: module
     for module, names in {
+        "agents.agent": "Agent",
+        "agents.calls": "Call Refuse TryAgain",
         "async_client": "AsyncClient",
         "client": "Client",
         "errors": "AlreadyExists Conflict Error Invalid NotAllowed NotFound Timeout Unavailable",
