@@ -35,6 +35,7 @@ from engine_service.runtime.background import retention
 from engine_service.runtime.background.health import Health
 from engine_service.runtime.background.hints import Hints
 from engine_service.runtime.background.jobs import attempt, every
+from engine_service.runtime.background.turnstile import Turnstile
 from engine_service.runtime.clock import Clock
 from engine_service.runtime.dispatcher import POLL_SECONDS, Dispatcher
 from engine_service.runtime.driving.claims import NUDGE_POLL_SECONDS, Claims
@@ -96,6 +97,7 @@ async def serve(settings: Settings, stop: asyncio.Event) -> None:
         claims = Claims(store.waits, settings.claim)
         hints = Hints(store.waits)
         dispatcher = Dispatcher(store.commands, hints)
+        clock = Clock(await database.clock())
         services = Services(
             store,
             http,
@@ -105,11 +107,12 @@ async def serve(settings: Settings, stop: asyncio.Event) -> None:
             settings.vault,
             settings.limits,
             settings.child_fallback,
-            Clock(await database.clock()),
+            clock,
             claims,
             Graphs(store.flows, memory),
             hints,
             dispatcher,
+            Turnstile(store, clock, hints),
             Watchers(store, claims),
             Admission(settings.run_limit, memory),
             settings.metrics,
@@ -132,6 +135,7 @@ async def serve(settings: Settings, stop: asyncio.Event) -> None:
                 group.create_task(services.watchers.keep_polling()),
                 group.create_task(services.watchers.keep_waking()),
                 group.create_task(services.hints.deliver()),
+                group.create_task(services.turnstile.keep_handing_out()),
                 group.create_task(every(POLL_SECONDS, dispatcher.poll)),
                 group.create_task(every(dispatcher.lapse_every, dispatcher.lapse)),
                 group.create_task(every(dispatcher.lapse_every, dispatcher.keep_track_of_agents)),

@@ -1,5 +1,9 @@
 """`FlowService`."""
 
+import re
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
 from google.protobuf.message import DecodeError
 
 from engine_service.api import requests
@@ -7,13 +11,18 @@ from engine_service.api.requests import Paging
 from engine_service.core.faults import Fault
 from engine_service.core.times import put_time
 from engine_service.core.values import FLOW_NAME
-from engine_service.runtime.operations import publishing
+from engine_service.runtime.operations import backfill, publishing, schedules
 from engine_service.runtime.services import Services
 from engine_service.store.flows import FlowVersion, pick
+from engine_service.store.ticks import Tick
 from engine_service.store.tokens import Caller
 from ripresa.v1 import flow_service_pb2 as pb
 from ripresa.v1.graph_pb2 import Graph
 from ripresa.v1.reason_pb2 import Reason
+
+# A run's id holds its start time, counted from 1970.
+_EARLIEST_TICK = datetime(1971, 1, 1, tzinfo=UTC)
+_SECONDS = re.compile(r"[0-9]{1,11}")
 
 
 class FlowHandlers:
@@ -32,7 +41,7 @@ class FlowHandlers:
             await self._flows.versions(caller.organisation_id, name), name, request.version
         )
         saved = await self._flows.read(caller.organisation_id, name, version)
-        flow = _describe(saved)
+        [flow] = await self._with_schedules(caller, [saved])
         read_graph(saved.graph, flow.graph)
         return pb.GetFlowResponse(flow=flow)
 
@@ -42,7 +51,17 @@ class FlowHandlers:
         paging = Paging(request, FLOW_NAME)
         found = await self._flows.page(caller.organisation_id, paging.token, paging.count)
         page, token = paging.cut(found, lambda flow: flow.name)
-        return pb.ListFlowsResponse(flows=map(_describe, page), next_page_token=token)
+        flows = await self._with_schedules(caller, page)
+        return pb.ListFlowsResponse(flows=flows, next_page_token=token)
+
+    async def _with_schedules(self, caller: Caller, saved: Sequence[FlowVersion]) -> list[pb.Flow]:
+        rows = await self._flows.rows(caller.organisation_id, [each.name for each in saved])
+        flows = list(map(_describe, saved))
+        for flow in flows:
+            flow.paused_by = rows[flow.name].paused_by or ""
+            if tick := rows[flow.name].next_tick:
+                put_time(flow.next_tick_time, tick)
+        return flows
 
     async def list_flow_versions(
         self, caller: Caller, request: pb.ListFlowVersionsRequest
@@ -60,6 +79,57 @@ class FlowHandlers:
         name = requests.flow_name("name", request.name)
         await publishing.delete(self._services, caller, name, request.expected_version or None)
         return pb.DeleteFlowResponse()
+
+    async def pause_flow(
+        self, caller: Caller, request: pb.PauseFlowRequest
+    ) -> pb.PauseFlowResponse:
+        await schedules.pause(self._services, caller, requests.flow_name("name", request.name))
+        return pb.PauseFlowResponse()
+
+    async def unpause_flow(
+        self, caller: Caller, request: pb.UnpauseFlowRequest
+    ) -> pb.UnpauseFlowResponse:
+        name, response = requests.flow_name("name", request.name), pb.UnpauseFlowResponse()
+        if tick := await schedules.unpause(self._services, caller, name):
+            put_time(response.next_tick_time, tick)
+        return response
+
+    async def backfill_flow(
+        self, caller: Caller, request: pb.BackfillFlowRequest
+    ) -> pb.BackfillFlowResponse:
+        name = requests.flow_name("name", request.name)
+        first = requests.moment("from_time", request.from_time)
+        last = requests.moment("to_time", request.to_time) or self._services.clock.now()
+        if first is None:
+            raise requests.missing("from_time")
+        if not _EARLIEST_TICK <= first <= last:
+            message = "`from_time` must be after 1970, and no later than `to_time`"
+            raise Fault(Reason.REASON_VALUE_OUT_OF_RANGE, message)
+        done = await backfill.backfill(
+            self._services, caller, name, first, last, dry_run=request.dry_run
+        )
+        return pb.BackfillFlowResponse(ticks=done.ticks, started=done.started)
+
+    async def list_ticks(
+        self, caller: Caller, request: pb.ListTicksRequest
+    ) -> pb.ListTicksResponse:
+        name, paging = requests.flow_name("name", request.name), Paging(request, _SECONDS)
+        pick(await self._flows.versions(caller.organisation_id, name), name, 0)
+        before = datetime.fromtimestamp(int(paging.token), UTC) if paging.token else None
+        ticks = self._services.store.ticks
+        found = await ticks.page(caller.organisation_id, name, before, paging.count)
+        page, token = paging.cut(found, lambda tick: int(tick.time.timestamp()))
+        return pb.ListTicksResponse(ticks=map(_describe_tick, page), next_page_token=token)
+
+
+def _describe_tick(tick: Tick) -> pb.Tick:
+    message = pb.Tick(
+        run_id=tick.run_id or "",
+        skipped_for_run_id=tick.skipped_for or "",
+        backfilled_by=tick.backfilled_by or "",
+    )
+    put_time(message.time, tick.time)
+    return message
 
 
 def _describe(saved: FlowVersion) -> pb.Flow:

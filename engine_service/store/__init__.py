@@ -21,9 +21,12 @@ from engine_service.store.connections import Connections
 from engine_service.store.database import Database, Session
 from engine_service.store.flows import Flows
 from engine_service.store.members import Members
+from engine_service.store.permits import Permits
+from engine_service.store.places import Places
 from engine_service.store.runs import Runs
 from engine_service.store.signals import Signals
 from engine_service.store.steps import Steps
+from engine_service.store.ticks import Ticks
 from engine_service.store.tokens import Tokens
 from engine_service.store.waits import Waits
 
@@ -41,9 +44,12 @@ class Store:
         self.connections = Connections(session)
         self.flows = Flows(session)
         self.members = Members(session)
+        self.permits = Permits(session, database.claim)
+        self.places = Places(session)
         self.runs = Runs(session)
         self.signals = Signals(session)
         self.steps = Steps(session)
+        self.ticks = Ticks(session)
         self.tokens = Tokens(session)
         self.waits = Waits(session, database.claim, self.runs)
 

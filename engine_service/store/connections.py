@@ -2,10 +2,12 @@
 
 import contextlib
 from collections.abc import Collection
+from datetime import timedelta
 
 import msgspec
 
 from engine_service.core.connections import Secrets
+from engine_service.core.rates import Rate
 from engine_service.core.values import encode
 from engine_service.store.database import Session
 from engine_service.store.grouping import GroupedLookup
@@ -24,6 +26,9 @@ class ConnectionRow(msgspec.Struct):
     name: str
     origin: str
     credential_names: list[str]
+    rate: int | None = None
+    rate_period: timedelta | None = None
+    concurrency: int | None = None
 
     @property
     def header_names(self) -> list[str]:
@@ -67,6 +72,14 @@ class Connections:
             credentials=vault.seal(plain, owner) if names else None,
         )
         return ConnectionRow(name, origin, names)
+
+    async def limit(
+        self, organisation_id: int, row: ConnectionRow, rate: Rate | None, concurrency: int | None
+    ) -> None:
+        (row.rate, row.rate_period), row.concurrency = rate or (None, None), concurrency
+        await self._session.fetch(
+            _SQL["limit"], organisation_id=organisation_id, **msgspec.structs.asdict(row)
+        )
 
     async def open(
         self, organisation_id: int, name: str, vault: Vault

@@ -29,10 +29,17 @@ class FlowRow(msgspec.Struct):
     tick: datetime | None
     next_run_id: str | None
     last_run_id: str | None
+    paused_by: str | None
+    # The newest version's limits, by stage.
+    concurrency: list[int | None] | None
 
     @property
     def exists(self) -> bool:
         return self.newest >= self.oldest
+
+    @property
+    def next_tick(self) -> datetime | None:
+        return self.tick if self.next_run_id and not self.paused_by else None
 
 
 class FlowVersion(msgspec.Struct):
@@ -73,6 +80,10 @@ class Flows:
     async def lock(self, organisation_id: int, name: str) -> FlowRow:
         [row] = await self._session.fetch(_SQL["lock"], organisation_id=organisation_id, name=name)
         return _read_flow(row)
+
+    async def rows(self, organisation_id: int, names: list[str]) -> dict[str, FlowRow]:
+        rows = await self._session.fetch(_SQL["rows"], organisation_id=organisation_id, names=names)
+        return {row.name: _read_flow(row) for row in rows}
 
     async def update(self, flow: FlowRow) -> None:
         await self._session.fetch(_SQL["update"], **msgspec.structs.asdict(flow))

@@ -12,10 +12,11 @@ from tests.support.flows import ask, chain, trigger
 METHODS = [method for service in HANDLERS for method in service.methods]
 READ = {"Validate", "GetFlow", "ListFlows", "ListFlowVersions", "GetApproval", "ListApprovals"}
 READ |= {"Batch", "BatchStream"}
-READ |= {"GetCaller", "GetRun", "WaitRun", "WatchRun", "ListRuns", "ListSteps"}
+READ |= {"GetCaller", "GetRun", "WaitRun", "WatchRun", "ListRuns", "ListSteps", "ListTicks"}
 START = {"Run", "SignalRun", "FireEvent"}
 AUTHOR = {"Simulate", "SaveFlow", "DeleteFlow", "ListConnections"}
 OPERATE = {"Resume", "Abandon", "CancelRun", "RetryRun", "DeleteRun"}
+OPERATE |= {"PauseFlow", "UnpauseFlow", "BackfillFlow"}
 TOKENS = {"CreateToken", "ListTokens", "RevokeToken", "ListAuditEntries"}
 MANAGE = {"SaveMember", "GetMember", "ListMembers", "DeleteMember"}
 MANAGE |= {"SaveConnection", "DeleteConnection"}

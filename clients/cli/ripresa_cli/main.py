@@ -20,6 +20,7 @@ from ripresa_cli.commands import (
     flows,
     local,
     runs,
+    schedules,
     services,
 )
 from ripresa_cli.output import Problem, complain
@@ -53,6 +54,7 @@ _PANELS: dict[str, list[Callable[..., None]]] = {
         control.retry,
         control.delete_run,
     ],
+    "Schedules": [schedules.pause, schedules.unpause, schedules.backfill, schedules.ticks],
     "Approvals": [approvals.approvals, approvals.approve, approvals.reject],
     "Operate it": [services.engine, services.worker, services.console, services.migrate],
 }

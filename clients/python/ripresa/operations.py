@@ -17,7 +17,19 @@ from ripresa.findings import Finding
 from ripresa.methods import Many, One, Plan
 from ripresa.names import long_name
 from ripresa.payloads import to_json, to_text
-from ripresa.results import Approval, Change, Fired, Flow, Outcome, Run, State, Step, Waiting
+from ripresa.results import (
+    Approval,
+    Backfill,
+    Change,
+    Fired,
+    Flow,
+    Outcome,
+    Run,
+    State,
+    Step,
+    Tick,
+    Waiting,
+)
 from ripresa.text import quote
 from ripresa.v1 import approval_service_pb2 as approvals_pb
 from ripresa.v1 import engine_service_pb2 as engine_pb
@@ -242,6 +254,29 @@ class Operations:
         """Deletes a flow. Runs that have begun finish."""
         request = flows_pb.DeleteFlowRequest(name=name, expected_version=expected_version)
         return Plan(request, lambda _: None)
+
+    @One
+    def pause(self, flow: str) -> Plan[None]:
+        """Stops a flow's schedule. Runs that have begun go on."""
+        return Plan(flows_pb.PauseFlowRequest(name=flow), lambda _: None)
+
+    @One
+    def unpause(self, flow: str) -> Plan[None]:
+        """Lets a flow's schedule go on from its next tick."""
+        return Plan(flows_pb.UnpauseFlowRequest(name=flow), lambda _: None)
+
+    @One
+    def backfill(
+        self, flow: str, since: datetime, until: datetime | None = None, *, dry_run: bool = False
+    ) -> Plan[Backfill]:
+        """Runs each past tick that has had no run, oldest first. Both ends are included."""
+        times = _time_range(since, until)
+        return Plan(flows_pb.BackfillFlowRequest(name=flow, dry_run=dry_run, **times), Backfill)
+
+    @Many
+    def ticks(self, flow: str) -> Plan[Tick]:
+        """What became of a schedule's ticks, newest first."""
+        return Plan(flows_pb.ListTicksRequest(name=flow), Tick)
 
     @One
     def call(self, request: Message, *, timeout: float | None = None) -> Plan[Any]:

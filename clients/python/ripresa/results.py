@@ -158,6 +158,22 @@ class Flow(View):
     )
     saved_by = Field[str]()
     save_time = Field[datetime](utc_time)
+    paused_by = Field[str]()
+    next_tick_time = Field[datetime | None](utc_time)
+
+
+class Tick(View):
+    """One tick of a schedule. It has a run, or was skipped for one that had not ended."""
+
+    time = Field[datetime](utc_time)
+    run_id = Field[str]()
+    skipped_for_run_id = Field[str]()
+    backfilled_by = Field[str]()
+
+
+class Backfill(View):
+    ticks = Field[int]()
+    started = Field[int]()
 
 
 class Refusal(View):

@@ -10,6 +10,7 @@ from engine_service.core import limits, urls
 from engine_service.core.connections import OAuth2, Secrets
 from engine_service.core.faults import Fault, quote
 from engine_service.core.nodes.http import FRAMING_HEADERS
+from engine_service.core.rates import MOST_PERMITS, Rate, read_rate
 from engine_service.effects.credentials import SHORTEST
 from engine_service.runtime.waits.effects import AGENT_SCHEMES, HTTP_SCHEMES
 from engine_service.store import Store
@@ -40,12 +41,18 @@ class ConnectionHandlers:
             raise requests.invalid("an agent that calls in gets no credentials: give it a token")
         if request.HasField("oauth2"):
             secrets.oauth2 = _oauth2(request.oauth2, origin, secrets.headers)
+        rate = read_rate(request.rate) if request.rate else None
+        concurrency = requests.in_range("`concurrency`", request.concurrency, MOST_PERMITS) or None
 
         async def work(store: Store) -> pb.Connection:
             row = await store.connections.save(
                 caller.organisation_id, name, origin, secrets, self._vault
             )
-            shown = {"origin": origin, "credential_names": row.credential_names}
+            await store.connections.limit(caller.organisation_id, row, rate, concurrency)
+            bounds = {"rate": rate and str(rate), "concurrency": concurrency}
+            shown = {"origin": origin, "credential_names": row.credential_names} | {
+                name: bound for name, bound in bounds.items() if bound
+            }
             await store.audit.record(caller, "SaveConnection", name, shown)
             return _describe(row)
 
@@ -82,6 +89,8 @@ def _describe(row: ConnectionRow) -> pb.Connection:
         credential_names=row.header_names,
         has_secret_url=row.has_secret_url,
         uses_oauth2=row.uses_oauth2,
+        rate=str(Rate(row.rate, row.rate_period)) if row.rate and row.rate_period else "",
+        concurrency=row.concurrency or 0,
     )
 
 

@@ -73,6 +73,11 @@ async def save(
         await store.flows.add_version(caller, name, row.newest, data, ties.callees)
         await store.audit.record(caller, "SaveFlow", name, {"version": row.newest})
 
+        limits = graph.trigger.concurrency.limits if graph.trigger.concurrency else None
+        if limits != row.concurrency:
+            row.concurrency = limits
+            await store.places.review(organisation_id, name)
+
         await schedules.discard_next(store, row)
         before, row.schedule = (
             row.schedule,
@@ -107,6 +112,7 @@ async def delete(
         _check_version(row, name, expected)
         await schedules.discard_next(store, row)
         row.oldest, row.event, row.schedule = row.newest + 1, None, None
+        row.paused_by = None
         await store.flows.update(row)
         await store.audit.record(caller, "DeleteFlow", name)
 

@@ -4,6 +4,10 @@ VALUES (%(organisation_id)s, %(name)s, %(origin)s, %(credential_names)s, %(crede
 ON CONFLICT (organisation_id, name) DO UPDATE SET origin = excluded.origin,
     credential_names = excluded.credential_names, credentials = excluded.credentials
 
+-- name: limit
+UPDATE ripresa.connections SET rate = %(rate)s, rate_period = %(rate_period)s, concurrency = %(concurrency)s
+WHERE (organisation_id, name) = (%(organisation_id)s, %(name)s)
+
 -- name: read
 SELECT a.ordinality, c.organisation_id, c.name, c.origin, c.credential_names, c.credentials
 FROM ROWS FROM (jsonb_to_recordset(%(rows)s) AS (organisation_id bigint, name text)) WITH ORDINALITY a,
@@ -15,7 +19,7 @@ SELECT name, origin FROM ripresa.connections
 WHERE organisation_id = %(organisation_id)s AND name = ANY(%(names)s)
 
 -- name: list
-SELECT name, origin, credential_names FROM ripresa.connections
+SELECT name, origin, credential_names, rate, rate_period, concurrency FROM ripresa.connections
 WHERE organisation_id = %(organisation_id)s AND name > %(after)s ORDER BY name LIMIT %(count)s
 
 -- name: delete

@@ -18,13 +18,19 @@ FROM ROWS FROM (jsonb_to_recordset(%(rows)s) AS (
 -- this lock, before they lock any wait row.
 INSERT INTO ripresa.flows (organisation_id, name) VALUES (%(organisation_id)s, %(name)s)
 ON CONFLICT (organisation_id, name) DO UPDATE SET name = excluded.name
-RETURNING organisation_id, name, oldest, newest, event, schedule, tick,
-    next_run_id::text, last_run_id::text
+RETURNING @flow_row
+
+-- name: rows
+SELECT @flow_row FROM ripresa.flows WHERE organisation_id = %(organisation_id)s AND name = ANY (%(names)s)
+
+-- name: flow_row
+organisation_id, name, oldest, newest, event, schedule, tick, next_run_id::text, last_run_id::text,
+paused_by, concurrency
 
 -- name: update
 UPDATE ripresa.flows SET oldest = %(oldest)s, newest = %(newest)s, event = %(event)s,
     schedule = %(schedule)s, tick = %(tick)s, next_run_id = %(next_run_id)s,
-    last_run_id = %(last_run_id)s
+    last_run_id = %(last_run_id)s, paused_by = %(paused_by)s, concurrency = %(concurrency)s::integer[]
 WHERE (organisation_id, name) = (%(organisation_id)s, %(name)s)
 
 -- name: add_version

@@ -34,14 +34,19 @@ def flows(
     address: settings.Address = "", token: settings.Token = "", json: settings.Json = False
 ) -> None:
     """List the saved flows."""
-    from ripresa.v1.flow_service_pb2 import ListFlowsRequest
+    from ripresa.v1.flow_service_pb2 import Flow, ListFlowsRequest
     from ripresa_cli.report import format_time
+
+    def row(flow: Flow) -> list[str]:
+        tick = format_time(flow.next_tick_time) if flow.HasField("next_tick_time") else ""
+        schedule = f"paused by {flow.paused_by}" if flow.paused_by else tick
+        return [flow.name, str(flow.version), flow.saved_by, format_time(flow.save_time), schedule]
 
     list_as_table(
         (address, token, json),
         ListFlowsRequest(page_size=200),
-        ("FLOW", "VERSION", "SAVED BY", "SAVED"),
-        lambda each: (each.name, str(each.version), each.saved_by, format_time(each.save_time)),
+        ("FLOW", "VERSION", "SAVED BY", "SAVED", "NEXT TICK"),
+        row,
     )
 
 

@@ -167,6 +167,8 @@ class Connection(_message.Message):
     CREDENTIAL_NAMES_FIELD_NUMBER: _builtins.int
     HAS_SECRET_URL_FIELD_NUMBER: _builtins.int
     USES_OAUTH2_FIELD_NUMBER: _builtins.int
+    RATE_FIELD_NUMBER: _builtins.int
+    CONCURRENCY_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """Named as a member is."""
     origin: _builtins.str
@@ -177,6 +179,12 @@ class Connection(_message.Message):
     """Whether it was saved with a path or a query. They are never shown."""
     uses_oauth2: _builtins.bool
     """Whether it fetches a token."""
+    rate: _builtins.str
+    """How many attempts may begin in any span of a given length, over all flows and engines: `5/s`,
+    `100/m`, `20/10s`. At most 10,000, in at most a day. Empty for any number.
+    """
+    concurrency: _builtins.int
+    """How many attempts may be under way at once, up to 10,000. 0 for any number."""
     @_builtins.property
     def credential_names(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The names of the headers that carry its credentials. Their values are never shown."""
@@ -189,10 +197,12 @@ class Connection(_message.Message):
         credential_names: _abc.Iterable[_builtins.str] | None = ...,
         has_secret_url: _builtins.bool = ...,
         uses_oauth2: _builtins.bool = ...,
+        rate: _builtins.str = ...,
+        concurrency: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["credential_names", b"credential_names", "has_secret_url", b"has_secret_url", "name", b"name", "origin", b"origin", "uses_oauth2", b"uses_oauth2"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["concurrency", b"concurrency", "credential_names", b"credential_names", "has_secret_url", b"has_secret_url", "name", b"name", "origin", b"origin", "rate", b"rate", "uses_oauth2", b"uses_oauth2"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -842,12 +852,18 @@ class SaveConnectionRequest(_message.Message):
     ORIGIN_FIELD_NUMBER: _builtins.int
     CREDENTIALS_FIELD_NUMBER: _builtins.int
     OAUTH2_FIELD_NUMBER: _builtins.int
+    RATE_FIELD_NUMBER: _builtins.int
+    CONCURRENCY_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """See `Connection`."""
     origin: _builtins.str
     """See `Connection`. For `http` nodes it may go on with a path and a query, which are kept as
     secrets. A node's `url` goes on from them.
     """
+    rate: _builtins.str
+    """See `Connection`."""
+    concurrency: _builtins.int
+    """See `Connection`."""
     @_builtins.property
     def credentials(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """Header to value, such as `authorization: Bearer …`. They are stored encrypted, and sent to the
@@ -865,10 +881,12 @@ class SaveConnectionRequest(_message.Message):
         origin: _builtins.str = ...,
         credentials: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         oauth2: Global___OAuth2 | None = ...,
+        rate: _builtins.str = ...,
+        concurrency: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["oauth2", b"oauth2"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["credentials", b"credentials", "name", b"name", "oauth2", b"oauth2", "origin", b"origin"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["concurrency", b"concurrency", "credentials", b"credentials", "name", b"name", "oauth2", b"oauth2", "origin", b"origin", "rate", b"rate"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

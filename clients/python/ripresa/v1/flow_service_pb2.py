@@ -27,7 +27,7 @@ from ripresa.v1 import graph_pb2 as ripresa_dot_v1_dot_graph__pb2
 from ripresa.v1 import options_pb2 as ripresa_dot_v1_dot_options__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1dripresa/v1/flow_service.proto\x12\nripresa.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16ripresa/v1/graph.proto\x1a\x18ripresa/v1/options.proto\"\x9b\x01\n\x04\x46low\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\x05\x12 \n\x05graph\x18\x03 \x01(\x0b\x32\x11.ripresa.v1.Graph\x12\x10\n\x08saved_by\x18\x04 \x01(\t\x12-\n\tsave_time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x11\n\tsaved_via\x18\x06 \x01(\t\"g\n\x0fSaveFlowRequest\x12 \n\x05graph\x18\x01 \x01(\x0b\x32\x11.ripresa.v1.Graph\x12\x1d\n\x10\x65xpected_version\x18\x02 \x01(\x05H\x00\x88\x01\x01\x42\x13\n\x11_expected_version\"Y\n\x10SaveFlowResponse\x12\x1e\n\x04\x66low\x18\x01 \x01(\x0b\x32\x10.ripresa.v1.Flow\x12%\n\x08\x66indings\x18\x02 \x03(\x0b\x32\x13.ripresa.v1.Finding\"/\n\x0eGetFlowRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\x05\"1\n\x0fGetFlowResponse\x12\x1e\n\x04\x66low\x18\x01 \x01(\x0b\x32\x10.ripresa.v1.Flow\"9\n\x10ListFlowsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\"M\n\x11ListFlowsResponse\x12\x1f\n\x05\x66lows\x18\x01 \x03(\x0b\x32\x10.ripresa.v1.Flow\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"N\n\x17ListFlowVersionsRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x11\n\tpage_size\x18\x02 \x01(\x05\x12\x12\n\npage_token\x18\x03 \x01(\t\"T\n\x18ListFlowVersionsResponse\x12\x1f\n\x05\x66lows\x18\x01 \x03(\x0b\x32\x10.ripresa.v1.Flow\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\";\n\x11\x44\x65leteFlowRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x18\n\x10\x65xpected_version\x18\x02 \x01(\x05\"\x14\n\x12\x44\x65leteFlowResponse2\xea\x03\n\x0b\x46lowService\x12[\n\x08SaveFlow\x12\x1b.ripresa.v1.SaveFlowRequest\x1a\x1c.ripresa.v1.SaveFlowResponse\"\x14\xe2\xa4&\x0c\x61uthor admin\xe8\xa4&\x01\x12R\n\x07GetFlow\x12\x1a.ripresa.v1.GetFlowRequest\x1a\x1b.ripresa.v1.GetFlowResponse\"\x0e\xe2\xa4&\x06member\xe8\xa4&\x01\x12X\n\tListFlows\x12\x1c.ripresa.v1.ListFlowsRequest\x1a\x1d.ripresa.v1.ListFlowsResponse\"\x0e\xe2\xa4&\x06member\xe8\xa4&\x01\x12m\n\x10ListFlowVersions\x12#.ripresa.v1.ListFlowVersionsRequest\x1a$.ripresa.v1.ListFlowVersionsResponse\"\x0e\xe2\xa4&\x06member\xe8\xa4&\x01\x12\x61\n\nDeleteFlow\x12\x1d.ripresa.v1.DeleteFlowRequest\x1a\x1e.ripresa.v1.DeleteFlowResponse\"\x14\xe2\xa4&\x0c\x61uthor admin\xe8\xa4&\x03\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1dripresa/v1/flow_service.proto\x12\nripresa.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16ripresa/v1/graph.proto\x1a\x18ripresa/v1/options.proto\"\xe2\x01\n\x04\x46low\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\x05\x12 \n\x05graph\x18\x03 \x01(\x0b\x32\x11.ripresa.v1.Graph\x12\x10\n\x08saved_by\x18\x04 \x01(\t\x12-\n\tsave_time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x11\n\tsaved_via\x18\x06 \x01(\t\x12\x11\n\tpaused_by\x18\x07 \x01(\t\x12\x32\n\x0enext_tick_time\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"g\n\x0fSaveFlowRequest\x12 \n\x05graph\x18\x01 \x01(\x0b\x32\x11.ripresa.v1.Graph\x12\x1d\n\x10\x65xpected_version\x18\x02 \x01(\x05H\x00\x88\x01\x01\x42\x13\n\x11_expected_version\"Y\n\x10SaveFlowResponse\x12\x1e\n\x04\x66low\x18\x01 \x01(\x0b\x32\x10.ripresa.v1.Flow\x12%\n\x08\x66indings\x18\x02 \x03(\x0b\x32\x13.ripresa.v1.Finding\"/\n\x0eGetFlowRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\x05\"1\n\x0fGetFlowResponse\x12\x1e\n\x04\x66low\x18\x01 \x01(\x0b\x32\x10.ripresa.v1.Flow\"9\n\x10ListFlowsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\"M\n\x11ListFlowsResponse\x12\x1f\n\x05\x66lows\x18\x01 \x03(\x0b\x32\x10.ripresa.v1.Flow\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"N\n\x17ListFlowVersionsRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x11\n\tpage_size\x18\x02 \x01(\x05\x12\x12\n\npage_token\x18\x03 \x01(\t\"T\n\x18ListFlowVersionsResponse\x12\x1f\n\x05\x66lows\x18\x01 \x03(\x0b\x32\x10.ripresa.v1.Flow\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\";\n\x11\x44\x65leteFlowRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x18\n\x10\x65xpected_version\x18\x02 \x01(\x05\"\x14\n\x12\x44\x65leteFlowResponse\" \n\x10PauseFlowRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"\x13\n\x11PauseFlowResponse\"\"\n\x12UnpauseFlowRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"I\n\x13UnpauseFlowResponse\x12\x32\n\x0enext_tick_time\x18\x01 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\x90\x01\n\x13\x42\x61\x63kfillFlowRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12-\n\tfrom_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12+\n\x07to_time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0f\n\x07\x64ry_run\x18\x04 \x01(\x08\"6\n\x14\x42\x61\x63kfillFlowResponse\x12\r\n\x05ticks\x18\x01 \x01(\x05\x12\x0f\n\x07started\x18\x02 \x01(\x05\"G\n\x10ListTicksRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x11\n\tpage_size\x18\x02 \x01(\x05\x12\x12\n\npage_token\x18\x03 \x01(\t\"M\n\x11ListTicksResponse\x12\x1f\n\x05ticks\x18\x01 \x03(\x0b\x32\x10.ripresa.v1.Tick\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"s\n\x04Tick\x12(\n\x04time\x18\x01 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0e\n\x06run_id\x18\x02 \x01(\t\x12\x1a\n\x12skipped_for_run_id\x18\x03 \x01(\t\x12\x15\n\rbackfilled_by\x18\x04 \x01(\t2\xf9\x06\n\x0b\x46lowService\x12[\n\x08SaveFlow\x12\x1b.ripresa.v1.SaveFlowRequest\x1a\x1c.ripresa.v1.SaveFlowResponse\"\x14\xe2\xa4&\x0c\x61uthor admin\xe8\xa4&\x01\x12R\n\x07GetFlow\x12\x1a.ripresa.v1.GetFlowRequest\x1a\x1b.ripresa.v1.GetFlowResponse\"\x0e\xe2\xa4&\x06member\xe8\xa4&\x01\x12X\n\tListFlows\x12\x1c.ripresa.v1.ListFlowsRequest\x1a\x1d.ripresa.v1.ListFlowsResponse\"\x0e\xe2\xa4&\x06member\xe8\xa4&\x01\x12m\n\x10ListFlowVersions\x12#.ripresa.v1.ListFlowVersionsRequest\x1a$.ripresa.v1.ListFlowVersionsResponse\"\x0e\xe2\xa4&\x06member\xe8\xa4&\x01\x12\x61\n\nDeleteFlow\x12\x1d.ripresa.v1.DeleteFlowRequest\x1a\x1e.ripresa.v1.DeleteFlowResponse\"\x14\xe2\xa4&\x0c\x61uthor admin\xe8\xa4&\x03\x12`\n\tPauseFlow\x12\x1c.ripresa.v1.PauseFlowRequest\x1a\x1d.ripresa.v1.PauseFlowResponse\"\x16\xe2\xa4&\x0eoperator admin\xe8\xa4&\x01\x12\x66\n\x0bUnpauseFlow\x12\x1e.ripresa.v1.UnpauseFlowRequest\x1a\x1f.ripresa.v1.UnpauseFlowResponse\"\x16\xe2\xa4&\x0eoperator admin\xe8\xa4&\x01\x12i\n\x0c\x42\x61\x63kfillFlow\x12\x1f.ripresa.v1.BackfillFlowRequest\x1a .ripresa.v1.BackfillFlowResponse\"\x16\xe2\xa4&\x0eoperator admin\xe8\xa4&\x01\x12X\n\tListTicks\x12\x1c.ripresa.v1.ListTicksRequest\x1a\x1d.ripresa.v1.ListTicksResponse\"\x0e\xe2\xa4&\x06member\xe8\xa4&\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -44,28 +44,54 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_FLOWSERVICE'].methods_by_name['ListFlowVersions']._serialized_options = b'\342\244&\006member\350\244&\001'
   _globals['_FLOWSERVICE'].methods_by_name['DeleteFlow']._loaded_options = None
   _globals['_FLOWSERVICE'].methods_by_name['DeleteFlow']._serialized_options = b'\342\244&\014author admin\350\244&\003'
+  _globals['_FLOWSERVICE'].methods_by_name['PauseFlow']._loaded_options = None
+  _globals['_FLOWSERVICE'].methods_by_name['PauseFlow']._serialized_options = b'\342\244&\016operator admin\350\244&\001'
+  _globals['_FLOWSERVICE'].methods_by_name['UnpauseFlow']._loaded_options = None
+  _globals['_FLOWSERVICE'].methods_by_name['UnpauseFlow']._serialized_options = b'\342\244&\016operator admin\350\244&\001'
+  _globals['_FLOWSERVICE'].methods_by_name['BackfillFlow']._loaded_options = None
+  _globals['_FLOWSERVICE'].methods_by_name['BackfillFlow']._serialized_options = b'\342\244&\016operator admin\350\244&\001'
+  _globals['_FLOWSERVICE'].methods_by_name['ListTicks']._loaded_options = None
+  _globals['_FLOWSERVICE'].methods_by_name['ListTicks']._serialized_options = b'\342\244&\006member\350\244&\001'
   _globals['_FLOW']._serialized_start=129
-  _globals['_FLOW']._serialized_end=284
-  _globals['_SAVEFLOWREQUEST']._serialized_start=286
-  _globals['_SAVEFLOWREQUEST']._serialized_end=389
-  _globals['_SAVEFLOWRESPONSE']._serialized_start=391
-  _globals['_SAVEFLOWRESPONSE']._serialized_end=480
-  _globals['_GETFLOWREQUEST']._serialized_start=482
-  _globals['_GETFLOWREQUEST']._serialized_end=529
-  _globals['_GETFLOWRESPONSE']._serialized_start=531
-  _globals['_GETFLOWRESPONSE']._serialized_end=580
-  _globals['_LISTFLOWSREQUEST']._serialized_start=582
-  _globals['_LISTFLOWSREQUEST']._serialized_end=639
-  _globals['_LISTFLOWSRESPONSE']._serialized_start=641
-  _globals['_LISTFLOWSRESPONSE']._serialized_end=718
-  _globals['_LISTFLOWVERSIONSREQUEST']._serialized_start=720
-  _globals['_LISTFLOWVERSIONSREQUEST']._serialized_end=798
-  _globals['_LISTFLOWVERSIONSRESPONSE']._serialized_start=800
-  _globals['_LISTFLOWVERSIONSRESPONSE']._serialized_end=884
-  _globals['_DELETEFLOWREQUEST']._serialized_start=886
-  _globals['_DELETEFLOWREQUEST']._serialized_end=945
-  _globals['_DELETEFLOWRESPONSE']._serialized_start=947
-  _globals['_DELETEFLOWRESPONSE']._serialized_end=967
-  _globals['_FLOWSERVICE']._serialized_start=970
-  _globals['_FLOWSERVICE']._serialized_end=1460
+  _globals['_FLOW']._serialized_end=355
+  _globals['_SAVEFLOWREQUEST']._serialized_start=357
+  _globals['_SAVEFLOWREQUEST']._serialized_end=460
+  _globals['_SAVEFLOWRESPONSE']._serialized_start=462
+  _globals['_SAVEFLOWRESPONSE']._serialized_end=551
+  _globals['_GETFLOWREQUEST']._serialized_start=553
+  _globals['_GETFLOWREQUEST']._serialized_end=600
+  _globals['_GETFLOWRESPONSE']._serialized_start=602
+  _globals['_GETFLOWRESPONSE']._serialized_end=651
+  _globals['_LISTFLOWSREQUEST']._serialized_start=653
+  _globals['_LISTFLOWSREQUEST']._serialized_end=710
+  _globals['_LISTFLOWSRESPONSE']._serialized_start=712
+  _globals['_LISTFLOWSRESPONSE']._serialized_end=789
+  _globals['_LISTFLOWVERSIONSREQUEST']._serialized_start=791
+  _globals['_LISTFLOWVERSIONSREQUEST']._serialized_end=869
+  _globals['_LISTFLOWVERSIONSRESPONSE']._serialized_start=871
+  _globals['_LISTFLOWVERSIONSRESPONSE']._serialized_end=955
+  _globals['_DELETEFLOWREQUEST']._serialized_start=957
+  _globals['_DELETEFLOWREQUEST']._serialized_end=1016
+  _globals['_DELETEFLOWRESPONSE']._serialized_start=1018
+  _globals['_DELETEFLOWRESPONSE']._serialized_end=1038
+  _globals['_PAUSEFLOWREQUEST']._serialized_start=1040
+  _globals['_PAUSEFLOWREQUEST']._serialized_end=1072
+  _globals['_PAUSEFLOWRESPONSE']._serialized_start=1074
+  _globals['_PAUSEFLOWRESPONSE']._serialized_end=1093
+  _globals['_UNPAUSEFLOWREQUEST']._serialized_start=1095
+  _globals['_UNPAUSEFLOWREQUEST']._serialized_end=1129
+  _globals['_UNPAUSEFLOWRESPONSE']._serialized_start=1131
+  _globals['_UNPAUSEFLOWRESPONSE']._serialized_end=1204
+  _globals['_BACKFILLFLOWREQUEST']._serialized_start=1207
+  _globals['_BACKFILLFLOWREQUEST']._serialized_end=1351
+  _globals['_BACKFILLFLOWRESPONSE']._serialized_start=1353
+  _globals['_BACKFILLFLOWRESPONSE']._serialized_end=1407
+  _globals['_LISTTICKSREQUEST']._serialized_start=1409
+  _globals['_LISTTICKSREQUEST']._serialized_end=1480
+  _globals['_LISTTICKSRESPONSE']._serialized_start=1482
+  _globals['_LISTTICKSRESPONSE']._serialized_end=1559
+  _globals['_TICK']._serialized_start=1561
+  _globals['_TICK']._serialized_end=1676
+  _globals['_FLOWSERVICE']._serialized_start=1679
+  _globals['_FLOWSERVICE']._serialized_end=2568
 # @@protoc_insertion_point(module_scope)

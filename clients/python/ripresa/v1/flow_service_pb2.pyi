@@ -32,6 +32,8 @@ class Flow(_message.Message):
     SAVED_BY_FIELD_NUMBER: _builtins.int
     SAVE_TIME_FIELD_NUMBER: _builtins.int
     SAVED_VIA_FIELD_NUMBER: _builtins.int
+    PAUSED_BY_FIELD_NUMBER: _builtins.int
+    NEXT_TICK_TIME_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The graph's name."""
     version: _builtins.int
@@ -40,6 +42,10 @@ class Flow(_message.Message):
     """The member who saved this version."""
     saved_via: _builtins.str
     """The member whose token acted for `saved_by`, if any."""
+    paused_by: _builtins.str
+    """The member who paused the flow's schedule, if it is paused. Only `GetFlow` and `ListFlows` fill
+    this and the next.
+    """
     @_builtins.property
     def graph(self) -> _graph_pb2.Graph:
         """The graph. Only `GetFlow` fills it."""
@@ -47,6 +53,10 @@ class Flow(_message.Message):
     @_builtins.property
     def save_time(self) -> _timestamp_pb2.Timestamp:
         """When."""
+
+    @_builtins.property
+    def next_tick_time(self) -> _timestamp_pb2.Timestamp:
+        """When its schedule next fires, if it has one that is not paused."""
 
     def __init__(
         self,
@@ -57,10 +67,12 @@ class Flow(_message.Message):
         saved_by: _builtins.str = ...,
         save_time: _timestamp_pb2.Timestamp | None = ...,
         saved_via: _builtins.str = ...,
+        paused_by: _builtins.str = ...,
+        next_tick_time: _timestamp_pb2.Timestamp | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["graph", b"graph", "save_time", b"save_time"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["graph", b"graph", "next_tick_time", b"next_tick_time", "save_time", b"save_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["graph", b"graph", "name", b"name", "save_time", b"save_time", "saved_by", b"saved_by", "saved_via", b"saved_via", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["graph", b"graph", "name", b"name", "next_tick_time", b"next_tick_time", "paused_by", b"paused_by", "save_time", b"save_time", "saved_by", b"saved_by", "saved_via", b"saved_via", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -330,3 +342,246 @@ class DeleteFlowResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___DeleteFlowResponse: _TypeAlias = DeleteFlowResponse  # noqa: Y015
+
+@_typing.final
+class PauseFlowRequest(_message.Message):
+    """Whose schedule to pause."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """The flow's name."""
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PauseFlowRequest: _TypeAlias = PauseFlowRequest  # noqa: Y015
+
+@_typing.final
+class PauseFlowResponse(_message.Message):
+    """The schedule is paused."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PauseFlowResponse: _TypeAlias = PauseFlowResponse  # noqa: Y015
+
+@_typing.final
+class UnpauseFlowRequest(_message.Message):
+    """Whose schedule is to go on."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """The flow's name."""
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___UnpauseFlowRequest: _TypeAlias = UnpauseFlowRequest  # noqa: Y015
+
+@_typing.final
+class UnpauseFlowResponse(_message.Message):
+    """The schedule is not paused."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NEXT_TICK_TIME_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def next_tick_time(self) -> _timestamp_pb2.Timestamp:
+        """When it next fires. Unset if the newest version has no schedule."""
+
+    def __init__(
+        self,
+        *,
+        next_tick_time: _timestamp_pb2.Timestamp | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["next_tick_time", b"next_tick_time"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["next_tick_time", b"next_tick_time"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___UnpauseFlowResponse: _TypeAlias = UnpauseFlowResponse  # noqa: Y015
+
+@_typing.final
+class BackfillFlowRequest(_message.Message):
+    """Which ticks to make up for. The span may hold at most 10,000."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    FROM_TIME_FIELD_NUMBER: _builtins.int
+    TO_TIME_FIELD_NUMBER: _builtins.int
+    DRY_RUN_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """The flow's name."""
+    dry_run: _builtins.bool
+    """Only count, and start nothing."""
+    @_builtins.property
+    def from_time(self) -> _timestamp_pb2.Timestamp:
+        """Ticks at this time or later."""
+
+    @_builtins.property
+    def to_time(self) -> _timestamp_pb2.Timestamp:
+        """Ticks at this time or earlier. Default: now. Later ones are always left to the schedule."""
+
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        from_time: _timestamp_pb2.Timestamp | None = ...,
+        to_time: _timestamp_pb2.Timestamp | None = ...,
+        dry_run: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["from_time", b"from_time", "to_time", b"to_time"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["dry_run", b"dry_run", "from_time", b"from_time", "name", b"name", "to_time", b"to_time"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___BackfillFlowRequest: _TypeAlias = BackfillFlowRequest  # noqa: Y015
+
+@_typing.final
+class BackfillFlowResponse(_message.Message):
+    """What a backfill did."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TICKS_FIELD_NUMBER: _builtins.int
+    STARTED_FIELD_NUMBER: _builtins.int
+    ticks: _builtins.int
+    """How many past ticks the span holds."""
+    started: _builtins.int
+    """For how many of them this call started a run, or would have. The others have had one."""
+    def __init__(
+        self,
+        *,
+        ticks: _builtins.int = ...,
+        started: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["started", b"started", "ticks", b"ticks"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___BackfillFlowResponse: _TypeAlias = BackfillFlowResponse  # noqa: Y015
+
+@_typing.final
+class ListTicksRequest(_message.Message):
+    """Whose ticks to list."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    PAGE_SIZE_FIELD_NUMBER: _builtins.int
+    PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """The flow's name."""
+    page_size: _builtins.int
+    """The most to return. Default 50, at most 200."""
+    page_token: _builtins.str
+    """The `next_page_token` of the page before."""
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        page_size: _builtins.int = ...,
+        page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "page_size", b"page_size", "page_token", b"page_token"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListTicksRequest: _TypeAlias = ListTicksRequest  # noqa: Y015
+
+@_typing.final
+class ListTicksResponse(_message.Message):
+    """A page of ticks."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TICKS_FIELD_NUMBER: _builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    next_page_token: _builtins.str
+    """Empty on the last page."""
+    @_builtins.property
+    def ticks(self) -> _containers.RepeatedCompositeFieldContainer[Global___Tick]:
+        """Newest first."""
+
+    def __init__(
+        self,
+        *,
+        ticks: _abc.Iterable[Global___Tick] | None = ...,
+        next_page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["next_page_token", b"next_page_token", "ticks", b"ticks"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListTicksResponse: _TypeAlias = ListTicksResponse  # noqa: Y015
+
+@_typing.final
+class Tick(_message.Message):
+    """What became of one tick of a schedule."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TIME_FIELD_NUMBER: _builtins.int
+    RUN_ID_FIELD_NUMBER: _builtins.int
+    SKIPPED_FOR_RUN_ID_FIELD_NUMBER: _builtins.int
+    BACKFILLED_BY_FIELD_NUMBER: _builtins.int
+    run_id: _builtins.str
+    """Its run, which may have been deleted since. Empty if it was skipped."""
+    skipped_for_run_id: _builtins.str
+    """If it was skipped: the run of another tick that had not ended."""
+    backfilled_by: _builtins.str
+    """The member who backfilled it, if one did."""
+    @_builtins.property
+    def time(self) -> _timestamp_pb2.Timestamp:
+        """When it was due."""
+
+    def __init__(
+        self,
+        *,
+        time: _timestamp_pb2.Timestamp | None = ...,
+        run_id: _builtins.str = ...,
+        skipped_for_run_id: _builtins.str = ...,
+        backfilled_by: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["time", b"time"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["backfilled_by", b"backfilled_by", "run_id", b"run_id", "skipped_for_run_id", b"skipped_for_run_id", "time", b"time"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Tick: _TypeAlias = Tick  # noqa: Y015

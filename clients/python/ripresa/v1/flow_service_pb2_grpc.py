@@ -60,6 +60,26 @@ class FlowServiceStub:
                 request_serializer=ripresa_dot_v1_dot_flow__service__pb2.DeleteFlowRequest.SerializeToString,
                 response_deserializer=ripresa_dot_v1_dot_flow__service__pb2.DeleteFlowResponse.FromString,
                 _registered_method=True)
+        self.PauseFlow = channel.unary_unary(
+                '/ripresa.v1.FlowService/PauseFlow',
+                request_serializer=ripresa_dot_v1_dot_flow__service__pb2.PauseFlowRequest.SerializeToString,
+                response_deserializer=ripresa_dot_v1_dot_flow__service__pb2.PauseFlowResponse.FromString,
+                _registered_method=True)
+        self.UnpauseFlow = channel.unary_unary(
+                '/ripresa.v1.FlowService/UnpauseFlow',
+                request_serializer=ripresa_dot_v1_dot_flow__service__pb2.UnpauseFlowRequest.SerializeToString,
+                response_deserializer=ripresa_dot_v1_dot_flow__service__pb2.UnpauseFlowResponse.FromString,
+                _registered_method=True)
+        self.BackfillFlow = channel.unary_unary(
+                '/ripresa.v1.FlowService/BackfillFlow',
+                request_serializer=ripresa_dot_v1_dot_flow__service__pb2.BackfillFlowRequest.SerializeToString,
+                response_deserializer=ripresa_dot_v1_dot_flow__service__pb2.BackfillFlowResponse.FromString,
+                _registered_method=True)
+        self.ListTicks = channel.unary_unary(
+                '/ripresa.v1.FlowService/ListTicks',
+                request_serializer=ripresa_dot_v1_dot_flow__service__pb2.ListTicksRequest.SerializeToString,
+                response_deserializer=ripresa_dot_v1_dot_flow__service__pb2.ListTicksResponse.FromString,
+                _registered_method=True)
 
 
 class FlowServiceServicer:
@@ -102,6 +122,36 @@ class FlowServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def PauseFlow(self, request, context):
+        """Stops a flow's schedule until `UnpauseFlow`, whatever is saved meanwhile. Its runs go on, and
+        callers can start more.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def UnpauseFlow(self, request, context):
+        """Lets a schedule go on from its next tick.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def BackfillFlow(self, request, context):
+        """Starts a run of the newest version for each past tick in a span that has had none, oldest
+        first. The caller counts as their starter.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListTicks(self, request, context):
+        """Lists the ticks that have had a run or were skipped, newest first.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_FlowServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -129,6 +179,26 @@ def add_FlowServiceServicer_to_server(servicer, server):
                     servicer.DeleteFlow,
                     request_deserializer=ripresa_dot_v1_dot_flow__service__pb2.DeleteFlowRequest.FromString,
                     response_serializer=ripresa_dot_v1_dot_flow__service__pb2.DeleteFlowResponse.SerializeToString,
+            ),
+            'PauseFlow': grpc.unary_unary_rpc_method_handler(
+                    servicer.PauseFlow,
+                    request_deserializer=ripresa_dot_v1_dot_flow__service__pb2.PauseFlowRequest.FromString,
+                    response_serializer=ripresa_dot_v1_dot_flow__service__pb2.PauseFlowResponse.SerializeToString,
+            ),
+            'UnpauseFlow': grpc.unary_unary_rpc_method_handler(
+                    servicer.UnpauseFlow,
+                    request_deserializer=ripresa_dot_v1_dot_flow__service__pb2.UnpauseFlowRequest.FromString,
+                    response_serializer=ripresa_dot_v1_dot_flow__service__pb2.UnpauseFlowResponse.SerializeToString,
+            ),
+            'BackfillFlow': grpc.unary_unary_rpc_method_handler(
+                    servicer.BackfillFlow,
+                    request_deserializer=ripresa_dot_v1_dot_flow__service__pb2.BackfillFlowRequest.FromString,
+                    response_serializer=ripresa_dot_v1_dot_flow__service__pb2.BackfillFlowResponse.SerializeToString,
+            ),
+            'ListTicks': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListTicks,
+                    request_deserializer=ripresa_dot_v1_dot_flow__service__pb2.ListTicksRequest.FromString,
+                    response_serializer=ripresa_dot_v1_dot_flow__service__pb2.ListTicksResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -267,6 +337,114 @@ class FlowService:
             '/ripresa.v1.FlowService/DeleteFlow',
             ripresa_dot_v1_dot_flow__service__pb2.DeleteFlowRequest.SerializeToString,
             ripresa_dot_v1_dot_flow__service__pb2.DeleteFlowResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def PauseFlow(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ripresa.v1.FlowService/PauseFlow',
+            ripresa_dot_v1_dot_flow__service__pb2.PauseFlowRequest.SerializeToString,
+            ripresa_dot_v1_dot_flow__service__pb2.PauseFlowResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def UnpauseFlow(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ripresa.v1.FlowService/UnpauseFlow',
+            ripresa_dot_v1_dot_flow__service__pb2.UnpauseFlowRequest.SerializeToString,
+            ripresa_dot_v1_dot_flow__service__pb2.UnpauseFlowResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def BackfillFlow(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ripresa.v1.FlowService/BackfillFlow',
+            ripresa_dot_v1_dot_flow__service__pb2.BackfillFlowRequest.SerializeToString,
+            ripresa_dot_v1_dot_flow__service__pb2.BackfillFlowResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListTicks(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ripresa.v1.FlowService/ListTicks',
+            ripresa_dot_v1_dot_flow__service__pb2.ListTicksRequest.SerializeToString,
+            ripresa_dot_v1_dot_flow__service__pb2.ListTicksResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -45,6 +45,18 @@ class FlowServiceStub:
     """Lists a flow's versions, newest first."""
     DeleteFlow: _grpc.UnaryUnaryMultiCallable[_flow_service_pb2.DeleteFlowRequest, _flow_service_pb2.DeleteFlowResponse]
     """Deletes a flow and its schedule. Runs that have begun finish on their own version."""
+    PauseFlow: _grpc.UnaryUnaryMultiCallable[_flow_service_pb2.PauseFlowRequest, _flow_service_pb2.PauseFlowResponse]
+    """Stops a flow's schedule until `UnpauseFlow`, whatever is saved meanwhile. Its runs go on, and
+    callers can start more.
+    """
+    UnpauseFlow: _grpc.UnaryUnaryMultiCallable[_flow_service_pb2.UnpauseFlowRequest, _flow_service_pb2.UnpauseFlowResponse]
+    """Lets a schedule go on from its next tick."""
+    BackfillFlow: _grpc.UnaryUnaryMultiCallable[_flow_service_pb2.BackfillFlowRequest, _flow_service_pb2.BackfillFlowResponse]
+    """Starts a run of the newest version for each past tick in a span that has had none, oldest
+    first. The caller counts as their starter.
+    """
+    ListTicks: _grpc.UnaryUnaryMultiCallable[_flow_service_pb2.ListTicksRequest, _flow_service_pb2.ListTicksResponse]
+    """Lists the ticks that have had a run or were skipped, newest first."""
 
 @_typing.type_check_only
 class FlowServiceAsyncStub(FlowServiceStub):
@@ -63,6 +75,18 @@ class FlowServiceAsyncStub(FlowServiceStub):
     """Lists a flow's versions, newest first."""
     DeleteFlow: _aio.UnaryUnaryMultiCallable[_flow_service_pb2.DeleteFlowRequest, _flow_service_pb2.DeleteFlowResponse]  # type: ignore[assignment]
     """Deletes a flow and its schedule. Runs that have begun finish on their own version."""
+    PauseFlow: _aio.UnaryUnaryMultiCallable[_flow_service_pb2.PauseFlowRequest, _flow_service_pb2.PauseFlowResponse]  # type: ignore[assignment]
+    """Stops a flow's schedule until `UnpauseFlow`, whatever is saved meanwhile. Its runs go on, and
+    callers can start more.
+    """
+    UnpauseFlow: _aio.UnaryUnaryMultiCallable[_flow_service_pb2.UnpauseFlowRequest, _flow_service_pb2.UnpauseFlowResponse]  # type: ignore[assignment]
+    """Lets a schedule go on from its next tick."""
+    BackfillFlow: _aio.UnaryUnaryMultiCallable[_flow_service_pb2.BackfillFlowRequest, _flow_service_pb2.BackfillFlowResponse]  # type: ignore[assignment]
+    """Starts a run of the newest version for each past tick in a span that has had none, oldest
+    first. The caller counts as their starter.
+    """
+    ListTicks: _aio.UnaryUnaryMultiCallable[_flow_service_pb2.ListTicksRequest, _flow_service_pb2.ListTicksResponse]  # type: ignore[assignment]
+    """Lists the ticks that have had a run or were skipped, newest first."""
 
 class FlowServiceServicer(metaclass=_abc_1.ABCMeta):
     """Keeps flows. A saved version never changes."""
@@ -108,5 +132,41 @@ class FlowServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_flow_service_pb2.DeleteFlowResponse, _abc.Awaitable[_flow_service_pb2.DeleteFlowResponse]]:
         """Deletes a flow and its schedule. Runs that have begun finish on their own version."""
+
+    @_abc_1.abstractmethod
+    def PauseFlow(
+        self,
+        request: _flow_service_pb2.PauseFlowRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_flow_service_pb2.PauseFlowResponse, _abc.Awaitable[_flow_service_pb2.PauseFlowResponse]]:
+        """Stops a flow's schedule until `UnpauseFlow`, whatever is saved meanwhile. Its runs go on, and
+        callers can start more.
+        """
+
+    @_abc_1.abstractmethod
+    def UnpauseFlow(
+        self,
+        request: _flow_service_pb2.UnpauseFlowRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_flow_service_pb2.UnpauseFlowResponse, _abc.Awaitable[_flow_service_pb2.UnpauseFlowResponse]]:
+        """Lets a schedule go on from its next tick."""
+
+    @_abc_1.abstractmethod
+    def BackfillFlow(
+        self,
+        request: _flow_service_pb2.BackfillFlowRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_flow_service_pb2.BackfillFlowResponse, _abc.Awaitable[_flow_service_pb2.BackfillFlowResponse]]:
+        """Starts a run of the newest version for each past tick in a span that has had none, oldest
+        first. The caller counts as their starter.
+        """
+
+    @_abc_1.abstractmethod
+    def ListTicks(
+        self,
+        request: _flow_service_pb2.ListTicksRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_flow_service_pb2.ListTicksResponse, _abc.Awaitable[_flow_service_pb2.ListTicksResponse]]:
+        """Lists the ticks that have had a run or were skipped, newest first."""
 
 def add_FlowServiceServicer_to_server(servicer: FlowServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

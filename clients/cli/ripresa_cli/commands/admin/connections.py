@@ -20,7 +20,7 @@ def connections(
     list_as_table(
         (address, token, json),
         pb.ListConnectionsRequest(),
-        ["CONNECTION", "ORIGIN", "CREDENTIALS"],
+        ["CONNECTION", "ORIGIN", "CREDENTIALS", "LIMITS"],
         _row,
     )
 
@@ -28,7 +28,8 @@ def connections(
 def _row(connection: pb.Connection) -> list[str]:
     origin = connection.origin + "/[redacted]" * connection.has_secret_url
     credentials = [*connection.credential_names, *["OAuth2"] * connection.uses_oauth2]
-    return [connection.name, origin, ", ".join(credentials)]
+    limits = [connection.rate, f"{connection.concurrency} at once" * bool(connection.concurrency)]
+    return [connection.name, origin, ", ".join(credentials), ", ".join(filter(None, limits))]
 
 
 @app.command()
@@ -49,6 +50,12 @@ def save_connection(
             help="Or HEADER=VALUE, which other users can see.",
         ),
     ] = None,
+    rate: Annotated[
+        str, typer.Option(metavar="N/PERIOD", help="The most attempts to begin: 5/s, 100/m.")
+    ] = "",
+    concurrency: Annotated[
+        int | None, typer.Option(min=1, max=10_000, help="The most attempts under way at once.")
+    ] = None,
     oauth2_token_url: Annotated[
         str, typer.Option(metavar="URL", help="Fetch a token there, by client credentials.")
     ] = "",
@@ -68,7 +75,7 @@ def save_connection(
     token: settings.Token = "",
     json: settings.Json = False,
 ) -> None:
-    """Create a connection, or replace it with all its credentials."""
+    """Create a connection, or replace it with all its credentials and limits."""
     given = arguments.pairs(credentials)
     values = {header: arguments.in_place_or_file(value) for header, value in given.items()}
     oauth2 = pb.OAuth2(
@@ -83,6 +90,8 @@ def save_connection(
         name=name,
         origin=arguments.in_place_or_file(url).strip(),
         credentials=values,
+        rate=rate,
+        concurrency=concurrency or 0,
         oauth2=oauth2 if oauth2.ByteSize() else None,
     )
     call_and_say((address, token, json), request, lambda _: f"saved {name}")

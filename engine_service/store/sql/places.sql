@@ -1,0 +1,48 @@
+-- The tables and the function are described in migrations/0005_queues.sql.
+
+-- name: join
+-- Puts runs at the end of their queues, in the order given. It passes over one that has ended.
+WITH asked AS (
+    SELECT *, nextval('ripresa.tickets') AS ticket
+    FROM jsonb_to_recordset(%(rows)s) AS (run_id uuid, queues jsonb)
+), unfinished AS (
+    UPDATE ripresa.waits SET has_places = true
+    WHERE run_id = ANY (ARRAY(SELECT run_id FROM asked))
+    RETURNING run_id
+), joined AS (
+    INSERT INTO ripresa.places (run_id, organisation_id, flow, stage, key, most, ticket, state)
+    SELECT a.run_id, %(organisation_id)s, %(flow)s, q.stage, q.key, q."limit", a.ticket,
+        CASE q.ordinality WHEN 1 THEN %(first_state)s ELSE 'later' END
+    FROM asked a JOIN unfinished USING (run_id), ROWS FROM (
+        jsonb_to_recordset(a.queues) AS (stage smallint, key text, "limit" integer)) WITH ORDINALITY q
+    ON CONFLICT DO NOTHING
+    RETURNING organisation_id, flow, stage, key, state
+)
+INSERT INTO ripresa.queue_changes (organisation_id, flow, stage, key)
+SELECT DISTINCT organisation_id, flow, stage, key FROM joined WHERE state = 'waiting'
+
+-- name: hand_out
+SELECT * FROM ripresa.hand_out_places(%(rows)s)
+
+-- name: review
+INSERT INTO ripresa.queue_changes (organisation_id, flow, stage, key)
+SELECT DISTINCT organisation_id, flow, stage, key FROM ripresa.places
+WHERE (organisation_id, flow) = (%(organisation_id)s, %(flow)s) AND state = 'waiting'
+
+-- name: any_in
+SELECT run_id::text FROM ripresa.places
+WHERE (organisation_id, flow, stage, key) = (%(organisation_id)s, %(flow)s, %(stage)s, %(key)s)
+ORDER BY state, ticket LIMIT 1
+
+-- name: position
+SELECT p.stage, p.key, coalesce(
+        (SELECT concurrency[p.stage] FROM ripresa.flows
+            WHERE (organisation_id, name) = (p.organisation_id, p.flow)),
+        p.most) AS "limit",
+    (SELECT count(*) FROM ripresa.places
+        WHERE (organisation_id, flow, stage, key, state) = (p.organisation_id, p.flow, p.stage, p.key, 'waiting')
+            AND ticket < p.ticket) AS ahead,
+    ARRAY(SELECT run_id::text FROM ripresa.places
+        WHERE (organisation_id, flow, stage, key, state) = (p.organisation_id, p.flow, p.stage, p.key, 'held')
+        ORDER BY ticket LIMIT 10) AS holders
+FROM (SELECT * FROM ripresa.places WHERE run_id = %(run_id)s OFFSET 0) p WHERE p.state = 'waiting'
