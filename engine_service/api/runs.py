@@ -17,7 +17,7 @@ from engine_service.core.walk import stored
 from engine_service.messages.runs import STATES, describe_run, describe_unread
 from engine_service.messages.steps import STEP_SECONDS, describe_step
 from engine_service.runtime.operations import control, events
-from engine_service.runtime.operations.retry import retry
+from engine_service.runtime.operations.retry import retry, undo
 from engine_service.runtime.services import Services
 from engine_service.runtime.watching.watchers import ENDED
 from engine_service.store.grouping import Blob
@@ -166,7 +166,7 @@ class RunHandlers:
         self, caller: Caller, request: pb.CancelRunRequest
     ) -> pb.CancelRunResponse:
         run_id = await self._run_id(caller, request)
-        record = await control.cancel(self._services, caller, run_id)
+        record = await control.cancel(self._services, caller, run_id, skip_undo=request.skip_undo)
         return pb.CancelRunResponse(run=describe_run(record))
 
     async def retry_run(self, caller: Caller, request: pb.RetryRunRequest) -> pb.RetryRunResponse:
@@ -180,10 +180,15 @@ class RunHandlers:
         record = await retry(self._services, caller, run_id, skip, fresh_key=request.fresh_key)
         return pb.RetryRunResponse(run=describe_run(record))
 
+    async def undo_run(self, caller: Caller, request: pb.UndoRunRequest) -> pb.UndoRunResponse:
+        record = await undo(self._services, caller, await self._run_id(caller, request))
+        return pb.UndoRunResponse(run=describe_run(record))
+
     async def delete_run(
         self, caller: Caller, request: pb.DeleteRunRequest
     ) -> pb.DeleteRunResponse:
-        await control.delete(self._services, caller, await self._run_id(caller, request))
+        run_id = await self._run_id(caller, request)
+        await control.delete(self._services, caller, run_id, skip_undo=request.skip_undo)
         return pb.DeleteRunResponse()
 
     async def fire_event(

@@ -40,6 +40,16 @@ class NodeFault(Fault):
         self.output = output or {}
 
 
+class ChildReply(Reply):
+    # The undos that the child hands over, a line for each.
+    undos: bytes = b""
+
+
+class ChildFault(NodeFault):
+    was_cancelled = False
+    owes_undos = False
+
+
 class Verdict(Struct):
     """How an approval was settled."""
 
@@ -69,10 +79,10 @@ class NotYet(Struct):
     last_error: str = ""
 
 
-# Requests for effects
+# Requests for effects. An undo stores its request, so fields keep their names.
 
 
-class HttpRequest(Struct):
+class HttpRequest(Struct, tag="http", omit_defaults=True):
     method: str
     # With a connection, it may be only a path or a query, or empty.
     url: URL
@@ -87,13 +97,13 @@ class HttpRequest(Struct):
     shown_url: str = ""
 
 
-class AgentRequest(Struct):
+class AgentRequest(Struct, tag="agent"):
     server: str
     command: str
     arguments: bytes
 
 
-class MailRequest(Struct):
+class MailRequest(Struct, tag="mail"):
     subject: str
     body: str
     # `None` for every member.
@@ -188,10 +198,16 @@ class Checkpoint(Struct):
 
 class Succeeded(Struct):
     output: bytes
+    # For a parent to take over, a line for each.
+    undos: bytes = b""
 
 
 class Failed(Struct):
     failure: Failure
 
 
-Ending = Succeeded | Failed
+class Cancelled(Struct):
+    """Only a run that may have undos hears of its cancel. Any other is ended from outside."""
+
+
+Ending = Succeeded | Failed | Cancelled

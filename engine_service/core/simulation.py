@@ -24,9 +24,9 @@ from engine_service.core.recording import Recording
 from engine_service.core.steps import Step, open_steps
 from engine_service.core.times import put_time
 from engine_service.core.values import Json
-from engine_service.core.walk import Walk, stored
+from engine_service.core.walk import Walk, stored, undos
 from engine_service.core.walk.continuation import Continuation, Wait
-from engine_service.core.walk.scheduler import Turn
+from engine_service.core.walk.turn import Turn
 from ripresa.v1.engine_service_pb2 import Mock
 from ripresa.v1.reason_pb2 import Reason
 from ripresa.v1.run_pb2 import (
@@ -45,6 +45,8 @@ _LAST_START_YEAR = 8000
 _LAST_YEAR = 9990
 # A checkpoint stands for much work, and so for many turns.
 _TURNS_IN_A_CHECKPOINT = 500
+# An undo needs no mock.
+_SUCCESS = [Mock(output_json="{}")]
 
 
 class _Halt(Exception):
@@ -68,6 +70,7 @@ class _Simulated:
     steps: list[Step] = field(default_factory=list)
     # The mock of each visit that has had an attempt, by position.
     mocks: dict[int, Mock] = field(default_factory=dict)
+    has_undos_coming: bool = False
     # Its newest place in the heap.
     ticket: int = 0
 
@@ -81,6 +84,8 @@ class Simulation:
     # Every flow, node and port that some run took.
     taken: set[tuple[str, str, str]] = field(default_factory=set)
     recording: Recording = field(default_factory=Recording)
+    # The root run is cancelled when it first waits at this node, or as soon as it has passed it.
+    cancel_at: str = ""
     _visits: Counter[str] = field(default_factory=Counter)
     _turns: int = 0
     # When each run moves next. At one instant children go first, so their parent sees them all.
@@ -128,19 +133,41 @@ class Simulation:
             raise turn.bug
         self._count(each, turn)
         for wait in turn.stop:
-            if child := each.children.pop(wait.visit.subject_id, None):
-                _cancel(child)
+            if child := each.children.get(wait.visit.subject_id):
+                self._cancel(child)
+        if self._is_time_to_cancel(each, turn):
+            return None
         if isinstance(turn.next, needs.Ending):
             return self._end(each, turn.next)
         for wait in turn.attend.values():
-            if not wait.visit.subject_id:  # A child says itself when it has ended.
-                try:
-                    self._answer(each, wait)
-                except Fault as fault:
-                    each.walk.tell(wait, fault, self.now)
+            self._attend(each, wait)
         if time := self.now if turn.next else each.walk.wake_time:
             self._wake(each, time)
         return None
+
+    def _is_time_to_cancel(self, each: _Simulated, turn: Turn) -> bool:
+        """An effect at that node is sent first, as if the cancel came while it was in flight."""
+        if each.parent or not self.cancel_at or each.walk.is_cancelled:
+            return False
+        waits = [wait for wait in each.walk.waits if wait.visit.node.id == self.cancel_at]
+        if not (waits or any(step.node_id == self.cancel_at for step in turn.steps)):
+            return False
+        for wait in turn.attend.values():
+            if isinstance(wait.need, needs.Effect | needs.Call) and waits:
+                self._attend(each, wait)
+            else:
+                each.walk.put_back(wait, self.now)
+        self._cancel(each)
+        return True
+
+    def _cancel(self, each: _Simulated) -> None:
+        if _may_owe_undos(each):
+            each.walk.cancel()
+            self._wake(each, self.now)
+        else:
+            for child in list(each.children.values()):
+                self._cancel(child)
+            self._end(each, needs.Cancelled())
 
     def _count(self, each: _Simulated, turn: Turn) -> None:
         each.steps += turn.steps
@@ -154,7 +181,7 @@ class Simulation:
             raise _Halt(Reason.REASON_VISIT_LIMIT, message)
 
     def _note_ports(self, each: _Simulated, steps: list[Step]) -> None:
-        for step in steps:
+        for step in (step for step in steps if not step.undo):
             self.taken.add((each.graph.name, step.node_id, step.port))
             node = each.graph.nodes[step.node_id]
             if isinstance(node, LoopNode) and step.progress and step.progress.begun:
@@ -168,27 +195,42 @@ class Simulation:
     def _end(self, each: _Simulated, ending: needs.Ending) -> None:
         if isinstance(ending, needs.Failed):
             _fail(each.run, ending.failure)
+        elif isinstance(ending, needs.Cancelled):
+            each.run.state = RUN_STATE_CANCELLED
         else:
             each.run.state, each.run.output_json = RUN_STATE_SUCCEEDED, ending.output.decode()
+        handed_over = ending.undos if isinstance(ending, needs.Succeeded) else b""
+        each.run.undos_left = 0 if isinstance(ending, needs.Succeeded) else each.walk.undos_left
         if each.parent:
             parent, wait = each.parent
             del parent.children[each.run.id]
             if any(step.durable for step in (*each.steps, *self._open_steps(each))):
                 parent.walk.tell(wait, needs.NotYet(self.now), self.now)
-            parent.walk.tell(wait, outcome_of(each.run), self.now)
+            parent.walk.tell(wait, outcome_of(each.run, handed_over), self.now)
+            parent.has_undos_coming |= bool(handed_over)
             self._wake(parent, self.now)
+
+    def _attend(self, each: _Simulated, wait: Wait) -> None:
+        if not wait.visit.subject_id:  # A child says itself when it has ended.
+            try:
+                self._answer(each, wait)
+            except Fault as fault:
+                each.walk.tell(wait, fault, self.now)
 
     def _answer(self, each: _Simulated, wait: Wait) -> None:
         """Raises the fault with which the node fails at once."""
         visit, need = wait.visit, wait.need
         assert need
         name = f"{each.graph.name}.{visit.node.id}" if each.parent else visit.node.id
+        if visit.node.is_undo:
+            name = f"{undos.name_of(visit.node) or name}.undo"
         if isinstance(need, needs.Effect | needs.Call):
             try:
                 self.recording.note(name, need, (each.run.id, visit.position))
             except Fault as fault:
                 raise _Halt(fault.reason, fault.message, visit.node.id) from None
-        if not (given := self.mocks.get(name)):
+        usual = _SUCCESS if visit.node.is_undo and isinstance(need, needs.Effect) else None
+        if not (given := self.mocks.get(name, usual)):
             if isinstance(need, needs.Call):
                 return self._start_child(each, wait, need)
             raise _Halt(Reason.REASON_MOCK_MISSING, f"{quote(name)} has no mock", visit.node.id)
@@ -218,10 +260,10 @@ class Simulation:
         parent.walk.attach(wait, child.run.id)
 
 
-def _cancel(each: _Simulated) -> None:
-    each.run.state = RUN_STATE_CANCELLED
-    for child in each.children.values():
-        _cancel(child)
+def _may_owe_undos(each: _Simulated) -> bool:
+    if each.walk.undos_left or each.walk.is_undoing or each.has_undos_coming:
+        return True
+    return any(map(_may_owe_undos, each.children.values()))
 
 
 def _fail(run: Run, failure: Failure) -> None:

@@ -45,6 +45,7 @@ class Step(msgspec.Struct, array_like=True):
     reason: int = 0
     passes: Passes = ()
     progress: Progress | None = None
+    undo: bool = False
 
     @property
     def is_visit(self) -> bool:
@@ -58,6 +59,8 @@ class Step(msgspec.Struct, array_like=True):
 
 pack = msgspec.msgpack.Encoder().encode
 unpack = msgspec.msgpack.Decoder(list[Step]).decode
+
+read_passes = msgspec.json.Decoder(Passes).decode
 
 WAIT_KINDS = {
     number: name.removeprefix("WAIT_KIND_").lower() for name, number in pb.WaitKind.items()
@@ -81,6 +84,10 @@ def open_steps(strand: pb.Continuation, passes: Passes = ()) -> list[Step]:
             step.passes, step.progress = its_loop.passes, its_loop.progress
     if strand.HasField("failed"):
         steps.pop(strand.failed.position, None)  # A loop that failed has its step already.
+    if strand.HasField("undoing"):
+        below += open_steps(strand.undoing.runner.strand)
+        for straggler in (each for loser in strand.undoing.losers for each in loser.stragglers):
+            below += open_steps(straggler.strand, read_passes(straggler.passes_json))
     return [*steps.values(), *below]
 
 
@@ -104,4 +111,5 @@ def _open(visit: pb.OpenVisit, variant: str, passes: Passes) -> Step:
         visit.subject_id,
         variant=variant,
         passes=passes,
+        undo=visit.undo,
     )

@@ -35,4 +35,7 @@ def step_sentence(language: str, step: Step, *, run_has_ended: bool) -> str:
         return explain(language, step.reason, facts["message"])
     key = step.variant or step.kind
     elapsed = write_duration(step.end - step.start)
-    return sentences["step"][key].format(port=step.port, elapsed=elapsed, **facts)
+    if step.undo and key == "skipped":
+        return sentences["step"]["undo_skipped"].format(**facts)
+    sentence = sentences["step"][key].format(port=step.port, elapsed=elapsed, **facts)
+    return sentences["step"]["undone"].format(what=sentence) if step.undo else sentence

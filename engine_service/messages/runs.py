@@ -29,6 +29,8 @@ def describe_run(record: RunRecord) -> Run:
         started_via=origin.started_via,
     )
     put_time(run.start_time, origin.started_at)
+    if status.undos_left and record.state != "succeeded":
+        run.undos_left = status.undos_left
     if isinstance(status, Ending):
         _put_ending(run, status)
     else:
@@ -54,6 +56,8 @@ def _put_ending(run: Run, ending: Ending) -> None:
 
 
 def _put_waits(run: Run, row: WaitRow) -> None:
+    if row.undoing:
+        run.undoing = True
     if row.due_at:
         put_time(run.due_time, row.due_at)
     for each in unpack_waits(row.all_waits) if row.all_waits else ():

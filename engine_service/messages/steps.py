@@ -27,6 +27,7 @@ def describe_step(step: Step, language: str, *, run_has_ended: bool) -> run_pb2.
         message=step_sentence(language, step, run_has_ended=run_has_ended),
         output_json=step.output.decode(),
         durable=step.durable,
+        undo=step.undo,
         stopped=step.variant == "stopped",
         level=LogLevel.ValueType(step.level),
         approval_id=step.subject_id if step.kind == "approval" else "",

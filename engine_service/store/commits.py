@@ -51,6 +51,8 @@ class Commit(msgspec.Struct, omit_defaults=True):
     # For a child's last: whom to nudge, unless that is still claimed under this epoch.
     parent_id: str | None = None
     parent_epoch: int | None = None
+    # Without this, a run whose cancel has been requested cannot end.
+    knows_of_cancel: bool = False
     wait: WaitRow | None = None
     ending: Ending | None = None
     approvals: list[ApprovalRecord] | None = None
@@ -64,7 +66,7 @@ class Commit(msgspec.Struct, omit_defaults=True):
     def size(self) -> int:
         size = len(self.first.input) + len(self.first.graph or b"") if self.first else 0
         if self.ending:
-            size += len(self.ending.output or self.ending.continuation or b"")
+            size += len(self.ending.output or b"") + len(self.ending.continuation or b"")
             size += len(self.ending.message or b"")
         elif self.wait:
             size += len(self.wait.continuation or b"")
@@ -78,6 +80,7 @@ class Commit(msgspec.Struct, omit_defaults=True):
 
 
 # Its `wake_at` says when a run that parked will wake. A nudge may have brought that forward.
+# Its `cancel_requested` says that the walk is to be cancelled before it sends anything more.
 Receipt = Row
 
 

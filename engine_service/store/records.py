@@ -35,6 +35,7 @@ class Ending(msgspec.Struct, omit_defaults=True):
     reason: str | None = None
     message: bytes | None = None
     node_id: str | None = None
+    undos_left: int = 0
     continuation: Blob | None = None
 
 
@@ -72,6 +73,8 @@ class WaitRow(msgspec.Struct, omit_defaults=True):
     all_waits: Blob | None = None
     # Only read: when a worker will next pick the row, even if it is claimed.
     due_at: datetime | None = None
+    undos_left: int = 0
+    undoing: bool = False
     continuation: Blob | None = None
 
 

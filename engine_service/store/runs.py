@@ -120,6 +120,11 @@ class Runs:
         )
         return row.id if row and (row.is_unfinished or or_ended) else None
 
+    async def children(self, run_id: str) -> tuple[list[str], bool]:
+        """Those that are unfinished, and whether any that has ended has undos left."""
+        [row] = await self._session.fetch(_SQL["children"], run_id=run_id)
+        return row.unfinished or [], bool(row.has_undos)
+
     async def unfinished_below(self, run_id: str) -> list[str]:
         return [
             row.id for row in await self._session.fetch(_SQL["unfinished_below"], run_id=run_id)

@@ -30,6 +30,7 @@ class Claimed(msgspec.Struct):
     epoch: int
     commits: int
     attempts: int
+    cancel_requested: bool
     continuation: bytes
     claimed_at: datetime
     # The approval that it waits for, if that has been settled.
@@ -47,6 +48,7 @@ def _read_claimed(row: Row) -> Claimed:
         row.epoch,
         row.commits,
         row.attempts,
+        row.cancel_requested,
         row.continuation,
         row.claimed_at,
         read_approval(row) if row.approval_id else None,
@@ -57,6 +59,11 @@ class Closed(NamedTuple):
     """A run that has been ended from outside."""
 
     may_have_approvals: bool
+
+
+class LockedRow(NamedTuple):
+    owes_undos: bool
+    may_have_children: bool
 
 
 class RowVersion(NamedTuple):
@@ -126,8 +133,25 @@ class Waits:
     async def nudged(self, run_ids: list[str]) -> set[str]:
         return {row.run_id for row in await self._session.fetch(_SQL["nudged"], run_ids=run_ids)}
 
-    async def clear_nudge(self, run_id: str, epoch: int) -> None:
-        await self._session.fetch(_SQL["clear_nudge"], run_id=run_id, epoch=epoch)
+    async def clear_nudge(self, run_id: str, epoch: int) -> bool:
+        """Returns whether its cancel has been requested."""
+        row = await self._session.one(_SQL["clear_nudge"], run_id=run_id, epoch=epoch)
+        return bool(row and row.cancel_requested)
+
+    async def lock(self, run_id: str) -> LockedRow | None:
+        row = await self._session.one(_SQL["lock"], run_id=run_id)
+        return LockedRow(row.owes_undos, row.may_have_children) if row else None
+
+    async def request_cancel(self, run_id: str) -> str | None:
+        """Returns its child, if it has one strand and that waits for a child."""
+        row = await self._session.one(_SQL["request_cancel"], run_id=run_id)
+        return row.only_child if row else None
+
+    async def is_cancel_requested(self, run_id: str, epoch: int) -> bool:
+        """False as well if that claim is gone."""
+        return bool(
+            await self._session.one(_SQL["is_cancel_requested"], run_id=run_id, epoch=epoch)
+        )
 
     async def retry_now(self, run_id: str) -> bool:
         """Makes a row that waits to try again due now."""

@@ -16,10 +16,11 @@ HOT = {
     "connections": "read",
     "flows": "versions listening",
     "members": "approvers",
-    "runs": "read by_key by_request delete unfinished_below",
+    "runs": "read by_key by_request delete children unfinished_below",
     "signals": "add oldest unread graph",
     "steps": "page",
-    "waits": "claim renew close wake nudged clear_nudge retry_now reopen versions",
+    "waits": "claim renew close wake lock request_cancel is_cancel_requested"
+    " nudged clear_nudge retry_now reopen versions",
 }
 FRESH = "gen_random_uuid()"
 # The tables that grow with the runs, and what makes a copy of a row distinct.

@@ -16,9 +16,10 @@ from ripresa.v1.flow_service_pb2 import GetFlowRequest
 from tests.support.client import open_channel, refused, state
 from tests.support.flows import ask, chain, delay, post
 from tests.support.rig import new_database
+from tests.support.shell import ROOT
 from tests.support.waiting import until
 
-MIGRATIONS = ["0001_first.sql", "0002_strands.sql"]
+MIGRATIONS = sorted(each.name for each in (ROOT / "engine_service/store/migrations").iterdir())
 
 
 def test_several_may_migrate_at_once_and_a_newer_schema_is_refused(postgres):

@@ -30,6 +30,8 @@ class Node(ABC):
     shown_bytes: float = math.inf
     # What takes its work back: an effect or a `subflow` with the same id.
     undo: "Node | None" = None
+    # Whether it stands for an undo that a run has kept, and is no node of the graph.
+    is_undo = False
     # If so, the undo cannot be rendered while the node's outcome is unknown.
     undo_reads_output = False
     # The names under `vars` and `steps` that it and its undo read. `None` if it may be any.

@@ -1,6 +1,6 @@
 from engine_service.core.expressions import Scope
-from engine_service.core.faults import Fault, quote, short_name
-from engine_service.core.needs import Call, NodeFault, Reply
+from engine_service.core.faults import quote, short_name
+from engine_service.core.needs import Call, ChildFault, ChildReply
 from engine_service.core.nodes.fields import Fields
 from engine_service.core.nodes.node import Node
 from engine_service.core.paced import paced
@@ -35,13 +35,16 @@ class Subflow(Node):
         return Call(self._flow(scope), self.version, input, text, scope.now)
 
 
-def outcome_of(child: Run) -> Reply | Fault:
+def outcome_of(child: Run, undos: bytes = b"") -> ChildReply | ChildFault:
     """What an ended child means to its parent."""
     if child.state == RUN_STATE_SUCCEEDED:
-        return Reply(decode(child.output_json), {"flow": child.flow})
+        return ChildReply(decode(child.output_json), {"flow": child.flow}, undos=undos)
     failure, what = child.failure, "was cancelled"
     if child.HasField("failure"):
         why = f"{clip(failure.message, 300)} [{short_name(failure.reason)}]"
         what = f"failed at `{failure.node_id}`: {why}"
     message = f"the run of {quote(child.flow)} {what}"
-    return NodeFault(Reason.REASON_SUBFLOW_FAILED, message, output={"child_run_id": child.id})
+    fault = ChildFault(Reason.REASON_SUBFLOW_FAILED, message, output={"child_run_id": child.id})
+    fault.was_cancelled = not child.HasField("failure")
+    fault.owes_undos = child.undos_left > 0 and not fault.was_cancelled
+    return fault

@@ -1,18 +1,20 @@
 """The walk through a graph. It does no I/O and reads no clock.
 
-    continuation.py   the whole state of a walk, as plain data
-    bindings.py       the users' data in it
+    walk.py           `Walk`, which is all that a driver sees: start here
+    turn.py           what it gives the driver each time
+    continuation.py   the whole state of a walk as plain data, with bindings.py for users' values
     strands.py        the stack machine that moves one strand: visits and waits
     loops.py          its loops, and what a failure does to them
     visits.py         how a visit ends, with attempts.py for an effect's
+    scheduler.py      moves every strand that can move
     forks.py          the strands of a `parallel` or a concurrent `foreach`
     agenda.py         the open waits, and which of them ends next
-    scheduler.py      moves every strand that can move
-    turns.py          `Walk`, which is all that a driver sees: start here
+    stopping.py       halts and discards strands
+    undos.py          an undo as it is kept, with undoing.py to run them
     stored.py         a continuation as bytes, with prefixes.py for its large values
     reopen.py         makes a failed walk ready for an operator's retry
 
 Nothing outside this package changes a continuation.
 """
 
-from engine_service.core.walk.turns import Walk as Walk
+from engine_service.core.walk.walk import Walk as Walk

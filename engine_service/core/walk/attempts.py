@@ -45,6 +45,8 @@ def note_failure(visit: Visit, send: Move, fault: Fault) -> timedelta:
 
 def for_operator(visit: Visit, message: str) -> str:
     """The message of a run that fails here. The outcome is first, as its end may be cut."""
+    if not isinstance(visit.node, EffectNode):
+        return message
     return ("sent only to some: " if visit.reached else _FOR_OPERATOR[visit.outcome]) + message
 
 

@@ -1,8 +1,10 @@
 """The two ways in which a walk holds users' data. Each value is encoded and measured only once."""
 
+from collections.abc import Collection
+
 from engine_service.core.limits import KIB
 from engine_service.core.pacing import pace
-from engine_service.core.values import Json, decode
+from engine_service.core.values import Json, decode, paced_encode
 from engine_service.core.walk.prefixes import Prefix
 
 _DECODED_AT_ONCE = 64 * KIB
@@ -39,6 +41,14 @@ class Bindings:
             self.put(name, branch.values[name], text)
         self.prefixes |= branch.prefixes
 
+    def copy_of(self, names: Collection[str] | None) -> "Bindings":
+        """With these of its values, or else with all, as if it had written each itself."""
+        copy = Bindings()
+        for name, value in self.values.items():
+            if names is None or name in names:
+                copy.put(name, value, self.texts.get(name) or paced_encode(value))
+        return copy
+
     def forget(self, names: frozenset[str]) -> None:
         for name in [name for name in self.texts if name in names]:
             del self.values[name]
@@ -59,6 +69,16 @@ class Lines:
     def append(self, item: bytes) -> None:
         self.text += item + b"\n"
         self.count += 1
+
+    def take_over(self, other: "Lines") -> None:
+        """Moves the other's lines to the end of these."""
+        if other.count:
+            self.text += other.text
+            self.count += other.count
+            other.text, other.count, other.prefix = bytearray(), 0, None
+
+    def lines(self) -> list[bytes]:
+        return bytes(self.text).split(b"\n")[:-1]
 
     def values(self) -> list[Json]:
         values, start = list[Json](), 0

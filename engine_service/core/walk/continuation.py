@@ -8,7 +8,7 @@ import msgspec
 
 from engine_service.core.graph import Graph
 from engine_service.core.moves import Leave
-from engine_service.core.needs import Need
+from engine_service.core.needs import Ending, Need
 from engine_service.core.nodes.node import LoopNode, Node
 from engine_service.core.outcomes import Outcome
 from engine_service.core.steps import Passes, Progress, Step
@@ -61,6 +61,8 @@ class Visit(msgspec.Struct):
             move.level,
             reason,
             self.passes,
+            None,
+            node.is_undo,
         )
 
 
@@ -88,6 +90,7 @@ class Loop:
     succeeded: int = 0
     results: Lines = field(default_factory=Lines)
     failures: Lines = field(default_factory=Lines)
+    undos: Lines = field(default_factory=Lines)
     # The rest is for a node that forks.
     branches: dict[int, "Strand"] = field(default_factory=dict)
     deciding_branch: int | None = None
@@ -125,6 +128,7 @@ class Strand:
     failed: Visit | None = None
     # Set in a branch that has failed, also when the visit that failed is in a branch below it.
     failure: Failure | None = None
+    undos: Lines = field(default_factory=Lines)
 
     def push_again(self, visit: Visit) -> None:
         self.visited.discard(visit.node.id)
@@ -150,6 +154,40 @@ class Strand:
 
 
 @dataclass(slots=True)
+class Straggler:
+    strand: Strand
+    item: Json
+    index: Json
+    passes: Passes
+
+
+@dataclass(slots=True, eq=False)
+class Loser:
+    undos: Lines = field(default_factory=Lines)
+    stragglers: list[Straggler] = field(default_factory=list)
+
+
+@dataclass(slots=True)
+class Undoing:
+    runner: Strand = field(default_factory=lambda: Strand([], Bindings(), Bindings()))
+    due: Lines = field(default_factory=Lines)
+    done: int = 0
+    losers: list[Loser] = field(default_factory=list)
+    ending: Ending | None = None
+    is_forced: bool = False
+    is_final: bool = False
+    # Where in `due` the first line that is not done begins.
+    _offset: int = 0
+
+    @property
+    def next_line(self) -> bytes:
+        return bytes(self.due.text[self._offset : self.due.text.index(b"\n", self._offset)])
+
+    def step_on(self) -> None:
+        self.done, self._offset = self.done + 1, self.due.text.index(b"\n", self._offset) + 1
+
+
+@dataclass(slots=True)
 class Continuation:
     root: Strand
     visits: int = 0
@@ -158,6 +196,8 @@ class Continuation:
     trace_state: str = ""
     # `None` until a text is large enough to need one.
     prefixes: Prefixes | None = None
+    undos_kept: int = 0
+    undoing: Undoing | None = None
 
     @classmethod
     def fresh(cls, graph: Graph, now: datetime, start: datetime | None = None) -> "Continuation":
@@ -180,10 +220,23 @@ class Continuation:
         wait.parks = wait.visit.durable = True
         self.slept = ZERO
 
+    def begin_undoing(self) -> Undoing:
+        self.undoing = self.undoing or Undoing()
+        return self.undoing
+
+    def strands(self) -> Iterator[Strand]:
+        yield from self.root.with_branches()
+        if undoing := self.undoing:
+            yield undoing.runner
+            yield from (each.strand for loser in undoing.losers for each in loser.stragglers)
+
     def texts(self) -> Iterator[Text]:
         """All its data, as JSON."""
-        for strand in self.root.with_branches():
+        if undoing := self.undoing:
+            yield from (undoing.due.text, *(loser.undos.text for loser in undoing.losers))
+        for strand in self.strands():
+            yield strand.undos.text
             yield from strand.variables.texts.values()
             yield from strand.outputs.texts.values()
             for loop in strand.loops:
-                yield from (loop.items_json, loop.results.text, loop.failures.text)
+                yield from (loop.items_json, loop.results.text, loop.failures.text, loop.undos.text)

@@ -11,21 +11,23 @@ where they were. They are discarded only when the walk goes on without them.
 from collections.abc import Iterator
 
 from engine_service.core.walk.bindings import Bindings
-from engine_service.core.walk.continuation import Loop, Strand
+from engine_service.core.walk.continuation import Loop, Loser, Strand
 from engine_service.core.walk.strands import Walker
 from ripresa.v1.run_pb2 import Failure
 
 
 class Branch:
-    """A strand in the tree of a walk's strands. The root is one too, and belongs to no fork."""
+    """A strand in the tree of a walk's strands. The root is one too, and has no fork."""
 
-    __slots__ = ("fork", "index", "inner_fork", "is_halted", "walker")
+    __slots__ = ("fork", "index", "inner_fork", "is_halted", "loser", "walker")
 
     def __init__(self, walker: Walker, fork: "Fork | None" = None, index: int = 0) -> None:
         self.walker, self.fork, self.index = walker, fork, index
         # The fork that it has opened, and waits for.
         self.inner_fork: Fork | None = None
         self.is_halted = False
+        # For a straggler, which belongs to no fork any more.
+        self.loser: Loser | None = None
 
     def with_descendants(self) -> Iterator["Branch"]:
         yield self

@@ -17,6 +17,7 @@ from engine_service.core.nodes.node import LoopNode
 from engine_service.core.paced import paced, paced_sort
 from engine_service.core.steps import Passes
 from engine_service.core.values import Json, encode
+from engine_service.core.walk.bindings import Lines
 from engine_service.core.walk.continuation import Loop, Strand, Visit, Wait
 from engine_service.core.walk.visits import Shared, VisitLog
 from ripresa.text import clip
@@ -91,6 +92,10 @@ class Loops(VisitLog):
 
     def _end_pass(self, loop: Loop) -> None:
         loop.succeeded = loop.passes - loop.failures.count
+        if loop.undos.count:  # The pass has succeeded, so they are no longer its own.
+            self.strand.loops.pop()
+            self.inherit(loop.undos)
+            self.strand.loops.append(loop)
         # After a tolerated failure, or a retry, this pass has been counted already.
         if loop.node.collect and loop.results.count < loop.succeeded:
             self._collect(loop, loop.node.collect.value(self.scope))
@@ -115,10 +120,12 @@ class Loops(VisitLog):
         if loop.node.branches:
             facts["succeeded"] = str(loop.succeeded)
         self._leave(loop.visit, Leave(port, _summary(loop), facts, variant))
-        self._shared.steps[-1].progress = loop.progress
+        self._shared.turn.steps[-1].progress = loop.progress
 
     def _close_loop(self) -> Loop:
         loop = self.strand.close_loop()
+        if loop.undos.count:
+            self.inherit(loop.undos)
         if loop.node.forks and loop.passes:
             # As after any loop, so that a retry can tell that its passes have been made.
             self.strand.visited.update(loop.node.targets.get(loop.node.body_port, ()))
@@ -160,6 +167,7 @@ class Loops(VisitLog):
         loops, fault = self.strand.loops, visit.node.discreet(fault)
         if not self.catches(visit, fault.reason):
             return self.stop_at(visit, fault)
+        self._keep_undo_in_doubt(visit)
         facts = {"message": fault.message}
         shown = fault.output if isinstance(fault, NodeFault) else {}
         error = {"reason": short_name(fault.reason), "message": fault.message}
@@ -170,13 +178,15 @@ class Loops(VisitLog):
             move = Leave("error" if visit.node.catches else "", facts=facts)
             output = self._keep_error(visit, _summary(loop) if loop else shown, {"error": error})
             self._end_visit(visit, move, output, fault.reason)
-            self._shared.steps[-1].progress = loop.progress if loop else None
+            self._shared.turn.steps[-1].progress = loop.progress if loop else None
             if visit.node.catches:
                 return None
             loop = loops[-1]
             is_tolerated = has_tolerance(loop)
             note_failed_pass(loop, loop.passes - 1, fault.reason, fault.message)
             if is_tolerated:
+                self._shared.make_due(loop.undos)
+                loop.undos = Lines()
                 del self.strand.stack[loop.floor :]
                 self.strand.forget(loop.node.body)
                 return None

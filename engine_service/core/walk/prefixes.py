@@ -74,6 +74,11 @@ class Prefixes:
             self._in_use.add(prefix.number)
         return prefix
 
+    @property
+    def numbers(self) -> set[int]:
+        """Of those that the last snapshot used."""
+        return self._stored
+
     def take_changes(self) -> tuple[list[Part], set[int]]:
         """Once every text has been split: the rows to add, and the numbers no longer in use."""
         changes = self._new_parts, self._stored - self._in_use

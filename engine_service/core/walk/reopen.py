@@ -6,6 +6,7 @@ from datetime import datetime
 
 from engine_service.core.faults import Fault, quote
 from engine_service.core.moves import Leave
+from engine_service.core.needs import Cancelled, Failed
 from engine_service.core.nodes.approval import Approval
 from engine_service.core.nodes.effect import EffectNode
 from engine_service.core.nodes.node import LoopNode
@@ -14,6 +15,7 @@ from engine_service.core.steps import Step
 from engine_service.core.walk.continuation import Continuation, FirstVisit, Strand, Visit, Wait
 from ripresa.v1.continuation_pb2 import WAIT_KIND_EFFECT, WAIT_KIND_RETRY, WAIT_KIND_SUBFLOW
 from ripresa.v1.reason_pb2 import Reason
+from ripresa.v1.run_pb2 import Failure
 
 
 @dataclass
@@ -36,8 +38,12 @@ class Retry:
 
     def reopen(self) -> None:
         """Raises `Fault` if it is refused."""
-        culprit = strand_at_fault(self.state)
-        self._reopen_tree(self.state.root, culprit)
+        culprit, undoing = strand_at_fault(self.state), self.state.undoing
+        if undoing:
+            self._reopen_tree(undoing.runner, culprit)
+            undoing.runner.stack.clear()  # It takes its next undo from the list instead.
+        if not (undoing and undoing.ending):
+            self._reopen_tree(self.state.root, culprit)
 
     def _reopen_tree(self, strand: Strand, culprit: Strand) -> None:
         """Another branch that cannot simply go on is left to fail the run again, by its name."""
@@ -59,8 +65,9 @@ class Retry:
 
     def _reopen(self, strand: Strand, reason: int, *, skip: bool, fresh_key: bool) -> None:
         visit = stopped_at(strand)
-        if skip and not (visit and isinstance(visit.node, EffectNode)):
+        if skip and not (visit and (isinstance(visit.node, EffectNode) or visit.node.is_undo)):
             raise refused("only an `http`, `action` or `notify` node can be skipped")
+        is_effect = bool(visit and isinstance(visit.node, EffectNode))
         if strand.wait:
             self._go_on_waiting(strand, strand.wait, reason, skip=skip, fresh_key=fresh_key)
         elif visit is None:
@@ -69,7 +76,7 @@ class Retry:
             raise refused("a settled approval is never reopened; start a new run to ask again")
         elif skip:
             strand.wait = Wait(self._visit_again(strand, visit), WAIT_KIND_EFFECT, self.now)
-        elif visit.outcome != Outcome.NOT_HAPPENED and not fresh_key:
+        elif is_effect and visit.outcome != Outcome.NOT_HAPPENED and not fresh_key:
             strand.wait = Wait(self._under_the_same_key(strand, visit), WAIT_KIND_RETRY, self.now)
         elif visit.subject_id and visit.subject_id in self.standing:
             strand.wait = Wait(self._visit_again(strand, visit), WAIT_KIND_SUBFLOW, self.now)
@@ -125,9 +132,35 @@ class Retry:
 def strand_at_fault(state: Continuation) -> Strand:
     """The one whose failure failed the run. If it was abandoned, the first that waits."""
     strand = state.root
+    if state.undoing and (state.undoing.runner.failure or state.undoing.ending):
+        return state.undoing.runner
     while strand.loops and (index := strand.loops[-1].deciding_branch) is not None:
         strand = strand.loops[-1].branches[index]
     return next((each for each in strand.with_branches() if stopped_at(each)), strand)
+
+
+def has_undone(state: Continuation) -> bool:
+    undoing = state.undoing
+    return bool(undoing and undoing.is_final and undoing.done == undoing.due.count)
+
+
+def force_undos(state: Continuation, failure: Failure, now: datetime) -> list[str]:
+    """Makes a failed run that holds its undos run them, and then fail as it has.
+
+    Returns the children that hold undos of their own. It waits for them to undo first.
+    """
+    children = []
+    for strand in state.root.with_branches():
+        if (visit := strand.failed) and visit.subject_id and visit.outcome == Outcome.UNKNOWN:
+            again = state.begin_visit(strand, visit.node, now, visit.passes)
+            strand.wait, strand.failed = Wait(again, WAIT_KIND_SUBFLOW, now), None
+            again.subject_id = visit.subject_id
+            children.append(visit.subject_id)
+    undoing = state.begin_undoing()
+    undoing.is_forced = True
+    if not isinstance(undoing.ending, Failed | Cancelled):
+        undoing.ending = Failed(failure)
+    return children
 
 
 def stopped_at(strand: Strand) -> Visit | None:
@@ -136,7 +169,9 @@ def stopped_at(strand: Strand) -> Visit | None:
 
 def subjects(state: Continuation) -> Iterator[tuple[Strand, Visit]]:
     """Each visit at which a strand has stopped, if it has asked an approval or started a child."""
-    for strand in state.root.with_branches():
+    undoing = state.undoing
+    strands = [] if undoing and undoing.ending else list(state.root.with_branches())
+    for strand in [*strands, undoing.runner] if undoing else strands:
         if (visit := stopped_at(strand)) and visit.subject_id:
             yield strand, visit
 

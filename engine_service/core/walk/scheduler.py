@@ -2,80 +2,72 @@
 
 from typing import assert_never
 
-from msgspec import Struct
-
 from engine_service.core import limits, needs
 from engine_service.core.faults import Fault
-from engine_service.core.steps import Step
 from engine_service.core.walk.agenda import Agenda, Entry
 from engine_service.core.walk.continuation import Loop, Wait
 from engine_service.core.walk.forks import Branch, Fork
 from engine_service.core.walk.loops import UNCATCHABLE, has_tolerance, note_failed_pass
-from engine_service.core.walk.strands import TIMED, Block, Exit
+from engine_service.core.walk.stopping import Stopping, is_cancelled_child, is_in_flight
+from engine_service.core.walk.strands import Block, Exit, Walker
+from engine_service.core.walk.undoing import Undoer
 from engine_service.core.walk.visits import Shared, failure_at
-from ripresa.v1.continuation_pb2 import WAIT_KIND_EFFECT, WAIT_KIND_RETRY
+from ripresa.v1.continuation_pb2 import WAIT_KIND_EFFECT
 from ripresa.v1.reason_pb2 import Reason
 
 
-class Turn(Struct):
-    """All that one `advance` has done, and what it leaves for the driver to do."""
-
-    # For the next commit: the visits that have ended, and the signals that they took.
-    steps: list[Step]
-    signals: list[int] = []
-    # The waits that no longer matter: cancel their work, withdraw their approvals and children.
-    stop: list[Wait] = []
-    # The waits whose `need` is to be met, or looked into again, by position.
-    attend: dict[int, Wait] = {}
-    # `None` if nothing can happen until an answer or `Walk.wake_time` comes.
-    next: needs.Ending | needs.Checkpoint | needs.GoOn | None = None
-    # The engine's own mistake, if one has failed the run. It is for the driver to log.
-    bug: Exception | None = None
-
-
 class Scheduler:
-    # The current turn.
-    turn: Turn
-
     def __init__(self, shared: Shared, root: Branch) -> None:
         self.root, self.agenda, self._shared = root, Agenda(shared.now), shared
+        self._stopping = Stopping(shared, self.agenda)
+        self.undoer = Undoer(shared, self.agenda, self._stopping, root)
         # A stack, so that branches are walked depth first and in the order of their wires.
         self.ready: list[Branch] = []
         # The branch that moved last.
         self.current = root
         # Whether this turn hands out a wait whose answer may be there already.
         self.has_unlooked_wait = False
-        self._branches = 0
         # The forks that may have passes to start, oldest first.
         self._hungry: dict[Fork, None] = {}
         self._restored_forks: list[Fork] = []
-        self._restore(root, is_halted=False)
+        undoing = shared.continuation.undoing
+        self._restore(root, is_halted=bool(undoing and (undoing.ending or undoing.runner.failure)))
+        if undoing:
+            for loser in undoing.losers:
+                for each in loser.stragglers:
+                    self._restore(
+                        self._stopping.branch_of(each, loser, root.walker), is_halted=True
+                    )
+            if undoing.runner.wait:
+                self._restore(self.undoer.runner(undoing), is_halted=False)
 
     def _restore(self, branch: Branch, *, is_halted: bool) -> None:
         strand, branch.is_halted = branch.walker.strand, is_halted
         if strand.loops and strand.loops[-1].node.forks:
             fork = branch.inner_fork = Fork(branch, strand.loops[-1])
-            self._branches += len(fork.live)
+            self._shared.branches += len(fork.live)
             for each in reversed(fork.live.values()):
                 self._restore(each, is_halted=is_halted or bool(fork.failure))
             self._restored_forks.append(fork)
-        elif strand.wait and strand.wait.kind == WAIT_KIND_EFFECT:
+        elif strand.wait and (
+            strand.wait.kind == WAIT_KIND_EFFECT or (branch.loser and not is_in_flight(strand.wait))
+        ):
             # Whoever sent it is gone. Unless it is answered first, it ends as a crash does.
             self.agenda.end_at(self.agenda.add(branch, strand.wait), self._shared.now)
-        elif not is_halted and strand.wait:
+        elif strand.wait and (is_in_flight(strand.wait) or not is_halted):
             self.agenda.add(branch, strand.wait)
         elif not is_halted:
             self.ready.append(branch)
 
     def pick_up(self) -> None:
         """In the first turn: makes again what is not stored, which is each wait's need."""
-        for entry in list(self.agenda.entries.values()):
+        for _, entry in sorted(self.agenda.entries.items()):  # The oldest wait gets a signal first.
             if entry.awaits_fact and self.agenda.remove(entry.wait):
                 if isinstance(block := entry.branch.walker.move(), Wait):
                     block.last_error = entry.wait.last_error
                 self._handle(entry.branch, block)
         for fork in self._restored_forks:
-            if fork.owner.inner_fork is fork and not self.turn.next:
+            if fork.owner.inner_fork is fork and not self._shared.turn.next:
                 self._review(fork)
         self._restored_forks = []
 
@@ -95,21 +87,24 @@ class Scheduler:
         branch = self.current = entry.branch
         self.agenda.remove(entry.wait)
         if isinstance(entry.answer, needs.Signalled):
-            self.turn.signals.append(entry.answer.id)
-        block = branch.walker.move(entry.answer)
+            self._shared.turn.signals.append(entry.answer.id)
         if branch.is_halted:
-            self._settle(branch, block)
+            self._settle(branch, entry.answer)
         else:
-            self._handle(branch, block)
+            self._handle(branch, branch.walker.move(entry.answer))
         return branch.walker.scope.work
 
-    def start_pass(self) -> bool:
-        while self._hungry and self._branches < limits.STRANDS:
+    def start_strand(self) -> bool:
+        """Starts a pass or an undo. False if there is none to start, or no place for it."""
+        while self._hungry and self._shared.branches < limits.STRANDS:
             if (fork := next(iter(self._hungry))).has_free_place:
                 self._start(fork)
                 return True
             del self._hungry[fork]
-        return False
+        undoing = self._shared.continuation.undoing
+        if runner := undoing and self.undoer.review(undoing):
+            self.ready.append(runner)
+        return bool(runner)
 
     # A strand that cannot move on
 
@@ -127,9 +122,7 @@ class Scheduler:
             case Exit.BREAK:
                 self._break_out(branch)
             case needs.Succeeded():
-                if self.root.inner_fork:
-                    self._discard(self.root)
-                self.turn.next = block
+                self._end_run(branch, block)
             case needs.Failed():
                 self.fail(branch, block)
             case _:
@@ -138,7 +131,7 @@ class Scheduler:
     def _add_wait(self, branch: Branch, wait: Wait) -> None:
         self.agenda.add(branch, wait)
         if wait.need:
-            self.turn.attend[wait.visit.position] = wait
+            self._shared.turn.attend[wait.visit.position] = wait
             branch.walker.scope.work += needs.size_of(
                 wait.need
             )  # So a turn hands out only so much.
@@ -147,17 +140,33 @@ class Scheduler:
 
     def _finish(self, branch: Branch) -> None:
         if (fork := branch.fork) is None:
-            self.turn.next = branch.walker.end_run()
+            if branch is self.root:
+                self.undoer.end(branch.walker.end_run())
             return
         try:
             branch.walker.end_branch(fork.loop, branch.index)
         except Fault as fault:
             self.fail(branch, failure_at(fork.loop.node.id, fault), is_the_loops=True)
             return
-        fork.remove(branch, has_succeeded=True)
-        self._branches -= 1
+        self._remove(branch, fork)
         if not branch.is_halted:
             self._review(fork)
+
+    def _remove(self, branch: Branch, fork: Fork) -> None:
+        """For a branch that has succeeded."""
+        fork.owner.walker.inherit(branch.walker.strand.undos)
+        fork.remove(branch, has_succeeded=True)
+        self._shared.branches -= 1
+
+    def _end_run(self, branch: Branch, ending: needs.Succeeded) -> None:
+        """An `end` in a branch wins every fork above it."""
+        while fork := branch.fork:
+            self._discard(branch, heir=fork.owner.walker)
+            self._close(fork)
+            branch = fork.owner
+        if branch.walker.strand.loops:
+            self._stopping.discard(branch, heir=branch.walker)
+        self.undoer.end(ending)
 
     def _break_out(self, branch: Branch) -> None:
         """Leaves the innermost loop, and every `parallel` on the way to it."""
@@ -166,12 +175,13 @@ class Scheduler:
         owner = fork.owner.walker
         if is_parallel := bool(fork.loop.node.branches):
             branch.walker.end_branch(fork.loop, branch.index)
-            fork.remove(branch, has_succeeded=True)
-            self._branches -= 1
+            self._remove(branch, fork)
+        else:
+            self._discard(branch, heir=owner)
         self._close(fork)
         if not is_parallel:
             self._handle(fork.owner, owner.leave_loop())
-        elif (block := owner.leave_loop(port="")) or self._shared.steps[-1].reason:
+        elif (block := owner.leave_loop(port="")) or self._shared.turn.steps[-1].reason:
             self._handle(fork.owner, block)  # Its branches' writes did not fit.
         else:
             self._handle(fork.owner, owner.break_loop())
@@ -179,7 +189,10 @@ class Scheduler:
     def fail(self, branch: Branch, failed: needs.Failed, *, is_the_loops: bool = False) -> None:
         """A failure of the loop's own, such as in `collect`, is no pass's, and is not tolerated."""
         if (fork := branch.fork) is None:
-            self.turn.next = failed
+            if branch is not self.root and not branch.is_halted:
+                self.undoer.fail(failed)
+            elif not branch.is_halted:
+                self.undoer.end(failed)
             return
         failure = branch.walker.strand.failure = failed.failure
         if branch.is_halted:
@@ -189,8 +202,8 @@ class Scheduler:
             self._discard(branch)
         else:
             fork.loop.deciding_branch = branch.index
-            for each in fork.descendants():
-                self._halt(each, let_effect_settle=True)
+            for each in fork.live.values():
+                self._stopping.halt(each)
         self._review(fork)
 
     # Forks
@@ -200,7 +213,7 @@ class Scheduler:
         if fork.owner.is_halted:
             return
         if failure := fork.failure:
-            if not any(map(_has_effect_in_flight, fork.descendants())):
+            if not any(map(self._stopping.is_settling, fork.descendants())):
                 self._fail_owner(fork, needs.Failed(failure))
         elif fork.has_succeeded:
             self._close(fork)
@@ -215,33 +228,38 @@ class Scheduler:
 
     def _start(self, fork: Fork) -> None:
         self.ready.append(branch := fork.start())
-        self._branches += 1
+        self._shared.branches += 1
         try:
             branch.walker.begin_branch(fork.loop)
         except Fault as fault:
             self.fail(branch, failure_at(fork.loop.node.id, fault), is_the_loops=True)
 
     def _start_branches(self, fork: Fork) -> None:
-        if self._branches + fork.loop.total > limits.MOST_STRANDS:
+        if self._shared.branches + fork.loop.total > limits.MOST_STRANDS:
             most = f"a run may have {limits.MOST_STRANDS:,} branches and passes under way"
             fault = Fault(Reason.REASON_ITERATION_LIMIT, f"{most}. Lower a `concurrency` above it")
             self._close(fork)
             self._handle(fork.owner, fork.owner.walker.fail(fork.loop.visit, fault))
             return
         self.ready += reversed([fork.start() for _ in fork.loop.node.branches])
-        self._branches += fork.loop.total
+        self._shared.branches += fork.loop.total
 
-    def _settle(self, branch: Branch, block: Block | None) -> None:
-        """A halted branch has taken its effect's answer. It reaches no further node."""
+    def _settle(self, branch: Branch, answer: needs.Answer | None) -> None:
+        """A halted branch hears how its effect or child has ended. It reaches no further node."""
+        block = None if is_cancelled_child(answer) else branch.walker.move(answer)
         strand = branch.walker.strand
-        if block is not None:  # The effect has failed, or is to be sent again after a crash.
-            self._handle(branch, block)
-        elif not (strand.stack or strand.loops or strand.wait):
+        if isinstance(block, Wait):  # After a crash, sending it again is the way to find out.
+            self._add_wait(branch, block)
+        elif branch.loser:
+            self._stopping.let_go(branch, branch.loser)
+        elif isinstance(block, needs.Failed):
+            strand.failure = block.failure
+        elif branch.fork and not (strand.stack or strand.loops or strand.wait):
             self._finish(branch)
         while branch.fork and branch.fork.owner.is_halted:
             branch = branch.fork.owner
-        assert branch.fork
-        self._review(branch.fork)
+        if branch.fork:
+            self._review(branch.fork)
 
     def _fail_owner(self, fork: Fork, failed: needs.Failed) -> None:
         owner, loop, failure = fork.owner, fork.loop, failed.failure
@@ -251,41 +269,15 @@ class Scheduler:
         for index, strand in loop.branches.items():
             if strand.failure:
                 note_failed_pass(loop, index, strand.failure.reason, strand.failure.message)
-        self._close(fork)
+        self._close(fork, heir=owner.walker)  # A failure that a wire catches undoes nothing.
         self._handle(owner, owner.walker.fail(loop.visit, Fault(failure.reason, failure.message)))
 
-    def _close(self, fork: Fork) -> None:
+    def _discard(self, branch: Branch, heir: Walker | None = None) -> None:
+        self._shared.branches -= sum(1 for _ in branch.with_descendants())
+        self._stopping.discard(branch, heir)
+
+    def _close(self, fork: Fork, heir: Walker | None = None) -> None:
         for branch in list(fork.live.values()):
-            self._discard(branch)
+            self._discard(branch, heir)
         fork.owner.inner_fork = None
         self._hungry.pop(fork, None)
-
-    # Stopping branches
-
-    def _halt(self, branch: Branch, *, let_effect_settle: bool) -> None:
-        branch.is_halted = True
-        if not (wait := branch.walker.strand.wait) or not (entry := self.agenda.find(wait)):
-            return
-        is_effect = wait.kind == WAIT_KIND_EFFECT
-        if self.turn.attend.pop(wait.visit.position, None) and is_effect:
-            wait.kind = WAIT_KIND_RETRY  # The driver has not heard of it, so it was never sent.
-        elif is_effect and let_effect_settle:
-            return
-        self.agenda.remove(wait)
-        if is_effect and entry.answer and (entry.ends_at or wait.until) <= self._shared.now:
-            branch.walker.move(entry.answer)  # What is known of it is not to be called unknown.
-        elif wait.kind not in TIMED:
-            self.turn.stop.append(wait)
-
-    def _discard(self, branch: Branch) -> None:
-        for each in list(branch.with_descendants()):
-            self._halt(each, let_effect_settle=False)
-            each.walker.abandon()
-            self._branches -= 1
-        if branch.fork:
-            branch.fork.remove(branch, has_succeeded=False)
-
-
-def _has_effect_in_flight(branch: Branch) -> bool:
-    wait = branch.walker.strand.wait
-    return wait is not None and wait.kind == WAIT_KIND_EFFECT

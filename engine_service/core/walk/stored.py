@@ -7,21 +7,28 @@ from typing import NamedTuple
 import msgspec
 from google.protobuf.message import DecodeError
 
+from engine_service.core import needs
+from engine_service.core.expressions.scope import NO_INDEX, NO_ITEM, Missing
 from engine_service.core.faults import Fault
 from engine_service.core.graph import Graph
 from engine_service.core.nodes.effect import EffectNode
-from engine_service.core.nodes.node import LoopNode
+from engine_service.core.nodes.node import LoopNode, Node
 from engine_service.core.outcomes import Outcome
+from engine_service.core.paced import paced
 from engine_service.core.pacing import pace
-from engine_service.core.steps import Passes
+from engine_service.core.steps import Passes, read_passes
 from engine_service.core.times import ZERO, put_time
-from engine_service.core.values import Json, decode
+from engine_service.core.values import Json, decode, encode
+from engine_service.core.walk import undos
 from engine_service.core.walk.bindings import Bindings, Lines
 from engine_service.core.walk.continuation import (
     Continuation,
     FirstVisit,
     Loop,
+    Loser,
+    Straggler,
     Strand,
+    Undoing,
     Visit,
     Wait,
 )
@@ -49,11 +56,6 @@ def snapshot(state: Continuation) -> Snapshot:
     return Snapshot(data, *state.prefixes.take_changes()) if state.prefixes else Snapshot(data)
 
 
-def last_snapshot(state: Continuation) -> Snapshot:
-    """For a run that has succeeded, of which nothing is kept."""
-    return Snapshot(b"", (), state.prefixes.take_changes()[1] if state.prefixes else ())
-
-
 def as_message(state: Continuation) -> pb.Continuation:
     """With every text whole."""
     return _Writer(state, splits=False).write()
@@ -66,14 +68,17 @@ def dump(state: Continuation) -> bytes:
 def load(data: bytes, graph: Graph, parts: Sequence[Part] = ()) -> Continuation:
     message = parse(data)
     prefixes = Prefixes(message.prefixes, parts) if message.prefixes else None
+    reader = _Reader(graph, prefixes)
     try:
         return Continuation(
-            _Reader(graph, prefixes).strand(message, None, ()),
+            reader.strand(message, None, ()),
             message.visits,
             message.slept.ToTimedelta() if message.HasField("slept") else ZERO,
             message.trace_parent,
             message.trace_state,
             prefixes,
+            message.undos_kept,
+            reader.undoing(message.undoing) if message.HasField("undoing") else None,
         )
     except (KeyError, IndexError, ValueError, msgspec.DecodeError):
         raise _unreadable("it does not fit the run's graph") from None
@@ -92,7 +97,7 @@ def parse(data: bytes) -> pb.Continuation:
 
 
 def parse_whole(data: bytes, parts: Sequence[Part]) -> pb.Continuation:
-    """For an operator to read: with every text whole. It needs no graph, which may be damaged."""
+    """For an operator: whole texts and no undos. It needs no graph, which may be damaged."""
     message, prefixes = parse(data), Prefixes(0, parts)
 
     def whole(holder: pb.Binding | pb.OpenLoop, field: str, rest: str) -> str:
@@ -115,6 +120,7 @@ def parse_whole(data: bytes, parts: Sequence[Part]) -> pb.Continuation:
                     lines[:] = whole(loop, field, _as_text(lines)).split("\n")[:-1]
     except KeyError:
         raise _unreadable("a part of it is missing") from None
+    _hide_undos(message)
     return message
 
 
@@ -123,6 +129,27 @@ def strands_of(message: pb.Continuation) -> Iterator[pb.Continuation]:
     for loop in message.loops:
         for branch in loop.branches:
             yield from strands_of(branch.strand)
+    for loser in message.undoing.losers:
+        yield from (each.strand for each in loser.stragglers)
+
+
+def _hide_undos(message: pb.Continuation) -> None:
+    """A request may hold secrets. `Run.undos_left` says how many there are."""
+    for strand in strands_of(message):
+        for holder in (strand, *strand.loops, *strand.undoing.losers):
+            holder.ClearField("undos")
+    if message.HasField("undoing"):
+        message.undoing.ClearField("due")
+
+
+def with_only_undos(lines: bytes) -> bytes:
+    """What a child that has succeeded leaves for its parent."""
+    kept = pb.StoredList(items_json=lines.decode().split("\n")[:-1])
+    return pb.Continuation(format=3, undos=kept).SerializeToString()
+
+
+def handed_over_undos(data: bytes) -> bytes:
+    return _as_text(parse(data).undos.items_json).encode()
 
 
 def _as_text(lines: Iterable[str]) -> str:
@@ -145,6 +172,10 @@ class _Writer:
         if state.slept:
             message.slept.FromTimedelta(state.slept)
         self._strand(state.root, message)
+        if state.undos_kept or state.undoing:
+            message.undos_kept, self._format = state.undos_kept, 3
+            if state.undoing:
+                self._undoing(state.undoing, message.undoing)
         if self._splits and state.prefixes:
             message.prefixes = state.prefixes.count
         message.format = self._format
@@ -168,6 +199,35 @@ class _Writer:
             self._visit(wait.visit, stored.visit)
         if strand.failed:
             self._visit(strand.failed, into.failed)
+        if strand.undos.count:
+            self._list(strand.undos, into.undos)
+
+    def _branch(self, strand: Strand, into: pb.Branch) -> None:
+        self._strand(strand, into.strand)
+        if strand.failure:
+            _put_failure(strand.failure, into)
+
+    def _undoing(self, undoing: Undoing, into: pb.Undoing) -> None:
+        into.done, into.is_forced, into.is_final = undoing.done, undoing.is_forced, undoing.is_final
+        self._list(undoing.due, into.due)
+        self._branch(undoing.runner, into.runner)
+        for loser in undoing.losers:
+            self._list(loser.undos, (stored := into.losers.add()).undos)
+            for each in loser.stragglers:
+                shown = [[] if type(x) is Missing else [x] for x in (each.item, each.index)]
+                straggler = stored.stragglers.add(pass_json=encode(shown).decode())
+                straggler.passes_json = encode(each.passes).decode()
+                self._strand(each.strand, straggler.strand)
+        match undoing.ending:
+            case needs.Succeeded(output):
+                into.output_json = output.decode()
+            case needs.Failed(failure):
+                _put_failure(failure, into.failure)
+            case needs.Cancelled():
+                into.cancelled = True
+
+    def _list(self, lines: Lines, into: pb.StoredList) -> None:
+        into.items_json.extend(self._lines(lines, into.prefix))
 
     def _binding(self, bindings: Bindings, name: str, text: bytes, into: pb.Binding) -> None:
         before = bindings.prefixes.pop(name, None) if self._splits else None
@@ -194,11 +254,9 @@ class _Writer:
         if loop.deciding_branch is not None:
             into.deciding_branch = loop.deciding_branch
         for index, strand in loop.branches.items():
-            branch = into.branches.add(index=index)
-            self._strand(strand, branch.strand)
-            if failure := strand.failure:
-                branch.failure_reason, branch.failure_node_id = failure.reason, failure.node_id
-                branch.failure_message = failure.message
+            self._branch(strand, into.branches.add(index=index))
+        if loop.undos.count:
+            self._list(loop.undos, into.undos)
 
     def _lines(self, lines: Lines, into: pb.StoredPrefix) -> list[str]:
         prefix, rest = self._split(lines.text, lines.prefix, into)
@@ -224,7 +282,9 @@ class _Writer:
             into.durable, into.failures = visit.durable, visit.failures
             into.subject_id = visit.subject_id
         put_time(into.start_time, visit.start)
-        if isinstance(visit.node, EffectNode):
+        if visit.node.is_undo:
+            into.undo = True
+        if isinstance(visit.node, EffectNode) or visit.outcome != Outcome.NOT_HAPPENED:
             into.outcome = pb.EffectOutcome.ValueType(visit.outcome)
             if visit.reached or visit.first_visit:
                 self._format = max(self._format, 2)
@@ -232,6 +292,16 @@ class _Writer:
             if first := visit.first_visit:
                 into.first_visit.position = first.position
                 put_time(into.first_visit.start_time, first.start)
+
+
+def _put_failure(failure: Failure, into: pb.Branch) -> None:
+    into.failure_reason, into.failure_node_id = failure.reason, failure.node_id
+    into.failure_message = failure.message
+
+
+def _failure(stored: pb.Branch) -> Failure | None:
+    reason, message, node_id = stored.failure_reason, stored.failure_message, stored.failure_node_id
+    return Failure(reason=reason, message=message, node_id=node_id) if reason else None
 
 
 def _in_a_few_words(item: Json) -> str:
@@ -244,6 +314,8 @@ def _in_a_few_words(item: Json) -> str:
 class _Reader:
     def __init__(self, graph: Graph, prefixes: Prefixes | None) -> None:
         self._nodes, self._prefixes = graph.nodes, prefixes
+        # Stands for the undo that is next to run.
+        self._undo_node: Node | None = None
 
     def strand(self, stored: pb.Continuation, parent: Strand | None, passes: Passes) -> Strand:
         strand = Strand(
@@ -260,7 +332,39 @@ class _Reader:
             strand.wait = self._wait(stored.wait, strand, passes)
         if stored.HasField("failed"):
             strand.failed = self._visit(stored.failed, strand, passes)
+        if stored.HasField("undos"):
+            strand.undos = self._list(stored.undos)
         return strand
+
+    def undoing(self, stored: pb.Undoing) -> Undoing:
+        undoing = Undoing(due=self._list(stored.due), is_forced=stored.is_forced)
+        undoing.is_final = stored.is_final
+        for _ in paced(range(stored.done)):
+            undoing.step_on()
+        passes: Passes = ()
+        if undoing.done < undoing.due.count:
+            undo = undos.read_undo(undoing.next_line)
+            self._undo_node, passes = undos.node_of(undo), undo.passes
+        undoing.runner = self.strand(stored.runner.strand, None, passes)
+        undoing.runner.failure = _failure(stored.runner)
+        for each in stored.losers:
+            stragglers = [self._straggler(straggler) for straggler in each.stragglers]
+            undoing.losers.append(Loser(self._list(each.undos), stragglers))
+        if failure := _failure(stored.failure):
+            undoing.ending = needs.Failed(failure)
+        elif stored.HasField("output_json"):
+            undoing.ending = needs.Succeeded(stored.output_json.encode())
+        elif stored.cancelled:
+            undoing.ending = needs.Cancelled()
+        return undoing
+
+    def _straggler(self, stored: pb.Straggler) -> Straggler:
+        (item, index), passes = decode(stored.pass_json), read_passes(stored.passes_json)
+        strand = self.strand(stored.strand, None, passes)
+        return Straggler(strand, (*item, NO_ITEM)[0], (*index, NO_INDEX)[0], passes)
+
+    def _list(self, stored: pb.StoredList) -> Lines:
+        return self._lines(stored.items_json, stored.prefix)
 
     def _bindings(self, stored: Iterable[pb.Binding], parent: Bindings | None) -> Bindings:
         bindings = Bindings(parent)
@@ -282,17 +386,13 @@ class _Reader:
         loop.succeeded = stored.succeeded
         loop.results = self._lines(stored.results_json, stored.results_prefix)
         loop.failures = self._lines(stored.failures_json, stored.failures_prefix)
+        loop.undos = self._list(stored.undos)
         if stored.HasField("deciding_branch"):
             loop.deciding_branch = stored.deciding_branch
         for each in stored.branches:
             inner = (*passes, (visit.node.id, each.index))
             branch = loop.branches[each.index] = self.strand(each.strand, strand, inner)
-            if each.failure_reason:
-                branch.failure = Failure(
-                    reason=each.failure_reason,
-                    message=each.failure_message,
-                    node_id=each.failure_node_id,
-                )
+            branch.failure = _failure(each)
             pace()
         return loop
 
@@ -318,11 +418,12 @@ class _Reader:
     def _visit(self, stored: pb.OpenVisit, strand: Strand, passes: Passes) -> Visit:
         if strand.loops and strand.loops[-1].visit.position == stored.position:
             return strand.loops[-1].visit  # It is the loop itself that waits, or that failed.
-        node, start = self._nodes[stored.node_id], stored.start_time.ToDatetime(UTC)
+        node = (stored.undo and self._undo_node) or self._nodes[stored.node_id]
+        start = stored.start_time.ToDatetime(UTC)
         visit = Visit(
             node, stored.position, start, passes, stored.durable, stored.failures, stored.subject_id
         )
-        if isinstance(node, EffectNode):
+        if isinstance(node, EffectNode) or stored.outcome:
             # An engine that records no outcome may have sent the request.
             visit.outcome = Outcome(stored.outcome or Outcome.UNKNOWN)
             visit.reached = tuple(stored.reached)

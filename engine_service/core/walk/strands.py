@@ -19,7 +19,8 @@ from engine_service.core.needs import Answer
 from engine_service.core.outcomes import Outcome, Postponed
 from engine_service.core.values import encode, write_value
 from engine_service.core.walk import attempts
-from engine_service.core.walk.continuation import Loop, Strand, Visit, Wait
+from engine_service.core.walk.bindings import Lines
+from engine_service.core.walk.continuation import Loop, Straggler, Strand, Visit, Wait
 from engine_service.core.walk.loops import Loops
 from engine_service.core.walk.visits import failure_at
 from ripresa.v1.continuation_pb2 import (
@@ -141,9 +142,11 @@ class Walker(Loops):
         if wait.kind == WAIT_KIND_EFFECT:
             return self._end_attempt(visit, answer)
         if isinstance(answer, Fault):
+            if isinstance(answer, needs.ChildFault) and answer.owes_undos:
+                visit.outcome = Outcome.UNKNOWN
             raise answer
         if answer is not None:
-            self._leave(visit, visit.node.conclude(answer))
+            self._conclude(visit, answer)
         elif strand.loops and strand.loops[-1].visit is visit:
             self._begin_pass(strand.loops[-1], may_pause=False)
         elif wait.kind in (WAIT_KIND_DELAY, WAIT_KIND_START):
@@ -171,8 +174,16 @@ class Walker(Loops):
             self._pause(visit, WAIT_KIND_RETRY, now + pause, visit.node.discreet(answer).message)
         else:
             visit.outcome = Outcome.HAPPENED
-            self._leave(visit, visit.node.conclude(answer))
+            self._conclude(visit, answer)
         return None
+
+    def _conclude(self, visit: Visit, answer: needs.Reply | needs.Verdict | needs.Silence) -> None:
+        move = visit.node.conclude(answer)
+        handed_over = answer.undos if isinstance(answer, needs.ChildReply) else b""
+        if visit.node.undo or (handed_over and not visit.node.is_undo):
+            self._leave_with_undo(visit, move, handed_over)
+        else:
+            self._leave(visit, move)
 
     # Branches
 
@@ -199,25 +210,46 @@ class Walker(Loops):
             self._collect(loop, [index, loop.node.collect.value(self.scope)])
         loop.succeeded += 1
 
-    def abandon(self) -> None:
-        """Ends every open visit of a strand that the walk goes on without."""
+    def walker_for_straggler(self, straggler: Straggler) -> "Walker":
+        own, strand = self.scope, straggler.strand
+        variables, outputs = strand.variables.values, strand.outputs.values
+        scope = Scope(own.input, variables, outputs, own.run, own.now)
+        scope.item, scope.index = straggler.item, straggler.index
+        return Walker(self._shared, strand, scope, straggler.passes, 0)
+
+    def cut_down_to_its_wait(self) -> Straggler:
+        """Takes its wait away, with a copy of what that reads: its parents are about to move on."""
+        strand, wait = self.strand, self.strand.wait
+        assert wait
+        variables = strand.variables.copy_of(wait.visit.node.reads_vars)
+        outputs = strand.outputs.copy_of(wait.visit.node.reads_steps)
+        self._shared.most_bytes += variables.size + outputs.size
+        strand.wait, alone = None, Strand([], variables, outputs, wait=wait)
+        return Straggler(alone, self.scope.item, self.scope.index, self.passes)
+
+    def abandon(self, undos: Lines) -> None:
+        """Ends every open visit of a strand that the walk goes on without, and takes its undos."""
         strand, now, stopped = self.strand, self._shared.now, Leave("", variant="stopped")
+        steps = self._shared.turn.steps
         if (wait := strand.wait) and not (strand.loops and strand.loops[-1].visit is wait.visit):
             visit, reason, move = wait.visit, 0, stopped
             if wait.kind == WAIT_KIND_EFFECT:
                 visit.outcome = max(visit.outcome, Outcome.UNKNOWN)
             if visit.outcome != Outcome.NOT_HAPPENED:
-                message = attempts.for_operator(visit, "its branch was stopped before it had ended")
+                message = attempts.for_operator(visit, "it was stopped before it had ended")
                 reason = Reason.REASON_EFFECT_OUTCOME_UNKNOWN
                 move = Leave("", facts={"message": message}, variant="stopped")
-            self._shared.steps.append(visit.step(now, move, b"", reason))
+            steps.append(visit.step(now, move, b"", reason))
+        self._keep_undo_in_doubt()
+        undos.take_over(strand.undos)
         failure = strand.failure
         move = Leave("", facts={"message": failure.message}) if failure else stopped
         for loop in strand.loops:
+            undos.take_over(loop.undos)
             if loop.visit is not strand.failed:
-                step = loop.visit.step(now, move, b"", failure.reason if failure else 0)
-                step.progress = loop.progress
-                self._shared.steps.append(step)
+                steps.append(loop.visit.step(now, move, b"", failure.reason if failure else 0))
+                steps[-1].progress = loop.progress
+        strand.stack, strand.loops, strand.wait, strand.failed = [], [], None, None
 
     def end_run(self) -> needs.Succeeded:
         """For the root strand, once it has drained."""

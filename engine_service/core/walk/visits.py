@@ -1,7 +1,8 @@
 """The ways in which a visit ends. Each keeps its result in the strand, and adds its step."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime
+from operator import attrgetter
 
 from msgspec import UNSET
 
@@ -12,10 +13,14 @@ from engine_service.core.limits import Limits
 from engine_service.core.moves import Leave
 from engine_service.core.needs import NodeFault
 from engine_service.core.nodes.node import LoopNode, Node
-from engine_service.core.steps import Passes, Step
+from engine_service.core.outcomes import Outcome
+from engine_service.core.paced import paced, paced_sort
+from engine_service.core.steps import Passes
 from engine_service.core.values import Json, encode, write_value
-from engine_service.core.walk import attempts
+from engine_service.core.walk import attempts, undos
+from engine_service.core.walk.bindings import Lines
 from engine_service.core.walk.continuation import Continuation, Strand, Visit
+from engine_service.core.walk.turn import Turn
 from ripresa.v1.reason_pb2 import Reason
 from ripresa.v1.run_pb2 import Failure
 
@@ -29,18 +34,26 @@ class Shared:
     bounds: Limits
     continuation: Continuation
     now: datetime
-    # Of the visits that have ended in this turn.
-    steps: list[Step] = field(default_factory=list)
+    holds_on_failure: bool
+    turn: Turn
     # The size of all the run's data when that was last measured, plus every growth since.
     most_bytes: int = 0
+    # How many branches and passes are under way.
+    branches: int = 0
 
     def grow(self, growth: int) -> None:
         """Measuring goes through every strand, so it is put off until the limit may be near."""
         self.most_bytes += growth
         if self.most_bytes > limits.RUN_BYTES:
             self.most_bytes = sum(map(len, self.continuation.texts())) + growth
-            what = "the data of all the run's loops and branches"
+            what = "the data of all the run's loops, branches and undos"
             limits.check_size(what, self.most_bytes, limits.RUN_BYTES)
+
+    def make_due(self, kept: Lines) -> None:
+        if kept.count:
+            due = self.continuation.begin_undoing().due
+            for line in undos.newest_first(kept):
+                due.append(line)
 
 
 class VisitLog:
@@ -116,7 +129,58 @@ class VisitLog:
 
     def _end_visit(self, visit: Visit, move: Leave, output: bytes, reason: int = 0) -> None:
         self.strand.stack += visit.node.targets.get(move.port, ())
-        self._shared.steps.append(visit.step(self._shared.now, move, output, reason))
+        self._shared.turn.steps.append(visit.step(self._shared.now, move, output, reason))
+
+    # Undos
+
+    @property
+    def _undos(self) -> Lines:
+        """Where an undo is kept: a pass whose failure could be tolerated keeps its own."""
+        for loop in reversed(self.strand.loops):
+            if loop.node.tolerate and not loop.node.forks:
+                return loop.undos
+        return self.strand.undos
+
+    def inherit(self, kept: Lines) -> None:
+        self._undos.take_over(kept)
+
+    def _leave_with_undo(self, visit: Visit, move: Leave, handed_over: bytes) -> None:
+        """For a node that has succeeded. It fails after all if its undo cannot be rendered."""
+        visit.outcome, self.scope.now = Outcome.HAPPENED, self._shared.now
+        output = self._keep(visit, move.output)
+        if visit.node.undo:
+            kept = [undos.render(visit, self.scope)]
+        else:
+            kept = [undos.read_undo(line) for line in paced(handed_over.split(b"\n")[:-1])]
+            for undo in paced(kept):
+                flow = (move.facts or {}).get("flow", "")
+                undo.handed_over_by = undo.handed_over_by or f"{flow}.{undo.node_id}"
+                undo.node_id, undo.passes = visit.node.id, visit.passes
+        lines = [self._in_order(undo) for undo in paced(paced_sort(kept, attrgetter("order")))]
+        self._shared.grow(sum(map(len, lines)))
+        for line in lines:
+            self._undos.append(line)
+        self._end_visit(visit, move, output)
+
+    def _in_order(self, undo: undos.Undo) -> bytes:
+        state = self._shared.continuation
+        undo.order = state.undos_kept = state.undos_kept + 1
+        return undos.write_undo(undo)
+
+    def undo_in_doubt(self, visit: Visit | None = None) -> undos.Undo | None:
+        """For a visit that has not succeeded, by default the one at which the strand stands."""
+        visit = visit or (self.strand.wait.visit if self.strand.wait else self.strand.failed)
+        if not (visit and undos.is_in_doubt(visit)):
+            return None
+        self.scope.now, self.scope.work = self._shared.now, 0
+        return undos.render_in_doubt(visit, self.scope)
+
+    def _keep_undo_in_doubt(self, visit: Visit | None = None) -> None:
+        if undo := self.undo_in_doubt(visit):
+            self._undos.append(line := self._in_order(undo))
+            self._shared.most_bytes += len(line)  # It is kept even if there is no room.
+
+    # Failures
 
     def _report_unfilled_joins(self, loop_id: str) -> None:
         """When a pass or the run has no node left, a join that still lacks a wire gets a step."""

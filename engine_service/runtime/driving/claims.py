@@ -31,6 +31,8 @@ class Claim:
     is_stored: bool = True
     # Set once its row is seen to be nudged, until the driver has cleared that.
     is_nudged: bool = False
+    # Set once its row is seen to ask for a cancel.
+    is_cancelled: bool = False
     _acting: asyncio.Task[object] | None = None
 
     async def unless_lost(self, action: Awaitable[T]) -> T:
@@ -106,8 +108,12 @@ class Claims:
 
     async def clear_nudge(self, claim: Claim) -> None:
         """The caller must then look again at all that its run waits for."""
-        await self._waits.clear_nudge(claim.run_id, claim.epoch)
+        claim.is_cancelled |= await self._waits.clear_nudge(claim.run_id, claim.epoch)
         claim.is_nudged = False
+
+    async def look_for_cancel(self, claim: Claim) -> bool:
+        claim.is_cancelled |= await self._waits.is_cancel_requested(claim.run_id, claim.epoch)
+        return claim.is_cancelled
 
     async def retry_while_database_is_down(
         self, action: Callable[[*Arguments], Awaitable[T]], *arguments: *Arguments

@@ -45,14 +45,7 @@ def park(run: ActiveRun, until: datetime) -> Awaitable[RunRecord]:
 
 
 async def end(run: ActiveRun, ending: needs.Ending) -> RunRecord:
-    now, state = run.services.clock.now(), run.walk.continuation
-    if isinstance(ending, needs.Succeeded):
-        status = Ending("succeeded", now, Blob(ending.output))
-        run.journal.add_parts(stored.last_snapshot(state))
-    else:
-        failure = ending.failure
-        reason, message = short_name(failure.reason), failure.message.encode()
-        status = Ending("failed", now, None, reason, message, failure.node_id, _snapshot(run))
+    status = _ending(run, ending)
     if run.unstored and run.parent and not run.journal.actions:
         own, siblings = as_commits(run, status), run.parent.journal.children
         is_small = own[0].size <= _LARGEST_FINISHED_CHILD
@@ -60,6 +53,22 @@ async def end(run: ActiveRun, ending: needs.Ending) -> RunRecord:
             siblings += own
             return RunRecord(run.origin, status)
     return await _commit(run, status)
+
+
+def _ending(run: ActiveRun, ending: needs.Ending) -> Ending:
+    now = run.services.clock.now()
+    if isinstance(ending, needs.Succeeded):
+        status = Ending("succeeded", now, Blob(ending.output))
+        if ending.undos and run.origin.parent_run_id:
+            status.undos_left = ending.undos.count(b"\n")
+            status.continuation = Blob(stored.with_only_undos(ending.undos))
+        return status
+    status = Ending("cancelled", now, undos_left=run.walk.undos_left, continuation=_snapshot(run))
+    if isinstance(ending, needs.Failed):
+        failure, status.outcome = ending.failure, "failed"
+        status.reason, status.node_id = short_name(failure.reason), failure.node_id
+        status.message = failure.message.encode()
+    return status
 
 
 def status_of(run: ActiveRun, wake_at: datetime | None) -> WaitRow:
@@ -98,6 +107,10 @@ def as_commits(run: ActiveRun, status: Status) -> list[Commit]:
     else:
         commit.ending, commit.parent_id = status, origin.parent_run_id
         commit.parent_epoch = run.parent.claim.epoch if run.parent else None
+        commit.knows_of_cancel = run.walk.is_cancelled
+        if status.outcome == "succeeded" and (prefixes := run.walk.continuation.prefixes):
+            commit.parts = None
+            commit.dropped_prefixes = [*journal.dropped_prefixes, *prefixes.numbers]
     return [commit, *journal.children]
 
 
@@ -153,6 +166,9 @@ def _after_commit(run: ActiveRun, status: Status, receipt: Receipt | None) -> Ru
         has_due_run |= bool(run.origin.parent_run_id and not run.parent)
     else:
         run.journal = Journal()
+        # A child that was not stored yet could not be asked along with its parent.
+        is_parent_cancelled = run.parent and run.parent.claim.is_cancelled
+        run.claim.is_cancelled |= bool(receipt.cancel_requested or is_parent_cancelled)
         if wake_at := receipt.wake_at:
             status.wake_at = wake_at
             has_due_run |= wake_at < services.clock.now() + _LONGEST_POLL

@@ -20,7 +20,7 @@ from engine_service.capacity.turns import compute
 from engine_service.core import needs
 from engine_service.core.faults import Fault
 from engine_service.core.walk.continuation import Wait
-from engine_service.core.walk.scheduler import Turn
+from engine_service.core.walk.turn import Turn
 from engine_service.logs import log
 from engine_service.runtime.driving import commits
 from engine_service.runtime.driving.active_run import ActiveRun
@@ -93,7 +93,7 @@ class _Driver:
         """Gives the run once it has ended or parked."""
         turn = await self._advance(now)
         if isinstance(turn.next, needs.Ending):
-            return await commits.end(self._run, turn.next)
+            return await self._end(turn.next)
         if turn.attend:
             await self._attend_to_all(turn.attend.values())
 
@@ -102,21 +102,32 @@ class _Driver:
         is_checkpoint = isinstance(turn.next, needs.Checkpoint)
         if can_go_on and not (has_work or is_checkpoint):
             return None
+        # The commit will cancel a child, whose end may follow at once.
+        looks_again = bool(self._run.journal.actions) and self._walk.is_settling
         try:
-            if self._is_time_to_park(is_checkpoint=is_checkpoint):
-                return await self._park(at_once=is_checkpoint)
+            if self._is_time_to_park(at_once=is_checkpoint or looks_again):
+                return await self._park(at_once=is_checkpoint or looks_again)
             await commits.keep_claim(self._run)
         except KeyTaken:
             if not await self._fail_children_whose_key_is_taken():
                 raise
             return None
-        await self._run.claim.unless_lost(self._work(waits=not (can_go_on or is_checkpoint)))
+        claim = self._run.claim
+        claim.is_nudged |= looks_again
+        if claim.is_cancelled and not self._walk.is_cancelled:
+            self._put_back_unstarted_work()
+        else:
+            await claim.unless_lost(
+                self._work(waits=not (can_go_on or is_checkpoint or looks_again))
+            )
         return None
 
     async def _advance(self, now: datetime) -> Turn:
         run = self._run
         if is_nudged := run.claim.is_nudged:
             await run.with_retries(run.services.claims.clear_nudge, run.claim)
+        if run.claim.is_cancelled:
+            self._walk.cancel()
         self._has_answers = False
         turn = await compute(self._walk.advance, now, is_nudged)
         run.journal.steps += turn.steps
@@ -190,17 +201,23 @@ class _Driver:
     def _withhold(self, wait: Wait) -> None:
         self._walk.withhold(wait, self._clock.now())
 
+    def _put_back_unstarted_work(self) -> None:
+        waits = self._in_flight.give_up_unstarted() if self._in_flight else []
+        for wait in [self._lone_work[0]] if self._lone_work else waits:
+            self._walk.put_back(wait, self._clock.now())
+        self._lone_work = None
+
     def _break(self, error: Exception) -> None:
         self._error, self._must_leave = self._error or error, True
 
     # Committing
 
-    def _is_time_to_park(self, *, is_checkpoint: bool) -> bool:
+    def _is_time_to_park(self, *, at_once: bool) -> bool:
         if self._lone_work or self._in_flight:
             return False
         if self._must_leave:
             return not self._walk.answers
-        return self._walk.may_park and not is_checkpoint
+        return self._walk.may_park and not at_once
 
     async def _park(self, *, at_once: bool) -> RunRecord:
         run = self._run
@@ -211,6 +228,17 @@ class _Driver:
                     await commits.keep_claim(run)
             raise self._error
         return await commits.park(run, (not at_once and run.walk.wake_time) or self._clock.now())
+
+    async def _end(self, ending: needs.Ending) -> RunRecord | None:
+        """`None` if a cancel has been requested just before, which the walk is then to hear of."""
+        run = self._run
+        try:
+            return await commits.end(run, ending)
+        except ClaimLost:
+            look = run.services.claims.look_for_cancel
+            if run.unstored or run.walk.is_cancelled or not await run.with_retries(look, run.claim):
+                raise
+        return None
 
     async def _fail_children_whose_key_is_taken(self) -> bool:
         """Another run has taken a key since a branch's child was checked for it."""
@@ -233,7 +261,7 @@ class _Driver:
     async def _work_in_tasks(self, in_flight: InFlight, *, waits: bool) -> None:
         in_flight.start()
         # A parked run is woken by the worker. One that stays has to hear of its nudges itself.
-        hears = self._walk.awaits_facts and not self._must_leave
+        hears = not self._must_leave and self._walk.awaits_facts
         self._run.services.claims.listen_for_nudge(
             self._run.claim, in_flight.wake if hears else None
         )

@@ -3,7 +3,7 @@
 from engine_service.capacity.memory import SMALL_BYTES, footprint
 from engine_service.core import needs
 from engine_service.core.limits import KIB
-from engine_service.core.walk.scheduler import Turn
+from engine_service.core.walk.turn import Turn
 from engine_service.runtime.driving.active_run import ActiveRun
 
 _WORTH_COUNTING = 1 * KIB

@@ -38,6 +38,8 @@ def wait_row(walk: Walk, attempts: int, wake_at: datetime | None, continuation: 
         last_error=wait.last_error.replace("\0", " ") if wait else "",
         wake_at=wake_at,
         all_waits=all_waits,
+        undos_left=walk.undos_left,
+        undoing=walk.is_undoing,
         continuation=continuation,
     )
 

@@ -104,6 +104,7 @@ async def load_claimed(
 
     run = await compute(restore)
     run.commits, run.attempts = claimed.commits, claimed.attempts
+    claim.is_cancelled = claimed.cancel_requested
     run.settled_approval = claimed.settled
     return run
 

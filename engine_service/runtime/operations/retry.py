@@ -1,4 +1,4 @@
-"""`RetryRun`: puts a failed run back on the queue."""
+"""`RetryRun` and `UndoRun`: each puts a failed run back on the queue."""
 
 from datetime import datetime
 from typing import NamedTuple
@@ -8,20 +8,28 @@ from engine_service.core import needs
 from engine_service.core.faults import Fault
 from engine_service.core.nodes.approval import Approval
 from engine_service.core.walk import stored
-from engine_service.core.walk.reopen import Retry, refused, strand_at_fault, subjects
+from engine_service.core.walk.reopen import (
+    Retry,
+    force_undos,
+    has_undone,
+    refused,
+    strand_at_fault,
+    subjects,
+)
 from engine_service.messages.runs import describe_run
 from engine_service.runtime.driving import commits
 from engine_service.runtime.driving.active_run import ActiveRun
 from engine_service.runtime.driving.claims import Claim
 from engine_service.runtime.operations.resume import load_claimed
 from engine_service.runtime.services import Services
+from engine_service.runtime.waits import cancelling
 from engine_service.store import Store
 from engine_service.store.commits import Commit
 from engine_service.store.errors import KeyTaken
 from engine_service.store.records import Ending, Origin, RunRecord, WaitRow
 from engine_service.store.runs import key_in_use
 from engine_service.store.tokens import Caller
-from ripresa.v1.reason_pb2 import REASON_SUBFLOW_FAILED
+from ripresa.v1.reason_pb2 import REASON_RETRY_REFUSED, REASON_SUBFLOW_FAILED
 
 _WHOLE = {"with_input": True, "with_continuation": True}
 
@@ -46,21 +54,54 @@ async def retry(
             await store.waits.retry_now(run_id) or await _end_pauses(services, store, run_id)
         ):
             raise refused("it has not failed, and is not parked to try again")
-        for origin, failed_at, commit in plans:
-            try:
-                epoch = await store.waits.reopen(origin.id, failed_at)
-            except KeyTaken:
-                raise key_in_use(origin.key) from None
-            if epoch is None:
-                raise refused("another call has just retried or deleted it")
-            commit.epoch = epoch
-            await store.commits.write([commit])
+        await _carry_out(store, plans)
         how = {"skip": bool(skip), "fresh_key": fresh_key}
         await store.audit.record(caller, "RetryRun", run_id, how)
 
     await services.store.transaction(work)
     services.hints.send()
     return await services.store.runs.get(run_id, None)
+
+
+async def undo(services: Services, caller: Caller, run_id: str) -> RunRecord:
+    record = await services.store.runs.get(run_id, caller.organisation_id, **_WHOLE)
+    status = record.status
+    if (isinstance(status, WaitRow) and status.undoing) or await _has_undone(record):
+        return record
+    unfinished, _ = await services.store.runs.children(run_id)
+    if record.state != "failed" or not (status.undos_left or unfinished):
+        why = "it has none" if record.state == "failed" else "it has not failed"
+        raise Fault(REASON_RETRY_REFUSED, f"cannot run the run's undos: {why}")
+    plans = await _plan(services, record, None, fresh_key=False, to_undo=True)
+
+    async def work(store: Store) -> None:
+        await _carry_out(store, plans[:1])
+        for child in unfinished:  # They were left running when the run was abandoned.
+            await cancelling.cancel(store, child)
+        await _carry_out(store, plans[1:])
+        await store.audit.record(caller, "UndoRun", run_id)
+
+    await services.store.transaction(work)
+    services.hints.send()
+    return await services.store.runs.get(run_id, None)
+
+
+async def _carry_out(store: Store, plans: list[_Plan]) -> None:
+    for origin, failed_at, commit in plans:
+        try:
+            epoch = await store.waits.reopen(origin.id, failed_at)
+        except KeyTaken:
+            raise key_in_use(origin.key) from None
+        if epoch is None:
+            raise refused("another call has just retried or deleted it")
+        commit.epoch = epoch
+        await store.commits.write([commit])
+
+
+async def _has_undone(record: RunRecord) -> bool:
+    if record.status.undos_left or record.continuation is None:
+        return False
+    return (await compute(stored.parse, record.continuation)).undoing.is_final
 
 
 async def _end_pauses(services: Services, store: Store, run_id: str) -> bool:
@@ -75,7 +116,12 @@ async def _end_pauses(services: Services, store: Store, run_id: str) -> bool:
 
 
 async def _plan(
-    services: Services, record: RunRecord, skip: needs.Reply | None, *, fresh_key: bool
+    services: Services,
+    record: RunRecord,
+    skip: needs.Reply | None,
+    *,
+    fresh_key: bool,
+    to_undo: bool = False,
 ) -> list[_Plan]:
     """For the run, and the children that failed it or were cancelled with it: none starts over."""
     origin, ending, now = record.origin, record.status, services.clock.now()
@@ -84,7 +130,11 @@ async def _plan(
     assert record.continuation is not None
     flow = await services.graphs.of(origin, record.graph)
     state = await compute(stored.load, record.continuation, flow.graph, record.parts)
-    culprit, reason = strand_at_fault(state), describe_run(record).failure.reason
+    failure = describe_run(record).failure
+    holding = force_undos(state, failure, now) if to_undo else []
+    if has_undone(state):
+        raise refused("its undos have run, so it cannot go forwards again; start a new run")
+    culprit, reason = strand_at_fault(state), failure.reason
 
     standing, children = set[str](), list[tuple[RunRecord, bool]]()
     for strand, visit in subjects(state):
@@ -97,13 +147,13 @@ async def _plan(
         is_culprit = strand is culprit
         # Nobody chose to cancel it: its branch, or its parent, was stopped by a failure elsewhere.
         was_halted = bool(strand.wait) and (strand is not state.root or ending.outcome != "failed")
-        if child and (child.state != "cancelled" or was_halted):
+        if child and (child.state != "cancelled" or was_halted) and not await _has_undone(child):
             standing.add(visit.subject_id)
             its_reason = strand.failure.reason if strand.failure else reason
             has_failed_it = child.state == "failed" and its_reason == REASON_SUBFLOW_FAILED
             if has_failed_it or child.state == "cancelled":
                 children.append((child, fresh_key and is_culprit))
-        elif not (is_culprit and (fresh_key or skip)):
+        elif not (fresh_key or (is_culprit and skip)):
             await _check_start_over(services.store, visit.subject_id, child)
 
     reopening = Retry(state, reason, now, standing, bool(skip), fresh_key)
@@ -117,6 +167,10 @@ async def _plan(
         run.journal.steps += steps
     [commit] = commits.as_commits(run, commits.status_of(run, now))
     plans = [_Plan(origin, ending.ended_at, commit)]
+    for id in holding:
+        child = await services.store.runs.find(id, None, **_WHOLE)
+        if child and child.state == "failed" and child.status.undos_left:
+            plans += await _plan(services, child, None, fresh_key=False, to_undo=True)
     for child, its_fresh_key in children:
         try:
             plans += await _plan(services, child, None, fresh_key=its_fresh_key)
@@ -128,8 +182,9 @@ async def _plan(
 
 async def _check_start_over(store: Store, child_id: str, child: RunRecord | None) -> None:
     if child is None or await _may_have_acted(store, child.origin):
+        what = "deleted" if child is None else "undone" if child.state == "failed" else "cancelled"
         raise refused(
-            f"its child {child_id} was {'cancelled' if child else 'deleted'}, and a "
+            f"its child {child_id} was {what}, and a "
             "new one would repeat any effects under new keys. Ask for a fresh key to start one"
         )
 

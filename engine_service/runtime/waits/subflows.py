@@ -15,14 +15,15 @@ from engine_service.core import limits, needs
 from engine_service.core.faults import Fault
 from engine_service.core.graph.ties import Callee, check_descent, not_found
 from engine_service.core.nodes.subflow import outcome_of
+from engine_service.core.walk import stored
 from engine_service.core.walk.continuation import Wait
 from engine_service.logs import log_broken
 from engine_service.messages.runs import describe_run
 from engine_service.runtime.driving import commits
 from engine_service.runtime.driving.active_run import ActiveRun
 from engine_service.runtime.driving.claims import ClaimLost
+from engine_service.runtime.waits import cancelling
 from engine_service.runtime.waits.handler import Handler, Report
-from engine_service.store import Store
 from engine_service.store.commits import FirstCommit
 from engine_service.store.errors import KeyTaken
 from engine_service.store.grouping import Blob
@@ -60,6 +61,8 @@ class Subflows(Handler):
             if isinstance(error, KeyTaken):  # Another run has taken it since the check.
                 await self._check_key(child.origin)
             raise
+        if not run.unstored and (record is None or record.state == "cancelled"):
+            await run.with_retries(run.services.claims.look_for_cancel, run.claim)
         return await (self._report(record) if record else self.look(wait))
 
     async def look(self, wait: Wait) -> Report:
@@ -72,7 +75,7 @@ class Subflows(Handler):
 
     def stop(self, wait: Wait) -> None:
         if child_id := wait.visit.subject_id:
-            self._run.journal.actions.append(partial(cancel_with_descendants, run_id=child_id))
+            self._run.journal.actions.append(partial(cancelling.cancel, run_id=child_id))
 
     async def drop_refused_children(self) -> list[tuple[Wait, Fault]]:
         """After a commit was refused for a key: the waits whose child cannot start, and why."""
@@ -89,7 +92,15 @@ class Subflows(Handler):
     async def _report(self, child: RunRecord) -> Report:
         if not isinstance(child.status, Ending):
             return self._not_yet()
-        return Report(await compute(outcome_of, describe_run(child)), child.status.ended_at)
+        undos = b""
+        if child.state == "succeeded" and child.status.undos_left:
+            read = partial(self._store.runs.get, with_continuation=True)
+            data = (
+                child.status.continuation
+                or (await self._run.with_retries(read, child.origin.id, None)).continuation
+            )
+            undos = await compute(stored.handed_over_undos, data or b"")
+        return Report(await compute(outcome_of, describe_run(child), undos), child.status.ended_at)
 
     def _not_yet(self) -> Report:
         """The child's end will nudge this run. The time is only for a child that says nothing."""
@@ -153,24 +164,3 @@ class Subflows(Handler):
                 raise
             log_broken(child.origin.id)
         return None
-
-
-async def cancel_with_descendants(
-    store: Store, run_id: str, *, only_if_out_of_attempts: bool = False
-) -> bool:
-    """Ends a run from outside, in a transaction. False if it had ended already."""
-    if not await _close(store, run_id, only_if_out_of_attempts):
-        return False
-    # Once a run is closed it can start no child, but until then it can. So look again.
-    while below := await store.runs.unfinished_below(run_id):
-        if not any([await _close(store, id, False) for id in below]):
-            break
-    return True
-
-
-async def _close(store: Store, run_id: str, only_if_out_of_attempts: bool) -> bool:
-    closed = await store.waits.close(run_id, only_if_out_of_attempts=only_if_out_of_attempts)
-    # In a later statement, which sees an approval that the run was just committing.
-    if closed and closed.may_have_approvals:
-        await store.approvals.withdraw_all_of(run_id)
-    return closed is not None

@@ -47,10 +47,10 @@ WITH commits AS (
         run_id uuid, organisation_id bigint, depth smallint, epoch bigint, number integer,
         leader_id uuid, leader_epoch bigint, parent_id uuid, parent_epoch bigint,
         origin jsonb, first jsonb, wait jsonb, ending jsonb, steps jsonb, approvals jsonb,
-        signals bigint[], parts jsonb, dropped_prefixes integer[]
+        signals bigint[], parts jsonb, dropped_prefixes integer[], knows_of_cancel boolean
     )) WITH ORDINALITY
 ), locked AS MATERIALIZED (
-    SELECT run_id, state, epoch, commits FROM ripresa.waits
+    SELECT run_id, state, epoch, commits, cancel_requested FROM ripresa.waits
     WHERE run_id = ANY (ARRAY(
         SELECT run_id FROM commits UNION ALL SELECT parent_id FROM commits WHERE parent_id IS NOT NULL))
         AND @short_lock_timeout
@@ -59,18 +59,20 @@ WITH commits AS (
     -- A commit that was overtaken by a later one, or whose claim is gone, writes nothing.
     SELECT c.* FROM commits c JOIN locked w USING (run_id)
     WHERE w.state = 'claimed' AND w.epoch = c.epoch AND w.commits <= c.number
+        AND (c.ending IS NULL OR c.knows_of_cancel OR NOT w.cancel_requested)
 ), endings AS (
     SELECT c.ordinality, c.run_id, e.outcome, e.output, e.reason,
-        decode(e.message, 'base64') AS message, e.node_id, e.continuation, e.ended_at
+        decode(e.message, 'base64') AS message, e.node_id, e.continuation, e.ended_at,
+        coalesce(e.undos_left, 0) AS undos_left
     FROM commits c, jsonb_to_record(coalesce(c.ending, '{"outcome": "unfinished"}')) AS e(
         outcome text, output integer[], reason text, message text, node_id text,
-        continuation integer[], ended_at timestamptz)
+        continuation integer[], ended_at timestamptz, undos_left integer)
 ), new_runs AS (
     SELECT c.leader_id, c.leader_epoch, s.must_be_newest, c.run_id AS id, c.organisation_id,
         o.flow, o.version, decode(s.graph, 'base64') AS graph, s.request_id, o.key, o.labels,
         s.input, o.parent_run_id, o.callers, o.started_by,
         o.started_via, o.started_at, e.outcome, e.output, e.reason, e.message, e.node_id,
-        e.continuation, e.ended_at
+        e.continuation, e.ended_at, e.undos_left
     FROM commits c JOIN endings e USING (ordinality),
         jsonb_to_record(c.origin) AS o(
             flow text, version integer, key text, labels jsonb, parent_run_id uuid, callers text[],
@@ -123,17 +125,20 @@ WITH commits AS (
 ), moved AS (
     INSERT INTO ripresa.waits AS w (
         run_id, organisation_id, depth, state, wake_at, epoch, commits, attempts, nudged,
-        last_error, node_id, kind, approval_id, child_run_id, all_waits, continuation)
+        last_error, node_id, kind, approval_id, child_run_id, all_waits, undos_left, undoing,
+        continuation)
     SELECT c.run_id, c.organisation_id, c.depth,
         CASE WHEN x.wake_at IS NULL THEN 'claimed' ELSE 'waiting' END,
         coalesce(x.wake_at, now() + %(claim)s),
         CASE WHEN x.wake_at IS NULL THEN c.epoch ELSE nextval('ripresa.epochs') END,
         c.number, x.attempts, c.run_id IN (SELECT run_id FROM nudges), x.last_error, x.node_id,
         x.kind, x.approval_id, x.child_run_id, substr(%(blobs)s::bytea, x.all_waits[1], x.all_waits[2]),
+        coalesce(x.undos_left, 0), x.undoing IS TRUE,
         substr(%(blobs)s::bytea, x.continuation[1], x.continuation[2])
     FROM accepted c, jsonb_to_record(c.wait) AS x(
         wake_at timestamptz, attempts smallint, last_error text, node_id text, kind text,
-        approval_id uuid, child_run_id uuid, all_waits integer[], continuation integer[])
+        approval_id uuid, child_run_id uuid, all_waits integer[], undos_left integer,
+        undoing boolean, continuation integer[])
     WHERE c.wait IS NOT NULL
     ON CONFLICT (run_id) DO UPDATE SET
         -- A nudge that came while the run was claimed may have come after its look.
@@ -144,14 +149,16 @@ WITH commits AS (
         state = excluded.state, epoch = excluded.epoch, commits = excluded.commits,
         attempts = excluded.attempts, node_id = excluded.node_id, kind = excluded.kind,
         approval_id = excluded.approval_id, child_run_id = excluded.child_run_id,
-        all_waits = excluded.all_waits, continuation = excluded.continuation
-    RETURNING run_id, state, wake_at
+        all_waits = excluded.all_waits, undos_left = excluded.undos_left,
+        undoing = excluded.undoing, continuation = excluded.continuation
+    RETURNING run_id, state, wake_at, cancel_requested
 ), released AS (
     DELETE FROM ripresa.waits
     WHERE run_id = ANY (ARRAY(SELECT run_id FROM held WHERE ending IS NOT NULL))
 ), ended AS (
-    UPDATE ripresa.runs r SET (outcome, output, reason, message, node_id, continuation, ended_at)
-        = (e.outcome, substr(%(blobs)s::bytea, e.output[1], e.output[2]), e.reason, e.message, e.node_id,
+    UPDATE ripresa.runs r SET
+        (undos_left, outcome, output, reason, message, node_id, continuation, ended_at)
+        = (e.undos_left, e.outcome, substr(%(blobs)s::bytea, e.output[1], e.output[2]), e.reason, e.message, e.node_id,
             substr(%(blobs)s::bytea, e.continuation[1], e.continuation[2]), e.ended_at)
     FROM endings e
     WHERE r.id = ANY (ARRAY[e.run_id])
@@ -185,15 +192,16 @@ WITH commits AS (
 )
 
 -- name: receipts
-SELECT c.ordinality, m.wake_at
-FROM accepted c LEFT JOIN moved m ON m.run_id = c.run_id AND m.state = 'waiting'
+SELECT c.ordinality, CASE WHEN m.state = 'waiting' THEN m.wake_at END AS wake_at, m.cancel_requested
+FROM accepted c LEFT JOIN moved m ON m.run_id = c.run_id
 
 -- name: run_columns
 id, organisation_id, flow, version, graph, request_id, key, labels, input, parent_run_id, callers,
-started_by, started_via, started_at, outcome, output, reason, message, node_id, continuation, ended_at
+started_by, started_via, started_at, outcome, output, reason, message, node_id, continuation, ended_at,
+undos_left
 
 -- name: run_values
 id, organisation_id, flow, version, graph, request_id, key, labels,
 substr(%(blobs)s::bytea, input[1], input[2]), parent_run_id, callers, started_by, started_via, started_at,
 outcome, substr(%(blobs)s::bytea, output[1], output[2]), reason, message, node_id,
-substr(%(blobs)s::bytea, continuation[1], continuation[2]), ended_at
+substr(%(blobs)s::bytea, continuation[1], continuation[2]), ended_at, undos_left

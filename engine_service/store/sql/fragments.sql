@@ -5,9 +5,10 @@ r.id::text, r.organisation_id, r.flow, r.version, r.labels, r.key, r.parent_run_
 r.callers, r.started_by, r.started_via, r.started_at
 
 -- name: wait_row
--- `node_id` serves an ended run too: it is where the run failed or was cancelled.
+-- `node_id` and `undos_left` serve an ended run too.
 coalesce(w.node_id, r.node_id) AS node_id, w.kind, w.approval_id::text, w.child_run_id::text, w.attempts, w.last_error,
-CASE WHEN w.parked THEN w.wake_at END AS wake_at, w.wake_at AS due_at
+CASE WHEN w.parked THEN w.wake_at END AS wake_at, w.wake_at AS due_at,
+coalesce(w.undos_left, r.undos_left) AS undos_left, w.undoing OR w.cancel_requested AS undoing
 
 -- name: parts_size
 -- The bytes of the large texts of run `r`. NULL if it has none.

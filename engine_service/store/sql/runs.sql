@@ -96,7 +96,9 @@ FROM ROWS FROM (jsonb_to_recordset(%(rows)s) AS (
 WITH gone AS (
     DELETE FROM ripresa.runs
     WHERE id = ANY (%(run_ids)s::uuid[]) AND outcome <> 'unfinished'
-        AND ended_at < coalesce(%(ended_before)s::timestamptz, 'infinity')
+        -- Retention, which gives a time, spares a run that owes undos.
+        AND (%(ended_before)s::timestamptz IS NULL
+            OR (ended_at < %(ended_before)s AND NOT (outcome = 'failed' AND undos_left > 0)))
     RETURNING id
 ), steps AS (
     DELETE FROM ripresa.steps WHERE run_id = ANY (ARRAY(SELECT id FROM gone))
@@ -112,8 +114,14 @@ SELECT count(*) FROM gone
 -- A child stays for as long as its parent may yet look for it.
 SELECT id::text, ended_at < %(cutoff)s AND NOT coalesce((
         SELECT outcome <> 'succeeded' AND coalesce(ended_at >= %(cutoff)s, true)
+            OR (outcome = 'failed' AND undos_left > 0)
         FROM ripresa.runs WHERE id = r.parent_run_id), false) AS may_go
 FROM ripresa.runs r WHERE id > %(after)s AND id < %(past_id)s ORDER BY r.id LIMIT %(count)s
+
+-- name: children
+SELECT array_agg(id::text ORDER BY id) FILTER (WHERE outcome = 'unfinished') AS unfinished,
+    bool_or(undos_left > 0 AND outcome <> 'cancelled') AS has_undos
+FROM ripresa.runs WHERE parent_run_id = %(run_id)s
 
 -- name: unfinished_below
 WITH RECURSIVE below (id, outcome, depth) AS (

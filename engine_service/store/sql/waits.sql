@@ -23,13 +23,14 @@ WITH asked AS (
     SET state = 'claimed', epoch = nextval('ripresa.epochs'), nudged = false,
         wake_at = now() + %(claim)s
     FROM granted g WHERE w.run_id = ANY (ARRAY[g.run_id])
-    RETURNING g.ordinality, w.run_id, epoch, commits, attempts, continuation, approval_id
+    RETURNING g.ordinality, w.run_id, epoch, commits, attempts, continuation, approval_id,
+        cancel_requested
 )
 -- Large data is left out, to be read once there is room for it.
 SELECT w.ordinality, @origin, size, parts.bytes IS NOT NULL AS has_parts,
     CASE WHEN size <= %(most_bytes)s THEN r.graph END AS graph,
     CASE WHEN size <= %(most_bytes)s THEN r.input END AS input,
-    w.epoch, w.commits, w.attempts,
+    w.epoch, w.commits, w.attempts, w.cancel_requested,
     CASE WHEN size <= %(most_bytes)s THEN w.continuation END AS continuation,
     now() AS claimed_at, @approval
 FROM claimed w
@@ -65,18 +66,38 @@ WITH gone AS (
     DELETE FROM ripresa.waits
     WHERE run_id = %(run_id)s
         AND (%(attempts)s::integer IS NULL OR (state = 'waiting' AND attempts >= %(attempts)s))
-    RETURNING run_id, node_id, last_error, approval_id, all_waits, continuation
+    RETURNING run_id, node_id, last_error, approval_id, all_waits, continuation, undos_left
 ), ended AS (
-    UPDATE ripresa.runs SET (outcome, reason, message, node_id, continuation, ended_at) = (
+    UPDATE ripresa.runs SET (outcome, reason, message, node_id, continuation, undos_left, ended_at) = (
         SELECT CASE WHEN failed THEN 'failed' ELSE 'cancelled' END,
             CASE WHEN failed THEN 'resume_attempts_exhausted' END,
             CASE WHEN failed THEN convert_to(
                 %(attempts)s || ' attempts to resume the run broke; the last: ' || last_error, 'UTF8') END,
-            node_id, continuation, now()
+            node_id, continuation, undos_left, now()
         FROM gone, (SELECT %(attempts)s IS NOT NULL) AS how(failed))
     WHERE id = (SELECT run_id FROM gone)
 )
 SELECT approval_id IS NOT NULL OR all_waits IS NOT NULL AS may_have_approvals FROM gone
+
+-- name: lock
+SELECT undos_left > 0 OR undoing OR cancel_requested AS owes_undos,
+    child_run_id IS NOT NULL OR all_waits IS NOT NULL AS may_have_children
+FROM ripresa.waits WHERE run_id = %(run_id)s FOR UPDATE
+
+-- name: request_cancel
+-- Like a vote, it voids the claim of an engine that only holds the run to mail its one approval.
+UPDATE ripresa.waits SET cancel_requested = true, nudged = true,
+    state = CASE WHEN parked AND all_waits IS NULL THEN 'waiting' ELSE state END,
+    epoch = CASE WHEN state = 'claimed' AND parked AND all_waits IS NULL
+        THEN nextval('ripresa.epochs') ELSE epoch END,
+    wake_at = CASE WHEN state = 'waiting' OR (parked AND all_waits IS NULL)
+        THEN least(wake_at, now()) ELSE wake_at END
+WHERE run_id = %(run_id)s
+RETURNING CASE WHEN all_waits IS NULL THEN child_run_id::text END AS only_child
+
+-- name: is_cancel_requested
+SELECT true AS it_is FROM ripresa.waits
+WHERE run_id = %(run_id)s AND state = 'claimed' AND epoch = %(epoch)s AND cancel_requested
 
 -- name: wake
 @nudge WHERE run_id = %(run_id)s
@@ -87,6 +108,7 @@ SELECT run_id::text FROM ripresa.waits WHERE run_id = ANY (%(run_ids)s::uuid[]) 
 -- name: clear_nudge
 UPDATE ripresa.waits SET nudged = false
 WHERE run_id = %(run_id)s AND state = 'claimed' AND epoch = %(epoch)s
+RETURNING cancel_requested
 
 -- name: retry_now
 UPDATE ripresa.waits SET wake_at = least(wake_at, now())
@@ -98,7 +120,7 @@ RETURNING true
 -- for a commit in the same transaction to fill.
 WITH reopened AS (
     UPDATE ripresa.runs SET outcome = 'unfinished', reason = NULL, message = NULL, node_id = NULL,
-        continuation = NULL, ended_at = NULL
+        continuation = NULL, undos_left = 0, ended_at = NULL
     WHERE id = %(run_id)s AND outcome IN ('failed', 'cancelled') AND ended_at = %(ended_at)s
     RETURNING id, organisation_id, callers
 )

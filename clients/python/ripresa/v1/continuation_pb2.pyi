@@ -138,9 +138,12 @@ class Continuation(_message.Message):
     TRACE_PARENT_FIELD_NUMBER: _builtins.int
     TRACE_STATE_FIELD_NUMBER: _builtins.int
     PREFIXES_FIELD_NUMBER: _builtins.int
+    UNDOS_FIELD_NUMBER: _builtins.int
+    UNDOS_KEPT_FIELD_NUMBER: _builtins.int
+    UNDOING_FIELD_NUMBER: _builtins.int
     format: _builtins.int
     """The version of this format. An engine refuses one that it does not know, so this is the lowest
-    that is safe: 3 with branches, tolerated failures or a `StoredPrefix`; 2 if a visit has
+    that is safe: 3 with branches, tolerated failures, undos or a `StoredPrefix`; 2 if a visit has
     `first_visit` or `reached`; else 1.
     """
     visits: _builtins.int
@@ -151,6 +154,8 @@ class Continuation(_message.Message):
     """The W3C `tracestate` that came with it."""
     prefixes: _builtins.int
     """How many numbers have been given to a `StoredPrefix`."""
+    undos_kept: _builtins.int
+    """How many undos the run has ever kept. It puts them in order."""
     @_builtins.property
     def stack(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The ids of the nodes still to be reached. The last is the next."""
@@ -187,6 +192,14 @@ class Continuation(_message.Message):
     def failed(self) -> Global___OpenVisit:
         """In a failed run, the visit that failed. `RetryRun` goes on from it."""
 
+    @_builtins.property
+    def undos(self) -> Global___StoredList:
+        """The undos that this strand has kept."""
+
+    @_builtins.property
+    def undoing(self) -> Global___Undoing:
+        """Set while any undo is due, or waits for a stopped branch to settle."""
+
     def __init__(
         self,
         *,
@@ -204,10 +217,13 @@ class Continuation(_message.Message):
         trace_parent: _builtins.str = ...,
         trace_state: _builtins.str = ...,
         prefixes: _builtins.int = ...,
+        undos: Global___StoredList | None = ...,
+        undos_kept: _builtins.int = ...,
+        undoing: Global___Undoing | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["failed", b"failed", "slept", b"slept", "wait", b"wait"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["failed", b"failed", "slept", b"slept", "undoing", b"undoing", "undos", b"undos", "wait", b"wait"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["arrivals", b"arrivals", "failed", b"failed", "format", b"format", "loops", b"loops", "outputs", b"outputs", "prefixes", b"prefixes", "slept", b"slept", "stack", b"stack", "trace_parent", b"trace_parent", "trace_state", b"trace_state", "variables", b"variables", "visited", b"visited", "visits", b"visits", "wait", b"wait"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["arrivals", b"arrivals", "failed", b"failed", "format", b"format", "loops", b"loops", "outputs", b"outputs", "prefixes", b"prefixes", "slept", b"slept", "stack", b"stack", "trace_parent", b"trace_parent", "trace_state", b"trace_state", "undoing", b"undoing", "undos", b"undos", "undos_kept", b"undos_kept", "variables", b"variables", "visited", b"visited", "visits", b"visits", "wait", b"wait"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -240,6 +256,162 @@ class StoredPrefix(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___StoredPrefix: _TypeAlias = StoredPrefix  # noqa: Y015
+
+@_typing.final
+class StoredList(_message.Message):
+    """A list that only grows."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ITEMS_JSON_FIELD_NUMBER: _builtins.int
+    PREFIX_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def items_json(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Its items, as JSON. `GetRun` hides those of undos, since a request may hold secrets."""
+
+    @_builtins.property
+    def prefix(self) -> Global___StoredPrefix:
+        """What comes before them, a line for each."""
+
+    def __init__(
+        self,
+        *,
+        items_json: _abc.Iterable[_builtins.str] | None = ...,
+        prefix: Global___StoredPrefix | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["prefix", b"prefix"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["items_json", b"items_json", "prefix", b"prefix"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___StoredList: _TypeAlias = StoredList  # noqa: Y015
+
+@_typing.final
+class Undoing(_message.Message):
+    """The undos that are being run, beside the rest of the walk or after it."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DUE_FIELD_NUMBER: _builtins.int
+    DONE_FIELD_NUMBER: _builtins.int
+    RUNNER_FIELD_NUMBER: _builtins.int
+    LOSERS_FIELD_NUMBER: _builtins.int
+    OUTPUT_JSON_FIELD_NUMBER: _builtins.int
+    FAILURE_FIELD_NUMBER: _builtins.int
+    CANCELLED_FIELD_NUMBER: _builtins.int
+    IS_FORCED_FIELD_NUMBER: _builtins.int
+    IS_FINAL_FIELD_NUMBER: _builtins.int
+    done: _builtins.int
+    """How many of those have run."""
+    output_json: _builtins.str
+    """It has succeeded, with this output."""
+    cancelled: _builtins.bool
+    """It has been cancelled."""
+    is_forced: _builtins.bool
+    """Whether an operator has asked for the undos that a failure would hold."""
+    is_final: _builtins.bool
+    """Whether the run's own undos have been made due. It can then never go forwards again."""
+    @_builtins.property
+    def due(self) -> Global___StoredList:
+        """In the order in which they are to run."""
+
+    @_builtins.property
+    def runner(self) -> Global___Branch:
+        """The strand that runs them, one at a time."""
+
+    @_builtins.property
+    def losers(self) -> _containers.RepeatedCompositeFieldContainer[Global___Loser]:
+        """The stopped branches whose undos are not due yet."""
+
+    @_builtins.property
+    def failure(self) -> Global___Branch:
+        """It has failed. Only the fields of the failure are set."""
+
+    def __init__(
+        self,
+        *,
+        due: Global___StoredList | None = ...,
+        done: _builtins.int = ...,
+        runner: Global___Branch | None = ...,
+        losers: _abc.Iterable[Global___Loser] | None = ...,
+        output_json: _builtins.str = ...,
+        failure: Global___Branch | None = ...,
+        cancelled: _builtins.bool = ...,
+        is_forced: _builtins.bool = ...,
+        is_final: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["cancelled", b"cancelled", "due", b"due", "ending", b"ending", "failure", b"failure", "output_json", b"output_json", "runner", b"runner"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cancelled", b"cancelled", "done", b"done", "due", b"due", "ending", b"ending", "failure", b"failure", "is_final", b"is_final", "is_forced", b"is_forced", "losers", b"losers", "output_json", b"output_json", "runner", b"runner"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_ending: _TypeAlias = _typing.Literal["output_json", "failure", "cancelled"]  # noqa: Y015
+    _WhichOneofArgType_ending: _TypeAlias = _typing.Literal["ending", b"ending"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_ending) -> _WhichOneofReturnType_ending | None: ...
+
+Global___Undoing: _TypeAlias = Undoing  # noqa: Y015
+
+@_typing.final
+class Loser(_message.Message):
+    """A branch that the walk has gone on without, and that still has something in flight."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    UNDOS_FIELD_NUMBER: _builtins.int
+    STRAGGLERS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def undos(self) -> Global___StoredList:
+        """Its undos so far."""
+
+    @_builtins.property
+    def stragglers(self) -> _containers.RepeatedCompositeFieldContainer[Global___Straggler]:
+        """What it has in flight."""
+
+    def __init__(
+        self,
+        *,
+        undos: Global___StoredList | None = ...,
+        stragglers: _abc.Iterable[Global___Straggler] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["undos", b"undos"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["stragglers", b"stragglers", "undos", b"undos"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Loser: _TypeAlias = Loser  # noqa: Y015
+
+@_typing.final
+class Straggler(_message.Message):
+    """A strand cut down to its effect in flight or its child, and a copy of all that those read."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STRAND_FIELD_NUMBER: _builtins.int
+    PASS_JSON_FIELD_NUMBER: _builtins.int
+    PASSES_JSON_FIELD_NUMBER: _builtins.int
+    pass_json: _builtins.str
+    """`[item, index]` as JSON, each in a list that is empty if there is none."""
+    passes_json: _builtins.str
+    """The passes that it was in, as JSON."""
+    @_builtins.property
+    def strand(self) -> Global___Continuation:
+        """Its wait, variables and outputs."""
+
+    def __init__(
+        self,
+        *,
+        strand: Global___Continuation | None = ...,
+        pass_json: _builtins.str = ...,
+        passes_json: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["strand", b"strand"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["pass_json", b"pass_json", "passes_json", b"passes_json", "strand", b"strand"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Straggler: _TypeAlias = Straggler  # noqa: Y015
 
 @_typing.final
 class Branch(_message.Message):
@@ -331,6 +503,7 @@ class OpenVisit(_message.Message):
     OUTCOME_FIELD_NUMBER: _builtins.int
     FIRST_VISIT_FIELD_NUMBER: _builtins.int
     REACHED_FIELD_NUMBER: _builtins.int
+    UNDO_FIELD_NUMBER: _builtins.int
     node_id: _builtins.str
     """The node."""
     kind: _builtins.str
@@ -345,6 +518,8 @@ class OpenVisit(_message.Message):
     """The approval that it asked, or the child run that it started."""
     outcome: Global___EffectOutcome.ValueType
     """For an effect, what became of the attempts under its key that have ended."""
+    undo: _builtins.bool
+    """Whether it is a visit to the node's undo."""
     @_builtins.property
     def start_time(self) -> _timestamp_pb2.Timestamp:
         """When it began. Its templates see this as `now`, so a repeated effect sends the same request."""
@@ -370,10 +545,11 @@ class OpenVisit(_message.Message):
         outcome: Global___EffectOutcome.ValueType = ...,
         first_visit: Global___FirstVisit | None = ...,
         reached: _abc.Iterable[_builtins.str] | None = ...,
+        undo: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["first_visit", b"first_visit", "start_time", b"start_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["durable", b"durable", "failures", b"failures", "first_visit", b"first_visit", "kind", b"kind", "node_id", b"node_id", "outcome", b"outcome", "position", b"position", "reached", b"reached", "start_time", b"start_time", "subject_id", b"subject_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["durable", b"durable", "failures", b"failures", "first_visit", b"first_visit", "kind", b"kind", "node_id", b"node_id", "outcome", b"outcome", "position", b"position", "reached", b"reached", "start_time", b"start_time", "subject_id", b"subject_id", "undo", b"undo"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -428,6 +604,7 @@ class OpenLoop(_message.Message):
     FAILED_FIELD_NUMBER: _builtins.int
     TOTAL_FIELD_NUMBER: _builtins.int
     ITEM_FIELD_NUMBER: _builtins.int
+    UNDOS_FIELD_NUMBER: _builtins.int
     floor: _builtins.int
     """The marker: a pass ends when the stack drains to this height."""
     passes: _builtins.int
@@ -474,6 +651,10 @@ class OpenLoop(_message.Message):
     def branches(self) -> _containers.RepeatedCompositeFieldContainer[Global___Branch]:
         """The branches or concurrent passes that are under way, and a `parallel`'s that have succeeded."""
 
+    @_builtins.property
+    def undos(self) -> Global___StoredList:
+        """In a loop that tolerates failures: the undos of the current pass."""
+
     def __init__(
         self,
         *,
@@ -492,10 +673,11 @@ class OpenLoop(_message.Message):
         failed: _builtins.int = ...,
         total: _builtins.int = ...,
         item: _builtins.str = ...,
+        undos: Global___StoredList | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_deciding_branch", b"_deciding_branch", "deciding_branch", b"deciding_branch", "failures_prefix", b"failures_prefix", "items_prefix", b"items_prefix", "results_prefix", b"results_prefix", "visit", b"visit"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_deciding_branch", b"_deciding_branch", "deciding_branch", b"deciding_branch", "failures_prefix", b"failures_prefix", "items_prefix", b"items_prefix", "results_prefix", b"results_prefix", "undos", b"undos", "visit", b"visit"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_deciding_branch", b"_deciding_branch", "branches", b"branches", "deciding_branch", b"deciding_branch", "failed", b"failed", "failures_json", b"failures_json", "failures_prefix", b"failures_prefix", "floor", b"floor", "item", b"item", "items_json", b"items_json", "items_prefix", b"items_prefix", "passes", b"passes", "results_json", b"results_json", "results_prefix", b"results_prefix", "succeeded", b"succeeded", "total", b"total", "visit", b"visit"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_deciding_branch", b"_deciding_branch", "branches", b"branches", "deciding_branch", b"deciding_branch", "failed", b"failed", "failures_json", b"failures_json", "failures_prefix", b"failures_prefix", "floor", b"floor", "item", b"item", "items_json", b"items_json", "items_prefix", b"items_prefix", "passes", b"passes", "results_json", b"results_json", "results_prefix", b"results_prefix", "succeeded", b"succeeded", "total", b"total", "undos", b"undos", "visit", b"visit"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__deciding_branch: _TypeAlias = _typing.Literal["deciding_branch"]  # noqa: Y015
     _WhichOneofArgType__deciding_branch: _TypeAlias = _typing.Literal["_deciding_branch", b"_deciding_branch"]  # noqa: Y015

@@ -106,6 +106,8 @@ class Run(_message.Message):
     UNREAD_SIGNALS_FIELD_NUMBER: _builtins.int
     WAITS_FIELD_NUMBER: _builtins.int
     DUE_TIME_FIELD_NUMBER: _builtins.int
+    UNDOING_FIELD_NUMBER: _builtins.int
+    UNDOS_LEFT_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """A UUID, chosen by the engine."""
     flow: _builtins.str
@@ -128,6 +130,10 @@ class Run(_message.Message):
     """The member who started its root run. For a schedule, the one who saved the flow."""
     started_via: _builtins.str
     """The member whose token acted for that member, if any."""
+    undoing: _builtins.bool
+    """Whether it has failed or been cancelled, and will read so once its undos have run."""
+    undos_left: _builtins.int
+    """How many undos it has kept and not run. A failed run that has any holds them: see `UndoRun`."""
     @_builtins.property
     def failure(self) -> Global___Failure:
         """Why it failed, if it has."""
@@ -194,10 +200,12 @@ class Run(_message.Message):
         unread_signals: _abc.Iterable[Global___UnreadSignals] | None = ...,
         waits: _abc.Iterable[Global___Waiting] | None = ...,
         due_time: _timestamp_pb2.Timestamp | None = ...,
+        undoing: _builtins.bool = ...,
+        undos_left: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["continuation", b"continuation", "due_time", b"due_time", "end_time", b"end_time", "failure", b"failure", "start_time", b"start_time", "waiting", b"waiting"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["continuation", b"continuation", "depth", b"depth", "due_time", b"due_time", "end_time", b"end_time", "failure", b"failure", "flow", b"flow", "id", b"id", "input_json", b"input_json", "key", b"key", "labels", b"labels", "output_json", b"output_json", "parent_run_id", b"parent_run_id", "start_time", b"start_time", "started_by", b"started_by", "started_via", b"started_via", "state", b"state", "unread_signals", b"unread_signals", "version", b"version", "waiting", b"waiting", "waits", b"waits"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["continuation", b"continuation", "depth", b"depth", "due_time", b"due_time", "end_time", b"end_time", "failure", b"failure", "flow", b"flow", "id", b"id", "input_json", b"input_json", "key", b"key", "labels", b"labels", "output_json", b"output_json", "parent_run_id", b"parent_run_id", "start_time", b"start_time", "started_by", b"started_by", "started_via", b"started_via", "state", b"state", "undoing", b"undoing", "undos_left", b"undos_left", "unread_signals", b"unread_signals", "version", b"version", "waiting", b"waiting", "waits", b"waits"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -407,6 +415,7 @@ class Step(_message.Message):
     PASSES_FIELD_NUMBER: _builtins.int
     PROGRESS_FIELD_NUMBER: _builtins.int
     STOPPED_FIELD_NUMBER: _builtins.int
+    UNDO_FIELD_NUMBER: _builtins.int
     node_id: _builtins.str
     """The node."""
     kind: _builtins.str
@@ -433,6 +442,8 @@ class Step(_message.Message):
     """The child run that it started."""
     stopped: _builtins.bool
     """Whether it was cut short from outside its branch: by a winner, a `break`, an `end` or a failure."""
+    undo: _builtins.bool
+    """Whether this is the undo of an earlier visit to the node. `kind` is then the undo's."""
     @_builtins.property
     def start_time(self) -> _timestamp_pb2.Timestamp:
         """When the visit began."""
@@ -468,10 +479,11 @@ class Step(_message.Message):
         passes: _abc.Iterable[Global___Pass] | None = ...,
         progress: Global___Progress | None = ...,
         stopped: _builtins.bool = ...,
+        undo: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["elapsed", b"elapsed", "progress", b"progress", "start_time", b"start_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval_id", b"approval_id", "child_run_id", b"child_run_id", "durable", b"durable", "elapsed", b"elapsed", "kind", b"kind", "level", b"level", "message", b"message", "node_id", b"node_id", "output_json", b"output_json", "passes", b"passes", "port", b"port", "position", b"position", "progress", b"progress", "reason", b"reason", "start_time", b"start_time", "stopped", b"stopped"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval_id", b"approval_id", "child_run_id", b"child_run_id", "durable", b"durable", "elapsed", b"elapsed", "kind", b"kind", "level", b"level", "message", b"message", "node_id", b"node_id", "output_json", b"output_json", "passes", b"passes", "port", b"port", "position", b"position", "progress", b"progress", "reason", b"reason", "start_time", b"start_time", "stopped", b"stopped", "undo", b"undo"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

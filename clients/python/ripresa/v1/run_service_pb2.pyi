@@ -480,22 +480,26 @@ class CancelRunRequest(_message.Message):
     RUN_ID_FIELD_NUMBER: _builtins.int
     FLOW_FIELD_NUMBER: _builtins.int
     KEY_FIELD_NUMBER: _builtins.int
+    SKIP_UNDO_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     """The run."""
     flow: _builtins.str
     """With `key`, instead of `run_id`."""
     key: _builtins.str
     """Names the flow's unfinished run with this key, or else the last to end."""
+    skip_undo: _builtins.bool
+    """Stops it at once, and runs none of its undos or its descendants'."""
     def __init__(
         self,
         *,
         run_id: _builtins.str = ...,
         flow: _builtins.str = ...,
         key: _builtins.str = ...,
+        skip_undo: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["flow", b"flow", "key", b"key", "run_id", b"run_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["flow", b"flow", "key", b"key", "run_id", b"run_id", "skip_undo", b"skip_undo"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -510,7 +514,7 @@ class CancelRunResponse(_message.Message):
     RUN_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def run(self) -> _run_pb2.Run:
-        """The run, cancelled."""
+        """The run, cancelled or undoing."""
 
     def __init__(
         self,
@@ -592,8 +596,8 @@ class RetryRunResponse(_message.Message):
 Global___RetryRunResponse: _TypeAlias = RetryRunResponse  # noqa: Y015
 
 @_typing.final
-class DeleteRunRequest(_message.Message):
-    """Which run to delete."""
+class UndoRunRequest(_message.Message):
+    """Which run to undo."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -616,6 +620,64 @@ class DeleteRunRequest(_message.Message):
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
     _ClearFieldArgType: _TypeAlias = _typing.Literal["flow", b"flow", "key", b"key", "run_id", b"run_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___UndoRunRequest: _TypeAlias = UndoRunRequest  # noqa: Y015
+
+@_typing.final
+class UndoRunResponse(_message.Message):
+    """The run."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RUN_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def run(self) -> _run_pb2.Run:
+        """The run, undoing. If its undos have run already, it is as they left it."""
+
+    def __init__(
+        self,
+        *,
+        run: _run_pb2.Run | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["run", b"run"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["run", b"run"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___UndoRunResponse: _TypeAlias = UndoRunResponse  # noqa: Y015
+
+@_typing.final
+class DeleteRunRequest(_message.Message):
+    """Which run to delete."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RUN_ID_FIELD_NUMBER: _builtins.int
+    FLOW_FIELD_NUMBER: _builtins.int
+    KEY_FIELD_NUMBER: _builtins.int
+    SKIP_UNDO_FIELD_NUMBER: _builtins.int
+    run_id: _builtins.str
+    """The run."""
+    flow: _builtins.str
+    """With `key`, instead of `run_id`."""
+    key: _builtins.str
+    """Names the flow's unfinished run with this key, or else the last to end."""
+    skip_undo: _builtins.bool
+    """Deletes it even if it owes undos, which are then never run."""
+    def __init__(
+        self,
+        *,
+        run_id: _builtins.str = ...,
+        flow: _builtins.str = ...,
+        key: _builtins.str = ...,
+        skip_undo: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["flow", b"flow", "key", b"key", "run_id", b"run_id", "skip_undo", b"skip_undo"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -75,6 +75,11 @@ class RunServiceStub:
                 request_serializer=ripresa_dot_v1_dot_run__service__pb2.RetryRunRequest.SerializeToString,
                 response_deserializer=ripresa_dot_v1_dot_run__service__pb2.RetryRunResponse.FromString,
                 _registered_method=True)
+        self.UndoRun = channel.unary_unary(
+                '/ripresa.v1.RunService/UndoRun',
+                request_serializer=ripresa_dot_v1_dot_run__service__pb2.UndoRunRequest.SerializeToString,
+                response_deserializer=ripresa_dot_v1_dot_run__service__pb2.UndoRunResponse.FromString,
+                _registered_method=True)
         self.DeleteRun = channel.unary_unary(
                 '/ripresa.v1.RunService/DeleteRun',
                 request_serializer=ripresa_dot_v1_dot_run__service__pb2.DeleteRunRequest.SerializeToString,
@@ -134,8 +139,8 @@ class RunServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def CancelRun(self, request, context):
-        """Stops a run and its descendants, and withdraws their approvals. An effect that is in flight is
-        not undone.
+        """Stops a run and its descendants, and withdraws their approvals. If they have undos, the run is
+        `undoing` until those have run.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -148,8 +153,16 @@ class RunServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def UndoRun(self, request, context):
+        """Runs the undos that a failed run holds. It then reads as failed again, and cannot be retried.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def DeleteRun(self, request, context):
-        """Cancels a run if need be, and removes it. Its approvals and children stay.
+        """Cancels a run if need be, and removes it. Its approvals and children stay. A run that owes
+        undos is refused.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -204,6 +217,11 @@ def add_RunServiceServicer_to_server(servicer, server):
                     servicer.RetryRun,
                     request_deserializer=ripresa_dot_v1_dot_run__service__pb2.RetryRunRequest.FromString,
                     response_serializer=ripresa_dot_v1_dot_run__service__pb2.RetryRunResponse.SerializeToString,
+            ),
+            'UndoRun': grpc.unary_unary_rpc_method_handler(
+                    servicer.UndoRun,
+                    request_deserializer=ripresa_dot_v1_dot_run__service__pb2.UndoRunRequest.FromString,
+                    response_serializer=ripresa_dot_v1_dot_run__service__pb2.UndoRunResponse.SerializeToString,
             ),
             'DeleteRun': grpc.unary_unary_rpc_method_handler(
                     servicer.DeleteRun,
@@ -433,6 +451,33 @@ class RunService:
             '/ripresa.v1.RunService/RetryRun',
             ripresa_dot_v1_dot_run__service__pb2.RetryRunRequest.SerializeToString,
             ripresa_dot_v1_dot_run__service__pb2.RetryRunResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def UndoRun(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ripresa.v1.RunService/UndoRun',
+            ripresa_dot_v1_dot_run__service__pb2.UndoRunRequest.SerializeToString,
+            ripresa_dot_v1_dot_run__service__pb2.UndoRunResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -46,13 +46,17 @@ class RunServiceStub:
     SignalRun: _grpc.UnaryUnaryMultiCallable[_run_service_pb2.SignalRunRequest, _run_service_pb2.SignalRunResponse]
     """Gives a run a signal, which is kept until a `signal` node takes it."""
     CancelRun: _grpc.UnaryUnaryMultiCallable[_run_service_pb2.CancelRunRequest, _run_service_pb2.CancelRunResponse]
-    """Stops a run and its descendants, and withdraws their approvals. An effect that is in flight is
-    not undone.
+    """Stops a run and its descendants, and withdraws their approvals. If they have undos, the run is
+    `undoing` until those have run.
     """
     RetryRun: _grpc.UnaryUnaryMultiCallable[_run_service_pb2.RetryRunRequest, _run_service_pb2.RetryRunResponse]
     """Continues a failed run at the node that failed, or has a run in back-off tried now."""
+    UndoRun: _grpc.UnaryUnaryMultiCallable[_run_service_pb2.UndoRunRequest, _run_service_pb2.UndoRunResponse]
+    """Runs the undos that a failed run holds. It then reads as failed again, and cannot be retried."""
     DeleteRun: _grpc.UnaryUnaryMultiCallable[_run_service_pb2.DeleteRunRequest, _run_service_pb2.DeleteRunResponse]
-    """Cancels a run if need be, and removes it. Its approvals and children stay."""
+    """Cancels a run if need be, and removes it. Its approvals and children stay. A run that owes
+    undos is refused.
+    """
     FireEvent: _grpc.UnaryUnaryMultiCallable[_run_service_pb2.FireEventRequest, _run_service_pb2.FireEventResponse]
     """Starts every flow whose trigger names the event, and returns once the runs are stored."""
 
@@ -74,13 +78,17 @@ class RunServiceAsyncStub(RunServiceStub):
     SignalRun: _aio.UnaryUnaryMultiCallable[_run_service_pb2.SignalRunRequest, _run_service_pb2.SignalRunResponse]  # type: ignore[assignment]
     """Gives a run a signal, which is kept until a `signal` node takes it."""
     CancelRun: _aio.UnaryUnaryMultiCallable[_run_service_pb2.CancelRunRequest, _run_service_pb2.CancelRunResponse]  # type: ignore[assignment]
-    """Stops a run and its descendants, and withdraws their approvals. An effect that is in flight is
-    not undone.
+    """Stops a run and its descendants, and withdraws their approvals. If they have undos, the run is
+    `undoing` until those have run.
     """
     RetryRun: _aio.UnaryUnaryMultiCallable[_run_service_pb2.RetryRunRequest, _run_service_pb2.RetryRunResponse]  # type: ignore[assignment]
     """Continues a failed run at the node that failed, or has a run in back-off tried now."""
+    UndoRun: _aio.UnaryUnaryMultiCallable[_run_service_pb2.UndoRunRequest, _run_service_pb2.UndoRunResponse]  # type: ignore[assignment]
+    """Runs the undos that a failed run holds. It then reads as failed again, and cannot be retried."""
     DeleteRun: _aio.UnaryUnaryMultiCallable[_run_service_pb2.DeleteRunRequest, _run_service_pb2.DeleteRunResponse]  # type: ignore[assignment]
-    """Cancels a run if need be, and removes it. Its approvals and children stay."""
+    """Cancels a run if need be, and removes it. Its approvals and children stay. A run that owes
+    undos is refused.
+    """
     FireEvent: _aio.UnaryUnaryMultiCallable[_run_service_pb2.FireEventRequest, _run_service_pb2.FireEventResponse]  # type: ignore[assignment]
     """Starts every flow whose trigger names the event, and returns once the runs are stored."""
 
@@ -141,8 +149,8 @@ class RunServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _run_service_pb2.CancelRunRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_run_service_pb2.CancelRunResponse, _abc.Awaitable[_run_service_pb2.CancelRunResponse]]:
-        """Stops a run and its descendants, and withdraws their approvals. An effect that is in flight is
-        not undone.
+        """Stops a run and its descendants, and withdraws their approvals. If they have undos, the run is
+        `undoing` until those have run.
         """
 
     @_abc_1.abstractmethod
@@ -154,12 +162,22 @@ class RunServiceServicer(metaclass=_abc_1.ABCMeta):
         """Continues a failed run at the node that failed, or has a run in back-off tried now."""
 
     @_abc_1.abstractmethod
+    def UndoRun(
+        self,
+        request: _run_service_pb2.UndoRunRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_run_service_pb2.UndoRunResponse, _abc.Awaitable[_run_service_pb2.UndoRunResponse]]:
+        """Runs the undos that a failed run holds. It then reads as failed again, and cannot be retried."""
+
+    @_abc_1.abstractmethod
     def DeleteRun(
         self,
         request: _run_service_pb2.DeleteRunRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_run_service_pb2.DeleteRunResponse, _abc.Awaitable[_run_service_pb2.DeleteRunResponse]]:
-        """Cancels a run if need be, and removes it. Its approvals and children stay."""
+        """Cancels a run if need be, and removes it. Its approvals and children stay. A run that owes
+        undos is refused.
+        """
 
     @_abc_1.abstractmethod
     def FireEvent(

@@ -16,11 +16,12 @@ from engine_service.core.needs import Answer, NotYet
 from engine_service.core.pacing import pace
 from engine_service.core.steps import Step
 from engine_service.core.values import Json
-from engine_service.core.walk import attempts
+from engine_service.core.walk import attempts, undos
 from engine_service.core.walk.continuation import Continuation, Wait
 from engine_service.core.walk.forks import Branch
-from engine_service.core.walk.scheduler import Scheduler, Turn
+from engine_service.core.walk.scheduler import Scheduler
 from engine_service.core.walk.strands import Walker
+from engine_service.core.walk.turn import Turn
 from engine_service.core.walk.visits import Shared
 from ripresa.v1.continuation_pb2 import WAIT_KIND_EFFECT, WAIT_KIND_RETRY
 from ripresa.v1.reason_pb2 import Reason
@@ -42,7 +43,8 @@ class Walk:
         continuation: Continuation,
     ) -> None:
         self.continuation, root = continuation, continuation.root
-        shared = Shared(run_id, graph.nodes, graph.bounds(installation), continuation, now)
+        bounds, holds = graph.bounds(installation), graph.holds_on_failure
+        shared = Shared(run_id, graph.nodes, bounds, continuation, now, holds, Turn())
         if continuation.visits:
             shared.most_bytes = sum(map(len, continuation.texts()))
         run = {"id": run_id, "flow": graph.name}
@@ -51,13 +53,16 @@ class Walk:
         self._scheduler = Scheduler(shared, Branch(Walker(shared, root, scope, (), 0)))
         self._agenda = self._scheduler.agenda
         self._is_restored = bool(continuation.visits)
-        self._has_ended_attempt = False
+        self._has_ended_attempt = self._is_to_cancel = self.is_cancelled = False
 
     def advance(self, now: datetime, is_nudged: bool = False) -> Turn:
         """`is_nudged` says that a vote, a signal or a child's end may have come."""
-        scheduler, turn = self._scheduler, Turn([])
-        self._shared.now, self._shared.steps, scheduler.turn = now, turn.steps, turn
+        scheduler, turn = self._scheduler, Turn()
+        self._shared.now, self._shared.turn = now, turn
         scheduler.has_unlooked_wait = self._has_ended_attempt = False
+        if self._is_to_cancel:
+            self._is_to_cancel = False
+            scheduler.undoer.cancel()
         if self._is_restored:
             self._is_restored = False
             scheduler.pick_up()
@@ -89,7 +94,7 @@ class Walk:
                         return
                     self._has_ended_attempt |= entry.wait.kind == WAIT_KIND_EFFECT
                     work += scheduler.end_wait(entry)
-                elif not scheduler.start_pass():
+                elif not scheduler.start_strand():
                     return
             if work > self.work_in_a_turn or len(turn.steps) >= _STEPS_IN_A_TURN:
                 turn.next = turn.next or needs.Checkpoint()
@@ -108,6 +113,10 @@ class Walk:
         else:
             self._agenda.end_at(entry, at, news)
 
+    def cancel(self) -> None:
+        """From its next turn on the walk settles and undoes. Saying it again changes nothing."""
+        self._is_to_cancel, self.is_cancelled = self._is_to_cancel or not self.is_cancelled, True
+
     def attach(self, wait: Wait, subject_id: str) -> None:
         """Notes the approval that a wait has asked, or the child that it has started."""
         wait.visit.subject_id = subject_id
@@ -123,11 +132,17 @@ class Walk:
             if wait.kind == WAIT_KIND_EFFECT:
                 wait.kind = WAIT_KIND_RETRY
 
+    def put_back(self, wait: Wait, now: datetime) -> None:
+        """Like `withhold`, but the next turn hands it out again, unless its strand is halted."""
+        self.withhold(wait, now)
+        if (entry := self._agenda.find(wait)) and entry.answer is None:
+            self._agenda.end_at(entry, now)
+
     def skip(self, wait: Wait, output: needs.Reply) -> list[Step] | None:
         """Ends an effect's wait, and moves no further. `None` if the output cannot be kept."""
-        entry, self._shared.steps = self._agenda.remove(wait), []
+        entry, self._shared.turn = self._agenda.remove(wait), Turn()
         assert entry
-        return None if entry.branch.walker.move(output) else self._shared.steps
+        return None if entry.branch.walker.move(output) else self._shared.turn.steps
 
     def end_pauses(self, now: datetime) -> bool:
         """For an operator who wants it tried again at once. False if nothing waits for that."""
@@ -147,7 +162,25 @@ class Walk:
 
     @property
     def is_forked(self) -> bool:
-        return self._scheduler.root.inner_fork is not None
+        """Whether it can have several waits at once."""
+        return bool(self._scheduler.root.inner_fork or self.continuation.undoing)
+
+    @property
+    def is_undoing(self) -> bool:
+        """Whether it has failed or been cancelled, and is yet to read so."""
+        undoing = self.continuation.undoing
+        return isinstance(undoing and undoing.ending, needs.Failed | needs.Cancelled)
+
+    @property
+    def undos_left(self) -> int:
+        return undos.count_left(self.continuation)
+
+    @property
+    def is_settling(self) -> bool:
+        """Whether it waits for the end of a child that it has stopped."""
+        return any(
+            each.branch.is_halted and each.awaits_fact for each in self._agenda.entries.values()
+        )
 
     @property
     def waits(self) -> list[Wait]:

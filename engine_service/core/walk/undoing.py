@@ -1,0 +1,142 @@
+"""Runs the undos that are due, and holds back a run's end until nothing is left to do.
+
+    walking ──▶ fails, or is cancelled ──▶ settles ──▶ undoes, newest first ──▶ reads as ended
+                                              └──▶ or holds, and can be retried, moved or undone
+
+Losers' undos run in the same way, but beside the walk. An undo that fails for good halts it all.
+"""
+
+from engine_service.core import needs
+from engine_service.core.expressions.scope import Scope
+from engine_service.core.faults import Fault, quote, short_name
+from engine_service.core.needs import Answer
+from engine_service.core.walk import undos
+from engine_service.core.walk.agenda import Agenda
+from engine_service.core.walk.continuation import Undoing
+from engine_service.core.walk.forks import Branch
+from engine_service.core.walk.stopping import Stopping, gather
+from engine_service.core.walk.strands import Block, Exit, Walker
+from engine_service.core.walk.visits import Shared, failure_at
+from ripresa.v1.reason_pb2 import Reason
+from ripresa.v1.run_pb2 import Failure
+
+
+class UndoRunner(Walker):
+    """A strand whose nodes are the undos that are due. The limit on visits does not hold for it."""
+
+    def __init__(self, shared: Shared, undoing: Undoing, scope: Scope) -> None:
+        super().__init__(shared, undoing.runner, Scope(None, {}, {}, scope.run, scope.now), (), 0)
+        self.undoing = undoing
+
+    def move(self, answer: Answer | None = None) -> Block | None:
+        undoing, strand = self.undoing, self.strand
+        if strand.wait:
+            if (block := super().move(answer)) is None and strand.wait is None:
+                undoing.step_on()
+            return block
+        if undoing.done == undoing.due.count:
+            return Exit.DRAINED
+        undo = undos.read_undo(undoing.next_line)
+        self.passes, self.scope.work = undo.passes, 0
+        self.visit = self._begin_visit(undos.node_of(undo))
+        strand.visited.clear()
+        try:
+            return self._make(self.visit, self.visit.node.visit(self.scope))
+        except Fault as fault:
+            return self.fail(self.visit, fault)
+
+
+class Undoer:
+    def __init__(self, shared: Shared, agenda: Agenda, stopping: Stopping, root: Branch) -> None:
+        self._shared, self._agenda, self._stopping, self._root = shared, agenda, stopping, root
+        self._state = shared.continuation
+        self._runner: Branch | None = None
+
+    def runner(self, undoing: Undoing) -> Branch:
+        if self._runner is None or self._runner.walker.strand is not undoing.runner:
+            self._runner = Branch(UndoRunner(self._shared, undoing, self._root.walker.scope))
+        return self._runner
+
+    def end(self, ending: needs.Succeeded | needs.Failed) -> None:
+        """For the root strand's end. The run ends with it, unless there are undos to think of."""
+        if self._state.undoing or (isinstance(ending, needs.Failed) and self._owes_any()):
+            self._state.begin_undoing().ending = ending
+            self._stopping.halt(self._root)
+        else:
+            self._finish(ending)
+
+    def cancel(self) -> None:
+        """A run that has failed already goes on undoing, and stays failed."""
+        undoing = self._state.begin_undoing()
+        undoing.is_forced = True
+        if not isinstance(undoing.ending, needs.Failed):
+            undoing.ending = needs.Cancelled()
+        self._stopping.halt(self._root)
+
+    def fail(self, failed: needs.Failed) -> None:
+        """For an undo that has failed for good."""
+        self._state.begin_undoing().runner.failure = failed.failure
+        self._stopping.halt(self._root)
+
+    def review(self, undoing: Undoing) -> Branch | None:
+        """When no strand can move. Gives the runner if it has an undo to begin."""
+        runner, ending = undoing.runner, undoing.ending
+        if undoing.done < undoing.due.count and not (runner.wait or runner.failure):
+            return self.runner(undoing)
+        if not (ending or runner.failure):
+            if not (undoing.losers or runner.wait):
+                self._state.undoing = None
+        elif self._agenda.entries:
+            pass
+        elif runner.failure:
+            self._finish(_undo_failed(runner.failure, undoing))
+        elif isinstance(ending, needs.Succeeded) or undoing.is_final:
+            assert ending
+            self._finish(ending)
+        elif isinstance(ending, needs.Failed) and (held := self._held(ending, undoing)):
+            self._state.undoing = None
+            self._finish(held)
+        else:
+            self._root.walker.strand.failure = getattr(ending, "failure", None)
+            self._shared.make_due(gather(self._root, self._stopping))
+            undoing.is_final = True
+            return self.review(undoing)
+        return None
+
+    def _owes_any(self) -> bool:
+        return undos.count_left(self._state) > 0
+
+    def _held(self, failed: needs.Failed, undoing: Undoing) -> needs.Failed | None:
+        """How the run ends if it is to stay as it is, so that it can still go forwards."""
+        if not self._owes_any():
+            return failed
+        if undoing.is_forced:
+            return None
+        if self._shared.holds_on_failure or failed.failure.reason == Reason.REASON_INTERNAL:
+            return failed
+        for branch in self._root.with_descendants():
+            if (undo := branch.walker.undo_in_doubt()) and undo.obstacle:
+                failure = failed.failure
+                message = f"{failure.message}. Nothing is undone yet: {undo.obstacle}"
+                return failure_at(failure.node_id, Fault(failure.reason, message))
+        return None
+
+    def _finish(self, ending: needs.Ending) -> None:
+        if isinstance(ending, needs.Succeeded):
+            ending.undos = bytes(self._root.walker.strand.undos.text)
+        self._shared.turn.next = ending
+
+
+def _undo_failed(failure: Failure, undoing: Undoing) -> needs.Failed:
+    cause = failure.message
+    if failure.reason != Reason.REASON_UNDO_FAILED:
+        cause += f" [{short_name(failure.reason)}]"
+    message = f"the undo of {quote(failure.node_id)} failed: {cause}"
+    match undoing.ending:
+        case needs.Failed(first):
+            message += (
+                f". The run had failed at {quote(first.node_id)} [{short_name(first.reason)}]"
+            )
+        case needs.Cancelled():
+            message += ". The run had been cancelled"
+    return failure_at(failure.node_id, Fault(Reason.REASON_UNDO_FAILED, message))

@@ -1,0 +1,235 @@
+"""Undos in a real engine: on a failure, a cancel and a lost race, through crashes and children."""
+
+import json
+import threading
+
+import pytest
+
+from ripresa.v1.run_pb2 import Run
+from ripresa.v1.run_service_pb2 import CancelRunRequest, DeleteRunRequest, UndoRunRequest
+from tests.support.client import child_of, reason, refused, state
+from tests.support.flows import ask, call, chain, end, graph, listen, output, parallel, post
+from tests.support.mock import HANG_UP, Answer
+from tests.support.waiting import until
+
+GIVE_UP = {"end": {"fail": "no"}}
+
+
+class Shop:
+    """One server, which logs what is done and undone, and answers each name as it is told."""
+
+    def __init__(self, mock):
+        self.answers, self.log = {}, []
+        self.server = mock.endpoint(self._answer)
+
+    def _answer(self, call):
+        self.log.append(name := json.loads(call.body)[0])
+        given = self.answers.get(name, [])
+        return given.pop(0) if given else Answer(body={"id": name.upper()})
+
+    def do(self, name, undo=None, **fields):
+        undo = post(self.server.url, body=[undo or f"un{name}"], retry={"attempts": 1})
+        return post(self.server.url, body=[name], **fields) | {"undo": undo}
+
+    def hold(self, name):
+        self.answers[name] = [Answer(body={"id": name.upper()}, gate=(gate := threading.Event()))]
+        return gate
+
+    def has_had(self, name, times=1):
+        until(lambda: self.log.count(name) >= times)
+
+
+@pytest.fixture
+def shop(mock):
+    yield (opened := Shop(mock))
+    for answers in opened.answers.values():
+        answers.clear()
+
+
+def undo(client, run):
+    return client.runs.UndoRun(UndoRunRequest(run_id=run.id)).run
+
+
+def holding(flow):
+    flow.on_failure = "ON_FAILURE_HOLD"
+    return flow
+
+
+def test_a_failure_undoes_newest_first_and_only_then_reads_as_failed(client, shop):
+    gate = shop.hold("unb")
+    flow = chain(a=shop.do("a", "un{{ steps.a.body.id }}"), b=shop.do("b"), no=GIVE_UP)
+    run = client.run(flow, detach=True)
+    shop.has_had("unb")
+    now = client.get(run)
+    assert (state(now), now.undoing, now.undos_left) == ("running", True, 2)
+    gate.set()
+    run = client.wait(run)
+    assert (reason(run), run.undos_left, shop.log) == (
+        "ended_with_failure",
+        0,
+        ["a", "b", "unb", "unA"],
+    )
+    assert len({call.key for call in shop.server.calls}) == 4
+    steps = client.steps(run.id)
+    assert [(step.node_id, step.undo) for step in steps[-2:]] == [("b", True), ("a", True)]
+    assert steps[-1].message.startswith("Undone: POST")
+    with refused("FAILED_PRECONDITION", "retry_refused"):
+        client.retry(run)
+    assert undo(client, run).end_time == run.end_time
+
+
+def test_a_cancel_withdraws_and_undoes_and_a_second_one_changes_nothing(client, shop):
+    gate = shop.hold("una")
+    run = client.run(chain(a=shop.do("a"), q=ask()))
+    with refused("FAILED_PRECONDITION", "undo_owed"):
+        client.delete(run)
+    assert client.cancel(run).undoing
+    shop.has_had("una")
+    assert (client.cancel(run).undoing, bool(client.approval(run).HasField("settle_time"))) == (
+        True,
+        True,
+    )
+    gate.set()
+    assert (state(client.wait(run)), shop.log) == ("cancelled", ["a", "una"])
+
+
+@pytest.mark.parametrize("is_last", [False, True])
+def test_a_cancel_lets_the_effect_in_flight_settle_and_sends_no_other(client, shop, is_last):
+    gate = shop.hold("a")
+    rest = {} if is_last else {"b": shop.do("b")}
+    run = client.run(chain(a=shop.do("a", "un{{ steps.a.body.id }}"), **rest), detach=True)
+    shop.has_had("a")
+    client.cancel(run)
+    gate.set()
+    assert (state(client.wait(run)), shop.log) == ("cancelled", ["a", "unA"])
+
+
+def test_undos_can_be_skipped(client, shop):
+    first, second = (client.run(chain(a=shop.do("a"), go=listen())) for _ in range(2))
+    run = client.runs.CancelRun(CancelRunRequest(run_id=first.id, skip_undo=True)).run
+    client.runs.DeleteRun(DeleteRunRequest(run_id=second.id, skip_undo=True))
+    assert (state(run), run.undos_left, shop.log) == ("cancelled", 1, ["a", "a"])
+
+
+@pytest.mark.parametrize("then", ["retry", "undo"])
+def test_a_held_run_can_go_on_or_be_undone(client, shop, then):
+    shop.answers["b"] = [Answer(400)]
+    run = client.run(holding(chain(a=shop.do("a"), b=shop.do("b"))))
+    assert (reason(run), run.undos_left) == ("http_status", 1)
+    with refused("FAILED_PRECONDITION", "undo_owed"):
+        client.delete(run)
+    client.retry(run) if then == "retry" else undo(client, run)
+    ending = ("succeeded", ["a", "b", "b"]) if then == "retry" else ("failed", ["a", "b", "una"])
+    assert (state(client.wait(run)), shop.log) == ending
+
+
+def test_an_unknown_outcome_is_undone_unless_the_undo_needs_the_answer(client, shop):
+    shop.answers |= {"b": [HANG_UP], "c": [HANG_UP]}
+    run = client.wait(client.run(chain(a=shop.do("a"), b=shop.do("b"))))
+    assert (run.undos_left, shop.log) == (0, ["a", "b", "unb", "una"])
+    shop.log.clear()
+    run = client.run(chain(a=shop.do("a"), c=shop.do("c", "un{{ steps.c.body.id }}"), no=GIVE_UP))
+    assert (run.undos_left, "Nothing is undone yet" in run.failure.message) == (2, True)
+    client.retry(run)
+    assert (reason(client.wait(run)), shop.log) == (
+        "ended_with_failure",
+        ["a", "c", "c", "unC", "una"],
+    )
+
+
+@pytest.mark.parametrize("skip", ["", "{}"])
+def test_an_undo_that_fails_stops_the_rest_until_a_retry(client, shop, skip):
+    shop.answers["unb"] = [Answer(500)]
+    run = client.wait(client.run(chain(a=shop.do("a"), b=shop.do("b"), no=GIVE_UP)))
+    assert (reason(run), run.failure.node_id, run.undos_left) == ("undo_failed", "b", 2)
+    assert "had failed at" in run.failure.message
+    client.retry(run, skip_with_output_json=skip)
+    assert reason(client.wait(run)) == "ended_with_failure"
+    assert shop.log == ["a", "b", "unb", *([] if skip else ["unb"]), "una"]
+    assert len({call.key for call in shop.server.calls}) == 4
+
+
+def test_a_child_undoes_itself_or_hands_its_undos_to_its_parent(client, shop):
+    client.save(chain("good", b=shop.do("b"), c=shop.do("c")))
+    client.save(chain("bad", d=shop.do("d"), no=GIVE_UP))
+    client.save(chain("tidy", e=shop.do("tidy")))
+    covered = call("good") | {"undo": call("tidy")}
+    flow = chain(a=shop.do("a"), good=call("good"), covered=covered, bad=call("bad"))
+    assert reason(client.wait(client.run(flow))) == "subflow_failed"
+    assert shop.log == [*"abcbcd", "und", "tidy", "unc", "unb", "una"]
+
+
+@pytest.mark.parametrize("child_is", ["parked", "driven"])
+def test_a_cancel_reaches_the_undos_of_descendants_first(client, shop, child_is):
+    gate = shop.hold("c")
+    if child_is == "parked":
+        gate.set()
+    client.save(chain("inner", c=shop.do("c"), go=listen()))
+    client.save(chain("middle", inner=call("inner")))
+    flow = graph(
+        "start>a a>middle middle.error>oops",
+        a=shop.do("a"),
+        middle=call("middle"),
+        oops=shop.do("oops"),
+    )
+    run = client.run(flow, detach=child_is == "driven")
+    shop.has_had("c")
+    client.cancel(run)
+    gate.set()
+    assert (state(client.wait(run)), shop.log) == ("cancelled", ["a", "c", "unc", "una"])
+    assert "oops" not in client.visits(run)
+
+
+def test_a_parent_holds_while_its_child_does(client, shop):
+    client.save(holding(chain("child", b=shop.do("b"), go=listen(), no=GIVE_UP)))
+    run = client.run(chain(a=shop.do("a"), child=call("child")))
+    client.signal(child := child_of(run))
+    run = client.wait(run)
+    assert (child.id in run.failure.message, shop.log) == (True, ["a", "b"])
+    undo(client, run)
+    assert (client.wait(run).undos_left, shop.log) == (0, ["a", "b", "unb", "una"])
+
+
+def test_a_loser_settles_and_undoes_while_the_winner_goes_on(rig, shop):
+    client = rig.up(claim_seconds=1)
+    gate, again = shop.hold("b"), threading.Event()
+    shop.answers["b"].append(Answer(body={"id": "B"}, gate=again))
+    flow = graph(
+        "start>before before>race race.branch>a a>b race.branch>go race.done>after after>c c>done",
+        before={"set": {"values": {"name": "b"}}},
+        race=parallel(need=1),
+        a=shop.do("a"),
+        b=shop.do("{{ vars.name }}", "un{{ steps.b.body.id }}"),
+        go=listen(),
+        after={"set": {"values": {"name": "changed"}}},
+        c=shop.do("c"),
+        done=end(1),
+    )
+    run = client.run(flow, detach=True)
+    shop.has_had("b")
+    client.signal(run)
+    until(lambda: "done" in client.visits(run))
+    rig.engines[0].restart()
+    shop.has_had("b", 2)
+    assert state(client.get(run)) == "running"
+    again.set(), gate.set()
+    assert (output(client.wait(run)), shop.log) == (1, ["a", "b", "c", "b", "unB", "una"])
+    assert shop.server.calls[1].key == shop.server.calls[3].key
+
+
+def test_a_losing_child_has_undone_itself_before_the_run_ends(client, shop):
+    client.save(chain("child", a=shop.do("a"), wait=listen()))
+    wires = "start>race race.branch>child race.branch>go"
+    run = client.run(graph(wires, race=parallel(need=1), child=call("child"), go=listen()))
+    child = Run(id=next(each.child_run_id for each in run.waits if each.child_run_id))
+    client.when(child, lambda now: now.waiting.node_id == "wait")
+    client.signal(run)
+    assert (state(client.wait(run)), shop.log) == ("succeeded", ["a", "una"])
+
+
+def test_a_kept_request_is_not_shown_and_retention_spares_a_run_that_holds(rig, shop):
+    client = rig.up(retention="1s")
+    held = client.run(holding(chain(a=shop.do("a", "hunter2"), no=GIVE_UP)))
+    plain = client.run(chain(no=GIVE_UP))
+    until(lambda: plain.id not in {run.id for run in client.list_runs()})
+    assert "hunter2" not in str(client.get(held, include_continuation=True))
