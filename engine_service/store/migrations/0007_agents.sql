@@ -55,3 +55,15 @@ CREATE TABLE ripresa.agent_tokens (
     FOREIGN KEY (organisation_id, connection) REFERENCES ripresa.connections ON DELETE CASCADE
 );
 CREATE INDEX agent_tokens_by_connection ON ripresa.agent_tokens (organisation_id, connection);
+
+-- How many more commands a connection that has a limit may hand out. It locks the connection's
+-- permits, and as a function it sees what the last holder of that lock did.
+CREATE FUNCTION ripresa.room_for_commands(line ripresa.connections) RETURNS integer
+LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
+DECLARE
+    room integer := (ripresa.room_on_connection(line.organisation_id, line.name)).room;
+BEGIN
+    RETURN greatest(0, least(room, line.concurrency - (
+        SELECT count(*) FROM ripresa.commands
+        WHERE state = 'out' AND (organisation_id, connection) = (line.organisation_id, line.name))));
+END $$;

@@ -8,13 +8,19 @@
 --   out      lapse   timed out, if past its deadline. Else queued, or lapsed if it may not go out again
 --
 -- Whatever ends a command nudges its run in the same statement, and so locks the wait row first.
--- `take` and `renew` touch no wait row, and never wait for a lock.
+-- `take` and `renew` touch no wait row, and never wait for a row.
 
 -- name: take
-WITH oldest AS MATERIALIZED (
+-- A connection's rate and concurrency hold here, as a command is no attempt until it is handed out.
+WITH limited AS MATERIALIZED (
+    SELECT rate_period, ripresa.room_for_commands(c) AS room FROM ripresa.connections c
+    WHERE (organisation_id, name) = (%(organisation_id)s, %(connection)s)
+        AND (rate IS NOT NULL OR concurrency IS NOT NULL)
+), oldest AS MATERIALIZED (
     SELECT run_id, id, length(arguments) AS size FROM ripresa.commands
     WHERE (organisation_id, connection) = (%(organisation_id)s, %(connection)s) AND state = 'queued'
-    ORDER BY organisation_id, connection, id LIMIT %(most)s FOR UPDATE SKIP LOCKED
+    ORDER BY organisation_id, connection, id LIMIT least(%(most)s, (SELECT room FROM limited))
+    FOR UPDATE SKIP LOCKED
 ), fitting AS (
     SELECT run_id, id FROM (
         SELECT *, row_number() OVER (ORDER BY id) AS place, sum(size) OVER (ORDER BY id) AS total
@@ -25,6 +31,10 @@ WITH oldest AS MATERIALIZED (
         deadline = now() + timeout, lease_until = now() + least(timeout, %(lease)s)
     FROM fitting x WHERE @is_x
     RETURNING c.*
+), counted AS (
+    INSERT INTO ripresa.permits (organisation_id, connection, run_id, visit, attempt, busy_until, counts_until)
+    SELECT organisation_id, connection, run_id, 0, id, now(), clock_timestamp() + rate_period
+    FROM taken, limited WHERE rate_period IS NOT NULL
 )
 SELECT run_id::text, id::text, hand_outs, name, arguments, idempotency_key, trace_parent, timeout
 FROM taken ORDER BY taken.id
