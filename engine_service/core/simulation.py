@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from engine_service.core import mocks, needs
+from engine_service.core.events import Event
 from engine_service.core.faults import Fault, quote
 from engine_service.core.graph import Graph
 from engine_service.core.graph.flow_set import FlowSet
@@ -92,7 +93,7 @@ class Simulation:
     _heap: list[tuple[datetime, int, int, _Simulated]] = field(default_factory=list)
     _tickets: "itertools.count[int]" = field(default_factory=itertools.count)
 
-    def run(self, input: Json) -> tuple[Run, list[Step]]:
+    def run(self, input: Json, event: Event | None = None) -> tuple[Run, list[Step]]:
         if self.now.year > _LAST_START_YEAR:
             raise Fault(
                 Reason.REASON_VALUE_OUT_OF_RANGE, f"start_time is after the year {_LAST_START_YEAR}"
@@ -100,7 +101,7 @@ class Simulation:
         root = self._start(self.flows.graphs[0], input, [])
         put_time((run := root.run).start_time, self.now)
         try:
-            run.key = root.graph.trigger.admit(input) or ""
+            run.key = root.graph.trigger.admit(input, event) or ""
             while not run.state:
                 pace()
                 time, _, ticket, each = heapq.heappop(self._heap)

@@ -48,6 +48,9 @@ NAMES: dict[str, Evaluate] = {
     "now": lambda scope: write_time(scope.now),
 }
 
+# Apart from the others, so that an `each` anywhere may still call its item `event`.
+_TRIGGER_NAMES: dict[str, Evaluate] = {"event": attrgetter("event")}
+
 _KINDS_OF_NAMES = {"vars": dict, "steps": dict, "run": dict, "index": int, "now": str}
 # The depth that a name such as `input` is read from: outside every `each` and `where`.
 _OUTSIDE = -1
@@ -157,7 +160,7 @@ class Compiler:
         key, field = (*path, None, None)[:2]
         self.references.add(Reference(name, key, field, path))
         # An unknown name is the graph's to report, with its other references.
-        read = NAMES.get(name, parts.constant(Missing(name)))
+        read = NAMES.get(name) or _TRIGGER_NAMES.get(name, parts.constant(Missing(name)))
         if name in ("vars", "steps") and not keys:
             # These two change as the walk goes on, and a value must not.
             return parts.giving(dict, lambda scope: dict(read(scope)))

@@ -31,6 +31,7 @@ class Missing:
 
 NO_ITEM = Missing("item")
 NO_INDEX = Missing("index")
+NO_EVENT = Missing("event")
 # What `x if test` gives when the test is false. A list, an object or a text goes on without it.
 LEFT_OUT = Missing("the `else` of an `if`")
 
@@ -58,6 +59,8 @@ class Scope:
     work: int = 0
     # From the outermost in.
     frames: tuple[Frame, ...] = ()
+    # Only in a trigger, and only for an event.
+    event: Json = NO_EVENT
 
     def weigh(self, value: Json, cost: int = 1) -> int:
         """Charges for one pass over a value, and returns its size."""

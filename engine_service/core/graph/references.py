@@ -48,6 +48,8 @@ def _names(under: str, reads: list[Read]) -> frozenset[str] | None:
 
 def _check_name(read: Read, wiring: Wiring, findings: Findings) -> None:
     name, key = read.reference[:2]
+    if name == "event":
+        raise _unknown("`event` exists only in the trigger; an event's payload is `input`")
     if name not in NAMES:
         hint = findings.suggestion(name, NAMES) or f"; the names are {', '.join(NAMES)}"
         raise _unknown(f"no name {quote(name)}{hint}")

@@ -1,11 +1,13 @@
 from zoneinfo import ZoneInfo
 
+from engine_service.core.events import Event
 from engine_service.core.expressions import Scope
 from engine_service.core.faults import Fault
 from engine_service.core.moves import Leave
 from engine_service.core.nodes.concurrency import Concurrency
 from engine_service.core.nodes.fields import Fields, bare_scope
 from engine_service.core.nodes.node import Node
+from engine_service.core.nodes.routes import Routes, check_reads
 from engine_service.core.schedule import Schedule, read_zone
 from engine_service.core.values import Json, read_name
 from ripresa.v1.graph_pb2 import OVERLAP_ALLOW, Overlap, TriggerNode
@@ -21,10 +23,12 @@ class Trigger(Node):
         self.subflow_only = spec.subflow_only
         self._schema = fields.schema("input_schema", spec.input_schema)
         self._key = fields.name("key", spec.key) if spec.key else None
+        check_reads(fields, 0)
+        self.routes = Routes(spec, fields)
         self.concurrency = Concurrency(spec.concurrency, fields) if spec.concurrency else None
         if wrong := [read.field for read in fields.reads if read.reference.name != "input"]:
             name = wrong[0].removeprefix("trigger.")
-            fields.error(name, Reason.REASON_REFERENCE_UNKNOWN, "a key can read only `input`")
+            fields.error(name, Reason.REASON_REFERENCE_UNKNOWN, "it can read only `input`")
             fields.reads.clear()
         fields.choice("overlap", spec.overlap, Overlap.values())
         self.may_overlap = spec.overlap == OVERLAP_ALLOW
@@ -41,13 +45,13 @@ class Trigger(Node):
     def reads_input(self) -> bool:
         return bool(self._schema or self._key or self.concurrency)
 
-    def admit(self, input: Json) -> str | None:
+    def admit(self, input: Json, event: Event | None = None) -> str | None:
         """Checks the input and returns its key. Before the walk, so a refusal starts no run."""
         if self._schema:
             self._schema.check("input", input, Reason.REASON_INPUT_INVALID)
         if self.concurrency:
             self.concurrency.check(input)
-        return self._key(bare_scope(input)) if self._key else None
+        return self._key(event.scope() if event else bare_scope(input)) if self._key else None
 
     def visit(self, scope: Scope) -> Leave:
         return Leave()

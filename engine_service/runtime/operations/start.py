@@ -9,6 +9,7 @@ import msgspec
 from engine_service.capacity.memory import Account, current, footprint
 from engine_service.capacity.room import Place
 from engine_service.capacity.turns import compute
+from engine_service.core.events import Event
 from engine_service.core.faults import Fault, quote
 from engine_service.core.values import Json, decode, same
 from engine_service.logs import log_broken
@@ -45,6 +46,8 @@ class NewRun(msgspec.Struct):
     not_before: datetime | None = None
     # An event names the version that listens for it, which may have changed by a resend.
     any_version_will_do: bool = False
+    # For a key that reads it.
+    event: Event | None = None
 
 
 class Started(NamedTuple):
@@ -150,7 +153,9 @@ class _Launch:
             message = f"{quote(new_run.flow)} can only be started by a `subflow` node"
             raise Fault(Reason.REASON_SUBFLOW_ONLY, message)
         if flow.graph.trigger.reads_input:
-            origin.key = self._key = await compute(flow.graph.trigger.admit, new_run.input)
+            origin.key = self._key = await compute(
+                flow.graph.trigger.admit, new_run.input, new_run.event
+            )
         first = FirstCommit(
             Blob(new_run.input_json), not new_run.version, new_run.graph, new_run.request_id
         )

@@ -588,12 +588,14 @@ class TriggerNode(_message.Message):
     TIME_ZONE_FIELD_NUMBER: _builtins.int
     OVERLAP_FIELD_NUMBER: _builtins.int
     CONCURRENCY_FIELD_NUMBER: _builtins.int
+    WHEN_FIELD_NUMBER: _builtins.int
+    SIGNALS_FIELD_NUMBER: _builtins.int
     key: _builtins.str
-    """A template over `input`. Among the flow's unfinished runs it is unique: a second start
-    returns the first run. Calls can name the run by its flow and key.
+    """A template over `input` and `event`. Among the flow's unfinished runs it is unique: a second
+    start returns the first run. Calls can name the run by its flow and key.
     """
     event: _builtins.str
-    """`FireEvent` with this name does."""
+    """An event of this name does: from `FireEvent`, or from the webhook of this name."""
     cron: _builtins.str
     """A schedule does: five cron fields, or six with seconds first. The input is `{}`."""
     subflow_only: _builtins.bool
@@ -602,6 +604,10 @@ class TriggerNode(_message.Message):
     """For `cron`: an IANA name, such as `Europe/Rome`. Default UTC."""
     overlap: Global___Overlap.ValueType
     """For `cron`: what a tick does while the run of an earlier one is unfinished. Default skip."""
+    when: _builtins.str
+    """For `event`: an expression over `input`, `event.type` and `event.id`. Only an event of which it
+    is true starts a run.
+    """
     @_builtins.property
     def input_schema(self) -> _struct_pb2.Struct:
         """A JSON Schema that the input must fit, or no run starts."""
@@ -611,6 +617,10 @@ class TriggerNode(_message.Message):
         """Bounds on the flow's unfinished runs. The others wait at the trigger, first in first out. At
         most three with a `key`, and one without.
         """
+
+    @_builtins.property
+    def signals(self) -> _containers.RepeatedCompositeFieldContainer[Global___SignalRoute]:
+        """The events that signal the flow's runs, which they find by `key`. At most 20."""
 
     def __init__(
         self,
@@ -623,16 +633,54 @@ class TriggerNode(_message.Message):
         time_zone: _builtins.str = ...,
         overlap: Global___Overlap.ValueType = ...,
         concurrency: _abc.Iterable[Global___ConcurrencyLimit] | None = ...,
+        when: _builtins.str = ...,
+        signals: _abc.Iterable[Global___SignalRoute] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["cron", b"cron", "event", b"event", "input_schema", b"input_schema", "start", b"start", "subflow_only", b"subflow_only"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["concurrency", b"concurrency", "cron", b"cron", "event", b"event", "input_schema", b"input_schema", "key", b"key", "overlap", b"overlap", "start", b"start", "subflow_only", b"subflow_only", "time_zone", b"time_zone"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["concurrency", b"concurrency", "cron", b"cron", "event", b"event", "input_schema", b"input_schema", "key", b"key", "overlap", b"overlap", "signals", b"signals", "start", b"start", "subflow_only", b"subflow_only", "time_zone", b"time_zone", "when", b"when"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_start: _TypeAlias = _typing.Literal["event", "cron", "subflow_only"]  # noqa: Y015
     _WhichOneofArgType_start: _TypeAlias = _typing.Literal["start", b"start"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_start) -> _WhichOneofReturnType_start | None: ...
 
 Global___TriggerNode: _TypeAlias = TriggerNode  # noqa: Y015
+
+@_typing.final
+class SignalRoute(_message.Message):
+    """Turns an event into a signal, with the event's payload. Here `input` is that payload, and
+    `event.type` and `event.id` can be read too.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    EVENT_FIELD_NUMBER: _builtins.int
+    WHEN_FIELD_NUMBER: _builtins.int
+    KEY_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    event: _builtins.str
+    """The name of the event, or of its webhook."""
+    when: _builtins.str
+    """An expression. Only an event of which it is true is passed on. Default: all."""
+    key: _builtins.str
+    """A template: the key of the run. If that key has had no run, the signal is kept 7 days for one."""
+    name: _builtins.str
+    """A template: the name of the signal."""
+    def __init__(
+        self,
+        *,
+        event: _builtins.str = ...,
+        when: _builtins.str = ...,
+        key: _builtins.str = ...,
+        name: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["event", b"event", "key", b"key", "name", b"name", "when", b"when"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SignalRoute: _TypeAlias = SignalRoute  # noqa: Y015
 
 @_typing.final
 class ConcurrencyLimit(_message.Message):
