@@ -6,7 +6,6 @@ cases:
       <<: &created
         sign_off: {decision: approve}
         create: {output: {id: srv-1}}
-        roll_back: {output: {}}
       check: [{output: {status: building}}, {output: {status: ready}}]
     expect:
       output: {id: srv-1}
@@ -17,17 +16,21 @@ cases:
     mocks: {<<: *created, check: {output: {status: failed}}}
     expect:
       reason: ended_with_failure
-      visits: [start, sign_off, create, poll, check, is_ready, roll_back, give_up]
+      visits: [start, sign_off, create, poll, check, is_ready, give_up]
+      requests: {create.undo: {command: delete_server, arguments: {id: srv-1}}}
   - name: one that never finishes building is deleted after 60 polls
     input: *order
     mocks: {<<: *created, check: {output: {status: building}}}
-    expect: {reason: ended_with_failure, elapsed: 4m55s}
+    expect: {reason: repeat_exhausted, elapsed: 4m55s, undos: [create]}
   - name: one that cannot be asked after is deleted
     input: *order
     mocks: {<<: *created, check: {error: connection_failed}}
-    expect:
-      reason: ended_with_failure
-      visits: [start, sign_off, create, poll, check, roll_back, give_up]
+    expect: {reason: connection_failed, undos: [create]}
+  - name: so is one whose run is cancelled
+    input: *order
+    mocks: {<<: *created, check: {output: {status: building}}}
+    cancel_at: check
+    expect: {state: cancelled, undos: [create]}
   - name: a rejected one is never created
     input: *order
     mocks: {sign_off: {decision: reject}}

@@ -19,6 +19,9 @@ nodes:
       command: create_server
       arguments: {name: "{{ input.name }}", size: "{{ input.size }}"}
       retry: {attempts: 5}
+    # Whatever fails from here on, and if the run is cancelled, the server is deleted.
+    undo:
+      action: {server: cloud, command: delete_server, arguments: {id: "{{ steps.create.id }}"}}
   - id: poll
     repeat:
       until: steps.check.status != 'building'
@@ -28,13 +31,7 @@ nodes:
     action: {server: cloud, command: get_server, arguments: {id: "{{ steps.create.id }}"}, retry: {}}
   - {id: is_ready, condition: {when: steps.check.status == 'ready'}}
   - {id: done, end: {output: {id: "{{ steps.create.id }}"}}}
-  - id: roll_back
-    action:
-      server: cloud
-      command: delete_server
-      arguments: {id: "{{ steps.create.id }}"}
-      retry: {attempts: 10}
-  - {id: give_up, end: {fail: "{{ input.name }} did not come up, and was deleted"}}
+  - {id: give_up, end: {fail: "{{ input.name }} did not come up"}}
 wires:
   - {source: start, target: sign_off}
   # `rejected` has no wire, so a rejection fails the run.
@@ -42,8 +39,5 @@ wires:
   - {source: create, target: poll}
   - {source: poll, port: body, target: check}
   - {source: poll, port: done, target: is_ready}
-  # Taken when the passes run out, and when `check` fails.
-  - {source: poll, port: error, target: roll_back}
   - {source: is_ready, port: then, target: done}
-  - {source: is_ready, port: else, target: roll_back}
-  - {source: roll_back, target: give_up}
+  - {source: is_ready, port: else, target: give_up}
