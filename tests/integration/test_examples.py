@@ -117,7 +117,8 @@ def test_an_approved_server_is_created_and_polled_until_ready(client, cloud, tmp
 def test_a_server_that_fails_to_boot_is_deleted(client, cloud):
     run = provision(client, cloud, "huge")
     assert reason(run) == "ended_with_failure"
-    assert client.visits(run)[-3:] == ["is_ready", "roll_back", "give_up"]
+    last = [(step.node_id, step.undo) for step in client.steps(run.id)][-3:]
+    assert last == [("is_ready", False), ("give_up", False), ("create", True)]
     assert cloud("list_servers") == {"ids": []}
 
 
@@ -215,3 +216,17 @@ def test_the_sync_has_room_for_thousands_of_contacts(tmp_path):
     suite = {"flows": [str(EXAMPLES / "sync.yaml")], "cases": [case]}
     (tmp_path / "large.json").write_text(json.dumps(suite))
     assert Shell(tmp_path)("test", "large.json").endswith("1 passed, 0 failed\n")
+
+
+def test_a_cancelled_order_is_refunded_and_its_stock_is_freed(client):
+    with ExitStack() as stack:
+        stock = serve(client, stack, "stock", Answer())
+        pay = serve(client, stack, "pay", Answer(201, {"id": "ch_1"}))
+        run = client.run("order", {"id": "A-7", "skus": ["mug", "lamp"], "amount": 40})
+        client.cancel(run)
+        assert state(client.wait(run)) == "cancelled"
+    calls = sorted([*stock.calls, *pay.calls], key=lambda call: call.time)
+    assert [f"{call.method} {call.target}" for call in calls] == [
+        *("PUT /holds/A-7/mug", "PUT /holds/A-7/lamp", "POST /charges"),
+        *("POST /charges/ch_1/refund", "DELETE /holds/A-7/lamp", "DELETE /holds/A-7/mug"),
+    ]

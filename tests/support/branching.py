@@ -65,14 +65,18 @@ def random_graph(chance):
     return nodes, wires
 
 
-def spec_of(nodes, wires):
+def spec_of(nodes, wires, *, with_undos=False):
+    undo = (
+        {"undo": flows.post("http://example.com/undo", body="{{ [vars] }}")} if with_undos else {}
+    )
+
     def node(id, kind, n=0, variable="", **options):
         return {
             "set": flows.assign(**{variable: f"{{{{ {_MEASURE} }}}}{id}"}),
             "delay": flows.delay(n * 11),
             "condition": {"condition": {"when": f"({_MEASURE} + {n}) is even"}},
             "approval": flows.ask(),
-            "http": flows.post("http://example.com", body="{{ [vars, steps] }}"),
+            "http": flows.post("http://example.com", body="{{ [vars, steps] }}") | undo,
             "foreach": {"foreach": {"items": str(list(range(n))), "collect": _COLLECT, **options}},
             "repeat": {"repeat": {"times": n}},
             "parallel": flows.parallel(**options),
@@ -90,6 +94,7 @@ class World(NamedTuple):
     timing: int
     # Of every six calls.
     failures: int = 1
+    undos_fail: bool = False
 
     def agrees(self, id, passes):
         return zlib.crc32(f"{id} {passes}".encode()) % 6 >= self.failures
@@ -99,7 +104,8 @@ class World(NamedTuple):
 
 
 class Event(NamedTuple):
-    """A visit, a request, or the summary of a loop that is over."""
+    """A visit, a request, the summary of a loop that is over, or a pass that is `lost`: one that
+    was stopped or tolerated, and so undoes its own work."""
 
     what: str
     id: str
@@ -211,6 +217,7 @@ class Oracle:
                 if len(failures) > tolerate:
                     port = "error"
                     break
+                strand.note("lost", id)
                 strand.replies = set(replies)
         strand.passes = outside
         if self._nodes[id][0] == "foreach":
@@ -233,6 +240,7 @@ class Oracle:
             parent.time, exit = strands[index].time, strands[index].exit
             (failures if type(exit) is Failure else succeeded).append(index)
             if type(exit) is Failure and len(failures) <= allowed:
+                strands[index].note("lost", id)
                 exit = None
             if exit or len(succeeded) == need > 0:
                 break
@@ -241,6 +249,8 @@ class Oracle:
         for index in begun:
             strand, is_stopped = strands[index], index not in ended
             parent.events += self._until(parent.time, strand, exit) if is_stopped else strand.events
+            if is_stopped and type(exit) is not Failure:
+                parent.events.append(Event("lost", id, strand.passes, None, parent.time))
 
         if self._nodes[id][0] == "parallel":
             summary = {"finished": [firsts[index][0] for index in succeeded]}

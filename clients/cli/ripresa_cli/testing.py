@@ -66,7 +66,9 @@ def run_suite(suite: Suite, limits: Limits) -> Report:
             differences += invalid
         elif case.expect.keys() - {"findings"}:
             recording = Recording(case.expect.get("requests", ()))
-            simulation = Simulation(flows, case.mocks, limits, case.start_time, taken, recording)
+            simulation = Simulation(
+                flows, case.mocks, limits, case.start_time, taken, recording, case.cancel_at
+            )
             differences = _compare(case, *simulation.run(case.input), recording)
         results.append(Result(case.name, case.place, time.perf_counter() - began, differences))
 
@@ -93,13 +95,15 @@ def _compare(case: Case, run: Run, steps: list[Step], recording: Recording) -> l
     if "output" in expect:
         output = decode(run.output_json) if run.output_json else _NOTHING
         differences += islice(_differences("output", expect["output"], output), _MOST_DIFFERENCES)
-    visits = [step.node_id for step in steps if step.is_visit]
-    if expect.get("visits", visits) != visits:
-        lines = difflib.unified_diff(expect["visits"], visits, n=2, lineterm="")
-        differences += [
-            "visits (- expected, + got):",
-            *(f"  {line}" for line in islice(lines, 2, 40)),
-        ]
+    for name, made in (
+        ("visits", [step for step in steps if step.is_visit and not step.undo]),
+        ("undos", [step for step in steps if step.undo and step.end and not step.reason]),
+    ):
+        ids = [step.node_id for step in made]
+        if expect.get(name, ids) != ids:
+            lines = difflib.unified_diff(expect[name], ids, n=2, lineterm="")
+            differences.append(f"{name} (- expected, + got):")
+            differences += (f"  {line}" for line in islice(lines, 2, 40))
     for node, expected in expect.get("requests", {}).items():
         sent = [each for each in recording.requests if each.node == node]
         differences += islice(_request_differences(node, expected, sent), _MOST_DIFFERENCES)

@@ -29,6 +29,7 @@ T = TypeVar("T")
 _REASONS = short_names(Reason.DESCRIPTOR)[1]
 _DECISIONS = short_names(Decision.DESCRIPTOR)[1]
 _CODES = [code.lower() for code in GRPC_ERRORS]
+_STATES = ("succeeded", "failed", "cancelled")
 _ATTEMPT = ("output", "error", "code", "timeout")
 _OUTCOMES = (*_ATTEMPT, "decision", "attempts")
 
@@ -40,6 +41,8 @@ class Case:
     input: Json
     start_time: datetime
     mocks: dict[str, list[Mock]]
+    # The node at which the run is cancelled, if any.
+    cancel_at: str
     expect: dict[str, Any]
 
 
@@ -83,26 +86,37 @@ def _read_after(text: str) -> timedelta:
 class _CaseReader:
     def __init__(self, source: Source, flows: list[FlowFile]) -> None:
         self._source = source
-        first, *others = (file.graph for file in flows)
-        # The kind of each node, by the name that it has in a case.
-        self._kinds = {node.id: node.WhichOneof("kind") for node in first.nodes} | {
-            f"{graph.name}.{node.id}": node.WhichOneof("kind")
-            for graph in others
-            for node in graph.nodes
-        }
+        self._own_ids = [node.id for node in flows[0].graph.nodes]
+        # The kind of each node and of each undo, by the name that it has in a case.
+        self._kinds: dict[str, str | None] = {}
+        self._with_undo: set[str] = set()
+        for file in flows:
+            for node in file.graph.nodes:
+                name = node.id if file is flows[0] else f"{file.graph.name}.{node.id}"
+                self._kinds[name] = node.WhichOneof("kind")
+                if node.HasField("undo"):
+                    self._kinds[f"{name}.undo"] = node.undo.WhichOneof("kind")
+                    self._with_undo.add(node.id)
 
     def case(self, node: Node, number: int) -> Case:
         source = self._source
-        fields = source.fields(node, ("name", "input", "start_time", "mocks", "expect"))
+        fields = source.fields(
+            node, ("name", "input", "start_time", "mocks", "cancel_at", "expect")
+        )
         expect = self._expectations(fields["expect"]) if "expect" in fields else {}
+        cancel_at = ""
+        if "cancel_at" in fields:
+            cancel_at = self._node(fields["cancel_at"], self._own_ids, "in the flow under test")
+        state = "cancelled" if cancel_at else "succeeded"
         return Case(
             source.text(fields["name"]) if "name" in fields else f"case {number}",
             source.place(node.start_mark),
             source.json(fields["input"]) if "input" in fields else {},
             self._parsed(fields["start_time"], read_time) if "start_time" in fields else START,
             self._mocks(fields["mocks"]) if "mocks" in fields else {},
+            cancel_at,
             # Requests alone would pass a run that fails just after sending them.
-            expect if expect.keys() - {"requests"} else {"state": "succeeded", **expect},
+            expect if expect.keys() - {"requests"} else {"state": state, **expect},
         )
 
     def _mocks(self, node: Node) -> dict[str, list[Mock]]:
@@ -113,11 +127,13 @@ class _CaseReader:
 
     def _by_node(self, node: Node, names: Collection[str], what: str) -> dict[str, Node]:
         entries = self._source.entries(node)
-        for name, (key, _) in entries.items():
-            if name not in names:
-                hint = did_you_mean(name, names)
-                raise self._source.problem(key, f"no node {quote(name)} {what}{hint}")
-        return {name: value for name, (_, value) in entries.items()}
+        return {self._node(key, names, what): value for key, value in entries.values()}
+
+    def _node(self, node: Node, names: Collection[str], what: str) -> str:
+        if (name := self._source.text(node)) not in names:
+            hint = did_you_mean(name, names)
+            raise self._source.problem(node, f"no node {quote(name)} {what}{hint}")
+        return name
 
     def _mock(self, node: Node, outcomes: tuple[str, ...] = _OUTCOMES) -> Mock:
         source, mock = self._source, Mock()
@@ -156,10 +172,14 @@ class _CaseReader:
     def _expectations(self, node: Node) -> dict[str, Any]:
         source = self._source
         readers: dict[str, Callable[[Node], Any]] = {
-            "state": lambda value: source.choice(value, ("succeeded", "failed"), "RUN_STATE_"),
+            "state": lambda value: source.choice(value, _STATES, "RUN_STATE_"),
             "reason": self._reason,
             "output": source.json,
             "visits": lambda value: list(map(source.text, source.items(value))),
+            "undos": lambda value: [
+                self._node(each, self._with_undo, "that has an `undo`")
+                for each in source.items(value)
+            ],
             "elapsed": lambda value: self._parsed(value, read_duration),
             "requests": self._requests,
             "findings": lambda value: list(map(self._reason, source.items(value))),

@@ -1,0 +1,72 @@
+"""`cancel_at`, `expect.undos` and the mocks of undos, in a file of flow tests."""
+
+import json
+
+import pytest
+from google.protobuf.json_format import MessageToDict
+
+from engine_service.core.limits import Limits
+from ripresa.files.mistakes import ReadError
+from ripresa_cli.files.cases import read_suites
+from ripresa_cli.testing import run_suite
+from tests.support.flows import act, call, chain, delay, log
+
+UNDONE = {**act(), "undo": act("take_back")}
+FLOWS = [
+    chain(first=UNDONE, sub=call("child"), note=log(), pause=delay("1d")),
+    chain("child", inner=UNDONE),
+]
+MOCKS = {"first": {"output": {}}, "child.inner": {"output": {}}}
+
+
+def differences(tmp_path, mocks=(), **case):
+    case["mocks"] = MOCKS | dict(mocks)
+    path = tmp_path / "tests.json"
+    path.write_text(json.dumps({"flows": list(map(MessageToDict, FLOWS)), "cases": [case]}))
+    [suite] = read_suites(path)
+    return run_suite(suite, Limits()).results[0].differences
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        {"expect": {"undos": []}},
+        {"cancel_at": "pause"},
+        {"cancel_at": "first", "expect": {"undos": ["first"], "visits": ["start", "first"]}},
+        {"cancel_at": "note", "expect": {"undos": ["inner", "first"], "elapsed": "0s"}},
+        {
+            "cancel_at": "pause",
+            "expect": {"requests": {"child.inner.undo": {"command": "take_back"}}},
+        },
+        {
+            "cancel_at": "pause",
+            "mocks": {"first.undo": {"code": "NOT_FOUND"}},
+            "expect": {"reason": "undo_failed", "undos": ["inner"]},
+        },
+    ],
+)
+def test_a_case_that_holds(tmp_path, case):
+    assert differences(tmp_path, **case) == []
+
+
+def test_undos_in_another_order_are_a_difference(tmp_path):
+    found = differences(tmp_path, cancel_at="pause", expect={"undos": ["first", "inner"]})
+    assert found[0] == "undos (- expected, + got):"
+
+
+def test_a_cancel_that_never_comes_is_no_pass(tmp_path):
+    found = differences(tmp_path, {"first": {"code": "NOT_FOUND"}}, cancel_at="pause")
+    assert found[0] == "state: expected cancelled, got failed"
+
+
+@pytest.mark.parametrize(
+    ("case", "says"),
+    [
+        ({"cancel_at": "paus"}, "no node `paus` in the flow under test; did you mean `pause`"),
+        ({"expect": {"undos": ["note"]}}, "no node `note` that has an `undo`"),
+        ({"mocks": {"sub.undo": {"output": {}}}}, "no node `sub.undo` to mock"),
+    ],
+)
+def test_a_name_that_is_not_there_is_refused(tmp_path, case, says):
+    with pytest.raises(ReadError, match=says):
+        differences(tmp_path, **case)
