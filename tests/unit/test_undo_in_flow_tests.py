@@ -33,7 +33,7 @@ def differences(tmp_path, mocks=(), **case):
         {"expect": {"undos": []}},
         {"cancel_at": "pause"},
         {"cancel_at": "first", "expect": {"undos": ["first"], "visits": ["start", "first"]}},
-        {"cancel_at": "note", "expect": {"undos": ["inner", "first"], "elapsed": "0s"}},
+        {"cancel_at": "note", "expect": {"undos": ["sub", "first"], "elapsed": "0s"}},
         {
             "cancel_at": "pause",
             "expect": {"requests": {"child.inner.undo": {"command": "take_back"}}},
@@ -41,7 +41,7 @@ def differences(tmp_path, mocks=(), **case):
         {
             "cancel_at": "pause",
             "mocks": {"first.undo": {"code": "NOT_FOUND"}},
-            "expect": {"reason": "undo_failed", "undos": ["inner"]},
+            "expect": {"reason": "undo_failed", "undos": ["sub"]},
         },
     ],
 )
@@ -50,7 +50,7 @@ def test_a_case_that_holds(tmp_path, case):
 
 
 def test_undos_in_another_order_are_a_difference(tmp_path):
-    found = differences(tmp_path, cancel_at="pause", expect={"undos": ["first", "inner"]})
+    found = differences(tmp_path, cancel_at="pause", expect={"undos": ["first", "sub"]})
     assert found[0] == "undos (- expected, + got):"
 
 

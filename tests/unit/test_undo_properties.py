@@ -71,7 +71,8 @@ def test_a_run_undoes_all_if_it_fails_and_otherwise_only_what_was_lost():
 
 def test_a_run_that_is_cancelled_at_any_time_undoes_all_that_happened_through_any_crashes():
     cancelled = 0
-    for seed in SEEDS:
+    # In the last, a branch loses in the very turn in which its effect is sent again after a crash.
+    for seed in (*SEEDS, 961):
         chance = Random(seed)
         after = timedelta(seconds=chance.uniform(0.001, 60))
         machine = Machine(case(seed)[2], World(0), chance if seed % 2 else None, after)

@@ -13,6 +13,7 @@ from engine_service.core.walk.bindings import Lines
 from engine_service.core.walk.continuation import Loser, Straggler, Wait
 from engine_service.core.walk.forks import Branch
 from engine_service.core.walk.strands import TIMED, Walker
+from engine_service.core.walk.undos import is_in_doubt
 from engine_service.core.walk.visits import Shared
 from ripresa.v1.continuation_pb2 import WAIT_KIND_EFFECT, WAIT_KIND_RETRY, WAIT_KIND_SUBFLOW
 
@@ -76,8 +77,11 @@ class Stopping:
         was_halted, branch.is_halted, turn = branch.is_halted, True, self._shared.turn
         if not (wait := branch.walker.strand.wait) or not (entry := self._agenda.find(wait)):
             return None
-        if wait.kind == WAIT_KIND_EFFECT and wait.visit.position in turn.attend:
-            wait.kind = WAIT_KIND_RETRY  # The driver has not heard of it, so it was never sent.
+        # The driver has not heard of an attempt from this turn, so it need never be sent. But if
+        # an earlier one may have arrived, as before a crash, its undo has to know what came of it.
+        is_new = wait.kind == WAIT_KIND_EFFECT and wait.visit.position in turn.attend
+        if is_new and not is_in_doubt(wait.visit):
+            wait.kind = WAIT_KIND_RETRY
         if not is_in_flight(wait):
             self._stop_waiting(entry)
             return None

@@ -86,17 +86,20 @@ def _read_after(text: str) -> timedelta:
 class _CaseReader:
     def __init__(self, source: Source, flows: list[FlowFile]) -> None:
         self._source = source
-        self._own_ids = [node.id for node in flows[0].graph.nodes]
+        own = flows[0].graph.nodes
+        self._own_ids = [node.id for node in own]
+        # A sub-flow's undos go by the node that called it.
+        self._with_undo = [
+            each.id for each in own if each.HasField("undo") or each.HasField("subflow")
+        ]
         # The kind of each node and of each undo, by the name that it has in a case.
         self._kinds: dict[str, str | None] = {}
-        self._with_undo: set[str] = set()
         for file in flows:
             for node in file.graph.nodes:
                 name = node.id if file is flows[0] else f"{file.graph.name}.{node.id}"
                 self._kinds[name] = node.WhichOneof("kind")
                 if node.HasField("undo"):
                     self._kinds[f"{name}.undo"] = node.undo.WhichOneof("kind")
-                    self._with_undo.add(node.id)
 
     def case(self, node: Node, number: int) -> Case:
         source = self._source
