@@ -6,6 +6,7 @@ the megabytes that one small cycle may hold. Most data is in no cycle, and is fr
 
 import asyncio
 import gc
+from time import monotonic
 from typing import NoReturn
 
 import psutil
@@ -13,10 +14,13 @@ import psutil
 from engine_service.capacity.memory import Memory
 
 _YOUNG_OBJECTS = 12_000
-_YOUNG_SECONDS = 0.1
+_CHECK_SECONDS = 0.1
+# A look at the young objects costs a busy engine a few milliseconds. So it is made this often, or
+# as soon as the process has grown by this part of its limit.
+_YOUNG_SECONDS, _YOUNG_GROWTH_PART = 1, 0.002
 # Going through everything takes a second near the limit. So it waits, counted in looks at the young
 # objects, until the engine holds little data, or until memory is running out.
-_DUE = 200
+_DUE = 50
 _QUICK_PART = 0.03
 _HIGH_PART, _GROWTH_PART = 0.75, 0.05
 
@@ -24,15 +28,17 @@ _HIGH_PART, _GROWTH_PART = 0.75, 0.05
 async def keep_collecting(memory: Memory) -> NoReturn:
     gc.set_threshold(_YOUNG_OBJECTS, 2, 2**30)
     process, last_full = psutil.Process(), 0.0
+    last_young = young_due = 0.0
     while True:
-        await asyncio.sleep(_YOUNG_SECONDS)
+        await asyncio.sleep(_CHECK_SECONDS)
         resident = process.memory_info().rss / memory.limit
         # Freed memory does not always go back to the system, so being high is no sign by itself.
-        last_full = min(last_full, resident)
+        last_full, last_young = min(last_full, resident), min(last_young, resident)
         if resident > max(_HIGH_PART, last_full + _GROWTH_PART) or (
             gc.get_count()[2] > _DUE and memory.used_part < _QUICK_PART
         ):
             gc.collect()
             last_full = resident
-        else:
+        elif resident > last_young + _YOUNG_GROWTH_PART or monotonic() > young_due:
             gc.collect(1)
+            last_young, young_due = resident, monotonic() + _YOUNG_SECONDS

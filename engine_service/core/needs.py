@@ -177,12 +177,10 @@ Need = Effect | Awaited
 
 def size_of(need: Need) -> int:
     """The bytes that it sends."""
-    match need:
-        case Effect(AgentRequest(arguments=sent)) | Call(input_json=sent):
-            return len(sent)
-        case Effect(HttpRequest(body=body) | MailRequest(body=body)):
-            return len(body or "")
-    return 0
+    if not isinstance(need, Effect):
+        return len(need.input_json) if isinstance(need, Call) else 0
+    request = need.request
+    return len(request.arguments if isinstance(request, AgentRequest) else request.body or "")
 
 
 # How a turn ends, unless the walk simply waits

@@ -6,6 +6,7 @@ rewrite its escapes, so here it reads only the scheme and the host.
 
 import re
 import urllib.parse
+from functools import lru_cache
 
 from yarl import URL
 
@@ -19,6 +20,7 @@ from engine_service.core.values import Json, as_text
 from ripresa.text import clip
 from ripresa.v1.reason_pb2 import Reason
 
+_SHORT_URL = 500
 URL_BYTES = 128 * limits.KIB
 # What neither a URL nor a header may hold.
 CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
@@ -90,7 +92,13 @@ def _no_value(before: list[str | Expression], value: Json, *, in_path: bool) -> 
 
 def read_url(value: Json, may_be_path: bool) -> URL:
     text = as_text(value).strip()
+    if len(text) <= _SHORT_URL:
+        return _read_short_url(text, may_be_path)
     limits.check_size("the URL", len(text.encode()), URL_BYTES)
+    return _read_url(text, may_be_path)
+
+
+def _read_url(text: str, may_be_path: bool) -> URL:
     try:
         url = _parse(text)
         is_path = may_be_path and text.startswith("/") and not text.startswith("//")
@@ -100,6 +108,10 @@ def read_url(value: Json, may_be_path: bool) -> URL:
     except ValueError:
         pass
     raise _not_a_url()
+
+
+# A flow sends to the same few URLs again and again, and reading one costs a tenth of sending to it.
+_read_short_url = lru_cache(maxsize=512)(_read_url)
 
 
 def check_start(source: str, may_be_path: bool) -> None:

@@ -34,6 +34,13 @@ class OwnLimits:
         return cls(passes, visits, wait)
 
     def under(self, installation: Limits) -> Limits:
+        within_caps = (
+            installation.passes <= installation.pass_cap
+            and installation.visits <= installation.visit_cap
+            and installation.wait <= installation.wait_cap
+        )
+        if within_caps and not (self.passes or self.visits or self.wait):
+            return installation  # Every run asks, and a copy takes as long as a visit.
         return replace(
             installation,
             passes=min(self.passes or installation.passes, installation.pass_cap),
