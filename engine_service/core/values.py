@@ -25,6 +25,8 @@ Json: TypeAlias = Any
 encode = msgspec.json.Encoder().encode
 decode = msgspec.json.Decoder().decode
 
+_SMALL = 2**63
+
 TYPE_NAMES: dict[type, str] = {
     type(None): "null",
     bool: "a boolean",
@@ -85,7 +87,8 @@ def _with_integers_written(value: Json) -> Json:
 
 def write_value(what: str, value: Json, most: int = limits.STATE_BYTES) -> bytes:
     """Encodes a value that the walk is about to keep or send."""
-    text = paced_encode(value)
+    is_small = type(value) is int and -_SMALL < value < _SMALL
+    text = encode(value) if is_small else paced_encode(value)
     if len(text) > limits.STATE_DEPTH:
         limits.check_size(what, len(text), most)
         _check_depth(what, text, limits.STATE_DEPTH)

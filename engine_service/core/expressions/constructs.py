@@ -114,6 +114,10 @@ def _arithmetic(compiler: "Compiler", symbol: str, left: Part, right: Part) -> P
         mistakes.check_operator(operator, left, right)
     may_join = symbol == "+" and list in left.kinds and list in right.kinds
     kinds = frozenset({*NUMBERS, list} if may_join else NUMBERS)
+    if type(right.value) is int and not right.unrounded:
+        return parts.calculating(
+            parts.apply_to_literal(operator, left.exact, right.value, UNSET), kinds
+        )
     return parts.calculating(parts.apply_binary(operator, left.exact, right.exact), kinds)
 
 
@@ -127,6 +131,8 @@ def _comparison(
     first, *rest = (each.evaluate for each in operands)
     if _is_headers(children[-1]):
         relations = [*relations[:-1], _among_headers(relations[-1])]
+    if len(rest) == 1 and type(literal := operands[1].value) in (int, str):
+        return parts.giving(bool, parts.apply_to_literal(relations[0], first, literal, False))
     return parts.giving(bool, parts.compare(first, list(zip(relations, rest, strict=True))))
 
 
@@ -217,7 +223,18 @@ def _path(compiler: "Compiler", node: nodes.Node) -> Part:
     if UNSET in known:
         return Part(_computed_path(name, read, [key.evaluate for key in keys]))
     absent = _absent(name, known)
-    return Part(lambda scope: follow(read(scope), known, absent))
+
+    def evaluate(scope: Scope) -> Json:
+        value = start_value = read(scope)
+        # Most paths lead through objects that have the key. Any other is left to `follow`.
+        for key in known:
+            if type(value) is not dict or key not in value:
+                return follow(start_value, known, absent)
+            value = value[key]
+        return value
+
+    is_plain = all(type(key) is str for key in known)
+    return Part(evaluate if is_plain else lambda scope: follow(read(scope), known, absent))
 
 
 def _computed_path(name: str, read: Evaluate, keys: list[Evaluate]) -> Evaluate:

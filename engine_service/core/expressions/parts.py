@@ -50,7 +50,11 @@ def giving(kind: type, evaluate: Evaluate) -> Part:
 
 
 def calculating(unrounded: Evaluate, kinds: Kinds) -> Part:
-    return Part(lambda scope: plain(unrounded(scope)), kinds, UNSET, unrounded)
+    def evaluate(scope: Scope) -> Json:
+        value = unrounded(scope)
+        return value if type(value) is int else plain(value)
+
+    return Part(evaluate, kinds, UNSET, unrounded)
 
 
 def either(build: Callable[[Evaluate, Evaluate], Evaluate], first: Part, second: Part) -> Part:
@@ -83,6 +87,17 @@ def apply_binary(function: Binary, first: Evaluate, second: Evaluate) -> Evaluat
             return left
         if type(right := second(scope)) is Missing:
             return right
+        return function(scope, left, right)
+
+    return evaluate
+
+
+def apply_to_literal(function: Binary, first: Evaluate, right: Json, if_missing: Json) -> Evaluate:
+    """For `n + 1` or `n > 0`, at two thirds of the cost. With `UNSET`, a missing value spreads."""
+
+    def evaluate(scope: Scope) -> Json:
+        if type(left := first(scope)) is Missing:
+            return left if if_missing is UNSET else if_missing
         return function(scope, left, right)
 
     return evaluate

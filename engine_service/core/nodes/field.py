@@ -27,18 +27,28 @@ class Field:
     constant: Json = UNSET
 
     def value(self, scope: Scope) -> Json:
-        return self._present(self._evaluate(scope))
+        if (value := self.optional(scope)) is LEFT_OUT:
+            raise self._missing(value)
+        return value
 
     def optional(self, scope: Scope) -> Json:
         """Like `value`, but gives the `Missing` of an `if` with no `else` rather than failing."""
-        value = self._evaluate(scope)
-        return value if value is LEFT_OUT else self._present(value)
+        try:
+            value = self.expression.evaluate(scope)
+        except Fault as fault:
+            raise fault.within(self.name) from None
+        if type(value) is Missing and value is not LEFT_OUT:
+            raise self._missing(value)
+        return value
 
     def text(self, scope: Scope) -> str:
         return "" if type(value := self.optional(scope)) is Missing else as_text(value)
 
     def holds(self, scope: Scope) -> bool:
-        value = self._evaluate(scope)
+        try:
+            value = self.expression.evaluate(scope)
+        except Fault as fault:
+            raise fault.within(self.name) from None
         if type(value) is not bool and type(value) is not Missing:
             message = f"it gave {describe(value)}, not true or false"
             raise self.fault(Reason.REASON_EXPRESSION_FAILED, message)
@@ -55,13 +65,5 @@ class Field:
     def fault(self, reason: Reason.ValueType, message: str) -> Fault:
         return Fault(reason, f"{self.name}: {message}")
 
-    def _present(self, value: Json) -> Json:
-        if type(value) is Missing:
-            raise self.fault(Reason.REASON_VALUE_MISSING, f"{clip(value.path, 200)} is missing")
-        return value
-
-    def _evaluate(self, scope: Scope) -> Json:
-        try:
-            return self.expression.evaluate(scope)
-        except Fault as fault:
-            raise fault.within(self.name) from None
+    def _missing(self, value: Missing) -> Fault:
+        return self.fault(Reason.REASON_VALUE_MISSING, f"{clip(value.path, 200)} is missing")

@@ -8,6 +8,8 @@ from engine_service.core.pacing import pace
 from ripresa.text import clip
 from ripresa.v1.graph_pb2 import SetNode
 
+_MANY_VALUES = 16
+
 
 class Set(Node):
     shown_bytes = ECHO_BYTES
@@ -20,7 +22,8 @@ class Set(Node):
     def visit(self, scope: Scope) -> Assign:
         values = {}
         for name, field in self.values.items():
-            pace()
+            if len(self.values) > _MANY_VALUES:
+                pace()
             if type(value := field.optional(scope)) is not Missing:
                 values[name] = value
         return Assign(values, self._leave)
