@@ -45,6 +45,9 @@ class EngineHandlers:
             decide=approvals.decide,
             wait_run=runs.wait_run,
             signal_run=runs.signal_run,
+            retry_run=runs.retry_run,
+            cancel_run=runs.cancel_run,
+            move_run=runs.move_run,
         )
         self.batch, self.batch_stream = batches.whole, batches.streamed
 

@@ -5,7 +5,7 @@ from google.rpc import error_details_pb2, status_pb2
 from grpc import StatusCode
 
 from engine_service.core.faults import Fault
-from engine_service.core.findings import InvalidGraph
+from engine_service.core.findings import InvalidGraph, RefusedFor
 from engine_service.logs import log
 from engine_service.messages import explain, reason_sentence
 from ripresa import options
@@ -40,7 +40,7 @@ def status_of(error: Exception, rpc: str, language: str) -> status_pb2.Status:
             reason=Reason.Name(fault.reason), domain="ripresa", metadata=fault.metadata
         )
     )
-    if isinstance(fault, InvalidGraph):
+    if isinstance(fault, RefusedFor):
         status.details.add().Pack(_first_findings(fault, language))
     sentence = reason_sentence(language, fault.reason)
     status.details.add().Pack(error_details_pb2.LocalizedMessage(locale=language, message=sentence))
@@ -58,9 +58,9 @@ def translate(message: Message, language: str) -> None:
                     translate(part, language)
 
 
-def _first_findings(invalid: InvalidGraph, language: str) -> ValidateResponse:
+def _first_findings(refused: RefusedFor, language: str) -> ValidateResponse:
     response = ValidateResponse()
-    for finding in sorted(invalid.findings, key=lambda each: each.severity):
+    for finding in sorted(refused.findings, key=lambda each: each.severity):
         response.findings.append(finding)
         translate(response.findings[-1], language)
         if response.ByteSize() > _FINDINGS_BYTES:

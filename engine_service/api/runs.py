@@ -16,7 +16,7 @@ from engine_service.core.needs import Reply
 from engine_service.core.walk import stored
 from engine_service.messages.runs import STATES, describe_run, describe_unread
 from engine_service.messages.steps import STEP_SECONDS, describe_step
-from engine_service.runtime.operations import control, events
+from engine_service.runtime.operations import control, events, relocate
 from engine_service.runtime.operations.retry import retry, undo
 from engine_service.runtime.services import Services
 from engine_service.runtime.watching.watchers import ENDED
@@ -116,6 +116,7 @@ class RunHandlers:
             overdue_by,
             requests.in_range("min_attempts", request.min_attempts, 2**31) or None,
             requests.short_text("key", request.key) or None,
+            requests.in_range("version", request.version, 2**31) or None,
         )
         found = await self._store.runs.page(caller.organisation_id, wanted, paging.count)
         response = pb.ListRunsResponse()
@@ -177,8 +178,22 @@ class RunHandlers:
                 raise Fault(Reason.REASON_FIELD_CONFLICT, message)
             output, _ = await requests.payload("the output", request.skip_with_output_json)
             skip = Reply(output, {"member": caller.name}, "skipped")
-        record = await retry(self._services, caller, run_id, skip, fresh_key=request.fresh_key)
+        version = requests.in_range("version", request.version, 2**31)
+        record = await retry(
+            self._services, caller, run_id, skip, fresh_key=request.fresh_key, version=version
+        )
         return pb.RetryRunResponse(run=describe_run(record))
+
+    async def move_run(self, caller: Caller, request: pb.MoveRunRequest) -> pb.MoveRunResponse:
+        record, findings, moved = await relocate.move(
+            self._services,
+            caller,
+            await self._run_id(caller, request),
+            requests.in_range("version", request.version, 2**31),
+            fresh_key=request.fresh_key,
+            dry_run=request.dry_run,
+        )
+        return pb.MoveRunResponse(run=describe_run(record), findings=findings, moved=moved)
 
     async def undo_run(self, caller: Caller, request: pb.UndoRunRequest) -> pb.UndoRunResponse:
         record = await undo(self._services, caller, await self._run_id(caller, request))

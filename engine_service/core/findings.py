@@ -75,12 +75,19 @@ class Findings(list[Finding]):
         return finding
 
 
-class InvalidGraph(Fault):
+class RefusedFor(Fault):
+    """A refusal that carries its findings to the caller."""
+
+    def __init__(self, reason: Reason.ValueType, lead: str, findings: Findings) -> None:
+        lines = (f"{place_of(each)}: {each.message}" for each in findings.errors)
+        super().__init__(reason, f"{lead}. " + "; ".join(lines))
+        self.findings = findings
+
+
+class InvalidGraph(RefusedFor):
     """Refuses a graph under the reason of its first error."""
 
     def __init__(self, findings: Findings) -> None:
-        errors, total = findings.errors, findings.error_count
-        lines = (f"{place_of(each)}: {each.message}" for each in errors)
+        total = findings.error_count
         count = "1 error" if total == 1 else f"{total:,} errors"
-        super().__init__(errors[0].reason, f"the graph has {count}. " + "; ".join(lines))
-        self.findings = findings
+        super().__init__(findings.errors[0].reason, f"the graph has {count}", findings)

@@ -14,6 +14,8 @@ from ripresa.v1.reason_pb2 import REASON_JOIN_NEVER_FILLS
 
 # The loops and `parallel` nodes around a visit, outermost first, each with its pass or branch.
 Passes = tuple[tuple[str, int], ...]
+# The kind of the step that says the run was put on another version. It belongs to no node.
+MOVE = "move"
 
 
 class Progress(msgspec.Struct, array_like=True):
@@ -49,8 +51,8 @@ class Step(msgspec.Struct, array_like=True):
 
     @property
     def is_visit(self) -> bool:
-        """False for the step which says that a `join` was never reached."""
-        return self.reason != REASON_JOIN_NEVER_FILLS
+        """False for a move's step, and for one which says that a `join` was never reached."""
+        return self.reason != REASON_JOIN_NEVER_FILLS and self.kind != MOVE
 
     @property
     def size(self) -> int:

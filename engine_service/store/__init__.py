@@ -23,7 +23,10 @@ from engine_service.store.flows import Flows
 from engine_service.store.members import Members
 from engine_service.store.permits import Permits
 from engine_service.store.places import Places
+from engine_service.store.records import Origin
+from engine_service.store.relocations import Relocations
 from engine_service.store.runs import Runs
+from engine_service.store.shared_transactions import SharedTransactions
 from engine_service.store.signals import Signals
 from engine_service.store.steps import Steps
 from engine_service.store.ticks import Ticks
@@ -46,13 +49,21 @@ class Store:
         self.members = Members(session)
         self.permits = Permits(session, database.claim)
         self.places = Places(session)
+        self.relocations = Relocations(session)
         self.runs = Runs(session)
         self.signals = Signals(session)
         self.steps = Steps(session)
         self.ticks = Ticks(session)
         self.tokens = Tokens(session)
         self.waits = Waits(session, database.claim, self.runs)
+        self._shared = SharedTransactions[Store](self.transaction)
 
     async def transaction(self, work: Callable[["Store"], Awaitable[T]]) -> T:
         """All that `work` does on the store that it is given, or nothing. It may be run again."""
         return await self.database.transact(lambda session: work(Store(self.database, session)))
+
+    def shared_transaction(
+        self, run: Origin, work: Callable[["Store"], Awaitable[T]]
+    ) -> Awaitable[T]:
+        """The same, for work on one run that may come by the thousand. See `SharedTransactions`."""
+        return self._shared.run(run.organisation_id, run.id, work)

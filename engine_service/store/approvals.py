@@ -93,6 +93,7 @@ class Approvals:
         self._session = session
         self._reads = GroupedLookup(session, _SQL["read"])
         self._changes = GroupedStatement(session, _SQL["change"])
+        self._withdrawals = GroupedStatement(session, _SQL["withdraw_all_of"])
         self._addressees = GroupedLookup(session, _SQL["to_mail"])
 
     async def look(self, id: str, organisation_id: int) -> ApprovalRecord:
@@ -126,7 +127,7 @@ class Approvals:
 
     async def withdraw_all_of(self, run_id: str) -> None:
         """Withdraws a run's pending approvals. Lock or delete the run's wait row first."""
-        await self._session.fetch(_SQL["withdraw_all_of"], run_id=run_id)
+        await self._withdrawals.submit({"run_id": run_id})
 
     async def withdraw(self, id: str) -> None:
         await self._session.fetch(_SQL["withdraw"], id=id)

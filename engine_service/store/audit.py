@@ -6,6 +6,7 @@ import msgspec
 
 from engine_service.core.values import encode
 from engine_service.store.database import Session
+from engine_service.store.grouping import GroupedStatement
 from engine_service.store.rows import reader
 from engine_service.store.statements import statements
 from engine_service.store.tokens import Caller
@@ -29,18 +30,20 @@ _read_entry = reader(Entry)
 class Audit:
     def __init__(self, session: Session) -> None:
         self._session = session
+        self._records = GroupedStatement(session, _SQL["record"])
 
     async def record(
         self, caller: Caller, action: str, subject: str, detail: object = None
     ) -> None:
-        await self._session.fetch(
-            _SQL["record"],
-            organisation_id=caller.scope or 0,
-            actor=caller.name,
-            via=caller.via,
-            action=action,
-            subject=subject,
-            detail=encode(detail or {}).decode(),
+        await self._records.submit(
+            {
+                "organisation_id": caller.scope or 0,
+                "actor": caller.name,
+                "via": caller.via,
+                "action": action,
+                "subject": subject,
+                "detail": encode(detail or {}).decode(),
+            }
         )
 
     async def page(self, organisation_id: int | None, before: int, count: int) -> list[Entry]:

@@ -9,7 +9,7 @@ import msgspec
 from engine_service.core.faults import Fault, quote
 from engine_service.store import ids
 from engine_service.store.database import Session
-from engine_service.store.grouping import GroupedLookup, as_json
+from engine_service.store.grouping import GroupedLookup, GroupedStatement, as_json
 from engine_service.store.records import ENDINGS, RunRecord, read_run
 from engine_service.store.rows import reader
 from engine_service.store.statements import statements
@@ -43,6 +43,7 @@ class RunFilter(msgspec.Struct):
     overdue_by: timedelta | None
     min_attempts: int | None
     key: str | None
+    version: int | None
 
 
 class Runs:
@@ -51,6 +52,7 @@ class Runs:
         self._reads = GroupedLookup(session, _SQL["read"])
         self._requests = GroupedLookup(session, _SQL["by_request"])
         self._keys = GroupedLookup(session, _SQL["by_key"])
+        self._descendants = GroupedStatement(session, _SQL["unfinished_below"])
 
     async def find(
         self,
@@ -126,9 +128,8 @@ class Runs:
         return row.unfinished or [], bool(row.has_undos)
 
     async def unfinished_below(self, run_id: str) -> list[str]:
-        return [
-            row.id for row in await self._session.fetch(_SQL["unfinished_below"], run_id=run_id)
-        ]
+        row = await self._descendants.submit({"run_id": run_id})
+        return row.ids if row else []
 
     async def delete(self, run_ids: list[str], ended_before: datetime | None = None) -> int:
         """Removes those that have ended, with their steps and signals."""

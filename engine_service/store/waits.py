@@ -88,6 +88,10 @@ class Waits:
         self._claims = GroupedStatement(
             session, _SQL["claim"], claim=claim, most_attempts=MOST_ATTEMPTS, most_bytes=SMALL_BYTES
         )
+        self._locks = GroupedStatement(session, _SQL["lock"])
+        self._closes = GroupedStatement(session, _SQL["close"])
+        self._cancel_requests = GroupedStatement(session, _SQL["request_cancel"])
+        self._reopenings = GroupedStatement(session, _SQL["reopen"])
         self._runs = runs
 
     async def claim(
@@ -139,12 +143,12 @@ class Waits:
         return bool(row and row.cancel_requested)
 
     async def lock(self, run_id: str) -> LockedRow | None:
-        row = await self._session.one(_SQL["lock"], run_id=run_id)
+        row = await self._locks.submit({"run_id": run_id})
         return LockedRow(row.owes_undos, row.may_have_children) if row else None
 
     async def request_cancel(self, run_id: str) -> str | None:
         """Returns its child, if it has one strand and that waits for a child."""
-        row = await self._session.one(_SQL["request_cancel"], run_id=run_id)
+        row = await self._cancel_requests.submit({"run_id": run_id})
         return row.only_child if row else None
 
     async def is_cancel_requested(self, run_id: str, epoch: int) -> bool:
@@ -159,12 +163,12 @@ class Waits:
 
     async def close(self, run_id: str, *, only_if_out_of_attempts: bool = False) -> Closed | None:
         attempts = MOST_ATTEMPTS if only_if_out_of_attempts else None
-        row = await self._session.one(_SQL["close"], run_id=run_id, attempts=attempts)
+        row = await self._closes.submit({"run_id": run_id, "attempts": attempts})
         return Closed(row.may_have_approvals) if row else None
 
     async def reopen(self, run_id: str, ended_at: datetime) -> int | None:
         """The epoch of a new claim on a run that failed at that time. May raise `KeyTaken`."""
-        row = await self._session.one(_SQL["reopen"], run_id=run_id, ended_at=ended_at)
+        row = await self._reopenings.submit({"run_id": run_id, "ended_at": ended_at})
         return row.epoch if row else None
 
     async def versions(self, run_ids: Collection[str]) -> dict[str, RowVersion]:

@@ -16,6 +16,7 @@ HOT = {
     "connections": "read",
     "flows": "versions listening",
     "members": "approvers",
+    "relocations": "rewrite shut_out",
     "runs": "read by_key by_request delete children unfinished_below",
     "signals": "add oldest unread graph",
     "steps": "page",

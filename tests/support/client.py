@@ -120,6 +120,9 @@ class Client:
     def retry(self, run, **fields):
         return self.runs.RetryRun(run_pb.RetryRunRequest(run_id=run.id, **fields)).run
 
+    def move(self, run, version=0, **fields):
+        return self.runs.MoveRun(run_pb.MoveRunRequest(run_id=run.id, version=version, **fields))
+
     def delete(self, run):
         self.runs.DeleteRun(run_pb.DeleteRunRequest(run_id=run.id))
 

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from ripresa.agents.calls import Refuse as Refuse
     from ripresa.agents.calls import TryAgain as TryAgain
     from ripresa.async_client import AsyncClient as AsyncClient
+    from ripresa.bulk import Result as Result
     from ripresa.client import Client as Client
     from ripresa.errors import AlreadyExists as AlreadyExists
     from ripresa.errors import Conflict as Conflict
@@ -49,6 +50,7 @@ _MODULES = {
         "agents.agent": "Agent",
         "agents.calls": "Call Refuse TryAgain",
         "async_client": "AsyncClient",
+        "bulk": "Result",
         "client": "Client",
         "errors": "AlreadyExists Conflict Error Invalid NotAllowed NotFound Timeout Unavailable",
         "files.flow": "load_flow",

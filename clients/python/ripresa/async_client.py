@@ -2,7 +2,7 @@
 
 import asyncio
 import copy
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterable, AsyncIterator
 from functools import cached_property
 from typing import Any, Self, TypeVar
 
@@ -10,6 +10,7 @@ import grpc
 import tenacity
 
 from ripresa.batcher import Batcher
+from ripresa.bulk import Batch, Bulk, Result
 from ripresa.errors import Error, Timeout, Unavailable, from_rpc
 from ripresa.methods import Asynchronous, Plan
 from ripresa.operations import Operations
@@ -28,7 +29,7 @@ T = TypeVar("T")
 
 
 class AsyncClient(Endpoint, Operations, Asynchronous):
-    """Sends the runs, decisions, waits and signals of one turn of the loop together."""
+    """Sends together all the calls of one turn of the loop that `Batch` takes."""
 
     async def __aenter__(self) -> Self:
         return self
@@ -81,6 +82,19 @@ class AsyncClient(Endpoint, Operations, Asynchronous):
             if not page.next_page_token:
                 return
             request.page_token = page.next_page_token
+
+    async def _all(self, bulk: Bulk) -> list[Result]:
+        runs = bulk.runs
+        listed = [run async for run in runs] if isinstance(runs, AsyncIterable) else runs
+        for pause, batch in bulk.batches(listed):
+            await asyncio.sleep(pause)
+            await tenacity.AsyncRetrying(**self._retry_policy())(self._send_batch, batch)
+        return bulk.results
+
+    async def _send_batch(self, batch: Batch) -> None:
+        async for response in self._stream(batch.request()):
+            batch.take(response)
+        batch.finish()
 
     async def _call_with_retries(self, request: Any) -> Any:
         try:

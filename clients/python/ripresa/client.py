@@ -1,13 +1,14 @@
 """The client that blocks."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any, Self, TypeVar
 
 import grpc
 import tenacity
 
+from ripresa.bulk import Batch, Bulk, Result
 from ripresa.errors import Unavailable, from_rpc
 from ripresa.methods import Blocking, Plan
 from ripresa.operations import Operations
@@ -55,6 +56,18 @@ class Client(Endpoint, Operations, Blocking):
             if not page.next_page_token:
                 return
             request.page_token = page.next_page_token
+
+    def _all(self, bulk: Bulk) -> list[Result]:
+        assert isinstance(bulk.runs, Iterable)
+        for pause, batch in bulk.batches(bulk.runs):
+            time.sleep(pause)
+            tenacity.Retrying(**self._retry_policy())(self._send_batch, batch)
+        return bulk.results
+
+    def _send_batch(self, batch: Batch) -> None:
+        for response in self._stream(batch.request()):
+            batch.take(response)
+        batch.finish()
 
     def _call_with_retries(self, request: Any, timeout: float | None) -> Any:
         deadline = None if timeout is None else time.monotonic() + timeout

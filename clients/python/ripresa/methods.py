@@ -2,20 +2,32 @@
 
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
 from functools import wraps
-from typing import Any, Concatenate, Generic, NamedTuple, ParamSpec, TypeVar, overload
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    Concatenate,
+    Generic,
+    NamedTuple,
+    ParamSpec,
+    TypeVar,
+    overload,
+)
 
 from google.protobuf.message import Message
+
+if TYPE_CHECKING:
+    from ripresa.bulk import Bulk, Result  # noqa: F401
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
 
 class Blocking:
-    """Marks a client whose `_one` and `_many` block."""
+    """Marks a client whose `_one`, `_many` and `_all` block."""
 
 
 class Asynchronous:
-    """Marks a client whose `_one` is awaited, and whose `_many` takes `async for`."""
+    """Marks a client whose `_one` and `_all` are awaited, and whose `_many` takes `async for`."""
 
 
 class Plan(NamedTuple, Generic[T]):
@@ -61,3 +73,12 @@ class Many(_Method[P, T]):
     def __get__(self, client: Asynchronous, owner: type) -> Callable[P, AsyncIterator[T]]: ...
     def __get__(self, client: object, owner: type) -> object:
         return self._method.__get__(client, owner)
+
+
+class All(One[P, "list[Result]"]):
+    """A method that acts on many runs, and gives what became of each."""
+
+    _runner = "_all"
+
+    def __init__(self, plan: Callable[Concatenate[Any, P], "Bulk"]) -> None:
+        super().__init__(plan)  # type: ignore[arg-type]

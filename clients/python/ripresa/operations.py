@@ -11,10 +11,11 @@ from uuid import UUID
 
 from google.protobuf.message import Message
 
+from ripresa.bulk import Bulk, OnResult, Result, Runs, result_of_move
 from ripresa.errors import NotFound
 from ripresa.files import SUFFIXES
 from ripresa.findings import Finding
-from ripresa.methods import Many, One, Plan
+from ripresa.methods import All, Many, One, Plan
 from ripresa.names import long_name
 from ripresa.payloads import to_json, to_text
 from ripresa.results import (
@@ -118,6 +119,7 @@ class Operations:
         self,
         *,
         flow: str = "",
+        version: int = 0,
         key: str = "",
         states: Iterable[State] = (),
         labels: Mapping[str, Any] | None = None,
@@ -135,6 +137,7 @@ class Operations:
         }
         request = runs_pb.ListRunsRequest(
             flow=flow,
+            version=version,
             key=key,
             labels=_labels(labels),
             parent_run_id=_id(parent),
@@ -165,22 +168,87 @@ class Operations:
         return Plan(request, Fired)
 
     @One
-    def cancel(self, run: RunLike) -> Plan[Run]:
-        """Stops a run and its descendants."""
-        return Plan(runs_pb.CancelRunRequest(**_run_fields(run)), _run)
+    def cancel(self, run: RunLike, *, skip_undo: bool = False) -> Plan[Run]:
+        """Stops a run and its descendants, and has their undos run unless `skip_undo`."""
+        return Plan(runs_pb.CancelRunRequest(**_run_fields(run), skip_undo=skip_undo), _run)
 
     @One
-    def retry(self, run: RunLike, *, skip_with: Any = None, fresh_key: bool = False) -> Plan[Run]:
+    def retry(
+        self, run: RunLike, *, skip_with: Any = None, fresh_key: bool = False, version: int = 0
+    ) -> Plan[Run]:
         """Continues a failed run at the node that failed or, given its output, past it.
 
-        `fresh_key` gives an effect that may have happened a new idempotency key.
+        `fresh_key` gives an effect that may have happened a new idempotency key. With `version`,
+        the run is moved first.
         """
         request = runs_pb.RetryRunRequest(
             **_run_fields(run),
             skip_with_output_json=_json(skip_with, "skip_with"),
             fresh_key=fresh_key,
+            version=version,
         )
         return Plan(request, _run)
+
+    @One
+    def move(
+        self, run: RunLike, version: int = 0, *, dry_run: bool = False, fresh_key: bool = False
+    ) -> Plan[Result]:
+        """Puts a parked or failed run on another version of its flow, by default the newest.
+
+        If a finding is an error this raises `Conflict`, which a dry run has as its `error` instead.
+        """
+        request = runs_pb.MoveRunRequest(
+            **_run_fields(run), version=version, dry_run=dry_run, fresh_key=fresh_key
+        )
+
+        def read(response: runs_pb.MoveRunResponse) -> Result:
+            if (result := result_of_move(response)).error and not dry_run:
+                raise result.error
+            return result
+
+        return Plan(request, read)
+
+    @All
+    def cancel_all(
+        self,
+        runs: Runs,
+        *,
+        skip_undo: bool = False,
+        rate: float | None = None,
+        on_result: OnResult | None = None,
+    ) -> Bulk:
+        """`cancel` for each, at most `rate` a second. One that is refused stops no other."""
+        request = runs_pb.CancelRunRequest(skip_undo=skip_undo)
+        return Bulk(runs, "cancel_run", request, rate, on_result)
+
+    @All
+    def retry_all(
+        self,
+        runs: Runs,
+        *,
+        fresh_key: bool = False,
+        version: int = 0,
+        rate: float | None = None,
+        on_result: OnResult | None = None,
+    ) -> Bulk:
+        """`retry` for each, at most `rate` a second. One that is refused stops no other."""
+        request = runs_pb.RetryRunRequest(fresh_key=fresh_key, version=version)
+        return Bulk(runs, "retry_run", request, rate, on_result)
+
+    @All
+    def move_all(
+        self,
+        runs: Runs,
+        version: int = 0,
+        *,
+        dry_run: bool = False,
+        fresh_key: bool = False,
+        rate: float | None = None,
+        on_result: OnResult | None = None,
+    ) -> Bulk:
+        """`move` for each, at most `rate` a second. One that is refused stops no other."""
+        request = runs_pb.MoveRunRequest(version=version, dry_run=dry_run, fresh_key=fresh_key)
+        return Bulk(runs, "move_run", request, rate, on_result)
 
     @One
     def delete_run(self, run: RunLike) -> Plan[None]:

@@ -11,6 +11,8 @@ from ripresa.v1.reason_pb2 import Reason
 class Foreach(LoopNode):
     def __init__(self, spec: ForeachNode, fields: Fields) -> None:
         super().__init__(spec, fields)
+        # As written, to tell whether another version has changed them.
+        self.items_text, self.collect_text = spec.items, spec.collect
         self._items = fields.expression("items", spec.items)
         fields.wants(self._items, [list], "a list")
         if type(fixed := self._items.fixed()) is list:

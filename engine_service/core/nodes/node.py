@@ -49,6 +49,8 @@ class Node(ABC):
         # The id of the innermost loop or `parallel` around it, if there is one.
         self.loop = ""
         self.is_read = False
+        # All that its expressions read, and its undo's.
+        self.reads = fields.reads
         # The keys of `steps.<id>` that expressions name.
         self.read_fields: set[str] = set()
 

@@ -12,18 +12,18 @@ class Repeat(LoopNode):
     def __init__(self, spec: RepeatNode, fields: Fields) -> None:
         super().__init__(spec, fields)
         self.when = fields.condition("when", spec.when, in_loop=True) if spec.when else None
-        self._times = fields.count("times", spec.times, 2**31) if spec.HasField("times") else None
+        self.times = fields.count("times", spec.times, 2**31) if spec.HasField("times") else None
         if spec.until:
             self.until = fields.condition("until", spec.until, in_loop=True)
         if spec.every:
             self.every = fields.duration("every", spec.every, in_loop=True)
-        if not (self.when or self.until) and self._times is None:
+        if not (self.when or self.until) and self.times is None:
             fields.error("", Reason.REASON_FIELD_MISSING, "it needs `when`, `until` or `times`")
         if not (self.when or self.until):
-            self.fixed_passes = self._times
+            self.fixed_passes = self.times
         goes_on = not self.when or self.when.constant is True
         never_done = not self.until or self.until.constant is False
-        self.is_endless = goes_on and never_done and self._times is None
+        self.is_endless = goes_on and never_done and self.times is None
         self.check_passes(spec.times, fields, "times")
 
     def visit(self, scope: Scope) -> EnterLoop:
@@ -32,10 +32,10 @@ class Repeat(LoopNode):
     def wants_pass(self, scope: Scope, passes: int, items: list[Json]) -> bool:
         if self.when and not self.when.holds(scope):
             return False
-        if passes == self._times and self.until:
+        if passes == self.times and self.until:
             message = f"`until` was still false after {passes} passes"
             raise Fault(Reason.REASON_REPEAT_EXHAUSTED, message)
-        return passes != self._times
+        return passes != self.times
 
     def summary(self, passes: int, results: list[Json], failures: list[Json]) -> dict[str, Json]:
         return {"passes": passes}

@@ -13,6 +13,7 @@
     undos.py          an undo as it is kept, with undoing.py to run them
     stored.py         a continuation as bytes, with prefixes.py for its large values
     reopen.py         makes a failed walk ready for an operator's retry
+    relocation/       puts a walk on another version of its flow
 
 Nothing outside this package changes a continuation.
 """

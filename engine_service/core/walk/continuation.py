@@ -198,6 +198,7 @@ class Continuation:
     prefixes: Prefixes | None = None
     undos_kept: int = 0
     undoing: Undoing | None = None
+    moved: pb.Moved | None = None
 
     @classmethod
     def fresh(cls, graph: Graph, now: datetime, start: datetime | None = None) -> "Continuation":
@@ -219,6 +220,16 @@ class Continuation:
         """Notes that this wait is too long to sit out in an engine."""
         wait.parks = wait.visit.durable = True
         self.slept = ZERO
+
+    @property
+    def involved(self) -> list[str]:
+        """Those whom `four_eyes` shuts out because the run has been moved."""
+        return [*self.moved.movers, *self.moved.savers] if self.moved else []
+
+    def inherit_movers(self, parent: "Continuation") -> None:
+        """For a new child. Like the starter, whoever moved its parent has a say in its input."""
+        if parent.moved:
+            self.moved = pb.Moved(movers=parent.moved.movers)
 
     def begin_undoing(self) -> Undoing:
         self.undoing = self.undoing or Undoing()

@@ -1,6 +1,7 @@
 """A continuation as it is stored: the `ripresa.v1.Continuation` message, and its prefixes' rows."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from copy import copy
 from datetime import UTC
 from typing import NamedTuple
 
@@ -65,8 +66,16 @@ def dump(state: Continuation) -> bytes:
     return as_message(state).SerializeToString(deterministic=True)
 
 
-def load(data: bytes, graph: Graph, parts: Sequence[Part] = ()) -> Continuation:
+class OnAnotherVersion(Exception):
+    def __init__(self, version: int) -> None:
+        self.version = version
+
+
+def load(data: bytes, graph: Graph, parts: Sequence[Part] = (), version: int = 0) -> Continuation:
+    """Given the graph's `version`, raises `OnAnotherVersion` if the run has been moved from it."""
     message = parse(data)
+    if version and message.moved.version not in (0, version):
+        raise OnAnotherVersion(message.moved.version)
     prefixes = Prefixes(message.prefixes, parts) if message.prefixes else None
     reader = _Reader(graph, prefixes)
     try:
@@ -79,6 +88,7 @@ def load(data: bytes, graph: Graph, parts: Sequence[Part] = ()) -> Continuation:
             prefixes,
             message.undos_kept,
             reader.undoing(message.undoing) if message.HasField("undoing") else None,
+            copy(message.moved) if message.HasField("moved") else None,
         )
     except (KeyError, IndexError, ValueError, msgspec.DecodeError):
         raise _unreadable("it does not fit the run's graph") from None
@@ -176,6 +186,9 @@ class _Writer:
             message.undos_kept, self._format = state.undos_kept, 3
             if state.undoing:
                 self._undoing(state.undoing, message.undoing)
+        if state.moved:
+            message.moved.CopyFrom(state.moved)
+            self._format = 3
         if self._splits and state.prefixes:
             message.prefixes = state.prefixes.count
         message.format = self._format

@@ -152,7 +152,10 @@ class Walker(Loops):
         elif wait.kind in (WAIT_KIND_DELAY, WAIT_KIND_START):
             self._leave(visit, Leave())
         else:
-            return self._make(visit, self._move_again(visit))
+            move = self._move_again(visit)
+            if isinstance(move, needs.Question | needs.Listen):
+                move.until = wait.until  # It stays, even if the run is put on another version.
+            return self._make(visit, move)
         return None
 
     def _move_again(self, visit: Visit) -> moves.Move:

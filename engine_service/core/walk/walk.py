@@ -172,6 +172,12 @@ class Walk:
         return isinstance(undoing and undoing.ending, needs.Failed | needs.Cancelled)
 
     @property
+    def scope(self) -> Scope:
+        """What the expressions outside every loop and branch can read."""
+        own = self._scheduler.root.walker.scope
+        return Scope(own.input, own.vars, own.steps, own.run, own.now)
+
+    @property
     def undos_left(self) -> int:
         return undos.count_left(self.continuation)
 

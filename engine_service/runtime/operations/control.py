@@ -38,7 +38,11 @@ async def cancel(
             await store.audit.record(caller, "CancelRun", run_id, _detail(skip_undo))
         return has_stopped
 
-    has_stopped = await services.store.transaction(work)
+    # Any other locks a parent's or a flow's row first, and a group would lock those in no order.
+    if record.origin.parent_run_id or _may_be_scheduled(record):
+        has_stopped = await services.store.transaction(work)
+    else:
+        has_stopped = await services.store.shared_transaction(record.origin, work)
     run = await _publish(services, record.origin)
     if not (has_stopped or run.state == "cancelled"):
         raise has_ended(run_id)
@@ -92,10 +96,9 @@ async def _stop(
     services: Services, store: Store, record: RunRecord, stop: Callable[[], Awaitable[bool]]
 ) -> bool:
     """Sees to a run's schedule and its parent around `stop`, which says whether it has done so."""
-    origin, status = record.origin, record.status
-    # Once it has left its trigger, a run is never again its flow's next.
-    may_be_scheduled = origin.version and isinstance(status, WaitRow) and status.kind == "start"
-    flow = await store.flows.lock(origin.organisation_id, origin.flow) if may_be_scheduled else None
+    origin, flow = record.origin, None
+    if _may_be_scheduled(record):
+        flow = await store.flows.lock(origin.organisation_id, origin.flow)
     if origin.parent_run_id:
         await store.waits.nudge(origin.parent_run_id)
     if not await stop():
@@ -103,6 +106,12 @@ async def _stop(
     if flow and flow.next_run_id == origin.id:
         await schedules.schedule_next_tick(services, store, flow)
     return True
+
+
+def _may_be_scheduled(record: RunRecord) -> bool:
+    """Once it has left its trigger, a run is never again its flow's next."""
+    status = record.status
+    return bool(record.origin.version and isinstance(status, WaitRow) and status.kind == "start")
 
 
 def _detail(skip_undo: bool) -> dict[str, bool] | None:

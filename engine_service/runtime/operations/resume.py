@@ -99,10 +99,15 @@ async def load_claimed(
     flow = await services.graphs.of(claimed.origin, claimed.graph)
 
     def restore() -> ActiveRun:
-        state = stored.load(claimed.continuation, flow.graph, claimed.parts)
+        state = stored.load(claimed.continuation, flow.graph, claimed.parts, claimed.origin.version)
         return ActiveRun.restored(services, claimed.origin, flow, claimed.input, state, claim)
 
-    run = await compute(restore)
+    try:
+        run = await compute(restore)
+    except stored.OnAnotherVersion as moved:
+        # The claim waited for a move's lock, and so read the new continuation but the old version.
+        claimed.origin.version = moved.version
+        return await load_claimed(services, store, claimed, claim)
     run.commits, run.attempts = claimed.commits, claimed.attempts
     claim.is_cancelled = claimed.cancel_requested
     run.settled_approval = claimed.settled

@@ -20,6 +20,7 @@ from engine_service.messages.runs import describe_run
 from engine_service.runtime.driving import commits
 from engine_service.runtime.driving.active_run import ActiveRun
 from engine_service.runtime.driving.claims import Claim
+from engine_service.runtime.operations import relocate
 from engine_service.runtime.operations.resume import load_claimed
 from engine_service.runtime.services import Services
 from engine_service.runtime.waits import cancelling
@@ -41,24 +42,44 @@ class _Plan(NamedTuple):
 
 
 async def retry(
-    services: Services, caller: Caller, run_id: str, skip: needs.Reply | None, *, fresh_key: bool
+    services: Services,
+    caller: Caller,
+    run_id: str,
+    skip: needs.Reply | None,
+    *,
+    fresh_key: bool,
+    version: int = 0,
 ) -> RunRecord:
     record = await services.store.runs.get(run_id, caller.organisation_id, **_WHOLE)
-    is_unfinished = isinstance(record.status, WaitRow) and not (skip or fresh_key)
+    is_unfinished = isinstance(record.status, WaitRow) and not (skip or (fresh_key and not version))
     if not (is_unfinished or record.state == "failed"):
         raise refused("it has not failed")
-    plans = [] if is_unfinished else await _plan(services, record, skip, fresh_key=fresh_key)
+    move = relocate.Plan(record)
+    if version:
+        overrules = not is_unfinished and bool(skip or fresh_key)
+        move = await relocate.plan(
+            services, caller, record, version, fresh_key=fresh_key, overrules_failure=overrules
+        )
+        move.insist()
+    plans = [] if is_unfinished else await _plan(services, move.run, skip, fresh_key=fresh_key)
 
     async def work(store: Store) -> None:
+        if not await move.carry_out(store, caller):
+            raise refused("it has changed since it was read; try again")
         if is_unfinished and not (
-            await store.waits.retry_now(run_id) or await _end_pauses(services, store, run_id)
+            move.is_due
+            or await store.waits.retry_now(run_id)
+            or await _end_pauses(services, store, run_id)
         ):
             raise refused("it has not failed, and is not parked to try again")
         await _carry_out(store, plans)
         how = {"skip": bool(skip), "fresh_key": fresh_key}
         await store.audit.record(caller, "RetryRun", run_id, how)
 
-    await services.store.transaction(work)
+    if is_unfinished:  # It may well be refused half way, which would undo a whole group's work.
+        await services.store.transaction(work)
+    else:
+        await services.store.shared_transaction(record.origin, work)
     services.hints.send()
     return await services.store.runs.get(run_id, None)
 

@@ -84,10 +84,10 @@ async def _draft(run: ActiveRun, wait: Wait) -> tuple[ApprovalRecord, bool]:
     if others := [name for name in named if name not in approvers]:
         await run.with_retries(members.all_of, origin.organisation_id, others)
     involved = (origin.started_by, origin.started_via, flow.saved_by, flow.saved_via)
-    shut_out = involved if question.four_eyes else ()
+    shut_out = (*involved, *run.walk.continuation.involved) if question.four_eyes else ()
     eligible = [name for name in named if name in approvers and name not in shut_out]
     if len(eligible) < question.quorum:
-        rule = ", and not be the flow's author or the run's starter" if shut_out else ""
+        rule = ", and not have saved the flow, or started or moved the run" if shut_out else ""
         raise Fault(
             Reason.REASON_QUORUM_UNREACHABLE,
             f"the quorum is {question.quorum}, and {len(eligible)} can decide. "

@@ -133,7 +133,9 @@ class Subflows(Handler):
             started_at=now,
         )
         first = FirstCommit(Blob(call.input_json))
-        return ActiveRun.new(services, childs_origin, flow, call.input, first)
+        child = ActiveRun.new(services, childs_origin, flow, call.input, first)
+        child.walk.continuation.inherit_movers(run.walk.continuation)
+        return child
 
     async def _check_key(self, child: Origin) -> None:
         if child.key and (await self._is_key_held(child) or self._is_key_in_journal(child)):

@@ -53,6 +53,8 @@ WITH asked AS (
         settled_at = CASE WHEN c.outcome <> 'pending' THEN now() END
     FROM allowed c
     WHERE a.id = ANY (ARRAY[c.id]) AND a.settled_at IS NULL AND a.votes = ANY (ARRAY[c.votes_seen])
+        -- A move of the run may have shut the member out.
+        AND (c.verdict = 'overdue' OR c.member = ANY (a.eligible))
         -- Always true. It makes `locked` run to its end first.
         AND (SELECT count(*) FROM locked) >= 0
     RETURNING a.*, c.ordinality, c.verdict, c.vote_id, c.member, c.via, c.approves, c.comment,
@@ -92,8 +94,9 @@ WHERE c.verdict NOT IN ('counted', 'overdue')
 
 -- name: withdraw_all_of
 WITH withdrawn AS (
-    UPDATE ripresa.approvals SET outcome = 'withdrawn', settled_at = now()
-    WHERE run_id = %(run_id)s AND outcome = 'pending'
+    UPDATE ripresa.approvals a SET outcome = 'withdrawn', settled_at = now()
+    FROM jsonb_to_recordset(%(rows)s) AS c(run_id uuid)
+    WHERE a.run_id = ANY (ARRAY[c.run_id]) AND a.outcome = 'pending'
     RETURNING id
 )
 DELETE FROM ripresa.ballots WHERE approval_id = ANY (ARRAY(SELECT id FROM withdrawn))

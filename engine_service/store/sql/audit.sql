@@ -1,6 +1,8 @@
 -- name: record
 INSERT INTO ripresa.audit (organisation_id, actor, via, action, subject, detail)
-VALUES (%(organisation_id)s, %(actor)s, %(via)s, %(action)s, %(subject)s, %(detail)s)
+SELECT organisation_id, actor, via, action, subject, detail
+FROM jsonb_to_recordset(%(rows)s) AS (
+    organisation_id bigint, actor text, via text, action text, subject text, detail text)
 
 -- name: list
 SELECT id, at, actor, via, action, subject, detail FROM ripresa.audit

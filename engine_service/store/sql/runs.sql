@@ -36,6 +36,7 @@ WITH RECURSIVE flows_with_keys (name) AS (
     SELECT id, outcome FROM ripresa.runs
     WHERE organisation_id = %(organisation_id)s AND id >= %(first_id)s AND id < %(past_id)s
         AND (%(flow)s IS NULL OR flow = %(flow)s)
+        AND (%(version)s IS NULL OR version = %(version)s)
         AND (%(key)s IS NULL OR (key = %(key)s AND flow = ANY (ARRAY(TABLE flows_with_keys))))
         AND (%(parent_run_id)s IS NULL OR parent_run_id = %(parent_run_id)s)
         AND (%(labels)s IS NULL OR (labels <> '{}' AND labels @> %(labels)s))
@@ -68,7 +69,7 @@ FROM ROWS FROM (jsonb_to_recordset(%(rows)s) AS (
         organisation_id bigint, request_id text, most_bytes integer
     )) WITH ORDINALITY a,
     LATERAL (
-        SELECT id, flow, version, graph, input FROM ripresa.runs
+        SELECT id, flow, coalesce(first_version, version) AS version, graph, input FROM ripresa.runs
         WHERE (organisation_id, request_id) = (a.organisation_id, a.request_id)
         UNION ALL
         SELECT r.id, r.flow, NULL, r.graph, j.input
@@ -124,10 +125,12 @@ SELECT array_agg(id::text ORDER BY id) FILTER (WHERE outcome = 'unfinished') AS 
 FROM ripresa.runs WHERE parent_run_id = %(run_id)s
 
 -- name: unfinished_below
-WITH RECURSIVE below (id, outcome, depth) AS (
-    SELECT %(run_id)s::uuid, '' COLLATE "C", 0
+WITH RECURSIVE below (ordinality, id, outcome, depth) AS (
+    SELECT ordinality, run_id, '' COLLATE "C", 0
+    FROM ROWS FROM (jsonb_to_recordset(%(rows)s) AS (run_id uuid)) WITH ORDINALITY
     UNION ALL
-    SELECT c.id, c.outcome, depth + 1
+    SELECT ordinality, c.id, c.outcome, depth + 1
     FROM below, LATERAL (SELECT * FROM ripresa.runs WHERE parent_run_id = below.id OFFSET 0) c
 )
-SELECT id::text FROM below WHERE outcome = 'unfinished' ORDER BY depth, id
+SELECT ordinality, array_agg(id::text ORDER BY depth, id) AS ids
+FROM below WHERE outcome = 'unfinished' GROUP BY ordinality

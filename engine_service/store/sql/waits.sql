@@ -60,40 +60,52 @@ WHERE epoch IS DISTINCT FROM (
     SELECT epoch FROM ripresa.waits WHERE run_id = c.run_id AND state = 'claimed')
 
 -- name: close
--- Ends a run from outside, without walking it. With a number of attempts this gives up on a run
+-- Ends runs from outside, without walking them. With a number of attempts this gives up on a run
 -- that has used them all; with none it cancels.
-WITH gone AS (
-    DELETE FROM ripresa.waits
-    WHERE run_id = %(run_id)s
-        AND (%(attempts)s::integer IS NULL OR (state = 'waiting' AND attempts >= %(attempts)s))
-    RETURNING run_id, node_id, last_error, approval_id, all_waits, continuation, undos_left
+WITH asked AS (
+    SELECT * FROM ROWS FROM (jsonb_to_recordset(%(rows)s) AS (run_id uuid, attempts integer))
+        WITH ORDINALITY
+), locked AS MATERIALIZED (
+    SELECT run_id, state, attempts FROM ripresa.waits
+    WHERE run_id = ANY (ARRAY(SELECT run_id FROM asked)) ORDER BY depth, run_id FOR UPDATE
+), gone AS (
+    DELETE FROM ripresa.waits w USING asked a JOIN locked l USING (run_id)
+    WHERE w.run_id = ANY (ARRAY[a.run_id])
+        AND (a.attempts IS NULL OR (l.state = 'waiting' AND l.attempts >= a.attempts))
+    RETURNING a.ordinality, a.attempts, a.attempts IS NOT NULL AS failed, w.run_id, w.node_id,
+        w.last_error, w.approval_id, w.all_waits, w.continuation, w.undos_left
 ), ended AS (
-    UPDATE ripresa.runs SET (outcome, reason, message, node_id, continuation, undos_left, ended_at) = (
-        SELECT CASE WHEN failed THEN 'failed' ELSE 'cancelled' END,
-            CASE WHEN failed THEN 'resume_attempts_exhausted' END,
-            CASE WHEN failed THEN convert_to(
-                %(attempts)s || ' attempts to resume the run broke; the last: ' || last_error, 'UTF8') END,
-            node_id, continuation, undos_left, now()
-        FROM gone, (SELECT %(attempts)s IS NOT NULL) AS how(failed))
-    WHERE id = (SELECT run_id FROM gone)
+    UPDATE ripresa.runs r SET outcome = CASE WHEN failed THEN 'failed' ELSE 'cancelled' END,
+        reason = CASE WHEN failed THEN 'resume_attempts_exhausted' END,
+        message = CASE WHEN failed THEN convert_to(
+            attempts || ' attempts to resume the run broke; the last: ' || last_error, 'UTF8') END,
+        node_id = g.node_id, continuation = g.continuation, undos_left = g.undos_left, ended_at = now()
+    FROM gone g WHERE r.id = ANY (ARRAY[g.run_id])
 )
-SELECT approval_id IS NOT NULL OR all_waits IS NOT NULL AS may_have_approvals FROM gone
+SELECT ordinality, approval_id IS NOT NULL OR all_waits IS NOT NULL AS may_have_approvals FROM gone
 
 -- name: lock
-SELECT undos_left > 0 OR undoing OR cancel_requested AS owes_undos,
-    child_run_id IS NOT NULL OR all_waits IS NOT NULL AS may_have_children
-FROM ripresa.waits WHERE run_id = %(run_id)s FOR UPDATE
+WITH asked AS (
+    SELECT * FROM ROWS FROM (jsonb_to_recordset(%(rows)s) AS (run_id uuid)) WITH ORDINALITY
+), locked AS MATERIALIZED (
+    SELECT run_id, undos_left > 0 OR undoing OR cancel_requested AS owes_undos,
+        child_run_id IS NOT NULL OR all_waits IS NOT NULL AS may_have_children
+    FROM ripresa.waits
+    WHERE run_id = ANY (ARRAY(SELECT run_id FROM asked)) ORDER BY depth, run_id FOR UPDATE
+)
+SELECT ordinality, owes_undos, may_have_children FROM asked JOIN locked USING (run_id)
 
 -- name: request_cancel
 -- Like a vote, it voids the claim of an engine that only holds the run to mail its one approval.
-UPDATE ripresa.waits SET cancel_requested = true, nudged = true,
+UPDATE ripresa.waits w SET cancel_requested = true, nudged = true,
     state = CASE WHEN parked AND all_waits IS NULL THEN 'waiting' ELSE state END,
     epoch = CASE WHEN state = 'claimed' AND parked AND all_waits IS NULL
         THEN nextval('ripresa.epochs') ELSE epoch END,
     wake_at = CASE WHEN state = 'waiting' OR (parked AND all_waits IS NULL)
         THEN least(wake_at, now()) ELSE wake_at END
-WHERE run_id = %(run_id)s
-RETURNING CASE WHEN all_waits IS NULL THEN child_run_id::text END AS only_child
+FROM ROWS FROM (jsonb_to_recordset(%(rows)s) AS (run_id uuid)) WITH ORDINALITY a
+WHERE w.run_id = ANY (ARRAY[a.run_id])
+RETURNING a.ordinality, CASE WHEN all_waits IS NULL THEN child_run_id::text END AS only_child
 
 -- name: is_cancel_requested
 SELECT true AS it_is FROM ripresa.waits
@@ -119,18 +131,23 @@ RETURNING true
 -- Gives a failed run, or a child that was cancelled with it, a claimed row again,
 -- for a commit in the same transaction to fill.
 WITH reopened AS (
-    UPDATE ripresa.runs SET outcome = 'unfinished', reason = NULL, message = NULL, node_id = NULL,
+    UPDATE ripresa.runs r SET outcome = 'unfinished', reason = NULL, message = NULL, node_id = NULL,
         continuation = NULL, undos_left = 0, ended_at = NULL
-    WHERE id = %(run_id)s AND outcome IN ('failed', 'cancelled') AND ended_at = %(ended_at)s
-    RETURNING id, organisation_id, callers
+    FROM ROWS FROM (jsonb_to_recordset(%(rows)s) AS (run_id uuid, ended_at timestamptz))
+        WITH ORDINALITY a
+    WHERE r.id = ANY (ARRAY[a.run_id]) AND r.outcome IN ('failed', 'cancelled')
+        AND r.ended_at = ANY (ARRAY[a.ended_at])
+    RETURNING a.ordinality, r.id, r.organisation_id, r.callers
+), claimed AS (
+    INSERT INTO ripresa.waits (
+        run_id, organisation_id, depth, state, wake_at, epoch, commits, attempts, nudged, last_error,
+        node_id, kind, continuation)
+    SELECT id, organisation_id, cardinality(callers), 'claimed', now(), nextval('ripresa.epochs'),
+        0, 0, false, '', '', '', ''
+    FROM reopened
+    RETURNING run_id, epoch
 )
-INSERT INTO ripresa.waits (
-    run_id, organisation_id, depth, state, wake_at, epoch, commits, attempts, nudged, last_error,
-    node_id, kind, continuation)
-SELECT id, organisation_id, cardinality(callers), 'claimed', now(), nextval('ripresa.epochs'),
-    0, 0, false, '', '', '', ''
-FROM reopened
-RETURNING epoch
+SELECT ordinality, epoch FROM reopened JOIN claimed ON run_id = id
 
 -- name: versions
 -- A run that has no row has ended.

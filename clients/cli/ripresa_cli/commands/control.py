@@ -60,48 +60,6 @@ def fire(
     return None if response.runs else say("no flow listens for this event")
 
 
-def cancel(
-    run: arguments.RunName,
-    address: settings.Address = "",
-    token: settings.Token = "",
-    json: settings.Json = False,
-) -> None:
-    """Stop a run and its descendants."""
-    from ripresa_cli.report import say_run
-
-    with connect(address, token) as client:
-        response = client.call(pb.CancelRunRequest(**arguments.which_run(run)))
-    say_json(response) if json else say_run(response.run)
-
-
-def retry(
-    run: arguments.RunName,
-    skip_with: Annotated[
-        str, typer.Option(metavar="JSON", help="Pass over the failed effect, with this result.")
-    ] = "",
-    fresh_key: Annotated[
-        bool,
-        typer.Option(
-            "--fresh-key",
-            help="Give the effect a new idempotency key, even if it may have happened.",
-        ),
-    ] = False,
-    address: settings.Address = "",
-    token: settings.Token = "",
-    json: settings.Json = False,
-) -> None:
-    """Continue a failed run at the node that failed, or try a run in back-off now."""
-
-    request = pb.RetryRunRequest(
-        **arguments.which_run(run),
-        skip_with_output_json=arguments.json_text(skip_with),
-        fresh_key=fresh_key,
-    )
-    call_and_say(
-        (address, token, json), request, lambda response: f"run {response.run.id} is going on"
-    )
-
-
 def delete_run(
     run: arguments.RunName,
     address: settings.Address = "",

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ripresa.files import SUFFIXES
-from ripresa.names import short_names, word
+from ripresa.names import word
 from ripresa.text import quote
 from ripresa_cli import settings
-from ripresa_cli.commands import arguments
+from ripresa_cli.commands import arguments, filters
 from ripresa_cli.commands.authoring import read_valid
 from ripresa_cli.commands.calls import list_as_table
 from ripresa_cli.connection import connect
@@ -140,45 +140,25 @@ def watch(
 
 
 def runs(
-    flow: Annotated[str, typer.Option(help="Only this flow's.")] = "",
-    key: Annotated[str, typer.Option(help="Only those with this key.")] = "",
-    states: Annotated[
-        list[str] | None, typer.Option("--state", help="Such as waiting or failed.")
-    ] = None,
+    flow: filters.Flow = "",
+    on_version: filters.OnVersion = 0,
+    key: filters.Key = "",
+    states: filters.States = None,
     labels: arguments.Labels = None,
-    parent: Annotated[str, typer.Option(metavar="RUN", help="Only this run's children.")] = "",
+    parent: filters.Parent = "",
     since: arguments.Since = "",
-    stuck: Annotated[
-        bool, typer.Option("--stuck", help="In back-off, or a minute overdue.")
-    ] = False,
+    stuck: filters.Stuck = False,
     limit: arguments.Limit = 50,
     address: settings.Address = "",
     token: settings.Token = "",
     json: settings.Json = False,
 ) -> None:
     """List runs, newest first."""
-    from ripresa.operations import only_stuck
     from ripresa.text import clip
-    from ripresa.v1.run_pb2 import RunState
-    from ripresa.v1.run_service_pb2 import ListRunsRequest
     from ripresa_cli.report import explain, flow_label, format_time
 
-    request = ListRunsRequest(
-        flow=flow,
-        key=key,
-        labels=arguments.pairs(labels),
-        parent_run_id=parent,
-        page_size=min(limit, 200),
-    )
-    known = short_names(RunState.DESCRIPTOR)[1]
-    for state in states or ():
-        if state.lower() not in known:
-            raise Problem(f"no state `{state}`; there are: {', '.join(known)}")
-        request.states.append(RunState.ValueType(known[state.lower()]))
-    if since:
-        request.from_time.FromDatetime(arguments.time_of(since, -1))
-    if stuck:
-        only_stuck(request)
+    request = filters.Filters(flow, on_version, key, states, labels, parent, since, stuck).request()
+    request.page_size = min(limit, 200)
 
     def row(each: "Run") -> list[str]:
         why = clip(explain(each), 100)

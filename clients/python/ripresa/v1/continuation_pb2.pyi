@@ -141,10 +141,11 @@ class Continuation(_message.Message):
     UNDOS_FIELD_NUMBER: _builtins.int
     UNDOS_KEPT_FIELD_NUMBER: _builtins.int
     UNDOING_FIELD_NUMBER: _builtins.int
+    MOVED_FIELD_NUMBER: _builtins.int
     format: _builtins.int
     """The version of this format. An engine refuses one that it does not know, so this is the lowest
-    that is safe: 3 with branches, tolerated failures, undos or a `StoredPrefix`; 2 if a visit has
-    `first_visit` or `reached`; else 1.
+    that is safe: 3 with branches, tolerated failures, undos, `moved` or a `StoredPrefix`; 2 if a
+    visit has `first_visit` or `reached`; else 1.
     """
     visits: _builtins.int
     """How many visits the run has made."""
@@ -200,6 +201,10 @@ class Continuation(_message.Message):
     def undoing(self) -> Global___Undoing:
         """Set while any undo is due, or waits for a stopped branch to settle."""
 
+    @_builtins.property
+    def moved(self) -> Global___Moved:
+        """Set once the run, or one above it, has been put on another version."""
+
     def __init__(
         self,
         *,
@@ -220,14 +225,49 @@ class Continuation(_message.Message):
         undos: Global___StoredList | None = ...,
         undos_kept: _builtins.int = ...,
         undoing: Global___Undoing | None = ...,
+        moved: Global___Moved | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["failed", b"failed", "slept", b"slept", "undoing", b"undoing", "undos", b"undos", "wait", b"wait"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["failed", b"failed", "moved", b"moved", "slept", b"slept", "undoing", b"undoing", "undos", b"undos", "wait", b"wait"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["arrivals", b"arrivals", "failed", b"failed", "format", b"format", "loops", b"loops", "outputs", b"outputs", "prefixes", b"prefixes", "slept", b"slept", "stack", b"stack", "trace_parent", b"trace_parent", "trace_state", b"trace_state", "undoing", b"undoing", "undos", b"undos", "undos_kept", b"undos_kept", "variables", b"variables", "visited", b"visited", "visits", b"visits", "wait", b"wait"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["arrivals", b"arrivals", "failed", b"failed", "format", b"format", "loops", b"loops", "moved", b"moved", "outputs", b"outputs", "prefixes", b"prefixes", "slept", b"slept", "stack", b"stack", "trace_parent", b"trace_parent", "trace_state", b"trace_state", "undoing", b"undoing", "undos", b"undos", "undos_kept", b"undos_kept", "variables", b"variables", "visited", b"visited", "visits", b"visits", "wait", b"wait"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Continuation: _TypeAlias = Continuation  # noqa: Y015
+
+@_typing.final
+class Moved(_message.Message):
+    """What `MoveRun` leaves in a run. `four_eyes` shuts out every member named here."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    VERSION_FIELD_NUMBER: _builtins.int
+    MOVERS_FIELD_NUMBER: _builtins.int
+    SAVERS_FIELD_NUMBER: _builtins.int
+    version: _builtins.int
+    """The version that the continuation fits. 0 if only a run above this one was moved."""
+    @_builtins.property
+    def movers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Who moved it or a run above it, and who acted for them."""
+
+    @_builtins.property
+    def savers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Who saved the versions that it has been on, and who acted for them."""
+
+    def __init__(
+        self,
+        *,
+        version: _builtins.int = ...,
+        movers: _abc.Iterable[_builtins.str] | None = ...,
+        savers: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["movers", b"movers", "savers", b"savers", "version", b"version"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Moved: _TypeAlias = Moved  # noqa: Y015
 
 @_typing.final
 class StoredPrefix(_message.Message):

@@ -665,6 +665,9 @@ class BatchCall(_message.Message):
     DECIDE_FIELD_NUMBER: _builtins.int
     WAIT_RUN_FIELD_NUMBER: _builtins.int
     SIGNAL_RUN_FIELD_NUMBER: _builtins.int
+    RETRY_RUN_FIELD_NUMBER: _builtins.int
+    CANCEL_RUN_FIELD_NUMBER: _builtins.int
+    MOVE_RUN_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def run(self) -> Global___RunRequest:
         """For `Run`."""
@@ -681,6 +684,18 @@ class BatchCall(_message.Message):
     def signal_run(self) -> _run_service_pb2.SignalRunRequest:
         """For `SignalRun`."""
 
+    @_builtins.property
+    def retry_run(self) -> _run_service_pb2.RetryRunRequest:
+        """For `RetryRun`."""
+
+    @_builtins.property
+    def cancel_run(self) -> _run_service_pb2.CancelRunRequest:
+        """For `CancelRun`."""
+
+    @_builtins.property
+    def move_run(self) -> _run_service_pb2.MoveRunRequest:
+        """For `MoveRun`."""
+
     def __init__(
         self,
         *,
@@ -688,12 +703,15 @@ class BatchCall(_message.Message):
         decide: _approval_service_pb2.DecideRequest | None = ...,
         wait_run: _run_service_pb2.WaitRunRequest | None = ...,
         signal_run: _run_service_pb2.SignalRunRequest | None = ...,
+        retry_run: _run_service_pb2.RetryRunRequest | None = ...,
+        cancel_run: _run_service_pb2.CancelRunRequest | None = ...,
+        move_run: _run_service_pb2.MoveRunRequest | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["decide", b"decide", "request", b"request", "run", b"run", "signal_run", b"signal_run", "wait_run", b"wait_run"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["cancel_run", b"cancel_run", "decide", b"decide", "move_run", b"move_run", "request", b"request", "retry_run", b"retry_run", "run", b"run", "signal_run", b"signal_run", "wait_run", b"wait_run"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["decide", b"decide", "request", b"request", "run", b"run", "signal_run", b"signal_run", "wait_run", b"wait_run"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cancel_run", b"cancel_run", "decide", b"decide", "move_run", b"move_run", "request", b"request", "retry_run", b"retry_run", "run", b"run", "signal_run", b"signal_run", "wait_run", b"wait_run"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_request: _TypeAlias = _typing.Literal["run", "decide", "wait_run", "signal_run"]  # noqa: Y015
+    _WhichOneofReturnType_request: _TypeAlias = _typing.Literal["run", "decide", "wait_run", "signal_run", "retry_run", "cancel_run", "move_run"]  # noqa: Y015
     _WhichOneofArgType_request: _TypeAlias = _typing.Literal["request", b"request"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_request) -> _WhichOneofReturnType_request | None: ...
 
@@ -789,6 +807,9 @@ class BatchResult(_message.Message):
     WAIT_RUN_FIELD_NUMBER: _builtins.int
     SIGNAL_RUN_FIELD_NUMBER: _builtins.int
     ERROR_FIELD_NUMBER: _builtins.int
+    RETRY_RUN_FIELD_NUMBER: _builtins.int
+    CANCEL_RUN_FIELD_NUMBER: _builtins.int
+    MOVE_RUN_FIELD_NUMBER: _builtins.int
     index: _builtins.int
     """Its place in `calls`, from 0."""
     @_builtins.property
@@ -811,6 +832,18 @@ class BatchResult(_message.Message):
     def error(self) -> Global___BatchError:
         """The call was refused."""
 
+    @_builtins.property
+    def retry_run(self) -> _run_service_pb2.RetryRunResponse:
+        """From `RetryRun`."""
+
+    @_builtins.property
+    def cancel_run(self) -> _run_service_pb2.CancelRunResponse:
+        """From `CancelRun`."""
+
+    @_builtins.property
+    def move_run(self) -> _run_service_pb2.MoveRunResponse:
+        """From `MoveRun`."""
+
     def __init__(
         self,
         *,
@@ -820,12 +853,15 @@ class BatchResult(_message.Message):
         wait_run: _run_service_pb2.WaitRunResponse | None = ...,
         signal_run: _run_service_pb2.SignalRunResponse | None = ...,
         error: Global___BatchError | None = ...,
+        retry_run: _run_service_pb2.RetryRunResponse | None = ...,
+        cancel_run: _run_service_pb2.CancelRunResponse | None = ...,
+        move_run: _run_service_pb2.MoveRunResponse | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["decide", b"decide", "error", b"error", "result", b"result", "run", b"run", "signal_run", b"signal_run", "wait_run", b"wait_run"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["cancel_run", b"cancel_run", "decide", b"decide", "error", b"error", "move_run", b"move_run", "result", b"result", "retry_run", b"retry_run", "run", b"run", "signal_run", b"signal_run", "wait_run", b"wait_run"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["decide", b"decide", "error", b"error", "index", b"index", "result", b"result", "run", b"run", "signal_run", b"signal_run", "wait_run", b"wait_run"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cancel_run", b"cancel_run", "decide", b"decide", "error", b"error", "index", b"index", "move_run", b"move_run", "result", b"result", "retry_run", b"retry_run", "run", b"run", "signal_run", b"signal_run", "wait_run", b"wait_run"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_result: _TypeAlias = _typing.Literal["run", "decide", "wait_run", "signal_run", "error"]  # noqa: Y015
+    _WhichOneofReturnType_result: _TypeAlias = _typing.Literal["run", "decide", "wait_run", "signal_run", "error", "retry_run", "cancel_run", "move_run"]  # noqa: Y015
     _WhichOneofArgType_result: _TypeAlias = _typing.Literal["result", b"result"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_result) -> _WhichOneofReturnType_result | None: ...
 

@@ -210,6 +210,14 @@ class _ReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Reason.ValueTy
     """The run still owes undos. Have them run, or give `skip_undo`."""
     REASON_NO_SCHEDULE: _Reason.ValueType  # 326
     """The flow's newest version has no `cron`."""
+    REASON_MOVE_REFUSED: _Reason.ValueType  # 400
+    """The run cannot be moved to that version. If there are findings, they say why."""
+    REASON_PLACE_CHANGED: _Reason.ValueType  # 401
+    """In a move: a node at which the run stands, or that it has done, is gone or in another place."""
+    REASON_NODE_SKIPPED: _Reason.ValueType  # 402
+    """In a move: the new version has a node behind the run, which the run will never visit."""
+    REASON_REQUEST_CHANGED: _Reason.ValueType  # 403
+    """In a move: the new version would not ask for what the run has asked for already."""
 
 class Reason(_Reason, metaclass=_ReasonEnumTypeWrapper):
     """Why a graph was refused, a node failed or a call was turned down.
@@ -406,4 +414,12 @@ REASON_UNDO_OWED: Reason.ValueType  # 325
 """The run still owes undos. Have them run, or give `skip_undo`."""
 REASON_NO_SCHEDULE: Reason.ValueType  # 326
 """The flow's newest version has no `cron`."""
+REASON_MOVE_REFUSED: Reason.ValueType  # 400
+"""The run cannot be moved to that version. If there are findings, they say why."""
+REASON_PLACE_CHANGED: Reason.ValueType  # 401
+"""In a move: a node at which the run stands, or that it has done, is gone or in another place."""
+REASON_NODE_SKIPPED: Reason.ValueType  # 402
+"""In a move: the new version has a node behind the run, which the run will never visit."""
+REASON_REQUEST_CHANGED: Reason.ValueType  # 403
+"""In a move: the new version would not ask for what the run has asked for already."""
 Global___Reason: _TypeAlias = Reason  # noqa: Y015

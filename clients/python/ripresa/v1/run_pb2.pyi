@@ -113,7 +113,7 @@ class Run(_message.Message):
     flow: _builtins.str
     """The flow's name."""
     version: _builtins.int
-    """The version that the run started on, and keeps. 0 for an inline graph."""
+    """The version that the run is on. Only `MoveRun` changes it. 0 for an inline graph."""
     state: Global___RunState.ValueType
     """Where it stands."""
     output_json: _builtins.str
@@ -419,7 +419,7 @@ class Step(_message.Message):
     node_id: _builtins.str
     """The node."""
     kind: _builtins.str
-    """The node's kind, such as `http`."""
+    """The node's kind, such as `http`. A `MoveRun` leaves a step of the kind `move`, with no node."""
     port: _builtins.str
     """The port that it took, if any."""
     reason: _reason_pb2.Reason.ValueType

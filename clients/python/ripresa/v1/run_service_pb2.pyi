@@ -244,6 +244,7 @@ class ListRunsRequest(_message.Message):
     PAGE_SIZE_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     KEY_FIELD_NUMBER: _builtins.int
+    VERSION_FIELD_NUMBER: _builtins.int
     flow: _builtins.str
     """The flow's name."""
     parent_run_id: _builtins.str
@@ -256,6 +257,8 @@ class ListRunsRequest(_message.Message):
     """The `next_page_token` of the page before."""
     key: _builtins.str
     """What the trigger's `key` gave, in any flow unless `flow` is given."""
+    version: _builtins.int
+    """The version that it is on."""
     @_builtins.property
     def states(self) -> _containers.RepeatedScalarFieldContainer[_run_pb2.RunState.ValueType]:
         """Any of these."""
@@ -292,10 +295,11 @@ class ListRunsRequest(_message.Message):
         page_size: _builtins.int = ...,
         page_token: _builtins.str = ...,
         key: _builtins.str = ...,
+        version: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["from_time", b"from_time", "overdue_by", b"overdue_by", "to_time", b"to_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["flow", b"flow", "from_time", b"from_time", "key", b"key", "labels", b"labels", "min_attempts", b"min_attempts", "overdue_by", b"overdue_by", "page_size", b"page_size", "page_token", b"page_token", "parent_run_id", b"parent_run_id", "states", b"states", "to_time", b"to_time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["flow", b"flow", "from_time", b"from_time", "key", b"key", "labels", b"labels", "min_attempts", b"min_attempts", "overdue_by", b"overdue_by", "page_size", b"page_size", "page_token", b"page_token", "parent_run_id", b"parent_run_id", "states", b"states", "to_time", b"to_time", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -540,6 +544,7 @@ class RetryRunRequest(_message.Message):
     FLOW_FIELD_NUMBER: _builtins.int
     KEY_FIELD_NUMBER: _builtins.int
     FRESH_KEY_FIELD_NUMBER: _builtins.int
+    VERSION_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     """The run."""
     skip_with_output_json: _builtins.str
@@ -554,6 +559,8 @@ class RetryRunRequest(_message.Message):
     `at_most_once`. It reaches a failed child's effect too, and lets a child start over that was
     deleted, or cancelled after an effect.
     """
+    version: _builtins.int
+    """Moves the run to this version first. If the move or the retry is refused, neither is made."""
     def __init__(
         self,
         *,
@@ -562,10 +569,11 @@ class RetryRunRequest(_message.Message):
         flow: _builtins.str = ...,
         key: _builtins.str = ...,
         fresh_key: _builtins.bool = ...,
+        version: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["flow", b"flow", "fresh_key", b"fresh_key", "key", b"key", "run_id", b"run_id", "skip_with_output_json", b"skip_with_output_json"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["flow", b"flow", "fresh_key", b"fresh_key", "key", b"key", "run_id", b"run_id", "skip_with_output_json", b"skip_with_output_json", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -594,6 +602,84 @@ class RetryRunResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___RetryRunResponse: _TypeAlias = RetryRunResponse  # noqa: Y015
+
+@_typing.final
+class MoveRunRequest(_message.Message):
+    """Which run to move, and where to."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RUN_ID_FIELD_NUMBER: _builtins.int
+    VERSION_FIELD_NUMBER: _builtins.int
+    DRY_RUN_FIELD_NUMBER: _builtins.int
+    FRESH_KEY_FIELD_NUMBER: _builtins.int
+    FLOW_FIELD_NUMBER: _builtins.int
+    KEY_FIELD_NUMBER: _builtins.int
+    run_id: _builtins.str
+    """The run."""
+    version: _builtins.int
+    """The version of its flow. Default: the newest."""
+    dry_run: _builtins.bool
+    """Gives the findings, and moves nothing."""
+    fresh_key: _builtins.bool
+    """Lets an effect that may have happened, and whose request has changed, be sent under a new
+    idempotency key. Every other effect keeps its key.
+    """
+    flow: _builtins.str
+    """With `key`, instead of `run_id`."""
+    key: _builtins.str
+    """Names the flow's unfinished run with this key, or else the last to end."""
+    def __init__(
+        self,
+        *,
+        run_id: _builtins.str = ...,
+        version: _builtins.int = ...,
+        dry_run: _builtins.bool = ...,
+        fresh_key: _builtins.bool = ...,
+        flow: _builtins.str = ...,
+        key: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["dry_run", b"dry_run", "flow", b"flow", "fresh_key", b"fresh_key", "key", b"key", "run_id", b"run_id", "version", b"version"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___MoveRunRequest: _TypeAlias = MoveRunRequest  # noqa: Y015
+
+@_typing.final
+class MoveRunResponse(_message.Message):
+    """What came of it."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RUN_FIELD_NUMBER: _builtins.int
+    FINDINGS_FIELD_NUMBER: _builtins.int
+    MOVED_FIELD_NUMBER: _builtins.int
+    moved: _builtins.bool
+    """False after an error or a dry run, and for a run that was on that version already."""
+    @_builtins.property
+    def run(self) -> _run_pb2.Run:
+        """The run as it now stands."""
+
+    @_builtins.property
+    def findings(self) -> _containers.RepeatedCompositeFieldContainer[_graph_pb2.Finding]:
+        """About nodes of the new version. If one is an error, nothing has changed."""
+
+    def __init__(
+        self,
+        *,
+        run: _run_pb2.Run | None = ...,
+        findings: _abc.Iterable[_graph_pb2.Finding] | None = ...,
+        moved: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["run", b"run"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["findings", b"findings", "moved", b"moved", "run", b"run"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___MoveRunResponse: _TypeAlias = MoveRunResponse  # noqa: Y015
 
 @_typing.final
 class UndoRunRequest(_message.Message):

@@ -75,6 +75,11 @@ class RunServiceStub:
                 request_serializer=ripresa_dot_v1_dot_run__service__pb2.RetryRunRequest.SerializeToString,
                 response_deserializer=ripresa_dot_v1_dot_run__service__pb2.RetryRunResponse.FromString,
                 _registered_method=True)
+        self.MoveRun = channel.unary_unary(
+                '/ripresa.v1.RunService/MoveRun',
+                request_serializer=ripresa_dot_v1_dot_run__service__pb2.MoveRunRequest.SerializeToString,
+                response_deserializer=ripresa_dot_v1_dot_run__service__pb2.MoveRunResponse.FromString,
+                _registered_method=True)
         self.UndoRun = channel.unary_unary(
                 '/ripresa.v1.RunService/UndoRun',
                 request_serializer=ripresa_dot_v1_dot_run__service__pb2.UndoRunRequest.SerializeToString,
@@ -153,6 +158,14 @@ class RunServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def MoveRun(self, request, context):
+        """Puts a parked or failed run on another version of its flow, unless that would strand it. See
+        docs/how-to/repairing-runs.md.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def UndoRun(self, request, context):
         """Runs the undos that a failed run holds. It then reads as failed again, and cannot be retried.
         """
@@ -217,6 +230,11 @@ def add_RunServiceServicer_to_server(servicer, server):
                     servicer.RetryRun,
                     request_deserializer=ripresa_dot_v1_dot_run__service__pb2.RetryRunRequest.FromString,
                     response_serializer=ripresa_dot_v1_dot_run__service__pb2.RetryRunResponse.SerializeToString,
+            ),
+            'MoveRun': grpc.unary_unary_rpc_method_handler(
+                    servicer.MoveRun,
+                    request_deserializer=ripresa_dot_v1_dot_run__service__pb2.MoveRunRequest.FromString,
+                    response_serializer=ripresa_dot_v1_dot_run__service__pb2.MoveRunResponse.SerializeToString,
             ),
             'UndoRun': grpc.unary_unary_rpc_method_handler(
                     servicer.UndoRun,
@@ -451,6 +469,33 @@ class RunService:
             '/ripresa.v1.RunService/RetryRun',
             ripresa_dot_v1_dot_run__service__pb2.RetryRunRequest.SerializeToString,
             ripresa_dot_v1_dot_run__service__pb2.RetryRunResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def MoveRun(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ripresa.v1.RunService/MoveRun',
+            ripresa_dot_v1_dot_run__service__pb2.MoveRunRequest.SerializeToString,
+            ripresa_dot_v1_dot_run__service__pb2.MoveRunResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -51,6 +51,10 @@ class RunServiceStub:
     """
     RetryRun: _grpc.UnaryUnaryMultiCallable[_run_service_pb2.RetryRunRequest, _run_service_pb2.RetryRunResponse]
     """Continues a failed run at the node that failed, or has a run in back-off tried now."""
+    MoveRun: _grpc.UnaryUnaryMultiCallable[_run_service_pb2.MoveRunRequest, _run_service_pb2.MoveRunResponse]
+    """Puts a parked or failed run on another version of its flow, unless that would strand it. See
+    docs/how-to/repairing-runs.md.
+    """
     UndoRun: _grpc.UnaryUnaryMultiCallable[_run_service_pb2.UndoRunRequest, _run_service_pb2.UndoRunResponse]
     """Runs the undos that a failed run holds. It then reads as failed again, and cannot be retried."""
     DeleteRun: _grpc.UnaryUnaryMultiCallable[_run_service_pb2.DeleteRunRequest, _run_service_pb2.DeleteRunResponse]
@@ -83,6 +87,10 @@ class RunServiceAsyncStub(RunServiceStub):
     """
     RetryRun: _aio.UnaryUnaryMultiCallable[_run_service_pb2.RetryRunRequest, _run_service_pb2.RetryRunResponse]  # type: ignore[assignment]
     """Continues a failed run at the node that failed, or has a run in back-off tried now."""
+    MoveRun: _aio.UnaryUnaryMultiCallable[_run_service_pb2.MoveRunRequest, _run_service_pb2.MoveRunResponse]  # type: ignore[assignment]
+    """Puts a parked or failed run on another version of its flow, unless that would strand it. See
+    docs/how-to/repairing-runs.md.
+    """
     UndoRun: _aio.UnaryUnaryMultiCallable[_run_service_pb2.UndoRunRequest, _run_service_pb2.UndoRunResponse]  # type: ignore[assignment]
     """Runs the undos that a failed run holds. It then reads as failed again, and cannot be retried."""
     DeleteRun: _aio.UnaryUnaryMultiCallable[_run_service_pb2.DeleteRunRequest, _run_service_pb2.DeleteRunResponse]  # type: ignore[assignment]
@@ -160,6 +168,16 @@ class RunServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_run_service_pb2.RetryRunResponse, _abc.Awaitable[_run_service_pb2.RetryRunResponse]]:
         """Continues a failed run at the node that failed, or has a run in back-off tried now."""
+
+    @_abc_1.abstractmethod
+    def MoveRun(
+        self,
+        request: _run_service_pb2.MoveRunRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_run_service_pb2.MoveRunResponse, _abc.Awaitable[_run_service_pb2.MoveRunResponse]]:
+        """Puts a parked or failed run on another version of its flow, unless that would strand it. See
+        docs/how-to/repairing-runs.md.
+        """
 
     @_abc_1.abstractmethod
     def UndoRun(

@@ -1,0 +1,209 @@
+"""Cancelling, retrying and moving: one run, or all that match the filters of `ripresa runs`."""
+
+from functools import cache, partial
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ripresa.v1 import run_service_pb2 as pb
+from ripresa_cli import settings
+from ripresa_cli.commands import arguments, filters
+from ripresa_cli.commands.calls import call_and_say
+from ripresa_cli.commands.filters import Filters
+from ripresa_cli.connection import connect
+from ripresa_cli.output import Problem, as_dict, say_json
+
+if TYPE_CHECKING:
+    from ripresa import Client, Result, Run
+
+OneRun = Annotated[
+    str, typer.Argument(metavar="[RUN]", help="A run's id, or FLOW:KEY. Or give filters instead.")
+]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what would be done, and do nothing.")]
+Rate = Annotated[
+    float | None, typer.Option(min=0.001, metavar="N", help="At most this many runs a second.")
+]
+
+
+def cancel(
+    run: OneRun = "",
+    skip_undo: Annotated[
+        bool, typer.Option("--skip-undo", help="Stop at once, and run no undo.")
+    ] = False,
+    dry_run: DryRun = False,
+    rate: Rate = None,
+    flow: filters.Flow = "",
+    on_version: filters.OnVersion = 0,
+    key: filters.Key = "",
+    states: filters.States = None,
+    labels: arguments.Labels = None,
+    parent: filters.Parent = "",
+    since: arguments.Since = "",
+    stuck: filters.Stuck = False,
+    address: settings.Address = "",
+    token: settings.Token = "",
+    json: settings.Json = False,
+) -> None:
+    """Stop a run and its descendants, or every unfinished run that matches."""
+    from ripresa_cli import bulk
+    from ripresa_cli.report import say_run
+
+    wanted = _wanted(run, Filters(flow, on_version, key, states, labels, parent, since, stuck))
+    with connect(address, token) as client:
+        if run and not dry_run:
+            request = pb.CancelRunRequest(**arguments.which_run(run), skip_undo=skip_undo)
+            response = client.call(request)
+            return say_json(response) if json else say_run(response.run)
+        runs = _runs(client, run, wanted, ["running", "waiting"])
+        if not run:
+            runs = bulk.without_next_ticks(client, runs)
+        if dry_run:
+            return bulk.only_list(runs, "would be cancelled", json=json)
+        action = partial(client.cancel_all, skip_undo=skip_undo, rate=rate)
+        return bulk.act_on(runs, action, _outcome_of_cancel, json=json)
+
+
+def retry(
+    run: OneRun = "",
+    skip_with: Annotated[
+        str, typer.Option(metavar="JSON", help="Pass over the failed effect, with this result.")
+    ] = "",
+    fresh_key: Annotated[
+        bool,
+        typer.Option(
+            "--fresh-key",
+            help="Give the effect a new idempotency key, even if it may have happened.",
+        ),
+    ] = False,
+    version: Annotated[
+        int, typer.Option(min=0, max=2**31 - 1, metavar="N", help="Move it to this version first.")
+    ] = 0,
+    dry_run: DryRun = False,
+    rate: Rate = None,
+    flow: filters.Flow = "",
+    on_version: filters.OnVersion = 0,
+    key: filters.Key = "",
+    states: filters.States = None,
+    labels: arguments.Labels = None,
+    parent: filters.Parent = "",
+    since: arguments.Since = "",
+    stuck: filters.Stuck = False,
+    address: settings.Address = "",
+    token: settings.Token = "",
+    json: settings.Json = False,
+) -> None:
+    """Continue a failed run where it failed, try one in back-off now, or do so for all matches."""
+    from ripresa_cli import bulk
+
+    wanted = _wanted(run, Filters(flow, on_version, key, states, labels, parent, since, stuck))
+    if run and not dry_run:
+        request = pb.RetryRunRequest(
+            **arguments.which_run(run),
+            skip_with_output_json=arguments.json_text(skip_with),
+            fresh_key=fresh_key,
+            version=version,
+        )
+        return call_and_say(
+            (address, token, json), request, lambda response: f"run {response.run.id} is going on"
+        )
+    if skip_with and not run:
+        raise Problem("--skip-with gives one run's result, so name that run")
+    _check_version(run, wanted, version)
+    with connect(address, token) as client:
+        runs = _runs(client, run, wanted, [] if stuck else ["failed"])
+        if dry_run and not version:
+            return bulk.only_list(runs, "would be retried", json=json)
+        if dry_run:
+            is_overruled = fresh_key or bool(skip_with)
+            check = partial(client.move_all, version=version, dry_run=True, fresh_key=is_overruled)
+            return bulk.act_on(runs, check, lambda _: "would be retried", json=json)
+        action = partial(client.retry_all, version=version, fresh_key=fresh_key, rate=rate)
+        return bulk.act_on(runs, action, lambda _: "retried", json=json)
+
+
+def move(
+    run: OneRun = "",
+    version: Annotated[
+        int, typer.Option(min=0, max=2**31 - 1, metavar="N", help="Default: the newest.")
+    ] = 0,
+    fresh_key: Annotated[
+        bool,
+        typer.Option(
+            "--fresh-key",
+            help="Give a changed request a new idempotency key, even if it may have happened.",
+        ),
+    ] = False,
+    dry_run: DryRun = False,
+    rate: Rate = None,
+    flow: filters.Flow = "",
+    on_version: filters.OnVersion = 0,
+    key: filters.Key = "",
+    states: filters.States = None,
+    labels: arguments.Labels = None,
+    parent: filters.Parent = "",
+    since: arguments.Since = "",
+    stuck: filters.Stuck = False,
+    address: settings.Address = "",
+    token: settings.Token = "",
+    json: settings.Json = False,
+) -> None:
+    """Put a parked or failed run on another version of its flow, or every run that matches."""
+    from ripresa.bulk import result_of_move
+    from ripresa_cli import bulk
+
+    wanted = _wanted(run, Filters(flow, on_version, key, states, labels, parent, since, stuck))
+    _check_version(run, wanted, version)
+    with connect(address, token) as client:
+
+        def outcome_of(result: "Result") -> str:
+            if result.moved:
+                return "moved"
+            target = version or newest(result.run.flow)
+            return "already there" if result.run.version == target else "would be moved"
+
+        newest = cache(lambda name: client.get_flow(name).version)
+        if not run:
+            runs = _runs(client, run, wanted, ["running", "waiting", "failed"])
+            action = partial(
+                client.move_all, version=version, dry_run=dry_run, fresh_key=fresh_key, rate=rate
+            )
+            return bulk.act_on(runs, action, outcome_of, json=json)
+        request = pb.MoveRunRequest(
+            **arguments.which_run(run), version=version, dry_run=dry_run, fresh_key=fresh_key
+        )
+        result = result_of_move(response := client.call(request))
+        if json:
+            say_json({**as_dict(response), "moved": response.moved})
+        else:
+            bulk.say_result(result, "refused" if result.error else outcome_of(result))
+    if result.error:
+        raise typer.Exit(1)
+    return None
+
+
+def _wanted(run: str, wanted: Filters) -> Filters:
+    if run and any(wanted):
+        raise Problem("name one run or give filters, not both")
+    if not (run or any(wanted)):
+        raise Problem("name a run, or give filters such as --flow and --state")
+    return wanted
+
+
+def _check_version(run: str, wanted: Filters, version: int) -> None:
+    if version and not (run or wanted.flow):
+        raise Problem("each flow counts its own versions, so give --flow with --version")
+
+
+def _runs(client: "Client", run: str, wanted: Filters, usual_states: list[str]) -> list["Run"]:
+    """Oldest first. All are listed before any is touched, so none is met twice."""
+    from ripresa.results import Run
+
+    if run:
+        return [Run(client.call(pb.GetRunRequest(**arguments.which_run(run))).run)]
+    request = wanted._replace(states=wanted.states or usual_states).request()
+    request.page_size = 200
+    return [Run(each) for each in client.each(request)][::-1]
+
+
+def _outcome_of_cancel(result: "Result") -> str:
+    return "cancelled" if result.run.state == "cancelled" else "undoing"

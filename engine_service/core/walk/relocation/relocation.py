@@ -1,0 +1,385 @@
+"""Takes every strand of a run to the same place in another version."""
+
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+from engine_service.core import limits, needs
+from engine_service.core.expressions import Scope
+from engine_service.core.faults import Fault
+from engine_service.core.findings import Findings
+from engine_service.core.graph import Graph
+from engine_service.core.limits import Limits
+from engine_service.core.moves import Leave
+from engine_service.core.nodes.effect import EffectNode
+from engine_service.core.nodes.fields import Read
+from engine_service.core.nodes.node import LoopNode, Node
+from engine_service.core.outcomes import Outcome
+from engine_service.core.steps import MOVE, Passes, Step
+from engine_service.core.values import Json, decode, encode
+from engine_service.core.walk.continuation import Continuation, Loop, Strand, Visit
+from engine_service.core.walk.relocation import open_visits
+from engine_service.core.walk.relocation.history import History
+from engine_service.core.walk.relocation.layout import reach, starved_joins, successors
+from engine_service.core.walk.relocation.order import Order
+from engine_service.core.walk.relocation.reads import Prospect, Reads, has_output
+from engine_service.core.walk.relocation.retracing import Trail, passed_over, retrace
+from engine_service.core.walk.reopen import stopped_at
+from ripresa.v1.continuation_pb2 import WAIT_KIND_EFFECT, WAIT_KIND_START, Moved
+from ripresa.v1.reason_pb2 import Reason
+
+
+class _Stranded(Exception):
+    """The run has no place in the new version, so nothing more can be said of it."""
+
+
+@dataclass(slots=True)
+class _Pass:
+    """What one strand has walked of one body, or of the graph outside all bodies."""
+
+    strand: Strand
+    passes: Passes
+    scope: Scope
+    # The new version's nodes at which it begins, and its part of the old stack.
+    entry: list[str]
+    old_stack: list[str]
+    # The visit that is open in it: a loop's, or one that waits or has failed.
+    open: Visit | None
+
+
+class Relocation:
+    """Changes the continuation in place. If there is an error in `findings`, throw it away."""
+
+    def __init__(
+        self,
+        state: Continuation,
+        old: Graph,
+        new: Graph,
+        history: History,
+        installation: Limits,
+        now: datetime,
+        *,
+        fresh_key: bool = False,
+        overruled: Visit | None = None,
+    ) -> None:
+        """`overruled` is a visit that a retry is about to skip or make anew, whatever it sent."""
+        self.findings = Findings()
+        # The steps that this adds.
+        self.steps: list[Step] = []
+        # Whether the run must be looked at now, as it no longer waits for the same thing.
+        self.is_due = False
+        self._state, self._old, self._new, self._history = state, old, new, history
+        self._bounds, self._now = new.bounds(installation), now
+        self._fresh_key, self._overruled = fresh_key, overruled
+        self._order = Order(old, new, history, self.findings)
+
+    def carry_out(self, scope: Scope) -> None:
+        """`scope` is that of the run's root strand."""
+        state, new = self._state, self._new
+        self._reads = Reads(
+            self._old,
+            new,
+            scope.input,
+            self._history,
+            bool(state.moved and state.moved.version),
+            self.findings,
+        )
+        self._check_run(scope.input)
+        try:
+            self._strand(state.root, (), scope, [new.trigger.id], None)
+        except _Stranded:
+            return
+        self._order.check()
+        if sum(map(len, state.texts())) > limits.RUN_BYTES:
+            message = "with the outputs that it reads, the run would hold too much data"
+            self.findings.error(Reason.REASON_PAYLOAD_TOO_LARGE, "", "nodes", message)
+
+    def record(self, old_version: int, version: int, movers: list[str], savers: list[str]) -> None:
+        """Once it has been carried out with no error. The first mover is named in the step."""
+        state = self._state
+        before = state.moved or Moved()
+        state.moved = Moved(
+            version=version,
+            movers=sorted({*before.movers, *movers} - {""}),
+            savers=sorted({*before.savers, *savers} - {""}),
+        )
+        facts = {"member": movers[0], "old": str(old_version), "new": str(version)}
+        self.steps.append(
+            Step(state.visits, "", MOVE, self._now, self._now, False, "", facts=facts)
+        )
+        state.visits += 1
+
+    def _check_run(self, input: Json) -> None:
+        trigger, visits = self._new.trigger, self._state.visits
+        try:
+            trigger.admit(input)
+        except Fault as fault:
+            message = f"it would not have started this run: {fault.message}"
+            self.findings.warning(fault.reason, trigger.id, "trigger", message)
+        wait = self._state.root.wait
+        if (
+            wait
+            and wait.kind == WAIT_KIND_START
+            and self._old.trigger.schedule
+            and not trigger.schedule
+        ):
+            message = "the run waits for a tick of the schedule, and this version has none"
+            self.findings.error(Reason.REASON_PLACE_CHANGED, trigger.id, "trigger.cron", message)
+        if visits >= self._bounds.visits:
+            message = (
+                f"the run has made {visits:,} visits, and the limit is {self._bounds.visits:,}"
+            )
+            self.findings.error(Reason.REASON_VISIT_LIMIT, "", "limits.visits", message)
+
+    # Strands
+
+    def _strand(
+        self, strand: Strand, passes: Passes, scope: Scope, entry: list[str], parent: Strand | None
+    ) -> Prospect:
+        """Returns what it will have for whatever runs after it."""
+        old_scope = replace(scope, vars=strand.variables.values, steps=dict(strand.outputs.values))
+        self._carry_outputs(strand, parent)
+        levels, floor = list[_Pass](), 0
+        for loop in strand.loops:
+            stack = strand.stack[floor : loop.floor]
+            levels.append(_Pass(strand, passes, old_scope, entry, stack, loop.visit))
+            node, floor = self._loop_node(loop), loop.floor
+            if not node.forks:
+                passes, entry = (*passes, (node.id, loop.passes - 1)), node.targets.get("body", [])
+                old_scope = _in_pass(old_scope, loop, loop.passes - 1)
+                self._keep_pass(strand, node, old_scope)
+        innermost = strand.loops[-1] if strand.loops else None
+        visit = stopped_at(strand)
+        if innermost and visit is innermost.visit:
+            visit = None
+        if visit or not innermost or len(strand.stack) > floor:
+            levels.append(_Pass(strand, passes, old_scope, entry, strand.stack[floor:], visit))
+
+        is_over = parent is not None and not (strand.stack or strand.loops or visit)
+        trails = [self._retrace(each, is_over=is_over) for each in levels]
+        prospect = Prospect(set(strand.variables.values), dict(strand.outputs.values))
+        if innermost and innermost.node.forks:
+            prospect |= self._branches(innermost, levels[-1])
+        elif innermost and len(levels) == len(strand.loops):
+            self._check_between_passes(innermost, prospect)
+        # From the inside out, which is the order in which the run will leave them.
+        for depth in reversed(range(len(levels))):
+            prospect.to_run |= self._look_ahead(levels[depth], trails[depth], prospect)
+            if depth:
+                self._check_between_passes(strand.loops[depth - 1], prospect)
+        self._rebuild(strand, trails)
+        if visit:
+            self._rebind(strand, visit, old_scope)
+        return prospect
+
+    def _branches(self, loop: Loop, level: _Pass) -> Prospect:
+        node, gathered = self._loop_node(loop), Prospect()
+        for index, branch in loop.branches.items():
+            entry = node.branches[index : index + 1] or node.targets.get("body", [])
+            scope, passes = _in_pass(level.scope, loop, index), (*level.passes, (node.id, index))
+            self._keep_pass(branch, node, scope)
+            prospect = self._strand(branch, passes, scope, entry, level.strand)
+            if node.branches:
+                gathered |= prospect
+            else:
+                self._reads.check_node(node.id, _between_passes(node), prospect, set())
+        if not node.branches:
+            strand = level.strand
+            own = Prospect(set(strand.variables.values), strand.outputs.values)
+            self._check_later_passes(loop, own)
+        return gathered
+
+    def _check_between_passes(self, loop: Loop, prospect: Prospect) -> None:
+        node = self._loop_node(loop)
+        self._reads.check_node(node.id, _between_passes(node), prospect, set())
+        prospect.to_run |= self._check_later_passes(loop, prospect)
+
+    def _check_later_passes(self, loop: Loop, prospect: Prospect) -> set[str]:
+        node = self._loop_node(loop)
+        if loop.items and loop.passes == loop.total:
+            return set()
+        self._order.ahead |= node.body
+        self._reads.check(set(node.body), replace(prospect, to_run={node.id, *prospect.to_run}))
+        return set(node.body)
+
+    def _rebuild(self, strand: Strand, trails: list[Trail]) -> None:
+        strand.stack, strand.arrivals = [], {}
+        for depth, trail in enumerate(trails):
+            strand.stack += trail.stack
+            strand.visited |= trail.visited
+            strand.arrivals |= trail.arrivals
+            if depth < len(strand.loops):
+                loop = strand.loops[depth]
+                loop.floor = len(strand.stack)
+                loop.visit.node = loop.node = self._loop_node(loop)
+
+    # One pass
+
+    def _retrace(self, level: _Pass, *, is_over: bool) -> Trail:
+        """Finds the run's place, and fetches the outputs that the old version did not keep."""
+        strand, nodes, steps = level.strand, self._new.nodes, self._history.current[level.passes]
+        # A run that waits for nothing goes on after its last step, or makes that one again.
+        at = level.open.node.id if level.open else "" if is_over else next(reversed(steps), "")
+        if not (at or is_over):
+            return Trail(list(level.entry))
+        if at:
+            self._counterpart(at, level.open.node.kind if level.open else steps[at].kind)
+        done = {
+            id: step
+            for id, step in steps.items()
+            if id in strand.visited and id in nodes and nodes[id].kind == step.kind
+            if not (level.open and id == at)
+        }
+        ports = {id: s.port for id, s in done.items() if not s.port or s.port in nodes[id].ports}
+        trail = retrace(self._new, level.entry, ports, at)
+        if at and at not in trail.visited:
+            message = (
+                "the run stands here, and the way that it has come would not lead here: the node "
+                "is in another loop or branch, or behind another port or a `join`"
+            )
+            raise self._stranded(at, "id", message)
+        if at in done:
+            trail.stack += nodes[at].targets.get(done[at].port, ())
+        elif at and not level.open:
+            trail.visited.remove(at)
+            trail.stack.append(at)
+        for id, step in done.items():
+            if step.output and has_output(nodes[id], step) and id not in strand.outputs.texts:
+                strand.outputs.put(id, decode(step.output), step.output)
+        trail.skipped -= steps.keys() & strand.visited
+        behind = passed_over(self._new, trail) - {at}
+        for id in done.keys() & trail.visited:
+            behind |= _body_of(nodes[id]) - _body_of(self._old.nodes.get(id))
+        self._reads.behind |= behind
+        self._order.note_behind(behind, strand.visited)
+        return trail
+
+    def _look_ahead(self, level: _Pass, trail: Trail, before: Prospect) -> set[str]:
+        """Checks the nodes that may still run in this pass, and returns them."""
+        old, new, strand = self._old, self._new, level.strand
+        old_next, new_next, at = list(level.old_stack), list(trail.stack), set[str]()
+        if visit := level.open:
+            node = new.nodes[visit.node.id]
+            old_next += successors(old.nodes[node.id])
+            new_next += successors(node)
+            at.add(node.id)
+            # A loop that is open has had its reads checked, and a delay has its end already.
+            is_open_loop = any(loop.visit is visit for loop in strand.loops)
+            if not is_open_loop and (node.kind != "delay" or visit is strand.failed):
+                self._reads.check(at | _body_of(node), before)
+                self._order.ahead |= _body_of(node)
+            before = replace(before, to_run=before.to_run | at)
+            if not is_open_loop:
+                before.to_run |= _body_of(node)
+        was_ahead, ahead = reach(old, old_next, strand.visited), reach(new, new_next, trail.visited)
+        self._reads.check(ahead, before)
+        self._order.note_ahead(ahead, was_ahead, level.passes, strand.visited)
+
+        starved = starved_joins(new, trail.stack, trail.arrivals, ahead | at) - trail.visited
+        arrived = {id: count for id, count in strand.arrivals.items() if id not in strand.visited}
+        starved -= starved_joins(old, level.old_stack, arrived, was_ahead | at)
+        for id in sorted(starved):
+            message = "one of its wires comes from a node that the run is past, or will not reach"
+            self.findings.error(Reason.REASON_JOIN_NEVER_FILLS, id, "join", message)
+        strand.visited -= ahead
+        return ahead | before.to_run
+
+    # Outputs
+
+    def _carry_outputs(self, strand: Strand, parent: Strand | None) -> None:
+        def is_kept(id: str) -> bool:
+            old, new = self._old.nodes.get(id), self._new.nodes.get(id)
+            if old is None or new is None or old.kind != new.kind:
+                return False
+            return new.is_read or new.sensitive or not old.sensitive
+
+        outputs = strand.outputs
+        outputs.forget(frozenset(id for id in outputs.texts if not is_kept(id)))
+        if parent:
+            outputs.values = parent.outputs.values | {
+                id: outputs.values[id] for id in outputs.texts
+            }
+
+    def _keep_pass(self, strand: Strand, loop: LoopNode, scope: Scope) -> None:
+        if loop.is_read and not loop.branches and scope.index >= 0:
+            item = {"item": scope.item} if loop.kind == "foreach" else {}
+            strand.outputs.put(loop.id, value := {**item, "index": scope.index}, encode(value))
+
+    # Open visits
+
+    def _counterpart(self, id: str, kind: str) -> Node:
+        if (node := self._new.nodes.get(id)) is None:
+            raise self._stranded(id, "id", f"the run stands at this `{kind}`, which is gone")
+        if node.kind != kind:
+            message = f"the run stands at this `{kind}`, which has become a `{node.kind}`"
+            raise self._stranded(id, node.kind, message)
+        return node
+
+    def _loop_node(self, loop: Loop) -> LoopNode:
+        node = self._counterpart(loop.node.id, loop.node.kind)
+        assert isinstance(node, LoopNode)
+        if change := open_visits.change_in_loop(loop, node, self._bounds):
+            field = f"{node.kind}.{change[0]}".rstrip(".")
+            raise self._stranded(node.id, field, f"the run is inside it, and {change[1]}")
+        return node
+
+    def _rebind(self, strand: Strand, visit: Visit, old_scope: Scope) -> None:
+        old, new = visit.node, self._new.nodes[visit.node.id]
+        visit.node, wait = new, strand.wait
+        if isinstance(new, LoopNode) and _body_of(old) & strand.visited:
+            strand.visited |= new.body  # So that a retry can still tell that it has made passes.
+        is_in_doubt = isinstance(new, EffectNode) and (
+            visit.outcome != Outcome.NOT_HAPPENED or (wait and wait.kind == WAIT_KIND_EFFECT)
+        )
+        is_asking = wait and new.kind in ("approval", "signal", "subflow")
+        if visit is self._overruled or not (is_in_doubt or is_asking):
+            return
+        before = open_visits.move_of(old, visit, old_scope)
+        after = open_visits.move_of(new, visit, replace(old_scope, steps=strand.outputs.values))
+        if is_in_doubt:
+            if not open_visits.is_same_request(before, after):
+                self._give_up(strand, visit, has_undo=bool(old.undo))
+        elif isinstance(after, Fault):
+            message = f"the run waits here, and would fail at once: {after.message}"
+            self.findings.error(after.reason, new.id, new.kind, message)
+        elif isinstance(after, needs.Listen) and isinstance(before, needs.Listen):
+            self.is_due |= after.name != before.name
+        elif open_visits.asks_otherwise(before, after):
+            what = "approval that it has asked" if new.kind == "approval" else "child that it has"
+            message = f"this has changed, but the run keeps the {what}"
+            self.findings.warning(Reason.REASON_REQUEST_CHANGED, new.id, new.kind, message)
+
+    def _give_up(self, strand: Strand, visit: Visit, *, has_undo: bool) -> None:
+        """For an effect that may have happened, and whose request would not be the same."""
+        node = visit.node
+        if not self._fresh_key or (has_undo and visit is strand.failed):
+            message = (
+                "it may have happened, and its request has changed, so it cannot be sent under the "
+                "same idempotency key. To send it as a new one, "
+            )
+            message += "retry it with a fresh key" if self._fresh_key else "ask for a fresh key"
+            self.findings.error(Reason.REASON_REQUEST_CHANGED, node.id, node.kind, message)
+        elif visit is strand.failed:
+            visit.outcome, visit.first_visit, visit.reached = Outcome.NOT_HAPPENED, None, ()
+        else:
+            strand.wait, self.is_due = None, True
+            strand.push_again(visit)
+            move = Leave("", facts={"message": "it was given up for a fresh key"})
+            self.steps.append(visit.step(self._now, move, b"", Reason.REASON_REQUEST_CHANGED))
+
+    def _stranded(self, id: str, field: str, message: str) -> _Stranded:
+        self.findings.error(Reason.REASON_PLACE_CHANGED, id, field, message)
+        return _Stranded()
+
+
+def _in_pass(scope: Scope, loop: Loop, index: int) -> Scope:
+    if loop.node.branches:
+        return scope
+    return replace(scope, index=index, item=loop.items[index] if loop.items else scope.item)
+
+
+def _body_of(node: Node | None) -> frozenset[str]:
+    return node.body if isinstance(node, LoopNode) else frozenset()
+
+
+def _between_passes(loop: LoopNode) -> list[Read]:
+    return [read for read in loop.reads if read.in_loop]
