@@ -54,6 +54,24 @@ def read_comments() -> dict[str, str]:
 
 
 COMMENTS = read_comments()
+KIND_FIELDS = Node.DESCRIPTOR.oneofs_by_name["kind"].fields
+
+
+def title_of(message: Any) -> str:
+    return str(
+        next((each.name for each in KIND_FIELDS if each.message_type is message), message.name)
+    )
+
+
+def messages_in_a_graph() -> list[Any]:
+    """The kinds first, and then all the others, so that a new one cannot be left out."""
+    found = [*(field.message_type for field in KIND_FIELDS), Graph.DESCRIPTOR]
+    for message in found:
+        for inner in filter(None, (field.message_type for field in message.fields)):
+            is_ours = inner.file is message.file and not inner.GetOptions().map_entry
+            if is_ours and inner not in found:
+                found.append(inner)
+    return found
 
 
 def type_name(field: Any) -> str:
@@ -63,10 +81,8 @@ def type_name(field: Any) -> str:
         return "object"
     names = {"Struct": "object", "Value": "any JSON"}
     if field.message_type:
-        name = (
-            names.get(field.message_type.name)
-            or f"[{field.message_type.name}](#{field.message_type.name.lower()})"
-        )
+        title = title_of(field.message_type)
+        name = names.get(title) or f"[{title}](#{title.lower()})"
     else:
         name = {field.TYPE_STRING: "text", field.TYPE_BOOL: "boolean"}.get(field.type, "number")
     return f"list of {name}" if field.is_repeated else name
@@ -97,19 +113,14 @@ def section(title: str, message: Any) -> Iterator[str]:
 
 def nodes_page() -> Iterator[str]:
     yield from ("# Nodes", "", _NOTICE, "")
-    kinds = {
-        field.name: field.message_type for field in Node.DESCRIPTOR.oneofs_by_name["kind"].fields
-    }
     yield from (
         "A node has one of these kinds: "
-        + ", ".join(f"[`{name}`](#{name})" for name in kinds)
+        + ", ".join(f"[`{name}`](#{name})" for name in KINDS)
         + ".",
         "",
     )
-    for name, message in kinds.items():
-        yield from section(name, message)
-    for name in ("Graph", "FlowLimits", "Node", "Undo", "Wire", "Position", "SwitchCase", "Retry"):
-        yield from section(name, Graph.DESCRIPTOR.file.message_types_by_name[name])
+    for message in messages_in_a_graph():
+        yield from section(title_of(message), message)
 
 
 def filter_table(title: str, rows: dict[str, tuple[str, str]]) -> Iterator[str]:

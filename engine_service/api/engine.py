@@ -12,7 +12,7 @@ from engine_service.api.runs import RunHandlers
 from engine_service.api.shares import Shares
 from engine_service.capacity.turns import compute
 from engine_service.core import limits
-from engine_service.core.faults import Fault
+from engine_service.core.faults import Fault, quote
 from engine_service.core.graph.flow_set import FlowSet
 from engine_service.core.pacing import pace
 from engine_service.core.recording import Recording
@@ -119,7 +119,11 @@ def _simulate(
         bounds,
         requests.moment("start_time", request.start_time) or START,
         recording=Recording(request.recorded_nodes),
+        cancel_at=request.cancel_at,
     )
+    if request.cancel_at and request.cancel_at not in simulation.flows.graphs[0].nodes:
+        message = f"cancel_at: the first graph has no node {quote(request.cancel_at)}"
+        raise Fault(Reason.REASON_FIELD_INVALID, message)
     run, steps = simulation.run(input)
     response = pb.SimulateResponse(run=run, requests=simulation.recording.requests)
     size = response.ByteSize()

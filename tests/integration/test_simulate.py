@@ -3,7 +3,7 @@ import json
 import pytest
 
 from ripresa.v1.engine_service_pb2 import SimulateRequest
-from tests.support.client import reason, refused
+from tests.support.client import reason, refused, state
 from tests.support.flows import ask, call, chain, delay, end, graph, output, post
 from tests.support.mock import Answer
 
@@ -88,3 +88,16 @@ def test_a_simulation_is_bounded(client):
         simulate(client, chain(pause=delay("2d")), start_time={"seconds": 253_402_300_000})
     with refused("INVALID_ARGUMENT", "subflow_cycle"):
         simulate(client, fan("a", call("a")))
+
+
+def test_a_simulation_can_be_cancelled_at_a_node_and_then_undoes(client):
+    charge = {**post("https://pay.example/"), "undo": post("https://pay.example/refund")}
+    flow, mocks = chain(charge=charge, pause=delay("1d")), {"charge": [{"output_json": "{}"}]}
+    simulated = simulate(
+        client, flow, mocks=mocks, cancel_at="pause", recorded_nodes=["charge.undo"]
+    )
+    assert state(simulated.run) == "cancelled"
+    assert [step.node_id for step in simulated.steps if step.undo] == ["charge"]
+    assert [json.loads(each.request_json)["path"] for each in simulated.requests] == ["/refund"]
+    with refused("INVALID_ARGUMENT", "field_invalid"):
+        simulate(client, flow, mocks=mocks, cancel_at="nowhere")

@@ -390,8 +390,13 @@ class SimulateRequest(_message.Message):
     MOCKS_FIELD_NUMBER: _builtins.int
     START_TIME_FIELD_NUMBER: _builtins.int
     RECORDED_NODES_FIELD_NUMBER: _builtins.int
+    CANCEL_AT_FIELD_NUMBER: _builtins.int
     input_json: _builtins.str
     """As JSON text."""
+    cancel_at: _builtins.str
+    """A node of the first graph. The run is cancelled when it first waits there, or else as soon as
+    it has passed it.
+    """
     @_builtins.property
     def graphs(self) -> _containers.RepeatedCompositeFieldContainer[_graph_pb2.Graph]:
         """The first is walked. The others are the sub-flows that it may call. At most 20."""
@@ -402,7 +407,9 @@ class SimulateRequest(_message.Message):
 
     @_builtins.property
     def mocks(self) -> _containers.MessageMap[_builtins.str, Global___Mocks]:
-        """By node id, or by `flow.node` inside a sub-flow."""
+        """By node id, or by `flow.node` inside a sub-flow. With `.undo` after that, it is for the node's
+        undo, which otherwise succeeds.
+        """
 
     @_builtins.property
     def start_time(self) -> _timestamp_pb2.Timestamp:
@@ -421,10 +428,11 @@ class SimulateRequest(_message.Message):
         mocks: _abc.Mapping[_builtins.str, Global___Mocks] | None = ...,
         start_time: _timestamp_pb2.Timestamp | None = ...,
         recorded_nodes: _abc.Iterable[_builtins.str] | None = ...,
+        cancel_at: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["input", b"input", "input_json", b"input_json", "payload", b"payload", "start_time", b"start_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["graphs", b"graphs", "input", b"input", "input_json", b"input_json", "mocks", b"mocks", "payload", b"payload", "recorded_nodes", b"recorded_nodes", "start_time", b"start_time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cancel_at", b"cancel_at", "graphs", b"graphs", "input", b"input", "input_json", b"input_json", "mocks", b"mocks", "payload", b"payload", "recorded_nodes", b"recorded_nodes", "start_time", b"start_time"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_payload: _TypeAlias = _typing.Literal["input", "input_json"]  # noqa: Y015
     _WhichOneofArgType_payload: _TypeAlias = _typing.Literal["payload", b"payload"]  # noqa: Y015
