@@ -21,6 +21,7 @@ from engine_service.api.listening import Listener
 from engine_service.api.routing import Router
 from engine_service.api.runs import RunHandlers
 from engine_service.api.shares import Shares
+from engine_service.api.webhooks import WebhookHandlers
 from engine_service.capacity import garbage
 from engine_service.capacity.memory import Memory
 from engine_service.core.limits import Limits
@@ -53,6 +54,7 @@ from ripresa.v1 import (
     engine_service_pb2,
     flow_service_pb2,
     run_service_pb2,
+    webhook_service_pb2,
 )
 
 HANDLERS = {
@@ -62,6 +64,7 @@ HANDLERS = {
     admin_service_pb2.DESCRIPTOR.services_by_name["AdminService"]: AdminHandlers,
     approval_service_pb2.DESCRIPTOR.services_by_name["ApprovalService"]: ApprovalHandlers,
     command_service_pb2.DESCRIPTOR.services_by_name["CommandService"]: CommandHandlers,
+    webhook_service_pb2.DESCRIPTOR.services_by_name["WebhookService"]: WebhookHandlers,
 }
 _NAMES = [service.full_name for service in HANDLERS]
 
@@ -85,6 +88,7 @@ class Settings:
     metrics: Metrics
     traces: Traces
     console_url: str
+    webhook_url: str
 
 
 async def serve(settings: Settings, stop: asyncio.Event) -> None:
@@ -118,6 +122,7 @@ async def serve(settings: Settings, stop: asyncio.Event) -> None:
             settings.metrics,
             settings.traces,
             settings.console_url,
+            settings.webhook_url,
         )
         health = Health(services, _NAMES)
         server = _listen(settings.listener, services, health)
@@ -140,6 +145,8 @@ async def serve(settings: Settings, stop: asyncio.Event) -> None:
                 group.create_task(every(dispatcher.lapse_every, dispatcher.lapse)),
                 group.create_task(every(dispatcher.lapse_every, dispatcher.keep_track_of_agents)),
                 group.create_task(every(60, store.tokens.forget_expired_links)),
+                group.create_task(every(60, store.routes.forget_kept)),
+                group.create_task(every(60, store.deliveries.forget)),
             ]
             if keep := settings.retention:
                 sweep = partial(retention.sweep, services, keep)

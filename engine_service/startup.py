@@ -42,6 +42,7 @@ class Options:
     secret_keys: str
     retention: str
     console_url: str
+    webhook_url: str
     processes: int
     # Which of those processes this is, from 1. 0 for a lone engine, and for their supervisor.
     process_number: int
@@ -92,6 +93,7 @@ def prepare(options: Options) -> server.Settings:
         metrics=_metrics(options),
         traces=_traces(options),
         console_url=console_origin(options.console_url),
+        webhook_url=console_origin(options.webhook_url or options.console_url, "WEBHOOK_URL"),
     )
     schema.migrate(options.database_url)
     return settings

@@ -28,9 +28,9 @@ def host_and_port(name: str, address: str) -> tuple[str, int]:
     return host.strip("[]"), int(port)
 
 
-def console_origin(url: str) -> str:
+def console_origin(url: str, setting: str = "CONSOLE_URL") -> str:
     if url and not re.fullmatch(r"https?://[\w.:\[\]-]+/?", url, re.ASCII):
-        raise CannotStart("write RIPRESA_CONSOLE_URL like https://flows.example.com, with no path")
+        raise CannotStart(f"write RIPRESA_{setting} like https://flows.example.com, with no path")
     return url.removesuffix("/")
 
 

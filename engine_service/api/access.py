@@ -10,6 +10,7 @@ from google.protobuf.descriptor import MethodDescriptor
 from engine_service.core.faults import Fault
 from engine_service.store import Store
 from engine_service.store.tokens import AGENT, LINK, Caller
+from engine_service.store.webhooks import SLUG_PREFIX, WEBHOOK
 from ripresa import options
 from ripresa.names import short_names
 from ripresa.text import choose_language
@@ -21,7 +22,7 @@ ROLES = short_names(Role.DESCRIPTOR)[1]
 Sender = asyncio.Future[Caller | Fault]
 
 # By each word of an RPC's `(callers)` option, the roles that it stands for.
-_CALLERS = {name: {name} for name in (*ROLES, "worker", "owner", AGENT, LINK)} | {
+_CALLERS = {name: {name} for name in (*ROLES, "worker", "owner", AGENT, LINK, WEBHOOK)} | {
     "member": set(ROLES)
 }
 
@@ -66,7 +67,12 @@ def authorise(caller: Caller, action: str) -> None:
 
 class Authenticator:
     def __init__(self, store: Store) -> None:
-        self._bearer_of = alru_cache(maxsize=4_096, ttl=CACHE_SECONDS)(store.tokens.bearer_of)
+        async def bearer_of(token: str) -> Caller | None:
+            if token.startswith(SLUG_PREFIX):
+                return await store.webhooks.caller_at(token)
+            return await store.tokens.bearer_of(token)
+
+        self._bearer_of = alru_cache(maxsize=4_096, ttl=CACHE_SECONDS)(bearer_of)
         self._member = alru_cache(maxsize=4_096, ttl=CACHE_SECONDS)(store.members.get)
 
     async def caller(self, headers: Mapping[str, str]) -> Caller:

@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator
 from datetime import timedelta
 from functools import partial
+from operator import itemgetter
 from typing import Protocol
 
 from engine_service.api import requests
@@ -11,12 +12,14 @@ from engine_service.api.flows import read_graph
 from engine_service.api.requests import Paging
 from engine_service.api.watch import watch
 from engine_service.capacity.turns import take_turn
+from engine_service.core.events import Event, text_at
 from engine_service.core.faults import Fault, quote
 from engine_service.core.needs import Reply
 from engine_service.core.walk import stored
 from engine_service.messages.runs import STATES, describe_run, describe_unread
 from engine_service.messages.steps import STEP_SECONDS, describe_step
-from engine_service.runtime.operations import control, events, relocate
+from engine_service.runtime.operations import control, relocate
+from engine_service.runtime.operations.events import Firing
 from engine_service.runtime.operations.retry import retry, undo
 from engine_service.runtime.services import Services
 from engine_service.runtime.watching.watchers import ENDED
@@ -209,21 +212,23 @@ class RunHandlers:
     async def fire_event(
         self, caller: Caller, request: pb.FireEventRequest
     ) -> pb.FireEventResponse:
-        results = await events.fire(
-            self._services,
-            caller,
-            requests.short_text("event", request.event, required=True),
-            await requests.payload("the payload", request.payload_json),
-            requests.request_id(request.request_id),
-        )
-        response = pb.FireEventResponse()
-        for flow, result in results.items():
-            if isinstance(result, Fault):
-                response.refusals.add(flow=flow, reason=result.reason, message=result.message)
-            else:
-                response.runs.append(describe_run(result))
-                response.runs[-1].ClearField("output_json")
-        if response.refusals and not response.runs:
+        name = requests.short_text("event", request.event, required=True)
+        value, payload = await requests.payload("the payload", request.payload_json)
+        type = requests.short_text("type", request.type) or text_at(value, "type")
+        event = Event(name, value, type, requests.request_id(request.request_id) or "")
+        firing = Firing(self._services, caller, event, payload, event.id)
+        fired, response = await firing.reach(await firing.find_targets()), pb.FireEventResponse()
+        for record in fired.runs.values():
+            response.runs.append(describe_run(record))
+            response.runs[-1].ClearField("output_json")
+        for (flow, _, signal), run_id in fired.signals.items():
+            assert signal
+            response.signals.add(flow=flow, key=signal.key, name=signal.name, run_id=run_id)
+        for flow, fault in sorted(
+            ((t.flow, f) for t, f in fired.refusals.items()), key=itemgetter(0)
+        ):
+            response.refusals.add(flow=flow, reason=fault.reason, message=fault.message)
+        if response.refusals and not (response.runs or response.signals):
             first = response.refusals[0]
             raise Fault(first.reason, first.message).within(f"flow {first.flow}")
         return response

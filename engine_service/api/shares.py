@@ -26,7 +26,7 @@ _REFUSAL_SECONDS, _SLOWEST_REFUSAL = 0.005, 1
 # These RPCs use grouped statements, or have a limit of their own. Any other takes a database
 # connection to itself and may read a large page, so an organisation runs only `_AT_ONCE` of them.
 _NEVER_QUEUED = {"Run", "FireEvent", "Decide", "SignalRun", "GetRun", "WaitRun"}
-_NEVER_QUEUED |= {"Validate", "Simulate", "SaveFlow"}
+_NEVER_QUEUED |= {"Validate", "Simulate", "SaveFlow", "Deliver"}
 _NEVER_QUEUED |= {"TakeCommands", "RenewLeases", "FinishCommands"}
 _AT_ONCE = 4
 _QUEUE_SECONDS = 5

@@ -5,8 +5,6 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from engine_service.core import limits
-from engine_service.core.expressions import Scope
-from engine_service.core.nodes.field import bare_scope
 from engine_service.core.values import Json
 
 
@@ -16,12 +14,6 @@ class Event(Struct):
     # These two are empty if the sender gave none.
     type: str = ""
     id: str = ""
-
-    def scope(self) -> Scope:
-        """What a trigger's expressions see."""
-        scope = bare_scope(self.payload)
-        scope.event = {key: text for key, text in (("type", self.type), ("id", self.id)) if text}
-        return scope
 
 
 class SignalTarget(NamedTuple):

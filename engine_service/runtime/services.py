@@ -46,6 +46,8 @@ class Services:
     traces: Traces
     # With one, an approval's mail holds a link to it.
     console_url: str
+    # What webhooks' URLs begin with.
+    webhook_url: str
     walks: Tasks = field(default_factory=Tasks)
     # Set when the engine is asked to stop: every walk hands its run back at its next commit.
     draining: asyncio.Event = field(default_factory=asyncio.Event)

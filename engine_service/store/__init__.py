@@ -19,12 +19,14 @@ from engine_service.store.commands import Commands
 from engine_service.store.commits import Commits
 from engine_service.store.connections import Connections
 from engine_service.store.database import Database, Session
+from engine_service.store.deliveries import Deliveries
 from engine_service.store.flows import Flows
 from engine_service.store.members import Members
 from engine_service.store.permits import Permits
 from engine_service.store.places import Places
 from engine_service.store.records import Origin
 from engine_service.store.relocations import Relocations
+from engine_service.store.routes import Routes
 from engine_service.store.runs import Runs
 from engine_service.store.shared_transactions import SharedTransactions
 from engine_service.store.signals import Signals
@@ -32,6 +34,7 @@ from engine_service.store.steps import Steps
 from engine_service.store.ticks import Ticks
 from engine_service.store.tokens import Tokens
 from engine_service.store.waits import Waits
+from engine_service.store.webhooks import Webhooks
 
 T = TypeVar("T")
 
@@ -45,17 +48,20 @@ class Store:
         self.commands = Commands(session, database.claim)
         self.commits = Commits(session, database.claim)
         self.connections = Connections(session)
+        self.deliveries = Deliveries(session)
         self.flows = Flows(session)
         self.members = Members(session)
         self.permits = Permits(session, database.claim)
         self.places = Places(session)
         self.relocations = Relocations(session)
+        self.routes = Routes(session)
         self.runs = Runs(session)
         self.signals = Signals(session)
         self.steps = Steps(session)
         self.ticks = Ticks(session)
         self.tokens = Tokens(session)
         self.waits = Waits(session, database.claim, self.runs)
+        self.webhooks = Webhooks(session)
         self._shared = SharedTransactions[Store](self.transaction)
 
     async def transaction(self, work: Callable[["Store"], Awaitable[T]]) -> T:

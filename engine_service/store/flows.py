@@ -61,7 +61,6 @@ class Flows:
         self._session = session
         self._versions = GroupedLookup(session, _SQL["versions"])
         self._reads = GroupedLookup(session, _SQL["read"])
-        self._listeners = GroupedLookup(session, _SQL["listening"])
 
     async def versions(self, organisation_id: int, name: str) -> range:
         """The versions that can be started. Empty if there is no such flow."""
@@ -120,11 +119,6 @@ class Flows:
             count=count,
         )
         return [_read_listed_version(row) for row in rows]
-
-    async def listening(self, organisation_id: int, event: str) -> dict[str, int]:
-        """By flow, the version that listens for the event."""
-        row = await self._listeners.submit({"organisation_id": organisation_id, "event": event})
-        return (row and row.versions) or {}
 
     async def calls(
         self, organisation_id: int, wanted: Iterable[Callee]

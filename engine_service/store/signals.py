@@ -42,6 +42,11 @@ class Signal(msgspec.Struct):
     # It is refused if the run holds this many that are unread.
     room: int = limits.MAILBOX
 
+    def prepare(self) -> None:
+        self.digest = hashlib.sha256(self.name.encode() + b"\0" + self.payload).digest()
+        # Every signal needs an id, as the statement is sent again if its answer is lost.
+        self.request_id = self.request_id or secrets.token_hex(16)
+
 
 class Unread(msgspec.Struct):
     """A run's unread signals of one name."""
@@ -70,9 +75,7 @@ class Signals:
 
     async def add(self, signal: Signal) -> str:
         """Nudges the run too. Returns the run that has the signal, from this call or an earlier."""
-        signal.digest = hashlib.sha256(signal.name.encode() + b"\0" + signal.payload).digest()
-        # Every signal needs an id, as the statement is sent again if its answer is lost.
-        signal.request_id = signal.request_id or secrets.token_hex(16)
+        signal.prepare()
         row = await self._submit_until_judged(signal)
         match row.verdict:
             case "no run":
@@ -80,7 +83,7 @@ class Signals:
             case "ended":
                 raise has_ended(row.run_id)
             case "reused":
-                message = f"request_id {quote(signal.request_id)} has sent another signal"
+                message = f"request_id {quote(signal.request_id or '')} has sent another signal"
                 raise Fault(Reason.REASON_REQUEST_ID_REUSED, message)
             case "name full":
                 message = (

@@ -9,11 +9,13 @@ from tests.benchmarks import (
     neighbours,
     pages,
     parked,
+    webhooks,
     wide,
 )
 
 SUITES = {
     "wide": wide,
+    "webhooks": webhooks,
     "lists": lists,
     "pages": pages,
     "parked": parked,

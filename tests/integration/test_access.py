@@ -14,17 +14,17 @@ READ = {"Validate", "GetFlow", "ListFlows", "ListFlowVersions", "GetApproval", "
 READ |= {"Batch", "BatchStream"}
 READ |= {"GetCaller", "GetRun", "WaitRun", "WatchRun", "ListRuns", "ListSteps", "ListTicks"}
 START = {"Run", "SignalRun", "FireEvent"}
-AUTHOR = {"Simulate", "SaveFlow", "DeleteFlow", "ListConnections"}
+AUTHOR = {"Simulate", "SaveFlow", "DeleteFlow", "ListConnections", "ListWebhooks", "ListDeliveries"}
 OPERATE = {"Resume", "Abandon", "CancelRun", "RetryRun", "MoveRun", "UndoRun", "DeleteRun"}
 OPERATE |= {"PauseFlow", "UnpauseFlow", "BackfillFlow"}
 TOKENS = {"CreateToken", "ListTokens", "RevokeToken", "ListAuditEntries"}
 MANAGE = {"SaveMember", "GetMember", "ListMembers", "DeleteMember"}
-MANAGE |= {"SaveConnection", "DeleteConnection"}
+MANAGE |= {"SaveConnection", "DeleteConnection", "SaveWebhook", "DeleteWebhook"}
 MAY_CALL = {
     "viewer": READ,
     "starter": READ | START,
     "author": READ | START | AUTHOR,
-    "operator": READ | OPERATE,
+    "operator": READ | OPERATE | {"ListDeliveries"},
     "approver": READ | {"Decide"},
     "admin": READ | START | AUTHOR | OPERATE | TOKENS | MANAGE,
     "owner": TOKENS | {"CreateOrganisation", "ListOrganisations"},

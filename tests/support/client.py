@@ -21,6 +21,7 @@ from ripresa.v1.engine_service_pb2_grpc import EngineServiceStub
 from ripresa.v1.flow_service_pb2_grpc import FlowServiceStub
 from ripresa.v1.run_pb2 import Run
 from ripresa.v1.run_service_pb2_grpc import RunServiceStub
+from ripresa.v1.webhook_service_pb2_grpc import WebhookServiceStub
 from tests.support.waiting import until
 
 
@@ -65,6 +66,7 @@ class Client:
         self.admin, self.approvals = AdminServiceStub(channel), ApprovalServiceStub(channel)
         self.engine, self.flows = EngineServiceStub(channel), FlowServiceStub(channel)
         self.runs = RunServiceStub(channel)
+        self.webhooks = WebhookServiceStub(channel)
 
     def steps(self, run_id):
         return list(pages(self.runs.ListSteps, run_pb.ListStepsRequest(run_id=run_id)))

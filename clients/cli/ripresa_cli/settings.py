@@ -24,7 +24,7 @@ HttpAllow = Annotated[
 SmtpUrl = Annotated[str, _setting("SMTP_URL", "smtp://USER:PASSWORD@HOST:PORT, or smtps://…")]
 MailFrom = Annotated[str, _setting("MAIL_FROM", "The sender of all mail.")]
 SecretKeys = Annotated[
-    str, _setting("SECRET_KEYS", "Keys for connections' credentials. The first encrypts.")
+    str, _setting("SECRET_KEYS", "Keys for connections' and webhooks' secrets. The first encrypts.")
 ]
 Retention = Annotated[
     str, _setting("RETENTION", "How long finished runs are kept, such as 30d. Default: for good.")
@@ -48,6 +48,10 @@ Plaintext = Annotated[bool, _setting("PLAINTEXT", "Allow no TLS beyond loopback.
 MetricsAddress = Annotated[str, _setting("METRICS_ADDRESS", "HOST:PORT for Prometheus to scrape.")]
 OtlpEndpoint = Annotated[str, _setting("OTLP_ENDPOINT", "Where traces go: http(s)://HOST:4317.")]
 ConsoleUrl = Annotated[str, _setting("CONSOLE_URL", "Where people reach the console: https://HOST")]
+WebhookUrl = Annotated[
+    str, _setting("WEBHOOK_URL", "Where senders reach webhooks. Default: the console's URL.")
+]
+WebhooksOnly = Annotated[bool, _setting("WEBHOOKS_ONLY", "Serve webhooks, and no page.")]
 ConsoleAddress = Annotated[str, _setting("CONSOLE_ADDRESS", "The HOST:PORT that it listens on.")]
 ConsoleKey = Annotated[str, _setting("CONSOLE_KEY", "Seals sessions. Default: new at each start.")]
 PassLimit = Annotated[int, _setting("PASS_LIMIT", "Passes of one loop.", min=100, max=1_000_000)]

@@ -8,8 +8,11 @@ from datetime import UTC
 from itertools import islice
 from xml.etree import ElementTree
 
+from engine_service.core.events import Event
+from engine_service.core.faults import Fault, short_name
 from engine_service.core.graph.flow_set import FlowSet
 from engine_service.core.limits import Limits
+from engine_service.core.nodes.trigger import Trigger
 from engine_service.core.recording import Recording
 from engine_service.core.simulation import Simulation
 from engine_service.core.steps import Step
@@ -18,7 +21,7 @@ from ripresa.names import word
 from ripresa.text import clip, safe, write_duration
 from ripresa.v1.engine_service_pb2 import RecordedRequest
 from ripresa.v1.run_pb2 import Run
-from ripresa_cli.files.cases import Case, Suite
+from ripresa_cli.files.cases import ABOUT_THE_EVENT, Case, Suite
 
 _MOST_DIFFERENCES = 10
 _NOTHING = object()
@@ -69,7 +72,9 @@ def run_suite(suite: Suite, limits: Limits) -> Report:
             simulation = Simulation(
                 flows, case.mocks, limits, case.start_time, taken, recording, case.cancel_at
             )
-            differences = _compare(case, *simulation.run(case.input), recording)
+            differences = _route(case, flows.graphs[0].trigger, case.event) if case.event else []
+            if not differences and case.expect.keys() - ABOUT_THE_EVENT:
+                differences = _compare(case, *simulation.run(case.input, case.event), recording)
         results.append(Result(case.name, case.place, time.perf_counter() - began, differences))
 
     graph = suite.flows[0].graph
@@ -81,12 +86,30 @@ def run_suite(suite: Suite, limits: Limits) -> Report:
     return Report(graph.name or suite.flows[0].source.path.stem, results, untaken)
 
 
+def _route(case: Case, trigger: Trigger, event: Event) -> list[str]:
+    """How what the trigger makes of the event differs from what was expected."""
+    expect, differences = case.expect, []
+    needs_run = bool(expect.keys() - ABOUT_THE_EVENT)
+    try:
+        match = trigger.routes.match(event)
+        if match.starts and not needs_run:
+            trigger.admit(event.payload, event)
+    except Fault as fault:
+        return [f"the flow refuses the event: {fault.message} [{short_name(fault.reason)}]"]
+    if (needs_run and not match.starts) or expect.get("started", match.starts) != match.starts:
+        differences.append(f"the event starts {'a' if match.starts else 'no'} run")
+    if expect.get("signals", match.signals) != match.signals:
+        wanted, sent = ([each._asdict() for each in s] for s in (expect["signals"], match.signals))
+        differences.append(f"signals: expected {_shown(wanted)}, got {_shown(sent)}")
+    return differences
+
+
 def _compare(case: Case, run: Run, steps: list[Step], recording: Recording) -> list[str]:
     expect, reason = case.expect, word(run.failure, "reason") if run.HasField("failure") else "none"
     elapsed = run.end_time.ToDatetime(UTC) - case.start_time
     differences = [
         f"{name}: expected {expect[name]}, got {actual}"
-        for name, actual in (("state", word(run, "state")), ("reason", reason))
+        for name, actual in (("state", word(run, "state")), ("reason", reason), ("key", run.key))
         if expect.get(name, actual) != actual
     ]
     if expect.get("elapsed", elapsed) != elapsed:

@@ -7,6 +7,7 @@ from aiohttp import web
 
 import ripresa
 from ripresa.drawing.svg import STYLE
+from ripresa_console import webhooks
 from ripresa_console.door import Door, Handler
 from ripresa_console.page import Page, Problem
 from ripresa_console.pages import approvals, flows, live, run, runs, sign_in
@@ -58,17 +59,16 @@ _HEADERS = {
 
 
 async def serve(settings: Settings, engine: ripresa.AsyncClient, stop: asyncio.Event) -> None:
-    sessions = Sessions(settings.key, is_https=settings.is_https)
     app = web.Application(client_max_size=4 << 20)
     app.on_response_prepare.append(_add_headers)
-    app.router.add_get("/graph.css", _graph_style)
-    app.router.add_static("/static", Path(__file__).with_name("static"))
-    for route, handler in {**_FOR_ANYONE, **_FOR_MEMBERS, "* /{anything:.*}": _nowhere}.items():
-        method, path = route.split()
-        door = Door(engine, sessions, handler, route in _FOR_MEMBERS, _FORM_PAGES.get(handler))
-        app.router.add_route(method, path, door.enter)
-    # No access log: a mail's link has a secret in its path.
-    runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=1)
+    app.router.add_post(webhooks.ROUTE, webhooks.Webhooks(engine).receive)
+    if not settings.webhooks_only:
+        _add_pages(app, settings, engine)
+    # No access log: a mail's link has a secret in its path. No decompressing: a webhook's
+    # signature covers the bytes as they came.
+    runner = web.AppRunner(
+        app, auto_decompress=False, access_log=None, handler_cancellation=True, shutdown_timeout=1
+    )
     async with engine:
         await runner.setup()
         try:
@@ -76,6 +76,16 @@ async def serve(settings: Settings, engine: ripresa.AsyncClient, stop: asyncio.E
             await stop.wait()
         finally:
             await runner.cleanup()
+
+
+def _add_pages(app: web.Application, settings: Settings, engine: ripresa.AsyncClient) -> None:
+    sessions = Sessions(settings.key, is_https=settings.is_https)
+    app.router.add_get("/graph.css", _graph_style)
+    app.router.add_static("/static", Path(__file__).with_name("static"))
+    for route, handler in {**_FOR_ANYONE, **_FOR_MEMBERS, "* /{anything:.*}": _nowhere}.items():
+        method, path = route.split()
+        door = Door(engine, sessions, handler, route in _FOR_MEMBERS, _FORM_PAGES.get(handler))
+        app.router.add_route(method, path, door.enter)
 
 
 async def _nowhere(page: Page) -> web.StreamResponse:

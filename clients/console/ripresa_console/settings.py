@@ -7,3 +7,4 @@ class Settings(NamedTuple):
     # Whether people reach it through a proxy that speaks HTTPS.
     is_https: bool
     key: str
+    webhooks_only: bool

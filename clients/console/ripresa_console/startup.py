@@ -11,7 +11,13 @@ from service_common.settings import CannotStart, console_origin, host_and_port
 
 
 def run(
-    *, address: str, console_address: str, console_url: str, console_key: str, plaintext: bool
+    *,
+    address: str,
+    console_address: str,
+    console_url: str,
+    console_key: str,
+    webhooks_only: bool,
+    plaintext: bool,
 ) -> None:
     """`address` is the engine's, and `console_address` the one to listen on."""
     is_https = console_origin(console_url).startswith("https:")
@@ -23,7 +29,7 @@ def run(
     if 0 < len(console_key) < 32:
         raise CannotStart("RIPRESA_CONSOLE_KEY is too short; make one with `ripresa admin new-key`")
     host, port = host_and_port("RIPRESA_CONSOLE_ADDRESS", console_address)
-    settings = Settings(host, port, is_https, console_key)
+    settings = Settings(host, port, is_https, console_key, webhooks_only)
     # The console has no token. Each page calls the engine with that of the person signed in.
     engine = AsyncClient(address, "none", patience=0.5)
     try:

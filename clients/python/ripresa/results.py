@@ -182,6 +182,15 @@ class Refusal(View):
     message = Field[str]()
 
 
+class SentSignal(View):
+    flow = Field[str]()
+    key = Field[str]()
+    name = Field[str]()
+    # Empty if it is kept for a run that has yet to start.
+    run_id = Field[str]()
+
+
 class Fired(View):
     runs = Field[list[Run]](each(Run))
+    signals = Field[list[SentSignal]](each(SentSignal))
     refusals = Field[list[Refusal]](each(Refusal))

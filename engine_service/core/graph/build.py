@@ -22,6 +22,7 @@ from engine_service.core.nodes import KINDS
 from engine_service.core.nodes.fields import Fields
 from engine_service.core.nodes.names import check_identifier
 from engine_service.core.nodes.node import LoopNode, Node
+from engine_service.core.nodes.routes import warn_of_unread_signals
 from engine_service.core.nodes.set import Set
 from engine_service.core.nodes.trigger import Trigger
 from engine_service.core.paced import paced
@@ -101,6 +102,7 @@ def examine(
     visits = count_visits(wiring)
     if not is_stored:
         warn(reads, wiring, order, findings)
+        warn_of_unread_signals(fields[triggers[0].id], fields.values())
         check_visits(visits, wiring, bounds, findings)
         check_losers(reads, variables.setters, wiring, sight, findings)
     if any(node.sensitive or (node.undo and node.undo.sensitive) for node in nodes.values()):

@@ -1,11 +1,12 @@
 """The part of a trigger that says which events start a run, and which signal one."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from engine_service.core.events import Event, Match, SignalTarget
 from engine_service.core.expressions import Scope
-from engine_service.core.nodes.fields import Field, Fields
+from engine_service.core.faults import quote
+from engine_service.core.nodes.fields import Field, Fields, bare_scope
 from engine_service.core.values import read_name
 from ripresa.v1.graph_pb2 import SignalRoute, TriggerNode
 from ripresa.v1.reason_pb2 import Reason
@@ -40,7 +41,7 @@ class Routes:
         self.signal_events = sorted({route.event for route in self._signals})
 
     def match(self, event: Event) -> Match:
-        scope = event.scope()
+        scope = scope_of(event)
         starts = event.name == self._event and (not self._when or self._when.holds(scope))
         signals = (
             SignalTarget(route.key(scope), route.name(scope))
@@ -48,6 +49,13 @@ class Routes:
             if route.event == event.name and (not route.when or route.when.holds(scope))
         )
         return Match(starts, list(dict.fromkeys(signals)))
+
+
+def scope_of(event: Event) -> Scope:
+    """What a trigger's expressions see. A type or an id that the sender left out is missing."""
+    scope = bare_scope(event.payload)
+    scope.event = {key: text for key, text in (("type", event.type), ("id", event.id)) if text}
+    return scope
 
 
 def _read_route(route: SignalRoute, place: str, fields: Fields) -> _Route:
@@ -60,6 +68,15 @@ def _read_route(route: SignalRoute, place: str, fields: Fields) -> _Route:
         fields.name(f"{place}.key", route.key),
         fields.name(f"{place}.name", route.name),
     )
+
+
+def warn_of_unread_signals(trigger: Fields, nodes: Iterable[Fields]) -> None:
+    """A name that is computed could be any, so then nothing is said."""
+    awaited = {each.names.get("signal.name") for each in nodes if each.kind == "signal"}
+    for field, name in trigger.names.items():
+        if field.endswith("].name") and awaited.isdisjoint((name, None)):
+            message = f"no `signal` node waits for {quote(name)}"
+            trigger.warning(field.removeprefix("trigger."), Reason.REASON_NEVER_APPLIES, message)
 
 
 def check_reads(fields: Fields, first: int) -> None:

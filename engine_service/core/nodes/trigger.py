@@ -7,7 +7,7 @@ from engine_service.core.moves import Leave
 from engine_service.core.nodes.concurrency import Concurrency
 from engine_service.core.nodes.fields import Fields, bare_scope
 from engine_service.core.nodes.node import Node
-from engine_service.core.nodes.routes import Routes, check_reads
+from engine_service.core.nodes.routes import Routes, check_reads, scope_of
 from engine_service.core.schedule import Schedule, read_zone
 from engine_service.core.values import Json, read_name
 from ripresa.v1.graph_pb2 import OVERLAP_ALLOW, Overlap, TriggerNode
@@ -51,7 +51,7 @@ class Trigger(Node):
             self._schema.check("input", input, Reason.REASON_INPUT_INVALID)
         if self.concurrency:
             self.concurrency.check(input)
-        return self._key(event.scope() if event else bare_scope(input)) if self._key else None
+        return self._key(scope_of(event) if event else bare_scope(input)) if self._key else None
 
     def visit(self, scope: Scope) -> Leave:
         return Leave()

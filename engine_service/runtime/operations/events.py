@@ -1,43 +1,136 @@
-"""Starts the flows that listen for an event."""
+"""Gives an event to the flows that listen for it. It may start a run of each, and signal others."""
 
 import asyncio
+import hashlib
+from collections.abc import Awaitable, Callable, Iterable
+from typing import NamedTuple, TypeVar
+
+import msgspec
 
 from engine_service.capacity.room import Overloaded
-from engine_service.core.faults import Fault
-from engine_service.core.values import Json
+from engine_service.capacity.turns import compute
+from engine_service.core.events import Event, SignalTarget
+from engine_service.core.faults import Fault, quote
+from engine_service.core.values import encode
+from engine_service.runtime.kept_signals import send_or_keep
 from engine_service.runtime.operations.start import NewRun, start
 from engine_service.runtime.services import Services
 from engine_service.store.database import Unavailable
+from engine_service.store.grouping import Blob
 from engine_service.store.records import RunRecord
+from engine_service.store.routes import RunKey
+from engine_service.store.signals import Signal
 from engine_service.store.tokens import Caller
+from engine_service.store.webhooks import WEBHOOK
+from ripresa.v1.reason_pb2 import Reason
+
+T = TypeVar("T")
 
 # How many flows are started at a time. Each run takes memory for the payload, so there might never
 # be room for all of them at once.
 _AT_ONCE = 16
 
 
-async def fire(
-    services: Services,
-    caller: Caller,
-    event: str,
-    payload: tuple[Json, bytes],
-    request_id: str | None,
-) -> dict[str, RunRecord | Fault]:
-    """By flow, its run or why it has none. One flow's refusal does not stop the others."""
-    turns = asyncio.Semaphore(_AT_ONCE)
+class Target(NamedTuple):
+    """One thing that an event does: it starts a flow, or with `signal` signals one of its runs."""
 
-    async def start_one(flow: str, version: int) -> RunRecord | Fault:
+    flow: str
+    version: int
+    signal: SignalTarget | None = None
+
+
+class Fired(msgspec.Struct):
+    runs: dict[Target, RunRecord] = {}
+    # The run that has each signal, or "" if it is kept for one.
+    signals: dict[Target, str] = {}
+    # One flow's refusal does not stop the others.
+    refusals: dict[Target, Fault] = {}
+
+
+class Firing:
+    """`find_targets`, and then `reach` all of them or some."""
+
+    def __init__(
+        self, services: Services, caller: Caller, event: Event, payload: bytes, request_id: str
+    ) -> None:
+        """With a `request_id`, no target is reached twice."""
+        self._services, self._caller = services, caller
+        self._event, self._payload, self._request_id = event, payload, request_id
+        self._fired = Fired()
+
+    async def find_targets(self) -> list[Target]:
+        services, organisation_id, event = self._services, self._caller.organisation_id, self._event
+        listeners = await services.store.routes.listening(organisation_id, event.name)
+        if listeners.is_webhook and WEBHOOK not in self._caller.roles:
+            message = f"only the webhook {quote(event.name)} can fire the event of that name"
+            raise Fault(Reason.REASON_PERMISSION_DENIED, message)
+        targets = []
+        for flow, version in listeners.versions.items():
+            try:
+                loaded = await services.graphs.saved(organisation_id, flow, version)
+                match = await compute(loaded.graph.trigger.routes.match, event)
+            except Fault as fault:
+                self._refuse(Target(flow, version), fault)
+            else:
+                targets += [Target(flow, version)] * match.starts
+                targets += [Target(flow, version, signal) for signal in match.signals]
+        return targets
+
+    async def reach(self, targets: list[Target]) -> Fired:
+        """Starts come first, as a signal may be for a run that this very event starts."""
+        self._fired.runs = await self._each(self._start, (t for t in targets if not t.signal))
+        self._fired.signals = await self._each(self._signal, (t for t in targets if t.signal))
+        return self._fired
+
+    async def _each(
+        self, act: Callable[[Target], Awaitable[T]], targets: Iterable[Target]
+    ) -> dict[Target, T]:
+        turns = asyncio.Semaphore(_AT_ONCE)
+
+        async def act_on(target: Target) -> dict[Target, T]:
+            try:
+                async with turns:
+                    return {target: await act(target)}
+            except Fault as fault:
+                self._refuse(target, fault)
+                return {}
+
+        results = await asyncio.gather(*map(act_on, targets))
+        return {target: result for each in results for target, result in each.items()}
+
+    async def _start(self, target: Target) -> RunRecord:
+        event = self._event
         # One request id for each flow, in a form that no caller can send.
-        own_id = f"{request_id}\x1f{event}\x1f{flow}" if request_id else None
-        new_run = NewRun(caller, flow, *payload, own_id, version, any_version_will_do=True)
-        try:
-            async with turns:
-                return (await start(services, new_run, detach=True)).record
-        except Fault as fault:
-            if isinstance(fault, Unavailable | Overloaded) or services.draining.is_set():
-                raise
-            return fault
+        own_id = (
+            f"{self._request_id}\x1f{event.name}\x1f{target.flow}" if self._request_id else None
+        )
+        new_run = NewRun(
+            self._caller,
+            target.flow,
+            event.payload,
+            self._payload,
+            own_id,
+            target.version,
+            any_version_will_do=True,
+            event=event,
+        )
+        return (await start(self._services, new_run, detach=True)).record
 
-    listening = await services.store.flows.listening(caller.organisation_id, event)
-    results = await asyncio.gather(*(start_one(*each) for each in listening.items()))
-    return dict(zip(listening, results, strict=True))
+    async def _signal(self, target: Target) -> str:
+        assert target.signal
+        key, name = (
+            RunKey(self._caller.organisation_id, target.flow, target.signal.key),
+            target.signal.name,
+        )
+        digest = hashlib.sha256(encode([self._request_id, self._event.name, name])).hexdigest()
+        own_id = f"\x1f{digest}" if self._request_id else None
+        signal = Signal(
+            key.organisation_id, "", key.flow, key.key, name, Blob(self._payload), own_id
+        )
+        return await send_or_keep(self._services, key, signal)
+
+    def _refuse(self, target: Target, fault: Fault) -> None:
+        """The engine's own trouble is no flow's refusal, and fails the whole call."""
+        if isinstance(fault, Unavailable | Overloaded) or self._services.draining.is_set():
+            raise fault
+        self._fired.refusals[target] = fault

@@ -71,6 +71,9 @@ async def save(
             return kept
         row.newest, row.event = row.newest + 1, graph.trigger.event
         await store.flows.add_version(caller, name, row.newest, data, ties.callees)
+        await store.routes.set_signal_events(
+            organisation_id, name, graph.trigger.routes.signal_events
+        )
         await store.audit.record(caller, "SaveFlow", name, {"version": row.newest})
 
         limits = graph.trigger.concurrency.limits if graph.trigger.concurrency else None

@@ -4,13 +4,21 @@ from engine_service.capacity.turns import compute
 from engine_service.core import needs
 from engine_service.core.values import decode
 from engine_service.core.walk.continuation import Wait
+from engine_service.runtime import kept_signals
 from engine_service.runtime.waits.handler import Handler, Report
+from engine_service.store.routes import RunKey
 
 
 class Signals(Handler):
     async def begin(self, wait: Wait) -> Report:
         run, listen = self._run, wait.need
         assert isinstance(listen, needs.Listen)
+        if (key := run.origin.key) and run.flow.graph.trigger.routes.signal_events:
+            if run.unstored:
+                # Some may be kept for its key. It can have them only once it is stored.
+                return Report(needs.NotYet(self._clock.now()))
+            run_key = RunKey(run.origin.organisation_id, run.origin.flow, key)
+            await run.with_retries(kept_signals.collect, self._store, run_key, run.origin.id)
         # Read before the look, or a signal that came in time could be passed over.
         is_overdue = self._clock.now() >= listen.until
         while run.unstored is None and (

@@ -49,12 +49,6 @@ WHERE (organisation_id, name) = (%(organisation_id)s, %(name)s)
     AND version >= %(oldest)s AND version < %(before)s
 ORDER BY version DESC LIMIT %(count)s
 
--- name: listening
-SELECT a.ordinality, (
-    SELECT json_object_agg(name, newest ORDER BY name) FROM ripresa.flows
-    WHERE (organisation_id, event) = (a.organisation_id, a.event)) AS versions
-FROM ROWS FROM (jsonb_to_recordset(%(rows)s) AS (organisation_id bigint, event text)) WITH ORDINALITY a
-
 -- name: newest_calls
 SELECT f.name, 0 AS version, v.calls FROM ripresa.flows f, @newest v
 WHERE f.organisation_id = %(organisation_id)s AND f.newest >= f.oldest

@@ -22,6 +22,7 @@ def engine(
     secret_keys: settings.SecretKeys = "",
     retention: settings.Retention = "",
     console_url: settings.ConsoleUrl = "",
+    webhook_url: settings.WebhookUrl = "",
     processes: settings.Processes = 1,
     # Set for each of those processes, from 1.
     process_number: Annotated[int, typer.Option(hidden=True)] = 0,
@@ -75,9 +76,10 @@ def console(
     console_address: settings.ConsoleAddress = "127.0.0.1:7478",
     console_url: settings.ConsoleUrl = "",
     console_key: settings.ConsoleKey = "",
+    webhooks_only: settings.WebhooksOnly = False,
     plaintext: settings.Plaintext = False,
 ) -> None:
-    """Serve the web console. It has no rights of its own: each person signs in with a token."""
+    """Serve the web console and webhooks. It has no rights or secrets of its own."""
     from ripresa_console import startup
 
     startup.run(**context.params)

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from yaml import MappingNode, Node, ScalarNode
 
+from engine_service.core.events import Event, SignalTarget, text_at
 from engine_service.core.faults import Fault
 from engine_service.core.limits import MOST_WAIT
 from engine_service.core.mocks import GRPC_ERRORS
@@ -22,6 +23,7 @@ from ripresa.names import short_names
 from ripresa.text import did_you_mean, quote
 from ripresa.v1.approval_service_pb2 import Decision
 from ripresa.v1.engine_service_pb2 import Mock
+from ripresa.v1.graph_pb2 import TriggerNode
 from ripresa.v1.reason_pb2 import Reason
 
 T = TypeVar("T")
@@ -30,6 +32,8 @@ _REASONS = short_names(Reason.DESCRIPTOR)[1]
 _DECISIONS = short_names(Decision.DESCRIPTOR)[1]
 _CODES = [code.lower() for code in GRPC_ERRORS]
 _STATES = ("succeeded", "failed", "cancelled")
+# What can be expected with no run.
+ABOUT_THE_EVENT = {"started", "signals"}
 _ATTEMPT = ("output", "error", "code", "timeout")
 _OUTCOMES = (*_ATTEMPT, "decision", "attempts")
 
@@ -39,6 +43,8 @@ class Case:
     name: str
     place: str
     input: Json
+    # If the input is an event's payload. Otherwise the run is started as by `Run`.
+    event: Event | None
     start_time: datetime
     mocks: dict[str, list[Mock]]
     # The node at which the run is cancelled, if any.
@@ -92,6 +98,8 @@ class _CaseReader:
         self._with_undo = [
             each.id for each in own if each.HasField("undo") or each.HasField("subflow")
         ]
+        triggers = (node.trigger for node in own if node.HasField("trigger"))
+        self._trigger = next(triggers, TriggerNode())
         # The kind of each node and of each undo, by the name that it has in a case.
         self._kinds: dict[str, str | None] = {}
         for file in flows:
@@ -104,23 +112,47 @@ class _CaseReader:
     def case(self, node: Node, number: int) -> Case:
         source = self._source
         fields = source.fields(
-            node, ("name", "input", "start_time", "mocks", "cancel_at", "expect")
+            node, ("name", "input", "event", "start_time", "mocks", "cancel_at", "expect")
         )
         expect = self._expectations(fields["expect"]) if "expect" in fields else {}
         cancel_at = ""
         if "cancel_at" in fields:
             cancel_at = self._node(fields["cancel_at"], self._own_ids, "in the flow under test")
+        about_the_run = expect.keys() - ABOUT_THE_EVENT
         state = "cancelled" if cancel_at else "succeeded"
+        input = source.json(fields["input"]) if "input" in fields else {}
+        if "event" not in fields and expect.keys() & ABOUT_THE_EVENT:
+            raise source.problem(node, "to expect `started` or `signals`, give the case an `event`")
         return Case(
             source.text(fields["name"]) if "name" in fields else f"case {number}",
             source.place(node.start_mark),
-            source.json(fields["input"]) if "input" in fields else {},
+            input,
+            self._event(fields["event"], input) if "event" in fields else None,
             self._parsed(fields["start_time"], read_time) if "start_time" in fields else START,
             self._mocks(fields["mocks"]) if "mocks" in fields else {},
             cancel_at,
             # Requests alone would pass a run that fails just after sending them.
-            expect if expect.keys() - {"requests"} else {"state": state, **expect},
+            {"state": state, **expect} if not expect or about_the_run == {"requests"} else expect,
         )
+
+    def _event(self, node: Node, payload: Json) -> Event:
+        source, trigger = self._source, self._trigger
+        fields = source.fields(node, ("name", "type", "id"))
+        given = {name: source.text(value) for name, value in fields.items()}
+        known = sorted({trigger.event, *(route.event for route in trigger.signals)} - {""})
+        if not known:
+            raise source.problem(node, "the flow's trigger listens for no event")
+        name = (
+            source.choice(fields["name"], known) if "name" in fields else trigger.event or known[0]
+        )
+        return Event(
+            name, payload, given.get("type", text_at(payload, "type")), given.get("id", "")
+        )
+
+    def _signal(self, node: Node) -> SignalTarget:
+        if len(fields := self._source.fields(node, SignalTarget._fields)) < 2:
+            raise self._source.problem(node, "a signal has a `key` and a `name`")
+        return SignalTarget(*(self._source.text(fields[name]) for name in SignalTarget._fields))
 
     def _mocks(self, node: Node) -> dict[str, list[Mock]]:
         return {
@@ -178,6 +210,9 @@ class _CaseReader:
             "state": lambda value: source.choice(value, _STATES, "RUN_STATE_"),
             "reason": self._reason,
             "output": source.json,
+            "key": source.text,
+            "started": source.flag,
+            "signals": lambda value: list(map(self._signal, source.items(value))),
             "visits": lambda value: list(map(source.text, source.items(value))),
             "undos": lambda value: [
                 self._node(each, self._with_undo, "that has an `undo`")

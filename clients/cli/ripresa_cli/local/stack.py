@@ -103,6 +103,7 @@ def local_stack(
             "RIPRESA_DATABASE_URL": database_url,
             "RIPRESA_TOKEN": tokens["worker"],
             "RIPRESA_CONSOLE_URL": console_url,
+            "RIPRESA_WEBHOOK_URL": console_url,
         }
         engine = Process(ripresa("engine"), env=settings, stdout=log, stderr=log)
         stack.callback(engine.stop)

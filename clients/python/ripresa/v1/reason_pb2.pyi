@@ -218,6 +218,12 @@ class _ReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Reason.ValueTy
     """In a move: the new version has a node behind the run, which the run will never visit."""
     REASON_REQUEST_CHANGED: _Reason.ValueType  # 403
     """In a move: the new version would not ask for what the run has asked for already."""
+    REASON_WEBHOOK_NOT_FOUND: _Reason.ValueType  # 360
+    """The caller's organisation has no such webhook."""
+    REASON_SIGNATURE_INVALID: _Reason.ValueType  # 361
+    """A delivery has no signature, or one that fits no secret of its webhook."""
+    REASON_SIGNATURE_STALE: _Reason.ValueType  # 362
+    """A delivery was signed more than five minutes from now."""
 
 class Reason(_Reason, metaclass=_ReasonEnumTypeWrapper):
     """Why a graph was refused, a node failed or a call was turned down.
@@ -422,4 +428,10 @@ REASON_NODE_SKIPPED: Reason.ValueType  # 402
 """In a move: the new version has a node behind the run, which the run will never visit."""
 REASON_REQUEST_CHANGED: Reason.ValueType  # 403
 """In a move: the new version would not ask for what the run has asked for already."""
+REASON_WEBHOOK_NOT_FOUND: Reason.ValueType  # 360
+"""The caller's organisation has no such webhook."""
+REASON_SIGNATURE_INVALID: Reason.ValueType  # 361
+"""A delivery has no signature, or one that fits no secret of its webhook."""
+REASON_SIGNATURE_STALE: Reason.ValueType  # 362
+"""A delivery was signed more than five minutes from now."""
 Global___Reason: _TypeAlias = Reason  # noqa: Y015

@@ -795,22 +795,28 @@ class FireEventRequest(_message.Message):
     EVENT_FIELD_NUMBER: _builtins.int
     PAYLOAD_JSON_FIELD_NUMBER: _builtins.int
     REQUEST_ID_FIELD_NUMBER: _builtins.int
+    TYPE_FIELD_NUMBER: _builtins.int
     event: _builtins.str
     """Its name."""
     payload_json: _builtins.str
     """JSON: each run's input. Default `{}`."""
     request_id: _builtins.str
-    """Makes the call safe to repeat: each flow starts once."""
+    """Makes the call safe to repeat: each flow starts once, and each signal is sent once. Triggers
+    read it as `event.id`.
+    """
+    type: _builtins.str
+    """What triggers read as `event.type`. Default: the payload's `type`, if that is text."""
     def __init__(
         self,
         *,
         event: _builtins.str = ...,
         payload_json: _builtins.str = ...,
         request_id: _builtins.str = ...,
+        type: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["event", b"event", "payload_json", b"payload_json", "request_id", b"request_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["event", b"event", "payload_json", b"payload_json", "request_id", b"request_id", "type", b"type"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -824,6 +830,7 @@ class FireEventResponse(_message.Message):
 
     RUNS_FIELD_NUMBER: _builtins.int
     REFUSALS_FIELD_NUMBER: _builtins.int
+    SIGNALS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def runs(self) -> _containers.RepeatedCompositeFieldContainer[_run_pb2.Run]:
         """One for each flow that took it, without its output. As with `Run`, a flow whose key is held
@@ -834,23 +841,62 @@ class FireEventResponse(_message.Message):
     def refusals(self) -> _containers.RepeatedCompositeFieldContainer[Global___Refusal]:
         """One for each flow that did not."""
 
+    @_builtins.property
+    def signals(self) -> _containers.RepeatedCompositeFieldContainer[Global___SentSignal]:
+        """One for each signal that a trigger's `signals` made of it."""
+
     def __init__(
         self,
         *,
         runs: _abc.Iterable[_run_pb2.Run] | None = ...,
         refusals: _abc.Iterable[Global___Refusal] | None = ...,
+        signals: _abc.Iterable[Global___SentSignal] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["refusals", b"refusals", "runs", b"runs"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["refusals", b"refusals", "runs", b"runs", "signals", b"signals"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___FireEventResponse: _TypeAlias = FireEventResponse  # noqa: Y015
 
 @_typing.final
+class SentSignal(_message.Message):
+    """A signal that an event became."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FLOW_FIELD_NUMBER: _builtins.int
+    KEY_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    RUN_ID_FIELD_NUMBER: _builtins.int
+    flow: _builtins.str
+    """The flow's name."""
+    key: _builtins.str
+    """The key of its run."""
+    name: _builtins.str
+    """The signal's name."""
+    run_id: _builtins.str
+    """The run that has it. Empty if the key has had no run, and the signal is kept for one."""
+    def __init__(
+        self,
+        *,
+        flow: _builtins.str = ...,
+        key: _builtins.str = ...,
+        name: _builtins.str = ...,
+        run_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["flow", b"flow", "key", b"key", "name", b"name", "run_id", b"run_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SentSignal: _TypeAlias = SentSignal  # noqa: Y015
+
+@_typing.final
 class Refusal(_message.Message):
-    """Why a flow did not start."""
+    """Why a flow did not take an event."""
 
     DESCRIPTOR: _descriptor.Descriptor
 

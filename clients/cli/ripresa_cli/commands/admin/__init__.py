@@ -2,10 +2,11 @@
 
 import typer
 
-from ripresa_cli.commands.admin import connections, installation, members, tokens
+from ripresa_cli.commands.admin import connections, installation, members, tokens, webhooks
 
 app = typer.Typer(
-    help="Organisations, members, tokens, connections and the audit log.", no_args_is_help=True
+    help="Organisations, members, tokens, connections, webhooks and the audit log.",
+    no_args_is_help=True,
 )
-for module in (installation, members, tokens, connections):
+for module in (installation, members, tokens, connections, webhooks):
     app.add_typer(module.app)

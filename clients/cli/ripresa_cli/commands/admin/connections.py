@@ -126,9 +126,16 @@ def rotate_key(
 ) -> None:
     """Encrypt every credential afresh under the first of the keys."""
     from engine_service import startup
+    from engine_service.store import Store
     from engine_service.store.enrolment import directly
 
     vault = startup.vault(secret_keys)
+
+    async def rotate(store: Store) -> int:
+        return await store.connections.rotate(vault) + await store.webhooks.rotate(vault)
+
     with database_problems():
-        count = directly(database_url, lambda store: store.connections.rotate(vault))
-    say_json({"rotated": count}) if json else say(f"connections now under the first key: {count}")
+        count = directly(database_url, rotate)
+    say_json({"rotated": count}) if json else say(
+        f"connections and webhooks now under the first key: {count}"
+    )

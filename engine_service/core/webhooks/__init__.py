@@ -1,0 +1,1 @@
+"""Verifies a webhook's delivery, and reads the event in it."""

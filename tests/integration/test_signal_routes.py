@@ -1,0 +1,95 @@
+"""Events that a trigger picks with `when`, or turns into signals."""
+
+import json
+from datetime import timedelta
+
+from engine_service.store.enrolment import directly
+from ripresa.v1.flow_service_pb2 import DeleteFlowRequest
+from ripresa.v1.run_service_pb2 import FireEventRequest
+from tests.support.client import reason, refused
+from tests.support.flows import chain, end, graph, listen, output, parallel, trigger
+
+KEY = "{{ input.invoice }}"
+PAID = {"event": "psp", "when": "event.type == 'paid'", "key": KEY, "name": "paid"}
+START = trigger(event="psp", when="event.type == 'created'", key=KEY, signals=[PAID])
+TWO_PAYMENTS = chain(
+    start=START,
+    a=listen("paid"),
+    b=listen("paid"),
+    done=end(["{{ steps.a.n }}", "{{ steps.b.n }}"]),
+)
+
+
+def fire(client, type, invoice="A", n=0, request_id=""):
+    payload = json.dumps({"type": type, "invoice": invoice, "n": n})
+    request = FireEventRequest(event="psp", payload_json=payload, request_id=request_id)
+    return client.runs.FireEvent(request)
+
+
+def test_one_event_starts_a_run_and_others_signal_it(client):
+    client.save(TWO_PAYMENTS)
+    assert fire(client, "voided").ByteSize() == 0
+    [run] = fire(client, "created").runs
+    for n in (1, 1, 2):
+        [signal] = fire(client, "paid", n=n, request_id=f"r{n}").signals
+        assert (signal.flow, signal.key, signal.name, signal.run_id) == (
+            "flow",
+            "A",
+            "paid",
+            run.id,
+        )
+    assert output(client.wait(run)) == [1, 2]
+    with refused("FAILED_PRECONDITION", "run_ended"):
+        fire(client, "paid")
+    client.flows.DeleteFlow(DeleteFlowRequest(name="flow"))
+    assert fire(client, "paid").ByteSize() == 0
+
+
+def test_signals_that_come_first_are_kept_once_and_in_order(client):
+    client.save(TWO_PAYMENTS)
+    for n in (1, 1, 2):
+        assert fire(client, "paid", n=n, request_id=f"r{n}").signals[0].run_id == ""
+    fire(client, "paid", "another", n=9)
+    assert output(client.wait(client.run("flow", {"invoice": "A"}))) == [1, 2]
+
+
+def test_a_kept_signal_comes_before_a_later_one_and_before_a_deadline_of_zero(client):
+    nodes = {"go": listen(), "a": listen("paid", deadline="0s"), "b": listen("paid")}
+    client.save(chain(start=START, **nodes, done=end(["{{ steps.a.n }}", "{{ steps.b.n }}"])))
+    fire(client, "paid", n=1, request_id="r1")
+    [run] = fire(client, "created").runs
+    fire(client, "paid", n=2), fire(client, "paid", n=1, request_id="r1")
+    client.signal(run)
+    assert output(client.wait(run)) == [1, 2]
+
+
+def test_a_branch_takes_a_kept_signal(client):
+    nodes = {"race": parallel(need=1), "a": listen("paid"), "b": listen("never")}
+    wires = "start>race race.branch>a race.branch>b race.done>done"
+    client.save(graph(wires, start=START, **nodes, done=end("{{ steps.race.finished }}")))
+    fire(client, "paid")
+    assert output(client.wait(*fire(client, "created").runs)) == ["a"]
+
+
+def test_no_signal_is_lost_to_a_run_that_starts_at_the_same_moment(client, aside):
+    client.save(chain(start=START, a=listen("paid"), done=end("{{ steps.a.n }}")))
+    for n in range(20):
+        sending, starting = (aside(fire, client, type, f"I{n}", n) for type in ("paid", "created"))
+        assert sending.result().signals
+        assert output(client.wait(*starting.result().runs, seconds=10)) == n
+
+
+def test_a_kept_signal_is_forgotten_only_when_old(client, shared):
+    client.save(chain(start=START, a=listen("paid", deadline="0s")))
+    for age, why in ((timedelta(hours=1), "unspecified"), (timedelta(0), "signal_timeout")):
+        fire(client, "paid", invoice := str(age))
+        directly(shared.url, lambda store, age=age: store.routes.forget_kept(age))
+        assert reason(client.wait(*fire(client, "created", invoice).runs)) == why
+
+
+def test_a_when_that_fails_is_that_flows_refusal_alone(client):
+    client.save(chain("odd", start=trigger(event="psp", when="input.invoice")))
+    client.save(TWO_PAYMENTS)
+    fired = fire(client, "created")
+    assert [run.flow for run in fired.runs] == ["flow"]
+    assert [(each.flow, each.message[:12]) for each in fired.refusals] == [("odd", "trigger.when")]
