@@ -30,8 +30,8 @@ class FlowRow(msgspec.Struct):
     next_run_id: str | None
     last_run_id: str | None
     paused_by: str | None
-    # The newest version's limits, by stage.
-    concurrency: list[int | None] | None
+    # The newest version's limits, by rule.
+    concurrency: dict[str, int] | None
 
     @property
     def exists(self) -> bool:
@@ -85,7 +85,8 @@ class Flows:
         return {row.name: _read_flow(row) for row in rows}
 
     async def update(self, flow: FlowRow) -> None:
-        await self._session.fetch(_SQL["update"], **msgspec.structs.asdict(flow))
+        limits = {"concurrency": flow.concurrency and as_json(flow.concurrency)}
+        await self._session.fetch(_SQL["update"], **msgspec.structs.asdict(flow) | limits)
 
     async def add_version(
         self, caller: Caller, name: str, version: int, graph: bytes, calls: list[Callee]

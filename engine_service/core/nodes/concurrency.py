@@ -5,6 +5,7 @@ first, so the runs that wait behind a full key take up no place that another key
 is known by its stage and its key, and so stays the same queue when its template is reworded.
 """
 
+import hashlib
 from collections.abc import Callable, Sequence
 
 from msgspec import Struct
@@ -25,10 +26,12 @@ class Queue(Struct, frozen=True):
     stage: int
     key: str
     limit: int
+    # Stands for the template of its key. A later version's limit with that template replaces it.
+    rule: str
 
 
 # The runs of a schedule whose ticks may not overlap, while it is being backfilled.
-BACKFILL = Queue(0, "", 1)
+BACKFILL = Queue(0, "", 1, "backfill")
 
 
 class Concurrency:
@@ -39,14 +42,15 @@ class Concurrency:
             fields.error("concurrency", Reason.REASON_VALUE_OUT_OF_RANGE, message)
             specs = ()
         # By stage, in order.
-        self._limits: dict[int, int] = {}
+        self._limits: dict[int, tuple[int, str]] = {}
         self._keys: dict[int, Callable[[Scope], str]] = {}
         narrowest_first = sorted(
             enumerate(specs), key=lambda each: (not each[1].key, each[1].limit)
         )
         for stage, (index, spec) in enumerate(narrowest_first, 1):
             limit = fields.count(f"concurrency[{index}].limit", spec.limit, MOST_PLACES)
-            self._limits[stage if spec.key else _WHOLE_FLOW] = limit
+            rule = hashlib.sha256(spec.key.encode()).hexdigest()[:16]
+            self._limits[stage if spec.key else _WHOLE_FLOW] = limit, rule
             if spec.key:
                 self._keys[stage] = fields.name(f"concurrency[{index}].key", spec.key)
 
@@ -55,16 +59,18 @@ class Concurrency:
         return bool(self._keys)
 
     @property
-    def limits(self) -> list[int | None]:
-        """For each stage from 1."""
-        return [self._limits.get(stage) for stage in range(1, _WHOLE_FLOW + 1)]
+    def limits(self) -> dict[str, int]:
+        """By rule."""
+        return {rule: limit for limit, rule in reversed(self._limits.values())}
 
     def check(self, input: Json) -> None:
         for key in self._keys.values():
             key(bare_scope(input))
 
     def queues(self, input: Json) -> list[Queue]:
-        return [Queue(stage, self._key(stage, input), most) for stage, most in self._limits.items()]
+        return [
+            Queue(stage, self._key(stage, input), *each) for stage, each in self._limits.items()
+        ]
 
     def _key(self, stage: int, input: Json) -> str:
         try:

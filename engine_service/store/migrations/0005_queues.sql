@@ -8,8 +8,8 @@
 
 ALTER TABLE ripresa.flows
     ADD COLUMN paused_by text,
-    -- The newest version's limits, by stage. They hold for the runs of older versions too.
-    ADD COLUMN concurrency integer[];
+    -- The newest version's limits, by rule. They hold for the runs of older versions too.
+    ADD COLUMN concurrency jsonb;
 
 -- What became of each tick. It outlives its run, so that no backfill repeats it.
 CREATE TABLE ripresa.ticks (
@@ -38,6 +38,7 @@ CREATE TABLE ripresa.places (
     stage           smallint NOT NULL,
     key             text COLLATE "C" NOT NULL,
     most            integer NOT NULL,  -- The limit in the run's own version.
+    rule            text NOT NULL,     -- A digest of that limit's key template.
     ticket          bigint NOT NULL,   -- The order of arrival, the same at all its stages.
     state           text COLLATE "C" NOT NULL CHECK (state IN ('later', 'waiting', 'held')),
     PRIMARY KEY (run_id, stage)
@@ -80,8 +81,8 @@ CREATE FUNCTION ripresa.fill_queue(
 ) LANGUAGE plpgsql AS $$
 DECLARE
     place record;
-    newest_limit integer := (
-        SELECT concurrency[queue.stage] FROM ripresa.flows
+    newest_limits jsonb := (
+        SELECT concurrency FROM ripresa.flows
         WHERE (organisation_id, name) = (queue.organisation_id, queue.flow));
     held integer := (
         SELECT count(*) FROM ripresa.places WHERE (organisation_id, flow, stage, key, state)
@@ -91,12 +92,13 @@ BEGIN
     has_nudged := false;
     is_blocked := false;
     LOOP
-        SELECT run_id, most, ticket INTO place FROM ripresa.places
+        SELECT run_id, coalesce((newest_limits ->> rule)::integer, most) AS most, ticket INTO place
+        FROM ripresa.places
         WHERE (organisation_id, flow, stage, key, state)
             = (queue.organisation_id, queue.flow, queue.stage, queue.key, 'waiting')
             AND ticket > last_ticket
         ORDER BY ticket LIMIT 1;
-        EXIT WHEN NOT FOUND OR held >= coalesce(newest_limit, place.most);
+        EXIT WHEN NOT FOUND OR held >= place.most;
 
         PERFORM FROM ripresa.waits WHERE run_id = place.run_id FOR UPDATE SKIP LOCKED;
         is_blocked := NOT FOUND;

@@ -30,7 +30,7 @@ paused_by, concurrency
 -- name: update
 UPDATE ripresa.flows SET oldest = %(oldest)s, newest = %(newest)s, event = %(event)s,
     schedule = %(schedule)s, tick = %(tick)s, next_run_id = %(next_run_id)s,
-    last_run_id = %(last_run_id)s, paused_by = %(paused_by)s, concurrency = %(concurrency)s::integer[]
+    last_run_id = %(last_run_id)s, paused_by = %(paused_by)s, concurrency = %(concurrency)s
 WHERE (organisation_id, name) = (%(organisation_id)s, %(name)s)
 
 -- name: add_version

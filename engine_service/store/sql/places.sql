@@ -10,11 +10,11 @@ WITH asked AS (
     WHERE run_id = ANY (ARRAY(SELECT run_id FROM asked))
     RETURNING run_id
 ), joined AS (
-    INSERT INTO ripresa.places (run_id, organisation_id, flow, stage, key, most, ticket, state)
-    SELECT a.run_id, %(organisation_id)s, %(flow)s, q.stage, q.key, q."limit", a.ticket,
+    INSERT INTO ripresa.places (run_id, organisation_id, flow, stage, key, most, rule, ticket, state)
+    SELECT a.run_id, %(organisation_id)s, %(flow)s, q.stage, q.key, q."limit", q.rule, a.ticket,
         CASE q.ordinality WHEN 1 THEN %(first_state)s ELSE 'later' END
     FROM asked a JOIN unfinished USING (run_id), ROWS FROM (
-        jsonb_to_recordset(a.queues) AS (stage smallint, key text, "limit" integer)) WITH ORDINALITY q
+        jsonb_to_recordset(a.queues) AS (stage smallint, key text, "limit" integer, rule text)) WITH ORDINALITY q
     ON CONFLICT DO NOTHING
     RETURNING organisation_id, flow, stage, key, state
 )
@@ -36,7 +36,7 @@ ORDER BY state, ticket LIMIT 1
 
 -- name: position
 SELECT p.stage, p.key, coalesce(
-        (SELECT concurrency[p.stage] FROM ripresa.flows
+        (SELECT (concurrency ->> p.rule)::integer FROM ripresa.flows
             WHERE (organisation_id, name) = (p.organisation_id, p.flow)),
         p.most) AS "limit",
     (SELECT count(*) FROM ripresa.places
