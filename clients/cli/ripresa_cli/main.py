@@ -54,6 +54,7 @@ _PANELS: dict[str, list[Callable[..., None]]] = {
         repair.cancel,
         repair.retry,
         repair.move,
+        control.undo,
         control.delete_run,
     ],
     "Schedules": [schedules.pause, schedules.unpause, schedules.backfill, schedules.ticks],

@@ -251,9 +251,15 @@ class Operations:
         return Bulk(runs, "move_run", request, rate, on_result)
 
     @One
-    def delete_run(self, run: RunLike) -> Plan[None]:
-        """Cancels a run if need be, and removes it."""
-        return Plan(runs_pb.DeleteRunRequest(**_run_fields(run)), lambda _: None)
+    def undo(self, run: RunLike) -> Plan[Run]:
+        """Begins the undos that a failed run holds. `wait` gives the run once they are over."""
+        return Plan(runs_pb.UndoRunRequest(**_run_fields(run)), _run)
+
+    @One
+    def delete_run(self, run: RunLike, *, skip_undo: bool = False) -> Plan[None]:
+        """Cancels a run if need be, and removes it. If it owes undos, only with `skip_undo`."""
+        request = runs_pb.DeleteRunRequest(**_run_fields(run), skip_undo=skip_undo)
+        return Plan(request, lambda _: None)
 
     @One
     def approve(

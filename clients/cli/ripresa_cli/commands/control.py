@@ -60,12 +60,29 @@ def fire(
     return None if response.runs else say("no flow listens for this event")
 
 
-def delete_run(
+def undo(
     run: arguments.RunName,
     address: settings.Address = "",
     token: settings.Token = "",
     json: settings.Json = False,
 ) -> None:
+    """Run the undos that a failed run holds. It cannot be retried afterwards."""
+    from ripresa_cli.report import say_run
+
+    with connect(address, token) as client:
+        response = client.call(pb.UndoRunRequest(**arguments.which_run(run)))
+    say_json(response.run) if json else say_run(response.run)
+
+
+def delete_run(
+    run: arguments.RunName,
+    skip_undo: Annotated[
+        bool, typer.Option("--skip-undo", help="Even if it owes undos, which then never run.")
+    ] = False,
+    address: settings.Address = "",
+    token: settings.Token = "",
+    json: settings.Json = False,
+) -> None:
     """Cancel a run if need be, and remove it."""
-    request = pb.DeleteRunRequest(**arguments.which_run(run))
+    request = pb.DeleteRunRequest(**arguments.which_run(run), skip_undo=skip_undo)
     call_and_say((address, token, json), request, lambda _: f"deleted {run}")
