@@ -10,6 +10,7 @@ from engine_service.api.batch import Batches
 from engine_service.api.gathering import Gathering
 from engine_service.api.runs import RunHandlers
 from engine_service.api.shares import Shares
+from engine_service.api.webhooks import WebhookHandlers
 from engine_service.capacity.turns import compute
 from engine_service.core import limits
 from engine_service.core.faults import Fault, quote
@@ -43,6 +44,7 @@ class EngineHandlers:
             services.metrics,
             run=self.run,
             decide=approvals.decide,
+            deliver=WebhookHandlers(services).deliver,
             wait_run=runs.wait_run,
             signal_run=runs.signal_run,
             retry_run=runs.retry_run,

@@ -1,5 +1,7 @@
 """A wait for a signal. Signals lie in the run's mailbox until the walk takes one."""
 
+from functools import partial
+
 from engine_service.capacity.turns import compute
 from engine_service.core import needs
 from engine_service.core.values import decode
@@ -13,12 +15,12 @@ class Signals(Handler):
     async def begin(self, wait: Wait) -> Report:
         run, listen = self._run, wait.need
         assert isinstance(listen, needs.Listen)
-        if (key := run.origin.key) and run.flow.graph.trigger.routes.signal_events:
+        if run.origin.key and run.flow.graph.trigger.routes.signal_events:
+            not_yet = needs.NotYet(listen.until)
             if run.unstored:
-                # Some may be kept for its key. It can have them only once it is stored.
-                return Report(needs.NotYet(self._clock.now()))
-            run_key = RunKey(run.origin.organisation_id, run.origin.flow, key)
-            await run.with_retries(kept_signals.collect, self._store, run_key, run.origin.id)
+                # It can have the signals that are kept for its key only after its first commit.
+                return Report(not_yet, work=partial(self._collect_kept, not_yet))
+            await self._collect_kept(not_yet)
         # Read before the look, or a signal that came in time could be passed over.
         is_overdue = self._clock.now() >= listen.until
         while run.unstored is None and (
@@ -37,6 +39,13 @@ class Signals(Handler):
         if is_overdue:
             return Report(needs.Silence(), listen.until)
         return Report(needs.NotYet(listen.until))
+
+    async def _collect_kept(self, news: needs.NotYet) -> needs.NotYet:
+        """If there are any, this nudges the run, which then looks at its mailbox again."""
+        origin = self._run.origin
+        key = RunKey(origin.organisation_id, origin.flow, origin.key or "")
+        await self._run.with_retries(kept_signals.collect, self._store, key, origin.id)
+        return news
 
     def _in_hand(self) -> list[int]:
         """The signals that the mailbox still holds, but that some wait of this run has."""

@@ -17,6 +17,7 @@ from ripresa.v1 import graph_pb2 as _graph_pb2
 from ripresa.v1 import reason_pb2 as _reason_pb2
 from ripresa.v1 import run_pb2 as _run_pb2
 from ripresa.v1 import run_service_pb2 as _run_service_pb2
+from ripresa.v1 import webhook_service_pb2 as _webhook_service_pb2
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -676,6 +677,7 @@ class BatchCall(_message.Message):
     RETRY_RUN_FIELD_NUMBER: _builtins.int
     CANCEL_RUN_FIELD_NUMBER: _builtins.int
     MOVE_RUN_FIELD_NUMBER: _builtins.int
+    DELIVER_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def run(self) -> Global___RunRequest:
         """For `Run`."""
@@ -704,6 +706,10 @@ class BatchCall(_message.Message):
     def move_run(self) -> _run_service_pb2.MoveRunRequest:
         """For `MoveRun`."""
 
+    @_builtins.property
+    def deliver(self) -> _webhook_service_pb2.DeliverRequest:
+        """For `Deliver`."""
+
     def __init__(
         self,
         *,
@@ -714,12 +720,13 @@ class BatchCall(_message.Message):
         retry_run: _run_service_pb2.RetryRunRequest | None = ...,
         cancel_run: _run_service_pb2.CancelRunRequest | None = ...,
         move_run: _run_service_pb2.MoveRunRequest | None = ...,
+        deliver: _webhook_service_pb2.DeliverRequest | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["cancel_run", b"cancel_run", "decide", b"decide", "move_run", b"move_run", "request", b"request", "retry_run", b"retry_run", "run", b"run", "signal_run", b"signal_run", "wait_run", b"wait_run"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["cancel_run", b"cancel_run", "decide", b"decide", "deliver", b"deliver", "move_run", b"move_run", "request", b"request", "retry_run", b"retry_run", "run", b"run", "signal_run", b"signal_run", "wait_run", b"wait_run"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cancel_run", b"cancel_run", "decide", b"decide", "move_run", b"move_run", "request", b"request", "retry_run", b"retry_run", "run", b"run", "signal_run", b"signal_run", "wait_run", b"wait_run"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cancel_run", b"cancel_run", "decide", b"decide", "deliver", b"deliver", "move_run", b"move_run", "request", b"request", "retry_run", b"retry_run", "run", b"run", "signal_run", b"signal_run", "wait_run", b"wait_run"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_request: _TypeAlias = _typing.Literal["run", "decide", "wait_run", "signal_run", "retry_run", "cancel_run", "move_run"]  # noqa: Y015
+    _WhichOneofReturnType_request: _TypeAlias = _typing.Literal["run", "decide", "wait_run", "signal_run", "retry_run", "cancel_run", "move_run", "deliver"]  # noqa: Y015
     _WhichOneofArgType_request: _TypeAlias = _typing.Literal["request", b"request"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_request) -> _WhichOneofReturnType_request | None: ...
 
@@ -818,6 +825,7 @@ class BatchResult(_message.Message):
     RETRY_RUN_FIELD_NUMBER: _builtins.int
     CANCEL_RUN_FIELD_NUMBER: _builtins.int
     MOVE_RUN_FIELD_NUMBER: _builtins.int
+    DELIVER_FIELD_NUMBER: _builtins.int
     index: _builtins.int
     """Its place in `calls`, from 0."""
     @_builtins.property
@@ -852,6 +860,10 @@ class BatchResult(_message.Message):
     def move_run(self) -> _run_service_pb2.MoveRunResponse:
         """From `MoveRun`."""
 
+    @_builtins.property
+    def deliver(self) -> _webhook_service_pb2.DeliverResponse:
+        """From `Deliver`."""
+
     def __init__(
         self,
         *,
@@ -864,12 +876,13 @@ class BatchResult(_message.Message):
         retry_run: _run_service_pb2.RetryRunResponse | None = ...,
         cancel_run: _run_service_pb2.CancelRunResponse | None = ...,
         move_run: _run_service_pb2.MoveRunResponse | None = ...,
+        deliver: _webhook_service_pb2.DeliverResponse | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["cancel_run", b"cancel_run", "decide", b"decide", "error", b"error", "move_run", b"move_run", "result", b"result", "retry_run", b"retry_run", "run", b"run", "signal_run", b"signal_run", "wait_run", b"wait_run"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["cancel_run", b"cancel_run", "decide", b"decide", "deliver", b"deliver", "error", b"error", "move_run", b"move_run", "result", b"result", "retry_run", b"retry_run", "run", b"run", "signal_run", b"signal_run", "wait_run", b"wait_run"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cancel_run", b"cancel_run", "decide", b"decide", "error", b"error", "index", b"index", "move_run", b"move_run", "result", b"result", "retry_run", b"retry_run", "run", b"run", "signal_run", b"signal_run", "wait_run", b"wait_run"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cancel_run", b"cancel_run", "decide", b"decide", "deliver", b"deliver", "error", b"error", "index", b"index", "move_run", b"move_run", "result", b"result", "retry_run", b"retry_run", "run", b"run", "signal_run", b"signal_run", "wait_run", b"wait_run"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_result: _TypeAlias = _typing.Literal["run", "decide", "wait_run", "signal_run", "error", "retry_run", "cancel_run", "move_run"]  # noqa: Y015
+    _WhichOneofReturnType_result: _TypeAlias = _typing.Literal["run", "decide", "wait_run", "signal_run", "error", "retry_run", "cancel_run", "move_run", "deliver"]  # noqa: Y015
     _WhichOneofArgType_result: _TypeAlias = _typing.Literal["result", b"result"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_result) -> _WhichOneofReturnType_result | None: ...
 
