@@ -19,6 +19,8 @@ PULL = "pull://"
 # In one `take`, unless the first command alone is larger.
 _MOST_BYTES = 1 * limits.MIB
 MOST_LAPSES_AT_ONCE = 1_000
+# An engine whose claims are set shorter than this shortens its leases too.
+_LEASE = timedelta(seconds=10)
 
 
 class Queue(NamedTuple):
@@ -98,7 +100,7 @@ _read_summary = reader(CommandSummary)
 class Commands:
     def __init__(self, session: Session, claim: timedelta) -> None:
         self._session = session
-        self.lease = claim / 3
+        self.lease = min(claim, _LEASE)
         self._renewals = GroupedStatement(session, _SQL["renew"], lease=self.lease)
         self._results = GroupedStatement(session, _SQL["finish"])
         self._cancels = GroupedStatement(session, _SQL["cancel"])

@@ -1,0 +1,265 @@
+"""The commands of agents that call in, taken and finished call by call."""
+
+import json
+
+import pytest
+
+from ripresa.names import word
+from ripresa.v1.admin_service_pb2 import ListTokensRequest
+from ripresa.v1.command_service_pb2 import Command
+from tests.support.agent import Agent
+from tests.support.calling_in import ByHand, agent_token
+from tests.support.client import reason, refused, state
+from tests.support.flows import act, call, chain, end, graph, listen, output, parallel
+from tests.support.rig import Rig
+from tests.support.waiting import until
+
+RETRY = {"attempts": 2, "backoff": "1ms"}
+
+
+def flow(**fields):
+    return graph(
+        "start>do do>done do.error>failed",
+        do=act(arguments={"n": "{{ input.n | default(0) }}"}, **fields),
+        done=end("{{ steps.do }}"),
+        failed=end("{{ steps.do.error.reason }} {{ steps.do.error.outcome }}"),
+    )
+
+
+@pytest.fixture
+def agent(shared, client):
+    return ByHand(shared, agent_token(client))
+
+
+@pytest.fixture(scope="module")
+def hasty(postgres, tmp_path_factory):
+    """Two engines, whose leases last two seconds."""
+    with Rig(postgres.url, tmp_path_factory.mktemp("hasty")) as rig:
+        rig.up(claim_seconds=2)
+        rig.engine()
+        yield rig
+
+
+def test_a_run_parks_until_an_agent_has_done_its_command(client, agent):
+    run = client.run(flow(timeout="3d"), {"n": 7})
+    assert (state(run), word(run.waiting, "kind")) == ("waiting", "command")
+    shown = client.get(run).waiting.command
+    assert (shown.connection, word(shown, "state")) == ("agent", "no_agent")
+    assert "No agent is connected" in client.steps(run.id)[-1].message
+
+    [command] = agent.take(limit=5)
+    assert (command.name, json.loads(command.arguments_json)) == ("work", {"n": 7})
+    assert (command.idempotency_key, command.timeout.seconds) == (f"{run.id}:1", 3 * 86_400)
+    assert agent.take(wait=0) == []
+    assert agent.renew(command, {"percent": 40})
+    assert agent.renew(command)
+    shown = client.get(run).waiting.command
+    assert (word(shown, "state"), json.loads(shown.progress_json)) == ("taken", {"percent": 40})
+
+    assert agent.finish(command, '{"url": "x"}')
+    assert output(client.wait(run)) == {"url": "x"}
+    assert not agent.renew(command)
+
+
+def test_a_run_stays_for_an_agent_that_is_waiting(shared, client, agent, aside):
+    agent.take(wait=0)
+    working = aside(lambda: [agent.finish(*agent.take(), str(n)) for n in range(2)])
+    run = client.wait(client.run(chain(a=act(), b=act(), done=end("{{ [steps.a, steps.b] }}"))))
+    assert (output(run), working.result()) == ([0, 1], [True, True])
+    assert shared.sql("SELECT FROM ripresa.commands WHERE run_id = %s", run.id) in (None, [])
+
+
+def test_commands_go_out_oldest_first_and_bounded_by_bytes(client, agent):
+    large = chain(do=act(arguments={"n": "{{ input.n }}", "text": "{{ input.text }}"}))
+    for n, size in enumerate([1, 1, 600_000, 600_000]):
+        client.run(large, {"n": n, "text": "x" * size})
+    batches = [agent.take(limit) for limit in (1, 9, 9)]
+    numbers = [[json.loads(each.arguments_json)["n"] for each in batch] for batch in batches]
+    assert numbers == [[0], [1, 2], [3]]
+
+
+@pytest.mark.parametrize(
+    ("answers", "expected"),
+    [
+        ([{"message": "no"}], "agent_error unknown"),
+        ([{"code": "NOT_FOUND"}], "agent_error not_happened"),
+        ([{"code": "UNAVAILABLE"}, {"text": "1"}], 1),
+        ([{"code": "UNAVAILABLE"}, {"code": "NOT_FOUND"}], "agent_error unknown"),
+        ([{"text": "not json"}], "payload_invalid happened"),
+        ([{"text": f'"{"x" * 2**21}"'}], "payload_too_large happened"),
+    ],
+)
+def test_an_answer_says_what_became_of_the_work(client, agent, answers, expected):
+    run, keys = client.run(flow(retry=RETRY)), set()
+    for answer in answers:
+        [command] = agent.take()
+        keys.add(command.idempotency_key)
+        assert agent.finish(command, **answer)
+    assert (output(client.wait(run)), len(keys)) == (expected, 1)
+
+
+def test_the_timeout_counts_from_the_hand_out(client, agent):
+    waiting, probe = client.run(flow(timeout="0.2s")), client.run(chain(go=listen(deadline="0.5s")))
+    client.wait(probe)
+    assert state(client.get(waiting)) == "waiting"
+    [command] = agent.take()
+    assert output(client.wait(waiting)) == "effect_timeout unknown"
+    assert not agent.finish(command)
+
+
+def test_an_operators_retry_sends_the_same_key(client, agent):
+    run = client.run(chain(do=act()))
+    [first] = agent.take()
+    agent.finish(first, message="out of ink")
+    assert "outcome unknown: work on agent answered UNKNOWN: out of ink" in (
+        client.wait(run).failure.message
+    )
+    client.retry(run)
+    [second] = agent.take()
+    assert (second.idempotency_key, agent.finish(second)) == (first.idempotency_key, True)
+    assert state(client.wait(run)) == "succeeded"
+
+
+def test_a_cancel_withdraws_a_command_or_tells_its_agent(client, agent):
+    client.save(chain("child", do=act()))
+    taken, queued = client.run(chain(sub=call("child"))), client.run(flow())
+    [command] = agent.take()
+    client.cancel(taken)
+    client.cancel(queued)
+    assert (agent.renew(command), agent.finish(command), agent.take(wait=0)) == (False, False, [])
+
+
+def test_branches_have_their_commands_out_at_once_and_a_loser_is_stopped(client, agent):
+    race = graph(
+        "start>race race.branch>a race.branch>b race.branch>c race.done>done",
+        race=parallel(need=1),
+        **{id: act(id) for id in "abc"},
+        done=end("{{ steps.race.finished }}"),
+    )
+    run = client.run(race)
+    assert [word(each.command, "state") for each in client.get(run).waits] == ["no_agent"] * 3
+    winner, loser = agent.take(limit=2)
+    agent.finish(winner)
+    assert output(client.wait(run)) == [winner.name]
+    assert (agent.renew(loser), agent.take(wait=0)) == (False, [])
+
+
+def test_a_failure_lets_the_other_commands_settle_and_a_retry_repeats_none(client, agent):
+    fork = graph(
+        "start>fork fork.branch>a fork.branch>b fork.branch>c",
+        fork=parallel(),
+        **{id: act(id, at_most_once=True) for id in "abc"},
+    )
+    run = client.run(fork)
+    failing, slow = agent.take(limit=2)
+    agent.finish(failing, code="NOT_FOUND")
+    until(lambda: not agent.renew(slow))
+    assert (state(client.get(run)) != "failed", agent.take(wait=0)) == (True, [])
+    assert agent.finish(slow)
+    assert reason(client.wait(run)) == "agent_error"
+
+    client.retry(run)
+    again = agent.take() + agent.take()
+    assert {each.name for each in again} == set("abc") - {slow.name}
+    assert all(map(agent.finish, again))
+    assert state(client.wait(run)) == "succeeded"
+
+
+def test_a_cancel_waits_to_hear_of_a_command_and_then_undoes_it(client, agent):
+    undo = {"undo": act("unbook", arguments={"id": "{{ steps.book.id }}"})}
+    run = client.run(chain(book=act("book") | undo, go=listen()))
+    [booking] = agent.take()
+    assert client.cancel(run).undoing
+    until(lambda: not agent.renew(booking))
+    assert agent.finish(booking, '{"id": 5}')
+    [unbooking] = agent.take()
+    assert (unbooking.name, json.loads(unbooking.arguments_json)) == ("unbook", {"id": 5})
+    assert agent.renew(unbooking)
+    agent.finish(unbooking)
+    assert state(client.wait(run)) == "cancelled"
+
+
+def test_a_command_that_was_never_handed_out_is_not_undone(client, agent):
+    run = client.run(chain(book=act("book") | {"undo": act("unbook")}))
+    client.cancel(run)
+    assert (state(client.wait(run)), agent.take(wait=0)) == ("cancelled", [])
+
+
+def test_queued_commands_follow_their_connection(client, agent):
+    dialled, run = Agent(), client.run(flow(at_most_once=True), {"n": 2})
+    client.manage("SaveConnection", name="agent", origin=dialled.origin)
+    assert output(client.wait(run)) == {"n": 2}
+    assert output(client.run(flow(timeout="1h"))) == "value_out_of_range not_happened"
+    dialled.close()
+
+
+def test_a_sensitive_node_shows_no_progress(client, agent):
+    run = client.run(flow(sensitive=True))
+    assert agent.renew(*agent.take(), {"card": "4242"})
+    assert client.get(run).waiting.command.progress_json == ""
+
+
+def test_a_token_opens_only_its_own_connections_commands(shared, client, agent):
+    run, token = client.run(flow()), agent_token(client, "other")
+    other = ByHand(shared, token)
+    namesake = ByHand(shared, agent_token(shared.client(organisation=f"not-{run.id}")))
+    assert other.take(wait=0) == namesake.take(wait=0) == []
+    [command] = agent.take()
+    for stranger in (other, namesake):
+        assert (stranger.renew(command), stranger.finish(command)) == (False, False)
+    with refused("PERMISSION_DENIED", "permission_denied"):
+        shared.client(token=token).get(run)
+
+    listed = client.admin.ListTokens(ListTokensRequest()).tokens
+    assert [each.agent for each in listed] == ["other", "agent", ""]
+    assert client.manage("RevokeToken", token_id=listed[0].id).token.HasField("revoke_time")
+    assert agent.finish(command)
+
+
+def test_bad_requests_are_refused_by_name(client, agent):
+    client.manage("SaveConnection", name="web", origin="https://example.com")
+    with refused("NOT_FOUND", "connection_not_found"):
+        client.manage("CreateToken", agent="web")
+    with refused("INVALID_ARGUMENT", "field_conflict"):
+        client.manage("CreateToken", agent="agent", member="ada")
+    with refused("INVALID_ARGUMENT", "field_invalid"):
+        client.manage("SaveConnection", name="x", origin="pull://host")
+    with refused("INVALID_ARGUMENT", "field_invalid"):
+        agent.finish(Command(lease="1"))
+    client.run(flow())
+    [command] = agent.take()
+    with refused("INVALID_ARGUMENT", "field_invalid"):
+        agent.finish(command, code="OK")
+    with refused("INVALID_ARGUMENT", "payload_too_large"):
+        agent.renew(command, "x" * 5_000)
+
+
+def test_an_agent_may_take_from_one_engine_and_finish_at_another(hasty, organisation, aside):
+    client = hasty.client(organisation=organisation)
+    near, far = (ByHand(hasty, agent_token(client), engine) for engine in hasty.engines)
+    for taker, finisher in [(far, near), (near, far)]:
+        taking = aside(taker.take)
+        run = client.run(flow(), detach=True)
+        assert finisher.finish(*taking.result(), "3")
+        assert output(client.wait(run)) == 3
+
+
+def test_a_silent_agents_command_goes_out_again_five_times_at_most(hasty, organisation):
+    client = hasty.client(organisation=organisation)
+    agent, once_agent = (ByHand(hasty, agent_token(client, name)) for name in ("agent", "once"))
+    kept_agent = ByHand(hasty, agent_token(client, "kept"))
+    run, once = client.run(flow(retry=RETRY)), client.run(flow(server="once", at_most_once=True))
+    kept = client.run(flow(server="kept"))
+    [renewed], hand_outs = kept_agent.take(), agent.take()
+    once_agent.take()
+    while len(hand_outs) < 5:
+        assert kept_agent.renew(renewed)
+        hand_outs += agent.take(wait=0.2)
+    assert kept_agent.finish(renewed, "1")
+    assert len({each.idempotency_key for each in hand_outs}) == 1
+    assert (agent.renew(hand_outs[0]), agent.finish(hand_outs[3])) == (False, False)
+
+    assert output(client.wait(run)) == "connection_failed unknown"
+    assert output(client.wait(once)) == "effect_outcome_unknown unknown"
+    assert output(client.wait(kept)) == 1
+    assert agent.take(wait=0) == once_agent.take(wait=0) == []
