@@ -12,7 +12,7 @@ from engine_service.core import limits
 from engine_service.core.faults import Fault, short_name
 from engine_service.core.needs import AgentRequest, Effect, NotYet, Reply
 from engine_service.core.outcomes import (
-    FailedAttempt,
+    Interrupted,
     Outcome,
     Postponed,
     bad_code,
@@ -33,6 +33,7 @@ from ripresa.v1.reason_pb2 import Reason
 # Most commands are quick, and parking costs a trip through the worker. So if an agent is calling
 # this engine, the run stays this long for the answer.
 _STAY_SECONDS = 1
+_STOPPED = "its agent was told to stop, and may have done the work"
 
 
 class Commands(Handler):
@@ -65,15 +66,18 @@ class Commands(Handler):
             return Report(self._not_yet())
         record = await run.with_retries(self._store.commands.read, run.origin.id, id)
         if record is None:
-            message = "the command was given up when the run failed"
-            return Report(unanswered(Reason.REASON_CONNECTION_FAILED, message))
-        if record.ended_at is None:
-            return Report(self._not_yet())
-        return Report(await self._answer(wait, record), record.ended_at)
+            return Report(Interrupted("its command has been deleted"))
+        if record.ended_at:
+            return Report(await self._answer(wait, record), record.ended_at)
+        if record.is_cancelled and not run.walk.needs_answer(wait):
+            return Report(Interrupted(_STOPPED))
+        return Report(self._not_yet())
 
     def stop(self, wait: Wait) -> None:
-        """Its agent finds that it is gone, at the next renewal."""
-        self._run.command_ids.add(wait.visit.subject_id)
+        """The walk still waits to hear whether it had been handed out, and what came of that."""
+        run, id = self._run, wait.visit.subject_id
+        run.command_ids.add(id)
+        run.journal.actions.append(lambda store: store.commands.cancel(run.origin.id, id))
 
     async def _stay(self, wait: Wait, queue: Queue) -> Reply | Fault | NotYet:
         run, id = self._run, wait.visit.subject_id
@@ -82,7 +86,7 @@ class Commands(Handler):
                 result = await run.services.dispatcher.offer(queue, run.origin.id, id)
         except TimeoutError:
             return self._not_yet()
-        if result is None:
+        if result is None or result.state != "succeeded":
             news = (await self.look(wait)).news
             assert isinstance(news, Reply | Fault | NotYet)
             return news
@@ -115,12 +119,16 @@ def _read_answer(effect: Effect, request: AgentRequest, record: CommandRecord) -
             return _read_result(request, record.answer or b"")
         case "failed":
             return _read_failure(what, record)
+        case "lapsed" if record.is_cancelled:
+            return Interrupted(_STOPPED)
         case "timed out":
             message = f"{what} got no answer within {write_duration(effect.timeout)}"
             return unanswered(Reason.REASON_EFFECT_TIMEOUT, message)
         case "withdrawn" if not record.hand_outs:
             # If the walk goes on, it finds out afresh what sort of connection this now is.
             return Postponed(f"no agent had taken {what}", ZERO)
+        case "withdrawn":
+            return Interrupted(f"the agent that took {what} fell silent")
     if record.hand_outs >= limits.HAND_OUTS:
         message = f"{what} was handed out {record.hand_outs} times, and each agent fell silent"
         return unanswered(Reason.REASON_CONNECTION_FAILED, message, final=True)
@@ -138,8 +146,10 @@ def _read_result(request: AgentRequest, text: bytes) -> Reply | Fault:
     return Reply(result, {"server": request.server, "command": request.command})
 
 
-def _read_failure(what: str, record: CommandRecord) -> FailedAttempt:
+def _read_failure(what: str, record: CommandRecord) -> Fault:
     failure = CommandFailure.FromString(record.answer or b"")
+    if record.is_cancelled and failure.code == "CANCELLED":
+        return Interrupted(_STOPPED)
     fault = bad_code(failure.code, f"{what} answered {failure.code}: {failure.message}")
     # A dialled agent's code may stand for a broken connection. This one is surely the agent's own.
     fault.reason, fault.output = Reason.REASON_AGENT_ERROR, {"code": failure.code}

@@ -76,6 +76,8 @@ class Function:
             result.failure.retry_after.FromTimedelta(pause)
             return result
         except (Exception, SystemExit) as error:
+            if call.saw_cancel:
+                return failure("CANCELLED", f"it was told to stop: {error}")
             log.exception("%s failed, for run %s", self._name, call.run_id)
             return failure("UNKNOWN", f"{type(error).__name__}: {error}".removesuffix(": "))
 
