@@ -74,6 +74,13 @@ class Postponed(Fault):
         self.pause = pause
 
 
+class Interrupted(Postponed):
+    """The engine itself has cut the attempt short. It counts as a crash does, and is not spent."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message, ZERO)
+
+
 def unsent(reason: Reason.ValueType, message: str, *, final: bool = False) -> FailedAttempt:
     """Nothing can have reached the server."""
     return FailedAttempt(reason, message, Outcome.NOT_HAPPENED, final=final)

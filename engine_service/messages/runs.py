@@ -1,20 +1,24 @@
 """A run as callers see it."""
 
+from collections.abc import Mapping
+
 from engine_service.core.steps import WAIT_KINDS
 from engine_service.core.times import put_time
 from engine_service.messages.steps import describe_passes
+from engine_service.store.commands import CommandSummary
 from engine_service.store.records import Ending, RunRecord, WaitRow, unpack_waits
 from engine_service.store.signals import Unread
 from ripresa.names import short_names
 from ripresa.v1.reason_pb2 import Reason
-from ripresa.v1.run_pb2 import Run, RunState, UnreadSignals, Waiting
+from ripresa.v1.run_pb2 import CommandState, CommandStatus, Run, RunState, UnreadSignals, Waiting
 
 # By the name that the store uses.
 STATES = short_names(RunState.DESCRIPTOR)[1]
 _KINDS = {name: number for number, name in WAIT_KINDS.items()}
 
 
-def describe_run(record: RunRecord) -> Run:
+def describe_run(record: RunRecord, commands: Mapping[str, CommandSummary] | None = None) -> Run:
+    """With `commands`, its waits for agents say where those stand."""
     origin, status = record.origin, record.status
     run = Run(
         id=origin.id,
@@ -34,7 +38,7 @@ def describe_run(record: RunRecord) -> Run:
     if isinstance(status, Ending):
         _put_ending(run, status)
     else:
-        _put_waits(run, status)
+        _put_waits(run, status, commands or {})
     return run
 
 
@@ -55,7 +59,7 @@ def _put_ending(run: Run, ending: Ending) -> None:
         run.failure.node_id = ending.node_id or ""
 
 
-def _put_waits(run: Run, row: WaitRow) -> None:
+def _put_waits(run: Run, row: WaitRow, commands: Mapping[str, CommandSummary]) -> None:
     if row.undoing:
         run.undoing = True
     if row.due_at:
@@ -67,6 +71,8 @@ def _put_waits(run: Run, row: WaitRow) -> None:
         waiting.child_run_id = each.subject_id if each.kind == "subflow" else ""
         waiting.passes.extend(describe_passes(each.passes))
         put_time(waiting.wake_time, each.wake_at)
+        if command := commands.get(each.subject_id):
+            _put_command(waiting.command, command)
     if run.waits:
         run.waiting.CopyFrom(run.waits[0])
         if row.attempts:
@@ -75,7 +81,20 @@ def _put_waits(run: Run, row: WaitRow) -> None:
             put_time(run.waiting.wake_time, row.wake_at)
     elif row.wake_at or row.last_error:
         _put_waiting(run.waiting, row)
+        if commands and row.kind == "command":
+            _put_command(run.waiting.command, commands[max(commands)])
         run.waits.append(run.waiting)
+
+
+def _put_command(status: CommandStatus, command: CommandSummary) -> None:
+    status.connection, status.hand_outs = command.connection, command.hand_outs
+    if command.state != "queued":
+        status.state = CommandState.COMMAND_STATE_TAKEN
+        status.progress_json = (command.progress or b"").decode()
+    elif command.has_agent:
+        status.state = CommandState.COMMAND_STATE_QUEUED
+    else:
+        status.state = CommandState.COMMAND_STATE_NO_AGENT
 
 
 def _put_waiting(waiting: Waiting, row: WaitRow) -> None:

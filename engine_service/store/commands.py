@@ -103,7 +103,6 @@ class Commands:
         self.lease = min(claim, _LEASE)
         self._renewals = GroupedStatement(session, _SQL["renew"], lease=self.lease)
         self._results = GroupedStatement(session, _SQL["finish"])
-        self._cancels = GroupedStatement(session, _SQL["cancel"])
         self._reads = GroupedLookup(session, _SQL["read"])
 
     # For agents
@@ -155,12 +154,9 @@ class Commands:
         asked = as_json([{"run_id": run_id, "id": id} for id, run_id in run_ids.items()])
         return [row.id for row in await self._session.fetch(_SQL["ended"], rows=asked)]
 
-    async def cancel(self, run_id: str, id: str) -> None:
+    async def cancel(self, run_id: str, id: str | None = None) -> None:
         """Withdraws a command that is queued. One that is out gets no further lease."""
-        await self._cancels.submit({"run_id": run_id, "id": id})
-
-    async def drop_all_of(self, run_id: str) -> None:
-        await self._session.fetch(_SQL["drop_all_of"], run_id=run_id)
+        await self._session.fetch(_SQL["cancel"], run_id=run_id, id=id)
 
     async def of_run(self, run_id: str) -> dict[str, CommandSummary]:
         rows = await self._session.fetch(_SQL["of_run"], run_id=run_id, silence=self.lease)

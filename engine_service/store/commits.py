@@ -6,6 +6,7 @@ from datetime import timedelta
 import msgspec
 
 from engine_service.store.approvals import ApprovalRecord
+from engine_service.store.commands import NewCommand
 from engine_service.store.database import Session
 from engine_service.store.grouping import Blob, GroupedStatement
 from engine_service.store.records import Ending, Origin, WaitRow
@@ -61,6 +62,9 @@ class Commit(msgspec.Struct, omit_defaults=True):
     # The rows of large texts to add, and the numbers of those to remove.
     parts: list[PartRow] | None = None
     dropped_prefixes: list[int] | None = None
+    # The commands for agents that call in, and the ids of those that it no longer waits for.
+    commands: list[NewCommand] | None = None
+    dropped_commands: list[str] | None = None
 
     @property
     def size(self) -> int:
@@ -72,6 +76,8 @@ class Commit(msgspec.Struct, omit_defaults=True):
             size += len(self.wait.continuation or b"")
         for part in self.parts or ():
             size += len(part.data)
+        for command in self.commands or ():
+            size += len(command.arguments)
         for asked in self.approvals or ():
             size += len(asked.title) + len(asked.description) + len(asked.form or b"")
         for row in self.steps:
@@ -88,12 +94,15 @@ class Commits:
     def __init__(self, session: Session, claim: timedelta) -> None:
         self._statement = GroupedStatement(session, _SQL["commit"], claim=claim)
         self._with_parts = GroupedStatement(session, _SQL["commit_with_parts"], claim=claim)
+        self._with_commands = GroupedStatement(session, _SQL["commit_with_commands"], claim=claim)
 
     def write(self, commits: list[Commit]) -> Awaitable[Sequence[Receipt | None]]:
         """`None` for each that was not written: its claim is gone, or its run may not start."""
         statement, size = self._statement, 0
         for commit in commits:
             size += commit.size
-            if commit.parts or commit.dropped_prefixes:
+            if commit.commands or commit.dropped_commands:
+                statement = self._with_commands
+            elif (commit.parts or commit.dropped_prefixes) and statement is self._statement:
                 statement = self._with_parts
         return statement.submit_together(commits, size)

@@ -7,7 +7,7 @@ from google.protobuf.timestamp_pb2 import Timestamp
 from engine_service.core.times import write_time
 from ripresa.names import word
 from ripresa.v1.approval_service_pb2 import Approval
-from ripresa.v1.run_pb2 import Run, Waiting
+from ripresa.v1.run_pb2 import CommandStatus, Run, Waiting
 from ripresa_cli.output import say
 from ripresa_cli.timeline import passes_label
 from service_common.waits import MOST_ATTEMPTS
@@ -22,6 +22,7 @@ _WAITS = {
     "retry": "to try again",
     "signal": "for a signal, until {time}",
     "subflow": "for its child, run {child}",
+    "command": "for an agent",
     "start": "to start at {time}",
 }
 
@@ -70,6 +71,8 @@ def explain(run: Run) -> str:
 def _explain_wait(waiting: Waiting) -> str:
     time = format_time(waiting.wake_time)
     what = _WAITS[word(waiting, "kind")].format(time=time, child=waiting.child_run_id)
+    if waiting.HasField("command"):
+        what = _explain_command(waiting.command)
     if waiting.attempts:
         broken = f"{waiting.attempts} of {MOST_ATTEMPTS} attempts"
         what = f"to be resumed at {time}, after {broken} broke"
@@ -77,6 +80,16 @@ def _explain_wait(waiting: Waiting) -> str:
     return f"at {waiting.node_id}{place}, waiting {what}" + (
         waiting.last_error and f": {waiting.last_error}"
     )
+
+
+def _explain_command(command: CommandStatus) -> str:
+    match word(command, "state"):
+        case "no_agent":
+            return f"for an agent: no agent is connected to {command.connection}"
+        case "queued":
+            return f"for an agent of {command.connection} to have room"
+    progress = command.progress_json and f": {command.progress_json}"
+    return f"for an agent of {command.connection} to finish{progress}"
 
 
 def say_approval(approval: Approval) -> None:

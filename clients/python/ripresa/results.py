@@ -39,6 +39,13 @@ class Progress(View):
     item = Field[str]()
 
 
+class CommandStatus(View):
+    connection = Field[str]()
+    state = Field[Literal["no_agent", "queued", "taken"]](word)
+    hand_outs = Field[int]()
+    progress = Field[Any](from_json)
+
+
 class Waiting(View):
     node_id = Field[str]()
     kind = Field[str](word)
@@ -48,6 +55,7 @@ class Waiting(View):
     attempts = Field[int]()
     last_error = Field[str]()
     passes = Field[list[Pass]](each(Pass))
+    command = Field[CommandStatus | None](if_set(CommandStatus))
 
 
 class UnreadSignals(View):

@@ -8,6 +8,9 @@ from ripresa.v1.reason_pb2 import Reason
 
 
 class Action(EffectNode):
+    # Only the engine knows whether its agent is dialled, and so has less time.
+    _longest_timeout = None
+
     def __init__(self, spec: ActionNode, fields: Fields) -> None:
         super().__init__(spec, fields, timeout="60s")
         if spec.server.strip():

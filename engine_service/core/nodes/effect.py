@@ -19,6 +19,8 @@ _UNDO_ATTEMPTS = 12
 
 class EffectNode(Node):
     at_most_once = False
+    # `None` if it may be as long as a delay.
+    _longest_timeout: timedelta | None = limits.EFFECT_TIMEOUT
 
     def __init__(
         self,
@@ -34,7 +36,7 @@ class EffectNode(Node):
             if spec.sensitive:
                 self.sensitive, self.shown_bytes = True, 0
         self._timeout = fields.duration(
-            "timeout", timeout, least=timedelta(milliseconds=1), most=limits.EFFECT_TIMEOUT
+            "timeout", timeout, least=timedelta(milliseconds=1), most=self._longest_timeout
         )
         if fields.is_undo:
             attempts = _UNDO_ATTEMPTS

@@ -14,13 +14,13 @@ _FOR_OPERATOR = {
     Outcome.UNKNOWN: "outcome unknown: ",
     Outcome.HAPPENED: "sent and accepted: ",
 }
+_CRASH = "the engine stopped while the request may have been on its way"
 
 
-def note_crash(visit: Visit) -> None:
+def note_crash(visit: Visit, message: str = _CRASH) -> None:
     """For an attempt whose end was never stored. Raises if it must not be made again."""
     visit.outcome = max(visit.outcome, Outcome.UNKNOWN)
     if isinstance(visit.node, EffectNode) and visit.node.at_most_once:
-        message = "the engine stopped while the request may have been on its way"
         raise Fault(Reason.REASON_EFFECT_OUTCOME_UNKNOWN, message)
 
 

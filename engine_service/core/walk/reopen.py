@@ -105,7 +105,7 @@ class Retry:
         if skip:
             wait.kind = WAIT_KIND_EFFECT
         is_made_anew = fresh_key and isinstance(visit.node, EffectNode)
-        if is_made_anew or (visit.subject_id and visit.subject_id not in self.standing):
+        if is_made_anew or (_has_subject(visit) and visit.subject_id not in self.standing):
             strand.wait = None
             strand.push_again(visit)
             facts, variant = {"message": "it was given up"}, "" if reason else "stopped"
@@ -172,8 +172,13 @@ def subjects(state: Continuation) -> Iterator[tuple[Strand, Visit]]:
     undoing = state.undoing
     strands = [] if undoing and undoing.ending else list(state.root.with_branches())
     for strand in [*strands, undoing.runner] if undoing else strands:
-        if (visit := stopped_at(strand)) and visit.subject_id:
+        if (visit := stopped_at(strand)) and _has_subject(visit):
             yield strand, visit
+
+
+def _has_subject(visit: Visit) -> bool:
+    """An agent's command is none. It outlasts its run's failure, and says itself how it ended."""
+    return bool(visit.subject_id) and not isinstance(visit.node, EffectNode)
 
 
 def refused(why: str) -> Fault:

@@ -1,10 +1,10 @@
 """Stops branches: for a winner, a `break`, a failure or a cancel.
 
 A *halted* branch reaches no further node, but stays in the continuation. What it has in flight, an
-effect or a child run, *settles*: the walk still waits to hear how that ended.
+effect, an agent's command or a child run, *settles*: the walk still waits to hear how that ended.
 
 A *discarded* branch is gone. If it is a *loser*, it undoes its own work while the walk goes on.
-What it has in flight is then waited for only if that could add an undo.
+Its effect in flight is then waited for only if that could add an undo.
 """
 
 from engine_service.core import needs
@@ -12,7 +12,7 @@ from engine_service.core.walk.agenda import Agenda, Entry
 from engine_service.core.walk.bindings import Lines
 from engine_service.core.walk.continuation import Loser, Straggler, Wait
 from engine_service.core.walk.forks import Branch
-from engine_service.core.walk.strands import TIMED, Walker
+from engine_service.core.walk.strands import ATTEMPTS, TIMED, Walker
 from engine_service.core.walk.undos import is_in_doubt
 from engine_service.core.walk.visits import Shared
 from ripresa.v1.continuation_pb2 import WAIT_KIND_EFFECT, WAIT_KIND_RETRY, WAIT_KIND_SUBFLOW
@@ -20,9 +20,7 @@ from ripresa.v1.continuation_pb2 import WAIT_KIND_EFFECT, WAIT_KIND_RETRY, WAIT_
 
 def is_in_flight(wait: Wait) -> bool:
     """Whether it is at work outside the run, and so has to settle if its branch is halted."""
-    return wait.kind == WAIT_KIND_EFFECT or bool(
-        wait.kind == WAIT_KIND_SUBFLOW and wait.visit.subject_id
-    )
+    return wait.kind in ATTEMPTS or bool(wait.kind == WAIT_KIND_SUBFLOW and wait.visit.subject_id)
 
 
 class Stopping:
@@ -42,7 +40,7 @@ class Stopping:
         loser = Loser()
         for branch in list(top.with_descendants()):
             entry = self._halt(branch)
-            if entry and (entry.wait.visit.node.undo or entry.wait.kind == WAIT_KIND_SUBFLOW):
+            if entry and (entry.wait.visit.node.undo or entry.wait.kind != WAIT_KIND_EFFECT):
                 straggler = branch.walker.cut_down_to_its_wait()
                 loser.stragglers.append(straggler)
                 entry.branch = self.branch_of(straggler, loser, branch.walker)
@@ -86,7 +84,7 @@ class Stopping:
             self._stop_waiting(entry)
             return None
         if wait.kind != WAIT_KIND_EFFECT and not was_halted:
-            turn.stop.append(wait)  # A child is cancelled, and then ends in its own time.
+            turn.stop.append(wait)  # A child or a command is cancelled, and ends in its own time.
         return entry
 
     def _stop_waiting(self, entry: Entry) -> None:

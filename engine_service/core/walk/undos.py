@@ -20,7 +20,7 @@ from engine_service.core.paced import paced, paced_sort
 from engine_service.core.steps import Passes
 from engine_service.core.walk.bindings import Lines
 from engine_service.core.walk.continuation import Continuation, Strand, Visit
-from ripresa.v1.continuation_pb2 import WAIT_KIND_EFFECT
+from ripresa.v1.continuation_pb2 import WAIT_KIND_COMMAND, WAIT_KIND_EFFECT
 from ripresa.v1.reason_pb2 import Reason
 
 
@@ -106,7 +106,7 @@ def _count_in(strand: Strand) -> int:
     count, wait = strand.undos.count, strand.wait
     for loop in strand.loops:
         count += loop.undos.count
-    if wait and wait.kind == WAIT_KIND_EFFECT:
+    if wait and wait.kind in (WAIT_KIND_EFFECT, WAIT_KIND_COMMAND):
         return count + bool(wait.visit.node.undo)
     visit = wait.visit if wait else strand.failed
     return count + bool(visit and is_in_doubt(visit))

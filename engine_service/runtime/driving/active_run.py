@@ -41,6 +41,8 @@ class ActiveRun:
     parent: "ActiveRun | None" = None
     # The approval that it was parked on, if the claim found that settled. It saves a read.
     settled_approval: ApprovalRecord | None = None
+    # The stored commands, and those in the journal, that its handler has met.
+    command_ids: set[str] = field(default_factory=set)
     # The memory that it held when its driver last measured that.
     footprint: int = 0
 

@@ -100,6 +100,12 @@ def as_commits(run: ActiveRun, status: Status) -> list[Commit]:
         signals=journal.signals or None,
         dropped_prefixes=journal.dropped_prefixes or None,
     )
+    if run.command_ids:
+        ended = run.command_ids.difference(wait.visit.subject_id for wait in run.walk.waits)
+        run.command_ids -= ended
+        journal.drop_commands(ended)
+    commit.commands = journal.commands or None
+    commit.dropped_commands = journal.dropped_commands or None
     if journal.parts:
         commit.parts = [PartRow(each.number, each.index, Blob(each.data)) for each in journal.parts]
     if isinstance(status, WaitRow):

@@ -8,6 +8,7 @@ from engine_service.core.walk.prefixes import Part
 from engine_service.core.walk.stored import Snapshot
 from engine_service.store import Store
 from engine_service.store.approvals import ApprovalRecord
+from engine_service.store.commands import NewCommand
 from engine_service.store.commits import Commit
 
 StoreAction = Callable[[Store], Awaitable[object]]
@@ -23,8 +24,14 @@ class Journal:
     children: list[Commit] = field(default_factory=list)
     parts: list[Part] = field(default_factory=list)
     dropped_prefixes: list[int] = field(default_factory=list)
+    commands: list[NewCommand] = field(default_factory=list)
+    dropped_commands: list[str] = field(default_factory=list)
     # Rarer changes, such as withdrawing an approval. They make the commit a transaction.
     actions: list[StoreAction] = field(default_factory=list)
+
+    def drop_commands(self, ids: set[str]) -> None:
+        self.commands = [command for command in self.commands if command.id not in ids]
+        self.dropped_commands += ids
 
     def add_parts(self, snapshot: Snapshot) -> None:
         self.parts += snapshot.new_parts

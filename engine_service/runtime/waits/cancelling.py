@@ -38,6 +38,8 @@ async def close(
     # In later statements, which see an approval or a child that the run was just committing.
     if closed.may_have_approvals:
         await store.approvals.withdraw_all_of(run_id)
+    if closed.may_have_commands:
+        await store.commands.cancel(run_id)
     for id in await store.runs.unfinished_below(run_id):
         if not only_if_out_of_attempts:
             await cancel(store, id, skip_undo=skip_undo)

@@ -10,6 +10,7 @@ import msgspec
 from yarl import URL
 
 from engine_service.capacity.turns import take_turn
+from engine_service.core import limits
 from engine_service.core.connections import Secrets, locate
 from engine_service.core.faults import Fault, quote, short_name
 from engine_service.core.needs import (
@@ -28,16 +29,19 @@ from engine_service.effects.mail import Delivery, Mailer
 from engine_service.effects.mail_slots import MailBusy
 from engine_service.logs import log
 from engine_service.runtime.driving.active_run import ActiveRun
+from engine_service.runtime.waits.commands import Commands
 from engine_service.runtime.waits.handler import Handler, Report
+from engine_service.store.commands import PULL
 from engine_service.store.members import Member
 from engine_service.store.vault import KeyMissing
-from ripresa.text import clip
+from ripresa.text import clip, write_duration
 from ripresa.v1.reason_pb2 import Reason
 
 Sender = Callable[[], Awaitable[Reply | Fault]]
 
 HTTP_SCHEMES = ("https", "http")
 AGENT_SCHEMES = ("grpcs", "grpc")
+_CALLS_IN = URL(PULL).scheme
 # About what it takes to send an effect and read its answer.
 _EFFECT_SECONDS = 0.00005
 
@@ -55,10 +59,13 @@ class Effects(Handler):
             run.services.metrics.run_held_up(short_name(fault.reason))
             pause = timedelta(seconds=run.services.claims.renew_every)
             return Report(Postponed(fault.message, pause))
+        if send is None:
+            return await Commands(run).begin(wait)
         return Report(work=partial(perform, run, wait.visit, effect, send))
 
 
-async def prepare(run: ActiveRun, visit: Visit, effect: Effect) -> Sender:
+async def prepare(run: ActiveRun, visit: Visit, effect: Effect) -> Sender | None:
+    """`None` if there is nothing to send, as an agent will call in for it."""
     services, request = run.services, effect.request
     match request:
         case HttpRequest(connection=""):
@@ -68,9 +75,12 @@ async def prepare(run: ActiveRun, visit: Visit, effect: Effect) -> Sender:
                 raise Fault(Reason.REASON_CONNECTION_NOT_FOUND, f"no HTTP connection {quote(name)}")
             return _through_connection(run, effect, request, *found)
         case AgentRequest(server=name):
-            if (found := await _connection(run, name, AGENT_SCHEMES)) is None:
+            if (found := await _connection(run, name, (*AGENT_SCHEMES, _CALLS_IN))) is None:
                 raise Fault(Reason.REASON_SERVER_NOT_FOUND, f"no agent connection {quote(name)}")
             origin, secrets = found
+            if origin.scheme == _CALLS_IN:
+                return None
+            _check_dialled_timeout(name, effect.timeout)
             return partial(services.agents.send, effect, request, origin, Credentials.of(secrets))
         case MailRequest():
             if services.mailer is None:
@@ -116,6 +126,15 @@ async def _connection(
     if found is None or (origin := URL(found[0])).scheme not in schemes:
         return None
     return origin, found[1]
+
+
+def _check_dialled_timeout(name: str, timeout: timedelta) -> None:
+    if timeout > limits.EFFECT_TIMEOUT:
+        raise Fault(
+            Reason.REASON_VALUE_OUT_OF_RANGE,
+            f"timeout: {quote(name)} is dialled, and so has at most "
+            f"{write_duration(limits.EFFECT_TIMEOUT)}. For longer, have its agents call in",
+        )
 
 
 def _through_connection(

@@ -1,4 +1,5 @@
 -- The commands of agents that call in. A walk's commit adds a row, and a later one deletes it.
+-- If the run is ended from outside, the row stays as long as the run does: a retry reads it.
 --
 --   from     by      to
 --   queued   take    out
@@ -7,8 +8,8 @@
 --   out      finish  succeeded or failed
 --   out      lapse   timed out, if past its deadline. Else queued, or lapsed if it may not go out again
 --
--- Whatever ends a command nudges its run in the same statement, and so locks the wait row first.
--- `take` and `renew` touch no wait row, and never wait for a row.
+-- What ends a command, but for a cancel, nudges its run in the same statement, and so locks the
+-- wait row first. `take` and `renew` touch no wait row, and never wait for a row.
 
 -- name: take
 -- A connection's rate and concurrency hold here, as a command is no attempt until it is handed out.
@@ -131,16 +132,11 @@ WITH RECURSIVE queues AS (
 SELECT count(*) FROM judged
 
 -- name: cancel
--- For the run that holds the claim, which looks at the command afterwards.
-WITH asked AS (
-    SELECT * FROM jsonb_to_recordset(%(rows)s) AS (run_id uuid, id uuid) ORDER BY run_id, id
-), open AS MATERIALIZED (
-    SELECT a.* FROM asked a, LATERAL (@its_command FOR UPDATE) c WHERE c.ended_at IS NULL
-)
-UPDATE ripresa.commands c SET is_cancelled = true,
+-- In a transaction that has locked the run's wait row. With no id, for all of the run's commands.
+UPDATE ripresa.commands SET is_cancelled = true,
     state = CASE state WHEN 'queued' THEN 'withdrawn' ELSE state END,
     ended_at = CASE state WHEN 'queued' THEN now() END
-FROM open x WHERE @is_x
+WHERE run_id = %(run_id)s AND id = coalesce(%(id)s, id) AND ended_at IS NULL
 
 -- name: read
 SELECT a.ordinality, coalesce(length(c.answer), 0) AS size, c.state, c.hand_outs, c.is_cancelled,
@@ -166,9 +162,6 @@ SELECT id::text, connection, state, hand_outs, progress, coalesce((
     SELECT seen_at > now() - %(silence)s::interval FROM ripresa.agents
     WHERE (organisation_id, connection) = (c.organisation_id, c.connection)), false) AS has_agent
 FROM ripresa.commands c WHERE run_id = %(run_id)s
-
--- name: drop_all_of
-DELETE FROM ripresa.commands WHERE run_id = %(run_id)s
 
 -- name: note_agent
 INSERT INTO ripresa.agents (organisation_id, connection, seen_at)

@@ -31,7 +31,28 @@
 
 -- name: commit_with_parts
 -- A statement of its own, because each part of a statement takes time to start even if it has no row.
-@writes, added_parts AS (
+@writes, @parts @receipts
+
+-- name: commit_with_commands
+-- For runs that begin or end a wait for an agent that calls in.
+@writes, @parts, added_commands AS (
+    INSERT INTO ripresa.commands (
+        run_id, id, organisation_id, connection, name, arguments, idempotency_key, trace_parent,
+        timeout, at_most_once, sensitive)
+    SELECT c.run_id, n.id, c.organisation_id, n.connection, decode(n.name, 'base64'),
+        substr(%(blobs)s::bytea, n.arguments[1], n.arguments[2]), n.idempotency_key, n.trace_parent,
+        make_interval(secs => n.timeout_seconds), n.at_most_once, n.sensitive
+    FROM accepted c, jsonb_to_recordset(c.commands) AS n(
+        id uuid, connection text, name text, arguments integer[], idempotency_key text,
+        trace_parent text, timeout_seconds float, at_most_once boolean, sensitive boolean)
+    ON CONFLICT DO NOTHING
+), dropped_commands AS (
+    DELETE FROM ripresa.commands d USING held c
+    WHERE d.run_id = ANY (ARRAY[c.run_id]) AND d.id = ANY (c.dropped_commands)
+) @receipts
+
+-- name: parts
+added_parts AS (
     INSERT INTO ripresa.parts (run_id, number, index, data)
     SELECT c.run_id, p.number, p.index, substr(%(blobs)s::bytea, p.data[1], p.data[2])
     FROM accepted c, jsonb_to_recordset(c.parts) AS p(number integer, index integer, data integer[])
@@ -39,7 +60,7 @@
 ), dropped_parts AS (
     DELETE FROM ripresa.parts p USING held c
     WHERE p.run_id = ANY (ARRAY[c.run_id]) AND p.number = ANY (c.dropped_prefixes)
-) @receipts
+)
 
 -- name: writes
 WITH commits AS (
@@ -47,7 +68,8 @@ WITH commits AS (
         run_id uuid, organisation_id bigint, depth smallint, epoch bigint, number integer,
         leader_id uuid, leader_epoch bigint, parent_id uuid, parent_epoch bigint,
         origin jsonb, first jsonb, wait jsonb, ending jsonb, steps jsonb, approvals jsonb,
-        signals bigint[], parts jsonb, dropped_prefixes integer[], knows_of_cancel boolean
+        signals bigint[], parts jsonb, dropped_prefixes integer[], knows_of_cancel boolean,
+        commands jsonb, dropped_commands uuid[]
     )) WITH ORDINALITY
 ), locked AS MATERIALIZED (
     SELECT run_id, state, epoch, commits, cancel_requested FROM ripresa.waits
