@@ -1,25 +1,26 @@
 """The flows in `examples/`: their own tests, and then for real against the example agent."""
 
+import asyncio
 import email.policy
 import json
-import subprocess
+import runpy
 import sys
 import threading
-import uuid
 from collections import defaultdict
 from contextlib import ExitStack
 from datetime import UTC
 from zoneinfo import ZoneInfo
 
-import grpc
 import pytest
 
+import ripresa
 from ripresa.files.flow import FlowFile
-from ripresa.v1.agent_service_pb2 import ExecuteRequest
-from ripresa.v1.agent_service_pb2_grpc import AgentServiceStub
+from ripresa_cli.local.processes import Process
+from tests.support.calling_in import agent_token
 from tests.support.client import reason, refused, state
-from tests.support.flows import output
+from tests.support.flows import act, chain, end, output
 from tests.support.mock import Answer, Endpoint, Mock
+from tests.support.rig import clean_environment
 from tests.support.shell import ROOT, Shell
 
 EXAMPLES = ROOT / "examples"
@@ -27,30 +28,19 @@ TESTS = sorted(EXAMPLES.glob("*.test.yaml"))
 FLOWS = sorted(set(EXAMPLES.glob("*.yaml")).difference(TESTS))
 
 
-class Cloud:
-    def __init__(self, origin, channel):
-        self.origin, self._stub = origin, AgentServiceStub(channel)
-
-    def __call__(self, command, key=None, **arguments):
-        request = ExecuteRequest(
-            command=command,
-            arguments_json=json.dumps(arguments),
-            idempotency_key=uuid.uuid4().hex if key is None else key,
-        )
-        return json.loads(self._stub.Execute(request, timeout=30).result_json)
-
-
 @pytest.fixture
-def cloud():
-    command = [sys.executable, EXAMPLES / "agent.py", "0"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-        try:
-            origin = process.stdout.readline().split()[-1]
-            address = origin.removeprefix("grpc://")
-            with grpc.insecure_channel(address, [("grpc.enable_http_proxy", 0)]) as channel:
-                yield Cloud(origin, channel)
-        finally:
-            process.terminate()
+def cloud(rig, client):
+    """Starts the example agent, and gives a function that has it carry out one command."""
+
+    def carry_out(command, **arguments):
+        flow = chain(do=act(command, "cloud", arguments=arguments), done=end("{{ steps.do }}"))
+        run = client.wait(client.run(flow))
+        return run.failure.message or output(run)
+
+    settings = {"address": rig.engines[0].address, "token": agent_token(client, "cloud")}
+    agent = Process([sys.executable, EXAMPLES / "agent.py"], env=clean_environment(**settings))
+    yield carry_out
+    agent.kill()
 
 
 @pytest.fixture
@@ -71,7 +61,6 @@ def subjects(folder):
 
 
 def provision(client, cloud, size):
-    client.manage("SaveConnection", name="cloud", origin=cloud.origin)
     run = client.run("provision", {"name": "web-1", "size": size, "poll_every": "0.01s"})
     assert cloud("list_servers") == {"ids": []}
     client.decide(run)
@@ -88,22 +77,19 @@ def test_each_flow_has_tests_that_take_every_wire(tmp_path):
     assert {each["flow"]: each["untaken"] for each in reports} == {path.stem: [] for path in FLOWS}
 
 
-def test_the_agent_does_the_work_once_for_each_key(cloud):
-    ids = [cloud("create_server", key, name="web", size="small")["id"] for key in "aab"]
-    assert ids == ["srv-1", "srv-1", "srv-2"]
-    assert cloud("list_servers") == {"ids": ["srv-1", "srv-2"]}
+def test_the_agent_does_the_work_once_for_each_key():
+    commands = runpy.run_path(EXAMPLES / "agent.py")
+    made = [
+        asyncio.run(commands["create_server"]("web", "small", ripresa.Call(key))) for key in "aab"
+    ]
+    assert [each["id"] for each in made] == ["srv-1", "srv-1", "srv-2"]
+    assert asyncio.run(commands["list_servers"]()) == {"ids": ["srv-1", "srv-2"]}
 
 
 def test_the_agent_refuses_what_it_cannot_do(cloud):
-    for code, command, fields in [
-        ("UNIMPLEMENTED", "reboot", {}),
-        ("NOT_FOUND", "get_server", {"id": "srv-9"}),
-        ("INVALID_ARGUMENT", "get_server", {}),
-        ("INVALID_ARGUMENT", "list_servers", {"key": ""}),
-    ]:
-        with pytest.raises(grpc.RpcError) as raised:
-            cloud(command, **fields)
-        assert raised.value.code().name == code
+    assert "UNIMPLEMENTED" in cloud("reboot")
+    assert cloud("get_server", id="srv-9").endswith("FAILED_PRECONDITION: no server srv-9")
+    assert "INVALID_ARGUMENT" in cloud("get_server")
 
 
 def test_an_approved_server_is_created_and_polled_until_ready(client, cloud, tmp_path):
@@ -146,7 +132,6 @@ def test_the_nightly_job_is_scheduled_in_its_time_zone(client):
 
 
 def test_the_nightly_job_takes_each_snapshot_in_a_child(client, cloud):
-    client.manage("SaveConnection", name="cloud", origin=cloud.origin)
     for name in ("web", "db"):
         cloud("create_server", name=name, size="small")
     run = client.wait(client.run("nightly"))

@@ -2,18 +2,15 @@
 
 import re
 import shlex
-import socket
 import subprocess
 import sys
 from contextlib import ExitStack
+from pathlib import Path
 
-from ripresa import DEFAULT_PORT
-from ripresa_cli.local.processes import free_port
 from tests.support.shell import ROOT, Shell
 from tests.support.waiting import until
 
 TUTORIAL = (ROOT / "docs/tutorial.md").read_text(encoding="utf-8")
-AGENT_PORT = re.search(r"agent\.py (\d+)", TUTORIAL)[1]
 
 
 def plain(text):
@@ -29,7 +26,6 @@ class Reader:
         (folder / "examples").symlink_to(ROOT / "examples")
         self.shell, self._stack = Shell(folder), stack
         self._dev = stack.enter_context(ExitStack())
-        self._agent_port = str(free_port())
         self._ids, self._last = {}, []
 
     def start_dev(self):
@@ -37,17 +33,13 @@ class Reader:
         self._dev.enter_context(self.shell.dev())
 
     def type(self, line):
-        match shlex.split(line.replace(AGENT_PORT, self._agent_port), comments=True):
+        match shlex.split(line, comments=True):
             case ["make", "dev"]:
                 self.start_dev()
             case [".", ".venv/bin/activate"]:
                 pass
-            case [".venv/bin/python", *arguments]:
-                command = [sys.executable, *arguments]
-                agent = subprocess.Popen(command, cwd=self.shell.folder, stdout=subprocess.PIPE)
-                self._stack.enter_context(agent)
-                self._stack.callback(agent.terminate)
-                assert b"listening" in agent.stdout.readline()
+            case [setting, *_] if setting.startswith("RIPRESA_TOKEN="):
+                self._start_agent(line.replace(".venv/bin", str(Path(sys.executable).parent)))
             case ["ripresa", *arguments]:
                 self._last = [self._ids.get(each, each) for each in arguments]
                 self._printed = self.shell(*self._last)
@@ -55,6 +47,15 @@ class Reader:
                     self._ids = {"RUN": found[1], "APPROVAL": found[2]}
             case _:
                 raise AssertionError(f"cannot follow: {line}")
+
+    def _start_agent(self, line):
+        options = {"cwd": self.shell.folder, "env": self.shell.environment}
+        agent = subprocess.Popen(
+            ["bash", "-c", f"exec env {line}"], stdout=subprocess.PIPE, **options
+        )
+        self._stack.enter_context(agent)
+        self._stack.callback(agent.terminate)
+        assert b"waiting for commands" in agent.stdout.readline()
 
     def see(self, text):
         def is_shown():
@@ -84,12 +85,3 @@ def test_the_tutorial_runs_as_written(tmp_path):
         assert "srv-1" in str(reader.shell.json("show", "provision:web-1"))
         for flow in ("dunning", "nightly"):
             until(lambda flow=flow: "succeeded" in reader.shell("runs", "--flow", flow))
-
-
-def test_its_agent_has_a_port_of_its_own_and_says_if_that_is_taken():
-    assert int(AGENT_PORT) not in (DEFAULT_PORT, DEFAULT_PORT + 1)
-    with socket.create_server(("127.0.0.1", 0)) as taken:
-        command = [sys.executable, ROOT / "examples/agent.py", str(taken.getsockname()[1])]
-        done = subprocess.run(command, capture_output=True, text=True, timeout=60)
-    [line] = done.stderr.splitlines()
-    assert (done.returncode, "already in use" in line) == (1, True)

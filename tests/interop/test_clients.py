@@ -13,7 +13,8 @@ import pytest
 
 from ripresa.v1.run_pb2 import RUN_STATE_CANCELLED, RUN_STATE_FAILED, RUN_STATE_SUCCEEDED
 from ripresa_cli.local.processes import free_port
-from tests.support.flows import ask, chain, end, listen, output, post
+from tests.support.calling_in import agent_token
+from tests.support.flows import act, ask, chain, end, listen, output, post
 from tests.support.rig import clean_environment
 from tests.support.shell import ROOT, Shell
 
@@ -51,7 +52,7 @@ def caller(shared, client):
 def test_the_go_example(generated, caller, tmp_path):
     # Debian's Go libraries are a GOPATH, so nothing is downloaded.
     package = shutil.copytree(ROOT / "clients/go", tmp_path / "src/ripresa.example/client")
-    assert bash("gofmt -l main.go", package) == ""
+    assert bash("gofmt -l main.go agent", package) == ""
     bash("go build -o example", package, GO111MODULE="off", GOPATH=f"{tmp_path}:/usr/share/gocode")
     assert bash("./example", package, **caller).splitlines() == [
         "saved: hello-go version 1",
@@ -72,6 +73,33 @@ def test_the_typescript_example(generated, caller):
         'ended: SUCCEEDED {"refunded":900}',
         "refused: NotFound REASON_FLOW_NOT_FOUND",
     ]
+
+
+def greets(command, shared, client):
+    """Has an example agent succeed, fail, and stop when it is asked to."""
+    settings = {"address": shared.engines[0].address, "token": agent_token(client)}
+    flow = chain(do=act("{{ input }}", arguments={"name": "Zoë"}), done=end("{{ steps.do }}"))
+    with subprocess.Popen(command, env=clean_environment(**settings)) as agent:
+        try:
+            assert output(client.wait(client.run(flow, "greet"))) == {"greeting": "Hello, Zoë"}
+            assert "UNIMPLEMENTED" in client.wait(client.run(flow, "wave")).failure.message
+            agent.terminate()
+            assert agent.wait(30) == 0
+        finally:
+            agent.kill()
+
+
+def test_the_go_agent(generated, shared, client, tmp_path):
+    package = shutil.copytree(ROOT / "clients/go", tmp_path / "src/ripresa.example/client")
+    go = {"GO111MODULE": "off", "GOPATH": f"{tmp_path}:/usr/share/gocode"}
+    bash("go build -o example ./agent", package, **go)
+    greets([package / "example"], shared, client)
+
+
+def test_the_typescript_agent(generated, shared, client):
+    package = ROOT / "clients/typescript"
+    bash("node_modules/.bin/tsc", package)
+    greets(["node", package / "dist/agent.js"], shared, client)
 
 
 def test_the_readme_starts_a_run_with_grpcurl(tmp_path):
