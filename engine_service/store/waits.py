@@ -59,6 +59,7 @@ class Closed(NamedTuple):
     """A run that has been ended from outside."""
 
     may_have_approvals: bool
+    may_have_commands: bool
 
 
 class LockedRow(NamedTuple):
@@ -164,7 +165,7 @@ class Waits:
     async def close(self, run_id: str, *, only_if_out_of_attempts: bool = False) -> Closed | None:
         attempts = MOST_ATTEMPTS if only_if_out_of_attempts else None
         row = await self._closes.submit({"run_id": run_id, "attempts": attempts})
-        return Closed(row.may_have_approvals) if row else None
+        return Closed(row.may_have_approvals, row.may_have_commands) if row else None
 
     async def reopen(self, run_id: str, ended_at: datetime) -> int | None:
         """The epoch of a new claim on a run that failed at that time. May raise `KeyTaken`."""

@@ -45,7 +45,7 @@ def test_a_run_parks_until_an_agent_has_done_its_command(client, agent):
     assert (state(run), word(run.waiting, "kind")) == ("waiting", "command")
     shown = client.get(run).waiting.command
     assert (shown.connection, word(shown, "state")) == ("agent", "no_agent")
-    assert "No agent is connected" in client.steps(run.id)[-1].message
+    assert client.steps(run.id)[-1].message == "Waiting for an agent."
 
     [command] = agent.take(limit=5)
     assert (command.name, json.loads(command.arguments_json)) == ("work", {"n": 7})

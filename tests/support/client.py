@@ -17,6 +17,7 @@ from ripresa.v1 import flow_service_pb2 as flow_pb
 from ripresa.v1 import run_service_pb2 as run_pb
 from ripresa.v1.admin_service_pb2_grpc import AdminServiceStub
 from ripresa.v1.approval_service_pb2_grpc import ApprovalServiceStub
+from ripresa.v1.command_service_pb2_grpc import CommandServiceStub
 from ripresa.v1.engine_service_pb2_grpc import EngineServiceStub
 from ripresa.v1.flow_service_pb2_grpc import FlowServiceStub
 from ripresa.v1.run_pb2 import Run
@@ -67,6 +68,7 @@ class Client:
         self.engine, self.flows = EngineServiceStub(channel), FlowServiceStub(channel)
         self.runs = RunServiceStub(channel)
         self.webhooks = WebhookServiceStub(channel)
+        self.commands = CommandServiceStub(channel)
 
     def steps(self, run_id):
         return list(pages(self.runs.ListSteps, run_pb.ListStepsRequest(run_id=run_id)))

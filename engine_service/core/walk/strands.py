@@ -16,7 +16,7 @@ from engine_service.core.expressions.scope import Scope
 from engine_service.core.faults import Fault
 from engine_service.core.moves import Leave
 from engine_service.core.needs import Answer
-from engine_service.core.outcomes import Outcome, Postponed
+from engine_service.core.outcomes import Interrupted, Outcome, Postponed
 from engine_service.core.values import encode, write_value
 from engine_service.core.walk import attempts
 from engine_service.core.walk.bindings import Lines
@@ -24,6 +24,7 @@ from engine_service.core.walk.continuation import Loop, Straggler, Strand, Visit
 from engine_service.core.walk.loops import Loops
 from engine_service.core.walk.visits import failure_at
 from ripresa.v1.continuation_pb2 import (
+    WAIT_KIND_COMMAND,
     WAIT_KIND_DELAY,
     WAIT_KIND_EFFECT,
     WAIT_KIND_RETRY,
@@ -33,6 +34,8 @@ from ripresa.v1.reason_pb2 import Reason
 
 # The waits that only time ends.
 TIMED = (WAIT_KIND_DELAY, WAIT_KIND_RETRY, WAIT_KIND_START)
+# The waits for the answer to an attempt at an effect.
+ATTEMPTS = (WAIT_KIND_EFFECT, WAIT_KIND_COMMAND)
 _NO_PORT = Leave(port="")
 
 
@@ -99,7 +102,8 @@ class Walker(Loops):
             case moves.Send():
                 key, once = f"{shared.run_id}:{visit.first.position}", move.at_most_once
                 effect = needs.Effect(move.request, move.timeout, key, once, visit.reached)
-                strand.wait = Wait(visit, WAIT_KIND_EFFECT, shared.now, need=effect)
+                kind = WAIT_KIND_COMMAND if visit.subject_id else WAIT_KIND_EFFECT
+                strand.wait = Wait(visit, kind, shared.now, need=effect)
                 return strand.wait
             case needs.Question() | needs.Listen() | needs.Call():
                 if not visit.durable:  # A cap that is lowered later fails no run that has parked.
@@ -139,7 +143,9 @@ class Walker(Loops):
         if answer is None and wait.kind in TIMED and self._shared.now < wait.until:
             return wait
         strand.wait = None
-        if wait.kind == WAIT_KIND_EFFECT:
+        # A command outlasts a crash, so with no answer it is only looked for again.
+        if wait.kind == WAIT_KIND_EFFECT or (wait.kind == WAIT_KIND_COMMAND and answer is not None):
+            visit.subject_id = ""
             return self._end_attempt(visit, answer)
         if isinstance(answer, Fault):
             if isinstance(answer, needs.ChildFault) and answer.owes_undos:
@@ -169,6 +175,8 @@ class Walker(Loops):
         if answer is None:
             attempts.note_crash(visit)
             return self._make(visit, self._move_again(visit))
+        if isinstance(answer, Interrupted):
+            attempts.note_crash(visit, answer.message)
         if isinstance(answer, Postponed):
             wait = self._pause(visit, WAIT_KIND_RETRY, now + answer.pause, answer.message)
             self._shared.continuation.park_for(wait)
@@ -236,7 +244,7 @@ class Walker(Loops):
         steps = self._shared.turn.steps
         if (wait := strand.wait) and not (strand.loops and strand.loops[-1].visit is wait.visit):
             visit, reason, move = wait.visit, 0, stopped
-            if wait.kind == WAIT_KIND_EFFECT:
+            if wait.kind in ATTEMPTS:
                 visit.outcome = max(visit.outcome, Outcome.UNKNOWN)
             if visit.outcome != Outcome.NOT_HAPPENED:
                 message = attempts.for_operator(visit, "it was stopped before it had ended")

@@ -23,7 +23,7 @@ from engine_service.core.walk.scheduler import Scheduler
 from engine_service.core.walk.strands import Walker
 from engine_service.core.walk.turn import Turn
 from engine_service.core.walk.visits import Shared
-from ripresa.v1.continuation_pb2 import WAIT_KIND_EFFECT, WAIT_KIND_RETRY
+from ripresa.v1.continuation_pb2 import WAIT_KIND_COMMAND, WAIT_KIND_EFFECT, WAIT_KIND_RETRY
 from ripresa.v1.reason_pb2 import Reason
 
 _STEPS_IN_A_TURN = 1_000
@@ -121,6 +121,10 @@ class Walk:
         """Notes the approval that a wait has asked, or the child that it has started."""
         wait.visit.subject_id = subject_id
 
+    def attach_command(self, wait: Wait, command_id: str) -> None:
+        """Turns an effect's wait into one for an agent that calls in. The run may park for that."""
+        wait.kind, wait.visit.subject_id = WAIT_KIND_COMMAND, command_id
+
     def withhold(self, wait: Wait, now: datetime) -> None:
         """Leaves a wait for the next resume, which is due at once.
 
@@ -183,7 +187,7 @@ class Walk:
 
     @property
     def is_settling(self) -> bool:
-        """Whether it waits for the end of a child that it has stopped."""
+        """Whether it waits for the end of a child or a command that it has stopped."""
         return any(
             each.branch.is_halted and each.awaits_fact for each in self._agenda.entries.values()
         )
@@ -191,6 +195,11 @@ class Walk:
     @property
     def waits(self) -> list[Wait]:
         return [entry.wait for entry in self._agenda.entries.values()]
+
+    def needs_answer(self, wait: Wait) -> bool:
+        """False in a loser, unless the answer could add an undo."""
+        entry = self._agenda.find(wait)
+        return not (entry and entry.branch.loser) or bool(wait.visit.node.undo)
 
     def time_of(self, wait: Wait) -> datetime:
         """When it ends, or is next to be looked into."""

@@ -28,6 +28,7 @@ from engine_service.runtime.driving.claims import ClaimLost
 from engine_service.runtime.driving.footprints import Gauge
 from engine_service.runtime.driving.in_flight import InFlight
 from engine_service.runtime.waits.approvals import Approvals
+from engine_service.runtime.waits.commands import Commands
 from engine_service.runtime.waits.effects import Effects
 from engine_service.runtime.waits.handler import Handler, Report, Work
 from engine_service.runtime.waits.signals import Signals
@@ -59,6 +60,7 @@ async def drive(run: ActiveRun, now: datetime, trace: dict[str, str] | None = No
 # A new kind of wait is one more line here. The walk itself sees to those that only time ends.
 _HANDLERS: dict[int, Callable[[ActiveRun], Handler]] = {
     pb.WAIT_KIND_EFFECT: Effects,
+    pb.WAIT_KIND_COMMAND: Commands,
     pb.WAIT_KIND_APPROVAL: Approvals,
     pb.WAIT_KIND_SIGNAL: Signals,
     pb.WAIT_KIND_SUBFLOW: partial(Subflows, drive=drive),

@@ -105,6 +105,8 @@ WITH gone AS (
     DELETE FROM ripresa.steps WHERE run_id = ANY (ARRAY(SELECT id FROM gone))
 ), signals AS (
     DELETE FROM ripresa.signals WHERE run_id = ANY (ARRAY(SELECT id FROM gone))
+), commands AS (
+    DELETE FROM ripresa.commands WHERE run_id = ANY (ARRAY(SELECT id FROM gone))
 ), requests AS (
     DELETE FROM ripresa.joined_requests WHERE run_id = ANY (ARRAY(SELECT id FROM gone))
 )

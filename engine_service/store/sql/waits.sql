@@ -82,7 +82,9 @@ WITH asked AS (
         node_id = g.node_id, continuation = g.continuation, undos_left = g.undos_left, ended_at = now()
     FROM gone g WHERE r.id = ANY (ARRAY[g.run_id])
 )
-SELECT ordinality, approval_id IS NOT NULL OR all_waits IS NOT NULL AS may_have_approvals FROM gone
+SELECT ordinality, approval_id IS NOT NULL OR all_waits IS NOT NULL AS may_have_approvals,
+    kind = 'command' OR all_waits IS NOT NULL AS may_have_commands
+FROM gone
 
 -- name: lock
 WITH asked AS (

@@ -41,7 +41,7 @@ def run(
     """Start a run, and return when it ends or parks. Exit status 1 if it did not succeed."""
     from ripresa.operations import has_started
     from ripresa.v1.engine_service_pb2 import RunRequest
-    from ripresa.v1.run_service_pb2 import WatchRunRequest
+    from ripresa.v1.run_service_pb2 import GetRunRequest, WatchRunRequest
     from ripresa_cli.report import say_run
     from ripresa_cli.watching import follow
 
@@ -66,6 +66,9 @@ def run(
         if watch:
             which = WatchRunRequest(run_id=response.run.id)
             response.run.CopyFrom(follow(client, which, every_step=every_step, quiet=json))
+        elif not json and any(word(wait, "kind") == "command" for wait in response.run.waits):
+            # Only this call says whether an agent is connected.
+            response.run.CopyFrom(client.call(GetRunRequest(run_id=response.run.id)).run)
     if json:
         # protobuf would leave out a `started` that is false, which is when it matters.
         say_json({**as_dict(response), "started": response.started})

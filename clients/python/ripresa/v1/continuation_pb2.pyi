@@ -72,6 +72,8 @@ class _WaitKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_WaitKind.Val
     """The end of a child run."""
     WAIT_KIND_START: _WaitKind.ValueType  # 7
     """Its `start_time`, or its schedule's tick."""
+    WAIT_KIND_COMMAND: _WaitKind.ValueType  # 9
+    """An agent that calls in, to take its command or to finish it."""
 
 class WaitKind(_WaitKind, metaclass=_WaitKindEnumTypeWrapper):
     """What a run can wait for."""
@@ -92,6 +94,8 @@ WAIT_KIND_SUBFLOW: WaitKind.ValueType  # 6
 """The end of a child run."""
 WAIT_KIND_START: WaitKind.ValueType  # 7
 """Its `start_time`, or its schedule's tick."""
+WAIT_KIND_COMMAND: WaitKind.ValueType  # 9
+"""An agent that calls in, to take its command or to finish it."""
 Global___WaitKind: _TypeAlias = WaitKind  # noqa: Y015
 
 @_typing.final
@@ -555,7 +559,7 @@ class OpenVisit(_message.Message):
     failures: _builtins.int
     """How many attempts of its effect have failed."""
     subject_id: _builtins.str
-    """The approval that it asked, or the child run that it started."""
+    """The approval that it asked, the child run that it started, or the command that it waits for."""
     outcome: Global___EffectOutcome.ValueType
     """For an effect, what became of the attempts under its key that have ended."""
     undo: _builtins.bool

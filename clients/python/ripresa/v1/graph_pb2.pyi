@@ -1228,8 +1228,8 @@ Global___HttpNode: _TypeAlias = HttpNode  # noqa: Y015
 
 @_typing.final
 class ActionNode(_message.Message):
-    """Has an agent carry out a command, through `AgentService.Execute`. `steps.<id>` holds the agent's
-    result.
+    """Has an agent carry out a command: one that calls in to `CommandService`, or one that is dialled at
+    `AgentService`. `steps.<id>` holds the agent's result.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -1246,7 +1246,9 @@ class ActionNode(_message.Message):
     command: _builtins.str
     """A template: what to do."""
     timeout: _builtins.str
-    """A duration of at most 300 seconds, for each attempt. Default `60s`."""
+    """A duration, for each attempt. Default `60s`. For an agent that calls in it counts from the
+    hand-out, and may be as long as a delay. For one that is dialled it is at most 300 seconds.
+    """
     at_most_once: _builtins.bool
     """Never repeats a command that may have arrived, not even after a crash."""
     sensitive: _builtins.bool

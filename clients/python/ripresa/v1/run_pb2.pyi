@@ -60,6 +60,34 @@ RUN_STATE_CANCELLED: RunState.ValueType  # 5
 """It was stopped by `CancelRun`, or with its parent."""
 Global___RunState: _TypeAlias = RunState  # noqa: Y015
 
+class _CommandState:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _CommandStateEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_CommandState.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    COMMAND_STATE_UNSPECIFIED: _CommandState.ValueType  # 0
+    """Never sent."""
+    COMMAND_STATE_NO_AGENT: _CommandState.ValueType  # 1
+    """No agent of its connection has called for the length of a lease."""
+    COMMAND_STATE_QUEUED: _CommandState.ValueType  # 2
+    """Its agents are busy, or its connection is at a limit."""
+    COMMAND_STATE_TAKEN: _CommandState.ValueType  # 3
+    """An agent has it."""
+
+class CommandState(_CommandState, metaclass=_CommandStateEnumTypeWrapper):
+    """Whether an agent has taken a command."""
+
+COMMAND_STATE_UNSPECIFIED: CommandState.ValueType  # 0
+"""Never sent."""
+COMMAND_STATE_NO_AGENT: CommandState.ValueType  # 1
+"""No agent of its connection has called for the length of a lease."""
+COMMAND_STATE_QUEUED: CommandState.ValueType  # 2
+"""Its agents are busy, or its connection is at a limit."""
+COMMAND_STATE_TAKEN: CommandState.ValueType  # 3
+"""An agent has it."""
+Global___CommandState: _TypeAlias = CommandState  # noqa: Y015
+
 @_typing.final
 class Run(_message.Message):
     """One walk through a flow."""
@@ -287,6 +315,7 @@ class Waiting(_message.Message):
     LAST_ERROR_FIELD_NUMBER: _builtins.int
     CHILD_RUN_ID_FIELD_NUMBER: _builtins.int
     PASSES_FIELD_NUMBER: _builtins.int
+    COMMAND_FIELD_NUMBER: _builtins.int
     node_id: _builtins.str
     """The node at which it stands."""
     kind: _continuation_pb2.WaitKind.ValueType
@@ -307,6 +336,10 @@ class Waiting(_message.Message):
     def passes(self) -> _containers.RepeatedCompositeFieldContainer[Global___Pass]:
         """For a wait in a branch or a concurrent pass: which one, as in `Step`."""
 
+    @_builtins.property
+    def command(self) -> Global___CommandStatus:
+        """For `WAIT_KIND_COMMAND`. Only `GetRun` fills it."""
+
     def __init__(
         self,
         *,
@@ -318,14 +351,49 @@ class Waiting(_message.Message):
         last_error: _builtins.str = ...,
         child_run_id: _builtins.str = ...,
         passes: _abc.Iterable[Global___Pass] | None = ...,
+        command: Global___CommandStatus | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["wake_time", b"wake_time"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["command", b"command", "wake_time", b"wake_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval_id", b"approval_id", "attempts", b"attempts", "child_run_id", b"child_run_id", "kind", b"kind", "last_error", b"last_error", "node_id", b"node_id", "passes", b"passes", "wake_time", b"wake_time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval_id", b"approval_id", "attempts", b"attempts", "child_run_id", b"child_run_id", "command", b"command", "kind", b"kind", "last_error", b"last_error", "node_id", b"node_id", "passes", b"passes", "wake_time", b"wake_time"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Waiting: _TypeAlias = Waiting  # noqa: Y015
+
+@_typing.final
+class CommandStatus(_message.Message):
+    """Where the command for an agent that calls in stands."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CONNECTION_FIELD_NUMBER: _builtins.int
+    STATE_FIELD_NUMBER: _builtins.int
+    HAND_OUTS_FIELD_NUMBER: _builtins.int
+    PROGRESS_JSON_FIELD_NUMBER: _builtins.int
+    connection: _builtins.str
+    """The connection whose agents may take it."""
+    state: Global___CommandState.ValueType
+    """Whether one has."""
+    hand_outs: _builtins.int
+    """How often it has been handed out in this attempt. More than once means that a lease has lapsed."""
+    progress_json: _builtins.str
+    """What its agent last reported, as JSON. Empty for a `sensitive` node."""
+    def __init__(
+        self,
+        *,
+        connection: _builtins.str = ...,
+        state: Global___CommandState.ValueType = ...,
+        hand_outs: _builtins.int = ...,
+        progress_json: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["connection", b"connection", "hand_outs", b"hand_outs", "progress_json", b"progress_json", "state", b"state"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CommandStatus: _TypeAlias = CommandStatus  # noqa: Y015
 
 @_typing.final
 class Pass(_message.Message):
