@@ -103,6 +103,7 @@ class Commands:
         self.lease = min(claim, _LEASE)
         self._renewals = GroupedStatement(session, _SQL["renew"], lease=self.lease)
         self._results = GroupedStatement(session, _SQL["finish"])
+        self._cancels = GroupedStatement(session, _SQL["cancel"])
         self._reads = GroupedLookup(session, _SQL["read"])
 
     # For agents
@@ -156,7 +157,7 @@ class Commands:
 
     async def cancel(self, run_id: str, id: str | None = None) -> None:
         """Withdraws a command that is queued. One that is out gets no further lease."""
-        await self._session.fetch(_SQL["cancel"], run_id=run_id, id=id)
+        await self._cancels.submit({"run_id": run_id, "id": id})
 
     async def of_run(self, run_id: str) -> dict[str, CommandSummary]:
         rows = await self._session.fetch(_SQL["of_run"], run_id=run_id, silence=self.lease)

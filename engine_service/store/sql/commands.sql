@@ -133,10 +133,11 @@ SELECT count(*) FROM judged
 
 -- name: cancel
 -- In a transaction that has locked the run's wait row. With no id, for all of the run's commands.
-UPDATE ripresa.commands SET is_cancelled = true,
+UPDATE ripresa.commands c SET is_cancelled = true,
     state = CASE state WHEN 'queued' THEN 'withdrawn' ELSE state END,
     ended_at = CASE state WHEN 'queued' THEN now() END
-WHERE run_id = %(run_id)s AND id = coalesce(%(id)s, id) AND ended_at IS NULL
+FROM jsonb_to_recordset(%(rows)s) AS a(run_id uuid, id uuid)
+WHERE c.run_id = ANY (ARRAY[a.run_id]) AND c.id = coalesce(a.id, c.id) AND ended_at IS NULL
 
 -- name: read
 SELECT a.ordinality, coalesce(length(c.answer), 0) AS size, c.state, c.hand_outs, c.is_cancelled,

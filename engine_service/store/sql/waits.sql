@@ -73,7 +73,7 @@ WITH asked AS (
     WHERE w.run_id = ANY (ARRAY[a.run_id])
         AND (a.attempts IS NULL OR (l.state = 'waiting' AND l.attempts >= a.attempts))
     RETURNING a.ordinality, a.attempts, a.attempts IS NOT NULL AS failed, w.run_id, w.node_id,
-        w.last_error, w.approval_id, w.all_waits, w.continuation, w.undos_left
+        w.kind, w.last_error, w.approval_id, w.all_waits, w.continuation, w.undos_left
 ), ended AS (
     UPDATE ripresa.runs r SET outcome = CASE WHEN failed THEN 'failed' ELSE 'cancelled' END,
         reason = CASE WHEN failed THEN 'resume_attempts_exhausted' END,

@@ -148,8 +148,8 @@ class Continuation(_message.Message):
     MOVED_FIELD_NUMBER: _builtins.int
     format: _builtins.int
     """The version of this format. An engine refuses one that it does not know, so this is the lowest
-    that is safe: 3 with branches, tolerated failures, undos, `moved` or a `StoredPrefix`; 2 if a
-    visit has `first_visit` or `reached`; else 1.
+    that is safe: 3 with branches, tolerated failures, undos, a command, `moved` or a `StoredPrefix`;
+    2 if a visit has `first_visit` or `reached`; else 1.
     """
     visits: _builtins.int
     """How many visits the run has made."""
