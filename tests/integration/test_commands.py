@@ -7,6 +7,7 @@ import pytest
 from ripresa.names import word
 from ripresa.v1.admin_service_pb2 import ListTokensRequest
 from ripresa.v1.command_service_pb2 import Command
+from ripresa.v1.run_service_pb2 import MoveRunRequest
 from tests.support.agent import Agent
 from tests.support.calling_in import ByHand, agent_token
 from tests.support.client import reason, refused, state
@@ -142,6 +143,8 @@ def test_branches_have_their_commands_out_at_once_and_a_loser_is_stopped(client,
     agent.finish(winner)
     assert output(client.wait(run)) == [winner.name]
     assert (agent.renew(loser), agent.take(wait=0)) == (False, [])
+    in_doubt = [step.node_id for step in client.steps(run.id) if step.reason]
+    assert in_doubt == [loser.name]
 
 
 def test_a_failure_lets_the_other_commands_settle_and_a_retry_repeats_none(client, agent):
@@ -183,6 +186,30 @@ def test_a_command_that_was_never_handed_out_is_not_undone(client, agent):
     run = client.run(chain(book=act("book") | {"undo": act("unbook")}))
     client.cancel(run)
     assert (state(client.wait(run)), agent.take(wait=0)) == ("cancelled", [])
+
+
+def test_a_move_keeps_a_command_unless_its_request_has_changed(client, agent):
+    client.save(chain(do=act("old")))
+    run = client.run("flow")
+    client.save(chain(do=act("new")))
+    assert client.runs.MoveRun(MoveRunRequest(run_id=run.id)).run.version == 1
+    assert client.runs.MoveRun(MoveRunRequest(run_id=run.id, fresh_key=True)).run.version == 2
+    assert [each.name for each in agent.take(limit=2)] == ["new"]
+
+
+def test_a_retry_learns_what_became_of_the_command_of_a_child_that_was_stopped(client, agent):
+    client.save(chain("child", do=act("inner", at_most_once=True)))
+    fork = graph(
+        "start>fork fork.branch>a fork.branch>sub", fork=parallel(), a=act(), sub=call("child")
+    )
+    run = client.run(fork)
+    until(lambda: [each.waiting.node_id for each in client.list_runs(flow="child")] == ["do"])
+    agent.finish(*agent.take(), code="NOT_FOUND")
+    assert (reason(client.wait(run)), agent.take(wait=0)) == ("agent_error", [])
+    client.retry(run)
+    again = agent.take() + agent.take()
+    assert all(map(agent.finish, again))
+    assert state(client.wait(run)) == "succeeded"
 
 
 def test_queued_commands_follow_their_connection(client, agent):

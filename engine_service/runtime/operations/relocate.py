@@ -60,6 +60,7 @@ class Plan:
     detail: dict[str, int] = field(default_factory=dict)
     # Its pending approvals that lose some of their deciders.
     approvals: list[ApprovalRecord] = field(default_factory=list)
+    commands_given_up: list[str] = field(default_factory=list)
 
     @property
     def is_due(self) -> bool:
@@ -78,6 +79,8 @@ class Plan:
         for approval in self.approvals:
             if not await store.relocations.narrow(approval):
                 raise HasChanged
+        for id in self.commands_given_up:
+            await store.commands.cancel(self.run.origin.id, id)
         await store.audit.record(caller, "MoveRun", self.run.origin.id, self.detail)
         return True
 
@@ -156,7 +159,9 @@ async def plan(
     undos_left = (await compute(restore, new, record.input)).walk.undos_left
     moved, rewrite = _as_stored(record, version, state, relocation, undos_left)
     detail = {"from": origin.version, "to": version, "fresh_key": fresh_key}
-    return Plan(moved, relocation.findings, rewrite, detail, approvals)
+    return Plan(
+        moved, relocation.findings, rewrite, detail, approvals, relocation.commands_given_up
+    )
 
 
 async def _version(services: Services, origin: Origin, wanted: int) -> int:

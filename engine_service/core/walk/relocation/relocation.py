@@ -24,7 +24,8 @@ from engine_service.core.walk.relocation.order import Order
 from engine_service.core.walk.relocation.reads import Prospect, Reads, has_output
 from engine_service.core.walk.relocation.retracing import Trail, passed_over, retrace
 from engine_service.core.walk.reopen import stopped_at
-from ripresa.v1.continuation_pb2 import WAIT_KIND_EFFECT, WAIT_KIND_START, Moved
+from engine_service.core.walk.strands import ATTEMPTS
+from ripresa.v1.continuation_pb2 import WAIT_KIND_START, Moved
 from ripresa.v1.reason_pb2 import Reason
 
 
@@ -65,6 +66,7 @@ class Relocation:
         self.findings = Findings()
         # The steps that this adds.
         self.steps: list[Step] = []
+        self.commands_given_up: list[str] = []
         # Whether the run must be looked at now, as it no longer waits for the same thing.
         self.is_due = False
         self._state, self._old, self._new, self._history = state, old, new, history
@@ -328,7 +330,7 @@ class Relocation:
         if isinstance(new, LoopNode) and _body_of(old) & strand.visited:
             strand.visited |= new.body  # So that a retry can still tell that it has made passes.
         is_in_doubt = isinstance(new, EffectNode) and (
-            visit.outcome != Outcome.NOT_HAPPENED or (wait and wait.kind == WAIT_KIND_EFFECT)
+            visit.outcome != Outcome.NOT_HAPPENED or (wait and wait.kind in ATTEMPTS)
         )
         is_asking = wait and new.kind in ("approval", "signal", "subflow")
         if visit is self._overruled or not (is_in_doubt or is_asking):
@@ -362,6 +364,8 @@ class Relocation:
             visit.outcome, visit.first_visit, visit.reached = Outcome.NOT_HAPPENED, None, ()
         else:
             strand.wait, self.is_due = None, True
+            if visit.subject_id:
+                self.commands_given_up.append(visit.subject_id)
             strand.push_again(visit)
             move = Leave("", facts={"message": "it was given up for a fresh key"})
             self.steps.append(visit.step(self._now, move, b"", Reason.REASON_REQUEST_CHANGED))
