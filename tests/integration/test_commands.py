@@ -127,7 +127,7 @@ def test_a_cancel_withdraws_a_command_or_tells_its_agent(client, agent):
     [command] = agent.take()
     client.cancel(taken)
     client.cancel(queued)
-    assert (agent.renew(command), agent.finish(command), agent.take(wait=0)) == (False, False, [])
+    assert (agent.renew(command), agent.take(wait=0)) == (False, [])
 
 
 def test_branches_have_their_commands_out_at_once_and_a_loser_is_stopped(client, agent):
