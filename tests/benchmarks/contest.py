@@ -9,6 +9,8 @@ A contender is an async context manager that starts its services, and gives an o
     await effects(url)  one run of three POSTs in turn, each recorded durably
     await subflow()     one run that calls the logic flow as a child, and waits for it
     await approval()    one run that parks and is decided. Returns the seconds from decision to end.
+    await commands()    one run of three calls in turn to a Python function that doubles, each
+                        recorded durably, which gives 8 for 1
     await fan_out(url, items)  one run that POSTs each item, FAN_OUT_WIDTH at a time, and gives
                         the statuses. Each POST is recorded durably.
     await timers(n)     by variant, the rate at which n runs that are due at one instant finish

@@ -25,8 +25,9 @@ CONTENDERS = {
     "DBOS behind HTTP": (PEERS, "peers.with_dbos", "http"),
     "Absurd": (PEERS, "peers.with_absurd", ""),
 }
-RATES = ["logic", "effects", "subflow", "approval", "timers", "fan-out"]
-LATENCIES = ["logic p50", "effects p50", "approval p50", "logic p99", "slow effects p99"]
+RATES = ["logic", "effects", "subflow", "approval", "timers", "fan-out", "commands"]
+LATENCIES = ["logic p50", "effects p50", "approval p50", "commands p50"]
+LATENCIES += ["logic p99", "slow effects p99"]
 
 
 @contextlib.contextmanager

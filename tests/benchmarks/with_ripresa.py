@@ -2,13 +2,16 @@
 
 import asyncio
 import contextlib
+import sys
 import time
 from datetime import UTC, datetime
 from pathlib import Path
 
 import ripresa
+from ripresa_cli.local.processes import Process
 from tests.benchmarks import contest
-from tests.support.flows import ask, assign, call, chain, end, graph, post
+from tests.support.calling_in import agent_token
+from tests.support.flows import act, ask, assign, call, chain, end, graph, post
 from tests.support.rig import Rig
 
 
@@ -36,6 +39,13 @@ def flows():
         chain("approval", q=ask("Order {{ input.n }}"), done=end("{{ steps.q.outcome }}")),
         chain("timer", pause={"delay": {"until": "{{ input.at }}"}}),
         fan_out,
+        chain(
+            "commands",
+            a=act("double", arguments={"n": "{{ input.n }}"}),
+            b=act("double", arguments={"n": "{{ steps.a }}"}),
+            c=act("double", arguments={"n": "{{ steps.b }}"}),
+            done=end("{{ steps.c }}"),
+        ),
     ]
 
 
@@ -49,7 +59,7 @@ class PlainClient(ripresa.AsyncClient):
 class Contender:
     def __init__(self, rig, client):
         self.callers = dict.fromkeys(["logic", "effects", "subflow", "approval", "timers"], 64)
-        self.callers["fan-out"] = 1
+        self.callers |= {"fan-out": 1, "commands": 256}
         self._rig, self._client = rig, client
 
     async def logic(self):
@@ -60,6 +70,12 @@ class Contender:
 
     async def subflow(self):
         assert (await self._client.run("subflow", {"n": 1})).result() == {"n": 58}
+
+    async def commands(self):
+        run = await self._client.run("commands", {"n": 1})
+        if run.state == "waiting":
+            run = await self._client.wait(run)
+        assert run.result() == 8
 
     async def fan_out(self, url, items):
         run = await self._client.run("fan-out", {"url": url, "items": items})
@@ -99,6 +115,8 @@ def start(settings):
     author = rig.up(inline_delay_seconds=0.001)
     for flow in flows():
         author.save(flow)
+    endpoint = rig.engines[0].address, agent_token(author)
+    rig.callback(Process([sys.executable, "-m", "tests.benchmarks.agent", *endpoint]).kill)
     return rig, author.token
 
 

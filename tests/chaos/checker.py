@@ -44,6 +44,10 @@ def check(connection, flows, accepted, calls, payments, faults, roots=ROOTS):
         *_facts(connection, accepted, runs, logs),
         *_effects(runs, logs, calls, faults),
         *_payments(runs, payments),
+        *(
+            f"run {row.run_id} has left a command that is {row.state}"
+            for row in connection.execute("SELECT run_id, state FROM ripresa.commands")
+        ),
         # A parent's fallback clock is a day, so one that needed it would still have its row.
         *(
             f"run {row.run_id} is left waiting at {row.node_id}"
@@ -164,7 +168,7 @@ def _effects(runs, logs, calls, faults):
         f"{id}:{step.position}": step
         for id in runs
         for step in logs[id]
-        if step.kind == "http" and step.node_id != "pay"
+        if step.kind in ("http", "action") and step.node_id != "pay"
     }
     for key, step in logged.items():
         if step.port == "ok" and key not in by_key:

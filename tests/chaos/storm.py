@@ -1,17 +1,21 @@
-"""Two engines, two workers and a PostgreSQL, and the ways to break them."""
+"""Two engines, two workers, two agents and a PostgreSQL, and the ways to break them."""
 
 import asyncio
 import contextlib
 import random
 import signal
+import sys
 import time
 from typing import NamedTuple
 
 from ripresa_cli.local.postgres import private_postgres
+from ripresa_cli.local.processes import Process
 from tests.chaos import checker, workload
 from tests.chaos.payments import Payments
+from tests.support.calling_in import agent_token
 from tests.support.mock import Answer, Mock
 from tests.support.rig import Rig
+from tests.support.shell import ROOT
 
 CALLERS_PER_ROOT = 8
 
@@ -26,7 +30,7 @@ class Storm:
     def __init__(self, rig, postgres, server, chance):
         self._rig, self._postgres, self._server, self._chance = rig, postgres, server, chance
         self.proxies = [rig.proxy() for _ in range(4)]
-        self.faults = []
+        self.agents, self.faults = [], []
 
     async def strike(self, name):
         start = time.monotonic()
@@ -34,7 +38,7 @@ class Storm:
         self.faults.append(Fault(name, start, time.monotonic()))
 
     def revive(self):
-        for service in self._rig.engines + self._rig.workers:
+        for service in self._rig.engines + self._rig.workers + self.agents:
             if not service.alive:
                 service.start()
 
@@ -43,6 +47,9 @@ class Storm:
 
     async def kill_worker(self):
         self._chance.choice(self._rig.workers).kill()
+
+    async def kill_agent(self):
+        self._chance.choice(self.agents).kill()
 
     async def drain_engine(self):
         await asyncio.to_thread(self._chance.choice(self._rig.engines).stop)
@@ -90,7 +97,7 @@ class Storm:
 
 FAULTS = [
     *["kill_engine", "pause_engine", "restart_postgres", "drop_acknowledgements"],
-    *["kill_worker", "pause_worker", "cut_connections", "drain_engine"],
+    *["kill_worker", "pause_worker", "cut_connections", "drain_engine", "kill_agent"],
 ]
 
 
@@ -126,6 +133,11 @@ def play(
         for near, far in zip(storm.proxies[:2], storm.proxies[2:], strict=True):
             rig.worker(rig.engine(database_url=near.url, **engine_settings), database_url=far.url)
         tokens = [rig.token("ada"), rig.token("bob")]
+        token = agent_token(rig.client(token=tokens[0]))
+        for engine in rig.engines if "commands" in roots else ():
+            command = [sys.executable, "-m", "tests.chaos.agent", engine.address, token, server.url]
+            storm.agents.append(agent := Process(command, cwd=ROOT))
+            rig.callback(agent.kill)
         for flow in flows.values():
             rig.client(token=tokens[0]).save(flow)
         plan = [kinds[index % len(kinds)] for index in range(faults)]

@@ -9,7 +9,7 @@ from functools import partial
 import ripresa
 from ripresa.v1.run_service_pb2 import GetRunRequest
 from tests.chaos.payments import TIMEOUT_SECONDS
-from tests.support.flows import ask, call, chain, delay, end, graph, listen, log, post
+from tests.support.flows import act, ask, call, chain, delay, end, graph, listen, log, post
 
 SIGNALS = [1, 2]
 # Large enough to be stored apart from the continuation.
@@ -28,8 +28,13 @@ def _effect(url, name, item=0, **fields):
     return post(url, body=body, retry={"attempts": 5, "backoff": "50ms"}, **fields)
 
 
+def _command(name, item=0, **fields):
+    """Its agent posts the arguments, so the same checks hold for it as for an effect."""
+    return act(arguments=_effect("", name, item)["http"]["body"], **fields)
+
+
 def flows(url, payments_url):
-    """Those that do one thing at a time."""
+    """Those whose steps always come in one order."""
     effect = partial(_effect, url)
     votes = end("{{ steps.q.decisions | map('member') | sort }}")
     return {
@@ -59,6 +64,16 @@ def flows(url, payments_url):
                 a=effect("a", "{{ index }}"),
                 pause=delay("{{ 0.3 * (index % 2) }}"),
                 done=end("{{ steps.each.results }}"),
+            ),
+            graph(
+                "start>a a>once once>each once.error>unsure each.body>c each.done>done",
+                "commands",
+                a=_command("a"),
+                once=_command("once", at_most_once=True),
+                each={"foreach": {"items": "[1, 2, 3]", "concurrency": 3, "collect": "item"}},
+                c=_command("c", "{{ index }}"),
+                done=end("{{ steps.each.results }}"),
+                unsure=end("{{ steps.once.error.reason }}"),
             ),
             chain("approval", a=effect("a"), q=ask(quorum=2), b=effect("b"), done=votes),
             graph(
@@ -146,6 +161,7 @@ def branching_flows(url):
 ROOTS = [
     "effects",
     "effects",
+    "commands",
     "loop",
     "large",
     "approval",

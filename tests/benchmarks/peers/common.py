@@ -28,6 +28,11 @@ def compute(n):
     return n
 
 
+async def double(n):
+    """One command."""
+    return 2 * n
+
+
 @functools.cache
 def http():
     """This process's kept-alive client."""

@@ -44,6 +44,12 @@ async def work(url, poll):
     async def effects(shop, ctx):
         return [await ctx.step("order", partial(common.order, shop, n)) for n in range(3)]
 
+    @app.register_task("commands")
+    async def commands(n, ctx):
+        for _ in range(3):
+            n = await ctx.step("double", partial(common.double, n))
+        return n
+
     # An event brings the child's result. A parent that polled for it would hold up its whole batch.
     @app.register_task("subflow")
     async def subflow(n, ctx):
@@ -74,6 +80,7 @@ async def work(url, poll):
 class Contender:
     def __init__(self, connection, clients):
         self.callers = dict.fromkeys(["logic", "effects", "subflow", "approval", "timers"], 64)
+        self.callers["commands"] = 64
         self._connection, self._clients = connection, itertools.cycle(clients)
         self._ended = common.Watch(connection, ENDED)
         self._parked = common.Watch(connection, PARKED)
@@ -86,6 +93,9 @@ class Contender:
 
     async def effects(self, url):
         assert await self._ended(await self._spawn("effects", url)) == [200] * 3
+
+    async def commands(self):
+        assert await self._ended(await self._spawn("commands", 1)) == 8
 
     async def subflow(self):
         assert await self._ended(await self._spawn("subflow", 1)) == 58

@@ -60,6 +60,11 @@ def order(url, n):
         return response.status
 
 
+@DBOS.step()
+def double(n):
+    return 2 * n
+
+
 # Runs that never park are plain functions, as an async one changes thread for every query.
 @DBOS.workflow()
 def logic(n):
@@ -69,6 +74,11 @@ def logic(n):
 @DBOS.workflow()
 def effects(url):
     return [order(url, n) for n in range(3)]
+
+
+@DBOS.workflow()
+def commands(n):
+    return double(double(double(n)))
 
 
 @DBOS.workflow()
@@ -97,6 +107,7 @@ class Application:
         in_pool = asyncio.get_running_loop().run_in_executor
         few = ThreadPoolExecutor(THREADS)
         self.logic, self.subflow = partial(in_pool, few, logic), partial(in_pool, few, subflow)
+        self.commands = partial(in_pool, few, commands)
         # An effect holds its thread for as long as the shop takes.
         self.effects = partial(in_pool, ThreadPoolExecutor(4 * THREADS), effects)
 
@@ -210,6 +221,10 @@ class Contender:
         with self._process() as call:
             assert await call("effects", url) == [200] * 3
 
+    async def commands(self):
+        with self._process() as call:
+            assert await call("commands", 1) == 8
+
     async def subflow(self):
         with self._process() as call:
             assert await call("subflow", 1) == 58
@@ -241,11 +256,12 @@ async def contender(settings):
 
         if settings.variant == "http":
             processes = [await start(serve_http, over_http) for _ in range(2)]
-            yield Contender(processes, ["logic", "effects", "approval"])
+            yield Contender(processes, ["logic", "effects", "approval", "commands"])
         else:
             other = await start(serve_lines, over_lines)
             own = await services.enter_async_context(application(url, "caller"))
-            yield Contender([own, other], ["logic", "effects", "subflow", "approval", "timers"])
+            workloads = ["logic", "effects", "subflow", "approval", "timers", "commands"]
+            yield Contender([own, other], workloads)
 
 
 if __name__ == "__main__":

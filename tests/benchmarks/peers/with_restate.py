@@ -56,6 +56,13 @@ async def effects(ctx, url):
 
 
 @flows.handler()
+async def commands(ctx, n):
+    for _ in range(3):
+        n = await ctx.run_typed("double", common.double, n=n)
+    return n
+
+
+@flows.handler()
 async def subflow(ctx, n):
     return await ctx.service_call(logic, n)
 
@@ -84,6 +91,8 @@ class Contender(asyncio.DatagramProtocol):
         self.callers = dict.fromkeys(workloads, 64)
         if variant == "typescript":
             self.callers["fan-out"] = 1
+        else:
+            self.callers["commands"] = 256
         self._ingress, self._admin, self._asked = ingress, admin, {}
 
     def connection_made(self, transport):
@@ -102,6 +111,9 @@ class Contender(asyncio.DatagramProtocol):
 
     async def subflow(self):
         assert await post(f"{self._ingress}/flows/subflow", 1) == 58
+
+    async def commands(self):
+        assert await post(f"{self._ingress}/flows/commands", 1) == 8
 
     async def fan_out(self, url, items):
         job = {"url": url, "items": items, "width": contest.FAN_OUT_WIDTH}
