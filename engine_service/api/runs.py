@@ -30,7 +30,7 @@ from engine_service.store.signals import Signal
 from engine_service.store.steps import PAST_ALL_STEPS
 from engine_service.store.tokens import Caller
 from ripresa.v1 import run_service_pb2 as pb
-from ripresa.v1.continuation_pb2 import Continuation
+from ripresa.v1.continuation_pb2 import WAIT_KIND_COMMAND, Continuation
 from ripresa.v1.reason_pb2 import Reason
 
 _YEAR = 366 * 86_400
@@ -57,6 +57,9 @@ class RunHandlers:
             with_continuation=request.include_continuation,
         )
         response = pb.GetRunResponse(run=describe_run(record))
+        if any(wait.kind == WAIT_KIND_COMMAND for wait in response.run.waits):
+            commands = await self._store.commands.of_run(record.origin.id)
+            response.run.CopyFrom(describe_run(record, commands))
         response.run.input_json = (record.input or b"").decode()
         unread = await self._store.signals.unread(record.origin.id)
         response.run.unread_signals.extend(map(describe_unread, unread))
