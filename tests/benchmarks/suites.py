@@ -9,6 +9,7 @@ from tests.benchmarks import (
     neighbours,
     pages,
     parked,
+    repairs,
     webhooks,
     wide,
 )
@@ -19,6 +20,7 @@ SUITES = {
     "lists": lists,
     "pages": pages,
     "parked": parked,
+    "repairs": repairs,
     "cost": cost,
     "growth": growth,
     "everyday": everyday,

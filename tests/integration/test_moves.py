@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from ripresa.errors import from_rpc
 from ripresa.names import word
 from ripresa.v1.engine_service_pb2 import ResumeRequest
+from ripresa.v1.graph_pb2 import ON_FAILURE_HOLD
 from tests.support.client import child_of, reason, refused, state
 from tests.support.flows import ask, call, chain, delay, end, listen, output, post
 from tests.support.mock import HANG_UP, Answer
@@ -97,7 +98,7 @@ def test_a_failed_run_stays_failed_and_keeps_its_key_and_its_undos(client, mock)
     refunds, server = mock.endpoint(), mock.endpoint(HANG_UP, Answer())
     paid = post(mock.endpoint().url)
     old = chain(pay=paid | {"undo": post(refunds.url)}, ship=post(server.url, **ONCE))
-    old.on_failure = old.DESCRIPTOR.fields_by_name["on_failure"].enum_type.values[-1].number
+    old.on_failure = ON_FAILURE_HOLD
     client.save(old)
     run = client.wait(client.run("flow"))
     client.save(chain(pay=paid, ship=post(server.url, **ONCE), no={"end": {"fail": "no"}}))

@@ -3,7 +3,6 @@
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
 from functools import wraps
 from typing import (
-    TYPE_CHECKING,
     Any,
     Concatenate,
     Generic,
@@ -14,9 +13,6 @@ from typing import (
 )
 
 from google.protobuf.message import Message
-
-if TYPE_CHECKING:
-    from ripresa.bulk import Bulk, Result  # noqa: F401
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -73,12 +69,3 @@ class Many(_Method[P, T]):
     def __get__(self, client: Asynchronous, owner: type) -> Callable[P, AsyncIterator[T]]: ...
     def __get__(self, client: object, owner: type) -> object:
         return self._method.__get__(client, owner)
-
-
-class All(One[P, "list[Result]"]):
-    """A method that acts on many runs, and gives what became of each."""
-
-    _runner = "_all"
-
-    def __init__(self, plan: Callable[Concatenate[Any, P], "Bulk"]) -> None:
-        super().__init__(plan)  # type: ignore[arg-type]

@@ -41,6 +41,8 @@ class Expression:
     kinds: Kinds = ANY_KIND
     # Those of its references that it has no answer for if they are missing. In doubt, none.
     unguarded: frozenset[Reference] = frozenset()
+    # Those that it expects may be missing: it gives a `default`, or asks `is defined`.
+    guarded: frozenset[Reference] = frozenset()
 
 
 NAMES: dict[str, Evaluate] = {
@@ -55,6 +57,7 @@ _KINDS_OF_NAMES = {"vars": dict, "steps": dict, "run": dict, "index": int, "now"
 # The depth that a name such as `input` is read from: outside every `each` and `where`.
 _OUTSIDE = -1
 _LOOKUPS = (nodes.Name, nodes.Getattr, nodes.Getitem, nodes.Const)
+_GUARDS = ("default", "d", "defined", "undefined")
 _MOST_FRAMES = 8
 # What each item is charged for each node of the expression that it goes through.
 _NODE_WORK = 16
@@ -88,7 +91,8 @@ def _compile(source: str) -> tuple[Expression, int]:
         found = (hint,) if found else ()
     references = frozenset(compiler.references)
     unguarded = references if compiler.is_plain else frozenset()
-    expression = Expression(part.evaluate, references, found, part.kinds, unguarded)
+    guarded = frozenset(filter(compiler.is_guarded, references))
+    expression = Expression(part.evaluate, references, found, part.kinds, unguarded, guarded)
     return expression, compiler.bytes_held() + sum(map(len, found))
 
 
@@ -100,6 +104,9 @@ class Compiler:
         self.mistakes: list[str] = []
         # Whether it only looks values up, so that it is missing if any of them is.
         self.is_plain = True
+        # How many guards are around the node in hand, and the paths that were read inside any.
+        self._guards = 0
+        self._guarded: set[tuple[str, ...]] = set()
         self._source = source
         self._depth = 0
         self._nodes = 0
@@ -120,6 +127,8 @@ class Compiler:
             raise RecursionError
         around, self._reads = self._reads, set()
         found_before = len(self.mistakes)
+        is_guard = isinstance(node, nodes.Filter | nodes.Test) and node.name in _GUARDS
+        self._guards += is_guard
         if isinstance(node, nodes.Filter):
             part = calls.compile_filter(self, node)
         elif isinstance(node, nodes.Call):
@@ -130,6 +139,7 @@ class Compiler:
             part = self._worked_out(part)
         part = self._out_of_loops(part)
         self._reads |= around
+        self._guards -= is_guard
         self._depth -= 1
         return part
 
@@ -159,12 +169,18 @@ class Compiler:
         path = tuple(map(str, keys))
         key, field = (*path, None, None)[:2]
         self.references.add(Reference(name, key, field, path))
+        if self._guards:
+            self._guarded.add((name, *path))
         # An unknown name is the graph's to report, with its other references.
         read = NAMES.get(name) or _TRIGGER_NAMES.get(name, parts.constant(Missing(name)))
         if name in ("vars", "steps") and not keys:
             # These two change as the walk goes on, and a value must not.
             return parts.giving(dict, lambda scope: dict(read(scope)))
         return parts.giving(_KINDS_OF_NAMES[name], read) if name in _KINDS_OF_NAMES else Part(read)
+
+    def is_guarded(self, reference: Reference) -> bool:
+        whole = (reference.name, *reference.path)
+        return any(whole[:length] in self._guarded for length in range(2, min(len(whole), 8) + 1))
 
     def new_name(self, node: nodes.Node) -> str:
         name = str(node.value) if isinstance(node, nodes.Const) else ""

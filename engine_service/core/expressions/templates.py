@@ -82,16 +82,19 @@ def _combine(
 ) -> Expression:
     references: set[Reference] = set()
     unguarded: set[Reference] = set()
+    relied_on: set[Reference] = set()
     mistakes: dict[str, None] = {}
     evaluators = []
     for part in paced(parts):
         references |= part.references
         unguarded |= part.unguarded
+        relied_on |= part.references - part.guarded
         mistakes |= dict.fromkeys(part.mistakes)
         evaluators.append(part.evaluate)
     evaluate = gather(evaluators, build, "" if kind is str else LEFT_OUT)
+    guarded = frozenset(references - relied_on)
     return Expression(
-        evaluate, frozenset(references), tuple(mistakes), KINDS[kind], frozenset(unguarded)
+        evaluate, frozenset(references), tuple(mistakes), KINDS[kind], frozenset(unguarded), guarded
     )
 
 

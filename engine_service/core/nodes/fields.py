@@ -52,6 +52,8 @@ class Read(NamedTuple):
     in_loop: bool
     # The node fails if what it reads is missing.
     is_unguarded: bool
+    # The author has said what is to happen if it is missing.
+    is_guarded: bool
 
     @property
     def in_undo(self) -> bool:
@@ -285,7 +287,8 @@ class Fields:
         for reference in paced_sort(expression.references, key=str):
             pace()
             is_unguarded = not is_bare and reference in expression.unguarded
-            self.reads.append(Read(path, reference, in_loop, is_unguarded))
+            is_guarded = reference in expression.guarded
+            self.reads.append(Read(path, reference, in_loop, is_unguarded, is_guarded))
         field = Field(path, expression)
         if expression.references or expression.mistakes or self._scope.work > limits.VISIT_WORK:
             return field

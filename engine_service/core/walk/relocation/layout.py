@@ -20,6 +20,10 @@ def successors(node: Node) -> Iterator[str]:
         yield from targets
 
 
+def body_of(node: Node | None) -> frozenset[str]:
+    return node.body if isinstance(node, LoopNode) else frozenset()
+
+
 def reach(
     graph: Graph,
     starts: Iterable[str],

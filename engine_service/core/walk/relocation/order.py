@@ -27,25 +27,38 @@ class Order:
     ahead: set[str] = field(default_factory=set)
 
     def __post_init__(self) -> None:
-        self._was_ahead, self._skipped, self._done_already = set[str](), set[str](), set[str]()
+        self._missed, self._skipped, self._done_already = set[str](), set[str](), set[str]()
 
-    def note_behind(self, behind: set[str], visited: set[str]) -> None:
-        # What is in `visited` with no step was skipped by an earlier move, which has said so.
-        self._skipped |= behind - visited - {self.new.trigger.id}
-
-    def note_ahead(
-        self, ahead: set[str], was_ahead: set[str], passes: Passes, visited: set[str]
+    def note(
+        self,
+        passes: Passes,
+        visited: set[str],
+        behind: set[str],
+        ahead: set[str],
+        was_ahead: set[str],
     ) -> None:
-        self.ahead |= ahead
-        self._was_ahead |= was_ahead
+        """For one pass. `visited` and `was_ahead` are as under the old version."""
+        # What is in `visited` with no step was skipped by an earlier move, which has said so.
+        self._skipped |= behind - ahead - visited - {self.new.trigger.id}
         self._done_already |= ahead & visited & self.history.current[passes].keys()
+        self._missed |= was_ahead - ahead
+        self.ahead |= ahead
 
     def check(self) -> None:
         for id, node in paced(self.new.nodes.items()):
             step = self.history.ever.get(id)
             if id in self._skipped:
                 self._report_skipped(id, node.kind)
-            elif step and id in self.ahead and step.kind not in _HARMLESS:
+            if (
+                step
+                and not step.reason
+                and node.undo
+                and (old := self.old.nodes.get(id))
+                and not old.undo
+            ):
+                message = "it is new, so what the run has done here already will not be undone"
+                self.findings.warning(Reason.REASON_NEVER_APPLIES, id, "undo", message)
+            if step and id in self.ahead and step.kind not in _HARMLESS:
                 is_elsewhere = step.kind in _ACTING and not stands_in(self.new, id, step.passes)
                 if id in self._done_already or is_elsewhere:
                     where = "in another loop or branch" if is_elsewhere else "ahead of the run"
@@ -54,10 +67,8 @@ class Order:
 
     def _report_skipped(self, id: str, kind: str) -> None:
         add, message = self.findings.error, "the run is past it, and would go on unapproved"
-        if kind in _ACTING and id in self._was_ahead and id not in self.ahead:
+        if kind in _ACTING and id in self._missed:
             message = "the run has yet to do it, and never would: it is now behind the run"
         elif kind != "approval":
-            if id in self.ahead:
-                return
-            add, message = self.findings.warning, "the run is past it, and will not do it"
+            add, message = self.findings.warning, "the run is past it, and goes on without it"
         add(Reason.REASON_NODE_SKIPPED, id, "id", message)

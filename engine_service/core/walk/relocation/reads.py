@@ -1,5 +1,6 @@
 """Finds what the nodes ahead of a run read, and the run will never have."""
 
+import contextlib
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
@@ -15,6 +16,7 @@ from engine_service.core.nodes.foreach import Foreach
 from engine_service.core.nodes.node import Node
 from engine_service.core.nodes.set import Set
 from engine_service.core.nodes.switch import Switch
+from engine_service.core.paced import paced
 from engine_service.core.pacing import pace
 from engine_service.core.steps import Step
 from engine_service.core.values import Json
@@ -57,10 +59,9 @@ class Reads:
     behind: set[str] = field(default_factory=set)
 
     def __post_init__(self) -> None:
-        self._setters: dict[str, set[str]] = {}
-        for node in self.new.nodes.values():
-            for name in node.values if isinstance(node, Set) else ():
-                self._setters.setdefault(name, set()).add(node.id)
+        self._setters, self._old_setters = _setters_in(self.new), _setters_in(self.old)
+        old = paced(self.old.nodes.values())
+        self._old_reads = {(node.id, read) for node in old for read in paced(node.reads)}
         self._reported: set[tuple[str, Read]] = set()
 
     def check(self, readers: set[str], before: Prospect) -> None:
@@ -84,13 +85,10 @@ class Reads:
                             self._check_output(id, read, source, before, peers)
 
     def _check_input(self, id: str, read: Read, peers: set[str]) -> None:
-        if read.is_unguarded and self._is_new(id, read):
-            try:
-                is_missing = follow(self.input, read.reference.path, UNSET) is UNSET
-            except Fault:
-                return
-            if is_missing:
-                self._report(id, read, "which the run's input lacks", self._is_sure(id, peers))
+        if not read.is_guarded and self._is_new(id, read):
+            with contextlib.suppress(Fault):
+                if follow(self.input, read.reference.path, UNSET) is UNSET:
+                    self._report_absent(id, read, "which the run's input lacks", peers)
 
     def _check_variable(
         self, id: str, read: Read, name: str, before: Prospect, peers: set[str]
@@ -101,61 +99,74 @@ class Reads:
         later = set() if read.in_loop else reach(self.new, [id])
         if (setters & peers) - later:
             return
-        if skipped := sorted(setters & self.behind):
-            why = f"which {quote(skipped[0])} sets, and the run is past that node"
-            self._report(id, read, why, read.is_unguarded)
-        elif read.is_unguarded and (self._is_new(id, read) or not self._was_set_by(name, setters)):
+        is_new, old_setters = self._is_new(id, read), self._old_setters.get(name, set())
+        # After an earlier move, the old version need not be the one under which a node ran.
+        changed = setters if self.has_moved_before and is_new else setters - old_setters
+        if passed := sorted((setters & self.behind) | (changed & self.history.ever.keys())):
+            self._report_passed(id, read, f"which {quote(passed[0])} would have set", peers)
+        elif not read.is_guarded and (is_new or setters != old_setters):
             why = "which the run has not set, and no node ahead of it does"
-            self._report(id, read, why, self._is_sure(id, peers))
+            self._report_absent(id, read, why, peers)
 
     def _check_output(
         self, id: str, read: Read, source: str, before: Prospect, peers: set[str]
     ) -> None:
-        node, old, is_new = (
-            self.new.nodes[source],
-            self.old.nodes.get(source),
-            self._is_new(id, read),
-        )
-        step, key = self.history.ever.get(source), read.reference.field
+        node, old = self.new.nodes[source], self.old.nodes.get(source)
+        step, is_new = self.history.ever.get(source), self._is_new(id, read)
+        was_kept = old and old.is_read and not (self.has_moved_before and is_new)
+        # What was not kept is an error even with a default, which would hide a value that existed.
         if source in before.steps:
-            output = before.steps[source]
-            is_lost = key in _KEPT_ON_DEMAND and key in node.declared.keys and key not in output
-            if isinstance(old, Foreach) and isinstance(node, Foreach) and key == "results":
-                is_lost = bool(node.collect and not old.collect)
-            if is_lost and (is_new or key == "results") and "error" not in output:
+            if is_new and _lacks(before.steps[source], read.reference.field, node, old):
                 self._report(id, read, f"which was not kept when {quote(source)} ran", True)
         elif source in self.behind:
             if read.reference.key:
-                self._report(id, read, f"and the run is past {quote(source)}", read.is_unguarded)
-        elif (
-            step
-            and has_output(node, step)
-            # After an earlier move, the old version need not be the one under which it ran.
-            and (not (old and old.is_read) or (self.has_moved_before and is_new))
-        ):
-            # A default would hide that: it would stand in for a value that did exist.
+                self._report_passed(id, read, f"and the run is past {quote(source)}", peers)
+        elif step and has_output(node, step) and not was_kept:
             self._report(id, read, f"and the output of {quote(source)} was not kept", True)
-        elif read.is_unguarded and read.reference.key and is_new:
+        elif read.reference.key and is_new and not read.is_guarded:
             why = f"and the run's way does not lead through {quote(source)}"
-            self._report(id, read, why, self._is_sure(id, peers))
+            self._report_absent(id, read, why, peers)
 
     def _is_new(self, id: str, read: Read) -> bool:
-        old = self.old.nodes.get(id)
-        return old is None or read not in old.reads
+        return (id, read) not in self._old_reads
 
-    def _was_set_by(self, name: str, setters: set[str]) -> bool:
-        """Whether the old version had the variable from the same nodes, and so was no better."""
-        nodes = self.old.nodes.values()
-        return setters == {it.id for it in nodes if isinstance(it, Set) and name in it.values}
+    def _report_passed(self, id: str, read: Read, why: str, peers: set[str]) -> None:
+        """A run of the new version would have the value. So the flow must allow for its absence."""
+        if not read.is_guarded:
+            asked = (each for peer in peers for each in self._reads_of_choice(peer))
+            what = read.reference[:2]
+            is_allowed_for = any(it.is_guarded and it.reference[:2] == what for it in asked)
+            self._report(id, read, f"{why}; give the read a `default`", not is_allowed_for)
 
-    def _is_sure(self, id: str, peers: set[str]) -> bool:
-        """False behind a choice, which may be there to keep such runs away from the node."""
-        nodes = [self.new.nodes[each] for each in peers]
-        choices = (node for node in nodes if isinstance(node, Condition | Switch))
-        return id not in reach(self.new, (each for node in choices for each in successors(node)))
+    def _report_absent(self, id: str, read: Read, why: str, peers: set[str]) -> None:
+        """A run of the new version would lack it too, and a choice may keep such runs away."""
+        choices = (self.new.nodes[peer] for peer in peers if self._reads_of_choice(peer))
+        avoidable = reach(self.new, (each for node in choices for each in successors(node)))
+        self._report(id, read, why, read.is_unguarded and id not in avoidable)
+
+    def _reads_of_choice(self, id: str) -> list[Read]:
+        node = self.new.nodes[id]
+        return node.reads if isinstance(node, Condition | Switch) else []
 
     def _report(self, id: str, read: Read, why: str, is_error: bool) -> None:
         self._reported.add((id, read))
         path = clip(".".join([read.reference.name, *read.reference.path]), 200)
         add = self.findings.error if is_error else self.findings.warning
         add(Reason.REASON_VALUE_MISSING, id, read.field, f"it reads `{path}`, {why}")
+
+
+def _setters_in(graph: Graph) -> dict[str, set[str]]:
+    setters: dict[str, set[str]] = {}
+    for node in paced(graph.nodes.values()):
+        for name in node.values if isinstance(node, Set) else ():
+            setters.setdefault(name, set()).add(node.id)
+    return setters
+
+
+def _lacks(output: Json, key: str | None, node: Node, old: Node | None) -> bool:
+    """Whether a finished node's output lacks what the new version would have had it keep."""
+    if key not in node.declared.keys or "error" in output:
+        return False
+    if key == "results" and isinstance(node, Foreach) and isinstance(old, Foreach):
+        return bool(node.collect and not old.collect)
+    return key in _KEPT_ON_DEMAND and key not in output

@@ -3,34 +3,26 @@
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from engine_service.core import limits, needs
+from engine_service.core import limits
 from engine_service.core.expressions import Scope
 from engine_service.core.faults import Fault
 from engine_service.core.findings import Findings
 from engine_service.core.graph import Graph
 from engine_service.core.limits import Limits
-from engine_service.core.moves import Leave
-from engine_service.core.nodes.effect import EffectNode
 from engine_service.core.nodes.fields import Read
-from engine_service.core.nodes.node import LoopNode, Node
-from engine_service.core.outcomes import Outcome
+from engine_service.core.nodes.node import LoopNode
 from engine_service.core.steps import MOVE, Passes, Step
 from engine_service.core.values import Json, decode, encode
 from engine_service.core.walk.continuation import Continuation, Loop, Strand, Visit
-from engine_service.core.walk.relocation import open_visits
 from engine_service.core.walk.relocation.history import History
-from engine_service.core.walk.relocation.layout import reach, starved_joins, successors
+from engine_service.core.walk.relocation.layout import body_of, reach, starved_joins, successors
+from engine_service.core.walk.relocation.open_visits import OpenVisits, Stranded
 from engine_service.core.walk.relocation.order import Order
 from engine_service.core.walk.relocation.reads import Prospect, Reads, has_output
 from engine_service.core.walk.relocation.retracing import Trail, passed_over, retrace
 from engine_service.core.walk.reopen import stopped_at
-from engine_service.core.walk.strands import ATTEMPTS
 from ripresa.v1.continuation_pb2 import WAIT_KIND_START, Moved
 from ripresa.v1.reason_pb2 import Reason
-
-
-class _Stranded(Exception):
-    """The run has no place in the new version, so nothing more can be said of it."""
 
 
 @dataclass(slots=True)
@@ -64,15 +56,25 @@ class Relocation:
     ) -> None:
         """`overruled` is a visit that a retry is about to skip or make anew, whatever it sent."""
         self.findings = Findings()
-        # The steps that this adds.
-        self.steps: list[Step] = []
-        self.commands_given_up: list[str] = []
-        # Whether the run must be looked at now, as it no longer waits for the same thing.
-        self.is_due = False
         self._state, self._old, self._new, self._history = state, old, new, history
         self._bounds, self._now = new.bounds(installation), now
-        self._fresh_key, self._overruled = fresh_key, overruled
+        self._open = OpenVisits(new, self._bounds, now, fresh_key, overruled, self.findings)
         self._order = Order(old, new, history, self.findings)
+
+    @property
+    def steps(self) -> list[Step]:
+        """Those that the move adds."""
+        return self._open.steps
+
+    @property
+    def commands_given_up(self) -> list[str]:
+        """Of agents that call in. They are to be cancelled."""
+        return self._open.commands_given_up
+
+    @property
+    def is_due(self) -> bool:
+        """Whether the run must be looked at now, as it no longer waits for the same thing."""
+        return self._open.is_due
 
     def carry_out(self, scope: Scope) -> None:
         """`scope` is that of the run's root strand."""
@@ -88,7 +90,7 @@ class Relocation:
         self._check_run(scope.input)
         try:
             self._strand(state.root, (), scope, [new.trigger.id], None)
-        except _Stranded:
+        except Stranded:
             return
         self._order.check()
         if sum(map(len, state.texts())) > limits.RUN_BYTES:
@@ -144,7 +146,7 @@ class Relocation:
         for loop in strand.loops:
             stack = strand.stack[floor : loop.floor]
             levels.append(_Pass(strand, passes, old_scope, entry, stack, loop.visit))
-            node, floor = self._loop_node(loop), loop.floor
+            node, floor = self._open.loop_node(loop), loop.floor
             if not node.forks:
                 passes, entry = (*passes, (node.id, loop.passes - 1)), node.targets.get("body", [])
                 old_scope = _in_pass(old_scope, loop, loop.passes - 1)
@@ -170,11 +172,11 @@ class Relocation:
                 self._check_between_passes(strand.loops[depth - 1], prospect)
         self._rebuild(strand, trails)
         if visit:
-            self._rebind(strand, visit, old_scope)
+            self._open.rebind(strand, visit, old_scope)
         return prospect
 
     def _branches(self, loop: Loop, level: _Pass) -> Prospect:
-        node, gathered = self._loop_node(loop), Prospect()
+        node, gathered = self._open.loop_node(loop), Prospect()
         for index, branch in loop.branches.items():
             entry = node.branches[index : index + 1] or node.targets.get("body", [])
             scope, passes = _in_pass(level.scope, loop, index), (*level.passes, (node.id, index))
@@ -191,12 +193,12 @@ class Relocation:
         return gathered
 
     def _check_between_passes(self, loop: Loop, prospect: Prospect) -> None:
-        node = self._loop_node(loop)
+        node = self._open.loop_node(loop)
         self._reads.check_node(node.id, _between_passes(node), prospect, set())
         prospect.to_run |= self._check_later_passes(loop, prospect)
 
     def _check_later_passes(self, loop: Loop, prospect: Prospect) -> set[str]:
-        node = self._loop_node(loop)
+        node = self._open.loop_node(loop)
         if loop.items and loop.passes == loop.total:
             return set()
         self._order.ahead |= node.body
@@ -212,7 +214,7 @@ class Relocation:
             if depth < len(strand.loops):
                 loop = strand.loops[depth]
                 loop.floor = len(strand.stack)
-                loop.visit.node = loop.node = self._loop_node(loop)
+                loop.visit.node = loop.node = self._open.loop_node(loop)
 
     # One pass
 
@@ -224,7 +226,7 @@ class Relocation:
         if not (at or is_over):
             return Trail(list(level.entry))
         if at:
-            self._counterpart(at, level.open.node.kind if level.open else steps[at].kind)
+            self._open.counterpart(at, level.open.node.kind if level.open else steps[at].kind)
         done = {
             id: step
             for id, step in steps.items()
@@ -238,7 +240,7 @@ class Relocation:
                 "the run stands here, and the way that it has come would not lead here: the node "
                 "is in another loop or branch, or behind another port or a `join`"
             )
-            raise self._stranded(at, "id", message)
+            raise self._open.stranded(at, "id", message)
         if at in done:
             trail.stack += nodes[at].targets.get(done[at].port, ())
         elif at and not level.open:
@@ -248,11 +250,10 @@ class Relocation:
             if step.output and has_output(nodes[id], step) and id not in strand.outputs.texts:
                 strand.outputs.put(id, decode(step.output), step.output)
         trail.skipped -= steps.keys() & strand.visited
-        behind = passed_over(self._new, trail) - {at}
+        trail.behind = passed_over(self._new, trail) - {at}
         for id in done.keys() & trail.visited:
-            behind |= _body_of(nodes[id]) - _body_of(self._old.nodes.get(id))
-        self._reads.behind |= behind
-        self._order.note_behind(behind, strand.visited)
+            trail.behind |= body_of(nodes[id]) - body_of(self._old.nodes.get(id))
+        self._reads.behind |= trail.behind
         return trail
 
     def _look_ahead(self, level: _Pass, trail: Trail, before: Prospect) -> set[str]:
@@ -267,18 +268,17 @@ class Relocation:
             # A loop that is open has had its reads checked, and a delay has its end already.
             is_open_loop = any(loop.visit is visit for loop in strand.loops)
             if not is_open_loop and (node.kind != "delay" or visit is strand.failed):
-                self._reads.check(at | _body_of(node), before)
-                self._order.ahead |= _body_of(node)
+                self._reads.check(at | body_of(node), before)
+                self._order.ahead |= body_of(node)
             before = replace(before, to_run=before.to_run | at)
             if not is_open_loop:
-                before.to_run |= _body_of(node)
+                before.to_run |= body_of(node)
         was_ahead, ahead = reach(old, old_next, strand.visited), reach(new, new_next, trail.visited)
         self._reads.check(ahead, before)
-        self._order.note_ahead(ahead, was_ahead, level.passes, strand.visited)
+        self._order.note(level.passes, strand.visited, trail.behind, ahead, was_ahead)
 
         starved = starved_joins(new, trail.stack, trail.arrivals, ahead | at) - trail.visited
-        arrived = {id: count for id, count in strand.arrivals.items() if id not in strand.visited}
-        starved -= starved_joins(old, level.old_stack, arrived, was_ahead | at)
+        starved -= starved_joins(old, level.old_stack, strand.arrivals, was_ahead | at)
         for id in sorted(starved):
             message = "one of its wires comes from a node that the run is past, or will not reach"
             self.findings.error(Reason.REASON_JOIN_NEVER_FILLS, id, "join", message)
@@ -306,83 +306,11 @@ class Relocation:
             item = {"item": scope.item} if loop.kind == "foreach" else {}
             strand.outputs.put(loop.id, value := {**item, "index": scope.index}, encode(value))
 
-    # Open visits
-
-    def _counterpart(self, id: str, kind: str) -> Node:
-        if (node := self._new.nodes.get(id)) is None:
-            raise self._stranded(id, "id", f"the run stands at this `{kind}`, which is gone")
-        if node.kind != kind:
-            message = f"the run stands at this `{kind}`, which has become a `{node.kind}`"
-            raise self._stranded(id, node.kind, message)
-        return node
-
-    def _loop_node(self, loop: Loop) -> LoopNode:
-        node = self._counterpart(loop.node.id, loop.node.kind)
-        assert isinstance(node, LoopNode)
-        if change := open_visits.change_in_loop(loop, node, self._bounds):
-            field = f"{node.kind}.{change[0]}".rstrip(".")
-            raise self._stranded(node.id, field, f"the run is inside it, and {change[1]}")
-        return node
-
-    def _rebind(self, strand: Strand, visit: Visit, old_scope: Scope) -> None:
-        old, new = visit.node, self._new.nodes[visit.node.id]
-        visit.node, wait = new, strand.wait
-        if isinstance(new, LoopNode) and _body_of(old) & strand.visited:
-            strand.visited |= new.body  # So that a retry can still tell that it has made passes.
-        is_in_doubt = isinstance(new, EffectNode) and (
-            visit.outcome != Outcome.NOT_HAPPENED or (wait and wait.kind in ATTEMPTS)
-        )
-        is_asking = wait and new.kind in ("approval", "signal", "subflow")
-        if visit is self._overruled or not (is_in_doubt or is_asking):
-            return
-        before = open_visits.move_of(old, visit, old_scope)
-        after = open_visits.move_of(new, visit, replace(old_scope, steps=strand.outputs.values))
-        if is_in_doubt:
-            if not open_visits.is_same_request(before, after):
-                self._give_up(strand, visit, has_undo=bool(old.undo))
-        elif isinstance(after, Fault):
-            message = f"the run waits here, and would fail at once: {after.message}"
-            self.findings.error(after.reason, new.id, new.kind, message)
-        elif isinstance(after, needs.Listen) and isinstance(before, needs.Listen):
-            self.is_due |= after.name != before.name
-        elif open_visits.asks_otherwise(before, after):
-            what = "approval that it has asked" if new.kind == "approval" else "child that it has"
-            message = f"this has changed, but the run keeps the {what}"
-            self.findings.warning(Reason.REASON_REQUEST_CHANGED, new.id, new.kind, message)
-
-    def _give_up(self, strand: Strand, visit: Visit, *, has_undo: bool) -> None:
-        """For an effect that may have happened, and whose request would not be the same."""
-        node = visit.node
-        if not self._fresh_key or (has_undo and visit is strand.failed):
-            message = (
-                "it may have happened, and its request has changed, so it cannot be sent under the "
-                "same idempotency key. To send it as a new one, "
-            )
-            message += "retry it with a fresh key" if self._fresh_key else "ask for a fresh key"
-            self.findings.error(Reason.REASON_REQUEST_CHANGED, node.id, node.kind, message)
-        elif visit is strand.failed:
-            visit.outcome, visit.first_visit, visit.reached = Outcome.NOT_HAPPENED, None, ()
-        else:
-            strand.wait, self.is_due = None, True
-            if visit.subject_id:
-                self.commands_given_up.append(visit.subject_id)
-            strand.push_again(visit)
-            move = Leave("", facts={"message": "it was given up for a fresh key"})
-            self.steps.append(visit.step(self._now, move, b"", Reason.REASON_REQUEST_CHANGED))
-
-    def _stranded(self, id: str, field: str, message: str) -> _Stranded:
-        self.findings.error(Reason.REASON_PLACE_CHANGED, id, field, message)
-        return _Stranded()
-
 
 def _in_pass(scope: Scope, loop: Loop, index: int) -> Scope:
     if loop.node.branches:
         return scope
     return replace(scope, index=index, item=loop.items[index] if loop.items else scope.item)
-
-
-def _body_of(node: Node | None) -> frozenset[str]:
-    return node.body if isinstance(node, LoopNode) else frozenset()
 
 
 def _between_passes(loop: LoopNode) -> list[Read]:

@@ -21,6 +21,8 @@ class Trail:
     arrivals: dict[str, int] = field(default_factory=dict)
     # The nodes among `visited` that the run has never been to.
     skipped: set[str] = field(default_factory=set)
+    # Those, and every other that a run of the new version might have been to by now.
+    behind: set[str] = field(default_factory=set)
 
 
 def retrace(graph: Graph, entry: list[str], ports: Mapping[str, str], goal: str) -> Trail:
