@@ -16,7 +16,7 @@ from engine_service.core.events import Event, text_at
 from engine_service.core.faults import Fault, quote
 from engine_service.core.needs import Reply
 from engine_service.core.walk import stored
-from engine_service.messages.runs import STATES, describe_run, describe_unread
+from engine_service.messages.runs import STATES, describe_run, describe_unread, put_position
 from engine_service.messages.steps import STEP_SECONDS, describe_step
 from engine_service.runtime.operations import control, relocate
 from engine_service.runtime.operations.events import Firing
@@ -30,7 +30,7 @@ from engine_service.store.signals import Signal
 from engine_service.store.steps import PAST_ALL_STEPS
 from engine_service.store.tokens import Caller
 from ripresa.v1 import run_service_pb2 as pb
-from ripresa.v1.continuation_pb2 import WAIT_KIND_COMMAND, Continuation
+from ripresa.v1.continuation_pb2 import WAIT_KIND_COMMAND, WAIT_KIND_QUEUE, Continuation
 from ripresa.v1.reason_pb2 import Reason
 
 _YEAR = 366 * 86_400
@@ -63,6 +63,9 @@ class RunHandlers:
         response.run.input_json = (record.input or b"").decode()
         unread = await self._store.signals.unread(record.origin.id)
         response.run.unread_signals.extend(map(describe_unread, unread))
+        is_queued = response.run.waiting.kind == WAIT_KIND_QUEUE
+        if is_queued and (position := await self._store.places.position(record.origin.id)):
+            put_position(response.run, position)
         if request.include_graph:
             origin, data = record.origin, record.graph
             if data is None:

@@ -2,15 +2,25 @@
 
 from collections.abc import Mapping
 
+from engine_service.core.nodes.concurrency import BACKFILL
 from engine_service.core.steps import WAIT_KINDS
 from engine_service.core.times import put_time
 from engine_service.messages.steps import describe_passes
 from engine_service.store.commands import CommandSummary
+from engine_service.store.places import Position
 from engine_service.store.records import Ending, RunRecord, WaitRow, unpack_waits
 from engine_service.store.signals import Unread
 from ripresa.names import short_names
 from ripresa.v1.reason_pb2 import Reason
-from ripresa.v1.run_pb2 import CommandState, CommandStatus, Run, RunState, UnreadSignals, Waiting
+from ripresa.v1.run_pb2 import (
+    CommandState,
+    CommandStatus,
+    QueuePosition,
+    Run,
+    RunState,
+    UnreadSignals,
+    Waiting,
+)
 
 # By the name that the store uses.
 STATES = short_names(RunState.DESCRIPTOR)[1]
@@ -48,6 +58,18 @@ def describe_unread(unread: Unread) -> UnreadSignals:
     return message
 
 
+def put_position(run: Run, position: Position) -> None:
+    queue = QueuePosition(
+        key=position.key,
+        limit=position.limit,
+        ahead=position.ahead,
+        holder_run_ids=position.holders,
+        is_backfill=position.stage == BACKFILL.stage,
+    )
+    for waiting in (run.waiting, *run.waits):
+        waiting.queue.CopyFrom(queue)
+
+
 def _put_ending(run: Run, ending: Ending) -> None:
     put_time(run.end_time, ending.ended_at)
     if ending.output is not None:
@@ -64,7 +86,7 @@ def _put_waits(run: Run, row: WaitRow, commands: Mapping[str, CommandSummary]) -
         run.undoing = True
     if row.due_at:
         put_time(run.due_time, row.due_at)
-    for each in unpack_waits(row.all_waits) if row.all_waits else ():
+    for each in unpack_waits(row.all_waits) if row.all_waits and row.kind != "queue" else ():
         waiting = run.waits.add(node_id=each.node_id, kind=_KINDS[each.kind])
         waiting.last_error = each.last_error
         waiting.approval_id = each.subject_id if each.kind == "approval" else ""

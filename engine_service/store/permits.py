@@ -22,11 +22,10 @@ class Move(msgspec.Struct, omit_defaults=True):
     ask     Takes a ticket for the visit, unless it has one. A grant lasts as long as a claim.
     use     The same, and if it is granted the attempt begins now. It may last `seconds`.
     end     The attempt is over, after `seconds`.
-    leave   The visit no longer wants its ticket.
     look    Nothing more.
     """
 
-    move: Literal["ask", "use", "end", "leave", "look"]
+    move: Literal["ask", "use", "end", "look"]
     organisation_id: int
     connection: str
     run_id: str | None = None
@@ -55,6 +54,10 @@ class Permits:
         row = await self._moves.submit(move)
         assert row
         return _read_granted(row)
+
+    async def leave(self, run_id: str, visit: int) -> None:
+        """Gives back the ticket of a visit that is not to make its attempt."""
+        await self._session.fetch(_SQL["leave"], run_id=run_id, visit=visit)
 
     async def awaited(self) -> list[Move]:
         """A `look` at each connection for which some attempt waits."""

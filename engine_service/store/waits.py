@@ -31,6 +31,7 @@ class Claimed(msgspec.Struct):
     commits: int
     attempts: int
     cancel_requested: bool
+    has_places: bool
     continuation: bytes
     claimed_at: datetime
     # The approval that it waits for, if that has been settled.
@@ -49,6 +50,7 @@ def _read_claimed(row: Row) -> Claimed:
         row.commits,
         row.attempts,
         row.cancel_requested,
+        row.has_places,
         row.continuation,
         row.claimed_at,
         read_approval(row) if row.approval_id else None,

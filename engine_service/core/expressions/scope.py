@@ -52,7 +52,7 @@ class Scope:
     input: Json
     vars: dict[str, Json]
     steps: dict[str, Json]
-    run: dict[str, str]
+    run: dict[str, Json]
     now: datetime
     item: Json = NO_ITEM
     index: Json = NO_INDEX

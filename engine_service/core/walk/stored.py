@@ -210,7 +210,7 @@ class _Writer:
             stored.kind, stored.parks, stored.last_error = wait.kind, wait.parks, wait.last_error
             put_time(stored.until_time, wait.until)
             self._visit(wait.visit, stored.visit)
-            if wait.kind == pb.WAIT_KIND_COMMAND:
+            if wait.kind in (pb.WAIT_KIND_COMMAND, pb.WAIT_KIND_CONNECTION):
                 self._format = max(self._format, 3)
         if strand.failed:
             self._visit(strand.failed, into.failed)

@@ -205,7 +205,10 @@ BEGIN
     DELETE FROM ripresa.permits
     WHERE (organisation_id, connection) = (organisation, connection_name) AND busy_until IS NOT NULL
         AND (greatest(busy_until, counts_until) <= moment
-            OR attempt IS NULL AND (SELECT true FROM ripresa.waits WHERE run_id = permits.run_id) IS NULL);
+            -- Not used, and its run has ended, or has seen it and gone back to sleep.
+            OR attempt IS NULL AND (
+                SELECT state = 'claimed' OR nudged OR wake_at <= moment + interval '1 minute'
+                FROM ripresa.waits WHERE run_id = permits.run_id) IS NOT TRUE);
     SELECT least(c.concurrency - p.busy, c.rate - p.counted), c.rate_period,
         greatest(CASE WHEN p.busy >= c.concurrency THEN p.first_idle END,
             CASE WHEN p.counted >= c.rate THEN p.first_uncounted END)
@@ -305,9 +308,6 @@ BEGIN
                 UPDATE ripresa.permits SET busy_until = clock_timestamp(), counts_until = period
                     + clock_timestamp() - greatest(m.seconds * interval '1s' - transit, '0')
                 WHERE attempt = m.attempt;
-            ELSIF m.move = 'leave' THEN
-                DELETE FROM ripresa.permits
-                WHERE (run_id, visit, connection) = (m.run_id, m.visit, m.connection) AND attempt IS NULL;
             ELSIF m.move IN ('ask', 'use')
                 AND NOT EXISTS (SELECT FROM ripresa.permits WHERE attempt = m.attempt)
             THEN
@@ -331,8 +331,12 @@ BEGIN
                 UPDATE ripresa.permits SET attempt = m.attempt,
                     busy_until = clock_timestamp() + transit + m.seconds * interval '1s',
                     counts_until = clock_timestamp() + transit + period
-                WHERE (run_id, visit, connection) = (m.run_id, m.visit, m.connection) AND attempt IS NULL
-                    AND busy_until IS NOT NULL AND ticket = ANY (awake);
+                WHERE ticket = coalesce(
+                    -- Sent again, it counts from now.
+                    (SELECT ticket FROM ripresa.permits WHERE attempt = m.attempt),
+                    (SELECT ticket FROM ripresa.permits
+                        WHERE (run_id, visit, connection) = (m.run_id, m.visit, m.connection)
+                            AND attempt IS NULL AND busy_until IS NOT NULL AND ticket = ANY (awake)));
             END IF;
             ordinality := m.ordinality;
             is_granted := CASE m.move

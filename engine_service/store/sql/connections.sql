@@ -9,7 +9,8 @@ UPDATE ripresa.connections SET rate = %(rate)s, rate_period = %(rate_period)s, c
 WHERE (organisation_id, name) = (%(organisation_id)s, %(name)s)
 
 -- name: read
-SELECT a.ordinality, c.organisation_id, c.name, c.origin, c.credential_names, c.credentials
+SELECT a.ordinality, c.organisation_id, c.name, c.origin, c.credential_names, c.credentials,
+    c.rate IS NOT NULL OR c.concurrency IS NOT NULL AS is_limited
 FROM ROWS FROM (jsonb_to_recordset(%(rows)s) AS (organisation_id bigint, name text)) WITH ORDINALITY a,
     LATERAL (SELECT * FROM ripresa.connections
         WHERE (organisation_id, name) = (a.organisation_id, a.name) LIMIT 1) c

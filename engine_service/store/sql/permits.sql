@@ -3,6 +3,9 @@
 -- name: hand_out
 SELECT * FROM ripresa.hand_out_permits(%(rows)s, %(lease)s, %(transit)s)
 
+-- name: leave
+DELETE FROM ripresa.permits WHERE (run_id, visit) = (%(run_id)s, %(visit)s) AND attempt IS NULL
+
 -- name: awaited
 -- The connections for which some attempt waits. It steps through the index from one to the next.
 WITH RECURSIVE awaited AS (

@@ -24,13 +24,13 @@ WITH asked AS (
         wake_at = now() + %(claim)s
     FROM granted g WHERE w.run_id = ANY (ARRAY[g.run_id])
     RETURNING g.ordinality, w.run_id, epoch, commits, attempts, continuation, approval_id,
-        cancel_requested
+        cancel_requested, has_places
 )
 -- Large data is left out, to be read once there is room for it.
 SELECT w.ordinality, @origin, size, parts.bytes IS NOT NULL AS has_parts,
     CASE WHEN size <= %(most_bytes)s THEN r.graph END AS graph,
     CASE WHEN size <= %(most_bytes)s THEN r.input END AS input,
-    w.epoch, w.commits, w.attempts, w.cancel_requested,
+    w.epoch, w.commits, w.attempts, w.cancel_requested, w.has_places,
     CASE WHEN size <= %(most_bytes)s THEN w.continuation END AS continuation,
     now() AS claimed_at, @approval
 FROM claimed w

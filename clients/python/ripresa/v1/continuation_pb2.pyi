@@ -74,6 +74,10 @@ class _WaitKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_WaitKind.Val
     """Its `start_time`, or its schedule's tick."""
     WAIT_KIND_COMMAND: _WaitKind.ValueType  # 9
     """An agent that calls in, to take its command or to finish it."""
+    WAIT_KIND_QUEUE: _WaitKind.ValueType  # 10
+    """A place under its flow's `concurrency`, or its turn in a backfill."""
+    WAIT_KIND_CONNECTION: _WaitKind.ValueType  # 11
+    """An attempt's turn under the rate or the concurrency of its connection. It has not been sent."""
 
 class WaitKind(_WaitKind, metaclass=_WaitKindEnumTypeWrapper):
     """What a run can wait for."""
@@ -96,6 +100,10 @@ WAIT_KIND_START: WaitKind.ValueType  # 7
 """Its `start_time`, or its schedule's tick."""
 WAIT_KIND_COMMAND: WaitKind.ValueType  # 9
 """An agent that calls in, to take its command or to finish it."""
+WAIT_KIND_QUEUE: WaitKind.ValueType  # 10
+"""A place under its flow's `concurrency`, or its turn in a backfill."""
+WAIT_KIND_CONNECTION: WaitKind.ValueType  # 11
+"""An attempt's turn under the rate or the concurrency of its connection. It has not been sent."""
 Global___WaitKind: _TypeAlias = WaitKind  # noqa: Y015
 
 @_typing.final
@@ -148,8 +156,8 @@ class Continuation(_message.Message):
     MOVED_FIELD_NUMBER: _builtins.int
     format: _builtins.int
     """The version of this format. An engine refuses one that it does not know, so this is the lowest
-    that is safe: 3 with branches, tolerated failures, undos, a command, `moved` or a `StoredPrefix`;
-    2 if a visit has `first_visit` or `reached`; else 1.
+    that is safe: 3 with branches, tolerated failures, undos, a wait for a command or a
+    connection, `moved` or a `StoredPrefix`; 2 if a visit has `first_visit` or `reached`; else 1.
     """
     visits: _builtins.int
     """How many visits the run has made."""

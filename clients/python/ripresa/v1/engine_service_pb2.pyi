@@ -385,6 +385,26 @@ class SimulateRequest(_message.Message):
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
+    @_typing.final
+    class LabelsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     GRAPHS_FIELD_NUMBER: _builtins.int
     INPUT_FIELD_NUMBER: _builtins.int
     INPUT_JSON_FIELD_NUMBER: _builtins.int
@@ -392,6 +412,7 @@ class SimulateRequest(_message.Message):
     START_TIME_FIELD_NUMBER: _builtins.int
     RECORDED_NODES_FIELD_NUMBER: _builtins.int
     CANCEL_AT_FIELD_NUMBER: _builtins.int
+    LABELS_FIELD_NUMBER: _builtins.int
     input_json: _builtins.str
     """As JSON text."""
     cancel_at: _builtins.str
@@ -420,6 +441,10 @@ class SimulateRequest(_message.Message):
     def recorded_nodes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The nodes whose requests to return, named as in `mocks`."""
 
+    @_builtins.property
+    def labels(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """The run's labels, as in `RunRequest`."""
+
     def __init__(
         self,
         *,
@@ -430,10 +455,11 @@ class SimulateRequest(_message.Message):
         start_time: _timestamp_pb2.Timestamp | None = ...,
         recorded_nodes: _abc.Iterable[_builtins.str] | None = ...,
         cancel_at: _builtins.str = ...,
+        labels: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["input", b"input", "input_json", b"input_json", "payload", b"payload", "start_time", b"start_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cancel_at", b"cancel_at", "graphs", b"graphs", "input", b"input", "input_json", b"input_json", "mocks", b"mocks", "payload", b"payload", "recorded_nodes", b"recorded_nodes", "start_time", b"start_time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cancel_at", b"cancel_at", "graphs", b"graphs", "input", b"input", "input_json", b"input_json", "labels", b"labels", "mocks", b"mocks", "payload", b"payload", "recorded_nodes", b"recorded_nodes", "start_time", b"start_time"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_payload: _TypeAlias = _typing.Literal["input", "input_json"]  # noqa: Y015
     _WhichOneofArgType_payload: _TypeAlias = _typing.Literal["payload", b"payload"]  # noqa: Y015

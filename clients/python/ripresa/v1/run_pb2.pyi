@@ -316,6 +316,7 @@ class Waiting(_message.Message):
     CHILD_RUN_ID_FIELD_NUMBER: _builtins.int
     PASSES_FIELD_NUMBER: _builtins.int
     COMMAND_FIELD_NUMBER: _builtins.int
+    QUEUE_FIELD_NUMBER: _builtins.int
     node_id: _builtins.str
     """The node at which it stands."""
     kind: _continuation_pb2.WaitKind.ValueType
@@ -340,6 +341,10 @@ class Waiting(_message.Message):
     def command(self) -> Global___CommandStatus:
         """For `WAIT_KIND_COMMAND`. Only `GetRun` fills it."""
 
+    @_builtins.property
+    def queue(self) -> Global___QueuePosition:
+        """What it waits behind, if it is queued. Only `GetRun` fills it."""
+
     def __init__(
         self,
         *,
@@ -352,10 +357,11 @@ class Waiting(_message.Message):
         child_run_id: _builtins.str = ...,
         passes: _abc.Iterable[Global___Pass] | None = ...,
         command: Global___CommandStatus | None = ...,
+        queue: Global___QueuePosition | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["command", b"command", "wake_time", b"wake_time"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["command", b"command", "queue", b"queue", "wake_time", b"wake_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval_id", b"approval_id", "attempts", b"attempts", "child_run_id", b"child_run_id", "command", b"command", "kind", b"kind", "last_error", b"last_error", "node_id", b"node_id", "passes", b"passes", "wake_time", b"wake_time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval_id", b"approval_id", "attempts", b"attempts", "child_run_id", b"child_run_id", "command", b"command", "kind", b"kind", "last_error", b"last_error", "node_id", b"node_id", "passes", b"passes", "queue", b"queue", "wake_time", b"wake_time"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -394,6 +400,46 @@ class CommandStatus(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___CommandStatus: _TypeAlias = CommandStatus  # noqa: Y015
+
+@_typing.final
+class QueuePosition(_message.Message):
+    """Where a run stands in the queue that holds it up."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    KEY_FIELD_NUMBER: _builtins.int
+    LIMIT_FIELD_NUMBER: _builtins.int
+    AHEAD_FIELD_NUMBER: _builtins.int
+    HOLDER_RUN_IDS_FIELD_NUMBER: _builtins.int
+    IS_BACKFILL_FIELD_NUMBER: _builtins.int
+    key: _builtins.str
+    """What the limit's `key` gave. Empty for a limit that has none."""
+    limit: _builtins.int
+    """How many places there are."""
+    ahead: _builtins.int
+    """How many runs wait before this one."""
+    is_backfill: _builtins.bool
+    """Whether it is the queue in which backfilled ticks go one at a time."""
+    @_builtins.property
+    def holder_run_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The runs that have the places: the oldest ten."""
+
+    def __init__(
+        self,
+        *,
+        key: _builtins.str = ...,
+        limit: _builtins.int = ...,
+        ahead: _builtins.int = ...,
+        holder_run_ids: _abc.Iterable[_builtins.str] | None = ...,
+        is_backfill: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["ahead", b"ahead", "holder_run_ids", b"holder_run_ids", "is_backfill", b"is_backfill", "key", b"key", "limit", b"limit"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___QueuePosition: _TypeAlias = QueuePosition  # noqa: Y015
 
 @_typing.final
 class Pass(_message.Message):
