@@ -28,8 +28,8 @@ _WAITS = {
 
 
 def say_run(run: Run, *, every_wait: bool = False) -> None:
-    state = word(run, "state")
-    say(f"run {run.id}  {flow_label(run)}  {state}", fg=_COLOURS.get(state), bold=True)
+    colour = _COLOURS.get(word(run, "state"))
+    say(f"run {run.id}  {flow_label(run)}  {state_label(run)}", fg=colour, bold=True)
     if run.parent_run_id:
         say(f"  a child of run {run.parent_run_id}")
     if run.output_json:
@@ -38,6 +38,10 @@ def say_run(run: Run, *, every_wait: bool = False) -> None:
     is_list = len(run.waits) > 1 or (bool(run.waits) and not run.HasField("waiting"))
     if (why := explain(run)) and (not is_list or run.waiting.attempts):
         say(f"  {why}")
+    if run.undos_left and not run.undoing and word(run, "state") == "failed":
+        # Once an undo has failed, it takes a retry to go on.
+        command = "retry" if word(run.failure, "reason") == "undo_failed" else "undo"
+        say(f"  to run its undos: ripresa {command} {run.id}")
     for unread in run.unread_signals:
         since = format_time(unread.first_time)
         say(f"  unread signals: {unread.count} named {unread.name}, since {since}")
@@ -53,6 +57,14 @@ def _say_waits(run: Run, most: int) -> None:
         say(f"  {_explain_wait(wait)}{hint}")
     if len(run.waits) > most:
         say(f"  and {len(run.waits) - most:,} more: ripresa show {run.id}")
+
+
+def state_label(run: Run) -> str:
+    """With the undos that are due. Those of a run that is going well may never be."""
+    state = "undoing" if run.undoing else word(run, "state")
+    if run.undos_left and state not in ("running", "waiting"):
+        return f"{state}, {run.undos_left:,} undo{'s' * (run.undos_left > 1)} left"
+    return state
 
 
 def flow_label(run: Run) -> str:

@@ -57,13 +57,13 @@ class Organisation(ExitStack):
         return self.enter_context(Client(self.address, token, tls=Tls()))
 
     def _stop_everything(self) -> None:
-        """Leaves no schedule or retry behind that could call the next test's servers."""
+        """Leaves no schedule, retry or undo behind that could call the next test's servers."""
         client = self._connect(self.token)  # The test may have closed its own.
         for flow in list(client.flows()):
             client.delete_flow(flow.name)
         for run in list(client.runs(states=["running", "waiting"])):
             with suppress(Conflict, NotFound):
-                client.cancel(run)
+                client.cancel(run, skip_undo=True)
 
 
 class Sandbox:

@@ -61,6 +61,8 @@ def say_step(step: Step, since: Timestamp, width: int) -> None:
     colour: str | None
     if step.stopped:
         mark, colour = "-", "bright_black"
+    elif step.undo and ended and not step.reason:
+        mark, colour = "↩", "cyan"
     else:
         mark, colour = ("✗", "red") if step.reason else ("✓", None) if ended else ("…", "yellow")
     notes = [f"{passes_label(step.passes)}:"] if step.passes else []

@@ -2,12 +2,14 @@
 
 import sys
 import time
+from collections import Counter
 from typing import TYPE_CHECKING
 
 from ripresa.text import safe
 from ripresa.v1.run_pb2 import Run, Step
 from ripresa.v1.run_service_pb2 import WatchRunRequest
 from ripresa_cli.output import say
+from ripresa_cli.report import state_label
 from ripresa_cli.timeline import MOST_STEPS, is_long_loop, progress_bar, say_step
 
 if TYPE_CHECKING:
@@ -29,7 +31,7 @@ def follow(client: "Client", request: WatchRunRequest, *, every_step: bool, quie
             if not quiet:
                 for step in change.steps:
                     printer.add(step, run)
-                printer.show_progress()
+                printer.show_progress(run)
     finally:
         printer.erase_progress()
     return run
@@ -38,8 +40,8 @@ def follow(client: "Client", request: WatchRunRequest, *, every_step: bool, quie
 class _Printer:
     def __init__(self, *, every_step: bool) -> None:
         self._every_step = every_step
-        # How many steps have been seen inside loops and branches, and how many of those failed.
-        self._inner_steps = self._inner_failures = 0
+        # How many have been seen of each sort of step that a run can have very many of.
+        self._counts = Counter[str]()
         # By position: the steps that were printed when they parked, and the open long loops.
         self._parked: set[int] = set()
         self._loops: dict[int, Step] = {}
@@ -66,24 +68,25 @@ class _Printer:
             say(f"{'':16}to decide: ripresa approve {step.approval_id}")
 
     def _has_room_for(self, step: Step) -> bool:
-        """Only loops can make many steps. Their failures are counted apart, to be shown longer."""
-        if self._every_step or not step.passes:
+        """Each sort is counted apart, so that passes that went well crowd out no failure."""
+        if self._every_step or not (step.passes or step.undo):
             return True
-        if step.reason:
-            self._inner_failures += 1
-            return self._inner_failures <= MOST_STEPS
-        self._inner_steps += 1
-        if self._inner_steps == MOST_STEPS + 1:
+        sort = "failures" if step.reason else "undos" if step.undo else "passes"
+        self._counts[sort] += 1
+        if self._counts[sort] == MOST_STEPS + 1:
             self.erase_progress()
-            say(f"{'':14}⋮ leaving out the rest of the passes; --all shows every step", dim=True)
-        return self._inner_steps <= MOST_STEPS
+            say(f"{'':14}⋮ leaving out the rest of the {sort}; --all shows every step", dim=True)
+        return self._counts[sort] <= MOST_STEPS
 
-    def show_progress(self) -> None:
-        """Of the outermost long loop that is open."""
-        if not self._loops:
+    def show_progress(self, run: Run) -> None:
+        """Of the undos, or else of the outermost long loop that is open."""
+        if run.undoing:
+            line = f"{'':16}{state_label(run)}"
+        elif self._loops:
+            loop = self._loops[min(self._loops)]
+            line = f"{'':16}{loop.node_id:{_NODE_WIDTH}}  {progress_bar(loop.progress)}"
+        else:
             return
-        loop = self._loops[min(self._loops)]
-        line = f"{'':16}{loop.node_id:{_NODE_WIDTH}}  {progress_bar(loop.progress)}"
         if sys.stdout.isatty():
             # Without wrapping, as only the last row of a wrapped line could be erased.
             sys.stdout.write(_ERASE_LINE + _NO_WRAP + safe(line) + _WRAP)

@@ -71,7 +71,7 @@ def undo(
 
     with connect(address, token) as client:
         response = client.call(pb.UndoRunRequest(**arguments.which_run(run)))
-    say_json(response.run) if json else say_run(response.run)
+    say_json(response) if json else say_run(response.run)
 
 
 def delete_run(

@@ -158,14 +158,14 @@ def runs(
 ) -> None:
     """List runs, newest first."""
     from ripresa.text import clip
-    from ripresa_cli.report import explain, flow_label, format_time
+    from ripresa_cli.report import explain, flow_label, format_time, state_label
 
     request = filters.Filters(flow, on_version, key, states, labels, parent, since, stuck).request()
     request.page_size = min(limit, 200)
 
     def row(each: "Run") -> list[str]:
         why = clip(explain(each), 100)
-        return [each.id, flow_label(each), word(each, "state"), format_time(each.start_time), why]
+        return [each.id, flow_label(each), state_label(each), format_time(each.start_time), why]
 
     list_as_table(
         (address, token, json), request, ("RUN", "FLOW", "STATE", "START", "WHY"), row, limit
