@@ -2,15 +2,7 @@
 
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
 from functools import wraps
-from typing import (
-    Any,
-    Concatenate,
-    Generic,
-    NamedTuple,
-    ParamSpec,
-    TypeVar,
-    overload,
-)
+from typing import Any, Concatenate, Generic, NamedTuple, ParamSpec, Protocol, TypeVar, overload
 
 from google.protobuf.message import Message
 
@@ -69,3 +61,16 @@ class Many(_Method[P, T]):
     def __get__(self, client: Asynchronous, owner: type) -> Callable[P, AsyncIterator[T]]: ...
     def __get__(self, client: object, owner: type) -> object:
         return self._method.__get__(client, owner)
+
+
+class _ManyCalls(Protocol[T]):
+    results: list[T]
+
+
+class All(One[P, list[T]]):
+    """A method that acts on many runs, and gives what became of each."""
+
+    _runner = "_all"
+
+    def __init__(self, plan: Callable[Concatenate[Any, P], _ManyCalls[T]]) -> None:
+        super().__init__(plan)  # type: ignore[arg-type]
