@@ -214,9 +214,13 @@ def test_a_retry_learns_what_became_of_the_command_of_a_child_that_was_stopped(c
 
 def test_queued_commands_follow_their_connection(client, agent):
     dialled, run = Agent(), client.run(flow(at_most_once=True), {"n": 2})
+    client.save(flow(timeout="1h"))
     client.manage("SaveConnection", name="agent", origin=dialled.origin)
     assert output(client.wait(run)) == {"n": 2}
-    assert output(client.run(flow(timeout="1h"))) == "value_out_of_range not_happened"
+    assert output(client.run("flow")) == "value_out_of_range not_happened"
+    with refused("INVALID_ARGUMENT", "value_out_of_range") as refusal:
+        client.save(flow(timeout="2h"))
+    assert "have its agents call in" in refusal.message
     dialled.close()
 
 

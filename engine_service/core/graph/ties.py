@@ -9,10 +9,12 @@ from typing import NamedTuple, Protocol
 from engine_service.core import limits
 from engine_service.core.faults import Fault, quote
 from engine_service.core.findings import Findings
+from engine_service.core.nodes.action import Action, too_long_to_dial
 from engine_service.core.nodes.fields import Fields
 from engine_service.core.nodes.node import Node
 from engine_service.core.nodes.subflow import Subflow
 from engine_service.core.pacing import pace
+from engine_service.core.times import ZERO
 from ripresa.text import clip
 from ripresa.v1.reason_pb2 import Reason
 
@@ -47,6 +49,8 @@ class Ties:
     # Each with the id of its node, and its field.
     members: list[tuple[str, str, str]]
     connections: list[tuple[str, str, str]]
+    # Of the `action` nodes whose timeout is too long for an agent that is dialled: id and field.
+    slow_actions: set[tuple[str, str]]
 
     @classmethod
     def of(cls, flow: str, nodes: dict[str, Node], fields: dict[str, Fields]) -> "Ties":
@@ -65,7 +69,13 @@ class Ties:
             for field, name in each.names.items()
             if field.removeprefix("undo.") in _CONNECTIONS
         ]
-        return cls(flow, calls, list(islice(members, _MEMBERS_CHECKED)), connections)
+        slow_actions = {
+            (each.id, f"{each.path}.server")
+            for node in nodes.values()
+            for each in (node, node.undo)
+            if isinstance(each, Action) and (each.fixed_timeout or ZERO) > limits.EFFECT_TIMEOUT
+        }
+        return cls(flow, calls, list(islice(members, _MEMBERS_CHECKED)), connections, slow_actions)
 
     @property
     def callees(self) -> list[Callee]:
@@ -85,7 +95,7 @@ class Ties:
                 findings.warning(Reason.REASON_MAIL_FAILED, node_id, field, message)
 
     def check_connections(self, origins: Mapping[str, str], findings: Findings) -> None:
-        """Only a warning, as a flow may well be saved before its connections are."""
+        """A missing one is only a warning, as a flow may well be saved before its connections."""
         for node_id, field, name in self.connections:
             kind, schemes, reason = _CONNECTIONS[field.removeprefix("undo.")]
             if not origins.get(name, "").startswith(schemes):
@@ -93,6 +103,11 @@ class Ties:
                 if name in origins:
                     message += "; the one of that name is of the other kind"
                 findings.warning(reason, node_id, field, message)
+            elif (node_id, field) in self.slow_actions and origins[name].startswith("grpc"):
+                fault = too_long_to_dial(name)
+                findings.error(
+                    fault.reason, node_id, field.replace("server", "timeout"), fault.message
+                )
 
     def check_calls(self, known: Calls, findings: Findings, *, is_all: bool) -> None:
         """`is_all` says that a flow which is not known does not exist."""

@@ -1,8 +1,13 @@
+from datetime import timedelta
+
+from engine_service.core import limits
 from engine_service.core.expressions import Scope
+from engine_service.core.faults import Fault, quote
 from engine_service.core.needs import AgentRequest
 from engine_service.core.nodes.effect import EffectNode
 from engine_service.core.nodes.fields import Fields
 from engine_service.core.values import write_value
+from ripresa.text import write_duration
 from ripresa.v1.graph_pb2 import ActionNode
 from ripresa.v1.reason_pb2 import Reason
 
@@ -21,6 +26,18 @@ class Action(EffectNode):
         self._command = fields.name("command", spec.command)
         self._arguments = fields.object("arguments", spec.arguments)
 
+    @property
+    def fixed_timeout(self) -> timedelta | None:
+        return self._timeout.fixed
+
     def request(self, scope: Scope) -> AgentRequest:
         arguments = write_value("the arguments", self._arguments.value(scope))
         return AgentRequest(self._server(scope), self._command(scope), arguments)
+
+
+def too_long_to_dial(server: str) -> Fault:
+    return Fault(
+        Reason.REASON_VALUE_OUT_OF_RANGE,
+        f"{quote(server)} is dialled, so `timeout` can be at most "
+        f"{write_duration(limits.EFFECT_TIMEOUT)}. For longer, have its agents call in",
+    )

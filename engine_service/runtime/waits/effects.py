@@ -20,6 +20,7 @@ from engine_service.core.needs import (
     MailRequest,
     Reply,
 )
+from engine_service.core.nodes.action import too_long_to_dial
 from engine_service.core.outcomes import FailedAttempt, Outcome, Postponed, unanswered
 from engine_service.core.walk.attempts import engine_fault
 from engine_service.core.walk.continuation import Visit, Wait
@@ -34,7 +35,7 @@ from engine_service.runtime.waits.handler import Handler, Report
 from engine_service.store.commands import PULL
 from engine_service.store.members import Member
 from engine_service.store.vault import KeyMissing
-from ripresa.text import clip, write_duration
+from ripresa.text import clip
 from ripresa.v1.reason_pb2 import Reason
 
 Sender = Callable[[], Awaitable[Reply | Fault]]
@@ -80,7 +81,8 @@ async def prepare(run: ActiveRun, visit: Visit, effect: Effect) -> Sender | None
             origin, secrets = found
             if origin.scheme == _CALLS_IN:
                 return None
-            _check_dialled_timeout(name, effect.timeout)
+            if effect.timeout > limits.EFFECT_TIMEOUT:
+                raise too_long_to_dial(name)
             return partial(services.agents.send, effect, request, origin, Credentials.of(secrets))
         case MailRequest():
             if services.mailer is None:
@@ -126,15 +128,6 @@ async def _connection(
     if found is None or (origin := URL(found[0])).scheme not in schemes:
         return None
     return origin, found[1]
-
-
-def _check_dialled_timeout(name: str, timeout: timedelta) -> None:
-    if timeout > limits.EFFECT_TIMEOUT:
-        raise Fault(
-            Reason.REASON_VALUE_OUT_OF_RANGE,
-            f"timeout: {quote(name)} is dialled, and so has at most "
-            f"{write_duration(limits.EFFECT_TIMEOUT)}. For longer, have its agents call in",
-        )
 
 
 def _through_connection(
