@@ -186,3 +186,13 @@ def test_a_refusal_does_not_repeat_the_secret(client):
         with refused("INVALID_ARGUMENT", "field_invalid") as seen:
             client.manage("SaveConnection", **{"name": "x", "origin": "https://host", **fields})
         assert KEY not in seen.message
+
+
+def test_an_undo_goes_through_the_connection_too(client, shared, mock):
+    server = mock.endpoint()
+    client.manage("SaveConnection", name="chat", origin=server.url + SECRET_PART)
+    run = client.run(chain(a=through() | {"undo": through(query={"undo": 1})}, q=ask()))
+    assert KEY not in everything_about(client, shared, run)
+    client.cancel(run)
+    assert server.called(2).target[33:] == f"{SECRET_PART}&undo=1"
+    assert KEY not in everything_about(client, shared, client.wait(run))

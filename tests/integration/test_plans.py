@@ -36,6 +36,8 @@ GROWING = {
     "approvals": {"id": FRESH, "run_id": FRESH},
     "votes": {"approval_id": FRESH, "id": FRESH},
     "ballots": {"approval_id": FRESH},
+    "receipts": {"digest": "int4send(n)"},
+    "kept_signals": {"key": "n::text"},
 }
 # What tells a lookup from a trawl through all of an organisation's rows, for each index.
 NEEDS = {
@@ -55,6 +57,8 @@ NEEDS = {
     "approvals_by_run": "run_id",
     "votes_pkey": "approval_id",
     "ballots_pkey": "approval_id",
+    "receipts_pkey": "digest",
+    "kept_signals_pkey": "key",
 }
 
 
@@ -91,6 +95,8 @@ def test_no_hot_statement_trawls_a_table_that_grows(rig, history):
         run = client.run(chain(start=trigger(key="k"), large=large, q=ask(quorum=2), go=listen()))
         client.decide(run)
         client.signal(run)
+        rig.sql("INSERT INTO ripresa.receipts VALUES ('')")
+        rig.sql("INSERT INTO ripresa.kept_signals VALUES (1, 'flow', 'k', 'r', 1, 'go', '', '')")
         for table, columns in GROWING.items() if history != "one row" else ():
             rig.multiply(table, 20_000, **columns)
         # These two are queues: mostly dead rows, which the planner takes for a small table.

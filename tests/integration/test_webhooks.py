@@ -1,9 +1,11 @@
 """Webhooks, from a sender's HTTP request to the run that it starts."""
 
+import contextlib
 import json
+import socket
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
-from urllib.parse import urlencode
+from urllib.parse import urlencode, urlsplit
 
 import pytest
 
@@ -71,6 +73,21 @@ def test_a_body_that_is_too_large_or_unreadable_starts_nothing(api):
         missed(api) == [("refused", "payload_invalid")] + [("unverified", "payload_too_large")] * 3
     )
     assert deliver(url, "github", largest) == (200, "accepted")
+
+
+def test_large_bodies_that_never_end_leave_room_for_small_ones(api):
+    url = save_webhook(api, "token")
+    parts, large = urlsplit(url), ["x" * 500_000]
+    head = f"POST {parts.path} HTTP/1.1\r\nhost: x\r\ncontent-length: {2**20}\r\n\r\n".encode()
+    with contextlib.ExitStack() as stack:
+        for count in range(100):
+            sender = stack.enter_context(socket.create_connection((parts.hostname, parts.port)))
+            sender.sendall(head + b" " * (2**20 - 1))
+            if count >= 63 and (answer := deliver(url, "token", large))[0] != 200:
+                break
+        assert answer == (503, "overloaded")
+        assert deliver(url, "token", {})[0] == 200
+    until(lambda: deliver(url, "token", large)[0] == 200)
 
 
 def test_slack_gets_its_challenge_and_its_forms_are_read(api):

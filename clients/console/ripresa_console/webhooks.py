@@ -13,6 +13,8 @@ ROUTE = r"/hooks/{slug:hook_[A-Za-z0-9_-]{1,64}}"
 _LARGEST_BODY = 1 << 20
 # Anyone can send a body, so together they may take only this much memory, and only for so long.
 _MOST_BYTES_HELD = 64 << 20
+# A body this small is taken all the same, so that a flood of large ones cannot shut it out.
+_SMALL_BODY = 64 << 10
 _SENDING_SECONDS = 10
 _ENGINE_SECONDS = 10
 
@@ -54,7 +56,7 @@ class Webhooks:
                 while len(body) <= _LARGEST_BODY and (piece := await request.content.readany()):
                     body += piece
                     self._bytes_held += len(piece)
-                    if self._bytes_held > _MOST_BYTES_HELD:
+                    if self._bytes_held > _MOST_BYTES_HELD and len(body) > _SMALL_BODY:
                         raise web.HTTPServiceUnavailable(text="overloaded")
         except TimeoutError:
             raise web.HTTPRequestTimeout from None
