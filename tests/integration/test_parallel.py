@@ -2,6 +2,7 @@
 
 import json
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
@@ -269,3 +270,15 @@ def test_large_values_are_written_once_and_go_with_their_run(rig, mock):
     assert (output(client.wait(run)), rig.count("parts")) == (items, 0)
     client.delete(client.run(flow, items))
     assert rig.count("parts") == 0
+
+
+@pytest.mark.parametrize("wait", [delay(0.002), listen()], ids=["delay", "signal"])
+def test_a_large_run_is_not_read_again_for_every_short_wait(rig, wait):
+    client = rig.up(inline_delay_seconds=0.001)
+    run = client.run(fanned(wait, 1, collect="index"), ["x" * 30_000] * 30)
+    for _ in range(30) if "signal" in wait else ():
+        client.signal(run)
+        time.sleep(0.005)
+    assert output(client.wait(run)) == list(range(30))
+    # Each park and each claim takes an epoch.
+    assert rig.sql("SELECT last_value FROM ripresa.epochs")[0][0] < 20

@@ -72,9 +72,8 @@ class Agenda:
             heapq.heappop(self._ends)
         return None
 
-    def to_look_for(self, now: datetime, *, is_nudged: bool) -> list[Wait]:
+    def to_look_for(self, first: Entry | None, now: datetime, *, is_nudged: bool) -> list[Wait]:
         """Every wait for a fact, if one may have come or a timer is about to fire. Else none."""
-        first = self.first_due(now)
         is_timer_due = first and first.answer is None and self._looked_at < (first.ends_at or now)
         if not (is_nudged or is_timer_due or (self._next_look and self._next_look <= now)):
             return []

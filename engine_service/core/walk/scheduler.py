@@ -1,5 +1,6 @@
 """Moves every strand that can move, and decides what becomes of a strand that cannot."""
 
+from functools import cached_property
 from typing import assert_never
 
 from engine_service.core import limits, needs
@@ -15,12 +16,12 @@ from engine_service.core.walk.visits import Shared, failure_at
 from ripresa.v1.continuation_pb2 import WAIT_KIND_EFFECT
 from ripresa.v1.reason_pb2 import Reason
 
+_MOVES_AT_A_TIME = 16
+
 
 class Scheduler:
     def __init__(self, shared: Shared, root: Branch) -> None:
         self.root, self.agenda, self._shared = root, Agenda(shared.now), shared
-        self._stopping = Stopping(shared, self.agenda)
-        self.undoer = Undoer(shared, self.agenda, self._stopping, root)
         # A stack, so that branches are walked depth first and in the order of their wires.
         self.ready: list[Branch] = []
         # The branch that moved last.
@@ -40,6 +41,16 @@ class Scheduler:
                     )
             if undoing.runner.wait:
                 self._restore(self.undoer.runner(undoing), is_halted=False)
+
+    # Most runs never stop a branch or undo anything.
+
+    @cached_property
+    def _stopping(self) -> Stopping:
+        return Stopping(self._shared, self.agenda)
+
+    @cached_property
+    def undoer(self) -> Undoer:
+        return Undoer(self._shared, self.agenda, self._stopping, self.root)
 
     def _restore(self, branch: Branch, *, is_halted: bool) -> None:
         strand, branch.is_halted = branch.walker.strand, is_halted
@@ -73,15 +84,21 @@ class Scheduler:
 
     # The three things that can happen next, in the order in which `Walk.advance` tries them
 
-    def move(self) -> int:
-        """Returns how much work that was."""
+    def move(self, most_work: int) -> int:
+        """Makes a few moves of the strand that is next, and returns how much work that was."""
         branch = self.current = self.ready[-1]
         if branch.is_halted:
             self.ready.pop()
-        elif (block := branch.walker.move()) is not None:
-            self.ready.pop()
-            self._handle(branch, block)
-        return branch.walker.scope.work
+            return 0
+        walker, scope, work = branch.walker, branch.walker.scope, 0
+        for _ in range(_MOVES_AT_A_TIME):
+            if (block := walker.move()) is not None:
+                self.ready.pop()
+                self._handle(branch, block)
+                return work + scope.work
+            if (work := work + scope.work) > most_work:
+                break
+        return work
 
     def end_wait(self, entry: Entry) -> int:
         branch = self.current = entry.branch
@@ -141,7 +158,7 @@ class Scheduler:
     def _finish(self, branch: Branch) -> None:
         if (fork := branch.fork) is None:
             if branch is self.root:
-                self.undoer.end(branch.walker.end_run())
+                self._end_run(branch, branch.walker.end_run())
             return
         try:
             branch.walker.end_branch(fork.loop, branch.index)
@@ -166,7 +183,11 @@ class Scheduler:
             branch = fork.owner
         if branch.walker.strand.loops:
             self._stopping.discard(branch, heir=branch.walker)
-        self.undoer.end(ending)
+        state = self._shared.continuation
+        if state.undos_kept or state.undoing:
+            self.undoer.end(ending)
+        else:
+            self._shared.turn.next = ending
 
     def _break_out(self, branch: Branch) -> None:
         """Leaves the innermost loop, and every `parallel` on the way to it."""

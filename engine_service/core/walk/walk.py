@@ -83,12 +83,13 @@ class Walk:
         scheduler, agenda, work = self._scheduler, self._agenda, 0
         while not turn.next:
             if scheduler.ready:
-                work += scheduler.move()
+                work += scheduler.move(self.work_in_a_turn - work)
             else:
-                for wait in agenda.to_look_for(now, is_nudged=is_nudged):
+                entry = agenda.first_due(now)
+                for wait in agenda.to_look_for(entry, now, is_nudged=is_nudged):
                     turn.attend[wait.visit.position], scheduler.has_unlooked_wait = wait, True
                 is_nudged = False
-                if entry := agenda.first_due(now):
+                if entry:
                     if scheduler.has_unlooked_wait:
                         turn.next = needs.GoOn()
                         return

@@ -2,10 +2,11 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import TypeVar, TypeVarTuple
 
 from engine_service.capacity.memory import footprint
+from engine_service.core.times import ZERO
 from engine_service.core.values import Json, decode
 from engine_service.core.walk import Walk
 from engine_service.core.walk.continuation import Continuation
@@ -43,6 +44,8 @@ class ActiveRun:
     settled_approval: ApprovalRecord | None = None
     # The stored commands, and those in the journal, that its handler has met.
     command_ids: set[str] = field(default_factory=set)
+    # How long it stays for news after it has moved, before it parks.
+    linger: timedelta = ZERO
     # The memory that it held when its driver last measured that.
     footprint: int = 0
 

@@ -24,7 +24,7 @@ from engine_service.core.walk.turn import Turn
 from engine_service.logs import log
 from engine_service.runtime.driving import commits
 from engine_service.runtime.driving.active_run import ActiveRun
-from engine_service.runtime.driving.claims import ClaimLost
+from engine_service.runtime.driving.claims import NUDGE_POLL_SECONDS, ClaimLost
 from engine_service.runtime.driving.footprints import Gauge
 from engine_service.runtime.driving.in_flight import InFlight
 from engine_service.runtime.waits.approvals import Approvals
@@ -76,6 +76,8 @@ class _Driver:
         self._lone_work: tuple[Wait, Work] | None = None
         self._in_flight: InFlight | None = None
         self._has_answers = False
+        # Until then, a large run waits for news here rather than parking.
+        self._lingers_until: datetime | None = None
         # Set in an engine that is stopping, or whose memory the run has outgrown. The run then
         # sends nothing new, and parks as soon as its effects in flight have been answered.
         self._must_leave = False
@@ -134,6 +136,8 @@ class _Driver:
         turn = await compute(self._walk.advance, now, is_nudged)
         run.journal.steps += turn.steps
         run.journal.signals += turn.signals
+        if run.linger and turn.steps:
+            self._lingers_until = now + run.linger
         if turn.bug:
             run_id = run.origin.id
             log.error("run %s broke", run_id, exc_info=turn.bug, extra={"run_id": run_id})
@@ -219,7 +223,20 @@ class _Driver:
             return False
         if self._must_leave:
             return not self._walk.answers
-        return self._walk.may_park and not at_once
+        return self._walk.may_park and not at_once and not self._lingers()
+
+    def _lingers(self) -> bool:
+        until, walk = self._lingers_until, self._walk
+        if until is None or until <= self._clock.now():
+            return False
+        # A vote on a run's only wait takes the claim away, so there is no staying for that.
+        wait = walk.continuation.root.wait
+        if wait and wait.kind == pb.WAIT_KIND_APPROVAL and not walk.is_forked:
+            return False
+        if walk.awaits_facts:
+            # A parked run hears of a nudge at once. Here it takes a poll, which has to be worth it.
+            return self._run.linger.total_seconds() > 5 * NUDGE_POLL_SECONDS
+        return (walk.wake_time or until) <= until
 
     async def _park(self, *, at_once: bool) -> RunRecord:
         run = self._run
@@ -257,6 +274,9 @@ class _Driver:
             self._tell(wait, await work(), self._clock.now())
         elif self._in_flight:
             await self._work_in_tasks(self._in_flight, waits=waits)
+        elif waits and self._walk.awaits_facts:  # It lingers.
+            self._in_flight = InFlight(self._clock)
+            await self._work_in_tasks(self._in_flight, waits=True)
         elif waits and (until := self._walk.wake_time):
             await self._sleep(until)
 
@@ -268,7 +288,10 @@ class _Driver:
             self._run.claim, in_flight.wake if hears else None
         )
         if waits and not self._run.claim.is_nudged:
-            await in_flight.wait(None if self._must_leave else self._walk.wake_time)
+            times = (self._walk.wake_time, None if in_flight else self._lingers_until)
+            await in_flight.wait(
+                None if self._must_leave else min(filter(None, times), default=None)
+            )
         for wait, task, ended_at in in_flight.take_ended():
             try:
                 self._tell(wait, task.result(), ended_at)

@@ -1,9 +1,11 @@
 """Resumes a parked run: claim, look, walk."""
 
 import contextlib
+from datetime import timedelta
 
 from engine_service.capacity.turns import compute
 from engine_service.core.faults import Fault
+from engine_service.core.limits import KIB
 from engine_service.core.walk import stored
 from engine_service.logs import log
 from engine_service.runtime.driving.active_run import ActiveRun
@@ -20,6 +22,11 @@ from engine_service.store.waits import Claimed
 from ripresa.names import word
 from ripresa.text import clip
 from ripresa.v1.engine_service_pb2 import ResumeOutcome, ResumeResult
+
+# Each resume reads and parses all of a run's data, so a loop over a long list that parked on every
+# pass would be quadratic. A large run stays in the engine for some ten times as long as that takes.
+_LARGE_BYTES = 64 * KIB
+_LINGER_FOR_A_KIB, _LONGEST_LINGER = timedelta(microseconds=200), timedelta(seconds=1)
 
 _TAKEN = ResumeOutcome.RESUME_OUTCOME_TAKEN
 _NOT_FOUND = ResumeOutcome.RESUME_OUTCOME_NOT_FOUND
@@ -110,6 +117,8 @@ async def load_claimed(
         return await load_claimed(services, store, claimed, claim)
     run.commits, run.attempts = claimed.commits, claimed.attempts
     claim.is_cancelled = claimed.cancel_requested
+    if claimed.size > _LARGE_BYTES:
+        run.linger = min(claimed.size // KIB * _LINGER_FOR_A_KIB, _LONGEST_LINGER)
     run.settled_approval = claimed.settled
     return run
 
