@@ -18,6 +18,7 @@ class Action(EffectNode):
 
     def __init__(self, spec: ActionNode, fields: Fields) -> None:
         super().__init__(spec, fields, timeout="60s")
+        self.path = fields.path("")
         if spec.server.strip():
             self._server = fields.name("server", spec.server)
         else:
