@@ -122,6 +122,7 @@ def _simulate(
         requests.moment("start_time", request.start_time) or START,
         recording=Recording(request.recorded_nodes),
         cancel_at=request.cancel_at,
+        labels=requests.labels(request.labels),
     )
     if request.cancel_at and request.cancel_at not in simulation.flows.graphs[0].nodes:
         message = f"cancel_at: the first graph has no node {quote(request.cancel_at)}"

@@ -27,6 +27,7 @@ from engine_service.core.times import put_time
 from engine_service.core.values import Json
 from engine_service.core.walk import Walk, stored, undos
 from engine_service.core.walk.continuation import Continuation, Wait
+from engine_service.core.walk.origin import as_read
 from engine_service.core.walk.turn import Turn
 from ripresa.v1.engine_service_pb2 import Mock
 from ripresa.v1.reason_pb2 import Reason
@@ -87,6 +88,7 @@ class Simulation:
     recording: Recording = field(default_factory=Recording)
     # The root run is cancelled when it first waits at this node, or as soon as it has passed it.
     cancel_at: str = ""
+    labels: Mapping[str, str] = field(default_factory=dict)
     _visits: Counter[str] = field(default_factory=Counter)
     _turns: int = 0
     # When each run moves next. At one instant children go first, so their parent sees them all.
@@ -98,10 +100,16 @@ class Simulation:
             raise Fault(
                 Reason.REASON_VALUE_OUT_OF_RANGE, f"start_time is after the year {_LAST_START_YEAR}"
             )
-        root = self._start(self.flows.graphs[0], input, [])
+        graph, key, refusal = self.flows.graphs[0], None, None
+        try:
+            key = graph.trigger.admit(input, event)
+        except Fault as fault:
+            refusal = fault
+        root = self._start(graph, input, key, [])
         put_time((run := root.run).start_time, self.now)
         try:
-            run.key = root.graph.trigger.admit(input, event) or ""
+            if refusal:
+                raise refusal
             while not run.state:
                 pace()
                 time, _, ticket, each = heapq.heappop(self._heap)
@@ -115,12 +123,11 @@ class Simulation:
         put_time(run.end_time, self.now)
         return run, sorted([*root.steps, *self._open_steps(root)], key=lambda step: step.position)
 
-    def _start(self, graph: Graph, input: Json, chain: list[str]) -> _Simulated:
+    def _start(self, graph: Graph, input: Json, key: str | None, chain: list[str]) -> _Simulated:
         number = next(self._tickets) if chain else 0
-        run = Run(id=f"00000000-0000-7000-8000-{number:012}", flow=graph.name)
-        walk = Walk(
-            graph, run.id, input, self.limits, self.now, Continuation.fresh(graph, self.now)
-        )
+        run = Run(id=f"00000000-0000-7000-8000-{number:012}", flow=graph.name, key=key or "")
+        state, origin = Continuation.fresh(graph, self.now), as_read(self.now, key, self.labels)
+        walk = Walk(graph, run.id, input, self.limits, self.now, state, origin)
         self._wake(started := _Simulated(run, graph, walk, [*chain, graph.name]), self.now)
         return started
 
@@ -255,8 +262,7 @@ class Simulation:
         if graph is None:
             message = f"{not_found(Callee(call.flow)).message}, and no mock"
             raise _Halt(Reason.REASON_MOCK_MISSING, message, wait.visit.node.id)
-        graph.trigger.admit(call.input)
-        child = self._start(graph, call.input, parent.chain)
+        child = self._start(graph, call.input, graph.trigger.admit(call.input), parent.chain)
         child.parent, parent.children[child.run.id] = (parent, wait), child
         parent.walk.attach(wait, child.run.id)
 

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from datetime import timedelta
 
 import msgspec
+from yarl import URL
 
 from engine_service.core.connections import Secrets
 from engine_service.core.rates import Rate
@@ -41,6 +42,16 @@ class ConnectionRow(msgspec.Struct):
     @property
     def uses_oauth2(self) -> bool:
         return _OAUTH2 in self.credential_names
+
+
+class Connection(msgspec.Struct):
+    """What an attempt needs of a connection."""
+
+    name: str
+    origin: URL
+    secrets: Secrets
+    # Whether it has a rate or a concurrency.
+    is_limited: bool
 
 
 _read_connection = reader(ConnectionRow)
@@ -81,12 +92,11 @@ class Connections:
             _SQL["limit"], organisation_id=organisation_id, **msgspec.structs.asdict(row)
         )
 
-    async def open(
-        self, organisation_id: int, name: str, vault: Vault
-    ) -> tuple[str, Secrets] | None:
-        """The origin and the secrets."""
+    async def open(self, organisation_id: int, name: str, vault: Vault) -> Connection | None:
         row = await self._reads.submit({"organisation_id": organisation_id, "name": name})
-        return (row.origin, _unseal(row, vault)) if row else None
+        return (
+            Connection(name, URL(row.origin), _unseal(row, vault), row.is_limited) if row else None
+        )
 
     async def origins(self, organisation_id: int, names: Collection[str]) -> dict[str, str]:
         """By name, the origins of those connections that exist."""

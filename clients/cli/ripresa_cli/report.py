@@ -7,7 +7,7 @@ from google.protobuf.timestamp_pb2 import Timestamp
 from engine_service.core.times import write_time
 from ripresa.names import word
 from ripresa.v1.approval_service_pb2 import Approval
-from ripresa.v1.run_pb2 import CommandStatus, Run, Waiting
+from ripresa.v1.run_pb2 import CommandStatus, QueuePosition, Run, Waiting
 from ripresa_cli.output import say
 from ripresa_cli.timeline import passes_label
 from service_common.waits import MOST_ATTEMPTS
@@ -23,6 +23,8 @@ _WAITS = {
     "signal": "for a signal, until {time}",
     "subflow": "for its child, run {child}",
     "command": "for an agent",
+    "queue": "for a place in its queue",
+    "connection": "for its turn on the connection",
     "start": "to start at {time}",
 }
 
@@ -85,6 +87,8 @@ def _explain_wait(waiting: Waiting) -> str:
     what = _WAITS[word(waiting, "kind")].format(time=time, child=waiting.child_run_id)
     if waiting.HasField("command"):
         what = _explain_command(waiting.command)
+    if waiting.HasField("queue"):
+        what = _explain_queue(waiting.queue)
     if waiting.attempts:
         broken = f"{waiting.attempts} of {MOST_ATTEMPTS} attempts"
         what = f"to be resumed at {time}, after {broken} broke"
@@ -102,6 +106,13 @@ def _explain_command(command: CommandStatus) -> str:
             return f"for an agent of {command.connection} to have room"
     progress = command.progress_json and f": {command.progress_json}"
     return f"for an agent of {command.connection} to finish{progress}"
+
+
+def _explain_queue(queue: QueuePosition) -> str:
+    limit = f"the limit of {queue.limit:,}" + (queue.key and f" for key {queue.key}")
+    what = "its turn in a backfill" if queue.is_backfill else f"a place under {limit}"
+    holders = ", ".join(queue.holder_run_ids[:3]) + ", …" * (len(queue.holder_run_ids) > 3)
+    return f"for {what}, with {queue.ahead:,} ahead" + (holders and f", behind run {holders}")
 
 
 def say_approval(approval: Approval) -> None:

@@ -70,7 +70,14 @@ def run_suite(suite: Suite, limits: Limits) -> Report:
         elif case.expect.keys() - {"findings"}:
             recording = Recording(case.expect.get("requests", ()))
             simulation = Simulation(
-                flows, case.mocks, limits, case.start_time, taken, recording, case.cancel_at
+                flows,
+                case.mocks,
+                limits,
+                case.start_time,
+                taken,
+                recording,
+                case.cancel_at,
+                case.labels,
             )
             differences = _route(case, flows.graphs[0].trigger, case.event) if case.event else []
             if not differences and case.expect.keys() - ABOUT_THE_EVENT:

@@ -55,8 +55,8 @@ def _check_name(read: Read, wiring: Wiring, findings: Findings) -> None:
         raise _unknown(f"no name {quote(name)}{hint}")
     if name == "steps" and key is not None and key not in wiring.ids:
         raise _unknown(f"no node {quote(key)}{findings.suggestion(key, wiring.ids)}")
-    if name == "run" and key not in (None, "id", "flow"):
-        raise _unknown("`run` has only `id` and `flow`")
+    if name == "run" and key not in (None, "id", "flow", "start_time", "key", "labels"):
+        raise _unknown("`run` has only `id`, `flow`, `start_time`, `key` and `labels`")
 
 
 def _check_place(id: str, read: Read, wiring: Wiring, order: Order, sight: Sight) -> None:

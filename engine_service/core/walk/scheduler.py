@@ -13,7 +13,7 @@ from engine_service.core.walk.stopping import Stopping, is_cancelled_child, is_i
 from engine_service.core.walk.strands import Block, Exit, Walker
 from engine_service.core.walk.undoing import Undoer
 from engine_service.core.walk.visits import Shared, failure_at
-from ripresa.v1.continuation_pb2 import WAIT_KIND_EFFECT
+from ripresa.v1.continuation_pb2 import WAIT_KIND_CONNECTION, WAIT_KIND_EFFECT
 from ripresa.v1.reason_pb2 import Reason
 
 _MOVES_AT_A_TIME = 16
@@ -76,6 +76,8 @@ class Scheduler:
             if entry.awaits_fact and self.agenda.remove(entry.wait):
                 if isinstance(block := entry.branch.walker.move(), Wait):
                     block.last_error = entry.wait.last_error
+                    if entry.wait.kind == WAIT_KIND_CONNECTION:
+                        block.kind = WAIT_KIND_CONNECTION
                 self._handle(entry.branch, block)
         for fork in self._restored_forks:
             if fork.owner.inner_fork is fork and not self._shared.turn.next:

@@ -23,7 +23,12 @@ from engine_service.core.walk.scheduler import Scheduler
 from engine_service.core.walk.strands import Walker
 from engine_service.core.walk.turn import Turn
 from engine_service.core.walk.visits import Shared
-from ripresa.v1.continuation_pb2 import WAIT_KIND_COMMAND, WAIT_KIND_EFFECT, WAIT_KIND_RETRY
+from ripresa.v1.continuation_pb2 import (
+    WAIT_KIND_COMMAND,
+    WAIT_KIND_CONNECTION,
+    WAIT_KIND_EFFECT,
+    WAIT_KIND_RETRY,
+)
 from ripresa.v1.reason_pb2 import Reason
 
 _STEPS_IN_A_TURN = 1_000
@@ -41,13 +46,14 @@ class Walk:
         installation: Limits,
         now: datetime,
         continuation: Continuation,
+        origin: dict[str, Json] | None = None,
     ) -> None:
         self.continuation, root = continuation, continuation.root
         bounds, holds = graph.bounds(installation), graph.holds_on_failure
         shared = Shared(run_id, graph.nodes, bounds, continuation, now, holds, Turn())
         if continuation.visits:
             shared.most_bytes = sum(map(len, continuation.texts()))
-        run = {"id": run_id, "flow": graph.name}
+        run = {"id": run_id, "flow": graph.name, **(origin or {})}
         scope = Scope(input, root.variables.values, root.outputs.values, run, now)
         self._shared = shared
         self._scheduler = Scheduler(shared, Branch(Walker(shared, root, scope, (), 0)))
@@ -136,6 +142,10 @@ class Walk:
             entry.ends_at, entry.wait.need = now, None
             if wait.kind == WAIT_KIND_EFFECT:
                 wait.kind = WAIT_KIND_RETRY
+
+    def hold_back(self, wait: Wait, is_held: bool) -> None:
+        """Notes that an effect waits for its turn on a connection, unsent, or no longer does."""
+        wait.kind, wait.parks = WAIT_KIND_CONNECTION if is_held else WAIT_KIND_EFFECT, is_held
 
     def put_back(self, wait: Wait, now: datetime) -> None:
         """Like `withhold`, but the next turn hands it out again, unless its strand is halted."""

@@ -10,6 +10,7 @@ from engine_service.core.times import ZERO
 from engine_service.core.values import Json, decode
 from engine_service.core.walk import Walk
 from engine_service.core.walk.continuation import Continuation
+from engine_service.core.walk.origin import as_read
 from engine_service.runtime.driving.claims import Claim
 from engine_service.runtime.driving.journal import Journal
 from engine_service.runtime.graphs import LoadedFlow
@@ -29,6 +30,7 @@ class ActiveRun:
     flow: LoadedFlow
     walk: Walk
     claim: Claim
+    input: Json
     input_footprint: int
     journal: Journal = field(default_factory=Journal)
     # The number of its last commit.
@@ -46,6 +48,8 @@ class ActiveRun:
     command_ids: set[str] = field(default_factory=set)
     # How long it stays for news after it has moved, before it parks.
     linger: timedelta = ZERO
+    # Whether it has joined a queue.
+    has_places: bool = False
     # The memory that it held when its driver last measured that.
     footprint: int = 0
 
@@ -61,9 +65,11 @@ class ActiveRun:
     ) -> "ActiveRun":
         now = services.clock.now()
         state = Continuation.fresh(flow.graph, now, not_before)
-        walk = Walk(flow.graph, origin.id, input, services.limits, now, state)
+        walk = Walk(flow.graph, origin.id, input, services.limits, now, state, _as_read(origin))
         claim = Claim(origin.id, FIRST_EPOCH, is_stored=False)
-        return cls(services, origin, flow, walk, claim, footprint(first.input), unstored=first)
+        return cls(
+            services, origin, flow, walk, claim, input, footprint(first.input), unstored=first
+        )
 
     @classmethod
     def restored(
@@ -75,9 +81,9 @@ class ActiveRun:
         state: Continuation,
         claim: Claim,
     ) -> "ActiveRun":
-        now = services.clock.now()
-        walk = Walk(flow.graph, origin.id, decode(input), services.limits, now, state)
-        return cls(services, origin, flow, walk, claim, footprint(input))
+        now, value = services.clock.now(), decode(input)
+        walk = Walk(flow.graph, origin.id, value, services.limits, now, state, _as_read(origin))
+        return cls(services, origin, flow, walk, claim, value, footprint(input))
 
     def with_retries(
         self, action: Callable[[*Arguments], Awaitable[T]], *arguments: *Arguments
@@ -86,3 +92,7 @@ class ActiveRun:
         if self.unstored is None:
             return self.services.claims.retry_while_database_is_down(action, *arguments)
         return self.parent.with_retries(action, *arguments) if self.parent else action(*arguments)
+
+
+def _as_read(origin: Origin) -> dict[str, Json]:
+    return as_read(origin.started_at, origin.key, origin.labels)

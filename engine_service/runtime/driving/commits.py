@@ -36,12 +36,12 @@ Status = Ending | WaitRow
 
 
 def keep_claim(run: ActiveRun) -> Awaitable[RunRecord]:
-    return _commit(run, status_of(run, None))
+    return commit_as(run, status_of(run, None))
 
 
 def park(run: ActiveRun, until: datetime) -> Awaitable[RunRecord]:
     run.walk.park()
-    return _commit(run, status_of(run, until))
+    return commit_as(run, status_of(run, until))
 
 
 async def end(run: ActiveRun, ending: needs.Ending) -> RunRecord:
@@ -52,7 +52,7 @@ async def end(run: ActiveRun, ending: needs.Ending) -> RunRecord:
         if is_small and len(siblings) + len(own) <= _MOST_FINISHED_CHILDREN:
             siblings += own
             return RunRecord(run.origin, status)
-    return await _commit(run, status)
+    return await commit_as(run, status)
 
 
 def _ending(run: ActiveRun, ending: needs.Ending) -> Ending:
@@ -120,7 +120,7 @@ def as_commits(run: ActiveRun, status: Status) -> list[Commit]:
     return [commit, *journal.children]
 
 
-async def _commit(run: ActiveRun, status: Status) -> RunRecord:
+async def commit_as(run: ActiveRun, status: Status) -> RunRecord:
     # From the top down: the nearest run that is stored or has no parent, and the children below it.
     runs: list[tuple[ActiveRun, Status]] = [(run, status)]
     while runs[0][0].unstored and (parent := runs[0][0].parent):
@@ -169,6 +169,8 @@ def _after_commit(run: ActiveRun, status: Status, receipt: Receipt | None) -> Ru
             has_due_run = True
     if isinstance(status, Ending):
         services.metrics.run_ended(status.outcome)
+        if run.has_places:
+            services.turnstile.hand_out_soon()
         has_due_run |= bool(run.origin.parent_run_id and not run.parent)
     else:
         run.journal = Journal()

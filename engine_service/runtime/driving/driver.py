@@ -61,6 +61,7 @@ async def drive(run: ActiveRun, now: datetime, trace: dict[str, str] | None = No
 _HANDLERS: dict[int, Callable[[ActiveRun], Handler]] = {
     pb.WAIT_KIND_EFFECT: Effects,
     pb.WAIT_KIND_COMMAND: Commands,
+    pb.WAIT_KIND_CONNECTION: Effects,
     pb.WAIT_KIND_APPROVAL: Approvals,
     pb.WAIT_KIND_SIGNAL: Signals,
     pb.WAIT_KIND_SUBFLOW: partial(Subflows, drive=drive),

@@ -12,6 +12,7 @@ from engine_service.runtime.driving import commits
 from engine_service.runtime.graphs import LoadedFlow
 from engine_service.runtime.operations import schedules
 from engine_service.runtime.services import Services
+from engine_service.runtime.waits import queues
 from engine_service.store import Store
 from engine_service.store.commits import Commit
 from engine_service.store.flows import FlowRow, pick
@@ -78,7 +79,7 @@ async def _start(
         run = schedules.run_for_tick(services, row, flow, time, caller.name, caller.via)
         # Workers pick the runs that have been due longest.
         due = commits.status_of(run, now + timedelta(microseconds=index))
-        first_commits += commits.as_commits(run, due)
+        first_commits += commits.as_commits(run, queues.parked(run) if its_queues else due)
         ticks.append(Tick(time, run.origin.id, backfilled_by=caller.name))
     await store.commits.write(first_commits)
     await store.ticks.record(row.organisation_id, row.name, ticks)

@@ -13,6 +13,7 @@ from engine_service.runtime.driving.claims import Claim, ClaimLost
 from engine_service.runtime.driving.driver import drive
 from engine_service.runtime.operations import schedules
 from engine_service.runtime.services import Services
+from engine_service.runtime.waits.queues import park_if_queued
 from engine_service.runtime.watching.watchers import ENDED
 from engine_service.store import Store
 from engine_service.store.database import Unavailable
@@ -93,7 +94,7 @@ async def _walk(services: Services, claimed: Claimed) -> RunRecord | None:
             return None
         if schedules.is_firing(run, now := services.clock.now()):
             await run.with_retries(schedules.fire, services, origin)
-        return await drive(run, now)
+        return await park_if_queued(run, now) or await drive(run, now)
     return None
 
 
@@ -119,7 +120,7 @@ async def load_claimed(
     claim.is_cancelled = claimed.cancel_requested
     if claimed.size > _LARGE_BYTES:
         run.linger = min(claimed.size // KIB * _LINGER_FOR_A_KIB, _LONGEST_LINGER)
-    run.settled_approval = claimed.settled
+    run.settled_approval, run.has_places = claimed.settled, claimed.has_places
     return run
 
 

@@ -17,6 +17,7 @@ from engine_service.runtime.driving.active_run import ActiveRun
 from engine_service.runtime.driving.claims import ClaimLost
 from engine_service.runtime.driving.driver import drive
 from engine_service.runtime.services import Services
+from engine_service.runtime.waits.queues import park_if_queued
 from engine_service.runtime.watching.watchers import ANY, STOPPED, hand_over, stopping
 from engine_service.store.commits import FirstCommit
 from engine_service.store.database import Unavailable
@@ -115,7 +116,9 @@ class _Launch:
             try:
                 active = await self._begin(versions)
                 with self._services.claims.holding(active.claim):
-                    await drive(active, self._services.clock.now(), new_run.caller.trace)
+                    now, trace = self._services.clock.now(), new_run.caller.trace
+                    if not await park_if_queued(active, now, trace):
+                        await drive(active, now, trace)
                 return
             except (Fault, ClaimLost) as error:
                 if self._is_stored or isinstance(error, Unavailable):

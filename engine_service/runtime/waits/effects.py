@@ -19,6 +19,7 @@ from engine_service.core.needs import (
     HttpRequest,
     MailRequest,
     Reply,
+    Request,
 )
 from engine_service.core.nodes.action import too_long_to_dial
 from engine_service.core.outcomes import FailedAttempt, Outcome, Postponed, unanswered
@@ -30,12 +31,15 @@ from engine_service.effects.mail import Delivery, Mailer
 from engine_service.effects.mail_slots import MailBusy
 from engine_service.logs import log
 from engine_service.runtime.driving.active_run import ActiveRun
+from engine_service.runtime.waits import permits
 from engine_service.runtime.waits.commands import Commands
 from engine_service.runtime.waits.handler import Handler, Report
 from engine_service.store.commands import PULL
+from engine_service.store.connections import Connection
 from engine_service.store.members import Member
 from engine_service.store.vault import KeyMissing
 from ripresa.text import clip
+from ripresa.v1.continuation_pb2 import WAIT_KIND_CONNECTION
 from ripresa.v1.reason_pb2 import Reason
 
 Sender = Callable[[], Awaitable[Reply | Fault]]
@@ -53,37 +57,43 @@ class Effects(Handler):
     async def begin(self, wait: Wait) -> Report:
         run, effect = self._run, wait.need
         assert isinstance(effect, Effect)
+        if wait.kind == WAIT_KIND_CONNECTION:
+            run.walk.hold_back(wait, False)
         try:
-            send = await prepare(run, wait.visit, effect)
+            connection = await _connection_of(run, effect.request)
         except KeyMissing as fault:
             # The installation's fault, which no `error` wire may take for the server's answer.
             run.services.metrics.run_held_up(short_name(fault.reason))
             pause = timedelta(seconds=run.services.claims.renew_every)
             return Report(Postponed(fault.message, pause))
-        if send is None:
+        if connection and connection.origin.scheme == _CALLS_IN:
             return await Commands(run).begin(wait)
-        return Report(work=partial(perform, run, wait.visit, effect, send))
+        send = await prepare(run, wait.visit, effect, connection)
+        work = partial(perform, run, wait.visit, effect, send)
+        if connection and connection.is_limited:
+            return await permits.in_its_turn(run, wait, connection.name, work)
+        return Report(work=work)
+
+    def stop(self, wait: Wait) -> None:
+        if wait.kind == WAIT_KIND_CONNECTION:
+            permits.leave(self._run, wait)
 
 
-async def prepare(run: ActiveRun, visit: Visit, effect: Effect) -> Sender | None:
-    """`None` if there is nothing to send, as an agent will call in for it."""
+async def prepare(
+    run: ActiveRun, visit: Visit, effect: Effect, connection: Connection | None
+) -> Sender:
     services, request = run.services, effect.request
     match request:
-        case HttpRequest(connection=""):
-            return partial(services.http.send, effect, request)
-        case HttpRequest(connection=name):
-            if (found := await _connection(run, name, HTTP_SCHEMES)) is None:
-                raise Fault(Reason.REASON_CONNECTION_NOT_FOUND, f"no HTTP connection {quote(name)}")
-            return _through_connection(run, effect, request, *found)
-        case AgentRequest(server=name):
-            if (found := await _connection(run, name, (*AGENT_SCHEMES, _CALLS_IN))) is None:
-                raise Fault(Reason.REASON_SERVER_NOT_FOUND, f"no agent connection {quote(name)}")
-            origin, secrets = found
-            if origin.scheme == _CALLS_IN:
-                return None
+        case HttpRequest():
+            if connection is None:
+                return partial(services.http.send, effect, request)
+            return _through_connection(run, effect, request, connection.origin, connection.secrets)
+        case AgentRequest():
+            assert connection
             if effect.timeout > limits.EFFECT_TIMEOUT:
-                raise too_long_to_dial(name)
-            return partial(services.agents.send, effect, request, origin, Credentials.of(secrets))
+                raise too_long_to_dial(connection.name)
+            credentials = Credentials.of(connection.secrets)
+            return partial(services.agents.send, effect, request, connection.origin, credentials)
         case MailRequest():
             if services.mailer is None:
                 raise Fault(Reason.REASON_MAIL_FAILED, "the engine has no RIPRESA_SMTP_URL")
@@ -118,16 +128,23 @@ async def perform(run: ActiveRun, visit: Visit, effect: Effect, send: Sender) ->
         return answer
 
 
-async def _connection(
-    run: ActiveRun, name: str, schemes: tuple[str, ...]
-) -> tuple[URL, Secrets] | None:
+async def _connection_of(run: ActiveRun, request: Request) -> Connection | None:
+    schemes: tuple[str, ...]
+    if isinstance(request, AgentRequest):
+        name, schemes = request.server, (*AGENT_SCHEMES, _CALLS_IN)
+        kind, reason = "agent", Reason.REASON_SERVER_NOT_FOUND
+    elif isinstance(request, HttpRequest) and request.connection:
+        name, schemes = request.connection, HTTP_SCHEMES
+        kind, reason = "HTTP", Reason.REASON_CONNECTION_NOT_FOUND
+    else:
+        return None
     services, organisation_id = run.services, run.origin.organisation_id
     found = await run.with_retries(
         services.store.connections.open, organisation_id, name, services.vault
     )
-    if found is None or (origin := URL(found[0])).scheme not in schemes:
-        return None
-    return origin, found[1]
+    if found is None or found.origin.scheme not in schemes:
+        raise Fault(reason, f"no {kind} connection {quote(name)}")
+    return found
 
 
 def _through_connection(

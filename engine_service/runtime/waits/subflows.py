@@ -24,6 +24,7 @@ from engine_service.runtime.driving.active_run import ActiveRun
 from engine_service.runtime.driving.claims import ClaimLost
 from engine_service.runtime.waits import cancelling
 from engine_service.runtime.waits.handler import Handler, Report
+from engine_service.runtime.waits.queues import park_if_queued
 from engine_service.store.commits import FirstCommit
 from engine_service.store.errors import KeyTaken
 from engine_service.store.grouping import Blob
@@ -157,7 +158,8 @@ class Subflows(Handler):
         child.parent = self._run
         try:
             with child.services.claims.holding(child.claim):
-                return await self._drive(child, self._clock.now())
+                now = self._clock.now()
+                return await park_if_queued(child, now) or await self._drive(child, now)
         except ClaimLost as lost:
             if lost.run_id != child.origin.id:
                 raise

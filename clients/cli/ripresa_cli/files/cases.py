@@ -46,6 +46,7 @@ class Case:
     # If the input is an event's payload. Otherwise the run is started as by `Run`.
     event: Event | None
     start_time: datetime
+    labels: dict[str, str]
     mocks: dict[str, list[Mock]]
     # The node at which the run is cancelled, if any.
     cancel_at: str
@@ -112,7 +113,7 @@ class _CaseReader:
     def case(self, node: Node, number: int) -> Case:
         source = self._source
         fields = source.fields(
-            node, ("name", "input", "event", "start_time", "mocks", "cancel_at", "expect")
+            node, ("name", "input", "event", "start_time", "labels", "mocks", "cancel_at", "expect")
         )
         expect = self._expectations(fields["expect"]) if "expect" in fields else {}
         cancel_at = ""
@@ -129,11 +130,16 @@ class _CaseReader:
             input,
             self._event(fields["event"], input) if "event" in fields else None,
             self._parsed(fields["start_time"], read_time) if "start_time" in fields else START,
+            self._labels(fields["labels"]) if "labels" in fields else {},
             self._mocks(fields["mocks"]) if "mocks" in fields else {},
             cancel_at,
             # Requests alone would pass a run that fails just after sending them.
             {"state": state, **expect} if not expect or about_the_run == {"requests"} else expect,
         )
+
+    def _labels(self, node: Node) -> dict[str, str]:
+        entries = self._source.entries(node)
+        return {name: self._source.text(value) for name, (_, value) in entries.items()}
 
     def _event(self, node: Node, payload: Json) -> Event:
         source, trigger = self._source, self._trigger

@@ -1,0 +1,60 @@
+"""A wait for an attempt's turn on a connection that has a rate or a concurrency.
+
+The attempt asks for its permit before the commit that marks it as in flight. So while it waits,
+a crash or a cancel finds it surely unsent. It uses the permit just before it is sent.
+"""
+
+import time
+from functools import partial
+
+import msgspec
+
+from engine_service.core.faults import quote
+from engine_service.core.needs import Answer, Effect, NotYet
+from engine_service.core.outcomes import Postponed
+from engine_service.core.times import ZERO
+from engine_service.core.walk.continuation import Wait
+from engine_service.runtime.background.jobs import attempt
+from engine_service.runtime.driving.active_run import ActiveRun
+from engine_service.runtime.waits.handler import Report, Work
+from engine_service.store.ids import new_id
+from engine_service.store.permits import Move
+
+
+async def in_its_turn(run: ActiveRun, wait: Wait, connection: str, work: Work) -> Report:
+    """Gives the work if the attempt has its permit. Else the run is nudged when it has."""
+    services, origin, effect = run.services, run.origin, wait.need
+    assert isinstance(effect, Effect)
+    ask = Move(
+        "ask", origin.organisation_id, connection, origin.id, run.claim.epoch, wait.visit.position
+    )
+    # A run that is not stored yet could not be nudged, and may never start. It asks once it is.
+    is_stored = run.unstored is None
+    if not is_stored or await run.with_retries(services.turnstile.move_permit, ask):
+        return Report(work=partial(_use, run, ask, effect.timeout.total_seconds(), work))
+    run.walk.hold_back(wait, True)
+    return Report(NotYet(services.clock.now() + services.child_fallback))
+
+
+def leave(run: ActiveRun, wait: Wait) -> None:
+    run_id, position = run.origin.id, wait.visit.position
+    run.journal.actions.append(lambda store: store.permits.leave(run_id, position))
+
+
+async def _use(run: ActiveRun, ask: Move, seconds: float, work: Work) -> Answer | NotYet:
+    services, is_refused = run.services, False
+    move = services.turnstile.move_permit
+    use = msgspec.structs.replace(
+        ask, move="use", attempt=new_id(services.clock.now()), seconds=seconds
+    )
+    began = time.monotonic()
+    try:
+        if is_refused := not await run.with_retries(move, use):
+            return Postponed(f"the connection {quote(ask.connection)} is at its limit", ZERO)
+        began = time.monotonic()
+        return await work()
+    finally:
+        # Also if this was cancelled. Should the end not be stored, the permit lapses.
+        if not is_refused:
+            end = msgspec.structs.replace(use, move="end", seconds=time.monotonic() - began)
+            services.walks.spawn(attempt(partial(move, end)))

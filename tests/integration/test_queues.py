@@ -1,0 +1,204 @@
+"""A trigger's `concurrency`."""
+
+import json
+import random
+import threading
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from ripresa.names import word
+from ripresa.v1.run_service_pb2 import MoveRunRequest
+from tests.integration.test_backfill import YEARLY, backfill, pause, ticks, year
+from tests.support.client import child_of, refused, state
+from tests.support.flows import assign, call, chain, end, graph, listen, output, post, trigger
+from tests.support.mock import Answer
+from tests.support.waiting import until
+
+BY_CUSTOMER = {"limit": 1, "key": "{{ input.customer }}"}
+
+
+def limited(*limits, name="flow", **nodes):
+    return chain(name, start=trigger(concurrency=list(limits)), **nodes or {"go": listen()})
+
+
+def is_queued(run):
+    return word(run.waiting, "kind") == "queue"
+
+
+def begun(client, run):
+    return client.when(run, lambda now: now.waiting.node_id == "go")
+
+
+def test_a_run_with_room_never_parks(client):
+    client.save(limited(BY_CUSTOMER, {"limit": 1}, done=end("{{ input.customer }}")))
+    for _ in range(3):
+        assert output(client.run("flow", {"customer": "ada"})) == "ada"
+    with refused("INVALID_ARGUMENT", "value_missing") as seen:
+        client.run("flow", {})
+    assert "trigger.concurrency[0].key" in seen.message
+
+
+def test_a_queued_run_says_what_it_waits_behind_and_a_full_key_holds_up_no_other(client):
+    client.save(limited({"limit": 2}, BY_CUSTOMER))
+    first, *queued, other, late = (client.run("flow", {"customer": each}) for each in "aaaabc")
+    assert [each.waiting.node_id for each in (first, other)] == ["go", "go"]
+    assert all(map(is_queued, [*queued, late]))
+
+    waits = [client.get(each).waiting.queue for each in (queued[2], late)]
+    assert [(each.key, each.limit, each.ahead, each.holder_run_ids) for each in waits] == [
+        ("a", 1, 2, [first.id]),
+        ("", 2, 0, [first.id, other.id]),
+    ]
+    client.signal(queued[0])  # It is kept for later, and lets the run past nothing.
+    client.signal(other)
+    begun(client, late)
+    assert is_queued(client.get(queued[0]))
+    client.signal(first)
+    begun(client, queued[1])
+    assert (state(client.get(queued[0])), is_queued(client.get(queued[2]))) == ("succeeded", True)
+
+
+def test_runs_go_in_order_and_within_every_limit(client, mock, shared):
+    server, chance = mock.endpoint(), random.Random(1)
+    body = {"body": "{{ input }}"}
+    client.save(
+        limited(BY_CUSTOMER, {"limit": 2}, a=post(server.url, **body), b=post(server.url, **body))
+    )
+    inputs = [{"customer": chance.choice("abc"), "number": number} for number in range(24)]
+    for run in [client.run("flow", each, detach=True) for each in inputs]:
+        assert state(client.wait(run)) == "succeeded"
+
+    seen, under_way = [json.loads(each.body) for each in server.calls], set()
+    for customer in "abc":
+        own = [each["number"] for each in seen if each["customer"] == customer]
+        assert own == sorted(own)
+    for each in seen:
+        under_way ^= {each["number"]}
+        assert len(under_way) <= 2
+    assert shared.sql("SELECT * FROM ripresa.places WHERE run_id = %s", run.id) == []
+
+
+@pytest.mark.parametrize("stop", ["cancel", "delete"])
+def test_a_place_is_given_up_however_its_run_ends(client, stop):
+    client.save(limited({"limit": 1}))
+    first, second, third = (client.run("flow") for _ in range(3))
+    for run in (second, first):
+        getattr(client, stop)(run)
+    begun(client, third)
+
+
+def test_a_retried_run_needs_a_place_again(client, mock):
+    server = mock.endpoint(Answer(400), Answer())
+    client.save(limited({"limit": 1}, send=post(server.url), go=listen()))
+    failed, holder = client.run("flow"), client.run("flow")
+    client.retry(failed)
+    client.when(failed, is_queued)
+    assert len(server.calls) == 2
+    client.signal(holder)
+    begun(client, failed)
+
+
+def test_a_later_start_joins_the_queue_only_then(client):
+    client.save(limited({"limit": 1}))
+    later = client.run("flow", start_time=datetime.now(UTC) + timedelta(seconds=0.7))
+    assert client.run("flow").waiting.node_id == "go"
+    client.when(later, is_queued)
+
+
+def test_a_new_limit_holds_for_the_runs_that_wait(client):
+    client.save(limited({"limit": 1}))
+    runs = [client.run("flow") for _ in range(3)]
+    client.save(limited({"limit": 2}))
+    begun(client, runs[1])
+    assert client.get(runs[2]).waiting.queue.limit == 2
+
+
+def test_a_limit_on_another_key_does_not_let_the_waiting_runs_go(client):
+    client.save(limited(BY_CUSTOMER))
+    _, queued = (client.run("flow", {"customer": "a"}) for _ in range(2))
+    client.save(limited({"limit": 50, "key": "{{ input.region }}"}))
+    assert client.run("flow", {"region": "eu"}).waiting.node_id == "go"
+    assert client.get(queued).waiting.queue.limit == 1
+
+
+def test_a_run_keeps_its_place_while_it_undoes(client, mock):
+    gate = threading.Event()
+    server, refund = mock.endpoint(), mock.endpoint(Answer(gate=gate))
+    client.save(
+        limited({"limit": 1}, pay=post(server.url) | {"undo": post(refund.url)}, go=listen())
+    )
+    first, second = client.run("flow"), client.run("flow")
+    client.cancel(first)
+    refund.called()
+    assert client.get(second).waiting.queue.holder_run_ids == [first.id]
+    gate.set()
+    begun(client, second)
+
+
+def test_a_queued_run_that_is_moved_keeps_its_turn(client):
+    client.save(limited({"limit": 1}))
+    first, second, third = (client.run("flow") for _ in range(3))
+    client.save(limited({"limit": 1}, go=listen(), done=end("new")))
+    client.runs.MoveRun(MoveRunRequest(run_id=second.id, version=2))
+    assert client.when(second, is_queued).waiting.queue.ahead == 0
+    client.signal(first)
+    client.signal(begun(client, second))
+    assert output(client.wait(second)) == "new"
+    begun(client, third)
+
+
+def test_children_queue_under_their_own_flows_limit(client):
+    client.save(limited({"limit": 1}, name="child"))
+    client.save(limited({"limit": 2}, sub=call("child")))
+    first, second = client.run("flow"), client.run("flow")
+    assert is_queued(client.get(child_of(second)))
+    for parent in (first, second):
+        client.signal(child_of(parent))
+        assert state(client.wait(parent)) == "succeeded"
+
+
+def test_the_children_of_concurrent_passes_queue_too(client):
+    client.save(limited({"limit": 1}, name="child"))
+    each = {"foreach": {"items": "[1, 2, 3]", "concurrency": 3}}
+    parent = client.run(graph("start>each each.body>sub", each=each, sub=call("child")))
+
+    def places():
+        return sorted(run.waiting.node_id for run in client.list_runs(flow="child"))
+
+    until(lambda: places() == ["go", "start", "start"])
+    for child in client.list_runs(flow="child"):
+        client.signal(child)
+    assert state(client.wait(parent)) == "succeeded"
+
+
+def test_backfilled_ticks_go_one_at_a_time_oldest_first_and_know_their_time(client, mock):
+    server = mock.endpoint()
+    send = post(server.url, body="{{ run.start_time }}")
+    client.save(chain(start=trigger(cron=YEARLY), a=send, b=send))
+    backfill(client, year(2001), year(2006))
+    assert state(client.wait(client.list_runs()[1])) == "succeeded"
+    sent = [datetime.fromisoformat(each.body.decode().strip('"')) for each in server.calls]
+    assert sent == sorted([*map(year, range(2001, 2007))] * 2)
+
+
+def test_a_backfill_and_the_schedule_do_not_overlap(client):
+    client.save(chain(start=trigger(cron="* * * * * *"), go=listen()))
+    until(lambda: ticks(client))
+    live = begun(client, client.list_runs()[-1])
+    backfill(client, year(2020), year(2020))
+    old = client.get(client.list_runs()[-1])
+    assert (old.waiting.queue.is_backfill, old.waiting.queue.holder_run_ids) == (True, [live.id])
+    client.signal(live)
+    begun(client, old)
+    until(lambda: ticks(client)[0].skipped_for_run_id == old.id)
+    pause(client)
+
+
+def test_a_run_can_read_its_start_its_key_and_its_labels(client):
+    spec = chain(start=trigger(key="k"), go=listen(), told=assign(run="{{ run }}"))
+    client.signal(run := client.run(spec, labels={"team": "ops"}))
+    told = output(client.wait(run))["run"]
+    assert datetime.fromisoformat(told.pop("start_time")) == run.start_time.ToDatetime(UTC)
+    assert told == {"id": run.id, "flow": "flow", "key": "k", "labels": {"team": "ops"}}
+    assert output(client.run(chain(done=end("{{ [run.key, run.labels] }}")))) == [None, {}]

@@ -1,0 +1,121 @@
+"""A connection's rate and concurrency."""
+
+import json
+import threading
+
+import pytest
+
+from ripresa.names import word
+from tests.support.client import refused, state
+from tests.support.flows import chain, graph, listen, parallel, post
+from tests.support.mock import Answer
+from tests.support.waiting import until
+
+
+def connect(client, server, **limits):
+    """Saves the connection, and gives a node that sends the run's input through it."""
+    client.manage("SaveConnection", name="api", origin=server.url, **limits)
+    return lambda **fields: post("", connection="api", **{"body": "{{ input }}"} | fields)
+
+
+def waits_its_turn(run):
+    return any(word(each, "kind") == "connection" for each in run.waits)
+
+
+def in_a_loop(node, items, concurrency):
+    each = {"foreach": {"items": json.dumps(list(range(items))), "concurrency": concurrency}}
+    return graph("start>each each.body>send", each=each, send=node)
+
+
+@pytest.fixture
+def gate():
+    yield (event := threading.Event())
+    event.set()
+
+
+def test_limits_are_checked_shown_and_replaced(client):
+    def save(**limits):
+        client.manage("SaveConnection", name="api", origin="https://example.com", **limits)
+        [saved] = client.manage("ListConnections").connections
+        return saved.rate, saved.concurrency
+
+    assert save(rate="100/minute", concurrency=3) == ("100/m", 3)
+    with refused("INVALID_ARGUMENT", "field_invalid"):
+        save(rate="5")
+    with refused("INVALID_ARGUMENT", "value_out_of_range"):
+        save(concurrency=-1)
+    assert save() == ("", 0)
+
+
+def test_a_rate_holds_over_runs_branches_and_retries(client, mock):
+    server = mock.endpoint(Answer(503), Answer(503), Answer())
+    send = connect(client, server, rate="4/200ms")(retry={"backoff": "0s"})
+    flows = [in_a_loop(send, 10, 10), *[chain(send=send)] * 6]
+    for run in [client.run(each, detach=True) for each in flows]:
+        assert state(client.wait(run)) == "succeeded"
+    times = sorted(call.time for call in server.calls)
+    assert len(times) == 18
+    assert min(fifth - first for first, fifth in zip(times, times[4:], strict=False)) >= 0.2
+
+
+def test_waiting_is_fair_and_spends_no_attempt_no_time_and_no_commit(client, mock, gate, shared):
+    server = mock.endpoint(Answer(gate=gate), Answer())
+    send = connect(client, server, concurrency=1)
+    runs = [client.run(chain(send=send()), 0, detach=True)]
+    server.called()
+    runs += [client.run(chain(send=send(at_most_once=True, timeout="1s")), n) for n in range(1, 6)]
+    assert all(map(waits_its_turn, runs[1:]))
+    assert client.steps(runs[1].id)[-1].message == "Waiting for its turn on the connection."
+    client.cancel(runs.pop(2))
+
+    epoch = shared.row(runs[1]).epoch
+    client.wait(client.run(chain(pause={"delay": {"duration": "1.1s"}})))
+    assert (len(server.calls), shared.row(runs[1]).epoch) == (1, epoch)
+    gate.set()
+    assert {state(client.wait(run)) for run in runs} == {"succeeded"}
+    assert [json.loads(call.body) for call in server.calls] == [0, 1, 3, 4, 5]
+
+
+def test_branches_share_the_concurrency_and_hear_of_their_turn(client, mock, gate):
+    server = mock.endpoint(Answer(gate=gate), Answer())
+    run = client.run(in_a_loop(connect(client, server, concurrency=2)(), 6, 6), detach=True)
+    server.called(6)  # One after another, beside the one that is held.
+    gate.set()
+    assert state(client.wait(run)) == "succeeded"
+
+
+def test_a_branch_that_loses_while_it_waits_has_sent_nothing_and_leaves_the_line(
+    client, mock, gate
+):
+    server = mock.endpoint(Answer(gate=gate), Answer())
+    send = connect(client, server, concurrency=1)()
+    client.run(chain(send=send), detach=True)
+    server.called()
+    wires = "start>race race.branch>send race.branch>go race.done>stay"
+    race = client.run(graph(wires, race=parallel(need=1), send=send, go=listen(), stay=listen("x")))
+    behind = client.run(chain(send=send))
+    client.signal(race)
+    client.when(race, lambda now: now.waiting.node_id == "stay")
+    [lost] = [step for step in client.steps(race.id) if step.node_id == "send"]
+    assert (lost.stopped, lost.reason) == (True, 0)
+    gate.set()
+    assert state(client.wait(behind, 10)) == "succeeded"
+
+
+def test_an_undo_waits_its_turn_too(client, mock):
+    server = mock.endpoint()
+    send = connect(client, server, rate="1/300ms")
+    run = client.run(chain(pay=send() | {"undo": send()}, go=listen()))
+    client.cancel(run)
+    assert state(client.wait(run)) == "cancelled"
+    pay, undo = server.calls
+    assert undo.time - pay.time >= 0.3
+
+
+def test_lifting_a_limit_lets_those_go_who_wait(client, mock):
+    server = mock.endpoint()
+    send = connect(client, server, rate="1/d")()
+    first, second = (client.run(chain(send=send)) for _ in range(2))
+    assert (state(first), waits_its_turn(second)) == ("succeeded", True)
+    connect(client, server)
+    until(lambda: state(client.get(second)) == "succeeded")
