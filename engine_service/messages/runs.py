@@ -84,8 +84,8 @@ def _put_ending(run: Run, ending: Ending) -> None:
 def _put_waits(run: Run, row: WaitRow, commands: Mapping[str, CommandSummary]) -> None:
     if row.undoing:
         run.undoing = True
-    if row.due_at:
-        put_time(run.due_time, row.due_at)
+    if due_at := row.due_at or row.wake_at:
+        put_time(run.due_time, due_at)
     for each in unpack_waits(row.all_waits) if row.all_waits and row.kind != "queue" else ():
         waiting = run.waits.add(node_id=each.node_id, kind=_KINDS[each.kind])
         waiting.last_error = each.last_error

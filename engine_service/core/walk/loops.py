@@ -17,6 +17,7 @@ from engine_service.core.nodes.node import LoopNode
 from engine_service.core.paced import paced, paced_sort
 from engine_service.core.steps import Passes
 from engine_service.core.values import Json, encode
+from engine_service.core.walk import attempts
 from engine_service.core.walk.bindings import Lines
 from engine_service.core.walk.continuation import Loop, Strand, Visit, Wait
 from engine_service.core.walk.visits import Shared, VisitLog
@@ -168,7 +169,7 @@ class Loops(VisitLog):
         if not self.catches(visit, fault.reason):
             return self.stop_at(visit, fault)
         self._keep_undo_in_doubt(visit)
-        facts = {"message": fault.message}
+        facts, listed = {"message": fault.message}, attempts.for_operator(visit, fault.message)
         shown = fault.output if isinstance(fault, NodeFault) else {}
         error = {"reason": short_name(fault.reason), "message": fault.message}
         if isinstance(visit.node, EffectNode):
@@ -183,7 +184,7 @@ class Loops(VisitLog):
                 return None
             loop = loops[-1]
             is_tolerated = has_tolerance(loop)
-            note_failed_pass(loop, loop.passes - 1, fault.reason, fault.message)
+            note_failed_pass(loop, loop.passes - 1, fault.reason, listed)
             if is_tolerated:
                 self._shared.make_due(loop.undos)
                 loop.undos = Lines()
