@@ -7,12 +7,14 @@ import pytest
 from engine_service.store.statements import Statement, statements
 from gateway_worker import waits as worker
 from service_common.sessions import PLAN_ONCE
-from tests.support.flows import ask, assign, chain, listen, trigger
+from tests.support.calling_in import agent_token
+from tests.support.flows import act, ask, assign, chain, listen, trigger
 from tests.support.shell import ROOT
 
 HOT = {
     "approvals": "read change to_mail mailed withdraw withdraw_all_of",
-    "commit": "commit commit_with_parts",
+    "commands": "take renew finish lapse cancel read ended with_queued of_run",
+    "commit": "commit commit_with_commands commit_with_parts",
     "connections": "read",
     "deliveries": "has_receipt",
     "flows": "versions",
@@ -36,6 +38,7 @@ GROWING = {
     "approvals": {"id": FRESH, "run_id": FRESH},
     "votes": {"approval_id": FRESH, "id": FRESH},
     "ballots": {"approval_id": FRESH},
+    "commands": {"run_id": FRESH, "state": "(ARRAY['queued', 'out'])[1 + n % 2]"},
     "receipts": {"digest": "int4send(n)"},
     "kept_signals": {"key": "n::text"},
 }
@@ -57,6 +60,9 @@ NEEDS = {
     "approvals_by_run": "run_id",
     "votes_pkey": "approval_id",
     "ballots_pkey": "approval_id",
+    "commands_pkey": "run_id",
+    "commands_queued": "organisation_id,?",
+    "commands_out": "lease_until",
     "receipts_pkey": "digest",
     "kept_signals_pkey": "key",
 }
@@ -95,12 +101,18 @@ def test_no_hot_statement_trawls_a_table_that_grows(rig, history):
         run = client.run(chain(start=trigger(key="k"), large=large, q=ask(quorum=2), go=listen()))
         client.decide(run)
         client.signal(run)
+        agent_token(client)
+        client.run(chain(do=act()))
         rig.sql("INSERT INTO ripresa.receipts VALUES ('')")
         rig.sql("INSERT INTO ripresa.kept_signals VALUES (1, 'flow', 'k', 'r', 1, 'go', '', '')")
         for table, columns in GROWING.items() if history != "one row" else ():
             rig.multiply(table, 20_000, **columns)
-        # These two are queues: mostly dead rows, which the planner takes for a small table.
-        for table, key in {"waits": "run_id", "ballots": "approval_id"}.items():
+        # These are queues: mostly dead rows, which the planner takes for a small table.
+        for table, key in {
+            "waits": "run_id",
+            "ballots": "approval_id",
+            "commands": "run_id",
+        }.items():
             if left := {"drained": "0", "nearly drained": "01"}.get(history):
                 rig.sql(f"DELETE FROM ripresa.{table} WHERE {key}::text > '{left}'")
         rig.sql("VACUUM (ANALYZE, TRUNCATE false)")
