@@ -13,6 +13,7 @@ from engine_service.core.simulation import Simulation
 from engine_service.core.values import decode
 from ripresa.v1.engine_service_pb2 import Mock
 from ripresa.v1.reason_pb2 import REASON_EFFECT_OUTCOME_UNKNOWN
+from tests.chaos import sagas
 from tests.chaos.payments import DECLINED
 from tests.chaos.workload import INPUTS, RACES, ROOTS, SIGNALS
 
@@ -79,6 +80,8 @@ def _runs(flows, accepted, runs, logs, faults):
     )
     children = Counter(str(run.parent_run_id) for run in runs.values())
     for id, run in runs.items():
+        if run.flow in sagas.FLOWS:
+            continue
         if run.flow in RACES:
             yield from (f"run {id} {each}" for each in _race(run, logs[id], children[id]))
             continue
@@ -137,6 +140,8 @@ def _facts(connection, accepted, runs, logs):
         if runs[id].flow in RACES:
             # A branch that loses leaves its signal unread.
             is_right = (stored, unread) == (1, all(step.node_id != "go_won" for step in logs[id]))
+        elif runs[id].flow in sagas.FLOWS:
+            is_right = stored == 1  # A cancel may leave it unread.
         else:
             is_right = stored <= len(SIGNALS) and not unread
         if not is_right:
@@ -167,6 +172,7 @@ def _effects(runs, logs, calls, faults):
     logged = {
         f"{id}:{step.position}": step
         for id in runs
+        if runs[id].flow not in sagas.FLOWS
         for step in logs[id]
         if step.kind in ("http", "action") and step.node_id != "pay"
     }

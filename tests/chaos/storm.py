@@ -10,14 +10,14 @@ from typing import NamedTuple
 
 from ripresa_cli.local.postgres import private_postgres
 from ripresa_cli.local.processes import Process
-from tests.chaos import checker, workload
+from tests.chaos import checker, sagas, workload
 from tests.chaos.payments import Payments
 from tests.support.calling_in import agent_token
 from tests.support.mock import Answer, Mock
 from tests.support.rig import Rig
 from tests.support.shell import ROOT
 
-CALLERS_PER_ROOT = 8
+CALLERS_PER_ROOT = 6
 
 
 class Fault(NamedTuple):
@@ -125,7 +125,7 @@ def play(
     chance, slowness = random.Random(seed), random.Random(seed)
     with private_postgres(folder) as postgres, Rig(postgres.url, folder) as rig, Mock() as mock:
         server = mock.endpoint(lambda _: time.sleep(slowness.uniform(0.05, 0.25)) or Answer())
-        payments = Payments(seed)
+        payments, ledger = Payments(seed), sagas.Ledger(seed)
         storm = Storm(rig, postgres, server, chance)
         flows = workload.flows(server.url, mock.endpoint(payments.answer).url)
         flows |= workload.branching_flows(server.url)
@@ -138,7 +138,7 @@ def play(
             command = [sys.executable, "-m", "tests.chaos.agent", engine.address, token, server.url]
             storm.agents.append(agent := Process(command, cwd=ROOT))
             rig.callback(agent.kill)
-        for flow in flows.values():
+        for flow in (*flows.values(), *sagas.flows(mock.endpoint(ledger.answer).url)):
             rig.client(token=tokens[0]).save(flow)
         plan = [kinds[index % len(kinds)] for index in range(faults)]
         chance.shuffle(plan)
@@ -148,10 +148,13 @@ def play(
             violations = checker.check(
                 connection, flows, accepted, calls, payments.by_run, storm.faults, roots
             )
+            violations += sagas.check(connection, ledger, storm.faults)
         repeats = len(calls) - len({call.key for call in calls})
         done = f"{len(accepted.runs):,} runs, {len(storm.faults)} faults, {len(calls):,} effects"
         retried = f"{len(payments.by_run):,} payments, {accepted.retries:,} retries by an operator"
-        return violations, f"seed {seed}: {done}, of which {repeats:,} repeats; {retried}"
+        undos = sum(len(order["undo"]) for order in ledger.entries.values())
+        undone = f"{len(ledger.entries):,} orders, {undos:,} undos"
+        return violations, f"seed {seed}: {done}, of which {repeats:,} repeats; {retried}; {undone}"
 
 
 async def _rage(rig, storm, tokens, chance, runs, plan, roots, patience):

@@ -8,6 +8,7 @@ from functools import partial
 
 import ripresa
 from ripresa.v1.run_service_pb2 import GetRunRequest
+from tests.chaos import sagas
 from tests.chaos.payments import TIMEOUT_SECONDS
 from tests.support.flows import act, ask, call, chain, delay, end, graph, listen, log, post
 
@@ -172,6 +173,7 @@ ROOTS = [
     "checkout",
     "fan-out",
     *RACES,
+    *sagas.ROOTS,
 ]
 
 
@@ -223,6 +225,8 @@ async def see_through(flow, clients, chance, accepted):
     ada, bob = chance.choice(clients)
     run = await ada.run(flow, INPUTS.get(flow, {}), detach=flow != "approval")
     accepted.runs[run.id] = flow
+    if flow in sagas.ROOTS:
+        return await sagas.see_through(run, lambda: chance.choice(clients)[0], chance)
     if flow == "approval":
         while not (run.waiting and run.waiting.approval_id):
             await asyncio.sleep(0.1)
@@ -243,7 +247,7 @@ async def see_through(flow, clients, chance, accepted):
     elif flow == "cancelled":
         await asyncio.sleep(chance.random() * 0.3)
         await chance.choice(clients)[0].cancel(run)
-    await _operate(run, clients, chance, accepted)
+    return await _operate(run, clients, chance, accepted)
 
 
 async def _vote_beside_effects(run, ada, accepted):
