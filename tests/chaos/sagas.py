@@ -137,11 +137,11 @@ async def see_through(run, client, chance):
 
 def check(connection, ledger, faults):
     for run in connection.execute("SELECT * FROM ripresa.runs WHERE flow = ANY (%s)", [ROOTS]):
-        found = _check_order(run, **ledger.entries[str(run.id)], had_faults=bool(faults))
+        found = check_order(run, **ledger.entries[str(run.id)], had_faults=bool(faults))
         yield from (f"order {run.id} of {run.flow}, {run.outcome}: {each}" for each in found)
 
 
-def _check_order(run, do, undo, had_faults):
+def check_order(run, do, undo, had_faults):
     for verb, by_effect in {"effect": do, "undo": undo}.items():
         for name, entries in by_effect.items():
             if len({(entry.key, entry.body) for entry in entries}) > 1:
