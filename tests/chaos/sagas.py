@@ -1,4 +1,4 @@
-"""Flows with undos, an operator who ends them in every way, and what must hold of them after.
+"""Flows with undos, an operator who moves and ends them, and what must hold of them after.
 
 All their effects and undos go to one ledger. An order is a root run together with its children.
 """
@@ -33,6 +33,7 @@ KEPT = {
 }
 # Its undo reads its output, and so cannot run if a fault has left its outcome unknown.
 NEEDS_OUTPUT = "5 right"
+ADDED = "6"
 _ATTEMPTS = 3
 _MOST_REPAIRS = 20
 
@@ -72,11 +73,13 @@ def flows(url):
 
         return request("do") | {"undo": request("undo", **for_the_undo)}
 
-    def saga(name):
-        return graph(
+    def saga(name, version):
+        """Its second version has one more effect, after the signal."""
+        last = "go>is_fine" if version == 1 else "go>added added>is_fine"
+        flow = graph(
             "start>first first>each each.body>pass_ pass_>pause each.done>child child>fork"
-            " fork.branch>left fork.branch>right fork.done>go go>is_fine"
-            " is_fine.then>done is_fine.else>give_up",
+            " fork.branch>left fork.branch>right fork.done>go"
+            f" {last} is_fine.then>done is_fine.else>give_up",
             name,
             first=effect("'1'"),
             each={"foreach": {"items": "[0.01, 0.25]"}},
@@ -87,17 +90,18 @@ def flows(url):
             left=effect("'5 left'"),
             right=effect(repr(NEEDS_OUTPUT), status="{{ steps.right.status }}"),
             go=listen(),
+            added=effect(repr(ADDED)) if version == 2 else None,
             is_fine={"condition": {"when": "steps.go"}},
             done=end("done"),
             give_up={"end": {"fail": "given up"}},
         )
+        if name == "held-saga":
+            flow.on_failure = ON_FAILURE_HOLD
+        return flow
 
-    held = saga("held-saga")
-    held.on_failure = ON_FAILURE_HOLD
     return [
         chain("booking", a=effect("'3'", "{{ input }}"), b=effect("'4'", "{{ input }}")),
-        saga("saga"),
-        held,
+        *(saga(name, version) for name in ("saga", "held-saga") for version in (1, 2)),
         graph(
             "start>race race.branch>left left>left2 race.branch>right right>right2 race.done>done",
             "saga-race",
@@ -111,8 +115,10 @@ def flows(url):
     ]
 
 
-async def see_through(run, client, chance):
+async def see_through(run, client, chance, accepted):
     """`client()` gives a client of any engine."""
+    if run.flow != "saga-race" and chance.random() < 0.4:
+        await _move(run, client, chance, accepted)
     plan = chance.choice(["succeed", "fail", "fail and cancel", "cancel", "cancel"])
     if plan != "cancel" and run.flow != "saga-race":
         await client().signal(run, "go", plan == "succeed")
@@ -135,8 +141,20 @@ async def see_through(run, client, chance):
                 await client().call(pb.UndoRunRequest(run_id=run.id))
 
 
-def check(connection, ledger, faults):
+async def _move(run, client, chance, accepted):
+    """At whichever wait it is first found parked: in the loop, or for the signal."""
+    for _ in range(50):
+        await asyncio.sleep(chance.random() * 0.2)
+        with contextlib.suppress(ripresa.Conflict):  # An engine has it.
+            await client().call(pb.MoveRunRequest(run_id=run.id, version=2))
+            accepted.moves.add(run.id)
+            return
+
+
+def check(connection, ledger, accepted, faults):
     for run in connection.execute("SELECT * FROM ripresa.runs WHERE flow = ANY (%s)", [ROOTS]):
+        if str(run.id) in accepted.moves and run.version != 2:
+            yield f"order {run.id} was moved, and is on version {run.version}"
         found = check_order(run, **ledger.entries[str(run.id)], had_faults=bool(faults))
         yield from (f"order {run.id} of {run.flow}, {run.outcome}: {each}" for each in found)
 
@@ -156,7 +174,9 @@ def check_order(run, do, undo, had_faults):
         for name, entries in undo.items()
         if (times := [entry.time for entry in entries if entry.is_accepted])
     }
-    kept = KEPT[run.flow, json.loads(run.output)] if run.outcome == "succeeded" else set()
+    kept = set()
+    if run.outcome == "succeeded":
+        kept = KEPT[run.flow, json.loads(run.output)] | ({ADDED} if run.version == 2 else set())
     is_excused = (
         had_faults and run.reason == "undo_failed" and b"`right`" in run.message and run.undos_left
     )

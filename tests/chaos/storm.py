@@ -148,12 +148,12 @@ def play(
             violations = checker.check(
                 connection, flows, accepted, calls, payments.by_run, storm.faults, roots
             )
-            violations += sagas.check(connection, ledger, storm.faults)
+            violations += sagas.check(connection, ledger, accepted, storm.faults)
         repeats = len(calls) - len({call.key for call in calls})
         done = f"{len(accepted.runs):,} runs, {len(storm.faults)} faults, {len(calls):,} effects"
         retried = f"{len(payments.by_run):,} payments, {accepted.retries:,} retries by an operator"
         undos = sum(len(order["undo"]) for order in ledger.entries.values())
-        undone = f"{len(ledger.entries):,} orders, {undos:,} undos"
+        undone = f"{len(ledger.entries):,} orders, {undos:,} undos, {len(accepted.moves):,} moves"
         return violations, f"seed {seed}: {done}, of which {repeats:,} repeats; {retried}; {undone}"
 
 

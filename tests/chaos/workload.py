@@ -183,6 +183,7 @@ class Accepted:
 
     runs: dict = field(default_factory=dict)
     votes: list = field(default_factory=list)
+    moves: set = field(default_factory=set)
     retries: int = 0
 
 
@@ -223,10 +224,10 @@ async def load(engines, tokens, chance, callers, *, roots=ROOTS, runs=0, patienc
 async def see_through(flow, clients, chance, accepted):
     """`clients` holds, for each engine, a client for each of two members."""
     ada, bob = chance.choice(clients)
-    run = await ada.run(flow, INPUTS.get(flow, {}), detach=flow != "approval")
+    run = await ada.run(flow, INPUTS.get(flow, {}), version=1, detach=flow != "approval")
     accepted.runs[run.id] = flow
     if flow in sagas.ROOTS:
-        return await sagas.see_through(run, lambda: chance.choice(clients)[0], chance)
+        return await sagas.see_through(run, lambda: chance.choice(clients)[0], chance, accepted)
     if flow == "approval":
         while not (run.waiting and run.waiting.approval_id):
             await asyncio.sleep(0.1)
