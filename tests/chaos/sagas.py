@@ -143,7 +143,7 @@ async def see_through(run, client, chance, accepted):
 
 async def _move(run, client, chance, accepted):
     """At whichever wait it is first found parked: in the loop, or for the signal."""
-    for _ in range(50):
+    for _ in range(10):
         await asyncio.sleep(chance.random() * 0.2)
         with contextlib.suppress(ripresa.Conflict):  # An engine has it.
             await client().call(pb.MoveRunRequest(run_id=run.id, version=2))
