@@ -190,6 +190,20 @@ def test_a_parent_holds_while_its_child_does(client, shop):
     assert (client.wait(run).undos_left, shop.log) == (0, ["a", "b", "unb", "una"])
 
 
+@pytest.mark.parametrize("repair", ["parent", "child, then parent", "skip"])
+def test_a_retry_goes_on_from_an_undo_that_failed_in_a_child(client, shop, repair):
+    shop.answers["unb"] = [Answer(503)]
+    client.save(chain("child", b=shop.do("b"), go=listen()))
+    client.cancel(run := client.run(chain(a=shop.do("a"), child=call("child"))))
+    assert (reason(client.wait(run)), shop.log) == ("undo_failed", ["a", "b", "unb"])
+    if repair == "child, then parent":
+        client.wait(client.retry(child_of(run)))
+    client.retry(run, **{"skip_with_output_json": "{}"} if repair == "skip" else {})
+    rest = ["una"] if repair == "skip" else ["unb", "una"]
+    assert (state(client.wait(run)), shop.log[3:]) == ("cancelled", rest)
+    assert all(step.message for step in client.steps(run.id))
+
+
 def test_a_loser_settles_and_undoes_while_the_winner_goes_on(rig, shop):
     client = rig.up(claim_seconds=1)
     gate, again = shop.hold("b"), threading.Event()

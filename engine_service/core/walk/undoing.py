@@ -31,6 +31,8 @@ class UndoRunner(Walker):
     def move(self, answer: Answer | None = None) -> Block | None:
         undoing, strand = self.undoing, self.strand
         if strand.wait:
+            if undos.is_left_to_child(strand.wait.visit.node):
+                answer = _whether_undone(answer)
             if (block := super().move(answer)) is None and strand.wait is None:
                 undoing.step_on()
             return block
@@ -39,6 +41,7 @@ class UndoRunner(Walker):
         undo = undos.read_undo(undoing.next_line)
         self.passes, self.scope.work = undo.passes, 0
         self.visit = self._begin_visit(undos.node_of(undo))
+        self.visit.subject_id = undo.child_id
         strand.visited.clear()
         try:
             return self._make(self.visit, self.visit.node.visit(self.scope))
@@ -125,6 +128,15 @@ class Undoer:
         if isinstance(ending, needs.Succeeded):
             ending.undos = bytes(self._root.walker.strand.undos.text)
         self._shared.turn.next = ending
+
+
+def _whether_undone(answer: Answer | None) -> Answer | None:
+    """A child that has run all its undos reads as failed or cancelled, which here is a success."""
+    if isinstance(answer, needs.ChildFault) and not answer.owes_undos:
+        return needs.Reply({}, variant="end")
+    if isinstance(answer, needs.ChildReply):
+        return Fault(Reason.REASON_UNDO_FAILED, "its child was retried, and has succeeded instead")
+    return answer
 
 
 def _undo_failed(failure: Failure, undoing: Undoing) -> needs.Failed:

@@ -36,6 +36,8 @@ class Undo(msgspec.Struct, omit_defaults=True):
     send: Send | None = None
     call: Call | None = None
     obstacle: str = ""
+    # If the obstacle is a child whose own undos have not run: that run.
+    child_id: str = ""
     sensitive: bool = False
     # If a child has handed it over: that flow and its node, as a flow test names them.
     handed_over_by: str = ""
@@ -77,7 +79,8 @@ def render_in_doubt(visit: Visit, scope: Scope) -> Undo:
     node, name = visit.node, quote(visit.node.id)
     if node.kind == "subflow" and not (node.undo and visit.outcome == Outcome.HAPPENED):
         obstacle = f"the child run {visit.subject_id} of {name} has undos that have not run"
-    elif node.undo_reads_output and node.id not in scope.steps:
+        return Undo(node.id, node.kind, visit.passes, obstacle=obstacle, child_id=visit.subject_id)
+    if node.undo_reads_output and node.id not in scope.steps:
         obstacle = f"{name} may have happened, but its undo reads an answer that never came"
     else:
         try:
@@ -130,6 +133,12 @@ class _UndoNode(Node):
             raise Fault(Reason.REASON_UNDO_FAILED, self.kept.obstacle)
         return self.kept.send
 
+    def visit_again(self, scope: Scope) -> Send | Call:
+        if self.kept.child_id:
+            # A retry has put that child back to its undos. So this starts nothing, and only waits.
+            return Call("", 0, None, b"", scope.now)
+        return self.visit(scope)
+
 
 class _UndoEffect(_UndoNode, EffectNode):  # type: ignore[misc]
     def request(self, scope: Scope) -> Request:
@@ -143,6 +152,11 @@ def node_of(undo: Undo) -> Node:
     node = _UndoEffect(undo)
     node.at_most_once = undo.send.at_most_once
     return node
+
+
+def is_left_to_child(node: Node) -> bool:
+    """Whether this undo is done once a child has run its own."""
+    return isinstance(node, _UndoNode) and bool(node.kept.child_id)
 
 
 def name_of(node: Node) -> str:

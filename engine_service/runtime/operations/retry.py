@@ -7,7 +7,7 @@ from engine_service.capacity.turns import compute
 from engine_service.core import needs
 from engine_service.core.faults import Fault
 from engine_service.core.nodes.approval import Approval
-from engine_service.core.walk import stored
+from engine_service.core.walk import stored, undos
 from engine_service.core.walk.reopen import (
     Retry,
     force_undos,
@@ -163,6 +163,11 @@ async def _plan(
             approval = await services.store.approvals.look(visit.subject_id, origin.organisation_id)
             if approval.outcome != "withdrawn":
                 standing.add(visit.subject_id)
+            continue
+        if undos.is_left_to_child(visit.node):
+            standing.add(visit.subject_id)
+            if not skip:
+                holding.append(visit.subject_id)
             continue
         child = await services.store.runs.find(visit.subject_id, None, **_WHOLE)
         is_culprit = strand is culprit
