@@ -45,7 +45,9 @@ def test_the_checker_fails_an_engine_without_the_epoch_check(tmp_path):
 
 def test_the_checker_fails_an_engine_whose_retry_takes_a_new_key(tmp_path):
     engine = crippled(tmp_path, ("reopen.py", "visit.outcome != Outcome.NOT_HAPPENED", "False"))
-    violations, _ = play(tmp_path, seed=7, runs=0, faults=0, **engine)
+    violations, _ = play(
+        tmp_path, seed=7, runs=0, faults=0, roots=["payment", "checkout"] * 2, **engine
+    )
     assert {each.rpartition(" ")[2] for each in violations} == {"keys", "bodies"}
 
 
@@ -55,7 +57,8 @@ def test_the_checker_fails_an_engine_without_the_nudge(tmp_path):
         ("fragments.sql", "nudged = true", "nudged = false"),
         ("fragments.sql", "least(wake_at, now())", "wake_at"),
     )
-    violations, _ = play(tmp_path, seed=7, runs=0, faults=0, patience=3, **engine)
+    roots = ["signals", "parent"] * 2
+    violations, _ = play(tmp_path, seed=7, runs=0, faults=0, roots=roots, patience=3, **engine)
     assert {each.rpartition(" ")[2] for each in violations if "left waiting" in each} >= {
         "go",
         "parked",
