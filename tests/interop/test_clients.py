@@ -14,7 +14,8 @@ import pytest
 from ripresa.v1.run_pb2 import RUN_STATE_CANCELLED, RUN_STATE_FAILED, RUN_STATE_SUCCEEDED
 from ripresa_cli.local.processes import free_port
 from tests.support.calling_in import agent_token
-from tests.support.flows import act, ask, chain, end, listen, output, post
+from tests.support.flows import act, ask, assign, chain, end, listen, output, post
+from tests.support.mock import Answer
 from tests.support.rig import clean_environment
 from tests.support.shell import ROOT, Shell
 
@@ -113,10 +114,51 @@ def test_the_readme_starts_a_run_with_grpcurl(tmp_path):
         assert run["id"] in shell("runs", "--json")
 
 
-def test_the_runbook_works_as_written(rig):
+def runbook():
+    """The definition of `call`, the lines that use it, and the other lines."""
     page = (ROOT / "docs/operations.md").read_text()
     definition, *blocks = shell_blocks(page.split("\n## Runbook\n")[1].split("\n## ")[0])
     lines = [line for block in blocks for line in block.splitlines()]
+    calls = [line for line in lines if line.startswith("call ")]
+    return definition, calls, [line for line in lines if line not in calls]
+
+
+def test_the_runbooks_incidents_go_as_written(shared, organisation, client, mock, tmp_path):
+    token = shared.token("olga", ["operator"], organisation)
+    shell, lines = Shell(tmp_path, address=shared.engines[0].address, token=token), runbook()[2]
+
+    def follow(start, status=0):
+        line = lines.pop(0)
+        assert line.startswith(start)
+        return shell(*line.split()[1:], status=status)
+
+    def order(total, **more):
+        return chain("order", first=listen("a"), total=assign(n=total), **more, last=listen("b"))
+
+    client.save(order(1))
+    client.save(order("{{ input.n }}"))
+    parked, failed, too_far = (client.run("order", input) for input in ({}, {}, {"n": 1}))
+    for run, node in ((failed, ""), (too_far, "last")):
+        client.signal(run, "a")
+        client.when(run, lambda now, it=node: now.failure.reason or it == now.waiting.node_id != "")
+    client.save(order(3, check=ask()))
+    assert "2 would be moved, 1 refused" in follow("ripresa move", status=1)
+    assert f"{failed.id}  order v3  retried" in follow("ripresa retry")
+    assert f"{parked.id}  order v3  moved" in follow("ripresa move", status=1)
+    assert too_far.id in follow("ripresa runs")
+    assert f"{too_far.id}  order v2  cancelled" in follow("ripresa cancel")
+
+    server = mock.endpoint(Answer(503), Answer())
+    victim = client.run(chain(send=post(server.url)))
+    assert victim.id in follow("ripresa runs")
+    assert "1 retried" in follow("ripresa retry")
+    assert client.wait(victim).state == RUN_STATE_SUCCEEDED
+    assert follow("ripresa retry --stuck") == "0 runs match\n"
+    assert lines == []
+
+
+def test_the_runbook_works_as_written(rig):
+    definition, lines, _ = runbook()
     untried = set(lines)
     client = rig.up()
     operator = {"address": rig.engines[0].address, "token": rig.token("olga", ["operator"])}

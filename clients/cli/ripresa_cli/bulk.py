@@ -66,7 +66,10 @@ def act_on(
         if json:
             say_json({"matched": len(runs), "results": described})
         elif runs:
-            totals = [f"{count:,} {outcome}" for outcome, count in outcomes.items()]
+            totals = [
+                f"{count:,} {outcome}"
+                for outcome, count in sorted(outcomes.items(), key=_last_if_refused)
+            ]
             if left := len(runs) - outcomes.total():
                 totals.append(f"{left:,} with no answer; it is safe to run this again")
             say(", ".join(totals), bold=True)
@@ -105,3 +108,7 @@ def _described(result: Result, outcome: str) -> dict[str, Any]:
     if error := result.error:
         extra["error"] = {"reason": error.reason, "message": error.message}
     return described | extra
+
+
+def _last_if_refused(item: tuple[str, int]) -> bool:
+    return item[0] == "refused"

@@ -17,7 +17,7 @@ from engine_service.capacity.turns import compute
 from engine_service.core.faults import Fault, quote
 from engine_service.core.findings import Findings, RefusedFor
 from engine_service.core.nodes.approval import Approval
-from engine_service.core.walk import stored
+from engine_service.core.walk import stored, undos
 from engine_service.core.walk.continuation import Continuation
 from engine_service.core.walk.relocation import History, Relocation
 from engine_service.core.walk.reopen import stopped_at, strand_at_fault, subjects
@@ -144,10 +144,9 @@ async def plan(
         overruled=overruled if overrules_failure else None,
     )
 
-    def restore(flow: LoadedFlow, input: bytes) -> ActiveRun:
-        return ActiveRun.restored(services, origin, flow, input, state, Claim(origin.id, 0))
-
-    await compute(relocation.carry_out, (await compute(restore, old, record.input)).walk.scope)
+    claim = Claim(origin.id, epoch=0)
+    run = await compute(ActiveRun.restored, services, origin, old, record.input, state, claim)
+    await compute(relocation.carry_out, run.walk.scope)
     if relocation.findings.errors:
         return Plan(record, relocation.findings)
     savers = [old.saved_by, old.saved_via, new.saved_by, new.saved_via]
@@ -156,8 +155,7 @@ async def plan(
     if relocation.findings.errors:
         return Plan(record, relocation.findings)
 
-    undos_left = (await compute(restore, new, record.input)).walk.undos_left
-    moved, rewrite = _as_stored(record, version, state, relocation, undos_left)
+    moved, rewrite = _as_stored(record, version, state, relocation)
     detail = {"from": origin.version, "to": version, "fresh_key": fresh_key}
     return Plan(
         moved, relocation.findings, rewrite, detail, approvals, relocation.commands_given_up
@@ -211,9 +209,9 @@ async def _shut_out(
 
 
 def _as_stored(
-    record: RunRecord, version: int, state: Continuation, relocation: Relocation, undos_left: int
+    record: RunRecord, version: int, state: Continuation, relocation: Relocation
 ) -> tuple[RunRecord, Rewrite]:
-    origin, snapshot = record.origin, stored.snapshot(state)
+    origin, snapshot, undos_left = record.origin, stored.snapshot(state), undos.count_left(state)
     status, ended_at, new_ended_at = replace(record.status, undos_left=undos_left), None, None
     if isinstance(status, Ending):
         ended_at = status.ended_at

@@ -65,7 +65,11 @@ def _already_settled(record: ApprovalRecord) -> Fault:
 
 def _not_eligible(record: ApprovalRecord, vote: Vote) -> Fault:
     message = f"{vote.member} is not among those who were asked: {', '.join(record.eligible)}"
-    rule = " (four eyes: never the flow's author or the run's starter)" if record.four_eyes else ""
+    rule = (
+        " (four eyes: never the flow's author, or the run's starter or mover)"
+        if record.four_eyes
+        else ""
+    )
     return Fault(Reason.REASON_NOT_ELIGIBLE, clip(message, 400) + rule)
 
 

@@ -1072,7 +1072,7 @@ class ApprovalNode(_message.Message):
     quorum: _builtins.int
     """How many must approve, from 1 (the default) to 20. One rejection settles it."""
     four_eyes: _builtins.bool
-    """Shuts out whoever saved this flow version or started the root run."""
+    """Shuts out whoever started the root run, moved the run, or saved a version that it has been on."""
     remind_every: _builtins.str
     """A duration of at least a second between reminders, of which there are at most 100."""
     @_builtins.property

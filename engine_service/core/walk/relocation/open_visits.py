@@ -82,6 +82,9 @@ class OpenVisits:
         before = _move_of(old, visit, old_scope)
         after = _move_of(new, visit, dataclasses.replace(old_scope, steps=strand.outputs.values))
         if is_in_doubt:
+            if old.undo and not new.undo:
+                message = "it is gone, so the effect, which may have happened, will not be undone"
+                self.findings.warning(Reason.REASON_NEVER_APPLIES, new.id, "undo", message)
             if not _is_same_request(before, after):
                 self._give_up(strand, visit, has_undo=bool(old.undo))
         elif isinstance(after, Fault):
