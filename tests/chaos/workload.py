@@ -188,15 +188,24 @@ class Accepted:
 
 
 @contextlib.asynccontextmanager
-async def load(engines, tokens, chance, callers, *, roots=ROOTS, runs=0, patience=90):
+async def load(
+    engines,
+    tokens,
+    chance,
+    callers,
+    *,
+    roots=ROOTS,
+    runs=0,
+    patience=90,
+    client_type=ripresa.AsyncClient,
+):
     """Keeps the callers starting runs until the block is left and `runs` have been started.
 
     Then it waits for those runs. A run that is stuck is left for the checker to find.
     """
     accepted, is_over = Accepted(), asyncio.Event()
     clients = [
-        [ripresa.AsyncClient(engine.address, token, patience=120) for token in tokens]
-        for engine in engines
+        [client_type(engine.address, token, patience=120) for token in tokens] for engine in engines
     ]
 
     async def caller(number, own):

@@ -5,8 +5,11 @@ import random
 import time
 
 import pytest
+import tenacity
 
+import ripresa
 from engine_service.store import schema
+from ripresa.v1.run_service_pb2 import CancelRunRequest
 from tests.chaos import checker, workload
 from tests.stored.release import Release
 from tests.support.client import state
@@ -20,6 +23,15 @@ ROOTS = ["effects", "loop", "large", "approval", "signals", "parent", "cancelled
 CALLERS = 3 * len(ROOTS)
 # More than the attempts that would abandon a run.
 REFUSALS = 6
+
+
+class OldClient(ripresa.AsyncClient):
+    """Clients are upgraded last. The release's puts no cancel in a batch."""
+
+    async def _call_with_retries(self, request):
+        if isinstance(request, CancelRunRequest):
+            return await tenacity.AsyncRetrying(**self._retry_policy())(self._send, request)
+        return await super()._call_with_retries(request)
 
 
 class Installation:
@@ -82,7 +94,9 @@ def test_a_roll_from_the_release_loses_no_run_and_repeats_no_effect(rig, release
 
     async def roll_under_load():
         chance, engines = random.Random(1), installation.engines
-        load = workload.load(engines, tokens, chance, CALLERS, roots=ROOTS, patience=20)
+        load = workload.load(
+            engines, tokens, chance, CALLERS, roots=ROOTS, patience=20, client_type=OldClient
+        )
         async with load as accepted:
             await asyncio.to_thread(roll, accepted)
         return accepted
