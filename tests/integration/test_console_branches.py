@@ -3,7 +3,7 @@
 import re
 
 from tests.support.flows import ask, assign, chain, graph, listen, log, parallel
-from tests.support.site import link_to, rows_of, words_of
+from tests.support.site import link_to, marks_of, rows_of, words_of
 from tests.support.waiting import until
 
 
@@ -13,11 +13,6 @@ def each(**fields):
 
 def when(condition):
     return {"condition": {"when": condition}}
-
-
-def marks_of(page):
-    """By node, in the graph. That of a node of which nothing is known is empty."""
-    return {id: mark for mark, id in re.findall(r'<g class="\w+ (\w*)".*\n<title>(\w+)', page.text)}
 
 
 def lines_of(page):

@@ -106,3 +106,8 @@ def hidden_fields(response):
 
 def link_to(response, words):
     return html.unescape(re.search(f'href="([^"]*)">{re.escape(words)}</a>', response.text)[1])
+
+
+def marks_of(page):
+    """By node, in a run's graph. That of a node of which nothing is known is empty."""
+    return {id: mark for mark, id in re.findall(r'<g class="\w+ (\w*)".*\n<title>(\w+)', page.text)}

@@ -10,7 +10,7 @@ from ripresa.drawing.svg import STYLE
 from ripresa_console import webhooks
 from ripresa_console.door import Door, Handler
 from ripresa_console.page import Page, Problem
-from ripresa_console.pages import approvals, flows, live, run, runs, sign_in
+from ripresa_console.pages import approvals, bulk, flows, live, run, runs, sign_in
 from ripresa_console.sessions import Sessions
 from ripresa_console.settings import Settings
 
@@ -30,23 +30,31 @@ _FOR_MEMBERS: dict[str, Handler] = {
     "GET /approvals/{id}": approvals.show,
     "POST /approvals/{id}": approvals.decide,
     "GET /runs": runs.search,
+    "GET /runs/all/{action:retry|cancel|move}": bulk.preview,
+    "POST /runs/all/{action:retry|cancel|move}": bulk.carry_out,
     "GET /runs/{id}": run.show,
     "GET /runs/{id}/changes": live.changes,
     # Where the browser stands after a refusal.
-    "GET /runs/{id}/{action:cancel|retry}": run.show,
+    "GET /runs/{id}/{action:cancel|retry|undo}": run.show,
     "POST /runs/{id}/cancel": run.cancel,
     "POST /runs/{id}/retry": run.retry,
+    "POST /runs/{id}/undo": run.undo,
     "GET /flows": flows.search,
     "GET /flows/{name}": flows.show,
     "GET /flows/{name}/source": flows.source,
     "POST /flows/{name}": flows.start,
+    "GET /flows/{name}/{action:pause|unpause}": flows.back,
+    "POST /flows/{name}/{action:pause|unpause}": flows.pause,
 }
 # The page that each form stands on.
 _FORM_PAGES: dict[Handler, Handler] = {
     approvals.decide: approvals.show,
     run.cancel: run.show,
     run.retry: run.show,
+    run.undo: run.show,
+    bulk.carry_out: bulk.preview,
     flows.start: flows.show,
+    flows.pause: flows.back,
 }
 _HEADERS = {
     "content-security-policy": "default-src 'none'; script-src 'self'; style-src 'self'; "

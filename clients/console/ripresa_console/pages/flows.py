@@ -9,6 +9,7 @@ from ripresa import Flow
 from ripresa.drawing.outline import outline
 from ripresa.drawing.svg import as_svg
 from ripresa.files.writing import dump_flow
+from ripresa.results import Tick
 from ripresa.v1 import flow_service_pb2 as pb
 from ripresa.v1.engine_service_pb2 import RunRequest
 from ripresa_console import versions
@@ -30,6 +31,7 @@ async def show(page: Page, error: str = "", key_holder: str = "") -> web.Respons
         name=flow.name, page_size=20, page_token=page.request.query.get("page", "")
     )
     found, boxes = await page.client.call(older), outline(flow.proto.graph)
+    ticks = await page.client.call(pb.ListTicksRequest(name=flow.name, page_size=10))
     # So that a double click, or a reload, starts one run. An unsent form may yet have arrived.
     earlier_id = page.form.get("request_id") if "unsent" in page.form else None
     return render_list(
@@ -39,6 +41,7 @@ async def show(page: Page, error: str = "", key_holder: str = "") -> web.Respons
         found.next_page_token,
         400 if error else 200,
         flow=flow,
+        ticks=list(map(Tick, ticks.ticks)),
         boxes=boxes,
         settings={node.id: versions.settings(node) for node in flow.proto.graph.nodes},
         picture=Markup("".join(as_svg(boxes))),
@@ -77,6 +80,16 @@ async def start(page: Page) -> web.Response:
         return go_to(page, answer.run.id, "started_earlier")
     error_text = page.words["flow"]["key_in_use"].format(key=answer.run.key)
     return await show(page, error_text, key_holder=answer.run.id)
+
+
+async def pause(page: Page) -> web.Response:
+    name, action = page.request.match_info["name"], page.request.match_info["action"]
+    await (page.client.pause(name) if action == "pause" else page.client.unpause(name))
+    return await back(page)
+
+
+async def back(page: Page) -> web.Response:
+    return redirect(page.request.rel_url.parent.raw_path)
 
 
 async def _read(page: Page, parameter: str) -> Flow:

@@ -45,7 +45,10 @@ async def _events(page: Page) -> AsyncIterator[bytes]:
     lines: list[str] = []
     while page.sessions.read(page.request):
         async with asyncio.timeout(_PATIENCE):
-            glance = await glance_at(page, await page.client.get_run(run.id))
+            version, run = run.version, await page.client.get_run(run.id)
+            if run.version != version:
+                run, boxes = await read_run(page)
+            glance = await glance_at(page, run)
             if glance == shown:
                 change, pause = None, min(2 * pause, _LONGEST_PAUSE)
             else:

@@ -4,6 +4,7 @@ from aiohttp import web
 from markupsafe import Markup
 
 import ripresa
+from ripresa.v1.run_service_pb2 import UndoRunRequest
 from ripresa_console.page import Page, redirect
 from ripresa_console.story.standing import retry_mark
 from ripresa_console.story.telling import glance_at, read_run, tell
@@ -53,3 +54,11 @@ async def retry(page: Page) -> web.Response:
     except (ripresa.Conflict, ripresa.AlreadyExists) as error:
         return await show(page, error.message)
     return go_to(page, run.id, "retried")
+
+
+async def undo(page: Page) -> web.Response:
+    try:
+        found = await page.client.call(UndoRunRequest(run_id=page.request.match_info["id"]))
+    except (ripresa.Conflict, ripresa.AlreadyExists) as error:
+        return await show(page, error.message)
+    return redirect(f"/runs/{found.run.id}")

@@ -7,10 +7,11 @@ const SMALLEST_TO_READ = 0.7;
 // Returns what to call when the run has moved.
 export function steerGraph(graph) {
   const svg = graph.querySelector("svg");
-  const { width, height } = svg.viewBox.baseVal;
-  const toFitWidth = () => Math.min(1, graph.clientWidth / width);
+  // Changes by itself when the run is moved to another version.
+  const size = svg.viewBox.baseVal;
+  const toFitWidth = () => Math.min(1, graph.clientWidth / size.width);
   const toFit = () =>
-    Math.min(toFitWidth(), (parseFloat(getComputedStyle(graph).maxHeight) - 1) / height);
+    Math.min(toFitWidth(), (parseFloat(getComputedStyle(graph).maxHeight) - 1) / size.height);
   let scale = 1;
   // The view follows the run until the reader has moved it.
   let isSteered = false;
@@ -19,8 +20,8 @@ export function steerGraph(graph) {
   function zoom(wanted, [x, y] = middleOf(graph)) {
     const before = svg.getBoundingClientRect();
     scale = Math.max(toFit(), Math.min(wanted, LARGEST));
-    svg.style.width = `${width * scale}px`;
-    svg.style.height = `${height * scale}px`;
+    svg.style.width = `${size.width * scale}px`;
+    svg.style.height = `${size.height * scale}px`;
     const after = svg.getBoundingClientRect();
     graph.scrollBy(
       after.left + ((x - before.left) * after.width) / before.width - x,
@@ -56,7 +57,10 @@ export function steerGraph(graph) {
 
   zoom(toFit() >= SMALLEST_TO_READ ? 0 : Math.max(toFitWidth(), SMALLEST_TO_READ));
   showWhereItStands();
-  return showWhereItStands;
+  return () => {
+    zoom(scale);
+    showWhereItStands();
+  };
 }
 
 function middleOf(element) {

@@ -11,14 +11,15 @@ Place = tuple[tuple[str, int], ...]
 
 
 class PassName(NamedTuple):
-    owner: Box
+    # The loop or the `parallel`.
+    owner: str
     # From 1.
     number: int
     # 0 and empty where they are not known.
     total: int
     item: str
     # For a branch: its first node.
-    branch: Box | None
+    branch: str
 
 
 def place_of(step: Step | Waiting) -> Place:
@@ -35,15 +36,17 @@ class PassNames:
 
     def innermost(self, place: Place) -> PassName:
         id, index = place[-1]
-        owner, progress = self._boxes[id], self._progress.get((place[:-1], id))
-        branches = [self._boxes[target] for port, target in owner.wires if port == "branch"]
+        progress = self._progress.get((place[:-1], id))
+        # A run that was moved may have steps from nodes and branches that its graph now lacks.
+        wires = self._boxes[id].wires if id in self._boxes else []
+        branches = [target for port, target in wires if port == "branch"]
         return PassName(
-            owner,
+            id,
             index + 1,
             progress.total if progress else 0,
             # Only the item that began last is told.
             progress.item if progress and progress.begun == index + 1 else "",
-            branches[index] if branches else None,
+            branches[index] if index < len(branches) else "",
         )
 
     def all(self, place: Place) -> list[PassName]:

@@ -27,7 +27,9 @@ def mark_of(step: Step, run: Run) -> str:
         return "stopped"
     if step.elapsed is None:
         return "stopped" if run.end_time else "here"
-    return "failed" if step.reason else "done"
+    if step.reason:
+        return "failed"
+    return "undone" if step.proto.undo else "done"
 
 
 def path_of(run: Run, boxes: list[Box], steps: list[Step], total: int) -> Path:
@@ -40,19 +42,30 @@ def path_of(run: Run, boxes: list[Box], steps: list[Step], total: int) -> Path:
             passes.append(shown)
             index = shown[-1][1]
             placed = [each for each in placed if dict(each[1]).get(box.id, index) == index]
-    latest = {step.node_id: step for step, _ in placed}
+    latest = {step.node_id: step for step, _ in placed if not step.proto.undo}
+    last_unread = _last_unread(steps, total)
 
     marks = {id: mark_of(step, run) for id, step in latest.items()}
-    if run.failure and marks.get(run.failure.node_id) != "done":
+    if run.proto.undoing or (run.failure and run.proto.undos_left):
+        for box in boxes:
+            if box.undo and marks.get(box.id) == "done" and latest[box.id].position > last_unread:
+                marks[box.id] = "owed"
+    marks |= {step.node_id: mark_of(step, run) for step, _ in placed if step.proto.undo}
+    if run.failure and marks.get(run.failure.node_id) not in ("done", "undone"):
         marks[run.failure.node_id] = "failed"
     ports = {(id, step.port) for id, step in latest.items()}
     ports |= {(box.id, KINDS[box.kind].body_port) for box in boxes if box.id in latest}
-    unsure = _perhaps_unread(boxes, latest, ports, _last_unread(steps, total))
+    unsure = _perhaps_unread(boxes, latest, ports, last_unread)
     return Path(dict.fromkeys(unsure, "") | marks, ports, latest, passes)
 
 
 def _pass_to_show(run: Run, loop: Box, placed: list[tuple[Step, Place]]) -> Place:
-    inside = [(step, place[: loop.depth + 1]) for step, place in placed if loop.id in dict(place)]
+    inside = [
+        (step, place[:depth])
+        for step, place in placed
+        for depth, (id, _) in enumerate(place, 1)
+        if id == loop.id
+    ]
     failed_node = run.failure and run.failure.node_id
     failed = [place for step, place in inside if step.reason and step.node_id == failed_node]
     under_way = [place for step, place in inside if step.elapsed is None]

@@ -1,8 +1,11 @@
 """What a run's state does not say: whether it is late, and whether a retry could help."""
 
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
-from ripresa import Run
+import ripresa
+from ripresa import Run, Step
+from ripresa_console.story.excerpt import read_newest
 
 # A healthy worker wakes a run within a second or so.
 _GRACE = timedelta(seconds=5)
@@ -25,8 +28,22 @@ def late_by(run: Run) -> timedelta | None:
     return late // unit * unit
 
 
-def why_no_retry(reason: str) -> str:
-    """For a failure of this reason, a key in the catalogue's `run` table. Empty if one may help."""
+async def why_no_retry(client: ripresa.AsyncClient, run: Run, steps: list[Step]) -> str:
+    """A key in the catalogue's `run` table, or nothing if a retry may help."""
+    if run.failure is None or (reason := run.failure.reason) == "undo_failed":
+        return ""
+    failed = [step for step in steps if step.reason and step.node_id == run.failure.node_id]
+    since = [step for step in steps if not failed or step.position > failed[-1].position]
+    if not run.proto.undos_left and any(step.proto.undo for step in since):
+        return "was_undone"
+    if failed and any(step.kind == "move" for step in since):
+        return ""
+    # A retry goes down to the child that failed.
+    if reason == "subflow_failed" and failed and failed[-1].child_run_id:
+        with suppress(ripresa.NotFound):
+            child = await client.get_run(failed[-1].child_run_id)
+            newest = await read_newest(client, child.id)
+            return await why_no_retry(client, child, list(newest.values()))
     if reason == "effect_outcome_unknown":
         return "may_have_happened"
     return "fails_again" if reason in _FAILS_AGAIN else ""

@@ -1,12 +1,10 @@
 """Puts together the part of a run's page that changes with the run."""
 
-from contextlib import suppress
 from datetime import timedelta
 from typing import NamedTuple
 
 from markupsafe import Markup
 
-import ripresa
 from ripresa import Run, Step
 from ripresa.drawing.outline import Box, outline
 from ripresa.drawing.svg import as_svg
@@ -58,7 +56,7 @@ async def tell(page: Page, boxes: list[Box], glance: Glance) -> str:
         boxes=by_id,
         late_by=glance.late_by,
         retry_mark=retry_mark(run),
-        why_no_retry=why_no_retry(await _root_cause(page, run, known)),
+        why_no_retry=await why_no_retry(page.client, run, known),
         waits=waits,
         loops=[step for step in path.steps.values() if step.progress and step.elapsed is None],
         timeline=list(timeline(listed, glance.total, names)),
@@ -68,16 +66,3 @@ async def tell(page: Page, boxes: list[Box], glance: Glance) -> str:
         mark_of=mark_of,
         window=excerpt.WINDOW,
     )
-
-
-async def _root_cause(page: Page, run: Run, steps: list[Step]) -> str:
-    """The reason of its failure or, since a retry goes down to a failed child, of that one's."""
-    if run.failure is None:
-        return ""
-    failed = [step for step in steps if step.reason and step.node_id == run.failure.node_id]
-    if run.failure.reason == "subflow_failed" and failed and failed[-1].child_run_id:
-        with suppress(ripresa.NotFound):
-            child = await page.client.get_run(failed[-1].child_run_id)
-            newest = await excerpt.read_newest(page.client, child.id)
-            return await _root_cause(page, child, list(newest.values()))
-    return run.failure.reason
