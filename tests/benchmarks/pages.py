@@ -20,6 +20,7 @@ def measure(rig, scale):
             "/runs?stuck",
             "/runs?label=region=1",
             "/runs?key=7",
+            "/runs/all/cancel",
             "/flows",
         )
     }

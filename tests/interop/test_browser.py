@@ -21,6 +21,8 @@ from tests.support.flows import (
     log,
     output,
     parallel,
+    post,
+    trigger,
 )
 from tests.support.shell import ROOT
 
@@ -144,7 +146,7 @@ def test_a_link_on_another_site_opens_its_page_for_whoever_is_signed_in(site, pa
 
 
 @pytest.fixture(scope="module")
-def paths(site):
+def paths(site, mock):
     """One of every page, with something on it."""
     client = site.client
     site.approver("bob")
@@ -174,7 +176,17 @@ def paths(site):
         "start>each each.body>note", each={"foreach": {"items": "input"}}, note=log("{{ item }}")
     )
     long.limits.passes = long.limits.visits = 2_000
+    charge = post(mock.endpoint().url) | {"undo": post(mock.endpoint().url)}
+    saga = chain("saga", reserve=charge, charge=charge, ship={"end": {"fail": "Out of stock"}})
+    undone = client.wait(client.run(saga))
+    saga.on_failure = "ON_FAILURE_HOLD"
+    client.save(chain("often", start=trigger(cron="*/2 * * * * *"), hear=listen()))
+    client.save(chain("large", note=log()))
     return {
+        "run-undone": f"/runs/{undone.id}",
+        "run-held": f"/runs/{client.run(saga).id}",
+        "bulk-cancel": "/runs/all/cancel?flow=small",
+        "bulk-move": "/runs/all/move?flow=large",
         "run-branches": f"/runs/{branching.id}",
         "run-long": f"/runs/{client.run(long, list(range(1_500))).id}",
         "inbox": "/",
@@ -191,7 +203,8 @@ def paths(site):
         "run-failed": f"/runs/{client.run(chain(keep=assign(x='{{ 1 / input }}')), 0).id}",
         "flows": "/flows",
         "flow": "/flows/refund",
-        "flow-large": "/flows/large",
+        "flow-large": "/flows/large?version=1",
+        "flow-scheduled": "/flows/often",
         "sign-in": "/sign-in",
         "problem": "/nowhere",
     }

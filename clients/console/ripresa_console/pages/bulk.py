@@ -1,7 +1,7 @@
 """Retries, cancels or moves the runs that fit the filters of the list.
 
 A first page shows which runs those are, and its form names them. So a run that has come to fit the
-filters since, or that has been retried since, is left alone, and sending the form twice does no harm.
+filters since, or has been retried since, is left alone, and sending the form twice does no harm.
 """
 
 from collections.abc import Callable
