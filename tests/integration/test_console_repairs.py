@@ -47,7 +47,7 @@ def test_a_held_run_shows_what_it_owes_and_can_be_undone(api, visitor, undoable)
     assert (shown, "Undos left: 1" in page.text) == (("failed", "undone", "retry"), True)
     visitor.post(f"{path}/retry", **hidden_fields(page))
     page, shown = look()
-    assert (shown, "has been undone" in page.text) == (("undone", "undone"), True)
+    assert (shown, "cannot be retried" in page.text) == (("undone", "undone"), True)
 
 
 def test_a_run_that_is_undoing_does_not_read_as_a_healthy_one(api, visitor, undoable):

@@ -6,8 +6,9 @@ import threading
 
 import pytest
 
+from tests.support.calling_in import ByHand, agent_token
 from tests.support.client import state
-from tests.support.flows import ask, assign, call, chain, delay, listen, log, post, trigger
+from tests.support.flows import act, ask, assign, call, chain, delay, listen, log, post, trigger
 from tests.support.mock import HANG_UP, Answer
 from tests.support.site import Visitor, hidden_fields, link_to, words_of
 from tests.support.waiting import until
@@ -144,3 +145,22 @@ def test_a_stream_ends_with_its_run_or_its_token_and_the_next_tells_why(site, ap
     api.delete(run) if what == "run" else api.manage("RevokeToken", token_id=token.token.id)
     assert set(events) <= {b"null\n"}
     assert visitor.get(path).status == status
+
+
+def test_a_command_says_that_no_agent_is_there_and_then_how_far_one_is(site, api, visitor):
+    agent = ByHand(site.rig, agent_token(api))
+    path = f"/runs/{api.run(chain(do=act())).id}"
+    assert "No agent is connected to agent." in visitor.get(path).text
+    [command] = agent.take()
+    agent.renew(command, {"at": "<b>40%"})
+    said = words_of(visitor.get(path).text)
+    assert ("No agent" in said, "<b>40%" in said) == (False, True)
+
+
+def test_a_queued_run_says_what_it_waits_behind(api, visitor):
+    api.save(chain(start=trigger(concurrency=[{"limit": 1, "key": "{{ input }}"}]), hear=listen()))
+    holder = api.when(api.run("flow", "acme"), lambda now: now.waiting.node_id == "hear")
+    _, last = (api.run("flow", "acme") for _ in range(2))
+    page = visitor.get(f"/runs/{last.id}")
+    assert "Key: acme . Places: 1. Runs ahead of it: 1." in words_of(page.text)
+    assert link_to(page, holder.id[-8:]) == f"/runs/{holder.id}"

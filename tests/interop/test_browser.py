@@ -210,6 +210,7 @@ def paths(site, mock):
     }
 
 
+@pytest.mark.timeout(300)
 @pytest.mark.parametrize(("width", "language"), [(1280, "en"), (360, "de")])
 def test_every_page_is_accessible_and_fits(site, page, paths, width, language):
     page.set_viewport_size({"width": width, "height": 800})

@@ -31,7 +31,7 @@ async def show(page: Page, error: str = "", key_holder: str = "") -> web.Respons
         name=flow.name, page_size=20, page_token=page.request.query.get("page", "")
     )
     found, boxes = await page.client.call(older), outline(flow.proto.graph)
-    ticks = await page.client.call(pb.ListTicksRequest(name=flow.name, page_size=10))
+    ticks = await page.client.call(pb.ListTicksRequest(name=flow.name, page_size=5))
     # So that a double click, or a reload, starts one run. An unsent form may yet have arrived.
     earlier_id = page.form.get("request_id") if "unsent" in page.form else None
     return render_list(

@@ -37,7 +37,7 @@ async def search(page: Page) -> web.Response:
 def filtered(page: Page) -> ListRunsRequest:
     query = {name: text.strip() for name, text in page.request.query.items()}
     request = ListRunsRequest(
-        flow=query.get("flow"), key=query.get("key"), version=page.number("version")
+        flow=query.get("flow", ""), key=query.get("key", ""), version=page.number("version") or 0
     )
     if label := query.get("label"):
         name, equals, value = label.partition("=")

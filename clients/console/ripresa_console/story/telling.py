@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 from markupsafe import Markup
 
-from ripresa import Run, Step
+from ripresa import Run, Step, Waiting
 from ripresa.drawing.outline import Box, outline
 from ripresa.drawing.svg import as_svg
 from ripresa.v1.run_service_pb2 import GetRunRequest
 from ripresa_console.page import Page
 from ripresa_console.story import excerpt
-from ripresa_console.story.passes import PassNames, place_of
+from ripresa_console.story.passes import PassName, PassNames, place_of
 from ripresa_console.story.path import mark_of, path_of
 from ripresa_console.story.standing import late_by, retry_mark, why_no_retry
 from ripresa_console.story.timeline import timeline
@@ -44,12 +44,6 @@ async def tell(page: Page, boxes: list[Box], glance: Glance) -> str:
     listed = [step for step in known if step.position in read or step.progress]
     by_id = {box.id: box for box in boxes}
     names, path = PassNames(by_id, known), path_of(run, boxes, known, glance.total)
-    errors = {(each.node_id, place_of(each)): each.last_error for each in run.waits}
-    waits = [
-        (step, names.all(place), errors.get((step.node_id, place), ""))
-        for step in (() if run.end_time else glance.open_steps)
-        if (step.node_id, place := place_of(step)) in errors or not step.progress
-    ]
     return page.write(
         "run_live",
         run=run,
@@ -57,7 +51,7 @@ async def tell(page: Page, boxes: list[Box], glance: Glance) -> str:
         late_by=glance.late_by,
         retry_mark=retry_mark(run),
         why_no_retry=await why_no_retry(page.client, run, known),
-        waits=waits,
+        waits=_waits(glance, names),
         loops=[step for step in path.steps.values() if step.progress and step.elapsed is None],
         timeline=list(timeline(listed, glance.total, names)),
         picture=Markup("\n".join(as_svg(boxes, path.marks, path.ports))),
@@ -66,3 +60,19 @@ async def tell(page: Page, boxes: list[Box], glance: Glance) -> str:
         mark_of=mark_of,
         window=excerpt.WINDOW,
     )
+
+
+def _waits(glance: Glance, names: PassNames) -> list[tuple[Step, list[PassName], Waiting | None]]:
+    """Each open step that waits, where it stands, and what else is known of its wait."""
+    if glance.run.end_time:
+        return []
+    known = {(each.node_id, place_of(each)): each for each in glance.run.waits}
+    waits = []
+    for step in glance.open_steps:
+        place = place_of(step)
+        # A wait names its passes only where several can be under way at once.
+        wait = known.get((step.node_id, place)) or known.get((step.node_id, ()))
+        # A loop's step is open all along, but waits only when it pauses between two passes.
+        if wait or not step.progress:
+            waits.append((step, names.all(place), wait))
+    return waits
