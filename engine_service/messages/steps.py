@@ -29,6 +29,7 @@ def describe_step(step: Step, language: str, *, run_has_ended: bool) -> run_pb2.
         durable=step.durable,
         undo=step.undo,
         stopped=step.variant == "stopped",
+        skipped=step.variant == "skipped",
         level=LogLevel.ValueType(step.level),
         approval_id=step.subject_id if step.kind == "approval" else "",
         child_run_id=step.subject_id if step.kind == "subflow" else "",

@@ -50,6 +50,13 @@ def test_a_held_run_shows_what_it_owes_and_can_be_undone(api, visitor, undoable)
     assert (shown, "cannot be retried" in page.text) == (("undone", "undone"), True)
 
 
+def test_an_undo_that_was_skipped_is_not_shown_as_undone(api, visitor, undoable):
+    run = api.wait(api.run(chain(a=undoable(), b=undoable(Answer(status=400)), no=BROKEN)))
+    api.wait(api.retry(run, skip_with_output_json="{}"))
+    marks = marks_of(visitor.get(f"/runs/{run.id}"))
+    assert (marks["a"], marks["b"]) == ("undone", "stopped")
+
+
 def test_a_run_that_is_undoing_does_not_read_as_a_healthy_one(api, visitor, undoable):
     slow = undoable(Answer(status=503), attempts=2, backoff="1h")
     run = api.run(chain(a=undoable(), b=slow, hear=listen()))

@@ -3,6 +3,7 @@
 import json
 import re
 import threading
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -10,7 +11,7 @@ from tests.support.calling_in import ByHand, agent_token
 from tests.support.client import state
 from tests.support.flows import act, ask, assign, call, chain, delay, listen, log, post, trigger
 from tests.support.mock import HANG_UP, Answer
-from tests.support.site import Visitor, hidden_fields, link_to, words_of
+from tests.support.site import Visitor, hidden_fields, link_to, marks_of, words_of
 from tests.support.waiting import until
 
 
@@ -164,3 +165,10 @@ def test_a_queued_run_says_what_it_waits_behind(api, visitor):
     page = visitor.get(f"/runs/{last.id}")
     assert "Key: acme . Places: 1. Runs ahead of it: 1." in words_of(page.text)
     assert link_to(page, holder.id[-8:]) == f"/runs/{holder.id}"
+    assert marks_of(page) == {"start": "here", "hear": "unvisited"}
+
+
+def test_a_run_that_starts_later_says_when(api, visitor):
+    later = datetime.now(UTC) + timedelta(days=2)
+    text = visitor.get(f"/runs/{api.run(chain(), start_time=later).id}").text
+    assert f"{later:%Y-%m-%d %H:%M}" in re.search('(?s)id="waiting".*?</p>', text)[0]

@@ -123,6 +123,7 @@ class Step(View):
     durable = Field[bool]()
     undo = Field[bool]()
     stopped = Field[bool]()
+    skipped = Field[bool]()
     progress = Field[Progress | None](if_set(Progress))
     approval_id = Field[str]()
     child_run_id = Field[str]()

@@ -105,4 +105,4 @@ async def _test_for(page: Page, action: str, version: int) -> Callable[[Run], bo
     # A schedule's next run is replaced once it is cancelled, so each cancel would cost a tick.
     flows = [Flow(each) async for each in page.client.each(ListFlowsRequest(page_size=200))]
     next_ticks = {(flow.name, flow.next_tick_time) for flow in flows}
-    return lambda run: (run.flow, run.start_time) not in next_ticks and not run.proto.undoing
+    return lambda run: (run.flow, run.start_time) not in next_ticks and not run.undoing

@@ -23,13 +23,13 @@ class Path(NamedTuple):
 
 
 def mark_of(step: Step, run: Run) -> str:
-    if step.stopped or step.reason == "join_never_fills":
+    if step.stopped or step.skipped or step.reason == "join_never_fills":
         return "stopped"
     if step.elapsed is None:
         return "stopped" if run.end_time else "here"
     if step.reason:
         return "failed"
-    return "undone" if step.proto.undo else "done"
+    return "undone" if step.undo else "done"
 
 
 def path_of(run: Run, boxes: list[Box], steps: list[Step], total: int) -> Path:
@@ -42,15 +42,18 @@ def path_of(run: Run, boxes: list[Box], steps: list[Step], total: int) -> Path:
             passes.append(shown)
             index = shown[-1][1]
             placed = [each for each in placed if dict(each[1]).get(box.id, index) == index]
-    latest = {step.node_id: step for step, _ in placed if not step.proto.undo}
+    latest = {step.node_id: step for step, _ in placed if not step.undo}
     last_unread = _last_unread(steps, total)
 
     marks = {id: mark_of(step, run) for id, step in latest.items()}
-    if run.proto.undoing or (run.failure and run.proto.undos_left):
+    if run.undoing or (run.failure and run.undos_left):
         for box in boxes:
             if box.undo and marks.get(box.id) == "done" and latest[box.id].position > last_unread:
                 marks[box.id] = "owed"
-    marks |= {step.node_id: mark_of(step, run) for step, _ in placed if step.proto.undo}
+    marks |= {step.node_id: mark_of(step, run) for step, _ in placed if step.undo}
+    # A run that is queued has no step yet.
+    if run.waiting and not total:
+        marks[run.waiting.node_id] = "here"
     if run.failure and marks.get(run.failure.node_id) not in ("done", "undone"):
         marks[run.failure.node_id] = "failed"
     ports = {(id, step.port) for id, step in latest.items()}

@@ -34,7 +34,7 @@ async def why_no_retry(client: ripresa.AsyncClient, run: Run, steps: list[Step])
         return ""
     failed = [step for step in steps if step.reason and step.node_id == run.failure.node_id]
     since = [step for step in steps if not failed or step.position > failed[-1].position]
-    if not run.proto.undos_left and any(step.proto.undo for step in since):
+    if not run.undos_left and any(step.undo for step in since):
         return "was_undone"
     if failed and any(step.kind == "move" for step in since):
         return ""

@@ -530,6 +530,7 @@ class Step(_message.Message):
     PROGRESS_FIELD_NUMBER: _builtins.int
     STOPPED_FIELD_NUMBER: _builtins.int
     UNDO_FIELD_NUMBER: _builtins.int
+    SKIPPED_FIELD_NUMBER: _builtins.int
     node_id: _builtins.str
     """The node."""
     kind: _builtins.str
@@ -558,6 +559,8 @@ class Step(_message.Message):
     """Whether it was cut short from outside its branch: by a winner, a `break`, an `end` or a failure."""
     undo: _builtins.bool
     """Whether this is the undo of an earlier visit to the node. `kind` is then the undo's."""
+    skipped: _builtins.bool
+    """Whether an operator had it passed over, so that the engine did not carry it out."""
     @_builtins.property
     def start_time(self) -> _timestamp_pb2.Timestamp:
         """When the visit began."""
@@ -594,10 +597,11 @@ class Step(_message.Message):
         progress: Global___Progress | None = ...,
         stopped: _builtins.bool = ...,
         undo: _builtins.bool = ...,
+        skipped: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["elapsed", b"elapsed", "progress", b"progress", "start_time", b"start_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval_id", b"approval_id", "child_run_id", b"child_run_id", "durable", b"durable", "elapsed", b"elapsed", "kind", b"kind", "level", b"level", "message", b"message", "node_id", b"node_id", "output_json", b"output_json", "passes", b"passes", "port", b"port", "position", b"position", "progress", b"progress", "reason", b"reason", "start_time", b"start_time", "stopped", b"stopped", "undo", b"undo"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval_id", b"approval_id", "child_run_id", b"child_run_id", "durable", b"durable", "elapsed", b"elapsed", "kind", b"kind", "level", b"level", "message", b"message", "node_id", b"node_id", "output_json", b"output_json", "passes", b"passes", "port", b"port", "position", b"position", "progress", b"progress", "reason", b"reason", "skipped", b"skipped", "start_time", b"start_time", "stopped", b"stopped", "undo", b"undo"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
