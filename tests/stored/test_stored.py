@@ -24,7 +24,9 @@ def test_runs_that_an_earlier_version_parked_all_go_on(postgres, tmp_path, dump)
 
     with Rig(postgres.url, tmp_path, restore) as rig, Mock() as mock:
         kinds = {kind for (kind,) in rig.sql("SELECT kind FROM ripresa.waits")}
-        assert kinds == set(short_names(WaitKind.DESCRIPTOR)[1])
+        # Every kind that the release had.
+        by_name = short_names(WaitKind.DESCRIPTOR)[1]
+        assert kinds == {name for name in by_name if by_name[name] <= WaitKind.WAIT_KIND_START}
         mock.endpoints = defaultdict(lambda: Endpoint("", ()))
         client = rig.client(rig.engine(claim_seconds=2))
         client.manage("SaveConnection", name="shop", origin=mock.origin)

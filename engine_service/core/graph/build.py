@@ -42,6 +42,8 @@ class Graph:
     holds_on_failure: bool
     # The fields that its `input_schema` requires at the top.
     required_input: tuple[str, ...] = ()
+    # Whether any expression reads `run`.
+    reads_run: bool = True
 
     def bounds(self, installation: Limits) -> Limits:
         """A run's limits: the flow's own, or else the installation's, and never above its caps."""
@@ -111,7 +113,9 @@ def examine(
             if isinstance(node, Set | LoopNode):
                 node.shown_bytes = 0
     required = fields[triggers[0].id].schema_read.get("required", ())
-    return Graph(spec.name, nodes, triggers[0], own_limits, holds, tuple(required)), findings, ties
+    reads_run = any(read.reference.name == "run" for each in reads.values() for read in each)
+    graph = Graph(spec.name, nodes, triggers[0], own_limits, holds, tuple(required), reads_run)
+    return graph, findings, ties
 
 
 def _check_known_fields(spec: graph_pb2.Graph, size: int, findings: Findings) -> None:

@@ -65,7 +65,8 @@ class ActiveRun:
     ) -> "ActiveRun":
         now = services.clock.now()
         state = Continuation.fresh(flow.graph, now, not_before)
-        walk = Walk(flow.graph, origin.id, input, services.limits, now, state, _as_read(origin))
+        facts = _as_read(origin) if flow.graph.reads_run else None
+        walk = Walk(flow.graph, origin.id, input, services.limits, now, state, facts)
         claim = Claim(origin.id, FIRST_EPOCH, is_stored=False)
         return cls(
             services, origin, flow, walk, claim, input, footprint(first.input), unstored=first
