@@ -20,8 +20,9 @@ KEY = "{{ input.invoice }}"
 
 def measure(rig, scale):
     client, count = rig.up(), max(int(10_000 * scale), 20)
+    others = set(psutil.Process().children())
     url = rig.console(webhooks_only="true") + save_webhook(client, "stripe")
-    [console] = (each for each in psutil.Process().children() if "console" in each.cmdline())
+    [console] = set(psutil.Process().children()) - others
     paid = {"event": "psp", "when": "event.type == 'paid'", "key": KEY, "name": "paid"}
     start = trigger(event="psp", when="event.type == 'created'", key=KEY, signals=[paid])
     client.save(chain("invoice", start=start, paid=listen("paid")))

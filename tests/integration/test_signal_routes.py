@@ -3,11 +3,13 @@
 import json
 from datetime import timedelta
 
+import ripresa
 from engine_service.store.enrolment import directly
 from ripresa.v1.flow_service_pb2 import DeleteFlowRequest
 from ripresa.v1.run_service_pb2 import FireEventRequest
 from tests.support.client import reason, refused
 from tests.support.flows import chain, end, graph, listen, output, parallel, trigger
+from tests.support.shell import Shell
 
 KEY = "{{ input.invoice }}"
 PAID = {"event": "psp", "when": "event.type == 'paid'", "key": KEY, "name": "paid"}
@@ -93,3 +95,18 @@ def test_a_when_that_fails_is_that_flows_refusal_alone(client):
     fired = fire(client, "created")
     assert [run.flow for run in fired.runs] == ["flow"]
     assert [(each.flow, each.message[:12]) for each in fired.refusals] == [("odd", "trigger.when")]
+
+
+def test_the_command_line_and_the_client_give_a_type_and_say_where_a_signal_went(
+    client, shared, tmp_path
+):
+    client.save(TWO_PAYMENTS)
+    address, payload = shared.engines[0].address, {"invoice": "A", "n": 1}
+    shell = Shell(tmp_path, address=address, token=client.token)
+    said = shell("fire", "psp", "--type", "paid", "--payload", json.dumps(payload))
+    assert said == "signal paid for flow:A: kept, as there is no run yet\n"
+    with ripresa.Client(address, client.token) as python:
+        [run] = python.fire("psp", payload, type="created").runs
+        assert [each.run_id for each in python.fire("psp", payload, type="paid").signals] == [
+            run.id
+        ]

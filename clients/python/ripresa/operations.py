@@ -160,10 +160,15 @@ class Operations:
         return Plan(request, lambda response: response.run_id)
 
     @One
-    def fire(self, event: str, payload: Any = None, *, request_id: str | UUID = "") -> Plan[Fired]:
-        """Starts the flows that listen for an event."""
+    def fire(
+        self, event: str, payload: Any = None, *, type: str = "", request_id: str | UUID = ""
+    ) -> Plan[Fired]:
+        """Starts or signals the flows that listen for an event. `type` is its `event.type`."""
         request = runs_pb.FireEventRequest(
-            event=event, payload_json=_json(payload, "payload"), request_id=_request_id(request_id)
+            event=event,
+            type=type,
+            payload_json=_json(payload, "payload"),
+            request_id=_request_id(request_id),
         )
         return Plan(request, Fired)
 

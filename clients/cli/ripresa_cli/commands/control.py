@@ -38,16 +38,17 @@ def signal(
 def fire(
     event: Annotated[str, typer.Argument(metavar="EVENT")],
     payload: arguments.JsonText = "",
+    type: Annotated[str, typer.Option(help="Its event.type. Default: the payload's `type`.")] = "",
     request_id: arguments.RequestId = "",
     address: settings.Address = "",
     token: settings.Token = "",
     json: settings.Json = False,
 ) -> None:
-    """Start every flow that listens for an event."""
+    """Start or signal every flow that listens for an event."""
     from ripresa_cli.report import say_run
 
     request = pb.FireEventRequest(
-        event=event, payload_json=arguments.json_text(payload), request_id=request_id
+        event=event, type=type, payload_json=arguments.json_text(payload), request_id=request_id
     )
     with connect(address, token) as client:
         response = client.call(request)
@@ -55,9 +56,12 @@ def fire(
         return say_json(response)
     for run in response.runs:
         say_run(run)
+    for each in response.signals:
+        where = f"sent to run {each.run_id}" if each.run_id else "kept, as there is no run yet"
+        say(f"signal {each.name} for {each.flow}:{each.key}: {where}")
     for refusal in response.refusals:
         say(f"{refusal.flow} refused it: {refusal.message} [{word(refusal, 'reason')}]", fg="red")
-    return None if response.runs else say("no flow listens for this event")
+    return None if response.runs or response.signals else say("no flow listens for this event")
 
 
 def undo(
