@@ -1,6 +1,7 @@
 """Runs' places in the queues of their flows."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 import msgspec
 
@@ -51,15 +52,15 @@ class Places:
         run_ids: Sequence[str],
         queues: Sequence[Queue],
         *,
-        is_under_way: bool = False,
+        first_state: Literal["later", "waiting", "held"] = "waiting",
     ) -> None:
-        """A run that `is_under_way` is given its first place, whatever the limit."""
+        """`first_state` is that of each run's first place. `held` gives it, whatever the limit."""
         await self._session.fetch(
             _SQL["join"],
             organisation_id=organisation_id,
             flow=flow,
             rows=as_json([{"run_id": id, "queues": queues} for id in run_ids]),
-            first_state="held" if is_under_way else "waiting",
+            first_state=first_state,
         )
 
     async def hand_out(self, run_id: str | None = None, epoch: int | None = None) -> Standing:

@@ -8,7 +8,7 @@ from engine_service.store.statements import Statement, statements
 from gateway_worker import waits as worker
 from service_common.sessions import PLAN_ONCE
 from tests.support.calling_in import agent_token
-from tests.support.flows import act, ask, assign, chain, listen, trigger
+from tests.support.flows import act, ask, assign, chain, listen, post, trigger
 from tests.support.shell import ROOT
 
 HOT = {
@@ -19,6 +19,8 @@ HOT = {
     "deliveries": "has_receipt",
     "flows": "versions",
     "members": "approvers",
+    "permits": "leave",
+    "places": "join position any_in",
     "relocations": "rewrite shut_out",
     "routes": "listening keep has_kept hand_over",
     "runs": "read by_key by_request delete children unfinished_below",
@@ -38,6 +40,8 @@ GROWING = {
     "approvals": {"id": FRESH, "run_id": FRESH},
     "votes": {"approval_id": FRESH, "id": FRESH},
     "ballots": {"approval_id": FRESH},
+    "places": {"run_id": FRESH, "key": "n::text"},
+    "permits": {"run_id": FRESH, "ticket": "n + 100", "attempt": "NULL"},
     "commands": {"run_id": FRESH, "state": "(ARRAY['queued', 'out'])[1 + n % 2]"},
     "receipts": {"digest": "int4send(n)"},
     "kept_signals": {"key": "n::text"},
@@ -59,6 +63,9 @@ NEEDS = {
     "approvals_pkey": "id",
     "approvals_by_run": "run_id",
     "votes_pkey": "approval_id",
+    "places_pkey": "run_id",
+    "places_in_order": "key",
+    "permits_by_visit": "run_id",
     "ballots_pkey": "approval_id",
     "commands_pkey": "run_id",
     "commands_queued": "organisation_id,?",
@@ -93,12 +100,21 @@ def trawls(rig, settings, statement):
 
 
 @pytest.mark.parametrize("history", ["new", "one row", "large", "drained", "nearly drained"])
-def test_no_hot_statement_trawls_a_table_that_grows(rig, history):
+def test_no_hot_statement_trawls_a_table_that_grows(rig, mock, history):
     if history != "new":
         client = rig.client(rig.engine())
         rig.token("bob")
         large = assign(text="x" * 40_000)
-        run = client.run(chain(start=trigger(key="k"), large=large, q=ask(quorum=2), go=listen()))
+        run = client.run(
+            chain(
+                start=trigger(key="k", concurrency=[{"limit": 1}]),
+                large=large,
+                q=ask(quorum=2),
+                go=listen(),
+            )
+        )
+        client.manage("SaveConnection", name="api", origin=mock.endpoint().url, rate="1/d")
+        client.run(chain(send=post("", connection="api")))
         client.decide(run)
         client.signal(run)
         agent_token(client)

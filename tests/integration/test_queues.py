@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from ripresa.names import word
-from ripresa.v1.run_service_pb2 import MoveRunRequest
+from ripresa.v1.run_service_pb2 import MoveRunRequest, UndoRunRequest
 from tests.integration.test_backfill import YEARLY, backfill, pause, ticks, year
 from tests.support.client import child_of, refused, state
 from tests.support.flows import assign, call, chain, end, graph, listen, output, post, trigger
@@ -97,6 +97,30 @@ def test_a_retried_run_needs_a_place_again(client, mock):
     assert len(server.calls) == 2
     client.signal(holder)
     begun(client, failed)
+
+
+def test_the_child_that_is_retried_with_it_waits_for_that_place(client, mock):
+    server = mock.endpoint(Answer(400), Answer())
+    client.save(limited({"limit": 5}, name="grandchild", send=post(server.url)))
+    client.save(chain("child", sub=call("grandchild")))
+    client.save(limited({"limit": 1}, sub=call("child"), go=listen()))
+    failed, holder = client.run("flow"), client.run("flow")
+    client.retry(failed)
+    until(lambda: sum(map(is_queued, client.list_runs())) == 3)
+    assert len(server.calls) == 2
+    client.signal(holder)
+    begun(client, failed)
+
+
+def test_undoing_a_failed_run_waits_for_no_place(client, mock):
+    server = mock.endpoint(Answer(), Answer(400), Answer())
+    send = post(server.url)
+    spec = limited({"limit": 1}, pay=send | {"undo": send}, ship=send, go=listen())
+    spec.on_failure = "ON_FAILURE_HOLD"
+    client.save(spec)
+    failed, holder = client.run("flow"), client.run("flow")
+    client.runs.UndoRun(UndoRunRequest(run_id=failed.id))
+    assert (client.wait(failed).undos_left, state(client.get(holder))) == (0, "waiting")
 
 
 def test_a_later_start_joins_the_queue_only_then(client):

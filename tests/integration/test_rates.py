@@ -1,13 +1,17 @@
 """A connection's rate and concurrency."""
 
+import contextlib
 import json
 import threading
+import time
 
 import pytest
 
 from ripresa.names import word
+from tests.support.agent import Agent
+from tests.support.calling_in import ByHand, agent_token
 from tests.support.client import refused, state
-from tests.support.flows import chain, graph, listen, parallel, post
+from tests.support.flows import act, chain, end, graph, listen, output, parallel, post
 from tests.support.mock import Answer
 from tests.support.waiting import until
 
@@ -110,6 +114,26 @@ def test_an_undo_waits_its_turn_too(client, mock):
     assert state(client.wait(run)) == "cancelled"
     pay, undo = server.calls
     assert undo.time - pay.time >= 0.3
+
+
+def test_a_dialled_agents_commands_keep_to_the_rate(client):
+    with contextlib.closing(Agent()) as agent:
+        agent.commands["work"] = lambda *_: time.monotonic()
+        client.manage("SaveConnection", name="agent", origin=agent.origin, rate="1/200ms")
+        run = client.run(chain(a=act(), b=act(), done=end("{{ steps.b - steps.a }}")))
+        assert output(client.wait(run)) >= 0.2
+
+
+def test_an_agent_that_calls_in_is_handed_only_what_the_limits_allow(client, shared):
+    agent = ByHand(shared, agent_token(client))
+    client.manage("SaveConnection", name="agent", origin="pull://", rate="3/d", concurrency=2)
+    for _ in range(4):
+        client.run(chain(work=act()))
+    first, second = agent.take(limit=9)
+    assert agent.take(wait=0.1) == []
+    agent.finish(first, "1")
+    agent.finish(second, "2")
+    assert (len(agent.take(limit=9)), agent.take(wait=0.1)) == (1, [])
 
 
 def test_lifting_a_limit_lets_those_go_who_wait(client, mock):

@@ -34,6 +34,11 @@ class Queue(Struct, frozen=True):
 BACKFILL = Queue(0, "", 1, "backfill")
 
 
+def behind(run_id: str) -> Queue:
+    """For the children that are retried with a run. It opens, to all, when that has its places."""
+    return Queue(-1, run_id, 2**31 - 1, "behind")
+
+
 class Concurrency:
     def __init__(self, specs: Sequence[ConcurrencyLimit], fields: Fields) -> None:
         keyed = sum(1 for spec in specs if spec.key)

@@ -86,7 +86,7 @@ async def _start(
 
     join = partial(store.places.join, row.organisation_id, row.name)
     if row.last_run_id and not trigger.may_overlap:
-        await join([row.last_run_id], [BACKFILL], is_under_way=True)
+        await join([row.last_run_id], [BACKFILL], first_state="held")
     if its_queues:
         await join([commit.run_id for commit in first_commits], its_queues)
     span = {"from": _second(times[0]), "to": _second(times[-1]), "started": len(times)}

@@ -5,15 +5,18 @@ its branches stand. So this wait comes before the driver, and the continuation k
 Nor does anything here give a place up. The store does, when the run's wait row goes.
 """
 
+from collections.abc import Iterable
 from datetime import datetime
+from functools import partial
 
 from engine_service.capacity.turns import compute
-from engine_service.core.nodes.concurrency import Queue
+from engine_service.core.nodes.concurrency import Queue, behind
 from engine_service.core.steps import WAIT_KINDS
 from engine_service.runtime.driving import commits
 from engine_service.runtime.driving.active_run import ActiveRun
+from engine_service.store import Store
 from engine_service.store.places import Standing
-from engine_service.store.records import RunRecord, WaitRow
+from engine_service.store.records import Origin, RunRecord, WaitRow
 from ripresa.v1.continuation_pb2 import WAIT_KIND_QUEUE, WAIT_KIND_START
 
 
@@ -44,6 +47,32 @@ async def _join(run: ActiveRun, queues: list[Queue], trace: dict[str, str] | Non
         if not run.walk.trace and (own := traces.headers()):
             run.walk.trace = own
         await commits.keep_claim(run)
+
+
+async def queues_of(run: ActiveRun) -> list[Queue]:
+    """Those that a run must join again if it is retried."""
+    concurrency = run.flow.graph.trigger.concurrency
+    return (
+        await compute(concurrency.queues, run.input)
+        if concurrency and not run.walk.is_undoing
+        else []
+    )
+
+
+async def join_again(store: Store, runs: Iterable[tuple[Origin, list[Queue]]]) -> None:
+    """For a retried run and the children that go on with it, parents first.
+
+    A child does its parent's work, so it waits until the nearest run above with a limit has a place.
+    """
+    leaders: dict[str | None, Origin] = {}
+    for origin, queues in runs:
+        join = partial(store.places.join, origin.organisation_id, run_ids=[origin.id])
+        if leader := leaders.get(origin.parent_run_id):
+            await join(leader.flow, queues=[behind(leader.id)], first_state="later")
+            leaders[origin.id] = leader
+        if queues:
+            await join(origin.flow, queues=queues, first_state="later" if leader else "waiting")
+            leaders[origin.id] = origin
 
 
 def parked(run: ActiveRun) -> WaitRow:

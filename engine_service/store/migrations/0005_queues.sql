@@ -31,6 +31,7 @@ CREATE SEQUENCE ripresa.tickets;
 -- A run's place in each queue that it must pass. A queue is named by the first four columns after
 -- `run_id`. A run passes its stages in order and keeps the places behind it, so no two runs can wait
 -- for each other. Nothing is counted but these rows, which go when the run's wait row does.
+-- core/nodes/concurrency.py says what each stage, from -1 to 4, is for.
 CREATE TABLE ripresa.places (
     run_id          uuid NOT NULL,
     organisation_id bigint NOT NULL,
@@ -114,7 +115,17 @@ BEGIN
             RETURNING *)
         INSERT INTO ripresa.queue_changes (organisation_id, flow, stage, key)
         SELECT organisation_id, flow, stage, key FROM moved_on;
-        IF NOT FOUND AND place.run_id <> ALL (awake) THEN
+        CONTINUE WHEN FOUND;
+
+        -- It has all its places, so the children that were retried with it may go on too.
+        WITH let_go AS (
+            UPDATE ripresa.places SET state = 'waiting'
+            WHERE (organisation_id, flow, stage, key, state)
+                = (queue.organisation_id, queue.flow, -1, place.run_id::text, 'later')
+            RETURNING *)
+        INSERT INTO ripresa.queue_changes (organisation_id, flow, stage, key)
+        SELECT DISTINCT organisation_id, flow, stage, key FROM let_go;
+        IF place.run_id <> ALL (awake) THEN
             PERFORM ripresa.nudge(place.run_id);
             has_nudged := true;
         END IF;
@@ -139,7 +150,7 @@ BEGIN
             SELECT a.run_id FROM jsonb_to_recordset(asked) AS a(run_id uuid, epoch bigint)
             WHERE a.epoch = (SELECT epoch FROM ripresa.waits WHERE run_id = a.run_id AND state = 'claimed'));
         -- A stage at a time, so that a run can pass them all in one call.
-        FOR this_stage IN 0..4 LOOP
+        FOR this_stage IN -1..4 LOOP
             FOR queue IN
                 WITH taken AS (
                     DELETE FROM ripresa.queue_changes WHERE id = ANY (ARRAY(
