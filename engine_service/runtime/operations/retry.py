@@ -7,6 +7,7 @@ from engine_service.capacity.turns import compute
 from engine_service.core import needs
 from engine_service.core.faults import Fault
 from engine_service.core.nodes.approval import Approval
+from engine_service.core.nodes.concurrency import Queue
 from engine_service.core.walk import stored, undos
 from engine_service.core.walk.reopen import (
     Retry,
@@ -24,6 +25,7 @@ from engine_service.runtime.operations import relocate
 from engine_service.runtime.operations.resume import load_claimed
 from engine_service.runtime.services import Services
 from engine_service.runtime.waits import cancelling
+from engine_service.runtime.waits.queues import join_again, queues_of
 from engine_service.store import Store
 from engine_service.store.commits import Commit
 from engine_service.store.errors import KeyTaken
@@ -39,6 +41,7 @@ class _Plan(NamedTuple):
     origin: Origin
     failed_at: datetime
     commit: Commit
+    queues: list[Queue]
 
 
 async def retry(
@@ -73,6 +76,7 @@ async def retry(
         ):
             raise refused("it has not failed, and is not parked to try again")
         await _carry_out(store, plans)
+        await join_again(store, ((each.origin, each.queues) for each in plans))
         how = {"skip": bool(skip), "fresh_key": fresh_key}
         await store.audit.record(caller, "RetryRun", run_id, how)
 
@@ -108,7 +112,7 @@ async def undo(services: Services, caller: Caller, run_id: str) -> RunRecord:
 
 
 async def _carry_out(store: Store, plans: list[_Plan]) -> None:
-    for origin, failed_at, commit in plans:
+    for origin, failed_at, commit, _ in plans:
         try:
             epoch = await store.waits.reopen(origin.id, failed_at)
         except KeyTaken:
@@ -192,7 +196,7 @@ async def _plan(
             raise refused("the output does not fit in the run's state")
         run.journal.steps += steps
     [commit] = commits.as_commits(run, commits.status_of(run, now))
-    plans = [_Plan(origin, ending.ended_at, commit)]
+    plans = [_Plan(origin, ending.ended_at, commit, await queues_of(run))]
     for id in holding:
         child = await services.store.runs.find(id, None, **_WHOLE)
         if child and child.state == "failed" and child.status.undos_left:

@@ -62,7 +62,7 @@ async def queues_of(run: ActiveRun) -> list[Queue]:
 async def join_again(store: Store, runs: Iterable[tuple[Origin, list[Queue]]]) -> None:
     """For a retried run and the children that go on with it, parents first.
 
-    A child does its parent's work, so it waits until the nearest run above with a limit has a place.
+    A child does its parent's work, so it waits for the nearest run above that is queued.
     """
     leaders: dict[str | None, Origin] = {}
     for origin, queues in runs:
