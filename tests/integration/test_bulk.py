@@ -54,6 +54,18 @@ def test_a_parent_is_cancelled_before_its_child_could_fail_it(client, python, mo
     assert (state(client.get(parent)), alarms.calls) == ("cancelled", [])
 
 
+def test_cancelling_a_queue_starts_none_of_its_runs(client, python, mock):
+    server = mock.endpoint()
+    client.save(
+        chain(start=trigger(concurrency=[{"limit": 1}]), send=post(server.url), go=listen())
+    )
+    runs = [python.run("flow") for _ in range(3)]
+    assert [each.run.id for each in python.cancel_all(runs, rate=10)] == [
+        it.id for it in runs[::-1]
+    ]
+    assert len(server.calls) == 1
+
+
 def test_one_refused_retry_in_a_shared_transaction_stops_no_other(client, python, mock):
     server = mock.endpoint(*[Answer(400)] * 8, Answer())
     client.save(chain(start=trigger(key="{{ input }}"), send=post(server.url), go=listen()))

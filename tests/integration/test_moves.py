@@ -2,6 +2,7 @@
 
 import json
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 from ripresa.errors import from_rpc
@@ -9,7 +10,19 @@ from ripresa.names import word
 from ripresa.v1.engine_service_pb2 import ResumeRequest
 from ripresa.v1.graph_pb2 import ON_FAILURE_HOLD
 from tests.support.client import child_of, reason, refused, state
-from tests.support.flows import ask, call, chain, delay, end, listen, output, post
+from tests.support.flows import (
+    ask,
+    call,
+    chain,
+    delay,
+    end,
+    graph,
+    listen,
+    log,
+    output,
+    post,
+    trigger,
+)
 from tests.support.mock import HANG_UP, Answer
 from tests.support.waiting import until
 
@@ -110,6 +123,58 @@ def test_a_failed_run_stays_failed_and_keeps_its_key_and_its_undos(client, mock)
     assert (len({each.key for each in server.calls}), len(refunds.calls)) == (1, 1)
     with refused("FAILED_PRECONDITION", "move_refused"):
         client.move(run, 1)
+
+
+def test_a_queued_run_keeps_its_place_and_walks_all_of_the_new_version(client):
+    one_at_a_time = trigger(concurrency=[{"limit": 1}])
+    client.save(chain(start=one_at_a_time, go=listen()))
+    first, second = client.run("flow"), client.run("flow")
+    client.save(chain(start=one_at_a_time, check=ask(), go=listen()))
+    assert found(moved := client.move(second)) == []
+    assert word(moved.run.waiting, "kind") == "queue"
+    client.cancel(first)
+    client.when(second, lambda now: now.waiting.node_id == "check")
+
+
+def test_large_values_are_kept_fetched_and_dropped_with_their_rows(client, mock):
+    large = post(mock.endpoint(Answer(body={"text": "x" * 100_000})).url)
+
+    def reading(*ids):
+        return end([f"{{{{ steps.{id}.body.text | length }}}}" for id in ids])
+
+    client.save(chain(a=large, b=large, c=large, go=listen(), done=reading("a", "b")))
+    run = client.run("flow")
+    client.save(chain(b=large, c=large, go=listen(), done=reading("b", "c")))
+    assert client.move(run).moved
+    client.signal(run)
+    assert output(client.wait(run)) == [100_000, 100_000]
+
+
+def test_moves_back_and_forth_under_running_branches_repeat_and_lose_nothing(client, mock):
+    server = mock.endpoint()
+    nodes = {
+        "each": {"foreach": {"items": "[1, 2, 3, 4]", "concurrency": 2}},
+        "pause": delay(0.35),
+        "send": post(server.url, body="{{ [run.id, item] }}"),
+    }
+    wires = "start>each each.body>pause pause>send"
+    client.save(graph(wires, **nodes))
+    client.save(graph(wires + " send>note", **nodes, note=log()))
+    runs = [client.run("flow") for _ in range(4)]
+
+    def shuttle(run):
+        moves = 0
+        with refused("FAILED_PRECONDITION", "run_ended"):
+            for turn in range(300):
+                moves += client.move(run, 1 + turn % 2).moved
+                time.sleep(0.04)
+        return moves
+
+    with ThreadPoolExecutor() as pool:
+        assert sum(pool.map(shuttle, runs))
+    assert {state(client.get(run)) for run in runs} == {"succeeded"}
+    sent = sorted(json.loads(each.body) for each in server.calls)
+    assert sent == sorted([run.id, item] for run in runs for item in (1, 2, 3, 4))
 
 
 def test_a_refused_retry_does_not_move_the_run(client):

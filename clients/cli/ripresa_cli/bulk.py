@@ -3,12 +3,12 @@
 import contextlib
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import Any, Protocol
 
 import typer
 
-from ripresa import Client, NotFound
+from ripresa import Client, Conflict, NotFound
 from ripresa.bulk import OnResult, Result
 from ripresa.findings import Finding
 from ripresa.names import place_of, word
@@ -77,12 +77,13 @@ def act_on(
         raise typer.Exit(1)
 
 
-def only_list(runs: list[Run], outcome: str, *, json: bool) -> None:
+def only_list(runs: list[Run], outcome: str, refused_states: Container[str], *, json: bool) -> None:
     """For a dry run that has nothing to ask the engine."""
 
     def do_nothing(runs: list[Run], *, on_result: OnResult) -> None:
         for run in runs:
-            on_result(Result(run))
+            error = Conflict(f"its state is {run.state}") if run.state in refused_states else None
+            on_result(Result(run, error))
 
     act_on(runs, do_nothing, lambda _: outcome, json=json)
 

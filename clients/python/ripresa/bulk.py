@@ -4,6 +4,7 @@ import time
 from collections.abc import AsyncIterable, Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import groupby, islice
+from operator import attrgetter
 from typing import Any
 
 from ripresa.errors import Conflict, Error, NotAllowed, Unavailable, from_status
@@ -63,9 +64,12 @@ class Bulk:
         """Each with the seconds to pause before it. A parent and its child never share one.
 
         A parent is cancelled first, or it would take its child's end for a failure and act on it.
-        It is retried last, as that retries the child which failed it too.
+        It is retried last, as that retries the child which failed it too. And the newest run is
+        cancelled first, or each cancel would let the next run of a queue start.
         """
-        in_order = sorted(runs, key=_depth, reverse=self.call != "cancel_run")
+        is_cancel = self.call == "cancel_run"
+        by_age = sorted(runs, key=attrgetter("id"), reverse=is_cancel)
+        in_order = sorted(by_age, key=_depth, reverse=not is_cancel)
         size = min(max(self.rate * _BATCH_SECONDS, 1), _MOST_CALLS) if self.rate else _MOST_CALLS
         due = 0.0
         for _, level in groupby(in_order, _depth):

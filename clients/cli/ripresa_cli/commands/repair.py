@@ -17,11 +17,20 @@ if TYPE_CHECKING:
     from ripresa import Client, Result, Run
 
 OneRun = Annotated[
-    str, typer.Argument(metavar="[RUN]", help="A run's id, or FLOW:KEY. Or give filters instead.")
+    str, typer.Argument(metavar="RUN", help="A run's id, or FLOW:KEY. Or give filters instead.")
 ]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what would be done, and do nothing.")]
+
+
+def _check_rate(rate: float | None) -> float | None:
+    if rate is not None and not rate >= 0.001:  # That refuses NaN too.
+        raise typer.BadParameter("it must be at least 0.001")
+    return rate
+
+
 Rate = Annotated[
-    float | None, typer.Option(min=0.001, metavar="N", help="At most this many runs a second.")
+    float | None,
+    typer.Option(metavar="N", callback=_check_rate, help="At most this many runs a second."),
 ]
 
 
@@ -58,7 +67,7 @@ def cancel(
         if not run:
             runs = bulk.without_next_ticks(client, runs)
         if dry_run:
-            return bulk.only_list(runs, "would be cancelled", json=json)
+            return bulk.only_list(runs, "would be cancelled", ("succeeded", "failed"), json=json)
         action = partial(client.cancel_all, skip_undo=skip_undo, rate=rate)
         return bulk.act_on(runs, action, _outcome_of_cancel, json=json)
 
@@ -108,11 +117,11 @@ def retry(
         )
     if skip_with and not run:
         raise Problem("--skip-with gives one run's result, so name that run")
-    _check_version(run, wanted, version)
     with connect(address, token) as client:
+        version = version and _version_for_all(client, run, wanted, version)
         runs = _runs(client, run, wanted, [] if stuck else ["failed"])
         if dry_run and not version:
-            return bulk.only_list(runs, "would be retried", json=json)
+            return bulk.only_list(runs, "would be retried", ("succeeded", "cancelled"), json=json)
         if dry_run:
             is_overruled = fresh_key or bool(skip_with)
             check = partial(client.move_all, version=version, dry_run=True, fresh_key=is_overruled)
@@ -152,8 +161,8 @@ def move(
     from ripresa_cli import bulk
 
     wanted = _wanted(run, Filters(flow, on_version, key, states, labels, parent, since, stuck))
-    _check_version(run, wanted, version)
     with connect(address, token) as client:
+        version = _version_for_all(client, run, wanted, version)
 
         def outcome_of(result: "Result") -> str:
             if result.moved:
@@ -189,20 +198,24 @@ def _wanted(run: str, wanted: Filters) -> Filters:
     return wanted
 
 
-def _check_version(run: str, wanted: Filters, version: int) -> None:
-    if version and not (run or wanted.flow):
+def _version_for_all(client: "Client", run: str, wanted: Filters, version: int) -> int:
+    """Looked up once, so that a wrong one is told once, and a save half way changes nothing."""
+    if wanted.flow:
+        return client.get_flow(wanted.flow, version=version).version
+    if version and not run:
         raise Problem("each flow counts its own versions, so give --flow with --version")
+    return version
 
 
 def _runs(client: "Client", run: str, wanted: Filters, usual_states: list[str]) -> list["Run"]:
-    """Oldest first. All are listed before any is touched, so none is met twice."""
+    """All are listed before any is touched, so none is met twice."""
     from ripresa.results import Run
 
     if run:
         return [Run(client.call(pb.GetRunRequest(**arguments.which_run(run))).run)]
     request = wanted._replace(states=wanted.states or usual_states).request()
     request.page_size = 200
-    return [Run(each) for each in client.each(request)][::-1]
+    return [Run(each) for each in client.each(request)]
 
 
 def _outcome_of_cancel(result: "Result") -> str:

@@ -77,7 +77,9 @@ class OpenVisits:
         is_in_doubt = isinstance(new, EffectNode) and (
             visit.outcome != Outcome.NOT_HAPPENED or (wait and wait.kind in ATTEMPTS)
         )
-        if visit is self.overruled or not (is_in_doubt or (wait and new.kind in _KEPT)):
+        # A retry follows the child that failed the run, just as a wait does.
+        is_asking = new.kind in _KEPT if wait else new.kind == "subflow" and visit.subject_id
+        if visit is self.overruled or not (is_in_doubt or is_asking):
             return
         before = _move_of(old, visit, old_scope)
         after = _move_of(new, visit, dataclasses.replace(old_scope, steps=strand.outputs.values))
@@ -88,7 +90,7 @@ class OpenVisits:
             if not _is_same_request(before, after):
                 self._give_up(strand, visit, has_undo=bool(old.undo))
         elif isinstance(after, Fault):
-            message = f"the run waits here, and would fail at once: {after.message}"
+            message = f"the run stands here, and would fail at once: {after.message}"
             self.findings.error(after.reason, new.id, new.kind, message)
         else:
             if isinstance(before, Listen) and isinstance(after, Listen):
