@@ -149,7 +149,8 @@ def branching_flows(url):
             never_either=effect("never"),
             a=effect("a"),
             b=effect("b"),
-            pause=delay(0.35),
+            # Short in half of the runs, so that each branch wins some however busy the machine is.
+            pause=delay("{{ 0.3 if run.id[-1] < '8' else 2 }}"),
             go=listen(),
             **{f"{first}_won": log() for first in ("a", "pause", "go")},
             c=effect("c"),
@@ -251,7 +252,7 @@ async def see_through(flow, clients, chance, accepted):
     elif flow == "fan-out":
         await _vote_beside_effects(run, ada, accepted)
     elif flow in RACES:
-        await asyncio.sleep(chance.random() * 0.6)
+        await asyncio.sleep(chance.random() * 1.5)
         with contextlib.suppress(ripresa.Conflict):  # The run may have ended without it.
             await chance.choice(clients)[0].signal(run, "go")
     elif flow == "cancelled":

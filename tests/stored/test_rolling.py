@@ -20,6 +20,7 @@ from tests.support.waiting import until
 
 # What the release can run. It has no branches, and its retry of a payment takes a new key.
 ROOTS = ["effects", "loop", "large", "approval", "signals", "parent", "cancelled"]
+CHILDREN = ["quick", "forever"]
 CALLERS = 3 * len(ROOTS)
 # More than the attempts that would abandon a run.
 REFUSALS = 6
@@ -68,7 +69,8 @@ def rig(postgres, tmp_path, release):
 def test_a_roll_from_the_release_loses_no_run_and_repeats_no_effect(rig, release, mock):
     installation = Installation(rig, release)
     server = mock.endpoint(lambda _: time.sleep(0.05) or Answer())
-    flows = workload.flows(server.url, payments_url=server.url)
+    every_flow = workload.flows(server.url, payments_url=server.url)
+    flows = {name: every_flow[name] for name in (*ROOTS, *CHILDREN)}
     tokens = [rig.token("ada"), rig.token("bob")]
     for flow in flows.values():
         rig.client(token=tokens[0]).save(flow)
