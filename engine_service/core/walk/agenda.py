@@ -63,6 +63,10 @@ class Agenda:
     def look_again_at(self, entry: Entry, time: datetime) -> None:
         entry.look_at, self._next_look = time, min(time, self._next_look or time)
 
+    def look_again_for_all(self, now: datetime) -> None:
+        """It holds until `to_look_for` is next asked, which may be some turns away."""
+        self._next_look = now
+
     def first_due(self, now: datetime) -> Entry | None:
         """The wait that is to end next, if its time has come."""
         while self._ends and self._ends[0][0] <= now:
@@ -72,10 +76,10 @@ class Agenda:
             heapq.heappop(self._ends)
         return None
 
-    def to_look_for(self, first: Entry | None, now: datetime, *, is_nudged: bool) -> list[Wait]:
+    def to_look_for(self, first: Entry | None, now: datetime) -> list[Wait]:
         """Every wait for a fact, if one may have come or a timer is about to fire. Else none."""
         is_timer_due = first and first.answer is None and self._looked_at < (first.ends_at or now)
-        if not (is_nudged or is_timer_due or (self._next_look and self._next_look <= now)):
+        if not (is_timer_due or (self._next_look and self._next_look <= now)):
             return []
         self._looked_at, self._next_look = now, None
         return [entry.wait for entry in self.entries.values() if entry.awaits_fact]

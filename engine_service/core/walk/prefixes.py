@@ -59,6 +59,8 @@ class Prefixes:
         A `bytearray` may only ever have been added to. Texts end in an ASCII character, so the
         rest is valid UTF-8 too.
         """
+        if prefix and prefix.number not in self._stored:
+            prefix = None  # A snapshot has done without it since, and so its rows are gone.
         if prefix and prefix.text is not text:
             start = memoryview(prefix.text)[: prefix.size]
             prefix = prefix if len(text) > prefix.size and text.startswith(start) else None

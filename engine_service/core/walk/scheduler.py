@@ -277,6 +277,10 @@ class Scheduler:
             self._stopping.let_go(branch, branch.loser)
         elif isinstance(block, needs.Failed):
             strand.failure = block.failure
+            if branch is self.root:
+                self.undoer.note_late_failure(block)
+        elif branch.fork and branch.fork.has_succeeded:
+            pass  # It is too late for its race. After a retry it is discarded, as a loser.
         elif branch.fork and not (strand.stack or strand.loops or strand.wait):
             self._finish(branch)
         while branch.fork and branch.fork.owner.is_halted:

@@ -20,6 +20,9 @@ from ripresa.v1.continuation_pb2 import WAIT_KIND_EFFECT, WAIT_KIND_RETRY, WAIT_
 
 def is_in_flight(wait: Wait) -> bool:
     """Whether it is at work outside the run, and so has to settle if its branch is halted."""
+    if wait.kind == WAIT_KIND_RETRY:
+        # With no error it has only been put off, and is still to find out what a crash has left.
+        return not wait.last_error and is_in_doubt(wait.visit)
     return wait.kind in ATTEMPTS or bool(wait.kind == WAIT_KIND_SUBFLOW and wait.visit.subject_id)
 
 
@@ -83,7 +86,7 @@ class Stopping:
         if not is_in_flight(wait):
             self._stop_waiting(entry)
             return None
-        if wait.kind != WAIT_KIND_EFFECT and not was_halted:
+        if wait.visit.subject_id and not was_halted:
             turn.stop.append(wait)  # A child or a command is cancelled, and ends in its own time.
         return entry
 
@@ -91,6 +94,8 @@ class Stopping:
         wait, turn = entry.wait, self._shared.turn
         self._agenda.remove(wait)
         turn.attend.pop(wait.visit.position, None)
+        if isinstance(entry.answer, needs.Signalled):  # Another branch may be waiting for it.
+            self._agenda.look_again_for_all(self._shared.now)
         is_answered = entry.answer and (entry.ends_at or wait.until) <= self._shared.now
         if wait.kind == WAIT_KIND_EFFECT and is_answered:
             entry.branch.walker.move(entry.answer)  # What is known is not to be called unknown.

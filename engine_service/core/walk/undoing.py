@@ -81,6 +81,11 @@ class Undoer:
         self._state.begin_undoing().runner.failure = failed.failure
         self._stopping.halt(self._root)
 
+    def note_late_failure(self, failed: needs.Failed) -> None:
+        """For the root strand, when it fails as it settles. An earlier ending stands."""
+        undoing = self._state.begin_undoing()
+        undoing.ending = undoing.ending or failed
+
     def review(self, undoing: Undoing) -> Branch | None:
         """When no strand can move. Gives the runner if it has an undo to begin."""
         runner, ending = undoing.runner, undoing.ending

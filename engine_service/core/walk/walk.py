@@ -31,7 +31,8 @@ from ripresa.v1.continuation_pb2 import (
 )
 from ripresa.v1.reason_pb2 import Reason
 
-_STEPS_IN_A_TURN = 1_000
+# After this many steps, a run is to commit before it goes on.
+STEPS_IN_A_COMMIT = 1_000
 
 
 class Walk:
@@ -66,6 +67,8 @@ class Walk:
         scheduler, turn = self._scheduler, Turn()
         self._shared.now, self._shared.turn = now, turn
         scheduler.has_unlooked_wait = self._has_ended_attempt = False
+        if is_nudged:
+            self._agenda.look_again_for_all(now)
         if self._is_to_cancel:
             self._is_to_cancel = False
             scheduler.undoer.cancel()
@@ -73,7 +76,7 @@ class Walk:
             self._is_restored = False
             scheduler.pick_up()
         try:
-            self._move_all(turn, now, is_nudged)
+            self._move_all(turn, now)
         except Exception as error:
             if not self._has_ended_attempt:
                 raise
@@ -85,16 +88,15 @@ class Walk:
             turn.next = turn.next or needs.GoOn()
         return turn
 
-    def _move_all(self, turn: Turn, now: datetime, is_nudged: bool) -> None:
+    def _move_all(self, turn: Turn, now: datetime) -> None:
         scheduler, agenda, work = self._scheduler, self._agenda, 0
         while not turn.next:
             if scheduler.ready:
                 work += scheduler.move(self.work_in_a_turn - work)
             else:
                 entry = agenda.first_due(now)
-                for wait in agenda.to_look_for(entry, now, is_nudged=is_nudged):
+                for wait in agenda.to_look_for(entry, now):
                     turn.attend[wait.visit.position], scheduler.has_unlooked_wait = wait, True
-                is_nudged = False
                 if entry:
                     if scheduler.has_unlooked_wait:
                         turn.next = needs.GoOn()
@@ -103,7 +105,7 @@ class Walk:
                     work += scheduler.end_wait(entry)
                 elif not scheduler.start_strand():
                     return
-            if work > self.work_in_a_turn or len(turn.steps) >= _STEPS_IN_A_TURN:
+            if work > self.work_in_a_turn or len(turn.steps) >= STEPS_IN_A_COMMIT:
                 turn.next = turn.next or needs.Checkpoint()
             pace()
 

@@ -21,6 +21,7 @@ from engine_service.core import needs
 from engine_service.core.faults import Fault
 from engine_service.core.walk.continuation import Wait
 from engine_service.core.walk.turn import Turn
+from engine_service.core.walk.walk import STEPS_IN_A_COMMIT
 from engine_service.logs import log
 from engine_service.runtime.driving import commits
 from engine_service.runtime.driving.active_run import ActiveRun
@@ -76,7 +77,8 @@ class _Driver:
         # With one strand there is no task: the driver does its one piece of work itself.
         self._lone_work: tuple[Wait, Work] | None = None
         self._in_flight: InFlight | None = None
-        self._has_answers = False
+        # Set while the walk has answers that it is yet to take: the time of the latest.
+        self._answered_at: datetime | None = None
         # Until then, a large run waits for news here rather than parking.
         self._lingers_until: datetime | None = None
         # Set in an engine that is stopping, or whose memory the run has outgrown. The run then
@@ -89,6 +91,8 @@ class _Driver:
         try:
             while (record := await self._take_turn(now)) is None:
                 now = self._clock.now()
+                # The clock can step back a little, and the walk takes no answer before its time.
+                now = max(now, self._answered_at or now)
             return record
         finally:
             if self._in_flight is not None:
@@ -103,8 +107,10 @@ class _Driver:
             await self._attend_to_all(turn.attend.values())
 
         has_work = self._lone_work or (self._in_flight and self._in_flight.has_unstarted)
-        can_go_on = self._has_answers or isinstance(turn.next, needs.GoOn)
-        is_checkpoint = isinstance(turn.next, needs.Checkpoint)
+        can_go_on = bool(self._answered_at) or isinstance(turn.next, needs.GoOn)
+        # Waits that are answered at once make many short turns, none of which asks for a commit.
+        is_journal_long = len(self._run.journal.steps) >= STEPS_IN_A_COMMIT
+        is_checkpoint = isinstance(turn.next, needs.Checkpoint) or is_journal_long
         if can_go_on and not (has_work or is_checkpoint):
             return None
         # The commit will cancel a child, whose end may follow at once.
@@ -114,8 +120,9 @@ class _Driver:
                 return await self._park(at_once=is_checkpoint or looks_again)
             await commits.keep_claim(self._run)
         except KeyTaken:
-            if not await self._fail_children_whose_key_is_taken():
-                raise
+            has_refused = await self._fail_children_whose_key_is_taken()
+            if not has_refused and self._run.unstored and self._run.parent:
+                raise  # It may be its own key, which is for its parent to hear.
             return None
         claim = self._run.claim
         claim.is_nudged |= looks_again
@@ -133,7 +140,7 @@ class _Driver:
             await run.with_retries(run.services.claims.clear_nudge, run.claim)
         if run.claim.is_cancelled:
             self._walk.cancel()
-        self._has_answers = False
+        self._answered_at = None
         turn = await compute(self._walk.advance, now, is_nudged)
         run.journal.steps += turn.steps
         run.journal.signals += turn.signals
@@ -189,7 +196,7 @@ class _Driver:
     def _tell(self, wait: Wait, news: needs.Answer | needs.NotYet, at: datetime) -> None:
         self._walk.tell(wait, news, at)
         if not isinstance(news, needs.NotYet):
-            self._has_answers = True
+            self._answered_at = max(at, self._answered_at or at)
             if self._in_flight:
                 self._in_flight.cancel(wait)  # Such as the mail of an approval that is settled.
 

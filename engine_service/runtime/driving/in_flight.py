@@ -39,6 +39,7 @@ class InFlight:
 
     def add(self, wait: Wait, work: Work) -> None:
         """Its memory is counted from now on, though it starts only after the next commit."""
+        self.cancel(wait)  # Earlier work for it may have ended, and be yet to be taken.
         account = (run := current()) and run.for_task(BASE_BYTES + request_footprint(wait.need))
         job = self._jobs[wait.visit.position] = _Job(wait, work, account)
         self._unstarted.append(job)

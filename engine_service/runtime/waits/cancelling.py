@@ -40,9 +40,13 @@ async def close(
         await store.approvals.withdraw_all_of(run_id)
     if closed.may_have_commands:
         await store.commands.cancel(run_id)
-    for id in await store.runs.unfinished_below(run_id):
-        if not only_if_out_of_attempts:
+    if only_if_out_of_attempts:
+        # The installation's fault undoes nothing: a child with undos goes on, and all below it.
+        unfinished, _ = await store.runs.children(run_id)
+        for id in unfinished:
+            if not await may_owe_undos(store, id):
+                await close(store, id)
+    else:
+        for id in await store.runs.unfinished_below(run_id):
             await cancel(store, id, skip_undo=skip_undo)
-        elif not await may_owe_undos(store, id):  # The installation's fault undoes nothing.
-            await close(store, id)
     return True

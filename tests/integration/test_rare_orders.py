@@ -1,0 +1,48 @@
+"""Orders of events that are rare, forced on a real engine."""
+
+import pytest
+
+from tests.integration.test_undo import Shop, undo
+from tests.support.client import child_of, reason, state
+from tests.support.flows import call, chain, graph, listen, post
+
+
+@pytest.fixture
+def shop(mock):
+    return Shop(mock)
+
+
+def test_a_child_that_has_succeeded_unbeknown_to_its_cancelled_parent_is_undone(rig, shop):
+    client = rig.client(rig.engine())
+    client.save(chain("child", go=listen()))
+    run = client.run(chain(child=call("child") | {"undo": shop.do("child")["undo"]}))
+    client.signal(child := child_of(run))
+    client.resume(child)
+    assert state(client.get(child)) == "succeeded"
+    client.cancel(run)
+    client.resume(run)
+    assert (state(client.get(run)), shop.log) == ("cancelled", ["unchild"])
+
+
+def test_abandoning_a_run_spares_all_below_a_child_that_has_undos(rig, shop):
+    client = rig.up(retry_base_seconds=0.02)
+    client.save(chain("leaf", go=listen()))
+    client.save(chain("child", a=shop.do("a"), leaf=call("leaf")))
+    run = client.run(chain(child=call("child")))
+    leaf = child_of(child := client.get(child_of(run)))
+    with rig.breaking(run):
+        client.signal(run)  # Anything that wakes it.
+        assert reason(client.wait(run)) == "resume_attempts_exhausted"
+    assert (state(client.get(child)), state(client.get(leaf))) == ("waiting", "waiting")
+    undo(client, run)
+    assert (state(client.wait(run)), state(client.get(leaf))) == ("failed", "cancelled")
+    assert shop.log == ["a", "una"]
+
+
+def test_a_long_loop_whose_waits_are_answered_at_once_still_commits_on_its_way(shared, client):
+    each = {"foreach": {"items": "input", "tolerate": 1_100}}
+    flow = graph("start>each each.body>a", each=each, a=post("/", connection="none"))
+    flow.limits.passes = flow.limits.visits = 2_000
+    run = client.wait(client.run(flow, [0] * 1_100))
+    commits = shared.sql("SELECT DISTINCT xmin::text FROM ripresa.steps WHERE run_id = %s", run.id)
+    assert (state(run), len(commits)) == ("succeeded", 2)
