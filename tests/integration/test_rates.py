@@ -80,6 +80,14 @@ def test_waiting_is_fair_and_spends_no_attempt_no_time_and_no_commit(client, moc
     assert [json.loads(call.body) for call in server.calls] == [0, 1, 3, 4, 5]
 
 
+def test_an_attempt_that_may_be_made_only_once_does_not_park_if_there_is_room(client, mock):
+    server = mock.endpoint()
+    send = connect(client, server, concurrency=2)(at_most_once=True)
+    assert state(client.run(chain(a=send, b=send))) == "succeeded"
+    assert state(client.wait(client.run(in_a_loop(send, 3, 3)))) == "succeeded"
+    assert len(server.calls) == 5
+
+
 def test_branches_share_the_concurrency_and_hear_of_their_turn(client, mock, gate):
     server = mock.endpoint(Answer(gate=gate), Answer())
     run = client.run(in_a_loop(connect(client, server, concurrency=2)(), 6, 6), detach=True)

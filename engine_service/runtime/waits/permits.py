@@ -30,6 +30,10 @@ async def in_its_turn(run: ActiveRun, wait: Wait, connection: str, work: Work) -
     )
     # A run that is not stored yet could not be nudged, and may never start. It asks once it is.
     is_stored = run.unstored is None
+    if not is_stored and effect.at_most_once:
+        # Only the commit is wanted. Marked as in flight, it could not be sent after a crash.
+        run.walk.hold_back(wait, True)
+        return Report(work=partial(_ask_again, run))
     if not is_stored or await run.with_retries(services.turnstile.move_permit, ask):
         return Report(work=partial(_use, run, ask, effect.timeout.total_seconds(), work))
     run.walk.hold_back(wait, True)
@@ -39,6 +43,10 @@ async def in_its_turn(run: ActiveRun, wait: Wait, connection: str, work: Work) -
 def leave(run: ActiveRun, wait: Wait) -> None:
     run_id, position = run.origin.id, wait.visit.position
     run.journal.actions.append(lambda store: store.permits.leave(run_id, position))
+
+
+async def _ask_again(run: ActiveRun) -> NotYet:
+    return NotYet(run.services.clock.now())
 
 
 async def _use(run: ActiveRun, ask: Move, seconds: float, work: Work) -> Answer | NotYet:
