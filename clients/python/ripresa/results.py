@@ -46,6 +46,14 @@ class CommandStatus(View):
     progress = Field[Any](from_json)
 
 
+class QueuePosition(View):
+    key = Field[str]()
+    limit = Field[int]()
+    ahead = Field[int]()
+    holder_run_ids = Field[list[str]](each(str))
+    is_backfill = Field[bool]()
+
+
 class Waiting(View):
     node_id = Field[str]()
     kind = Field[str](word)
@@ -56,6 +64,7 @@ class Waiting(View):
     last_error = Field[str]()
     passes = Field[list[Pass]](each(Pass))
     command = Field[CommandStatus | None](if_set(CommandStatus))
+    queue = Field[QueuePosition | None](if_set(QueuePosition))
 
 
 class UnreadSignals(View):
