@@ -61,7 +61,7 @@ class Run:
     def move(self, new, **options):
         """Gives the findings. After an error the run is as it was."""
         state = stored.load(stored.dump(self.walk.continuation), self.graph)
-        history = History(state, new)
+        history = History(state, self.graph, new)
         history.add(sorted(self.steps, key=lambda step: step.position))
         relocation = Relocation(state, self.graph, new, history, USUAL, self.now, **options)
         relocation.carry_out(self.walk.scope)

@@ -187,6 +187,17 @@ def test_a_pass_may_not_miss_an_effect_even_if_later_passes_make_it():
     assert found(run, graph(LOOP, **nodes)) == ["error node_skipped pay"]
 
 
+def test_steps_that_do_not_name_their_pass_are_enough():
+    """The first release wrote none."""
+    nodes = {"each": each(), "if": YES, "pay": PAY, "wait": WAIT}
+    wires = "start>each each.body>if each.body>wait if.then>pay wait>pay"
+    run = parked(graph(wires, **nodes), passes=1)
+    for step in run.steps:
+        step.passes = ()
+    assert found(run, graph(wires + " wait>ship", **nodes, ship=PAY)) == []
+    assert sent(run.go_on()) == ["pay", "pay", "ship", "pay", "ship"]
+
+
 def test_an_effect_of_earlier_passes_may_not_come_after_the_loop():
     run = parked(
         graph("start>each each.body>wait wait>pay", each=each(), pay=PAY, wait=WAIT), passes=1

@@ -23,7 +23,6 @@ from engine_service.core.walk.relocation import History, Relocation
 from engine_service.core.walk.reopen import stopped_at, strand_at_fault, subjects
 from engine_service.runtime.driving.active_run import ActiveRun
 from engine_service.runtime.driving.claims import Claim
-from engine_service.runtime.graphs import LoadedFlow
 from engine_service.runtime.services import Services
 from engine_service.store import Store
 from engine_service.store.approvals import ApprovalRecord
@@ -131,7 +130,8 @@ async def plan(
     if state.undoing or (isinstance(record.status, WaitRow) and record.status.undoing):
         raise Fault(Reason.REASON_MOVE_REFUSED, _cannot("it has begun to undo its work"))
 
-    history = await _history(services.store, origin, state, new)
+    history = History(state, old.graph, new.graph)
+    await _read_steps(services.store, origin, history)
     now, overruled = services.clock.now(), stopped_at(strand_at_fault(state))
     relocation = Relocation(
         state,
@@ -169,13 +169,13 @@ async def _version(services: Services, origin: Origin, wanted: int) -> int:
     return pick(versions, origin.flow, wanted)
 
 
-async def _history(store: Store, origin: Origin, state: Continuation, new: LoadedFlow) -> History:
-    history, position = History(state, new.graph), 0
+async def _read_steps(store: Store, origin: Origin, history: History) -> None:
+    position = 0
     while True:
         page = await store.steps.page(origin.id, origin.organisation_id, position, _STEPS_IN_A_PAGE)
         await compute(history.add, page.steps)
         if not page.has_more:
-            return history
+            return
         position = page.steps[-1].position + 1
 
 
