@@ -19,6 +19,11 @@ def first_id_at(time: datetime) -> str:
     return f"{_prefix(max(time, _EPOCH))}-0000-000000000000"
 
 
+def time_of(id: str) -> datetime:
+    """When it was made, to the millisecond."""
+    return _EPOCH + timedelta(milliseconds=int(id[:8] + id[9:13], 16))
+
+
 def _prefix(time: datetime) -> str:
     milliseconds, microseconds = divmod((time - _EPOCH) // _MICROSECOND, 1000)
     digits = f"{milliseconds:012x}"

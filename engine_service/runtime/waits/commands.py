@@ -7,6 +7,7 @@ that wait has gone. In between, agents change it, and whatever ends it nudges th
 import asyncio
 from functools import partial
 
+from engine_service.capacity.memory import SMALL_BYTES
 from engine_service.capacity.turns import compute
 from engine_service.core import limits
 from engine_service.core.faults import Fault, short_name
@@ -25,7 +26,7 @@ from engine_service.core.walk.continuation import Wait
 from engine_service.runtime.waits.handler import Handler, Report
 from engine_service.store.commands import CommandRecord, NewCommand, Queue
 from engine_service.store.grouping import Blob
-from engine_service.store.ids import new_id
+from engine_service.store.ids import new_id, time_of
 from ripresa.text import write_duration
 from ripresa.v1.command_service_pb2 import CommandFailure
 from ripresa.v1.reason_pb2 import Reason
@@ -98,11 +99,12 @@ class Commands(Handler):
         return NotYet(self._clock.now() + self._run.services.child_fallback)
 
     async def _answer(self, wait: Wait, record: CommandRecord) -> Reply | Fault:
-        answer = await compute(_read_answer, *_need_of(wait), record)
+        read = partial(_read_answer, *_need_of(wait), record)
+        answer = await compute(read) if len(record.answer or b"") > SMALL_BYTES else read()
         if not isinstance(answer, Postponed):
             outcome = short_name(answer.reason) if isinstance(answer, Fault) else "ok"
-            seconds = ((record.ended_at or self._clock.now()) - wait.until).total_seconds()
-            self._run.services.metrics.effect_ended("action", outcome, max(seconds, 0))
+            took = (record.ended_at or self._clock.now()) - time_of(wait.visit.subject_id)
+            self._run.services.metrics.effect_ended("action", outcome, took.total_seconds())
         return answer
 
 
@@ -151,8 +153,6 @@ def _read_failure(what: str, record: CommandRecord) -> Fault:
     if record.is_cancelled and failure.code == "CANCELLED":
         return Interrupted(_STOPPED)
     fault = bad_code(failure.code, f"{what} answered {failure.code}: {failure.message}")
-    # A dialled agent's code may stand for a broken connection. This one is surely the agent's own.
-    fault.reason, fault.output = Reason.REASON_AGENT_ERROR, {"code": failure.code}
     fault.retry_after = failure.retry_after.ToTimedelta()
     if record.hand_outs > 1:  # Nobody knows how far the agents before this one came.
         fault.outcome = Outcome.UNKNOWN

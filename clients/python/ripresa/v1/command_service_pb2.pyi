@@ -276,9 +276,8 @@ class CommandFailure(_message.Message):
     message: _builtins.str
     """For people. The first 1,000 characters are kept."""
     code: _builtins.str
-    """The name of a gRPC code, which becomes `steps.<id>.code`. Default `UNKNOWN`. `UNAVAILABLE` asks
-    for another attempt, if the node's `retry` has one left. The codes that say that nothing was done
-    are those of `AgentService.Execute`.
+    """The name of a gRPC code, which means what it does from `AgentService.Execute`. Default `UNKNOWN`.
+    `UNAVAILABLE` asks for another attempt, if the node's `retry` has one left.
     """
     @_builtins.property
     def retry_after(self) -> _duration_pb2.Duration:
