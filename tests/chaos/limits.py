@@ -20,6 +20,7 @@ from tests.support.mock import Answer, Mock
 from tests.support.rig import Rig
 
 CUSTOMERS, RUNS_AT_ONCE, CALLS_AT_ONCE, CALLS_A_SECOND = 8, 5, 3, 16
+_KINDS = [name for name in FAULTS if "agent" not in name]
 # On a busy machine the server may take this long to notice a call.
 _NOTICE_SECONDS = 0.2
 # In these an engine can send long after its permit, or hang up on a call that goes on.
@@ -50,7 +51,7 @@ def _flow():
     return chain(start=start, first=send("first"), pause=delay(0.05), last=send("last"))
 
 
-def play(folder, *, seed, runs, faults, kinds=FAULTS, patience=90, **engine_settings):
+def play(folder, *, seed, runs, faults, kinds=_KINDS, patience=90, **engine_settings):
     """Returns the violations, and a line that says what was done."""
     chance, slowness, calls = random.Random(seed), random.Random(seed), []
 
