@@ -1,10 +1,12 @@
 """Orders of events that are rare, forced on a real engine."""
 
+import time
+
 import pytest
 
 from tests.integration.test_undo import Shop, undo
 from tests.support.client import child_of, reason, state
-from tests.support.flows import call, chain, graph, listen, post
+from tests.support.flows import call, chain, delay, graph, listen, parallel, post
 
 
 @pytest.fixture
@@ -46,3 +48,15 @@ def test_a_long_loop_whose_waits_are_answered_at_once_still_commits_on_its_way(s
     run = client.wait(client.run(flow, [0] * 1_100))
     commits = shared.sql("SELECT DISTINCT xmin::text FROM ripresa.steps WHERE run_id = %s", run.id)
     assert (state(run), len(commits)) == ("succeeded", 2)
+
+
+def test_a_timer_wins_no_race_against_a_signal_that_could_not_be_looked_for(rig):
+    client = rig.client(rig.engine())
+    wires = "start>race race.branch>go race.branch>late"
+    run = client.run(graph(wires, race=parallel(need=1), go=listen(), late=delay(0.5)))
+    client.signal(run)
+    time.sleep(0.5)
+    rig.sql("ALTER TABLE ripresa.signals RENAME received_at TO out_of_reach")
+    client.resume(run)
+    rig.sql("ALTER TABLE ripresa.signals RENAME out_of_reach TO received_at")
+    assert state(client.get(run)) == "running"

@@ -13,7 +13,7 @@ from engine_service.core.walk.reopen import Retry
 from engine_service.runtime.clock import Clock
 from engine_service.runtime.driving.in_flight import InFlight
 from ripresa.v1.reason_pb2 import Reason
-from tests.support.flows import chain, end, graph, listen, log, parallel, post
+from tests.support.flows import assign, call, chain, end, graph, listen, log, parallel, post
 from tests.support.walking import START, USUAL, begin, reloaded
 
 URL = "https://example.com/"
@@ -186,3 +186,28 @@ def test_work_that_replaces_other_work_for_a_wait_leaves_no_memory_counted():
         return memory.used_part
 
     assert asyncio.run(main()) == 0
+
+
+def test_the_inputs_of_children_that_have_started_are_neither_held_nor_made_again():
+    flow = graph(
+        "start>big big>race race.branch>each race.branch>get each.body>child",
+        big=assign(text="x" * 10_000),
+        race=parallel(need=1),
+        each={"foreach": {"items": "[1, 2, 3]", "concurrency": 3}},
+        child=call("child", input="{{ vars.text }}"),
+        get=listen(),
+    )
+    hand = ByHand(flow)
+    for is_resumed in (False, True):
+        if is_resumed:
+            hand.walk = reloaded(hand.walk, hand.graph, None, USUAL, START)
+            hand.advance()
+        assert sorted(hand.asked) == ["child", "child", "child", "get"]
+        children = [wait for wait in hand.walk.waits if wait.visit.node.id == "child"]
+        for wait in [] if is_resumed else children:
+            hand.walk.attach(wait, f"run {wait.visit.position}")
+        assert [wait.need for wait in children] == [None] * 3
+    hand.tell(get=needs.Signalled({}))
+    assert len(hand.walk.waits) == 3
+    # One is the variable, and one the run's output.
+    assert stored.dump(hand.walk.continuation).count(b"x" * 10_000) == 2

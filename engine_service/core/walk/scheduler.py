@@ -13,7 +13,7 @@ from engine_service.core.walk.stopping import Stopping, is_cancelled_child, is_i
 from engine_service.core.walk.strands import Block, Exit, Walker
 from engine_service.core.walk.undoing import Undoer
 from engine_service.core.walk.visits import Shared, failure_at
-from ripresa.v1.continuation_pb2 import WAIT_KIND_CONNECTION, WAIT_KIND_EFFECT
+from ripresa.v1.continuation_pb2 import WAIT_KIND_CONNECTION, WAIT_KIND_EFFECT, WAIT_KIND_SUBFLOW
 from ripresa.v1.reason_pb2 import Reason
 
 _MOVES_AT_A_TIME = 16
@@ -73,7 +73,11 @@ class Scheduler:
     def pick_up(self) -> None:
         """In the first turn: makes again what is not stored, which is each wait's need."""
         for _, entry in sorted(self.agenda.entries.items()):  # The oldest wait gets a signal first.
-            if entry.awaits_fact and self.agenda.remove(entry.wait):
+            if entry.wait.kind == WAIT_KIND_SUBFLOW and entry.wait.visit.subject_id:
+                # Its child has the input already.
+                self._shared.turn.attend[entry.wait.visit.position] = entry.wait
+                self.has_unlooked_wait = True
+            elif entry.awaits_fact and self.agenda.remove(entry.wait):
                 if isinstance(block := entry.branch.walker.move(), Wait):
                     block.last_error = entry.wait.last_error
                     if entry.wait.kind == WAIT_KIND_CONNECTION:

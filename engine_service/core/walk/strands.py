@@ -232,8 +232,10 @@ class Walker(Loops):
         """Takes its wait away, with a copy of what that reads: its parents are about to move on."""
         strand, wait = self.strand, self.strand.wait
         assert wait
-        variables = strand.variables.copy_of(wait.visit.node.reads_vars)
-        outputs = strand.outputs.copy_of(wait.visit.node.reads_steps)
+        node = wait.visit.node
+        reads = wait.kind in ATTEMPTS or node.undo  # A child has its input already.
+        variables = strand.variables.copy_of(node.reads_vars if reads else ())
+        outputs = strand.outputs.copy_of(node.reads_steps if reads else ())
         self._shared.most_bytes += variables.size + outputs.size
         strand.wait, alone = None, Strand([], variables, outputs, wait=wait)
         return Straggler(alone, self.scope.item, self.scope.index, self.passes)

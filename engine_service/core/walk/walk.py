@@ -20,7 +20,7 @@ from engine_service.core.walk import attempts, undos
 from engine_service.core.walk.continuation import Continuation, Wait
 from engine_service.core.walk.forks import Branch
 from engine_service.core.walk.scheduler import Scheduler
-from engine_service.core.walk.strands import Walker
+from engine_service.core.walk.strands import ATTEMPTS, Walker
 from engine_service.core.walk.turn import Turn
 from engine_service.core.walk.visits import Shared
 from ripresa.v1.continuation_pb2 import (
@@ -129,6 +129,8 @@ class Walk:
     def attach(self, wait: Wait, subject_id: str) -> None:
         """Notes the approval that a wait has asked, or the child that it has started."""
         wait.visit.subject_id = subject_id
+        if isinstance(wait.need, needs.Call):
+            wait.need = None  # The inputs of a few hundred children would fill an engine.
 
     def attach_command(self, wait: Wait, command_id: str) -> None:
         """Turns an effect's wait into one for an agent that calls in. The run may park for that."""
@@ -144,6 +146,12 @@ class Walk:
             entry.ends_at, entry.wait.need = now, None
             if wait.kind == WAIT_KIND_EFFECT:
                 wait.kind = WAIT_KIND_RETRY
+
+    def withhold_all_but_attempts(self, now: datetime) -> None:
+        """After a look has broken. What it would have found may have come before any of these."""
+        for entry in self._agenda.entries.values():
+            if entry.wait.kind not in ATTEMPTS:
+                entry.ends_at, entry.answer = now, None
 
     def hold_back(self, wait: Wait, is_held: bool) -> None:
         """Notes that an effect waits for its turn on a connection, unsent, or no longer does."""

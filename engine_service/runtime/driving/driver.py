@@ -174,6 +174,8 @@ class _Driver:
             await asyncio.gather(*map(self._attend, waits))
         if isinstance(self._error, ClaimLost | Unavailable):
             raise self._error
+        if self._error:
+            self._walk.withhold_all_but_attempts(self._clock.now())
 
     async def _attend(self, wait: Wait) -> None:
         handler = self._handler(wait)
