@@ -65,6 +65,10 @@ def authorise(caller: Caller, action: str) -> None:
         raise Fault(Reason.REASON_PERMISSION_DENIED, message)
 
 
+def invalid_token() -> Fault:
+    return Fault(Reason.REASON_TOKEN_INVALID, "the token is unknown, expired or revoked")
+
+
 class Authenticator:
     def __init__(self, store: Store) -> None:
         async def bearer_of(token: str) -> Caller | None:
@@ -83,7 +87,7 @@ class Authenticator:
             )
         # Check the length first, or the cache would keep huge tokens as its keys.
         if len(token) > _LONGEST_TOKEN or (caller := await self._bearer_of(token.strip())) is None:
-            raise Fault(Reason.REASON_TOKEN_INVALID, "the token is unknown, expired or revoked")
+            raise invalid_token()
         # An empty header counts too: a backend that failed to name someone must not act as itself.
         if (name := headers.get("ripresa-act-for")) is not None:
             caller = await self._acting(caller, name)

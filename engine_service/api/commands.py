@@ -1,6 +1,7 @@
 """`CommandService`."""
 
 import re
+import time
 from collections.abc import Sequence
 from datetime import timedelta
 from typing import TypeVar
@@ -9,6 +10,7 @@ from google.protobuf.duration_pb2 import Duration
 from grpc import StatusCode
 
 from engine_service.api import requests
+from engine_service.api.access import CACHE_SECONDS, invalid_token
 from engine_service.capacity.memory import SMALL_BYTES, make_room
 from engine_service.core import limits
 from engine_service.core.faults import quote
@@ -34,7 +36,7 @@ _COPIES = 4
 class CommandHandlers:
     def __init__(self, services: Services) -> None:
         self._dispatcher, self._waiting = services.dispatcher, services.admission.waiting
-        self._lease = services.store.commands.lease
+        self._lease, self._tokens = services.store.commands.lease, services.store.tokens
 
     async def take_commands(
         self, caller: Caller, request: pb.TakeCommandsRequest
@@ -43,8 +45,15 @@ class CommandHandlers:
         most = requests.in_range("limit", request.limit, _MOST_IN_A_CALL) or 1
         if request.HasField("wait"):
             seconds = _seconds("wait", request.wait, _LONGEST_WAIT_SECONDS)
+        trusted_until = time.monotonic() + CACHE_SECONDS
+
+        async def check_token() -> None:
+            """A revoked token gets no reply, so a command that it had taken would be lost."""
+            if time.monotonic() > trusted_until and not await self._tokens.is_still_good(caller):
+                raise invalid_token()
+
         with self._waiting.enter(queue.organisation_id):
-            taken = await self._dispatcher.take(queue, most, seconds)
+            taken = await self._dispatcher.take(queue, most, seconds, check_token)
         if (size := sum(len(each.arguments) for each in taken)) > SMALL_BYTES:
             await make_room(_COPIES * size)
         response = pb.TakeCommandsResponse(connection=queue.connection)

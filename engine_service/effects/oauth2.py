@@ -53,7 +53,7 @@ class OAuth2Client:
         organisation_id: int,
         settings: OAuth2,
     ) -> Reply | Fault:
-        token = self._tokens.setdefault((organisation_id, settings), _Token())
+        token = self._kept(organisation_id, settings)
         may_be_revoked = time.monotonic() < token.renew_at
         while True:
             value = await self._current(token, settings, effect.timeout)
@@ -66,6 +66,13 @@ class OAuth2Client:
                 return answer
             # The server has not done the work, so this is safe even under `at_most_once`.
             may_be_revoked = False
+
+    async def fetch_ahead(self, organisation_id: int, settings: OAuth2, limit: timedelta) -> None:
+        """So that a `send` which follows at once has no token to wait for."""
+        await self._current(self._kept(organisation_id, settings), settings, limit)
+
+    def _kept(self, organisation_id: int, settings: OAuth2) -> _Token:
+        return self._tokens.setdefault((organisation_id, settings), _Token())
 
     async def _current(self, token: _Token, settings: OAuth2, limit: timedelta) -> str:
         try:

@@ -8,7 +8,7 @@ engines it polls, and only while someone waits.
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 
 from engine_service.runtime.background.hints import Hints
@@ -59,34 +59,36 @@ class Dispatcher:
 
     # For agents
 
-    async def take(self, queue: Queue, most: int, seconds: float) -> list[HandOut]:
+    async def take(
+        self, queue: Queue, most: int, seconds: float, check_token: Callable[[], Awaitable[None]]
+    ) -> list[HandOut]:
         """Waits up to `seconds` for a command. A statement that is under way is never cut short."""
         give_up = time.monotonic() + seconds
         agents = await self._note(queue)
+
+        async def take_as_first_in_line() -> list[HandOut]:
+            while not self._is_closed:
+                await check_token()
+                agents.may_have_command.clear()
+                if taken := await self._commands.take(queue, most):
+                    return taken
+                async with asyncio.timeout(give_up - time.monotonic()):
+                    await agents.may_have_command.wait()
+            return []
+
         agents.waiting += 1
         self._someone_waits.set()
         try:
             async with asyncio.timeout(seconds):
                 await agents.line.acquire()
             try:
-                return await self._take_as_first(queue, agents, most, give_up)
+                return await take_as_first_in_line()
             finally:
                 agents.line.release()
         except TimeoutError:
             return []
         finally:
             agents.waiting -= 1
-
-    async def _take_as_first(
-        self, queue: Queue, agents: _Agents, most: int, give_up: float
-    ) -> list[HandOut]:
-        while not self._is_closed:
-            agents.may_have_command.clear()
-            if taken := await self._commands.take(queue, most):
-                return taken
-            async with asyncio.timeout(give_up - time.monotonic()):
-                await agents.may_have_command.wait()
-        return []
 
     async def renew(self, queue: Queue, renewals: Sequence[Renewal]) -> list[bool]:
         """For each, whether its agent is to go on."""

@@ -1,28 +1,44 @@
-"""Signals that come before their run.
+"""Signals that come before their run, or while it has failed and may yet be retried.
 
-The sender keeps its signal and then looks for a run. A run is stored and then looks for kept
-signals. Each writes before it reads, so whichever comes second sees the other.
+The sender keeps its signal and then looks for a run. A run is stored or retried, and then looks for
+kept signals. Each writes before it reads, so whichever comes second sees the other.
 """
 
+from engine_service.core.faults import Fault
 from engine_service.runtime.services import Services
 from engine_service.store import Store
 from engine_service.store.routes import RunKey
 from engine_service.store.signals import Signal
+from ripresa.v1.reason_pb2 import Reason
 
 
 async def send_or_keep(services: Services, key: RunKey, signal: Signal) -> str:
-    """Gives the run that has the signal, or "" if it is kept as the key has had no run."""
+    """Gives the run that has the signal, or "" if it is kept."""
     store = services.store
-    if not (run_id := await store.runs.by_key(*key, or_ended=True)):
-        await store.routes.keep(signal)
-        if not (run_id := await store.runs.by_key(*key)):
-            return ""
+    if run_id := await store.runs.by_key(*key, or_ended=True):
+        try:
+            return await _send(services, key, run_id, signal)
+        except Fault as fault:
+            if fault.reason != Reason.REASON_RUN_ENDED or await _is_over(store, run_id):
+                raise
+    await store.routes.keep(signal)
+    run_id = await store.runs.by_key(*key)
+    return await _send(services, key, run_id, signal) if run_id else ""
+
+
+async def _send(services: Services, key: RunKey, run_id: str, signal: Signal) -> str:
     # Earlier signals go first. If this one is among them, adding it below is a resend.
-    await collect(store, key, run_id)
+    await collect(services.store, key, run_id)
     signal.run_id = run_id
-    run_id = await store.signals.add(signal)
+    run_id = await services.store.signals.add(signal)
     services.hints.send()
     return run_id
+
+
+async def _is_over(store: Store, run_id: str) -> bool:
+    """A failed run is not, as it may be retried, and would then wait for the signal in vain."""
+    record = await store.runs.find(run_id, None)
+    return record is not None and record.state in ("succeeded", "cancelled")
 
 
 async def collect(store: Store, key: RunKey, run_id: str) -> None:

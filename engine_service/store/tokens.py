@@ -37,6 +37,8 @@ class Caller(msgspec.Struct, frozen=True):
     trace: dict[str, str] | None = None
     # Set for an agent's token, which opens only that connection's commands.
     only_connection: str = ""
+    # Of an agent's token, for `Tokens.is_still_good`.
+    token_hash: bytes = b""
 
     @property
     def organisation_id(self) -> int:
@@ -96,10 +98,15 @@ class Tokens:
         return msgspec.structs.replace(caller, roles=frozenset({LINK}), via="(mail link)")
 
     async def _agent_with(self, secret: str) -> Caller | None:
-        if (row := await self._agents.submit(_hash(secret))) is None:
+        if (row := await self._agents.submit(digest := _hash(secret))) is None:
             return None
         name, roles = f"agent:{row.connection}", frozenset({AGENT})
-        return Caller(row.organisation_id, name, roles, only_connection=row.connection)
+        return Caller(
+            row.organisation_id, name, roles, only_connection=row.connection, token_hash=digest
+        )
+
+    async def is_still_good(self, agent: Caller) -> bool:
+        return await self._agents.submit(agent.token_hash) is not None
 
     async def add(self, grant: Grant, secret: str) -> Token:
         """Raises `MemberDeleted` if there is no such member."""

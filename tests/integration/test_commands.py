@@ -1,6 +1,7 @@
 """The commands of agents that call in, taken and finished call by call."""
 
 import json
+import time
 
 import pytest
 
@@ -245,6 +246,18 @@ def test_a_token_opens_only_its_own_connections_commands(shared, client, agent):
     assert [each.agent for each in listed] == ["other", "agent", ""]
     assert client.manage("RevokeToken", token_id=listed[0].id).token.HasField("revoke_time")
     assert agent.finish(command)
+
+
+def test_a_poll_that_outlives_its_token_uses_up_no_command(shared, client, agent, aside):
+    polling = aside(agent.take)
+    time.sleep(0.6)  # For as long as a token is trusted.
+    client.manage("RevokeToken", token_id=client.admin.ListTokens(ListTokensRequest()).tokens[0].id)
+    run = client.run(flow(at_most_once=True), detach=True)
+    with refused("UNAUTHENTICATED", "token_invalid"):
+        polling.result()
+    successor = ByHand(shared, agent_token(client))
+    assert successor.finish(*successor.take(wait=2), "1")
+    assert output(client.wait(run)) == 1
 
 
 def test_bad_requests_are_refused_by_name(client, agent):

@@ -1,5 +1,6 @@
 """Connections whose URL is a secret, and those that fetch an OAuth2 token."""
 
+import threading
 import time
 from urllib.parse import parse_qs, quote
 
@@ -131,6 +132,29 @@ def test_a_revoked_token_is_replaced_once_within_the_attempt(client, mock):
     never = mock.endpoint(Answer(401))
     assert reason(client.run(chain(a=through(never.url)))) == "http_status"
     assert len(never.calls) == 2
+
+
+def test_attempts_that_wait_for_a_token_do_not_pile_up_past_the_rate(client, mock):
+    gate, api = threading.Event(), mock.endpoint()
+    issuer = mock.endpoint(Answer(body={"access_token": "a-slow-token"}, gate=gate))
+    oauth2 = {"token_url": issuer.url, "client_id": CLIENT_ID, "client_secret": CLIENT_SECRET}
+    client.manage("SaveConnection", name="chat", origin=mock.origin, oauth2=oauth2, rate="1/s")
+    runs = [client.run(chain(a=through(api.url)), detach=True) for _ in range(2)]
+    issuer.called()
+    time.sleep(1.6)
+    gate.set()
+    assert [state(client.wait(run)) for run in runs] == ["succeeded"] * 2
+    assert api.calls[1].time - api.calls[0].time > 0.5
+
+
+def test_an_attempt_that_gets_no_token_gives_up_its_turn(client, mock):
+    server = TokenServer(mock)
+    server.issuer.answers = [Answer(503), *server.issuer.answers]
+    oauth2 = server.settings()
+    client.manage("SaveConnection", name="chat", origin=mock.origin, oauth2=oauth2, rate="1/h")
+    flow = chain(a=through(server.api.url))
+    assert reason(client.wait(client.run(flow))) == "connection_failed"
+    assert state(client.wait(client.run(flow), seconds=5)) == "succeeded"
 
 
 def test_without_a_token_the_request_is_not_sent(client, mock):

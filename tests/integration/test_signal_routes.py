@@ -1,6 +1,7 @@
 """Events that a trigger picks with `when`, or turns into signals."""
 
 import json
+import threading
 from datetime import timedelta
 
 import ripresa
@@ -8,7 +9,8 @@ from engine_service.store.enrolment import directly
 from ripresa.v1.flow_service_pb2 import DeleteFlowRequest
 from ripresa.v1.run_service_pb2 import FireEventRequest
 from tests.support.client import reason, refused
-from tests.support.flows import chain, end, graph, listen, output, parallel, trigger
+from tests.support.flows import chain, end, graph, listen, output, parallel, post, trigger
+from tests.support.mock import Answer
 from tests.support.shell import Shell
 
 KEY = "{{ input.invoice }}"
@@ -53,6 +55,24 @@ def test_signals_that_come_first_are_kept_once_and_in_order(client):
         assert fire(client, "paid", n=n, request_id=f"r{n}").signals[0].run_id == ""
     fire(client, "paid", "another", n=9)
     assert output(client.wait(client.run("flow", {"invoice": "A"}))) == [1, 2]
+
+
+def test_a_signal_for_a_failed_run_is_kept_for_its_retry(client, mock):
+    gate = threading.Event()
+    flaky = mock.endpoint(Answer(400, gate=gate), Answer())
+    nodes = {"work": post(flaky.url), "a": listen("paid"), "b": listen("paid")}
+    done = end(["{{ steps.a.n }}", "{{ steps.b.n }}"])
+    # This version routes nothing, so its `signal` nodes do not look for kept signals.
+    client.save(chain(start=trigger(key=KEY), **nodes, done=done))
+    run = client.run("flow", {"invoice": "A"}, detach=True)
+    client.save(TWO_PAYMENTS)
+    fire(client, "paid", n=1, request_id="r1")
+    gate.set()
+    assert reason(client.wait(run)) == "http_status"
+    assert fire(client, "paid", n=1, request_id="r1").signals[0].run_id == run.id
+    assert fire(client, "paid", n=2).signals[0].run_id == ""
+    client.retry(run)
+    assert output(client.wait(run)) == [1, 2]
 
 
 def test_a_kept_signal_comes_before_a_later_one_and_before_a_deadline_of_zero(client):

@@ -166,6 +166,22 @@ def test_a_late_signal_is_unmatched_and_a_full_mailbox_asks_for_another_try(api)
     assert missed(api) == [("refused", "mailbox_full"), ("unmatched", "run_ended")]
 
 
+def test_a_start_that_its_key_turns_away_is_listed_unless_it_also_signals(api):
+    url, key = save_webhook(api, "token"), "{{ input.order }}"
+    route = {"event": "psp", "when": "event.type == 'line'", "key": key, "name": "line"}
+    api.save(chain(start=trigger(event="psp", key=key, signals=[route]), go=listen()))
+    bodies = [{"order": 1, "type": type} for type in ("new", "changed", "line")]
+    replies = [deliver(url, "token", body, id=body["type"])[1] for body in (*bodies, bodies[1])]
+    assert replies == ["accepted", "unmatched", "accepted", "repeated"]
+    assert (missed(api), len(api.list_runs())) == ([("unmatched", "key_in_use")], 1)
+
+
+def test_an_id_that_is_too_long_to_show_still_tells_deliveries_apart(api):
+    url, _ = save_webhook(api, "token"), api.save(echo())
+    replies = [deliver(url, "token", {}, id="x" * 300 + last)[1] for last in "aba"]
+    assert replies == ["accepted", "accepted", "repeated"]
+
+
 def test_two_secrets_are_live_until_one_is_withdrawn(api):
     url = save_webhook(api, "standard")
     assert save_webhook(api, "standard", OTHER_SECRET, SECRET) == url

@@ -63,9 +63,9 @@ class Scheme(ABC):
     @abstractmethod
     def type_and_id(self, headers: Headers, payload: Json) -> tuple[str, str]: ...
 
-    def marks(self, type: str, id: str, body: bytes) -> list[str]:
+    def fingerprints(self, type: str, id: str, body: bytes) -> list[str]:
         """What a repeat is known by. The first cannot be changed without the secret."""
-        return [f"id {id}" if id else _body_mark(body)]
+        return _of_id(id) or [_of_body(body)]
 
     def handshake(self, payload: Json) -> str | None:
         """The answer to a request that only checks the URL, and is no event."""
@@ -95,7 +95,7 @@ class Standard(Scheme):
         return base64.b64encode(_mac(key, signed))
 
     def type_and_id(self, headers: Headers, payload: Json) -> tuple[str, str]:
-        return text_at(payload, "type"), as_label(headers[self._name(headers, "id")])
+        return text_at(payload, "type"), _as_id(headers[self._name(headers, "id")])
 
     @staticmethod
     def _name(headers: Headers, part: str) -> str:
@@ -113,8 +113,8 @@ class GitHub(Scheme):
     def type_and_id(self, headers: Headers, payload: Json) -> tuple[str, str]:
         return as_label(headers.get("x-github-event")), as_label(headers.get("x-github-delivery"))
 
-    def marks(self, type: str, id: str, body: bytes) -> list[str]:
-        return [_body_mark(body), *[f"id {id}"] * bool(id)]
+    def fingerprints(self, type: str, id: str, body: bytes) -> list[str]:
+        return [_of_body(body), *_of_id(id)]
 
 
 class Stripe(Scheme):
@@ -164,9 +164,9 @@ class Shopify(Scheme):
         type, id = headers.get("x-shopify-topic"), headers.get("x-shopify-webhook-id")
         return as_label(type), as_label(id)
 
-    def marks(self, type: str, id: str, body: bytes) -> list[str]:
+    def fingerprints(self, type: str, id: str, body: bytes) -> list[str]:
         # The body is the resource alone, so `orders/create` and `orders/paid` may have the same.
-        return [f"{_body_mark(body)} {type}", *[f"id {id}"] * bool(id)]
+        return [f"{_of_body(body)} {type}", *_of_id(id)]
 
 
 class Token(Scheme):
@@ -178,7 +178,7 @@ class Token(Scheme):
         return key
 
     def type_and_id(self, headers: Headers, payload: Json) -> tuple[str, str]:
-        return text_at(payload, "type"), as_label(headers.get("idempotency-key"))
+        return text_at(payload, "type"), _as_id(headers.get("idempotency-key", ""))
 
 
 # By the short names of `WebhookScheme`.
@@ -196,7 +196,16 @@ def _mac(key: bytes, signed: bytes) -> bytes:
     return hmac.digest(key, signed, "sha256")
 
 
-def _body_mark(body: bytes) -> str:
+def _as_id(header: str) -> str:
+    """One that is unfit to show is hashed, as it must still tell deliveries apart."""
+    return header and (as_label(header) or hashlib.sha256(header.encode()).hexdigest())
+
+
+def _of_id(id: str) -> list[str]:
+    return [f"id {id}"] if id else []
+
+
+def _of_body(body: bytes) -> str:
     return f"body {hashlib.sha256(body).hexdigest()}"
 
 

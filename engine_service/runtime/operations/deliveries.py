@@ -20,6 +20,7 @@ from engine_service.runtime.operations.events import Fired, Firing, Target
 from engine_service.runtime.services import Services
 from engine_service.store.deliveries import MissedDelivery
 from engine_service.store.ids import new_id
+from engine_service.store.runs import key_in_use
 from engine_service.store.tokens import Caller
 from engine_service.store.vault import KeyMissing
 from engine_service.store.webhooks import CALLER_PREFIX
@@ -44,13 +45,13 @@ class Receiver:
             found = await self._open(caller.organisation_id, delivery.webhook, self._services.vault)
         except KeyMissing:
             message = "no key in RIPRESA_SECRET_KEYS can decrypt the webhook's secrets"
-            await delivery.list_as(
-                "unverified", fault := Fault(Reason.REASON_SECRET_KEY_MISSING, message)
-            )
+            fault = Fault(Reason.REASON_SECRET_KEY_MISSING, message)
+            await delivery.list_as("unverified", fault)
             raise fault from None
         if found is None:
             raise no_webhook(delivery.webhook)
-        return await delivery.take(SCHEMES[found[0]], found[1])
+        scheme, secrets = found
+        return await delivery.take(SCHEMES[scheme], secrets)
 
 
 class _Delivery:
@@ -78,33 +79,36 @@ class _Delivery:
         if (reply := scheme.handshake(event.payload)) is not None:
             return "unspecified", reply
         event.type, event.id = scheme.type_and_id(headers, event.payload)
-        outcome = await self._fire(payload, scheme.marks(event.type, event.id, body))
+        outcome = await self._fire(payload, scheme.fingerprints(event.type, event.id, body))
         return outcome, scheme.reply(outcome)
 
-    async def _fire(self, payload: bytes, marks: list[str]) -> str:
-        request_id = "\x1f" + self._digest(marks[0]).hex()
+    async def _fire(self, payload: bytes, fingerprints: list[str]) -> str:
+        # No caller's request id can hold a control character, so none can clash with this.
+        request_id = "\x1f" + self._digest(fingerprints[0]).hex()
         firing = Firing(self._services, self._caller, self._event, payload, request_id)
         receipts = {
-            target: [self._digest(mark, target.flow, target.signal) for mark in marks]
+            target: [self._digest(each, target.flow, target.signal) for each in fingerprints]
             for target in await firing.find_targets()
         }
         had_it = await asyncio.gather(*map(self._store.has_receipt, receipts.values()))
         fired = await firing.reach([t for t, had in zip(receipts, had_it, strict=True) if not had])
-        reached = [*fired.runs, *fired.signals]
         # Stripe changes a field of the body when it resends, so this too is a repeat.
         resent = _take_out(fired, Reason.REASON_REQUEST_ID_REUSED)
-        if new := [digest for target in (*reached, *resent) for digest in receipts[target]]:
-            await self._store.add_receipts(new)
-        outcome = "accepted" if reached else "repeated" if resent or any(had_it) else "unmatched"
+        if reached := [*fired.runs, *fired.signals, *resent]:
+            await self._store.add_receipts([each for t in reached for each in receipts[t]])
+        if fired.signals or fired.runs.keys() - fired.key_holders:
+            outcome = "accepted"
+        else:
+            outcome = "repeated" if resent or any(had_it) else "unmatched"
         await self._account_for_the_rest(fired, is_taken=outcome != "unmatched")
         return outcome
 
     async def _account_for_the_rest(self, fired: Fired, *, is_taken: bool) -> None:
         """Lists what came to nothing, and raises the refusal that the sender should hear of."""
-        late = _named(_take_out(fired, Reason.REASON_RUN_ENDED))
+        unwanted = _named(_take_out(fired, Reason.REASON_RUN_ENDED) | _turned_away(fired))
         refusals = _named(fired.refusals)
         await asyncio.gather(
-            *(self.list_as("unmatched", fault) for fault in late),
+            *(self.list_as("unmatched", fault) for fault in unwanted),
             *(self.list_as("refused", fault) for fault in refusals),
         )
         for fault in refusals:
@@ -112,7 +116,7 @@ class _Delivery:
                 raise fault
         if refusals and not is_taken:
             raise refusals[0]
-        if not (is_taken or late):
+        if not (is_taken or unwanted):
             await self.list_as("unmatched", None)
 
     async def list_as(self, outcome: str, fault: Fault | None) -> None:
@@ -139,6 +143,16 @@ class _Delivery:
 def _take_out(fired: Fired, reason: Reason.ValueType) -> dict[Target, Fault]:
     targets = [target for target, fault in fired.refusals.items() if fault.reason == reason]
     return {target: fired.refusals.pop(target) for target in targets}
+
+
+def _turned_away(fired: Fired) -> dict[Target, Fault]:
+    """The starts whose key was in use. An event that also signals the flow has not been lost."""
+    signalled = {target.flow for target in fired.signals}
+    return {
+        target: key_in_use(fired.runs[target].origin.key)
+        for target in fired.key_holders
+        if target.flow not in signalled
+    }
 
 
 def _named(refusals: dict[Target, Fault]) -> list[Fault]:

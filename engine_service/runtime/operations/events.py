@@ -41,6 +41,8 @@ class Target(NamedTuple):
 
 class Fired(msgspec.Struct):
     runs: dict[Target, RunRecord] = {}
+    # Those of `runs` that the event did not start: they held its key already.
+    key_holders: set[Target] = set()
     # The run that has each signal, or "" if it is kept for one.
     signals: dict[Target, str] = {}
     # One flow's refusal does not stop the others.
@@ -114,7 +116,10 @@ class Firing:
             any_version_will_do=True,
             event=event,
         )
-        return (await start(self._services, new_run, detach=True)).record
+        started = await start(self._services, new_run, detach=True)
+        if not (started.by_this_call or started.by_this_request_id_earlier):
+            self._fired.key_holders.add(target)
+        return started.record
 
     async def _signal(self, target: Target) -> str:
         assert target.signal

@@ -18,6 +18,7 @@ from engine_service.core.walk.reopen import (
     subjects,
 )
 from engine_service.messages.runs import describe_run
+from engine_service.runtime import kept_signals
 from engine_service.runtime.driving import commits
 from engine_service.runtime.driving.active_run import ActiveRun
 from engine_service.runtime.driving.claims import Claim
@@ -30,6 +31,7 @@ from engine_service.store import Store
 from engine_service.store.commits import Commit
 from engine_service.store.errors import KeyTaken
 from engine_service.store.records import Ending, Origin, RunRecord, WaitRow
+from engine_service.store.routes import RunKey
 from engine_service.store.runs import key_in_use
 from engine_service.store.tokens import Caller
 from ripresa.v1.reason_pb2 import REASON_RETRY_REFUSED, REASON_SUBFLOW_FAILED
@@ -84,6 +86,10 @@ async def retry(
         await services.store.transaction(work)
     else:
         await services.store.shared_transaction(record.origin, work)
+    for origin in (each.origin for each in plans):
+        if origin.key:
+            key = RunKey(origin.organisation_id, origin.flow, origin.key)
+            await kept_signals.collect(services.store, key, origin.id)
     services.hints.send()
     return await services.store.runs.get(run_id, None)
 

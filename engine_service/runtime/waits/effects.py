@@ -71,7 +71,7 @@ class Effects(Handler):
         send = await prepare(run, wait.visit, effect, connection)
         work = partial(perform, run, wait.visit, effect, send)
         if connection and connection.is_limited:
-            return await permits.in_its_turn(run, wait, connection.name, work)
+            return await permits.in_its_turn(run, wait, connection, work)
         return Report(work=work)
 
     def stop(self, wait: Wait) -> None:

@@ -5,28 +5,36 @@ a crash or a cancel finds it surely unsent. It uses the permit just before it is
 """
 
 import time
+from datetime import timedelta
 from functools import partial
 
 import msgspec
 
-from engine_service.core.faults import quote
+from engine_service.core.connections import OAuth2
+from engine_service.core.faults import quote, short_name
 from engine_service.core.needs import Answer, Effect, NotYet
-from engine_service.core.outcomes import Postponed
+from engine_service.core.outcomes import FailedAttempt, Postponed
 from engine_service.core.times import ZERO
 from engine_service.core.walk.continuation import Wait
 from engine_service.runtime.background.jobs import attempt
 from engine_service.runtime.driving.active_run import ActiveRun
 from engine_service.runtime.waits.handler import Report, Work
+from engine_service.store.connections import Connection
 from engine_service.store.ids import new_id
 from engine_service.store.permits import Move
 
 
-async def in_its_turn(run: ActiveRun, wait: Wait, connection: str, work: Work) -> Report:
+async def in_its_turn(run: ActiveRun, wait: Wait, connection: Connection, work: Work) -> Report:
     """Gives the work if the attempt has its permit. Else the run is nudged when it has."""
     services, origin, effect = run.services, run.origin, wait.need
     assert isinstance(effect, Effect)
     ask = Move(
-        "ask", origin.organisation_id, connection, origin.id, run.claim.epoch, wait.visit.position
+        "ask",
+        origin.organisation_id,
+        connection.name,
+        origin.id,
+        run.claim.epoch,
+        wait.visit.position,
     )
     # A run that is not stored yet could not be nudged, and may never start. It asks once it is.
     is_stored = run.unstored is None
@@ -35,7 +43,10 @@ async def in_its_turn(run: ActiveRun, wait: Wait, connection: str, work: Work) -
         run.walk.hold_back(wait, True)
         return Report(work=partial(_ask_again, run))
     if not is_stored or await run.with_retries(services.turnstile.move_permit, ask):
-        return Report(work=partial(_use, run, ask, effect.timeout.total_seconds(), work))
+        work = partial(_use, run, ask, effect.timeout.total_seconds(), work)
+        if oauth2 := connection.secrets.oauth2:
+            work = partial(_with_token_first, run, ask, oauth2, effect.timeout, work)
+        return Report(work=work)
     run.walk.hold_back(wait, True)
     return Report(NotYet(services.clock.now() + services.child_fallback))
 
@@ -47,6 +58,20 @@ def leave(run: ActiveRun, wait: Wait) -> None:
 
 async def _ask_again(run: ActiveRun) -> NotYet:
     return NotYet(run.services.clock.now())
+
+
+async def _with_token_first(
+    run: ActiveRun, ask: Move, oauth2: OAuth2, limit: timedelta, use: Work
+) -> Answer | NotYet:
+    """Attempts that waited for a token with their permits used would all be sent when it came."""
+    services, began = run.services, time.monotonic()
+    try:
+        await services.oauth2.fetch_ahead(ask.organisation_id, oauth2, limit)
+    except FailedAttempt as failure:
+        services.metrics.effect_ended("http", short_name(failure.reason), time.monotonic() - began)
+        await run.with_retries(services.store.permits.leave, ask.run_id, ask.visit)
+        return failure
+    return await use()
 
 
 async def _use(run: ActiveRun, ask: Move, seconds: float, work: Work) -> Answer | NotYet:

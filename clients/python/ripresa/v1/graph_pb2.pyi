@@ -663,7 +663,7 @@ class SignalRoute(_message.Message):
     when: _builtins.str
     """An expression. Only an event of which it is true is passed on. Default: all."""
     key: _builtins.str
-    """A template: the key of the run. If that key has had no run, the signal is kept 7 days for one."""
+    """A template: the key of the run. If it has had none, or its last failed, the signal is kept 7 days."""
     name: _builtins.str
     """A template: the name of the signal."""
     def __init__(

@@ -877,7 +877,7 @@ class SentSignal(_message.Message):
     name: _builtins.str
     """The signal's name."""
     run_id: _builtins.str
-    """The run that has it. Empty if the key has had no run, and the signal is kept for one."""
+    """The run that has it. Empty if the signal is kept: the key has had no run, or its last has failed."""
     def __init__(
         self,
         *,

@@ -74,7 +74,7 @@ class _DeliveryOutcomeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Deliv
     DELIVERY_OUTCOME_REPEATED: _DeliveryOutcome.ValueType  # 2
     """Every flow that it matches has had it before."""
     DELIVERY_OUTCOME_UNMATCHED: _DeliveryOutcome.ValueType  # 3
-    """No flow wants it, or the run that it would signal has ended."""
+    """No flow wants it, another run holds its key, or the run that it would signal is over."""
     DELIVERY_OUTCOME_REFUSED: _DeliveryOutcome.ValueType  # 4
     """It is the sender's, but its body cannot be read or a flow refused it."""
     DELIVERY_OUTCOME_UNVERIFIED: _DeliveryOutcome.ValueType  # 5
@@ -90,7 +90,7 @@ DELIVERY_OUTCOME_ACCEPTED: DeliveryOutcome.ValueType  # 1
 DELIVERY_OUTCOME_REPEATED: DeliveryOutcome.ValueType  # 2
 """Every flow that it matches has had it before."""
 DELIVERY_OUTCOME_UNMATCHED: DeliveryOutcome.ValueType  # 3
-"""No flow wants it, or the run that it would signal has ended."""
+"""No flow wants it, another run holds its key, or the run that it would signal is over."""
 DELIVERY_OUTCOME_REFUSED: DeliveryOutcome.ValueType  # 4
 """It is the sender's, but its body cannot be read or a flow refused it."""
 DELIVERY_OUTCOME_UNVERIFIED: DeliveryOutcome.ValueType  # 5
