@@ -260,3 +260,8 @@ def test_a_run_that_failed_on_a_mistake_is_retried_on_the_version_that_mends_it(
 def test_an_undo_that_is_added_behind_the_run_is_a_warning():
     new = chain(pay=PAY | {"undo": PAY}, wait=WAIT, ship=PAY | {"undo": PAY})
     assert found(parked(LINE), new) == ["warning never_applies pay"]
+
+
+def test_a_key_that_reads_the_event_is_not_worked_out_again():
+    start = {"trigger": {"event": "paid", "key": "{{ event.id }}"}}
+    assert found(parked(chain(wait=WAIT)), chain(start=start, wait=WAIT)) == []

@@ -47,11 +47,14 @@ class Trigger(Node):
 
     def admit(self, input: Json, event: Event | None = None) -> str | None:
         """Checks the input and returns its key. Before the walk, so a refusal starts no run."""
+        self.check_input(input)
+        return self._key(scope_of(event) if event else bare_scope(input)) if self._key else None
+
+    def check_input(self, input: Json) -> None:
         if self._schema:
             self._schema.check("input", input, Reason.REASON_INPUT_INVALID)
         if self.concurrency:
             self.concurrency.check(input)
-        return self._key(scope_of(event) if event else bare_scope(input)) if self._key else None
 
     def visit(self, scope: Scope) -> Leave:
         return Leave()

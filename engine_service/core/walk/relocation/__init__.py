@@ -8,7 +8,9 @@ the run stands, its stack is the one that a run of the new version would have th
     history.py     what is needed of the run's steps
     layout.py      where a graph's nodes stand, and what leads to what
     retracing.py   that walk, for one pass of one body
-    reads.py       whether the run will have all that the nodes ahead of it read
+    outputs.py     which outputs the run takes along
+    ahead.py       which nodes it may still come to
+    reads.py       whether it will have all that those read
     order.py       whether it would miss any work, or do any twice
     open_visits.py what may change in a node that the run is in the middle of
     relocation.py  takes every strand through all of these: start here

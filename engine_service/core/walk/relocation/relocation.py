@@ -1,6 +1,6 @@
 """Takes every strand of a run to the same place in another version."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime
 
 from engine_service.core import limits
@@ -9,34 +9,20 @@ from engine_service.core.faults import Fault
 from engine_service.core.findings import Findings
 from engine_service.core.graph import Graph
 from engine_service.core.limits import Limits
-from engine_service.core.nodes.fields import Read
-from engine_service.core.nodes.node import LoopNode
 from engine_service.core.steps import MOVE, Passes, Step
-from engine_service.core.values import Json, decode, encode
+from engine_service.core.values import Json, decode
 from engine_service.core.walk.continuation import Continuation, Loop, Strand, Visit
+from engine_service.core.walk.relocation.ahead import Ahead, reads_between_passes
 from engine_service.core.walk.relocation.history import History
-from engine_service.core.walk.relocation.layout import body_of, reach, starved_joins, successors
+from engine_service.core.walk.relocation.layout import body_of
 from engine_service.core.walk.relocation.open_visits import OpenVisits, Stranded
 from engine_service.core.walk.relocation.order import Order
+from engine_service.core.walk.relocation.outputs import carry_outputs, keep_pass
 from engine_service.core.walk.relocation.reads import Prospect, Reads, has_output
-from engine_service.core.walk.relocation.retracing import Trail, passed_over, retrace
+from engine_service.core.walk.relocation.retracing import Level, Trail, passed_over, retrace
 from engine_service.core.walk.reopen import stopped_at
 from ripresa.v1.continuation_pb2 import WAIT_KIND_START, Moved
 from ripresa.v1.reason_pb2 import Reason
-
-
-@dataclass(slots=True)
-class _Pass:
-    """What one strand has walked of one body, or of the graph outside all bodies."""
-
-    strand: Strand
-    passes: Passes
-    scope: Scope
-    # The new version's nodes at which it begins, and its part of the old stack.
-    entry: list[str]
-    old_stack: list[str]
-    # The visit that is open in it: a loop's, or one that waits or has failed.
-    open: Visit | None
 
 
 class Relocation:
@@ -87,6 +73,7 @@ class Relocation:
             bool(state.moved and state.moved.version),
             self.findings,
         )
+        self._ahead = Ahead(self._old, new, self._reads, self._order, self._open, self.findings)
         self._check_run(scope.input)
         try:
             self._strand(state.root, (), scope, [new.trigger.id], None)
@@ -115,7 +102,7 @@ class Relocation:
     def _check_run(self, input: Json) -> None:
         trigger, visits = self._new.trigger, self._state.visits
         try:
-            trigger.admit(input)
+            trigger.check_input(input)  # Not its `key`: the run keeps the one that it has.
         except Fault as fault:
             message = f"it would not have started this run: {fault.message}"
             self.findings.warning(fault.reason, trigger.id, "trigger", message)
@@ -141,22 +128,23 @@ class Relocation:
     ) -> Prospect:
         """Returns what it will have for whatever runs after it."""
         old_scope = replace(scope, vars=strand.variables.values, steps=dict(strand.outputs.values))
-        self._carry_outputs(strand, parent)
-        levels, floor = list[_Pass](), 0
+        carry_outputs(strand, parent, self._old, self._new)
+        # The stack is cut at each open loop, which gives one level for each body that it is in.
+        levels, floor = list[Level](), 0
         for loop in strand.loops:
             stack = strand.stack[floor : loop.floor]
-            levels.append(_Pass(strand, passes, old_scope, entry, stack, loop.visit))
+            levels.append(Level(strand, passes, old_scope, entry, stack, loop.visit))
             node, floor = self._open.loop_node(loop), loop.floor
             if not node.forks:
                 passes, entry = (*passes, (node.id, loop.passes - 1)), node.targets.get("body", [])
                 old_scope = _in_pass(old_scope, loop, loop.passes - 1)
-                self._keep_pass(strand, node, old_scope)
+                keep_pass(strand, node, old_scope)
         innermost = strand.loops[-1] if strand.loops else None
         visit = stopped_at(strand)
         if innermost and visit is innermost.visit:
             visit = None
         if visit or not innermost or len(strand.stack) > floor:
-            levels.append(_Pass(strand, passes, old_scope, entry, strand.stack[floor:], visit))
+            levels.append(Level(strand, passes, old_scope, entry, strand.stack[floor:], visit))
 
         is_over = parent is not None and not (strand.stack or strand.loops or visit)
         trails = [self._retrace(each, is_over=is_over) for each in levels]
@@ -164,46 +152,33 @@ class Relocation:
         if innermost and innermost.node.forks:
             prospect |= self._branches(innermost, levels[-1])
         elif innermost and len(levels) == len(strand.loops):
-            self._check_between_passes(innermost, prospect)
+            self._ahead.check_between_passes(innermost, prospect)
         # From the inside out, which is the order in which the run will leave them.
         for depth in reversed(range(len(levels))):
-            prospect.to_run |= self._look_ahead(levels[depth], trails[depth], prospect)
+            prospect.to_run |= self._ahead.check_pass(levels[depth], trails[depth], prospect)
             if depth:
-                self._check_between_passes(strand.loops[depth - 1], prospect)
+                self._ahead.check_between_passes(strand.loops[depth - 1], prospect)
         self._rebuild(strand, trails)
         if visit:
             self._open.rebind(strand, visit, old_scope)
         return prospect
 
-    def _branches(self, loop: Loop, level: _Pass) -> Prospect:
+    def _branches(self, loop: Loop, level: Level) -> Prospect:
         node, gathered = self._open.loop_node(loop), Prospect()
         for index, branch in loop.branches.items():
             entry = node.branches[index : index + 1] or node.targets.get("body", [])
             scope, passes = _in_pass(level.scope, loop, index), (*level.passes, (node.id, index))
-            self._keep_pass(branch, node, scope)
+            keep_pass(branch, node, scope)
             prospect = self._strand(branch, passes, scope, entry, level.strand)
             if node.branches:
                 gathered |= prospect
             else:
-                self._reads.check_node(node.id, _between_passes(node), prospect, set())
+                self._reads.check_node(node.id, reads_between_passes(node), prospect, set())
         if not node.branches:
             strand = level.strand
             own = Prospect(set(strand.variables.values), strand.outputs.values)
-            self._check_later_passes(loop, own)
+            self._ahead.check_later_passes(loop, own)
         return gathered
-
-    def _check_between_passes(self, loop: Loop, prospect: Prospect) -> None:
-        node = self._open.loop_node(loop)
-        self._reads.check_node(node.id, _between_passes(node), prospect, set())
-        prospect.to_run |= self._check_later_passes(loop, prospect)
-
-    def _check_later_passes(self, loop: Loop, prospect: Prospect) -> set[str]:
-        node = self._open.loop_node(loop)
-        if loop.items and loop.passes == loop.total:
-            return set()
-        self._order.ahead |= node.body
-        self._reads.check(set(node.body), replace(prospect, to_run={node.id, *prospect.to_run}))
-        return set(node.body)
 
     def _rebuild(self, strand: Strand, trails: list[Trail]) -> None:
         strand.stack, strand.arrivals = [], {}
@@ -216,9 +191,7 @@ class Relocation:
                 loop.floor = len(strand.stack)
                 loop.visit.node = loop.node = self._open.loop_node(loop)
 
-    # One pass
-
-    def _retrace(self, level: _Pass, *, is_over: bool) -> Trail:
+    def _retrace(self, level: Level, *, is_over: bool) -> Trail:
         """Finds the run's place, and fetches the outputs that the old version did not keep."""
         strand, nodes, steps = level.strand, self._new.nodes, self._history.current[level.passes]
         # A run that waits for nothing goes on after its last step, or makes that one again.
@@ -256,62 +229,8 @@ class Relocation:
         self._reads.behind |= trail.behind
         return trail
 
-    def _look_ahead(self, level: _Pass, trail: Trail, before: Prospect) -> set[str]:
-        """Checks the nodes that may still run in this pass, and returns them."""
-        old, new, strand = self._old, self._new, level.strand
-        old_next, new_next, at = list(level.old_stack), list(trail.stack), set[str]()
-        if visit := level.open:
-            node = new.nodes[visit.node.id]
-            old_next += successors(old.nodes[node.id])
-            new_next += successors(node)
-            at.add(node.id)
-            # A loop that is open has had its reads checked, and a delay has its end already.
-            is_open_loop = any(loop.visit is visit for loop in strand.loops)
-            if not is_open_loop and (node.kind != "delay" or visit is strand.failed):
-                self._reads.check(at | body_of(node), before)
-                self._order.ahead |= body_of(node)
-            before = replace(before, to_run=before.to_run | at)
-            if not is_open_loop:
-                before.to_run |= body_of(node)
-        was_ahead, ahead = reach(old, old_next, strand.visited), reach(new, new_next, trail.visited)
-        self._reads.check(ahead, before)
-        self._order.note(level.passes, strand.visited, trail.behind, ahead, was_ahead)
-
-        starved = starved_joins(new, trail.stack, trail.arrivals, ahead | at) - trail.visited
-        starved -= starved_joins(old, level.old_stack, strand.arrivals, was_ahead | at)
-        for id in sorted(starved):
-            message = "one of its wires comes from a node that the run is past, or will not reach"
-            self.findings.error(Reason.REASON_JOIN_NEVER_FILLS, id, "join", message)
-        strand.visited -= ahead
-        return ahead | before.to_run
-
-    # Outputs
-
-    def _carry_outputs(self, strand: Strand, parent: Strand | None) -> None:
-        def is_kept(id: str) -> bool:
-            old, new = self._old.nodes.get(id), self._new.nodes.get(id)
-            if old is None or new is None or old.kind != new.kind:
-                return False
-            return new.is_read or new.sensitive or not old.sensitive
-
-        outputs = strand.outputs
-        outputs.forget(frozenset(id for id in outputs.texts if not is_kept(id)))
-        if parent:
-            outputs.values = parent.outputs.values | {
-                id: outputs.values[id] for id in outputs.texts
-            }
-
-    def _keep_pass(self, strand: Strand, loop: LoopNode, scope: Scope) -> None:
-        if loop.is_read and not loop.branches and scope.index >= 0:
-            item = {"item": scope.item} if loop.kind == "foreach" else {}
-            strand.outputs.put(loop.id, value := {**item, "index": scope.index}, encode(value))
-
 
 def _in_pass(scope: Scope, loop: Loop, index: int) -> Scope:
     if loop.node.branches:
         return scope
     return replace(scope, index=index, item=loop.items[index] if loop.items else scope.item)
-
-
-def _between_passes(loop: LoopNode) -> list[Read]:
-    return [read for read in loop.reads if read.in_loop]

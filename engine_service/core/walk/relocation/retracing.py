@@ -4,12 +4,29 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
+from engine_service.core.expressions import Scope
 from engine_service.core.graph import Graph
 from engine_service.core.nodes.condition import Condition
 from engine_service.core.nodes.node import Node
 from engine_service.core.nodes.switch import Switch
 from engine_service.core.pacing import pace
+from engine_service.core.steps import Passes
+from engine_service.core.walk.continuation import Strand, Visit
 from engine_service.core.walk.relocation.layout import reach, successors, ways_on
+
+
+@dataclass(slots=True)
+class Level:
+    """What one strand has walked of one body, or of the graph outside all bodies."""
+
+    strand: Strand
+    passes: Passes
+    scope: Scope
+    # The new version's nodes at which it begins, and its part of the old stack.
+    entry: list[str]
+    old_stack: list[str]
+    # The visit that is open in it: a loop's, or one that waits or has failed.
+    open: Visit | None
 
 
 @dataclass(slots=True)
