@@ -134,3 +134,10 @@ def test_cancel_needs_a_filter_and_spares_the_next_tick_of_a_schedule(client, sh
     assert "give filters" in shell("cancel", status=1)
     assert shell("cancel", "--flow", "flow") == "0 runs match\n"
     assert len(client.list_runs(states=["RUN_STATE_WAITING"])) == 1
+
+
+def test_a_filter_that_is_left_empty_is_refused(client, shell):
+    client.save(chain(go=listen()))
+    run = client.run("flow")
+    assert "--key is ''" in shell("cancel", "--flow", "flow", "--key", "", status=1)
+    assert state(client.get(run)) == "waiting"

@@ -35,6 +35,7 @@ Rate = Annotated[
 
 
 def cancel(
+    context: typer.Context,
     run: OneRun = "",
     skip_undo: Annotated[
         bool, typer.Option("--skip-undo", help="Stop at once, and run no undo.")
@@ -57,7 +58,9 @@ def cancel(
     from ripresa_cli import bulk
     from ripresa_cli.report import say_run
 
-    wanted = _wanted(run, Filters(flow, on_version, key, states, labels, parent, since, stuck))
+    wanted = _wanted(
+        context, run, Filters(flow, on_version, key, states, labels, parent, since, stuck)
+    )
     with connect(address, token) as client:
         if run and not dry_run:
             request = pb.CancelRunRequest(**arguments.which_run(run), skip_undo=skip_undo)
@@ -73,6 +76,7 @@ def cancel(
 
 
 def retry(
+    context: typer.Context,
     run: OneRun = "",
     skip_with: Annotated[
         str, typer.Option(metavar="JSON", help="Pass over the failed effect, with this result.")
@@ -104,7 +108,9 @@ def retry(
     """Continue a failed run where it failed, try one in back-off now, or do so for all matches."""
     from ripresa_cli import bulk
 
-    wanted = _wanted(run, Filters(flow, on_version, key, states, labels, parent, since, stuck))
+    wanted = _wanted(
+        context, run, Filters(flow, on_version, key, states, labels, parent, since, stuck)
+    )
     if run and not dry_run:
         request = pb.RetryRunRequest(
             **arguments.which_run(run),
@@ -131,6 +137,7 @@ def retry(
 
 
 def move(
+    context: typer.Context,
     run: OneRun = "",
     version: Annotated[
         int, typer.Option(min=0, max=2**31 - 1, metavar="N", help="Default: the newest.")
@@ -160,7 +167,9 @@ def move(
     from ripresa.bulk import result_of_move
     from ripresa_cli import bulk
 
-    wanted = _wanted(run, Filters(flow, on_version, key, states, labels, parent, since, stuck))
+    wanted = _wanted(
+        context, run, Filters(flow, on_version, key, states, labels, parent, since, stuck)
+    )
     with connect(address, token) as client:
         version = _version_for_all(client, run, wanted, version)
 
@@ -190,7 +199,13 @@ def move(
     return None
 
 
-def _wanted(run: str, wanted: Filters) -> Filters:
+def _wanted(context: typer.Context, run: str, wanted: Filters) -> Filters:
+    for name, value in wanted._asdict().items():
+        source = context.get_parameter_source(name)
+        # As with `--key "$KEY"` when the variable is not set.
+        if not value and source and source.name == "COMMANDLINE":
+            option = name.replace("_", "-")
+            raise Problem(f"--{option} is {value!r}, which would match every run")
     if run and any(wanted):
         raise Problem("name one run or give filters, not both")
     if not (run or any(wanted)):
@@ -215,7 +230,8 @@ def _runs(client: "Client", run: str, wanted: Filters, usual_states: list[str]) 
         return [Run(client.call(pb.GetRunRequest(**arguments.which_run(run))).run)]
     request = wanted._replace(states=wanted.states or usual_states).request()
     request.page_size = 200
-    return [Run(each) for each in client.each(request)]
+    # An engine of an earlier release ignores the version, and lists the runs of them all.
+    return [Run(each) for each in client.each(request) if wanted.on_version in (0, each.version)]
 
 
 def _outcome_of_cancel(result: "Result") -> str:
