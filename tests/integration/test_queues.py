@@ -79,6 +79,21 @@ def test_runs_go_in_order_and_within_every_limit(client, mock, shared):
     assert shared.sql("SELECT * FROM ripresa.places WHERE run_id = %s", run.id) == []
 
 
+@pytest.mark.parametrize("is_added", [True, False])
+def test_a_limit_keeps_its_count_and_its_order_when_a_narrower_one_comes_or_goes(client, is_added):
+    by_region = {"limit": 2, "key": "{{ input.region }}"}
+    versions, runs = [[by_region], [by_region, BY_CUSTOMER]], []
+    for limits in versions if is_added else reversed(versions):
+        client.save(limited(*limits))
+        for _ in range(3):
+            runs.append(client.run("flow", {"region": "eu", "customer": len(runs)}))
+    assert list(map(is_queued, runs)) == [False] * 2 + [True] * 4
+    for index in range(3):
+        client.signal(runs[index])
+        begun(client, runs[index + 2])
+        assert all(is_queued(client.get(run)) for run in runs[index + 3 :])
+
+
 @pytest.mark.parametrize("stop", ["cancel", "delete"])
 def test_a_place_is_given_up_however_its_run_ends(client, stop):
     client.save(limited({"limit": 1}))

@@ -75,6 +75,31 @@ BEGIN
     WHERE run_id = run;
 END $$;
 
+-- Adding or removing a keyed limit can put another at a different stage, so one key may have a queue
+-- in each version. This counts, up to `enough`, the runs in those other queues that have a place or
+-- asked first. It leaves out a run that has yet to pass another keyed limit, as the two could then
+-- wait for each other.
+CREATE FUNCTION ripresa.ahead_at_other_stages(
+    queue ripresa.queue_changes, same_rule text, own_ticket bigint, enough integer
+) RETURNS bigint LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN (SELECT count(*) FROM (
+        SELECT FROM unnest(array_remove('{1,2,3}', queue.stage)) AS other_stage,
+            (VALUES ('held', 9223372036854775807), ('waiting', own_ticket)) AS wanted(state, below),
+            LATERAL (
+                SELECT run_id, stage FROM ripresa.places
+                WHERE (organisation_id, flow, stage, key, state)
+                    = (queue.organisation_id, queue.flow, other_stage, queue.key, wanted.state)
+                    AND ticket < wanted.below AND rule = same_rule
+                OFFSET 0) other
+        WHERE NOT EXISTS (
+            SELECT FROM ripresa.places
+            WHERE run_id = other.run_id AND stage BETWEEN 1 AND 3 AND stage <> other.stage
+                AND (state <> 'held' OR (stage, rule) = (queue.stage, same_rule))
+            OFFSET 0)
+        LIMIT enough) counted);
+END $$;
+
 -- Gives one queue's free places to the runs that have waited longest. A run that then has all its
 -- places is nudged, unless it is `awake`. It stops at a run whose wait row someone has locked.
 CREATE FUNCTION ripresa.fill_queue(
@@ -93,13 +118,17 @@ BEGIN
     has_nudged := false;
     is_blocked := false;
     LOOP
-        SELECT run_id, coalesce((newest_limits ->> rule)::integer, most) AS most, ticket INTO place
+        SELECT run_id, coalesce((newest_limits ->> rule)::integer, most) AS most, rule, ticket INTO place
         FROM ripresa.places
         WHERE (organisation_id, flow, stage, key, state)
             = (queue.organisation_id, queue.flow, queue.stage, queue.key, 'waiting')
             AND ticket > last_ticket
         ORDER BY ticket LIMIT 1;
         EXIT WHEN NOT FOUND OR held >= place.most;
+        IF queue.stage BETWEEN 1 AND 3 THEN
+            EXIT WHEN held + ripresa.ahead_at_other_stages(queue, place.rule, place.ticket, place.most)
+                >= place.most;
+        END IF;
 
         PERFORM FROM ripresa.waits WHERE run_id = place.run_id FOR UPDATE SKIP LOCKED;
         is_blocked := NOT FOUND;
@@ -157,7 +186,15 @@ BEGIN
                         SELECT id FROM (SELECT * FROM ripresa.queue_changes ORDER BY id LIMIT 1000) oldest
                         WHERE stage = this_stage))
                     RETURNING *)
-                SELECT min(id), organisation_id, flow, stage, key FROM taken GROUP BY 2, 3, 4, 5 ORDER BY 1
+                SELECT min(t.id), t.organisation_id, t.flow, affected.stage, t.key FROM taken t, LATERAL (
+                    SELECT t.stage
+                    UNION  -- The same key's queues in other versions.
+                    SELECT keyed FROM unnest('{1,2,3}'::smallint[]) keyed
+                    WHERE t.stage BETWEEN 1 AND 3 AND keyed <> t.stage AND (
+                        SELECT true FROM ripresa.places
+                        WHERE (organisation_id, flow, stage, key, state)
+                            = (t.organisation_id, t.flow, keyed, t.key, 'waiting') LIMIT 1)) affected
+                GROUP BY 2, 3, 4, 5 ORDER BY 1
             LOOP
                 filled := ripresa.fill_queue(queue, awake);
                 has_nudged := has_nudged OR filled.has_nudged;
