@@ -8,7 +8,7 @@ from engine_service.capacity.memory import LEAST_LIMIT, Account, Memory
 from engine_service.core import needs
 from engine_service.core.graph import compile_graph
 from engine_service.core.outcomes import unanswered, unsent
-from engine_service.core.walk import stored
+from engine_service.core.walk import Walk, stored
 from engine_service.core.walk.reopen import Retry
 from engine_service.runtime.clock import Clock
 from engine_service.runtime.driving.in_flight import InFlight
@@ -211,3 +211,28 @@ def test_the_inputs_of_children_that_have_started_are_neither_held_nor_made_agai
     assert len(hand.walk.waits) == 3
     # One is the variable, and one the run's output.
     assert stored.dump(hand.walk.continuation).count(b"x" * 10_000) == 2
+
+
+def test_losers_that_read_one_large_value_share_one_copy_of_it():
+    flow = graph(
+        "start>big big>each each.body>race race.branch>slow race.branch>fast",
+        big=post(URL),
+        each={"foreach": {"items": str(list(range(40)))}},
+        race=parallel(need=1),
+        slow=post(URL) | {"undo": post(URL + "{{ steps.big.body | length }}")},
+        fast=post(URL),
+    )
+    hand, rows = ByHand(flow), []
+    hand.tell(big=needs.Reply({"body": "x" * 500_000}))
+    for _ in range(40):
+        hand.tell(fast=OK)
+        rows += (snapshot := stored.snapshot(hand.walk.continuation)).new_parts
+    assert sum(len(row.data) for row in rows) + len(snapshot.continuation) < 1_100_000
+    assert stored.parse_whole(snapshot.continuation, rows).ByteSize() < 600_000
+    state = stored.load(snapshot.continuation, hand.graph, rows)
+    assert (len(state.undoing.losers), sum(map(len, state.texts())) < 1_100_000) == (40, True)
+    hand.walk = Walk(hand.graph, "run", {}, USUAL, START, state)
+    hand.advance()
+    hand.tell(slow=OK)
+    assert hand.waits["slow.undo"].need.request.url.name == "500000"
+    assert stored.snapshot(state)[1:] == ([], set())

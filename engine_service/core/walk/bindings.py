@@ -41,12 +41,18 @@ class Bindings:
             self.put(name, branch.values[name], text)
         self.prefixes |= branch.prefixes
 
-    def copy_of(self, names: Collection[str] | None) -> "Bindings":
-        """With these of its values, or else with all, as if it had written each itself."""
+    def copy_of(self, names: Collection[str] | None, earlier: "Bindings") -> "Bindings":
+        """With these of its values, or else with all, as if it had written each itself.
+
+        `earlier` keeps what was last copied. Copies of one value get the very same text, which is
+        then stored and counted only once.
+        """
         copy = Bindings()
         for name, value in self.values.items():
             if names is None or name in names:
-                copy.put(name, value, self.texts.get(name) or paced_encode(value))
+                if name not in earlier.values or earlier.values[name] is not value:
+                    earlier.put(name, value, paced_encode(value))
+                copy.put(name, value, earlier.texts[name])
         return copy
 
     def forget(self, names: frozenset[str]) -> None:

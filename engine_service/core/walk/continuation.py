@@ -242,7 +242,10 @@ class Continuation:
             yield from (each.strand for loser in undoing.losers for each in loser.stragglers)
 
     def texts(self) -> Iterator[Text]:
-        """All its data, as JSON."""
+        """All its data, as JSON. A text that stragglers share comes once."""
+        return iter({id(text): text for text in self._all_texts()}.values())
+
+    def _all_texts(self) -> Iterator[Text]:
         if undoing := self.undoing:
             yield from (undoing.due.text, *(loser.undos.text for loser in undoing.losers))
         for strand in self.strands():

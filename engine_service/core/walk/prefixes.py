@@ -46,12 +46,17 @@ class Prefixes:
             self._unread[part.number][part.index] = part.data
         self._stored, self._in_use = set(self._unread), set[int]()
         self._new_parts: list[Part] = []
+        # Stragglers share texts, which never change. These are by number, and by the text's `id`.
+        self._joined: dict[int, Prefix] = {}
+        self._split: dict[int, Prefix] = {}
 
     def join(self, number: int, parts: int, rest: Text) -> Prefix:
         """Puts a stored text together. Raises `KeyError` if a row is missing."""
-        found = self._unread.pop(number)
-        start = type(rest)().join([found[index] for index in range(parts)])
-        return Prefix(number, parts, len(start), start + rest)
+        if number not in self._joined:
+            found = self._unread.pop(number)
+            start = type(rest)().join([found[index] for index in range(parts)])
+            self._joined[number] = Prefix(number, parts, len(start), start + rest)
+        return self._joined[number]
 
     def split(self, text: Text, prefix: Prefix | None, visits: int) -> Prefix | None:
         """The prefix to store `text` with, given the one that was in its place before.
@@ -59,6 +64,8 @@ class Prefixes:
         A `bytearray` may only ever have been added to. Texts end in an ASCII character, so the
         rest is valid UTF-8 too.
         """
+        if shared := self._split.get(id(text)):
+            return shared
         if prefix and prefix.number not in self._stored:
             prefix = None  # A snapshot has done without it since, and so its rows are gone.
         if prefix and prefix.text is not text:
@@ -72,7 +79,7 @@ class Prefixes:
             self._new_parts.append(Part(prefix.number, prefix.parts, bytes(text[kept:-1])))
             prefix.parts, prefix.size = prefix.parts + 1, len(text) - 1
         if prefix:
-            prefix.text = text
+            prefix.text, self._split[id(text)] = text, prefix
             self._in_use.add(prefix.number)
         return prefix
 
@@ -85,4 +92,5 @@ class Prefixes:
         """Once every text has been split: the rows to add, and the numbers no longer in use."""
         changes = self._new_parts, self._stored - self._in_use
         self._new_parts, self._stored, self._in_use = [], self._in_use, set()
+        self._joined, self._split = {}, {}
         return changes

@@ -9,8 +9,8 @@ Its effect in flight is then waited for only if that could add an undo.
 
 from engine_service.core import needs
 from engine_service.core.walk.agenda import Agenda, Entry
-from engine_service.core.walk.bindings import Lines
-from engine_service.core.walk.continuation import Loser, Straggler, Wait
+from engine_service.core.walk.bindings import Bindings, Lines
+from engine_service.core.walk.continuation import Loser, Straggler, Strand, Wait
 from engine_service.core.walk.forks import Branch
 from engine_service.core.walk.strands import ATTEMPTS, TIMED, Walker
 from engine_service.core.walk.undos import is_in_doubt
@@ -29,6 +29,8 @@ def is_in_flight(wait: Wait) -> bool:
 class Stopping:
     def __init__(self, shared: Shared, agenda: Agenda) -> None:
         self._shared, self._agenda = shared, agenda
+        # Holds the values that stragglers have last been given copies of.
+        self._copied = Strand([], Bindings(), Bindings())
 
     def halt(self, top: Branch) -> None:
         for branch in top.with_descendants():
@@ -44,7 +46,7 @@ class Stopping:
         for branch in list(top.with_descendants()):
             entry = self._halt(branch)
             if entry and (entry.wait.visit.node.undo or entry.wait.kind != WAIT_KIND_EFFECT):
-                straggler = branch.walker.cut_down_to_its_wait()
+                straggler = branch.walker.cut_down_to_its_wait(self._copied)
                 loser.stragglers.append(straggler)
                 entry.branch = self.branch_of(straggler, loser, branch.walker)
             elif entry:

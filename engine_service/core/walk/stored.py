@@ -109,6 +109,7 @@ def parse(data: bytes) -> pb.Continuation:
 def parse_whole(data: bytes, parts: Sequence[Part]) -> pb.Continuation:
     """For an operator: whole texts and no undos. It needs no graph, which may be damaged."""
     message, prefixes = parse(data), Prefixes(0, parts)
+    _hide_undos(message)
 
     def whole(holder: pb.Binding | pb.OpenLoop, field: str, rest: str) -> str:
         if not (prefix := getattr(holder, field)).number:
@@ -130,7 +131,6 @@ def parse_whole(data: bytes, parts: Sequence[Part]) -> pb.Continuation:
                     lines[:] = whole(loop, field, _as_text(lines)).split("\n")[:-1]
     except KeyError:
         raise _unreadable("a part of it is missing") from None
-    _hide_undos(message)
     return message
 
 
@@ -150,6 +150,10 @@ def _hide_undos(message: pb.Continuation) -> None:
             holder.ClearField("undos")
     if message.HasField("undoing"):
         message.undoing.ClearField("due")
+    for straggler in (each for loser in message.undoing.losers for each in loser.stragglers):
+        # They are only copies, for its request and its undo.
+        straggler.strand.ClearField("variables")
+        straggler.strand.ClearField("outputs")
 
 
 def with_only_undos(lines: bytes) -> bytes:
@@ -331,6 +335,8 @@ class _Reader:
         self._nodes, self._prefixes = graph.nodes, prefixes
         # Stands for the undo that is next to run.
         self._undo_node: Node | None = None
+        # By the number of their prefix, as stragglers share them.
+        self._large_values: dict[int, Json] = {}
 
     def strand(self, stored: pb.Continuation, parent: Strand | None, passes: Passes) -> Strand:
         strand = Strand(
@@ -387,7 +393,10 @@ class _Reader:
             text = each.value_json.encode()
             if prefix := self._join(each.prefix, text):
                 text, bindings.prefixes[each.name] = bytes(prefix.text), prefix
-            bindings.put(each.name, decode(text), text)
+                if prefix.number not in self._large_values:
+                    self._large_values[prefix.number] = decode(text)
+            value = self._large_values[prefix.number] if prefix else decode(text)
+            bindings.put(each.name, value, text)
             pace()
         return bindings
 

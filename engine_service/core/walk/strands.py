@@ -228,14 +228,14 @@ class Walker(Loops):
         scope.item, scope.index = straggler.item, straggler.index
         return Walker(self._shared, strand, scope, straggler.passes, 0)
 
-    def cut_down_to_its_wait(self) -> Straggler:
+    def cut_down_to_its_wait(self, copied: Strand) -> Straggler:
         """Takes its wait away, with a copy of what that reads: its parents are about to move on."""
         strand, wait = self.strand, self.strand.wait
         assert wait
         node = wait.visit.node
         reads = wait.kind in ATTEMPTS or node.undo  # A child has its input already.
-        variables = strand.variables.copy_of(node.reads_vars if reads else ())
-        outputs = strand.outputs.copy_of(node.reads_steps if reads else ())
+        variables = strand.variables.copy_of(node.reads_vars if reads else (), copied.variables)
+        outputs = strand.outputs.copy_of(node.reads_steps if reads else (), copied.outputs)
         self._shared.most_bytes += variables.size + outputs.size
         strand.wait, alone = None, Strand([], variables, outputs, wait=wait)
         return Straggler(alone, self.scope.item, self.scope.index, self.passes)
