@@ -12,7 +12,7 @@
     stopping.py       halts and discards strands
     undos.py          an undo as it is kept, with undoing.py to run them
     origin.py         what its expressions know of how the run started
-    stored.py         a continuation as bytes, with prefixes.py for its large values
+    stored/           a continuation as bytes, with prefixes.py for its large values
     reopen.py         makes a failed walk ready for an operator's retry
     relocation/       puts a walk on another version of its flow
 
