@@ -45,7 +45,9 @@ async def in_its_turn(run: ActiveRun, wait: Wait, connection: Connection, work: 
     if not is_stored or await run.with_retries(services.turnstile.move_permit, ask):
         work = partial(_use, run, ask, effect.timeout.total_seconds(), work)
         if oauth2 := connection.secrets.oauth2:
-            work = partial(_with_token_first, run, ask, oauth2, effect.timeout, work)
+            work = partial(
+                _with_token_first, run, wait.visit.position, oauth2, effect.timeout, work
+            )
         return Report(work=work)
     run.walk.hold_back(wait, True)
     return Report(NotYet(services.clock.now() + services.child_fallback))
@@ -61,15 +63,15 @@ async def _ask_again(run: ActiveRun) -> NotYet:
 
 
 async def _with_token_first(
-    run: ActiveRun, ask: Move, oauth2: OAuth2, limit: timedelta, use: Work
+    run: ActiveRun, position: int, oauth2: OAuth2, limit: timedelta, use: Work
 ) -> Answer | NotYet:
     """Attempts that waited for a token with their permits used would all be sent when it came."""
     services, began = run.services, time.monotonic()
     try:
-        await services.oauth2.fetch_ahead(ask.organisation_id, oauth2, limit)
+        await services.oauth2.fetch_ahead(run.origin.organisation_id, oauth2, limit)
     except FailedAttempt as failure:
         services.metrics.effect_ended("http", short_name(failure.reason), time.monotonic() - began)
-        await run.with_retries(services.store.permits.leave, ask.run_id, ask.visit)
+        await run.with_retries(services.store.permits.leave, run.origin.id, position)
         return failure
     return await use()
 
