@@ -31,6 +31,7 @@ from engine_service.effects.http import HttpClient
 from engine_service.effects.mail import Mailer
 from engine_service.effects.oauth2 import OAuth2Client
 from engine_service.logs import log
+from engine_service.runtime import kept_signals
 from engine_service.runtime.admission import Admission
 from engine_service.runtime.background import retention
 from engine_service.runtime.background.health import Health
@@ -145,7 +146,7 @@ async def serve(settings: Settings, stop: asyncio.Event) -> None:
                 group.create_task(every(dispatcher.lapse_every, dispatcher.lapse)),
                 group.create_task(every(dispatcher.lapse_every, dispatcher.keep_track_of_agents)),
                 group.create_task(every(60, store.tokens.forget_expired_links)),
-                group.create_task(every(60, store.routes.forget_kept)),
+                group.create_task(every(60, partial(kept_signals.forget_old, store))),
                 group.create_task(every(60, store.deliveries.forget)),
             ]
             if keep := settings.retention:

@@ -4,12 +4,19 @@ The sender keeps its signal and then looks for a run. A run is stored or retried
 kept signals. Each writes before it reads, so whichever comes second sees the other.
 """
 
-from engine_service.core.faults import Fault
+import asyncio
+from datetime import UTC, datetime, timedelta
+
+from engine_service.core.faults import Fault, quote, short_name
 from engine_service.runtime.services import Services
 from engine_service.store import Store
-from engine_service.store.routes import RunKey
+from engine_service.store.deliveries import MissedDelivery
+from engine_service.store.ids import new_id
+from engine_service.store.routes import Forgotten, RunKey
 from engine_service.store.signals import Signal
 from ripresa.v1.reason_pb2 import Reason
+
+_KEPT_FOR = timedelta(days=7)
 
 
 async def send_or_keep(services: Services, key: RunKey, signal: Signal) -> str:
@@ -50,3 +57,29 @@ async def collect(store: Store, key: RunKey, run_id: str) -> None:
 
     if await store.routes.has_kept(key):
         await store.transaction(work)
+
+
+async def forget_old(store: Store, age: timedelta = _KEPT_FOR) -> None:
+    """A webhook's sender was told that its signal was accepted, so the loss is listed."""
+    while forgotten := await store.routes.forget_kept(age):
+        missed = (_as_missed(each, each.webhook) for each in forgotten if each.webhook)
+        await asyncio.gather(*map(store.deliveries.add_missed, missed))
+
+
+def _as_missed(signal: Forgotten, webhook: str) -> MissedDelivery:
+    now = datetime.now(UTC)
+    message = (
+        f"flow {signal.flow}: no run with the key {quote(signal.key)} came for the signal "
+        f"{quote(signal.name)}, which is no longer kept"
+    )
+    return MissedDelivery(
+        signal.organisation_id,
+        webhook,
+        "unmatched",
+        new_id(now),
+        now,
+        event_type="",
+        event_id="",
+        reason=short_name(Reason.REASON_RUN_NOT_FOUND),
+        message=message.encode(),
+    )

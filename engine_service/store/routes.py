@@ -3,17 +3,18 @@
 from datetime import timedelta
 from typing import NamedTuple
 
+import msgspec
+
 from engine_service.core import limits
 from engine_service.core.faults import Fault, quote
 from engine_service.store.database import Session
 from engine_service.store.grouping import GroupedLookup, GroupedStatement
+from engine_service.store.rows import reader
 from engine_service.store.signals import Signal
 from engine_service.store.statements import statements
 from ripresa.v1.reason_pb2 import Reason
 
 _SQL = statements("routes")
-
-KEPT_FOR = timedelta(days=7)
 
 
 class Listeners(NamedTuple):
@@ -27,6 +28,20 @@ class RunKey(NamedTuple):
     organisation_id: int
     flow: str
     key: str
+
+
+class Forgotten(msgspec.Struct):
+    """A kept signal that no run came for."""
+
+    organisation_id: int
+    flow: str
+    key: str
+    name: str
+    # The one that delivered it, if any.
+    webhook: str | None
+
+
+_read_forgotten = reader(Forgotten)
 
 
 class Routes:
@@ -62,6 +77,7 @@ class Routes:
         """Moves the kept signals to an unfinished run's mailbox. Lock its wait row first."""
         await self._session.fetch(_SQL["hand_over"], run_id=run_id, **key._asdict())
 
-    async def forget_kept(self, age: timedelta = KEPT_FOR) -> None:
-        while (await self._session.fetch(_SQL["forget_kept"], age=age))[0].count:
-            pass
+    async def forget_kept(self, age: timedelta) -> list[Forgotten]:
+        """Removes some of the signals that are this old. Call it until it gives none."""
+        rows = await self._session.fetch(_SQL["forget_kept"], age=age)
+        return [_read_forgotten(row) for row in rows]

@@ -38,6 +38,8 @@ class Signal(msgspec.Struct):
     name: str
     payload: Blob
     request_id: str | None
+    # The name of the event that it came as, if it did.
+    event: str | None = None
     digest: bytes = b""
     # It is refused if the run holds this many that are unread.
     room: int = limits.MAILBOX

@@ -9,6 +9,7 @@ from urllib.parse import urlencode, urlsplit
 
 import pytest
 
+from engine_service.runtime import kept_signals
 from engine_service.store.enrolment import directly
 from engine_service.store.vault import new_key
 from ripresa.names import word
@@ -164,6 +165,15 @@ def test_a_late_signal_is_unmatched_and_a_full_mailbox_asks_for_another_try(api)
         answers = list(pool.map(lambda _: deliver(url, "token", "early"), range(101)))
     assert sorted(answers) == [(200, "accepted")] * 100 + [(503, "mailbox_full")]
     assert missed(api) == [("refused", "mailbox_full"), ("unmatched", "run_ended")]
+
+
+def test_a_kept_signal_that_no_run_came_for_is_listed(site, api):
+    url, route = save_webhook(api, "token"), {"event": "psp", "key": "{{ input }}", "name": "paid"}
+    api.save(chain(start=trigger(key="{{ input }}", signals=[route]), go=listen()))
+    assert (deliver(url, "token", "INV-7"), missed(api)) == ((200, "accepted"), [])
+    directly(site.rig.url, lambda store: kept_signals.forget_old(store, timedelta(0)))
+    [listed] = api.webhooks.ListDeliveries(pb.ListDeliveriesRequest()).deliveries
+    assert (word(listed, "reason"), "`INV-7`" in listed.message) == ("run_not_found", True)
 
 
 def test_a_start_that_its_key_turns_away_is_listed_unless_it_also_signals(api):

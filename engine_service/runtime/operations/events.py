@@ -123,14 +123,12 @@ class Firing:
 
     async def _signal(self, target: Target) -> str:
         assert target.signal
-        key, name = (
-            RunKey(self._caller.organisation_id, target.flow, target.signal.key),
-            target.signal.name,
-        )
-        digest = hashlib.sha256(encode([self._request_id, self._event.name, name])).hexdigest()
+        key = RunKey(self._caller.organisation_id, target.flow, target.signal.key)
+        event, name = self._event.name, target.signal.name
+        digest = hashlib.sha256(encode([self._request_id, event, name])).hexdigest()
         own_id = f"\x1f{digest}" if self._request_id else None
         signal = Signal(
-            key.organisation_id, "", key.flow, key.key, name, Blob(self._payload), own_id
+            key.organisation_id, "", key.flow, key.key, name, Blob(self._payload), own_id, event
         )
         return await send_or_keep(self._services, key, signal)
 

@@ -38,7 +38,8 @@ CREATE TABLE ripresa.signal_routes (
     PRIMARY KEY (organisation_id, event, flow)
 );
 
--- Signals for a key that has had no run. The run that gets the key moves them to `signals`.
+-- Signals for a key that has had no run, or whose last has failed. The run that gets the key moves
+-- them to `signals`.
 CREATE TABLE ripresa.kept_signals (
     organisation_id bigint NOT NULL,
     flow            text COLLATE "C" NOT NULL,
@@ -50,6 +51,7 @@ CREATE TABLE ripresa.kept_signals (
     payload         bytea NOT NULL,
     digest          bytea NOT NULL,
     received_at     timestamptz NOT NULL DEFAULT now(),
+    event           text COLLATE "C",  -- The name of the event that it came as.
     PRIMARY KEY (organisation_id, flow, key, request_id)
 );
 CREATE INDEX kept_signals_by_age ON ripresa.kept_signals (received_at);

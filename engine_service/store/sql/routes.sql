@@ -30,7 +30,7 @@ WITH asked AS (
         row_number() OVER (PARTITION BY organisation_id, flow, key ORDER BY ordinality)
     FROM ROWS FROM (jsonb_to_recordset(%(rows)s) AS (
             organisation_id bigint, flow text, key text, name text, payload integer[],
-            request_id text, digest text
+            request_id text, digest text, event text
         )) WITH ORDINALITY a,
         LATERAL (
             SELECT count(*), bool_or(request_id = a.request_id) AS is_kept FROM ripresa.kept_signals
@@ -38,10 +38,11 @@ WITH asked AS (
 ), taken AS (
     SELECT * FROM asked WHERE is_kept OR count + row_number <= %(most)s::integer ORDER BY ordinality
 ), added AS (
-    INSERT INTO ripresa.kept_signals (organisation_id, flow, key, request_id, id, name, payload, digest)
+    INSERT INTO ripresa.kept_signals (
+        organisation_id, flow, key, request_id, id, name, payload, digest, event)
     SELECT organisation_id, flow, key, request_id,
         nextval(pg_get_serial_sequence('ripresa.signals', 'id')), name,
-        substr(%(blobs)s::bytea, payload[1], payload[2]), decode(digest, 'base64')
+        substr(%(blobs)s::bytea, payload[1], payload[2]), decode(digest, 'base64'), event
     FROM taken
     ON CONFLICT DO NOTHING
 )
@@ -74,6 +75,9 @@ WITH gone AS (
     DELETE FROM ripresa.kept_signals WHERE ctid = ANY (ARRAY(
         SELECT ctid FROM ripresa.kept_signals WHERE received_at < now() - %(age)s::interval
         ORDER BY received_at LIMIT 1000 FOR UPDATE SKIP LOCKED))
-    RETURNING true
+    RETURNING organisation_id, flow, key, name, event
 )
-SELECT count(*) FROM gone
+SELECT organisation_id, flow, key, name, (
+    SELECT name FROM ripresa.webhooks WHERE (organisation_id, name) = (g.organisation_id, g.event)
+) AS webhook
+FROM gone g
