@@ -137,7 +137,7 @@ class Connections:
 def _unseal(row: Row, vault: Vault) -> Secrets:
     """The marks are part of the owner, so an engine that knows only headers cannot open the row.
 
-    It leaves the run to another, where it would else send the request to the bare origin.
+    Its node fails with nothing sent. Otherwise it would send the request to the bare origin.
     """
     if not row.credentials:
         return Secrets()
