@@ -34,10 +34,10 @@ from engine_service.logs import log
 from engine_service.runtime import kept_signals
 from engine_service.runtime.admission import Admission
 from engine_service.runtime.background import retention
+from engine_service.runtime.background.allocator import Allocator
 from engine_service.runtime.background.health import Health
 from engine_service.runtime.background.hints import Hints
 from engine_service.runtime.background.jobs import attempt, every
-from engine_service.runtime.background.turnstile import Turnstile
 from engine_service.runtime.clock import Clock
 from engine_service.runtime.dispatcher import POLL_SECONDS, Dispatcher
 from engine_service.runtime.driving.claims import NUDGE_POLL_SECONDS, Claims
@@ -117,7 +117,7 @@ async def serve(settings: Settings, stop: asyncio.Event) -> None:
             Graphs(store.flows, memory),
             hints,
             dispatcher,
-            Turnstile(store, clock, hints),
+            Allocator(store, clock, hints),
             Watchers(store, claims),
             Admission(settings.run_limit, memory),
             settings.metrics,
@@ -141,7 +141,7 @@ async def serve(settings: Settings, stop: asyncio.Event) -> None:
                 group.create_task(services.watchers.keep_polling()),
                 group.create_task(services.watchers.keep_waking()),
                 group.create_task(services.hints.deliver()),
-                group.create_task(services.turnstile.keep_handing_out()),
+                group.create_task(services.allocator.keep_handing_out()),
                 group.create_task(every(POLL_SECONDS, dispatcher.poll)),
                 group.create_task(every(dispatcher.lapse_every, dispatcher.lapse)),
                 group.create_task(every(dispatcher.lapse_every, dispatcher.keep_track_of_agents)),

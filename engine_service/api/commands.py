@@ -15,7 +15,7 @@ from engine_service.capacity.memory import SMALL_BYTES, make_room
 from engine_service.core import limits
 from engine_service.core.faults import quote
 from engine_service.runtime.services import Services
-from engine_service.store.commands import Queue, Renewal, Result
+from engine_service.store.commands import AgentPool, Renewal, Result
 from engine_service.store.grouping import Blob
 from engine_service.store.tokens import Caller
 from ripresa.text import clip
@@ -41,7 +41,7 @@ class CommandHandlers:
     async def take_commands(
         self, caller: Caller, request: pb.TakeCommandsRequest
     ) -> pb.TakeCommandsResponse:
-        queue, seconds = _queue_of(caller), float(_USUAL_WAIT_SECONDS)
+        pool, seconds = _pool_of(caller), float(_USUAL_WAIT_SECONDS)
         most = requests.in_range("limit", request.limit, _MOST_IN_A_CALL) or 1
         if request.HasField("wait"):
             seconds = _seconds("wait", request.wait, _LONGEST_WAIT_SECONDS)
@@ -52,11 +52,11 @@ class CommandHandlers:
             if time.monotonic() > trusted_until and not await self._tokens.is_still_good(caller):
                 raise invalid_token()
 
-        with self._waiting.enter(queue.organisation_id):
-            taken = await self._dispatcher.take(queue, most, seconds, check_token)
+        with self._waiting.enter(pool.organisation_id):
+            taken = await self._dispatcher.take(pool, most, seconds, check_token)
         if (size := sum(len(each.arguments) for each in taken)) > SMALL_BYTES:
             await make_room(_COPIES * size)
-        response = pb.TakeCommandsResponse(connection=queue.connection)
+        response = pb.TakeCommandsResponse(connection=pool.connection)
         response.lease_duration.FromTimedelta(self._lease)
         for each in taken:
             response.commands.add(
@@ -72,28 +72,28 @@ class CommandHandlers:
     async def renew_leases(
         self, caller: Caller, request: pb.RenewLeasesRequest
     ) -> pb.RenewLeasesResponse:
-        queue, renewals = _queue_of(caller), []
+        pool, renewals = _pool_of(caller), []
         for each in _few("renewals", request.renewals):
             progress = None
             if each.progress_json:
                 limits.check_size("the progress", len(each.progress_json.encode()), _PROGRESS_BYTES)
                 progress = Blob((await requests.payload("the progress", each.progress_json))[1])
-            renewals.append(Renewal(*_read_lease(queue, each.lease), progress))
-        verdicts = zip(request.renewals, await self._dispatcher.renew(queue, renewals), strict=True)
+            renewals.append(Renewal(*_read_lease(pool, each.lease), progress))
+        verdicts = zip(request.renewals, await self._dispatcher.renew(pool, renewals), strict=True)
         return pb.RenewLeasesResponse(stop_leases=[each.lease for each, ok in verdicts if not ok])
 
     async def finish_commands(
         self, caller: Caller, request: pb.FinishCommandsRequest
     ) -> pb.FinishCommandsResponse:
-        queue = _queue_of(caller)
-        results = [_read_result(queue, each) for each in _few("results", request.results)]
+        pool = _pool_of(caller)
+        results = [_read_result(pool, each) for each in _few("results", request.results)]
         verdicts = zip(request.results, await self._dispatcher.finish(results), strict=True)
         refused = [each.lease for each, is_stored in verdicts if not is_stored]
         return pb.FinishCommandsResponse(refused_leases=refused)
 
 
-def _queue_of(caller: Caller) -> Queue:
-    return Queue(caller.organisation_id, caller.only_connection)
+def _pool_of(caller: Caller) -> AgentPool:
+    return AgentPool(caller.organisation_id, caller.only_connection)
 
 
 def _few(field: str, items: Sequence[T]) -> Sequence[T]:
@@ -106,15 +106,15 @@ def _seconds(field: str, duration: Duration, most: int) -> float:
     return max(duration.seconds + duration.nanos / 1e9, 0)
 
 
-def _read_lease(queue: Queue, lease: str) -> tuple[int, str, str, str, int]:
+def _read_lease(pool: AgentPool, lease: str) -> tuple[int, str, str, str, int]:
     if (found := _LEASE.fullmatch(lease)) is None:
         raise requests.invalid(f"the lease {quote(lease)} is not one that TakeCommands gave")
-    return *queue, found[1], found[2], int(found[3])
+    return *pool, found[1], found[2], int(found[3])
 
 
-def _read_result(queue: Queue, result: pb.CommandResult) -> Result:
+def _read_result(pool: AgentPool, result: pb.CommandResult) -> Result:
     """The run checks a result, so that a bad one fails its own node and holds up no other."""
-    lease = _read_lease(queue, result.lease)
+    lease = _read_lease(pool, result.lease)
     if not result.HasField("failure"):
         # One byte over the limit is enough to show that it was too large.
         text = result.result_json.encode()[: limits.PAYLOAD_BYTES + 1]

@@ -16,7 +16,9 @@ from engine_service.core.connections import OAuth2
 from engine_service.core.faults import Fault
 from engine_service.core.media import write_base64
 from engine_service.core.needs import Effect, HttpRequest, Reply
-from engine_service.core.outcomes import FailedAttempt, Outcome, unsent
+from engine_service.core.outcomes import FailedAttempt, Outcome, Postponed, unsent
+from engine_service.core.rates import MOST_PERMITS
+from engine_service.core.times import ZERO
 from engine_service.core.values import Json
 from engine_service.effects.credentials import Credentials
 from engine_service.effects.http import HttpClient
@@ -44,6 +46,8 @@ class OAuth2Client:
         self._http = http
         # By organisation and settings, so a connection that is saved anew needs no telling.
         self._tokens = LRUCache[tuple[int, OAuth2], _Token](_MOST_TOKENS)
+        # The idempotency keys of the requests that were postponed after a 401.
+        self._postponed = LRUCache[str, bool](MOST_PERMITS)
 
     async def send(
         self,
@@ -52,9 +56,13 @@ class OAuth2Client:
         credentials: Credentials,
         organisation_id: int,
         settings: OAuth2,
+        *,
+        needs_permit: bool,
     ) -> Reply | Fault:
+        """Asks once more if a kept token is refused: later, if each request `needs_permit`."""
         token = self._kept(organisation_id, settings)
-        may_be_revoked = time.monotonic() < token.renew_at
+        is_second_try = self._postponed.pop(effect.idempotency_key, False)
+        may_be_revoked = not is_second_try and time.monotonic() < token.renew_at
         while True:
             value = await self._current(token, settings, effect.timeout)
             answer = await self._http.send(effect, request, credentials.with_bearer(value))
@@ -65,6 +73,9 @@ class OAuth2Client:
             if not may_be_revoked:
                 return answer
             # The server has not done the work, so this is safe even under `at_most_once`.
+            if needs_permit:
+                self._postponed[effect.idempotency_key] = True
+                return Postponed("the server refused the OAuth2 token that was kept", ZERO)
             may_be_revoked = False
 
     async def fetch_ahead(self, organisation_id: int, settings: OAuth2, limit: timedelta) -> None:

@@ -14,9 +14,9 @@ from dataclasses import dataclass, field
 from engine_service.runtime.background.hints import Hints
 from engine_service.store.commands import (
     MOST_LAPSES_AT_ONCE,
+    AgentPool,
     Commands,
     HandOut,
-    Queue,
     Renewal,
     Result,
 )
@@ -50,7 +50,7 @@ class Dispatcher:
         self._commands, self._hints = commands, hints
         self._lease = commands.lease.total_seconds()
         self.lapse_every = self._lease / 10
-        self._agents: dict[Queue, _Agents] = {}
+        self._agents: dict[AgentPool, _Agents] = {}
         # By the id of their command.
         self._listeners: dict[str, _Listener] = {}
         self._someone_waits = asyncio.Event()
@@ -60,17 +60,17 @@ class Dispatcher:
     # For agents
 
     async def take(
-        self, queue: Queue, most: int, seconds: float, check_token: Callable[[], Awaitable[None]]
+        self, pool: AgentPool, most: int, seconds: float, check_token: Callable[[], Awaitable[None]]
     ) -> list[HandOut]:
         """Waits up to `seconds` for a command. A statement that is under way is never cut short."""
         give_up = time.monotonic() + seconds
-        agents = await self._note(queue)
+        agents = await self._note(pool)
 
         async def take_as_first_in_line() -> list[HandOut]:
             while not self._is_closed:
                 await check_token()
                 agents.may_have_command.clear()
-                if taken := await self._commands.take(queue, most):
+                if taken := await self._commands.take(pool, most):
                     return taken
                 async with asyncio.timeout(give_up - time.monotonic()):
                     await agents.may_have_command.wait()
@@ -90,9 +90,9 @@ class Dispatcher:
         finally:
             agents.waiting -= 1
 
-    async def renew(self, queue: Queue, renewals: Sequence[Renewal]) -> list[bool]:
+    async def renew(self, pool: AgentPool, renewals: Sequence[Renewal]) -> list[bool]:
         """For each, whether its agent is to go on."""
-        await self._note(queue)
+        await self._note(pool)
         return await self._commands.renew(renewals)
 
     async def finish(self, results: Sequence[Result]) -> list[bool]:
@@ -103,26 +103,26 @@ class Dispatcher:
                 self._hints.send()
         return [verdict is not None for verdict in verdicts]
 
-    async def _note(self, queue: Queue) -> _Agents:
-        if (agents := self._agents.get(queue)) is None:
-            agents = self._agents[queue] = _Agents()
+    async def _note(self, pool: AgentPool) -> _Agents:
+        if (agents := self._agents.get(pool)) is None:
+            agents = self._agents[pool] = _Agents()
         if (now := time.monotonic()) > agents.noted_at + self._lease / 3:
             agents.noted_at = now
-            await self._commands.note_agent(queue)
+            await self._commands.note_agent(pool)
         return agents
 
     # For runs
 
-    def has_agent(self, queue: Queue) -> bool:
+    def has_agent(self, pool: AgentPool) -> bool:
         """Whether one has lately called this engine."""
-        return queue in self._agents
+        return pool in self._agents
 
-    async def offer(self, queue: Queue, run_id: str, id: str) -> Result | None:
+    async def offer(self, pool: AgentPool, run_id: str, id: str) -> Result | None:
         """Wakes an agent for a command that has just been stored, and waits until that has ended.
 
         `None` says that the answer has to be read from the store.
         """
-        if agents := self._agents.get(queue):
+        if agents := self._agents.get(pool):
             agents.may_have_command.set()
         listener = self._listeners[id] = _Listener(run_id, asyncio.Future(), time.monotonic())
         self._someone_waits.set()
@@ -144,9 +144,9 @@ class Dispatcher:
         if not (self._listeners or any(each.waiting for each in self._agents.values())):
             self._someone_waits.clear()
             await self._someone_waits.wait()
-        if queues := [queue for queue, agents in self._agents.items() if agents.waiting]:
-            for queue in await self._commands.with_queued(queues):
-                if agents := self._agents.get(queue):
+        if pools := [pool for pool, agents in self._agents.items() if agents.waiting]:
+            for pool in await self._commands.with_queued(pools):
+                if agents := self._agents.get(pool):
                     agents.may_have_command.set()
         before = time.monotonic() - POLL_SECONDS
         if slow := {id: each.run_id for id, each in self._listeners.items() if each.since < before}:
@@ -155,11 +155,11 @@ class Dispatcher:
 
     async def keep_track_of_agents(self) -> None:
         """An agent that is waiting for a command is there, and one that has been silent is gone."""
-        for queue, agents in list(self._agents.items()):
+        for pool, agents in list(self._agents.items()):
             if agents.waiting:
-                await self._note(queue)
+                await self._note(pool)
             elif time.monotonic() > agents.noted_at + self._lease:
-                del self._agents[queue]
+                del self._agents[pool]
 
     async def lapse(self) -> None:
         """Takes commands back from the agents that have not renewed their leases.

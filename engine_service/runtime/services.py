@@ -10,8 +10,8 @@ from engine_service.effects.http import HttpClient
 from engine_service.effects.mail import Mailer
 from engine_service.effects.oauth2 import OAuth2Client
 from engine_service.runtime.admission import Admission
+from engine_service.runtime.background.allocator import Allocator
 from engine_service.runtime.background.hints import Hints
-from engine_service.runtime.background.turnstile import Turnstile
 from engine_service.runtime.clock import Clock
 from engine_service.runtime.dispatcher import Dispatcher
 from engine_service.runtime.driving.claims import Claims
@@ -39,7 +39,7 @@ class Services:
     graphs: Graphs
     hints: Hints
     dispatcher: Dispatcher
-    turnstile: Turnstile
+    allocator: Allocator
     watchers: Watchers
     admission: Admission
     metrics: Metrics

@@ -23,8 +23,8 @@ MOST_LAPSES_AT_ONCE = 1_000
 _LEASE = timedelta(seconds=10)
 
 
-class Queue(NamedTuple):
-    """The commands of one connection."""
+class AgentPool(NamedTuple):
+    """The agents that call in for the commands of one connection."""
 
     organisation_id: int
     connection: str
@@ -108,9 +108,9 @@ class Commands:
 
     # For agents
 
-    async def take(self, queue: Queue, most: int) -> list[HandOut]:
+    async def take(self, pool: AgentPool, most: int) -> list[HandOut]:
         rows = await self._session.fetch(
-            _SQL["take"], **queue._asdict(), most=most, most_bytes=_MOST_BYTES, lease=self.lease
+            _SQL["take"], **pool._asdict(), most=most, most_bytes=_MOST_BYTES, lease=self.lease
         )
         return [_read_hand_out(row) for row in rows]
 
@@ -125,13 +125,13 @@ class Commands:
         rows = await self._results.submit_together(results, size)
         return [row.is_new if row else None for row in rows]
 
-    async def note_agent(self, queue: Queue) -> None:
-        await self._session.fetch(_SQL["note_agent"], **queue._asdict())
+    async def note_agent(self, pool: AgentPool) -> None:
+        await self._session.fetch(_SQL["note_agent"], **pool._asdict())
 
-    async def with_queued(self, queues: Collection[Queue]) -> list[Queue]:
-        asked = as_json([each._asdict() for each in queues])
+    async def with_queued(self, pools: Collection[AgentPool]) -> list[AgentPool]:
+        asked = as_json([each._asdict() for each in pools])
         rows = await self._session.fetch(_SQL["with_queued"], rows=asked)
-        return [Queue(row.organisation_id, row.connection) for row in rows]
+        return [AgentPool(row.organisation_id, row.connection) for row in rows]
 
     async def lapse(self, *, only_timeouts: bool) -> int:
         """Returns how many commands it has ended or queued again."""

@@ -16,7 +16,7 @@ _SQL = statements("permits")
 _TRANSIT = timedelta(milliseconds=250)
 
 
-class Move(msgspec.Struct, omit_defaults=True):
+class PermitRequest(msgspec.Struct, omit_defaults=True):
     """Each is safe to send again, and each grants what the connection has room for.
 
     ask     Takes a ticket for the visit, unless it has one. A grant lasts as long as a claim.
@@ -25,7 +25,7 @@ class Move(msgspec.Struct, omit_defaults=True):
     look    Nothing more.
     """
 
-    move: Literal["ask", "use", "end", "look"]
+    action: Literal["ask", "use", "end", "look"]
     organisation_id: int
     connection: str
     run_id: str | None = None
@@ -48,10 +48,10 @@ _read_granted = reader(Granted)
 class Permits:
     def __init__(self, session: Session, claim: timedelta) -> None:
         self._session = session
-        self._moves = GroupedStatement(session, _SQL["hand_out"], lease=claim, transit=_TRANSIT)
+        self._requests = GroupedStatement(session, _SQL["hand_out"], lease=claim, transit=_TRANSIT)
 
-    async def make(self, move: Move) -> Granted:
-        row = await self._moves.submit(move)
+    async def send(self, request: PermitRequest) -> Granted:
+        row = await self._requests.submit(request)
         assert row
         return _read_granted(row)
 
@@ -59,7 +59,7 @@ class Permits:
         """Gives back the ticket of a visit that is not to make its attempt."""
         await self._session.fetch(_SQL["leave"], run_id=run_id, visit=visit)
 
-    async def awaited(self) -> list[Move]:
+    async def awaited(self) -> list[PermitRequest]:
         """A `look` at each connection for which some attempt waits."""
         rows = await self._session.fetch(_SQL["awaited"])
-        return [Move("look", row.organisation_id, row.connection) for row in rows]
+        return [PermitRequest("look", row.organisation_id, row.connection) for row in rows]

@@ -14,7 +14,7 @@ from engine_service.store.statements import statements
 _SQL = statements("places")
 
 
-class Standing(msgspec.Struct):
+class QueueStatus(msgspec.Struct):
     """How a run stands after a hand-out, and what else that did."""
 
     # Whether it has joined the queues of its trigger's `concurrency`.
@@ -36,7 +36,7 @@ class Position(msgspec.Struct):
     holders: list[str]
 
 
-_read_standing = reader(Standing)
+_read_status = reader(QueueStatus)
 _read_position = reader(Position)
 
 
@@ -52,9 +52,9 @@ class Places:
         run_ids: Sequence[str],
         queues: Sequence[Queue],
         *,
-        first_state: Literal["later", "waiting", "held"] = "waiting",
+        first_state: Literal["later", "waiting", "granted"] = "waiting",
     ) -> None:
-        """`first_state` is that of each run's first place. `held` gives it, whatever the limit."""
+        """`first_state` is that of each run's first place. `granted` ignores the limit."""
         await self._session.fetch(
             _SQL["join"],
             organisation_id=organisation_id,
@@ -63,11 +63,11 @@ class Places:
             first_state=first_state,
         )
 
-    async def hand_out(self, run_id: str | None = None, epoch: int | None = None) -> Standing:
+    async def hand_out(self, run_id: str | None = None, epoch: int | None = None) -> QueueStatus:
         """Gives the free places of all queues to those who are next. It may be asked for a run."""
         row = await self._hand_outs.submit({"run_id": run_id, "epoch": epoch})
         assert row
-        return _read_standing(row)
+        return _read_status(row)
 
     async def review(self, organisation_id: int, flow: str) -> None:
         """Has the next hand-out look at all of a flow's queues, as their limits have changed."""

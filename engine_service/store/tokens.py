@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 import msgspec
 
-from engine_service.store.commands import PULL, Queue
+from engine_service.store.commands import PULL, AgentPool
 from engine_service.store.database import Session
 from engine_service.store.grouping import GroupedLookup
 from engine_service.store.ids import new_id
@@ -115,14 +115,14 @@ class Tokens:
         return _read_token(row)
 
     async def add_for_agent(
-        self, queue: Queue, description: str, lifetime: timedelta | None, secret: str
+        self, pool: AgentPool, description: str, lifetime: timedelta | None, secret: str
     ) -> Token | None:
         """`None` unless there is such a connection, and its agents call in."""
         row = await self._session.one(
             _SQL["add_for_agent"],
             id=new_id(datetime.now(UTC)),
             hash=_hash(secret),
-            **queue._asdict(),
+            **pool._asdict(),
             origin=PULL,
             description=description,
             lifetime=lifetime,

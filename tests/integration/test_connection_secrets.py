@@ -6,6 +6,7 @@ from urllib.parse import parse_qs, quote
 
 import pytest
 
+from ripresa.names import word
 from tests.support.client import reason, refused, state
 from tests.support.flows import ask, assign, chain, end, graph, output, post
 from tests.support.mock import HANG_UP, Answer, Mock
@@ -155,6 +156,18 @@ def test_an_attempt_that_gets_no_token_gives_up_its_turn(client, mock):
     flow = chain(a=through(server.api.url))
     assert reason(client.wait(client.run(flow))) == "connection_failed"
     assert state(client.wait(client.run(flow), seconds=5)) == "succeeded"
+
+
+def test_the_request_with_the_new_token_counts_against_the_rate(client, mock):
+    server, never = TokenServer(mock), mock.endpoint(Answer(401))
+    limits = {"rate": "4/h", "oauth2": server.settings()}
+    client.manage("SaveConnection", name="chat", origin=mock.origin, **limits)
+    flow = chain(a=through(server.api.url, at_most_once=True))
+    assert reason(client.wait(client.run(chain(a=through(never.url))))) == "http_status"
+    assert state(client.wait(client.run(flow))) == "succeeded"
+    server.tokens.clear()
+    client.when(client.run(flow), lambda now: word(now.waiting, "kind") == "connection")
+    assert (len(never.calls), len(server.api.calls)) == (2, 2)
 
 
 def test_without_a_token_the_request_is_not_sent(client, mock):

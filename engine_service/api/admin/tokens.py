@@ -5,7 +5,7 @@ from engine_service.api.requests import Paging
 from engine_service.core.faults import Fault, quote
 from engine_service.core.times import check_duration, put_time, read_duration
 from engine_service.store import Store, ids
-from engine_service.store.commands import PULL, Queue
+from engine_service.store.commands import PULL, AgentPool
 from engine_service.store.members import no_member
 from engine_service.store.tokens import Caller, Grant, Token, new_agent_secret, new_secret
 from ripresa.v1 import admin_service_pb2 as pb
@@ -54,11 +54,11 @@ class TokenHandlers:
             raise Fault(Reason.REASON_FIELD_CONFLICT, message)
         name = requests.existing("agent", request.agent, requests.NAME, _no_agent)
         description = requests.short_text("description", request.description)
-        queue, lifetime = Queue(caller.organisation_id, name), _lifetime(request.lifetime)
+        pool, lifetime = AgentPool(caller.organisation_id, name), _lifetime(request.lifetime)
         secret = new_agent_secret()
 
         async def work(store: Store) -> Token:
-            token = await store.tokens.add_for_agent(queue, description, lifetime, secret)
+            token = await store.tokens.add_for_agent(pool, description, lifetime, secret)
             if token is None:
                 raise _no_agent(name)
             await store.audit.record(caller, "CreateToken", token.id, token)

@@ -170,7 +170,7 @@ def _after_commit(run: ActiveRun, status: Status, receipt: Receipt | None) -> Ru
     if isinstance(status, Ending):
         services.metrics.run_ended(status.outcome)
         if run.has_places:
-            services.turnstile.hand_out_soon()
+            services.allocator.hand_out_soon()
         has_due_run |= bool(run.origin.parent_run_id and not run.parent)
     else:
         run.journal = Journal()

@@ -58,7 +58,7 @@ async def backfill(
     for at in range(0, len(times), _TICKS_IN_A_TRANSACTION):
         some = times[at : at + _TICKS_IN_A_TRANSACTION]
         started += await services.store.transaction(partial(work, some))
-        services.turnstile.hand_out_soon()
+        services.allocator.hand_out_soon()
         services.hints.send()
     return Backfilled(len(times), started)
 
@@ -86,7 +86,7 @@ async def _start(
 
     join = partial(store.places.join, row.organisation_id, row.name)
     if row.last_run_id and not trigger.may_overlap:
-        await join([row.last_run_id], [BACKFILL], first_state="held")
+        await join([row.last_run_id], [BACKFILL], first_state="granted")
     if its_queues:
         await join([commit.run_id for commit in first_commits], its_queues)
     span = {"from": _second(times[0]), "to": _second(times[-1]), "started": len(times)}

@@ -24,7 +24,7 @@ from engine_service.core.times import ZERO
 from engine_service.core.values import read_payload
 from engine_service.core.walk.continuation import Wait
 from engine_service.runtime.waits.handler import Handler, Report
-from engine_service.store.commands import CommandRecord, NewCommand, Queue
+from engine_service.store.commands import AgentPool, CommandRecord, NewCommand
 from engine_service.store.grouping import Blob
 from engine_service.store.ids import new_id, time_of
 from ripresa.text import write_duration
@@ -55,9 +55,9 @@ class Commands(Handler):
         run.walk.attach_command(wait, command.id)
         run.journal.commands.append(command)
         run.command_ids.add(command.id)
-        queue = Queue(run.origin.organisation_id, request.server)
-        if run.services.dispatcher.has_agent(queue):
-            return Report(work=partial(self._stay, wait, queue))
+        pool = AgentPool(run.origin.organisation_id, request.server)
+        if run.services.dispatcher.has_agent(pool):
+            return Report(work=partial(self._stay, wait, pool))
         return Report(self._not_yet())
 
     async def look(self, wait: Wait) -> Report:
@@ -80,11 +80,11 @@ class Commands(Handler):
         run.command_ids.add(id)
         run.journal.actions.append(lambda store: store.commands.cancel(run.origin.id, id))
 
-    async def _stay(self, wait: Wait, queue: Queue) -> Reply | Fault | NotYet:
+    async def _stay(self, wait: Wait, pool: AgentPool) -> Reply | Fault | NotYet:
         run, id = self._run, wait.visit.subject_id
         try:
             async with asyncio.timeout(_STAY_SECONDS):
-                result = await run.services.dispatcher.offer(queue, run.origin.id, id)
+                result = await run.services.dispatcher.offer(pool, run.origin.id, id)
         except TimeoutError:
             return self._not_yet()
         if result is None or result.state != "succeeded":

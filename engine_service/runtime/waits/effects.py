@@ -11,7 +11,7 @@ from yarl import URL
 
 from engine_service.capacity.turns import take_turn
 from engine_service.core import limits
-from engine_service.core.connections import Secrets, locate
+from engine_service.core.connections import locate
 from engine_service.core.faults import Fault, quote, short_name
 from engine_service.core.needs import (
     AgentRequest,
@@ -87,7 +87,7 @@ async def prepare(
         case HttpRequest():
             if connection is None:
                 return partial(services.http.send, effect, request)
-            return _through_connection(run, effect, request, connection.origin, connection.secrets)
+            return _through_connection(run, effect, request, connection)
         case AgentRequest():
             assert connection
             if effect.timeout > limits.EFFECT_TIMEOUT:
@@ -148,15 +148,17 @@ async def _connection_of(run: ActiveRun, request: Request) -> Connection | None:
 
 
 def _through_connection(
-    run: ActiveRun, effect: Effect, request: HttpRequest, origin: URL, secrets: Secrets
+    run: ActiveRun, effect: Effect, request: HttpRequest, connection: Connection
 ) -> Sender:
-    url, shown_url = locate(request.connection, origin, secrets, request.url)
+    secrets = connection.secrets
+    url, shown_url = locate(request.connection, connection.origin, secrets, request.url)
     request = msgspec.structs.replace(request, url=url, shown_url=shown_url)
     services, credentials = run.services, Credentials.of(secrets)
     if not secrets.oauth2:
         return partial(services.http.send, effect, request, credentials)
     owner = run.origin.organisation_id
-    return partial(services.oauth2.send, effect, request, credentials, owner, secrets.oauth2)
+    send = partial(services.oauth2.send, needs_permit=connection.is_limited)
+    return partial(send, effect, request, credentials, owner, secrets.oauth2)
 
 
 async def _addressees(

@@ -21,14 +21,14 @@ from engine_service.runtime.driving.active_run import ActiveRun
 from engine_service.runtime.waits.handler import Report, Work
 from engine_service.store.connections import Connection
 from engine_service.store.ids import new_id
-from engine_service.store.permits import Move
+from engine_service.store.permits import PermitRequest
 
 
 async def in_its_turn(run: ActiveRun, wait: Wait, connection: Connection, work: Work) -> Report:
     """Gives the work if the attempt has its permit. Else the run is nudged when it has."""
     services, origin, effect = run.services, run.origin, wait.need
     assert isinstance(effect, Effect)
-    ask = Move(
+    ask = PermitRequest(
         "ask",
         origin.organisation_id,
         connection.name,
@@ -42,7 +42,7 @@ async def in_its_turn(run: ActiveRun, wait: Wait, connection: Connection, work: 
         # Only the commit is wanted. Marked as in flight, it could not be sent after a crash.
         run.walk.hold_back(wait, True)
         return Report(work=partial(_ask_again, run))
-    if not is_stored or await run.with_retries(services.turnstile.move_permit, ask):
+    if not is_stored or await run.with_retries(services.allocator.request_permit, ask):
         work = partial(_use, run, ask, effect.timeout.total_seconds(), work)
         if oauth2 := connection.secrets.oauth2:
             work = partial(
@@ -76,20 +76,20 @@ async def _with_token_first(
     return await use()
 
 
-async def _use(run: ActiveRun, ask: Move, seconds: float, work: Work) -> Answer | NotYet:
+async def _use(run: ActiveRun, ask: PermitRequest, seconds: float, work: Work) -> Answer | NotYet:
     services, is_refused = run.services, False
-    move = services.turnstile.move_permit
+    request = services.allocator.request_permit
     use = msgspec.structs.replace(
-        ask, move="use", attempt=new_id(services.clock.now()), seconds=seconds
+        ask, action="use", attempt=new_id(services.clock.now()), seconds=seconds
     )
     began = time.monotonic()
     try:
-        if is_refused := not await run.with_retries(move, use):
+        if is_refused := not await run.with_retries(request, use):
             return Postponed(f"the connection {quote(ask.connection)} is at its limit", ZERO)
         began = time.monotonic()
         return await work()
     finally:
         # Also if this was cancelled. Should the end not be stored, the permit lapses.
         if not is_refused:
-            end = msgspec.structs.replace(use, move="end", seconds=time.monotonic() - began)
-            services.walks.spawn(attempt(partial(move, end)))
+            end = msgspec.structs.replace(use, action="end", seconds=time.monotonic() - began)
+            services.walks.spawn(attempt(partial(request, end)))

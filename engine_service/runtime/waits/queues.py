@@ -15,7 +15,7 @@ from engine_service.core.steps import WAIT_KINDS
 from engine_service.runtime.driving import commits
 from engine_service.runtime.driving.active_run import ActiveRun
 from engine_service.store import Store
-from engine_service.store.places import Standing
+from engine_service.store.places import QueueStatus
 from engine_service.store.records import Origin, RunRecord, WaitRow
 from ripresa.v1.continuation_pb2 import WAIT_KIND_QUEUE, WAIT_KIND_START
 
@@ -29,12 +29,12 @@ async def park_if_queued(
         return None
     if run.claim.is_cancelled or run.walk.is_undoing:
         return None  # Taking work back waits for nobody.
-    standing = None if run.unstored else await _look(run)
-    if concurrency and not (standing and standing.has_joined):
+    status = None if run.unstored else await _look(run)
+    if concurrency and not (status and status.has_joined):
         await _join(run, await compute(concurrency.queues, run.input), trace)
-        standing = await _look(run)
+        status = await _look(run)
     run.has_places = True
-    return await commits.commit_as(run, parked(run)) if standing and standing.is_queued else None
+    return await commits.commit_as(run, parked(run)) if status and status.is_queued else None
 
 
 async def _join(run: ActiveRun, queues: list[Queue], trace: dict[str, str] | None) -> None:
@@ -88,5 +88,7 @@ def _is_before_its_start(run: ActiveRun, now: datetime) -> bool:
     return bool(wait and wait.kind == WAIT_KIND_START and now < wait.until)
 
 
-async def _look(run: ActiveRun) -> Standing:
-    return await run.with_retries(run.services.turnstile.place_of, run.origin.id, run.claim.epoch)
+async def _look(run: ActiveRun) -> QueueStatus:
+    return await run.with_retries(
+        run.services.allocator.queue_status, run.origin.id, run.claim.epoch
+    )

@@ -41,12 +41,12 @@ CREATE TABLE ripresa.places (
     most            integer NOT NULL,  -- The limit in the run's own version.
     rule            text NOT NULL,     -- A digest of that limit's key template.
     ticket          bigint NOT NULL,   -- The order of arrival, the same at all its stages.
-    state           text COLLATE "C" NOT NULL CHECK (state IN ('later', 'waiting', 'held')),
+    state           text COLLATE "C" NOT NULL CHECK (state IN ('later', 'waiting', 'granted')),
     PRIMARY KEY (run_id, stage)
 ) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 5000);
 CREATE INDEX places_in_order ON ripresa.places (organisation_id, flow, stage, key, state, ticket);
 
--- The queues in which a run may be able to move up. Whoever joins or leaves one only adds a row here.
+-- The queues in which a run may be able to get a place. Whoever joins or leaves one only adds a row here.
 CREATE TABLE ripresa.queue_changes (
     id              bigint PRIMARY KEY DEFAULT nextval('ripresa.tickets'),
     organisation_id bigint NOT NULL,
@@ -85,7 +85,7 @@ CREATE FUNCTION ripresa.ahead_at_other_stages(
 BEGIN
     RETURN (SELECT count(*) FROM (
         SELECT FROM unnest(array_remove('{1,2,3}', queue.stage)) AS other_stage,
-            (VALUES ('held', 9223372036854775807), ('waiting', own_ticket)) AS wanted(state, below),
+            (VALUES ('granted', 9223372036854775807), ('waiting', own_ticket)) AS wanted(state, below),
             LATERAL (
                 SELECT run_id, stage FROM ripresa.places
                 WHERE (organisation_id, flow, stage, key, state)
@@ -95,7 +95,7 @@ BEGIN
         WHERE NOT EXISTS (
             SELECT FROM ripresa.places
             WHERE run_id = other.run_id AND stage BETWEEN 1 AND 3 AND stage <> other.stage
-                AND (state <> 'held' OR (stage, rule) = (queue.stage, same_rule))
+                AND (state <> 'granted' OR (stage, rule) = (queue.stage, same_rule))
             OFFSET 0)
         LIMIT enough) counted);
 END $$;
@@ -110,9 +110,9 @@ DECLARE
     newest_limits jsonb := (
         SELECT concurrency FROM ripresa.flows
         WHERE (organisation_id, name) = (queue.organisation_id, queue.flow));
-    held integer := (
+    occupied integer := (
         SELECT count(*) FROM ripresa.places WHERE (organisation_id, flow, stage, key, state)
-            = (queue.organisation_id, queue.flow, queue.stage, queue.key, 'held'));
+            = (queue.organisation_id, queue.flow, queue.stage, queue.key, 'granted'));
     last_ticket bigint := 0;
 BEGIN
     has_nudged := false;
@@ -124,9 +124,9 @@ BEGIN
             = (queue.organisation_id, queue.flow, queue.stage, queue.key, 'waiting')
             AND ticket > last_ticket
         ORDER BY ticket LIMIT 1;
-        EXIT WHEN NOT FOUND OR held >= place.most;
+        EXIT WHEN NOT FOUND OR occupied >= place.most;
         IF queue.stage BETWEEN 1 AND 3 THEN
-            EXIT WHEN held + ripresa.ahead_at_other_stages(queue, place.rule, place.ticket, place.most)
+            EXIT WHEN occupied + ripresa.ahead_at_other_stages(queue, place.rule, place.ticket, place.most)
                 >= place.most;
         END IF;
 
@@ -134,16 +134,16 @@ BEGIN
         is_blocked := NOT FOUND;
         EXIT WHEN is_blocked;
 
-        UPDATE ripresa.places SET state = 'held' WHERE (run_id, stage) = (place.run_id, queue.stage);
-        held := held + 1;
+        UPDATE ripresa.places SET state = 'granted' WHERE (run_id, stage) = (place.run_id, queue.stage);
+        occupied := occupied + 1;
         last_ticket := place.ticket;
-        WITH moved_on AS (
+        WITH advanced AS (
             UPDATE ripresa.places SET state = 'waiting'
             WHERE run_id = place.run_id AND stage = (
                 SELECT min(stage) FROM ripresa.places WHERE run_id = place.run_id AND state = 'later')
             RETURNING *)
         INSERT INTO ripresa.queue_changes (organisation_id, flow, stage, key)
-        SELECT organisation_id, flow, stage, key FROM moved_on;
+        SELECT organisation_id, flow, stage, key FROM advanced;
         CONTINUE WHEN FOUND;
 
         -- It has all its places, so the children that were retried with it may go on too.
@@ -209,7 +209,7 @@ BEGIN
     RETURN QUERY
     SELECT a.ordinality, p.has_joined IS TRUE, p.is_queued IS TRUE, has_nudged, has_more
     FROM ROWS FROM (jsonb_to_recordset(asked) AS (run_id uuid)) WITH ORDINALITY a, LATERAL (
-        SELECT bool_or(stage > 0) AS has_joined, bool_or(state <> 'held') AS is_queued
+        SELECT bool_or(stage > 0) AS has_joined, bool_or(state <> 'granted') AS is_queued
         FROM ripresa.places WHERE run_id = a.run_id) p;
 END $$;
 
@@ -323,75 +323,75 @@ BEGIN
     again_at := now();
 END $$;
 
-CREATE TYPE ripresa.permit_move AS (
-    ordinality bigint, move text, organisation_id bigint, connection text, run_id uuid, epoch bigint,
+CREATE TYPE ripresa.permit_request AS (
+    ordinality bigint, action text, organisation_id bigint, connection text, run_id uuid, epoch bigint,
     visit integer, attempt uuid, seconds double precision
 );
 
--- Makes the moves that `store/permits.py` describes, and grants what they have made room for. An
+-- Serves the requests that `store/permits.py` describes, and grants what they have made room for. An
 -- attempt is taken to reach its server within `transit` of being sent, and at the latest by its end.
 CREATE FUNCTION ripresa.hand_out_permits(asked jsonb, lease interval, transit interval)
 RETURNS TABLE (ordinality bigint, is_granted boolean, has_nudged boolean, again_at timestamptz)
 LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
 DECLARE
-    line record;
-    m ripresa.permit_move;
+    each_connection record;
+    r ripresa.permit_request;
     granted record;
     awake bigint[];
     period interval;
 BEGIN
-    FOR line IN
+    FOR each_connection IN
         SELECT a.organisation_id, a.connection, array_agg(
-            (a.ordinality, a.move, a.organisation_id, a.connection, a.run_id, a.epoch, a.visit,
-                a.attempt, a.seconds)::ripresa.permit_move ORDER BY a.ordinality) AS moves
+            (a.ordinality, a.action, a.organisation_id, a.connection, a.run_id, a.epoch, a.visit,
+                a.attempt, a.seconds)::ripresa.permit_request ORDER BY a.ordinality) AS requests
         FROM ROWS FROM (jsonb_to_recordset(asked) AS (
-            move text, organisation_id bigint, connection text, run_id uuid, epoch bigint,
+            action text, organisation_id bigint, connection text, run_id uuid, epoch bigint,
             visit integer, attempt uuid, seconds double precision)) WITH ORDINALITY a
         GROUP BY 1, 2 ORDER BY 1, 2  -- All who lock several connections do so in this order.
     LOOP
-        period := coalesce((ripresa.room_on_connection(line.organisation_id, line.connection)).period, '0');
+        period := coalesce((ripresa.room_on_connection(each_connection.organisation_id, each_connection.connection)).period, '0');
         awake := '{}';
-        FOREACH m IN ARRAY line.moves LOOP
-            IF m.move = 'end' THEN
+        FOREACH r IN ARRAY each_connection.requests LOOP
+            IF r.action = 'end' THEN
                 UPDATE ripresa.permits SET busy_until = clock_timestamp(), counts_until = period
-                    + clock_timestamp() - greatest(m.seconds * interval '1s' - transit, '0')
-                WHERE attempt = m.attempt;
-            ELSIF m.move IN ('ask', 'use')
-                AND NOT EXISTS (SELECT FROM ripresa.permits WHERE attempt = m.attempt)
+                    + clock_timestamp() - greatest(r.seconds * interval '1s' - transit, '0')
+                WHERE attempt = r.attempt;
+            ELSIF r.action IN ('ask', 'use')
+                AND NOT EXISTS (SELECT FROM ripresa.permits WHERE attempt = r.attempt)
             THEN
                 INSERT INTO ripresa.permits (organisation_id, connection, run_id, visit)
-                VALUES (m.organisation_id, m.connection, m.run_id, m.visit) ON CONFLICT DO NOTHING;
+                VALUES (r.organisation_id, r.connection, r.run_id, r.visit) ON CONFLICT DO NOTHING;
                 -- It gets its answer below. One that has lost its claim does not count.
                 awake := awake || ARRAY(
                     SELECT ticket FROM ripresa.permits
-                    WHERE (run_id, visit, connection) = (m.run_id, m.visit, m.connection) AND attempt IS NULL
-                        AND m.epoch = (
-                            SELECT epoch FROM ripresa.waits WHERE run_id = m.run_id AND state = 'claimed'));
+                    WHERE (run_id, visit, connection) = (r.run_id, r.visit, r.connection) AND attempt IS NULL
+                        AND r.epoch = (
+                            SELECT epoch FROM ripresa.waits WHERE run_id = r.run_id AND state = 'claimed'));
             END IF;
         END LOOP;
 
-        granted := ripresa.grant_permits(line.organisation_id, line.connection, awake, lease);
+        granted := ripresa.grant_permits(each_connection.organisation_id, each_connection.connection, awake, lease);
         has_nudged := granted.has_nudged;
         again_at := granted.again_at;
 
-        FOREACH m IN ARRAY line.moves LOOP
-            IF m.move = 'use' THEN
-                UPDATE ripresa.permits SET attempt = m.attempt,
-                    busy_until = clock_timestamp() + transit + m.seconds * interval '1s',
+        FOREACH r IN ARRAY each_connection.requests LOOP
+            IF r.action = 'use' THEN
+                UPDATE ripresa.permits SET attempt = r.attempt,
+                    busy_until = clock_timestamp() + transit + r.seconds * interval '1s',
                     counts_until = clock_timestamp() + transit + period
                 WHERE ticket = coalesce(
                     -- Sent again, it counts from now.
-                    (SELECT ticket FROM ripresa.permits WHERE attempt = m.attempt),
+                    (SELECT ticket FROM ripresa.permits WHERE attempt = r.attempt),
                     (SELECT ticket FROM ripresa.permits
-                        WHERE (run_id, visit, connection) = (m.run_id, m.visit, m.connection)
+                        WHERE (run_id, visit, connection) = (r.run_id, r.visit, r.connection)
                             AND attempt IS NULL AND busy_until IS NOT NULL AND ticket = ANY (awake)));
             END IF;
-            ordinality := m.ordinality;
-            is_granted := CASE m.move
-                WHEN 'use' THEN EXISTS (SELECT FROM ripresa.permits WHERE attempt = m.attempt)
+            ordinality := r.ordinality;
+            is_granted := CASE r.action
+                WHEN 'use' THEN EXISTS (SELECT FROM ripresa.permits WHERE attempt = r.attempt)
                 WHEN 'ask' THEN (
                     SELECT busy_until FROM ripresa.permits
-                    WHERE (run_id, visit, connection) = (m.run_id, m.visit, m.connection) AND attempt IS NULL
+                    WHERE (run_id, visit, connection) = (r.run_id, r.visit, r.connection) AND attempt IS NULL
                 ) IS NOT NULL
                 ELSE false END;
             RETURN NEXT;

@@ -43,7 +43,7 @@ SELECT p.stage, p.key, coalesce(
         WHERE (organisation_id, flow, stage, key, state) = (p.organisation_id, p.flow, p.stage, p.key, 'waiting')
             AND ticket < p.ticket) AS ahead,
     ARRAY(SELECT run_id::text FROM ripresa.places
-        WHERE (organisation_id, flow, stage, key, state) = (p.organisation_id, p.flow, p.stage, p.key, 'held')
+        WHERE (organisation_id, flow, stage, key, state) = (p.organisation_id, p.flow, p.stage, p.key, 'granted')
         ORDER BY ticket LIMIT 10) AS holders
 FROM (SELECT * FROM ripresa.places WHERE run_id = %(run_id)s OFFSET 0) p
 WHERE p.state = 'waiting' AND p.stage >= 0

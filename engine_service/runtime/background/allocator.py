@@ -14,28 +14,30 @@ from engine_service.runtime.background.hints import Hints
 from engine_service.runtime.background.jobs import attempt
 from engine_service.runtime.clock import Clock
 from engine_service.store import Store
-from engine_service.store.permits import Move
-from engine_service.store.places import Standing
+from engine_service.store.permits import PermitRequest
+from engine_service.store.places import QueueStatus
 
 _POLL = timedelta(seconds=1)
 # The least pause before a hand-out that could not finish, as for a locked row, is made again.
 _PAUSE = timedelta(milliseconds=20)
 
 
-class Turnstile:
+class Allocator:
     def __init__(self, store: Store, clock: Clock, hints: Hints) -> None:
         self._store, self._clock, self._hints = store, clock, hints
         self._due_at = clock.now() + _POLL
         self._is_sooner = asyncio.Event()
 
-    async def place_of(self, run_id: str | None = None, epoch: int | None = None) -> Standing:
-        standing = await self._store.places.hand_out(run_id, epoch)
-        self._follow_up(standing.has_nudged, self._clock.now() if standing.has_more else None)
-        return standing
+    async def queue_status(
+        self, run_id: str | None = None, epoch: int | None = None
+    ) -> QueueStatus:
+        status = await self._store.places.hand_out(run_id, epoch)
+        self._follow_up(status.has_nudged, self._clock.now() if status.has_more else None)
+        return status
 
-    async def move_permit(self, move: Move) -> bool:
+    async def request_permit(self, request: PermitRequest) -> bool:
         """Whether the permit is granted."""
-        granted = await self._store.permits.make(move)
+        granted = await self._store.permits.send(request)
         self._follow_up(granted.has_nudged, granted.again_at)
         return granted.is_granted
 
@@ -54,8 +56,8 @@ class Turnstile:
                 await attempt(self._hand_out)
 
     async def _hand_out(self) -> None:
-        await self.place_of()
-        await asyncio.gather(*map(self.move_permit, await self._store.permits.awaited()))
+        await self.queue_status()
+        await asyncio.gather(*map(self.request_permit, await self._store.permits.awaited()))
 
     def _follow_up(self, has_nudged: bool, again_at: datetime | None) -> None:
         if has_nudged:
