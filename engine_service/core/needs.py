@@ -170,7 +170,7 @@ class Call(Struct):
     until: datetime
 
 
-# What may take days to be answered. A node asks for these itself, so they are moves as well.
+# What may take days to be answered. A node asks for these itself, so they are instructions too.
 Awaited = Question | Listen | Call
 Need = Effect | Awaited
 

@@ -91,7 +91,7 @@ class Simulation:
     labels: Mapping[str, str] = field(default_factory=dict)
     _visits: Counter[str] = field(default_factory=Counter)
     _turns: int = 0
-    # When each run moves next. At one instant children go first, so their parent sees them all.
+    # When each run goes on. At one instant children go first, so their parent sees them all.
     _heap: list[tuple[datetime, int, int, _Simulated]] = field(default_factory=list)
     _tickets: "itertools.count[int]" = field(default_factory=itertools.count)
 

@@ -3,7 +3,7 @@ from datetime import timedelta
 from engine_service.core import limits
 from engine_service.core.expressions import Scope
 from engine_service.core.faults import Fault
-from engine_service.core.moves import Leave
+from engine_service.core.instructions import Leave
 from engine_service.core.needs import NodeFault, Question, Reply, Silence, Verdict
 from engine_service.core.nodes.fields import Fields
 from engine_service.core.nodes.node import Node
@@ -85,9 +85,9 @@ class Approval(Node):
         deciders = decisions[-1:] if outcome == "rejected" else decisions
         facts = {"members": ", ".join(each["member"] for each in deciders)}
         variant = f"{outcome}_at_deadline" if answer.timed_out else outcome.removeprefix("approved")
-        move = Leave("" if outcome == "skipped" else outcome, output, facts, variant)
+        instruction = Leave("" if outcome == "skipped" else outcome, output, facts, variant)
         if outcome == "rejected":
             how = "at the deadline" if answer.timed_out else f"by {facts['members']}"
             refusal = Reason.REASON_APPROVAL_REJECTED
-            move.if_unwired = NodeFault(refusal, f"rejected {how}", output=output)
-        return move
+            instruction.if_unwired = NodeFault(refusal, f"rejected {how}", output=output)
+        return instruction

@@ -1,5 +1,5 @@
 from engine_service.core.expressions import Scope
-from engine_service.core.moves import BreakLoop
+from engine_service.core.instructions import BreakLoop
 from engine_service.core.nodes.node import Node
 
 

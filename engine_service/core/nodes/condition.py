@@ -1,5 +1,5 @@
 from engine_service.core.expressions import Scope
-from engine_service.core.moves import Leave
+from engine_service.core.instructions import Leave
 from engine_service.core.nodes.fields import Fields
 from engine_service.core.nodes.node import Node
 from ripresa.v1.graph_pb2 import ConditionNode

@@ -4,7 +4,7 @@ from datetime import timedelta
 from msgspec import UNSET
 
 from engine_service.core.expressions import Scope
-from engine_service.core.moves import Pause
+from engine_service.core.instructions import Pause
 from engine_service.core.nodes.fields import Fields
 from engine_service.core.nodes.node import Node
 from engine_service.core.times import ZERO, read_time

@@ -6,7 +6,7 @@ from datetime import timedelta
 from engine_service.core import limits
 from engine_service.core.expressions import Scope
 from engine_service.core.faults import Fault
-from engine_service.core.moves import Send
+from engine_service.core.instructions import Send
 from engine_service.core.needs import NodeFault, Request
 from engine_service.core.nodes.fields import Fields
 from engine_service.core.nodes.node import Node

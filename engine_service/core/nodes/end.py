@@ -1,6 +1,6 @@
 from engine_service.core.expressions import Scope
 from engine_service.core.faults import Fault
-from engine_service.core.moves import Finish
+from engine_service.core.instructions import Finish
 from engine_service.core.nodes.fields import Fields
 from engine_service.core.nodes.node import Node
 from ripresa.v1.graph_pb2 import EndNode

@@ -1,6 +1,6 @@
 from engine_service.core import limits
 from engine_service.core.expressions import Scope
-from engine_service.core.moves import EnterLoop
+from engine_service.core.instructions import EnterLoop
 from engine_service.core.nodes.fields import Fields
 from engine_service.core.nodes.node import LoopNode
 from engine_service.core.values import Json, describe

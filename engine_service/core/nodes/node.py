@@ -9,7 +9,7 @@ from google.protobuf.message import Message
 
 from engine_service.core.expressions import Scope
 from engine_service.core.faults import Fault
-from engine_service.core.moves import Leave, Move
+from engine_service.core.instructions import Instruction, Leave
 from engine_service.core.needs import Reply, Silence, Verdict
 from engine_service.core.nodes.field import Field
 from engine_service.core.nodes.fields import Fields
@@ -60,11 +60,11 @@ class Node(ABC):
         return "error" in self.targets and "error" in self.declared.ports
 
     @abstractmethod
-    def visit(self, scope: Scope) -> Move:
-        """Gives the same move for the same scope, so a repeated effect is built afresh."""
+    def visit(self, scope: Scope) -> Instruction:
+        """The same scope gives the same instruction, so a repeated effect is built afresh."""
 
-    def visit_again(self, scope: Scope) -> Move:
-        """The move of a visit that is under way. What it began with is not judged again."""
+    def visit_again(self, scope: Scope) -> Instruction:
+        """For a visit that is under way. What it began with is not judged again."""
         return self.visit(scope)
 
     def conclude(self, answer: Reply | Verdict | Silence) -> Leave:

@@ -1,7 +1,7 @@
 from itertools import islice
 
 from engine_service.core.expressions import Missing, Scope
-from engine_service.core.moves import Assign, Leave
+from engine_service.core.instructions import Assign, Leave
 from engine_service.core.nodes.fields import Fields
 from engine_service.core.nodes.node import ECHO_BYTES, Node
 from engine_service.core.pacing import pace

@@ -1,6 +1,6 @@
 from engine_service.core.expressions import Scope
 from engine_service.core.faults import Fault
-from engine_service.core.moves import Leave
+from engine_service.core.instructions import Leave
 from engine_service.core.needs import Listen, Reply, Silence, Verdict
 from engine_service.core.nodes.fields import Fields
 from engine_service.core.nodes.node import Node

@@ -3,7 +3,7 @@ from zoneinfo import ZoneInfo
 from engine_service.core.events import Event
 from engine_service.core.expressions import Scope
 from engine_service.core.faults import Fault
-from engine_service.core.moves import Leave
+from engine_service.core.instructions import Leave
 from engine_service.core.nodes.concurrency import Concurrency
 from engine_service.core.nodes.fields import Fields, bare_scope
 from engine_service.core.nodes.node import Node

@@ -3,10 +3,10 @@
     walk.py           `Walk`, which is all that a driver sees: start here
     turn.py           what it gives the driver each time
     continuation.py   the whole state of a walk as plain data, with bindings.py for users' values
-    strands.py        the stack machine that moves one strand: visits and waits
+    strands.py        the stack machine that walks one strand: visits and waits
     loops.py          its loops, and what a failure does to them
     visits.py         how a visit ends, with attempts.py for an effect's
-    scheduler.py      moves every strand that can move
+    scheduler.py      walks every strand that can proceed
     forks.py          the strands of a `parallel` or a concurrent `foreach`
     agenda.py         the open waits, and which of them ends next
     stopping.py       halts and discards strands

@@ -3,7 +3,7 @@
 from datetime import timedelta
 
 from engine_service.core.faults import Fault
-from engine_service.core.moves import Move, Send
+from engine_service.core.instructions import Instruction, Send
 from engine_service.core.nodes.effect import EffectNode
 from engine_service.core.outcomes import FailedAttempt, Outcome, unsent
 from engine_service.core.walk.continuation import Visit
@@ -24,7 +24,7 @@ def note_crash(visit: Visit, message: str = _CRASH) -> None:
         raise Fault(Reason.REASON_EFFECT_OUTCOME_UNKNOWN, message)
 
 
-def note_failure(visit: Visit, send: Move, fault: Fault) -> timedelta:
+def note_failure(visit: Visit, send: Instruction, fault: Fault) -> timedelta:
     """Returns the pause before the next attempt. If there is to be none, raises the fault."""
     assert isinstance(send, Send)
     if not isinstance(fault, FailedAttempt):

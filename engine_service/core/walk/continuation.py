@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 import msgspec
 
 from engine_service.core.graph import Graph
-from engine_service.core.moves import Leave
+from engine_service.core.instructions import Leave
 from engine_service.core.needs import Ending, Need
 from engine_service.core.nodes.node import LoopNode, Node
 from engine_service.core.outcomes import Outcome
@@ -43,9 +43,9 @@ class Visit(msgspec.Struct):
         """Its position makes an effect's key, and its start is the `now` of the request."""
         return self.first_visit or self
 
-    def step(self, end: datetime, move: Leave, output: bytes, reason: int) -> Step:
+    def step(self, end: datetime, instruction: Leave, output: bytes, reason: int) -> Step:
         node = self.node
-        hidden = node.sensitive and not (reason or move.variant)
+        hidden = node.sensitive and not (reason or instruction.variant)
         return Step(
             self.position,
             node.id,
@@ -54,11 +54,11 @@ class Visit(msgspec.Struct):
             end,
             self.durable,
             self.subject_id,
-            move.port,
-            None if hidden else move.facts,
-            "sensitive" if hidden else move.variant,
+            instruction.port,
+            None if hidden else instruction.facts,
+            "sensitive" if hidden else instruction.variant,
             output if len(output) <= node.shown_bytes else b"",
-            move.level,
+            instruction.level,
             reason,
             self.passes,
             None,
@@ -115,7 +115,7 @@ class Strand:
     """One line of the walk, which waits for one thing at a time.
 
     A run begins as one strand. Each branch of a `parallel` and each concurrent pass is another,
-    held by the innermost loop of its parent, which does not move until they are over.
+    held by the innermost loop of its parent, which stands still until they are over.
     """
 
     stack: list[str]

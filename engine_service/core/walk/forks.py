@@ -2,7 +2,7 @@
 
 A fork goes through three stages. While it is *open* it starts branches, and counts those that end.
 A failure that it cannot tolerate leaves it *settling*: its branches are halted, but for the effects
-that they have in flight. Last it is *over*, and the strand that owns it moves again.
+that they have in flight. Last it is *over*, and the strand that owns it proceeds.
 
 Halted branches stay in the continuation, so if nothing catches the failure, a retry finds them
 where they were. They are discarded only when the walk goes on without them.

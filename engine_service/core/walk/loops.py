@@ -10,7 +10,7 @@ from operator import itemgetter
 from engine_service.core import limits, needs
 from engine_service.core.expressions.scope import Scope
 from engine_service.core.faults import Fault, short_name
-from engine_service.core.moves import Leave
+from engine_service.core.instructions import Leave
 from engine_service.core.needs import NodeFault
 from engine_service.core.nodes.effect import EffectNode
 from engine_service.core.nodes.node import LoopNode
@@ -33,7 +33,7 @@ _MESSAGE_CHARACTERS = 300
 class Loops(VisitLog):
     """The part of `Walker` that keeps its loops."""
 
-    # The visit that a fault in the current move belongs to.
+    # The visit that a fault raised now would belong to.
     visit: Visit
 
     def __init__(
@@ -176,9 +176,9 @@ class Loops(VisitLog):
             error["outcome"] = visit.outcome.name.lower()
         while True:
             loop = self._close_loop() if loops and loops[-1].visit is visit else None
-            move = Leave("error" if visit.node.catches else "", facts=facts)
+            instruction = Leave("error" if visit.node.catches else "", facts=facts)
             output = self._keep_error(visit, _summary(loop) if loop else shown, {"error": error})
-            self._end_visit(visit, move, output, fault.reason)
+            self._end_visit(visit, instruction, output, fault.reason)
             self._shared.turn.steps[-1].progress = loop.progress if loop else None
             if visit.node.catches:
                 return None

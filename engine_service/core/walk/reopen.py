@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from engine_service.core.faults import Fault, quote
-from engine_service.core.moves import Leave
+from engine_service.core.instructions import Leave
 from engine_service.core.needs import Cancelled, Failed
 from engine_service.core.nodes.approval import Approval
 from engine_service.core.nodes.effect import EffectNode

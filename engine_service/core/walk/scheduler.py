@@ -1,4 +1,4 @@
-"""Moves every strand that can move, and decides what becomes of a strand that cannot."""
+"""Walks every strand that can proceed, and decides what becomes of a strand that cannot."""
 
 from functools import cached_property
 from typing import assert_never
@@ -78,7 +78,7 @@ class Scheduler:
                 self._shared.turn.attend[entry.wait.visit.position] = entry.wait
                 self.has_unlooked_wait = True
             elif entry.awaits_fact and self.agenda.remove(entry.wait):
-                if isinstance(block := entry.branch.walker.move(), Wait):
+                if isinstance(block := entry.branch.walker.proceed(), Wait):
                     block.last_error = entry.wait.last_error
                     if entry.wait.kind == WAIT_KIND_CONNECTION:
                         block.kind = WAIT_KIND_CONNECTION
@@ -90,15 +90,15 @@ class Scheduler:
 
     # The three things that can happen next, in the order in which `Walk.advance` tries them
 
-    def move(self, most_work: int) -> int:
-        """Makes a few moves of the strand that is next, and returns how much work that was."""
+    def proceed(self, most_work: int) -> int:
+        """Walks the next strand a little way, and returns how much work that was."""
         branch = self.current = self.ready[-1]
         if branch.is_halted:
             self.ready.pop()
             return 0
         walker, scope, work = branch.walker, branch.walker.scope, 0
         for _ in range(_MOVES_AT_A_TIME):
-            if (block := walker.move()) is not None:
+            if (block := walker.proceed()) is not None:
                 self.ready.pop()
                 self._handle(branch, block)
                 return work + scope.work
@@ -114,7 +114,7 @@ class Scheduler:
         if branch.is_halted:
             self._settle(branch, entry.answer)
         else:
-            self._handle(branch, branch.walker.move(entry.answer))
+            self._handle(branch, branch.walker.proceed(entry.answer))
         return branch.walker.scope.work
 
     def start_strand(self) -> bool:
@@ -129,7 +129,7 @@ class Scheduler:
             self.ready.append(runner)
         return bool(runner)
 
-    # A strand that cannot move on
+    # A strand that cannot proceed
 
     def _handle(self, branch: Branch, block: Block | None) -> None:
         match block:
@@ -273,7 +273,7 @@ class Scheduler:
 
     def _settle(self, branch: Branch, answer: needs.Answer | None) -> None:
         """A halted branch hears how its effect or child has ended. It reaches no further node."""
-        block = None if is_cancelled_child(answer) else branch.walker.move(answer)
+        block = None if is_cancelled_child(answer) else branch.walker.proceed(answer)
         strand = branch.walker.strand
         if isinstance(block, Wait):  # After a crash, sending it again is the way to find out.
             self._add_wait(branch, block)

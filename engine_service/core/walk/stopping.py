@@ -100,7 +100,7 @@ class Stopping:
             self._agenda.look_again_for_all(self._shared.now)
         is_answered = entry.answer and (entry.ends_at or wait.until) <= self._shared.now
         if wait.kind == WAIT_KIND_EFFECT and is_answered:
-            entry.branch.walker.move(entry.answer)  # What is known is not to be called unknown.
+            entry.branch.walker.proceed(entry.answer)  # What is known is not to be called unknown.
         elif wait.kind not in TIMED:
             turn.stop.append(wait)
 

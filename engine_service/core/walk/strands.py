@@ -1,8 +1,8 @@
-"""The stack machine that moves one strand.
+"""The stack machine that walks one strand.
 
 A depth-first walk is most simply a recursive function, but Python's call stack cannot be stored.
 So the nodes still to be reached lie on a stack of our own. Leaving a node pushes the targets of
-its port in reverse, which gives the same order. Between any two moves, the `Strand` is therefore
+its port in reverse, which gives the same order. So, between calls of `proceed`, the `Strand` is
 all there is to know.
 """
 
@@ -11,10 +11,10 @@ from typing import assert_never
 
 from msgspec import UNSET
 
-from engine_service.core import moves, needs
+from engine_service.core import instructions, needs
 from engine_service.core.expressions.scope import Scope
 from engine_service.core.faults import Fault
-from engine_service.core.moves import Leave
+from engine_service.core.instructions import Leave
 from engine_service.core.needs import Answer
 from engine_service.core.outcomes import Interrupted, Outcome, Postponed
 from engine_service.core.values import encode, write_value
@@ -46,15 +46,15 @@ class Exit(Enum):
     BREAK = 2
 
 
-# Why a strand cannot move on by itself. A `Loop` is one that forks.
+# Why a strand cannot proceed by itself. A `Loop` is one that forks.
 Block = Wait | Loop | Exit | needs.Succeeded | needs.Failed
 
 
 class Walker(Loops):
-    """Moves one strand."""
+    """Walks one strand."""
 
-    def move(self, answer: Answer | None = None) -> Block | None:
-        """Makes one move: ends a wait, ends a pass, or reaches a node."""
+    def proceed(self, answer: Answer | None = None) -> Block | None:
+        """Does one thing: ends a wait, ends a pass, or reaches a node."""
         strand = self.strand
         self.scope.now, self.scope.work = self._shared.now, 0
         try:
@@ -89,39 +89,41 @@ class Walker(Loops):
         self.visit = shared.continuation.begin_visit(strand, node, shared.now, self.passes)
         return self._make(self.visit, node.visit(self.scope))
 
-    def _make(self, visit: Visit, move: moves.Move) -> Block | None:
+    def _make(self, visit: Visit, instruction: instructions.Instruction) -> Block | None:
         strand, shared = self.strand, self._shared
-        match move:
+        match instruction:
             case Leave():
-                self._leave(visit, move)
-            case moves.Assign():
-                self._assign(visit, move)
-            case moves.Pause():
-                shared.bounds.check_wait(move.until - shared.now)
-                self._pause(visit, WAIT_KIND_DELAY, move.until)
-            case moves.Send():
-                key, once = f"{shared.run_id}:{visit.first.position}", move.at_most_once
-                effect = needs.Effect(move.request, move.timeout, key, once, visit.reached)
+                self._leave(visit, instruction)
+            case instructions.Assign():
+                self._assign(visit, instruction)
+            case instructions.Pause():
+                shared.bounds.check_wait(instruction.until - shared.now)
+                self._pause(visit, WAIT_KIND_DELAY, instruction.until)
+            case instructions.Send():
+                key, once = f"{shared.run_id}:{visit.first.position}", instruction.at_most_once
+                effect = needs.Effect(
+                    instruction.request, instruction.timeout, key, once, visit.reached
+                )
                 kind = WAIT_KIND_COMMAND if visit.subject_id else WAIT_KIND_EFFECT
                 strand.wait = Wait(visit, kind, shared.now, need=effect)
                 return strand.wait
             case needs.Question() | needs.Listen() | needs.Call():
                 if not visit.durable:  # A cap that is lowered later fails no run that has parked.
-                    shared.bounds.check_wait(move.until - shared.now)
-                strand.wait = Wait(visit, move.kind, move.until, need=move)
+                    shared.bounds.check_wait(instruction.until - shared.now)
+                strand.wait = Wait(visit, instruction.kind, instruction.until, need=instruction)
                 return strand.wait
-            case moves.EnterLoop():
-                self._enter_loop(visit, move.items)
-            case moves.BreakLoop():
+            case instructions.EnterLoop():
+                self._enter_loop(visit, instruction.items)
+            case instructions.BreakLoop():
                 self._leave(visit, _NO_PORT)
                 return self.break_loop()
-            case moves.Finish():
-                given = self.scope.vars if move.output is UNSET else move.output
+            case instructions.Finish():
+                given = self.scope.vars if instruction.output is UNSET else instruction.output
                 output = write_value("the output", given)
                 self._leave(visit, _NO_PORT)
                 return needs.Succeeded(output)
             case _:
-                assert_never(move)
+                assert_never(instruction)
         return None
 
     def break_loop(self) -> Block | None:
@@ -158,15 +160,17 @@ class Walker(Loops):
         elif wait.kind in (WAIT_KIND_DELAY, WAIT_KIND_START):
             self._leave(visit, Leave())
         else:
-            move = self._move_again(visit)
-            if isinstance(move, needs.Question | needs.Listen):
-                move.until = wait.until  # It stays, even if the run is put on another version.
-            return self._make(visit, move)
+            instruction = self._instruction_again(visit)
+            if isinstance(instruction, needs.Question | needs.Listen):
+                instruction.until = (
+                    wait.until
+                )  # It stays, even if the run is put on another version.
+            return self._make(visit, instruction)
         return None
 
-    def _move_again(self, visit: Visit) -> moves.Move:
+    def _instruction_again(self, visit: Visit) -> instructions.Instruction:
         # No other strand can change what this one reads. So at the visit's own time this is the
-        # very same move, and a repeated effect has the same request.
+        # same instruction, and a repeated effect has the same request.
         self.scope.now = visit.first.start
         return visit.node.visit_again(self.scope)
 
@@ -174,14 +178,14 @@ class Walker(Loops):
         now = self._shared.now
         if answer is None:
             attempts.note_crash(visit)
-            return self._make(visit, self._move_again(visit))
+            return self._make(visit, self._instruction_again(visit))
         if isinstance(answer, Interrupted):
             attempts.note_crash(visit, answer.message)
         if isinstance(answer, Postponed):
             wait = self._pause(visit, WAIT_KIND_RETRY, now + answer.pause, answer.message)
             self._shared.continuation.park_for(wait)
         elif isinstance(answer, Fault):
-            pause = attempts.note_failure(visit, self._move_again(visit), answer)
+            pause = attempts.note_failure(visit, self._instruction_again(visit), answer)
             self._pause(visit, WAIT_KIND_RETRY, now + pause, visit.node.discreet(answer).message)
         else:
             visit.outcome = Outcome.HAPPENED
@@ -189,12 +193,12 @@ class Walker(Loops):
         return None
 
     def _conclude(self, visit: Visit, answer: needs.Reply | needs.Verdict | needs.Silence) -> None:
-        move = visit.node.conclude(answer)
+        instruction = visit.node.conclude(answer)
         handed_over = answer.undos if isinstance(answer, needs.ChildReply) else b""
         if visit.node.undo or (handed_over and not visit.node.is_undo):
-            self._leave_with_undo(visit, move, handed_over)
+            self._leave_with_undo(visit, instruction, handed_over)
         else:
-            self._leave(visit, move)
+            self._leave(visit, instruction)
 
     # Branches
 
@@ -229,7 +233,7 @@ class Walker(Loops):
         return Walker(self._shared, strand, scope, straggler.passes, 0)
 
     def cut_down_to_its_wait(self, copied: Strand) -> Straggler:
-        """Takes its wait away, with a copy of what that reads: its parents are about to move on."""
+        """Takes its wait away, with a copy of what that reads: its parents are about to go on."""
         strand, wait = self.strand, self.strand.wait
         assert wait
         node = wait.visit.node
@@ -245,22 +249,24 @@ class Walker(Loops):
         strand, now, stopped = self.strand, self._shared.now, Leave("", variant="stopped")
         steps = self._shared.turn.steps
         if (wait := strand.wait) and not (strand.loops and strand.loops[-1].visit is wait.visit):
-            visit, reason, move = wait.visit, 0, stopped
+            visit, reason, instruction = wait.visit, 0, stopped
             if wait.kind in ATTEMPTS:
                 visit.outcome = max(visit.outcome, Outcome.UNKNOWN)
             if visit.outcome != Outcome.NOT_HAPPENED:
                 message = attempts.for_operator(visit, "it was stopped before it had ended")
                 reason = Reason.REASON_EFFECT_OUTCOME_UNKNOWN
-                move = Leave("", facts={"message": message}, variant="stopped")
-            steps.append(visit.step(now, move, b"", reason))
+                instruction = Leave("", facts={"message": message}, variant="stopped")
+            steps.append(visit.step(now, instruction, b"", reason))
         self._keep_undo_in_doubt()
         undos.take_over(strand.undos)
         failure = strand.failure
-        move = Leave("", facts={"message": failure.message}) if failure else stopped
+        instruction = Leave("", facts={"message": failure.message}) if failure else stopped
         for loop in strand.loops:
             undos.take_over(loop.undos)
             if loop.visit is not strand.failed:
-                steps.append(loop.visit.step(now, move, b"", failure.reason if failure else 0))
+                steps.append(
+                    loop.visit.step(now, instruction, b"", failure.reason if failure else 0)
+                )
                 steps[-1].progress = loop.progress
         strand.stack, strand.loops, strand.wait, strand.failed = [], [], None, None
 

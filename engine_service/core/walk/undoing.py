@@ -28,12 +28,12 @@ class UndoRunner(Walker):
         super().__init__(shared, undoing.runner, Scope(None, {}, {}, scope.run, scope.now), (), 0)
         self.undoing = undoing
 
-    def move(self, answer: Answer | None = None) -> Block | None:
+    def proceed(self, answer: Answer | None = None) -> Block | None:
         undoing, strand = self.undoing, self.strand
         if strand.wait:
             if undos.is_left_to_child(strand.wait.visit.node):
                 answer = _whether_undone(answer)
-            if (block := super().move(answer)) is None and strand.wait is None:
+            if (block := super().proceed(answer)) is None and strand.wait is None:
                 undoing.step_on()
             return block
         if undoing.done == undoing.due.count:
@@ -87,7 +87,7 @@ class Undoer:
         undoing.ending = undoing.ending or failed
 
     def review(self, undoing: Undoing) -> Branch | None:
-        """When no strand can move. Gives the runner if it has an undo to begin."""
+        """When no strand can proceed. Gives the runner if it has an undo to begin."""
         runner, ending = undoing.runner, undoing.ending
         if undoing.done < undoing.due.count and not (runner.wait or runner.failure):
             return self.runner(undoing)

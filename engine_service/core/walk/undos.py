@@ -11,7 +11,7 @@ from yarl import URL
 
 from engine_service.core.expressions.scope import Scope
 from engine_service.core.faults import Fault, quote
-from engine_service.core.moves import Send
+from engine_service.core.instructions import Send
 from engine_service.core.needs import Call, Request
 from engine_service.core.nodes.effect import EffectNode
 from engine_service.core.nodes.node import Node
@@ -56,15 +56,15 @@ def render(visit: Visit, scope: Scope) -> Undo:
     node = visit.node.undo
     assert node
     try:
-        move = node.visit(scope)
+        instruction = node.visit(scope)
     except Fault as fault:
         raise node.discreet(fault).within("its undo") from None
     undo = Undo(node.id, node.kind, visit.passes, sensitive=node.sensitive)
-    if isinstance(move, Send):
-        undo.send = move
+    if isinstance(instruction, Send):
+        undo.send = instruction
     else:
-        assert isinstance(move, Call)
-        undo.call = msgspec.structs.replace(move, input=None)  # Its JSON will do.
+        assert isinstance(instruction, Call)
+        undo.call = msgspec.structs.replace(instruction, input=None)  # Its JSON will do.
     return undo
 
 

@@ -6,11 +6,11 @@ from operator import attrgetter
 
 from msgspec import UNSET
 
-from engine_service.core import limits, moves, needs
+from engine_service.core import instructions, limits, needs
 from engine_service.core.expressions.scope import Scope
 from engine_service.core.faults import Fault
+from engine_service.core.instructions import Leave
 from engine_service.core.limits import Limits
-from engine_service.core.moves import Leave
 from engine_service.core.needs import NodeFault
 from engine_service.core.nodes.node import LoopNode, Node
 from engine_service.core.outcomes import Outcome
@@ -72,23 +72,25 @@ class VisitLog:
         shared = self._shared
         return shared.continuation.begin_visit(self.strand, node, shared.now, self.passes)
 
-    def _leave(self, visit: Visit, move: Leave) -> None:
-        if move.if_unwired and move.port not in visit.node.targets:
-            raise move.if_unwired
+    def _leave(self, visit: Visit, instruction: Leave) -> None:
+        if instruction.if_unwired and instruction.port not in visit.node.targets:
+            raise instruction.if_unwired
         self._end_visit(
-            visit, move, b"" if move.output is UNSET else self._keep(visit, move.output)
+            visit,
+            instruction,
+            b"" if instruction.output is UNSET else self._keep(visit, instruction.output),
         )
 
-    def _assign(self, visit: Visit, move: moves.Assign) -> None:
+    def _assign(self, visit: Visit, instruction: instructions.Assign) -> None:
         variables, texts, growth, size = self.strand.variables, {}, 0, 0
-        for name, value in move.values.items():
+        for name, value in instruction.values.items():
             text = texts[name] = self._write(f"vars.{name}", value)
             growth, size = growth + variables.growth(name, text), size + len(text)
         self._make_room(growth)
-        variables.put_all(move.values, texts, growth)
+        variables.put_all(instruction.values, texts, growth)
         # Large values are not shown, and so need not be written a second time.
         is_shown = size <= visit.node.shown_bytes
-        self._end_visit(visit, move.leave, encode(move.values) if is_shown else b"")
+        self._end_visit(visit, instruction.leave, encode(instruction.values) if is_shown else b"")
 
     def _keep(self, visit: Visit, output: Json) -> bytes:
         """Makes this `steps.<id>`, if any expression reads that."""
@@ -127,9 +129,9 @@ class VisitLog:
                 size -= len(text)
         return size
 
-    def _end_visit(self, visit: Visit, move: Leave, output: bytes, reason: int = 0) -> None:
-        self.strand.stack += visit.node.targets.get(move.port, ())
-        self._shared.turn.steps.append(visit.step(self._shared.now, move, output, reason))
+    def _end_visit(self, visit: Visit, instruction: Leave, output: bytes, reason: int = 0) -> None:
+        self.strand.stack += visit.node.targets.get(instruction.port, ())
+        self._shared.turn.steps.append(visit.step(self._shared.now, instruction, output, reason))
 
     # Undos
 
@@ -144,23 +146,23 @@ class VisitLog:
     def inherit(self, kept: Lines) -> None:
         self._undos.take_over(kept)
 
-    def _leave_with_undo(self, visit: Visit, move: Leave, handed_over: bytes) -> None:
+    def _leave_with_undo(self, visit: Visit, instruction: Leave, handed_over: bytes) -> None:
         """For a node that has succeeded. It fails after all if its undo cannot be rendered."""
         visit.outcome, self.scope.now = Outcome.HAPPENED, self._shared.now
-        output = self._keep(visit, move.output)
+        output = self._keep(visit, instruction.output)
         if visit.node.undo:
             kept = [undos.render(visit, self.scope)]
         else:
             kept = [undos.read_undo(line) for line in paced(handed_over.split(b"\n")[:-1])]
             for undo in paced(kept):
-                flow = (move.facts or {}).get("flow", "")
+                flow = (instruction.facts or {}).get("flow", "")
                 undo.handed_over_by = undo.handed_over_by or f"{flow}.{undo.node_id}"
                 undo.node_id, undo.passes = visit.node.id, visit.passes
         lines = [self._in_order(undo) for undo in paced(paced_sort(kept, attrgetter("order")))]
         self._shared.grow(sum(map(len, lines)))
         for line in lines:
             self._undos.append(line)
-        self._end_visit(visit, move, output)
+        self._end_visit(visit, instruction, output)
 
     def _in_order(self, undo: undos.Undo) -> bytes:
         state = self._shared.continuation
@@ -189,8 +191,12 @@ class VisitLog:
             join, has_room = shared.nodes[id], shared.continuation.visits < shared.bounds.visits
             if join.loop == loop_id and id not in self.strand.visited and has_room:
                 wires = f"only {count} of its {join.arrivals_needed} wires arrived"
-                move = Leave("", facts={"message": f"{wires}, so the run did not go on from here"})
-                self._end_visit(self._begin_visit(join), move, b"", Reason.REASON_JOIN_NEVER_FILLS)
+                instruction = Leave(
+                    "", facts={"message": f"{wires}, so the run did not go on from here"}
+                )
+                self._end_visit(
+                    self._begin_visit(join), instruction, b"", Reason.REASON_JOIN_NEVER_FILLS
+                )
 
     def stop_at(self, visit: Visit, fault: Fault) -> needs.Failed:
         """Fails the strand. All else is left as it stands, so that it can be retried from here."""

@@ -1,6 +1,6 @@
 """A walk as its driver sees it.
 
-The driver calls `advance` with the time. The walk moves until every strand waits, and gives back a
+The driver calls `advance` with the time. The walk runs until every strand waits, and gives back a
 `Turn`. The driver attends to the turn's waits, `tell`s the walk what comes of each, and advances
 again. The engine does that with the real world, and a simulation with mocks.
 """
@@ -92,7 +92,7 @@ class Walk:
         scheduler, agenda, work = self._scheduler, self._agenda, 0
         while not turn.next:
             if scheduler.ready:
-                work += scheduler.move(self.work_in_a_turn - work)
+                work += scheduler.proceed(self.work_in_a_turn - work)
             else:
                 entry = agenda.first_due(now)
                 for wait in agenda.to_look_for(entry, now):
@@ -153,9 +153,9 @@ class Walk:
             if entry.wait.kind not in ATTEMPTS:
                 entry.ends_at, entry.answer = now, None
 
-    def hold_back(self, wait: Wait, is_held: bool) -> None:
+    def mark_awaiting_permit(self, wait: Wait, is_waiting: bool) -> None:
         """Notes that an effect waits for its turn on a connection, unsent, or no longer does."""
-        wait.kind, wait.parks = WAIT_KIND_CONNECTION if is_held else WAIT_KIND_EFFECT, is_held
+        wait.kind, wait.parks = WAIT_KIND_CONNECTION if is_waiting else WAIT_KIND_EFFECT, is_waiting
 
     def put_back(self, wait: Wait, now: datetime) -> None:
         """Like `withhold`, but the next turn hands it out again, unless its strand is halted."""
@@ -164,10 +164,10 @@ class Walk:
             self._agenda.end_at(entry, now)
 
     def skip(self, wait: Wait, output: needs.Reply) -> list[Step] | None:
-        """Ends an effect's wait, and moves no further. `None` if the output cannot be kept."""
+        """Ends an effect's wait, and goes no further. `None` if the output cannot be kept."""
         entry, self._shared.turn = self._agenda.remove(wait), Turn()
         assert entry
-        return None if entry.branch.walker.move(output) else self._shared.turn.steps
+        return None if entry.branch.walker.proceed(output) else self._shared.turn.steps
 
     def end_pauses(self, now: datetime) -> bool:
         """For an operator who wants it tried again at once. False if nothing waits for that."""

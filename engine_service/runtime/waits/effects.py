@@ -58,7 +58,7 @@ class Effects(Handler):
         run, effect = self._run, wait.need
         assert isinstance(effect, Effect)
         if wait.kind == WAIT_KIND_CONNECTION:
-            run.walk.hold_back(wait, False)
+            run.walk.mark_awaiting_permit(wait, False)
         try:
             connection = await _connection_of(run, effect.request)
         except KeyMissing as fault:

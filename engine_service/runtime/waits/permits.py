@@ -40,7 +40,7 @@ async def in_its_turn(run: ActiveRun, wait: Wait, connection: Connection, work: 
     is_stored = run.unstored is None
     if not is_stored and effect.at_most_once:
         # Only the commit is wanted. Marked as in flight, it could not be sent after a crash.
-        run.walk.hold_back(wait, True)
+        run.walk.mark_awaiting_permit(wait, True)
         return Report(work=partial(_ask_again, run))
     if not is_stored or await run.with_retries(services.allocator.request_permit, ask):
         work = partial(_use, run, ask, effect.timeout.total_seconds(), work)
@@ -49,7 +49,7 @@ async def in_its_turn(run: ActiveRun, wait: Wait, connection: Connection, work: 
                 _with_token_first, run, wait.visit.position, oauth2, effect.timeout, work
             )
         return Report(work=work)
-    run.walk.hold_back(wait, True)
+    run.walk.mark_awaiting_permit(wait, True)
     return Report(NotYet(services.clock.now() + services.child_fallback))
 
 

@@ -10,8 +10,8 @@ from engine_service.core.expressions import Scope
 from engine_service.core.faults import Fault
 from engine_service.core.findings import Findings
 from engine_service.core.graph import Graph
+from engine_service.core.instructions import Instruction, Leave, Send
 from engine_service.core.limits import Limits
-from engine_service.core.moves import Leave, Move, Send
 from engine_service.core.needs import HttpRequest, Listen
 from engine_service.core.nodes.effect import EffectNode
 from engine_service.core.nodes.foreach import Foreach
@@ -81,8 +81,10 @@ class OpenVisits:
         is_asking = new.kind in _KEPT if wait else new.kind == "subflow" and visit.subject_id
         if visit is self.overruled or not (is_in_doubt or is_asking):
             return
-        before = _move_of(old, visit, old_scope)
-        after = _move_of(new, visit, dataclasses.replace(old_scope, steps=strand.outputs.values))
+        before = _instruction_of(old, visit, old_scope)
+        after = _instruction_of(
+            new, visit, dataclasses.replace(old_scope, steps=strand.outputs.values)
+        )
         if is_in_doubt:
             if old.undo and not new.undo:
                 message = "it is gone, so the effect, which may have happened, will not be undone"
@@ -119,8 +121,8 @@ class OpenVisits:
             if visit.subject_id:
                 self.commands_given_up.append(visit.subject_id)
             strand.push_again(visit)
-            move = Leave("", facts={"message": "it was given up for a fresh key"})
-            self.steps.append(visit.step(self.now, move, b"", Reason.REASON_REQUEST_CHANGED))
+            instruction = Leave("", facts={"message": "it was given up for a fresh key"})
+            self.steps.append(visit.step(self.now, instruction, b"", Reason.REASON_REQUEST_CHANGED))
         else:
             visit.outcome, visit.first_visit, visit.reached = Outcome.NOT_HAPPENED, None, ()
 
@@ -152,7 +154,7 @@ def _change_in_loop(loop: Loop, new: LoopNode, bounds: Limits) -> tuple[str, str
     return None
 
 
-def _move_of(node: Node, visit: Visit, scope: Scope) -> Move | Fault:
+def _instruction_of(node: Node, visit: Visit, scope: Scope) -> Instruction | Fault:
     """What the node would ask for if the run were resumed in this visit."""
     scope.now, scope.work = visit.first.start, 0
     try:
@@ -161,7 +163,7 @@ def _move_of(node: Node, visit: Visit, scope: Scope) -> Move | Fault:
         return node.discreet(fault)
 
 
-def _is_same_request(old: Move | Fault, new: Move | Fault) -> bool:
+def _is_same_request(old: Instruction | Fault, new: Instruction | Fault) -> bool:
     if not (isinstance(old, Send) and isinstance(new, Send)):
         return isinstance(old, Fault) and isinstance(new, Fault)
     request = old.request

@@ -72,4 +72,4 @@ class Finish(Struct):
     output: Json = UNSET
 
 
-Move = Leave | Assign | Pause | Send | Awaited | EnterLoop | BreakLoop | Finish
+Instruction = Leave | Assign | Pause | Send | Awaited | EnterLoop | BreakLoop | Finish
