@@ -164,9 +164,14 @@ class Waits:
         """Makes a row that waits to try again due now."""
         return bool(await self._session.one(_SQL["retry_now"], run_id=run_id))
 
-    async def close(self, run_id: str, *, only_if_out_of_attempts: bool = False) -> Closed | None:
+    async def close(
+        self, run_id: str, *, only_if_out_of_attempts: bool = False, owes_undos: bool = False
+    ) -> Closed | None:
+        """With `owes_undos` it is left with at least one, to stand for those of its children."""
         attempts = MOST_ATTEMPTS if only_if_out_of_attempts else None
-        row = await self._closes.submit({"run_id": run_id, "attempts": attempts})
+        row = await self._closes.submit(
+            {"run_id": run_id, "attempts": attempts, "least_undos": int(owes_undos)}
+        )
         return Closed(row.may_have_approvals, row.may_have_commands) if row else None
 
     async def reopen(self, run_id: str, ended_at: datetime) -> int | None:

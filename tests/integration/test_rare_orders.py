@@ -26,7 +26,7 @@ def test_a_child_that_has_succeeded_unbeknown_to_its_cancelled_parent_is_undone(
     assert (state(client.get(run)), shop.log) == ("cancelled", ["unchild"])
 
 
-def test_abandoning_a_run_spares_all_below_a_child_that_has_undos(rig, shop):
+def test_an_abandoned_run_spares_all_below_a_child_that_has_undos_and_owes_them(rig, shop):
     client = rig.up(retry_base_seconds=0.02)
     client.save(chain("leaf", go=listen()))
     client.save(chain("child", a=shop.do("a"), leaf=call("leaf")))
@@ -36,9 +36,10 @@ def test_abandoning_a_run_spares_all_below_a_child_that_has_undos(rig, shop):
         client.signal(run)  # Anything that wakes it.
         assert reason(client.wait(run)) == "resume_attempts_exhausted"
     assert (state(client.get(child)), state(client.get(leaf))) == ("waiting", "waiting")
+    client.signal(leaf)
+    assert (state(client.wait(child)), client.get(run).undos_left) == ("succeeded", 1)
     undo(client, run)
-    assert (state(client.wait(run)), state(client.get(leaf))) == ("failed", "cancelled")
-    assert shop.log == ["a", "una"]
+    assert (client.wait(run).undos_left, shop.log) == (0, ["a", "una"])
 
 
 def test_a_long_loop_whose_waits_are_answered_at_once_still_commits_on_its_way(shared, client):

@@ -32,7 +32,10 @@ async def close(
     store: Store, run_id: str, *, skip_undo: bool = False, only_if_out_of_attempts: bool = False
 ) -> bool:
     """False if it had ended already."""
-    closed = await store.waits.close(run_id, only_if_out_of_attempts=only_if_out_of_attempts)
+    owes_undos = only_if_out_of_attempts and await may_owe_undos(store, run_id)
+    closed = await store.waits.close(
+        run_id, only_if_out_of_attempts=only_if_out_of_attempts, owes_undos=owes_undos
+    )
     if closed is None:
         return False
     # In later statements, which see an approval or a child that the run was just committing.

@@ -63,8 +63,9 @@ WHERE epoch IS DISTINCT FROM (
 -- Ends runs from outside, without walking them. With a number of attempts this gives up on a run
 -- that has used them all; with none it cancels.
 WITH asked AS (
-    SELECT * FROM ROWS FROM (jsonb_to_recordset(%(rows)s) AS (run_id uuid, attempts integer))
-        WITH ORDINALITY
+    SELECT * FROM ROWS FROM (jsonb_to_recordset(%(rows)s) AS (
+        run_id uuid, attempts integer, least_undos integer
+    )) WITH ORDINALITY
 ), locked AS MATERIALIZED (
     SELECT run_id, state, attempts FROM ripresa.waits
     WHERE run_id = ANY (ARRAY(SELECT run_id FROM asked)) ORDER BY depth, run_id FOR UPDATE
@@ -73,7 +74,8 @@ WITH asked AS (
     WHERE w.run_id = ANY (ARRAY[a.run_id])
         AND (a.attempts IS NULL OR (l.state = 'waiting' AND l.attempts >= a.attempts))
     RETURNING a.ordinality, a.attempts, a.attempts IS NOT NULL AS failed, w.run_id, w.node_id,
-        w.kind, w.last_error, w.approval_id, w.all_waits, w.continuation, w.undos_left
+        w.kind, w.last_error, w.approval_id, w.all_waits, w.continuation,
+        greatest(w.undos_left, a.least_undos) AS undos_left
 ), ended AS (
     UPDATE ripresa.runs r SET outcome = CASE WHEN failed THEN 'failed' ELSE 'cancelled' END,
         reason = CASE WHEN failed THEN 'resume_attempts_exhausted' END,
