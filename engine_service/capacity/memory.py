@@ -7,7 +7,7 @@ then *overdrawn*, and must end or park, which makes room for the next.
 """
 
 import asyncio
-from collections.abc import Hashable
+from collections.abc import Awaitable, Hashable, Iterable
 from contextvars import ContextVar
 from typing import Self
 from weakref import WeakValueDictionary
@@ -134,6 +134,18 @@ class Account:
             return self.is_full and any(each._owner is self._owner for each in overdrawn)
         return self.is_full
 
+    @property
+    def queue(self) -> Hashable:
+        """Its slow computations wait behind others of this queue, which may be waiting for memory.
+
+        So whatever an overdrawn run needs in order to leave is kept out of its lane's usual queue.
+        """
+        if self.is_overdrawn:
+            return self
+        if self._owner:
+            return self._owner, "tasks"
+        return (self.lane, "owners") if self._tasks else self.lane
+
     def add(self, size: int) -> None:
         """Counts what is in memory already."""
         self.restore(self.held + size, is_overdrawn=self.is_overdrawn)
@@ -187,6 +199,23 @@ async def make_room(size: int) -> None:
     """Call it before taking in `size` bytes. They are counted until the account settles or ends."""
     if account := current():
         await account.grow(size)
+
+
+async def together(work: Iterable[Awaitable[None]]) -> None:
+    """Does pieces of work side by side, all on the current account.
+
+    They wait for room once, for all. If each waited, the first could make the account overdrawn
+    while another was queued behind a neighbour, who would then wait for this account for ever.
+    """
+    if (account := current()) is None:
+        await asyncio.gather(*work)
+        return
+    await account.grow(0)
+    as_a_task = account.for_task(0)  # An owner never waits.
+    try:
+        await asyncio.gather(*work)
+    finally:
+        as_a_task.close()
 
 
 def give_back() -> None:

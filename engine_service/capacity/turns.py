@@ -173,10 +173,7 @@ class _Turns:
     @contextlib.asynccontextmanager
     async def _head_of_lane(self, account: Account) -> AsyncIterator[None]:
         held, was_overdrawn = account.held, account.is_overdrawn
-        # Those ahead may be waiting for an overdrawn account to leave, so it goes past them.
-        async with self._lanes.setdefault(
-            account if was_overdrawn else account.lane, asyncio.Lock()
-        ):
+        async with self._lanes.setdefault(account.queue, asyncio.Lock()):
             try:
                 await account.grow(_WORKING_BYTES)
                 yield

@@ -5,11 +5,12 @@ import json
 import os
 import random
 import re
+import time
 import tracemalloc
 
 import pytest
 
-from engine_service.capacity.memory import LEAST_LIMIT, Account, Memory, footprint
+from engine_service.capacity.memory import LEAST_LIMIT, Account, Memory, footprint, together
 from engine_service.capacity.subprocess import Subprocess
 from engine_service.capacity.turns import compute
 from engine_service.core.limits import MIB
@@ -121,3 +122,57 @@ def test_a_memory_limit_is_read_as_people_and_kubernetes_write_it(text, size):
 def test_a_memory_limit_that_cannot_be_meant_is_refused(text):
     with pytest.raises(CannotStart, match="RIPRESA_MEMORY_LIMIT"):
         memory_limit(text)
+
+
+@pytest.mark.parametrize("overdrawn", ["task", "owner"])
+def test_what_an_overdrawn_run_needs_to_leave_queues_behind_nothing_that_waits_for_it(overdrawn):
+    async def main():
+        memory = Memory(LEAST_LIMIT)
+        Account(memory, 1, None, memory.room.free)
+        owner = Account(memory, 1, "flow", 0)
+        task = owner.for_task(0)
+        first, second = (task, owner) if overdrawn == "task" else (owner, task)
+        await first.grow(MIB)
+        neighbour = asyncio.create_task(in_lane(memory, 1, "flow", int))
+        await asyncio.sleep(0)
+        second.make_current()
+        turn_ends = time.monotonic() + 0.01
+
+        def slow():
+            while time.monotonic() < turn_ends:
+                pace()
+
+        await asyncio.wait_for(compute(slow), 5)
+        assert not neighbour.done()
+        task.close(), owner.close()
+        await neighbour
+
+    asyncio.run(main())
+
+
+def test_reads_that_share_an_account_do_not_wait_behind_one_that_waits_for_them():
+    async def main():
+        memory = Memory(LEAST_LIMIT)
+        Account(memory, 1, None, memory.room.free)
+        leaving, run, neighbour = (Account(memory, 1, None, 0) for _ in range(3))
+        await leaving.grow(MIB)
+
+        async def read(after):
+            for _ in range(after):
+                await asyncio.sleep(0)
+            await run.grow(MIB)
+
+        async def read_together():
+            with run:
+                await together([read(0), read(5)])
+
+        reading = asyncio.create_task(read_together())
+        for _ in range(3):
+            await asyncio.sleep(0)
+        waiting = asyncio.create_task(neighbour.grow(MIB))
+        await asyncio.sleep(0.01)
+        assert not reading.done()
+        leaving.close()
+        await asyncio.wait_for(asyncio.gather(reading, waiting), 5)
+
+    asyncio.run(main())

@@ -15,7 +15,7 @@ from collections.abc import Callable, Collection
 from datetime import datetime
 from functools import partial
 
-from engine_service.capacity.memory import current
+from engine_service.capacity.memory import current, together
 from engine_service.capacity.turns import compute
 from engine_service.core import needs
 from engine_service.core.faults import Fault
@@ -171,7 +171,7 @@ class _Driver:
         if len(waits) == 1:
             await self._attend(*waits)
         else:  # Together, so that their reads share statements.
-            await asyncio.gather(*map(self._attend, waits))
+            await together(map(self._attend, waits))
         if isinstance(self._error, ClaimLost | Unavailable):
             raise self._error
         if self._error:
