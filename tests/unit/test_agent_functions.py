@@ -78,7 +78,9 @@ def test_other_arguments_go_to_kwargs():
         (ripresa.TryAgain("busy", after=3), "UNAVAILABLE: busy"),
     ],
 )
-def test_an_exception_is_a_failure_with_its_message(error, expected):
+def test_an_exception_is_a_failure_with_its_message(error, expected, caplog):
+    caplog.set_level("CRITICAL")  # xdist cannot pass on a log that holds a lone surrogate.
+
     def fail():
         raise error
 
