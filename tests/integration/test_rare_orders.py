@@ -4,9 +4,9 @@ import time
 
 import pytest
 
-from tests.integration.test_undo import Shop, undo
+from tests.integration.test_undo import GIVE_UP, Shop, undo
 from tests.support.client import child_of, reason, state
-from tests.support.flows import call, chain, delay, graph, listen, parallel, post
+from tests.support.flows import call, chain, delay, end, graph, listen, output, parallel, post
 
 
 @pytest.fixture
@@ -40,6 +40,15 @@ def test_an_abandoned_run_spares_all_below_a_child_that_has_undos_and_owes_them(
     assert (state(client.wait(child)), client.get(run).undos_left) == ("succeeded", 1)
     undo(client, run)
     assert (client.wait(run).undos_left, shop.log) == (0, ["a", "una"])
+
+    # Here the child fails and undoes itself meanwhile, and a retry lets its parent hear of that.
+    client.save(chain("bad", b=shop.do("b"), go=listen(), no=GIVE_UP))
+    run = client.run(graph("start>bad bad.error>caught", bad=call("bad"), caught=end("caught")))
+    with rig.breaking(run):
+        client.signal(child_of(run))
+        assert reason(client.wait(run)) == "resume_attempts_exhausted"
+    client.retry(run)
+    assert (output(client.wait(run)), shop.log[2:]) == ("caught", ["b", "unb"])
 
 
 def test_a_long_loop_whose_waits_are_answered_at_once_still_commits_on_its_way(shared, client):

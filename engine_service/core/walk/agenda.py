@@ -38,6 +38,8 @@ class Agenda:
     def __init__(self, now: datetime) -> None:
         # By the position of the visit that waits.
         self.entries: dict[int, Entry] = {}
+        # Those of them that have been told an answer.
+        self.answered: dict[int, Entry] = {}
         self._looked_at = now
         self._next_look: datetime | None = None
         # A heap. An item whose wait has been removed, or given another time, is passed over.
@@ -54,10 +56,13 @@ class Agenda:
         return self.entries.get(wait.visit.position)
 
     def remove(self, wait: Wait) -> Entry | None:
+        self.answered.pop(wait.visit.position, None)
         return self.entries.pop(wait.visit.position, None)
 
     def end_at(self, entry: Entry, time: datetime, answer: Answer | None = None) -> None:
         entry.ends_at, entry.answer = time, answer
+        if answer is not None:
+            self.answered[entry.wait.visit.position] = entry
         heapq.heappush(self._ends, (time, entry.wait.visit.passes, next(self._count), entry))
 
     def look_again_at(self, entry: Entry, time: datetime) -> None:

@@ -244,7 +244,7 @@ class Walk:
     @property
     def answers(self) -> list[Answer]:
         """Those that it has been told and has yet to take."""
-        return [each.answer for each in self._agenda.entries.values() if each.answer is not None]
+        return [each.answer for each in self._agenda.answered.values() if each.answer is not None]
 
     @property
     def most_bytes(self) -> int:

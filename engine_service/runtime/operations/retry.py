@@ -183,7 +183,9 @@ async def _plan(
         is_culprit = strand is culprit
         # Nobody chose to cancel it: its branch, or its parent, was stopped by a failure elsewhere.
         was_halted = bool(strand.wait) and (strand is not state.root or ending.outcome != "failed")
-        if child and (child.state != "cancelled" or was_halted) and not await _has_undone(child):
+        if child and strand.wait and child.state == "failed":
+            standing.add(visit.subject_id)  # The run was abandoned before it heard of that.
+        elif child and (child.state != "cancelled" or was_halted) and not await _has_undone(child):
             standing.add(visit.subject_id)
             its_reason = strand.failure.reason if strand.failure else reason
             has_failed_it = child.state == "failed" and its_reason == REASON_SUBFLOW_FAILED
