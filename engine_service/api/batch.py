@@ -15,7 +15,7 @@ from engine_service.api.gathering import Gathering
 from engine_service.api.intake import charge_for
 from engine_service.api.shares import Shares
 from engine_service.capacity.memory import SMALL_BYTES, Account
-from engine_service.capacity.turns import take_slow_turn, take_turn
+from engine_service.capacity.slices import take_slice, take_slow_slice
 from engine_service.core.faults import Fault
 from engine_service.core.limits import MIB
 from engine_service.store.tokens import Caller
@@ -95,10 +95,10 @@ class Batches:
             for index, call in enumerate(message.calls, first):
                 if index > first and not (index - first) % _CALLS_AT_A_TIME:
                     if self._shares.has_many_open(caller, *rpcs):
-                        await take_slow_turn(_SECONDS_TO_START_THEM)
+                        await take_slow_slice(_SECONDS_TO_START_THEM)
                     else:
                         await asyncio.sleep(0)
-                        await take_turn(_SECONDS_TO_START_THEM / 3)
+                        await take_slice(_SECONDS_TO_START_THEM / 3)
                 # A copy, or one call that waits would keep the whole message in memory.
                 given = call.SerializeToString() if is_large else call
                 unanswered[index] = spawn(

@@ -11,7 +11,7 @@ from engine_service.api.gathering import Gathering
 from engine_service.api.runs import RunHandlers
 from engine_service.api.shares import Shares
 from engine_service.api.webhooks import WebhookHandlers
-from engine_service.capacity.turns import compute
+from engine_service.capacity.slices import compute
 from engine_service.core import limits
 from engine_service.core.faults import Fault, quote
 from engine_service.core.graph.flow_set import FlowSet

@@ -13,7 +13,7 @@ from cachetools import LRUCache
 
 from engine_service.capacity.memory import SMALL_BYTES, Account, footprint
 from engine_service.capacity.room import Overloaded, Room
-from engine_service.capacity.turns import take_turn
+from engine_service.capacity.slices import take_slice
 from engine_service.store.tokens import Caller
 from ripresa import LARGEST_REQUEST
 
@@ -48,9 +48,9 @@ async def charge_for(data: Any, account: Account) -> Any:
     """Charges a large message to the account before it is parsed, or refuses it."""
     if data is not grpc.aio.EOF and len(data) > SMALL_BYTES:
         # For the copy that gRPC has just made, and for measuring it.
-        await take_turn(for_bytes=6 * len(data))
+        await take_slice(for_bytes=6 * len(data))
         if account.is_full:
             raise Overloaded("large requests")
         account.add(size := footprint(data))
-        await take_turn(for_bytes=size // 4)
+        await take_slice(for_bytes=size // 4)
     return data

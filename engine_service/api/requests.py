@@ -10,7 +10,7 @@ from google.protobuf.struct_pb2 import Struct
 from google.protobuf.timestamp_pb2 import Timestamp
 
 from engine_service.capacity.memory import SMALL_BYTES
-from engine_service.capacity.turns import compute
+from engine_service.capacity.slices import compute
 from engine_service.core import limits
 from engine_service.core.faults import Fault, quote
 from engine_service.core.values import (

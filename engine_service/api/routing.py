@@ -20,7 +20,7 @@ from engine_service.api.errors import status_of, translate
 from engine_service.api.intake import Context, Intake, charge_for
 from engine_service.api.shares import Shares
 from engine_service.capacity.memory import SMALL_BYTES, Account
-from engine_service.capacity.turns import note_arrival
+from engine_service.capacity.slices import note_arrival
 from engine_service.core.faults import Fault
 from engine_service.store.database import Unavailable
 from engine_service.store.tokens import Caller

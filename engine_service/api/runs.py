@@ -11,7 +11,7 @@ from engine_service.api.access import authorise
 from engine_service.api.flows import read_graph
 from engine_service.api.requests import Paging
 from engine_service.api.watch import watch
-from engine_service.capacity.turns import take_turn
+from engine_service.capacity.slices import take_slice
 from engine_service.core.events import Event, text_at
 from engine_service.core.faults import Fault, quote
 from engine_service.core.needs import Reply
@@ -147,7 +147,7 @@ class RunHandlers:
         if request.only_open:
             rest = [step for step in page.open if step.position >= position]
             page.steps, page.has_more = rest[: paging.size], len(rest) > paging.size
-        await take_turn(len(page.steps) * STEP_SECONDS)
+        await take_slice(len(page.steps) * STEP_SECONDS)
         return pb.ListStepsResponse(
             steps=(
                 describe_step(step, caller.language, run_has_ended=page.run_has_ended)

@@ -10,7 +10,7 @@ from weakref import WeakValueDictionary
 from engine_service.api.intake import Context
 from engine_service.capacity.memory import Account, Memory
 from engine_service.capacity.room import Overloaded
-from engine_service.capacity.turns import take_slow_turn
+from engine_service.capacity.slices import take_slow_slice
 from engine_service.core.limits import KIB, MIB
 from engine_service.store.tokens import Caller
 
@@ -71,7 +71,7 @@ class Shares:
         # Closed only once the reply has left, as a caller may be slow to read it.
         context.add_done_callback(lambda _: self.close_account(account))  # type: ignore[arg-type]
         if self._open[account.lane] > _MANY_CALLS:
-            await take_slow_turn()
+            await take_slow_slice()
         if rpc == "Run" and account.is_full:
             # The run would be refused anyway, so do not read its input first.
             raise Overloaded(self._memory.room.what)
@@ -89,7 +89,7 @@ class Shares:
             raise Overloaded("calls in progress") from None
         try:
             if is_queued and rpc.startswith("List"):
-                await take_slow_turn(_PAGE_SECONDS)
+                await take_slow_slice(_PAGE_SECONDS)
             await account.grow(_PAGE_BYTES)
             return await handler()
         finally:

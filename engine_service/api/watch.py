@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator
 from functools import partial
 
 from engine_service.capacity.memory import give_back
-from engine_service.capacity.turns import take_turn
+from engine_service.capacity.slices import take_slice
 from engine_service.core.steps import Step as StepRecord
 from engine_service.messages.runs import describe_run
 from engine_service.messages.steps import STEP_SECONDS, describe_step
@@ -85,7 +85,7 @@ class _Reader:
                 yield await self._describe(page.steps, page)
 
     async def _describe(self, steps: list[StepRecord], page: Page) -> list[Step]:
-        await take_turn(len(steps) * STEP_SECONDS)
+        await take_slice(len(steps) * STEP_SECONDS)
         for step in steps:
             self._open.pop(step.position, None)
             if step.end is None:

@@ -14,7 +14,7 @@ from grpc import ChannelConnectivity, StatusCode
 from yarl import URL
 
 from engine_service.capacity.memory import SMALL_BYTES, USUAL_GROWTH, make_room
-from engine_service.capacity.turns import compute
+from engine_service.capacity.slices import compute
 from engine_service.core import limits
 from engine_service.core.faults import Fault
 from engine_service.core.needs import AgentRequest, Effect, Reply

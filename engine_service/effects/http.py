@@ -15,7 +15,7 @@ import aiohttp
 from yarl import URL
 
 from engine_service.capacity.memory import SMALL_BYTES, USUAL_GROWTH, make_room
-from engine_service.capacity.turns import compute
+from engine_service.capacity.slices import compute
 from engine_service.core import limits, outcomes, urls
 from engine_service.core.connections import MASK
 from engine_service.core.faults import Fault, quote

@@ -12,7 +12,7 @@ import aiosmtplib
 import msgspec
 from yarl import URL
 
-from engine_service.capacity.turns import compute
+from engine_service.capacity.slices import compute
 from engine_service.core.limits import KIB
 from engine_service.core.nodes.notify import one_line
 from engine_service.core.pacing import in_subprocess

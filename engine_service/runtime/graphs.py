@@ -12,7 +12,7 @@ from cachetools import LRUCache
 from google.protobuf.message import DecodeError
 
 from engine_service.capacity.memory import SMALL_BYTES, Account, Memory, make_room
-from engine_service.capacity.turns import compute
+from engine_service.capacity.slices import compute
 from engine_service.core.faults import Fault, quote
 from engine_service.core.findings import InvalidGraph
 from engine_service.core.graph import Graph, compile_graph

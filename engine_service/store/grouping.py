@@ -10,7 +10,7 @@ import msgspec
 from psycopg.types.json import Jsonb
 
 from engine_service.capacity.memory import SMALL_BYTES, USUAL_GROWTH, current, make_room
-from engine_service.capacity.turns import take_turn
+from engine_service.capacity.slices import take_slice
 from engine_service.core.limits import KIB, MIB
 from engine_service.core.values import encode
 from engine_service.store.database import Session, Unavailable
@@ -215,7 +215,7 @@ class GroupedLookup(GroupedStatement):
                 break
             most = row.size
         if counted:
-            await take_turn(for_bytes=USUAL_GROWTH * counted)
+            await take_slice(for_bytes=USUAL_GROWTH * counted)
         return row
 
 

@@ -11,8 +11,8 @@ import tracemalloc
 import pytest
 
 from engine_service.capacity.memory import LEAST_LIMIT, Account, Memory, footprint, together
+from engine_service.capacity.slices import compute
 from engine_service.capacity.subprocess import Subprocess
-from engine_service.capacity.turns import compute
 from engine_service.core.limits import MIB
 from engine_service.core.pacing import in_subprocess, pace
 from engine_service.core.values import decode

@@ -11,7 +11,7 @@ from collections.abc import Awaitable, Sequence
 from datetime import datetime, timedelta
 
 from engine_service.capacity.memory import SMALL_BYTES, USUAL_GROWTH
-from engine_service.capacity.turns import take_turn
+from engine_service.capacity.slices import take_slice
 from engine_service.core import needs
 from engine_service.core.faults import short_name
 from engine_service.core.limits import KIB
@@ -134,7 +134,7 @@ async def commit_as(run: ActiveRun, status: Status) -> RunRecord:
         follower.leader_id, follower.leader_epoch = commits[0].run_id, commits[0].epoch
 
     if run.footprint and (size := sum(each.size for each in commits)) > SMALL_BYTES:
-        await take_turn(for_bytes=USUAL_GROWTH * size)
+        await take_slice(for_bytes=USUAL_GROWTH * size)
     store = run.services.store
     if actions:
         receipts = await run.with_retries(_write_with_actions, store, commits, actions)

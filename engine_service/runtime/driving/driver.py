@@ -16,7 +16,7 @@ from datetime import datetime
 from functools import partial
 
 from engine_service.capacity.memory import current, together
-from engine_service.capacity.turns import compute
+from engine_service.capacity.slices import compute
 from engine_service.core import needs
 from engine_service.core.faults import Fault
 from engine_service.core.walk.continuation import Wait

@@ -5,6 +5,7 @@ from engine_service.core import needs
 from engine_service.core.limits import KIB
 from engine_service.core.walk.turn import Turn
 from engine_service.runtime.driving.active_run import ActiveRun
+from ripresa.v1.continuation_pb2 import WAIT_KIND_EFFECT
 
 _WORTH_COUNTING = 1 * KIB
 _STEP_BYTES, _STEP_COPIES = 500, 3
@@ -31,7 +32,11 @@ class Gauge:
             size += child.size
         if isinstance(turn.next, needs.Succeeded):
             size += footprint(turn.next.output)
-        elif not run.walk.is_forked:  # A branch's request is counted with its own task.
+        elif run.walk.is_forked:
+            for wait in run.walk.waits:
+                if wait.kind != WAIT_KIND_EFFECT:  # One in flight is counted with its own task.
+                    size += request_footprint(wait.need)
+        else:
             for wait in turn.attend.values():
                 size += request_footprint(wait.need)
         run.footprint = (size if size > SMALL_BYTES else 0) + (

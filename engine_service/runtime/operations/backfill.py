@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 from functools import partial
 from typing import NamedTuple
 
-from engine_service.capacity.turns import compute
+from engine_service.capacity.slices import compute
 from engine_service.core.faults import Fault, quote
 from engine_service.core.nodes.concurrency import BACKFILL
 from engine_service.core.times import write_time

@@ -9,7 +9,7 @@ import hashlib
 
 from async_lru import alru_cache
 
-from engine_service.capacity.turns import compute
+from engine_service.capacity.slices import compute
 from engine_service.core import limits
 from engine_service.core.events import Event
 from engine_service.core.faults import Fault, quote, short_name

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 import msgspec
 
 from engine_service.capacity.room import Overloaded
-from engine_service.capacity.turns import compute
+from engine_service.capacity.slices import compute
 from engine_service.core.events import Event, SignalTarget
 from engine_service.core.faults import Fault, quote
 from engine_service.core.values import encode

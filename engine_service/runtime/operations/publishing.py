@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from engine_service.capacity.turns import compute
+from engine_service.capacity.slices import compute
 from engine_service.core.faults import Fault
 from engine_service.core.findings import Findings, InvalidGraph
 from engine_service.core.graph import Graph, examine

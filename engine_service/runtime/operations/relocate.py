@@ -13,7 +13,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from engine_service.capacity.turns import compute
+from engine_service.capacity.slices import compute
 from engine_service.core.faults import Fault, quote
 from engine_service.core.findings import Findings, RefusedFor
 from engine_service.core.nodes.approval import Approval

@@ -3,7 +3,7 @@
 import contextlib
 from datetime import timedelta
 
-from engine_service.capacity.turns import compute
+from engine_service.capacity.slices import compute
 from engine_service.core.faults import Fault
 from engine_service.core.limits import KIB
 from engine_service.core.walk import stored

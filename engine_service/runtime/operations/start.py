@@ -8,7 +8,7 @@ import msgspec
 
 from engine_service.capacity.memory import Account, current, footprint
 from engine_service.capacity.room import Place
-from engine_service.capacity.turns import compute
+from engine_service.capacity.slices import compute
 from engine_service.core.events import Event
 from engine_service.core.faults import Fault, quote
 from engine_service.core.values import Json, decode, same

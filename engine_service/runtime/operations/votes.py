@@ -2,7 +2,7 @@
 
 from typing import assert_never
 
-from engine_service.capacity.turns import compute
+from engine_service.capacity.slices import compute
 from engine_service.core.faults import Fault
 from engine_service.core.schemas import Schema
 from engine_service.core.values import Json, decode, same

@@ -8,7 +8,7 @@ import asyncio
 from functools import partial
 
 from engine_service.capacity.memory import SMALL_BYTES
-from engine_service.capacity.turns import compute
+from engine_service.capacity.slices import compute
 from engine_service.core import limits
 from engine_service.core.faults import Fault, short_name
 from engine_service.core.needs import AgentRequest, Effect, NotYet, Reply

@@ -9,7 +9,7 @@ from typing import assert_never
 import msgspec
 from yarl import URL
 
-from engine_service.capacity.turns import take_turn
+from engine_service.capacity.slices import take_slice
 from engine_service.core import limits
 from engine_service.core.connections import locate
 from engine_service.core.faults import Fault, quote, short_name
@@ -105,7 +105,7 @@ async def prepare(
 
 async def perform(run: ActiveRun, visit: Visit, effect: Effect, send: Sender) -> Reply | Fault:
     services, node, run_id = run.services, visit.node, run.origin.id
-    await take_turn(_EFFECT_SECONDS)
+    await take_slice(_EFFECT_SECONDS)
     with services.traces.span(f"{node.kind} {node.id}", is_request=True) as span:
         effect.trace_headers, began = services.traces.headers(), time.monotonic()
         try:

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from datetime import datetime
 from functools import partial
 
-from engine_service.capacity.turns import compute
+from engine_service.capacity.slices import compute
 from engine_service.core.nodes.concurrency import Queue, behind
 from engine_service.core.steps import WAIT_KINDS
 from engine_service.runtime.driving import commits

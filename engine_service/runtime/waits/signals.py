@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from engine_service.capacity.turns import compute
+from engine_service.capacity.slices import compute
 from engine_service.core import needs
 from engine_service.core.values import decode
 from engine_service.core.walk.continuation import Wait

@@ -10,7 +10,7 @@ from functools import partial
 
 import msgspec
 
-from engine_service.capacity.turns import compute
+from engine_service.capacity.slices import compute
 from engine_service.core import limits, needs
 from engine_service.core.faults import Fault
 from engine_service.core.graph.ties import Callee, check_descent, not_found

@@ -7,7 +7,7 @@ from functools import partial
 from typing import NamedTuple, NoReturn
 
 from engine_service.capacity.memory import SMALL_BYTES, USUAL_GROWTH, Account, current
-from engine_service.capacity.turns import take_slow_turn, take_turn
+from engine_service.capacity.slices import take_slice, take_slow_slice
 from engine_service.core.faults import Fault
 from engine_service.runtime.background.jobs import attempt
 from engine_service.runtime.driving.claims import Claims
@@ -106,7 +106,7 @@ class Watchers:
                 if run.state not in states:
                     run = await news
         if run.result_bytes > SMALL_BYTES:
-            await take_turn(for_bytes=USUAL_GROWTH * run.result_bytes)
+            await take_slice(for_bytes=USUAL_GROWTH * run.result_bytes)
         return run
 
     def announce(self, run: RunRecord) -> None:
@@ -125,7 +125,7 @@ class Watchers:
             for _ in range(min(_WOKEN_TOGETHER, self._to_wake.qsize())):
                 _wake(*self._to_wake.get_nowait())
             if self._to_wake.qsize():
-                await take_slow_turn(_SECONDS_TO_ANSWER_THEM)
+                await take_slow_slice(_SECONDS_TO_ANSWER_THEM)
 
     async def keep_polling(self) -> NoReturn:
         while True:

@@ -1,4 +1,4 @@
-"""Takes turns on the engine's one thread, so that small work never waits long behind large.
+"""Shares the engine's one thread in slices, so that small work never waits long behind large.
 
 A small run needs some twenty passes of the event loop, so what matters is that every pass is short.
 Most computations end within their first slice of time, and cost nothing more. One that does not is
@@ -56,7 +56,7 @@ class _FairLock:
             yield
 
 
-class _Turns:
+class _Slices:
     def __init__(self) -> None:
         self._spare: Computation | None = None
         # By organisation, in this pass.
@@ -78,7 +78,7 @@ class _Turns:
             await self._wait_for_time(account)
         if account.must_wait or (self._half_done and account.lane in self._half_done):
             async with self._head_of_lane(account):
-                await self.take_slow_turn()
+                await self.take_slow_slice()
                 computation = self._begin(account, function, arguments)
                 with self._counted_as_half_done(account, computation):
                     await self._finish(account, computation)
@@ -90,18 +90,18 @@ class _Turns:
         computation.result, self._spare = None, computation
         return result
 
-    async def take_turn(self, seconds: float = 0, *, for_bytes: int = 0) -> None:
+    async def take_slice(self, seconds: float = 0, *, for_bytes: int = 0) -> None:
         """Call it before work that cannot be suspended, with its time or its data's footprint."""
         if (account := current()) is None:
             return None
         seconds += for_bytes * _SECONDS_FOR_A_BYTE
         if seconds > _FIRST_SLICE_SECONDS:
-            return await self.take_slow_turn(seconds)
+            return await self.take_slow_slice(seconds)
         if not self._has_time(account):
             await self._wait_for_time(account)
         return self._note(account.organisation_id, seconds)
 
-    async def take_slow_turn(self, seconds: float = 0) -> None:
+    async def take_slow_slice(self, seconds: float = 0) -> None:
         """For work that should give way to other callers', however short it is."""
         organisation_id = account.organisation_id if (account := current()) else 0
         async with self._slow_work.held_by(organisation_id):
@@ -197,11 +197,11 @@ class _Turns:
                         outcome.set_result(await self._subprocess.call(*call))
                     except Exception as error:
                         outcome.set_exception(error)
-            await self.take_slow_turn()
+            await self.take_slow_slice()
             self._give_slice(account, computation, _SLICE_SECONDS)
 
 
 # There is one thread to share, and so one of these.
-_TURNS = _Turns()
-compute, note_arrival = _TURNS.compute, _TURNS.note_arrival
-take_turn, take_slow_turn = _TURNS.take_turn, _TURNS.take_slow_turn
+_SLICES = _Slices()
+compute, note_arrival = _SLICES.compute, _SLICES.note_arrival
+take_slice, take_slow_slice = _SLICES.take_slice, _SLICES.take_slow_slice
