@@ -201,6 +201,15 @@ async def make_room(size: int) -> None:
         await account.grow(size)
 
 
+async def make_room_to_parse(*texts: bytes) -> None:
+    """For data that was counted by its length, as `USUAL_GROWTH`, before it could be looked at.
+
+    A megabyte of empty lists takes five times that. Many could be parsed before any was measured.
+    """
+    if (length := sum(map(len, texts))) > SMALL_BYTES:
+        await make_room(max(sum(map(footprint, texts)) - USUAL_GROWTH * length, 0))
+
+
 async def together(work: Iterable[Awaitable[None]]) -> None:
     """Does pieces of work side by side, all on the current account.
 

@@ -13,7 +13,7 @@ from google.protobuf.message import DecodeError
 from grpc import ChannelConnectivity, StatusCode
 from yarl import URL
 
-from engine_service.capacity.memory import SMALL_BYTES, USUAL_GROWTH, make_room
+from engine_service.capacity.memory import SMALL_BYTES, footprint, make_room
 from engine_service.capacity.slices import compute
 from engine_service.core import limits
 from engine_service.core.faults import Fault
@@ -152,7 +152,7 @@ async def _receive(call: _Call) -> bytes | None:
     if not isinstance(reply, bytes) or await call.read() is not grpc.aio.EOF:
         return None
     if len(reply) > SMALL_BYTES:
-        await make_room(USUAL_GROWTH * len(reply))
+        await make_room(footprint(reply))
     return reply
 
 

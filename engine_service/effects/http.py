@@ -14,7 +14,7 @@ from typing import Self
 import aiohttp
 from yarl import URL
 
-from engine_service.capacity.memory import SMALL_BYTES, USUAL_GROWTH, make_room
+from engine_service.capacity.memory import SMALL_BYTES, USUAL_GROWTH, make_room, make_room_to_parse
 from engine_service.capacity.slices import compute
 from engine_service.core import limits, outcomes, urls
 from engine_service.core.connections import MASK
@@ -103,8 +103,13 @@ class _Attempt:
             read = partial(
                 replies.as_output, self._status, headers, raw, self._credentials, wants_bytes
             )
-            is_quick = len(raw) <= _QUICK_BYTES and "content-encoding" not in headers
-            output = read() if is_quick else await compute(read)
+            coding = headers.get("content-encoding", "")
+            if len(raw) <= _QUICK_BYTES and not coding:
+                output = read()
+            else:
+                content = await compute(replies.content_of, raw, coding) if coding else raw
+                await make_room_to_parse(content)
+                output = await compute(read)
         except Exception as error:
             # Whatever went wrong, the walk must hear of it, or it would send the request again.
             return self._failed(*self._explain(error))

@@ -74,6 +74,14 @@ def as_output(
     return output | body_error(_too_large(cause)) | as_bytes
 
 
+def content_of(raw: bytes, coding: str) -> bytes:
+    """What `as_output` will parse: nothing, if the body cannot be had."""
+    try:
+        return _decompress(raw, coding)
+    except (Fault, CutShort):
+        return b""
+
+
 def without_body(status: int, headers: dict[str, str], credentials: Credentials) -> dict[str, Json]:
     return {"status": status, "headers": credentials.redact(headers)}
 

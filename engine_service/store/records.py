@@ -108,7 +108,16 @@ _read_ending = reader(Ending, stop_at="continuation")
 _read_wait_row = reader(WaitRow, stop_at="continuation")
 
 
+def _read_parts(row: Row) -> list[Part]:
+    """They come in order, and a prefix has every index from 0 on."""
+    parts: list[Part] = []
+    for number, data in zip(row.part_numbers, row.part_data, strict=True):
+        goes_on = parts and parts[-1].number == number
+        parts.append(Part(number, parts[-1].index + 1 if goes_on else 0, data))
+    return parts
+
+
 def read_run(row: Row) -> RunRecord:
     status = _read_ending(row) if row.outcome in ENDINGS else _read_wait_row(row)
-    parts = [Part(*each) for each in row.parts] if row.parts else ()
+    parts = _read_parts(row) if row.part_numbers else ()
     return RunRecord(read_origin(row), status, row.input, row.continuation, row.graph, parts)

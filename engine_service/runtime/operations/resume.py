@@ -3,6 +3,7 @@
 import contextlib
 from datetime import timedelta
 
+from engine_service.capacity.memory import SMALL_BYTES, make_room_to_parse
 from engine_service.capacity.slices import compute
 from engine_service.core.faults import Fault
 from engine_service.core.limits import KIB
@@ -104,6 +105,9 @@ async def load_claimed(
     """`None` if the run has ended since it was claimed."""
     if not await store.waits.read_large_data(claimed):
         return None
+    if claimed.size > SMALL_BYTES:
+        parts = (part.data for part in claimed.parts)
+        await make_room_to_parse(claimed.input, claimed.continuation, *parts)
     flow = await services.graphs.of(claimed.origin, claimed.graph)
 
     def restore() -> ActiveRun:

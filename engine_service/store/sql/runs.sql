@@ -2,8 +2,11 @@
 SELECT a.ordinality, size, @origin,
     r.outcome, r.ended_at, CASE WHEN fits THEN r.output END AS output, r.reason,
     CASE WHEN fits THEN r.message END AS message, @wait_row, w.all_waits,
+    -- Two plain arrays, as psycopg sets up a costly loader for any statement that has a record.
     CASE WHEN fits AND a.with_continuation THEN ARRAY(
-        SELECT (number, index, data) FROM ripresa.parts WHERE run_id = r.id) END AS parts,
+        SELECT number FROM ripresa.parts WHERE run_id = r.id ORDER BY number, index) END AS part_numbers,
+    CASE WHEN fits AND a.with_continuation THEN ARRAY(
+        SELECT data FROM ripresa.parts WHERE run_id = r.id ORDER BY number, index) END AS part_data,
     CASE WHEN fits AND a.with_input THEN r.input END AS input,
     CASE WHEN fits AND a.with_continuation THEN coalesce(w.continuation, r.continuation) END AS continuation,
     CASE WHEN fits AND a.with_input THEN r.graph END AS graph
@@ -55,7 +58,7 @@ WITH RECURSIVE flows_with_keys (name) AS (
     ORDER BY id DESC LIMIT %(count)s
 )
 SELECT @origin, r.outcome, r.ended_at, r.reason, substr(r.message, 1, 1000) AS message, @wait_row,
-    NULL AS output, NULL AS all_waits, NULL AS parts, NULL AS input, NULL AS continuation, NULL AS graph
+    NULL AS output, NULL AS all_waits, NULL AS part_numbers, NULL AS input, NULL AS continuation, NULL AS graph
 FROM page
     CROSS JOIN LATERAL (SELECT * FROM ripresa.runs WHERE id = page.id LIMIT 1) r
     LEFT JOIN LATERAL (SELECT * FROM ripresa.waits WHERE run_id = page.id LIMIT 1) w ON true
