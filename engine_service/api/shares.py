@@ -44,8 +44,7 @@ class Shares:
     def open_account(self, caller: Caller, rpc: str) -> Account:
         """Opens the account that the call's memory is charged to, and makes it the current one."""
         room, organisation_id = self._memory.room, caller.scope or 0
-        # Calls get more than the share, or nobody could cancel the runs that have filled it.
-        if room.is_far_over(organisation_id):
+        if self._memory.refuses_calls(organisation_id):
             raise Overloaded(room.what)
         account = Account(self._memory, organisation_id, ("call", rpc), _CALL_BYTES)
         account.make_current()

@@ -54,6 +54,14 @@ class Memory:
     def used_part(self) -> float:
         return 1 - self.room.free / self._counted
 
+    def refuses_calls(self, organisation_id: int) -> bool:
+        """Calls get more than the share, or nobody could cancel the runs that have filled it."""
+        if not self.room.is_far_over(organisation_id):
+            return False
+        # An overdraft is about to be given back.
+        overdrawn = sum(each.held for each in self._overdrawn.get(organisation_id, ()))
+        return self.room.is_far_over(organisation_id, without=overdrawn)
+
 
 class Account:
     """The memory of one call or run. A `with` makes it the task's `current` one, and closes it."""

@@ -25,8 +25,9 @@ class Room:
         taken = self.taken.get(organisation_id, 0) - without
         return taken >= self.free + without and taken >= self._least
 
-    def is_far_over(self, organisation_id: int) -> bool:
-        return self.taken.get(organisation_id, 0) >= 2 * max(self.free, self._least)
+    def is_far_over(self, organisation_id: int, without: int = 0) -> bool:
+        taken = self.taken.get(organisation_id, 0) - without
+        return taken >= 2 * max(self.free + without, self._least)
 
     def full_organisations(self) -> list[int]:
         return [each for each in self.taken if self.is_full(each)]
