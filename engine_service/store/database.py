@@ -9,13 +9,14 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 from datetime import datetime, timedelta
+from functools import cache
 from typing import Any, Self, TypeVar
 from weakref import WeakSet
 
 import psycopg
 import tenacity
 from cachetools.func import ttl_cache
-from psycopg.rows import AsyncRowFactory, namedtuple_row
+from psycopg.rows import AsyncRowFactory, RowMaker, namedtuple_row
 from psycopg.types.json import set_json_loads
 from psycopg_pool import AsyncConnectionPool
 
@@ -82,6 +83,22 @@ class _Transient(Exception):
     """Worth another try. Its text is the cause."""
 
 
+@cache
+def _named_rows_of(statement: Statement) -> AsyncRowFactory[Any]:
+    """psycopg would read the names of a statement's columns again from each of its results."""
+    known: list[RowMaker[Any]] = []
+
+    def factory(cursor: psycopg.AsyncCursor[Any]) -> RowMaker[Any]:
+        if known:
+            return known[0]
+        make_row = _NAMED_ROWS(cursor)
+        if cursor.description:
+            known.append(make_row)
+        return make_row
+
+    return factory
+
+
 class Session(ABC):
     """Where statements run: on the pool, each by itself, or inside one transaction."""
 
@@ -93,7 +110,7 @@ class Session(ABC):
         values = [parameters[name] for name in statement.parameters]
 
         async def work(connection: Connection) -> list[Row]:
-            cursor = psycopg.AsyncRawCursor(connection, row_factory=_NAMED_ROWS)
+            cursor = psycopg.AsyncRawCursor(connection, row_factory=_named_rows_of(statement))
             try:
                 await cursor.execute(statement.numbered, values, binary=True)
             except psycopg.IntegrityError as error:
