@@ -16,7 +16,8 @@ _PICK = (files(__package__) / "pick.sql").read_bytes()
 _BACK_OFF = (files(__package__) / "back_off.sql").read_bytes()
 _HAND_BACK = (files(__package__) / "hand_back.sql").read_bytes()
 # A bitmap scan would read every due row, to sort them. The pick needs only the first few.
-PLAN_ONCE = f"{sessions.PLAN_ONCE}; SET enable_bitmapscan = off"
+# Nor may a plan made while the table was empty read the wrong index whole, and sort what it finds.
+PLAN_ONCE = f"{sessions.PLAN_ONCE}; SET enable_bitmapscan = off; SET enable_sort = off"
 
 Connection = psycopg.AsyncConnection[tuple[Any, ...]]
 

@@ -1,7 +1,7 @@
 """Listing, watching, cancelling, retrying and deleting runs."""
 
 import threading
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, timedelta
 
 import pytest
 
@@ -34,8 +34,8 @@ def test_list_runs_by_each_filter_newest_first(client, mock):
         "succeeded": client.run(chain("b"), labels={"x": "1", "y": "2"}),
         "failed": client.run(chain("b", no={"end": {"fail": "é" * 2_000}}), labels={"x": "1"}),
     }
-    between = datetime.now(UTC)
     runs["cancelled"] = client.cancel(client.run("a"))
+    between = runs["cancelled"].start_time.ToDatetime(UTC)
     runs["waiting"] = client.run("a")
     runs["running"] = client.run(chain("c", call=post(server.url)), detach=True)
 
