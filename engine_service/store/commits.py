@@ -1,10 +1,11 @@
 """A walk's commit: the one write by which a run starts, moves, parks or ends."""
 
-from collections.abc import Awaitable, Sequence
+from collections.abc import Awaitable, Iterable, Sequence
 from datetime import timedelta
 
 import msgspec
 
+from engine_service.core.walk.prefixes import Part
 from engine_service.store.approvals import ApprovalRecord
 from engine_service.store.commands import NewCommand
 from engine_service.store.database import Session
@@ -34,6 +35,10 @@ class PartRow(msgspec.Struct):
     number: int
     index: int
     data: Blob
+
+
+def part_rows(parts: Iterable[Part]) -> list[PartRow]:
+    return [PartRow(part.number, part.index, Blob(part.data)) for part in parts]
 
 
 class Commit(msgspec.Struct, omit_defaults=True):

@@ -33,10 +33,7 @@ class Field:
 
     def optional(self, scope: Scope) -> Json:
         """Like `value`, but gives the `Missing` of an `if` with no `else` rather than failing."""
-        try:
-            value = self.expression.evaluate(scope)
-        except Fault as fault:
-            raise fault.within(self.name) from None
+        value = self._evaluate(scope)
         if type(value) is Missing and value is not LEFT_OUT:
             raise self._missing(value)
         return value
@@ -45,10 +42,7 @@ class Field:
         return "" if type(value := self.optional(scope)) is Missing else as_text(value)
 
     def holds(self, scope: Scope) -> bool:
-        try:
-            value = self.expression.evaluate(scope)
-        except Fault as fault:
-            raise fault.within(self.name) from None
+        value = self._evaluate(scope)
         if type(value) is not bool and type(value) is not Missing:
             message = f"it gave {describe(value)}, not true or false"
             raise self.fault(Reason.REASON_EXPRESSION_FAILED, message)
@@ -64,6 +58,12 @@ class Field:
 
     def fault(self, reason: Reason.ValueType, message: str) -> Fault:
         return Fault(reason, f"{self.name}: {message}")
+
+    def _evaluate(self, scope: Scope) -> Json:
+        try:
+            return self.expression.evaluate(scope)
+        except Fault as fault:
+            raise fault.within(self.name) from None
 
     def _missing(self, value: Missing) -> Fault:
         return self.fault(Reason.REASON_VALUE_MISSING, f"{clip(value.path, 200)} is missing")

@@ -21,7 +21,7 @@ from engine_service.runtime.driving.claims import ClaimLost
 from engine_service.runtime.driving.journal import Journal, StoreAction
 from engine_service.runtime.driving.wait_rows import wait_row
 from engine_service.store import Store
-from engine_service.store.commits import Commit, PartRow, Receipt
+from engine_service.store.commits import Commit, Receipt, part_rows
 from engine_service.store.grouping import Blob
 from engine_service.store.records import Ending, RunRecord, WaitRow
 from engine_service.store.steps import into_rows
@@ -107,7 +107,7 @@ def as_commits(run: ActiveRun, status: Status) -> list[Commit]:
     commit.commands = journal.commands or None
     commit.dropped_commands = journal.dropped_commands or None
     if journal.parts:
-        commit.parts = [PartRow(each.number, each.index, Blob(each.data)) for each in journal.parts]
+        commit.parts = part_rows(journal.parts)
     if isinstance(status, WaitRow):
         commit.wait = status
     else:

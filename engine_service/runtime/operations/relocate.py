@@ -26,7 +26,7 @@ from engine_service.runtime.driving.claims import Claim
 from engine_service.runtime.services import Services
 from engine_service.store import Store
 from engine_service.store.approvals import ApprovalRecord
-from engine_service.store.commits import PartRow
+from engine_service.store.commits import part_rows
 from engine_service.store.flows import pick
 from engine_service.store.grouping import Blob
 from engine_service.store.records import Ending, Origin, RunRecord, WaitRow
@@ -227,7 +227,7 @@ def _as_stored(
         is_due=relocation.is_due,
         undos_left=undos_left,
         steps=into_rows(relocation.steps),
-        parts=[PartRow(each.number, each.index, Blob(each.data)) for each in snapshot.new_parts],
+        parts=part_rows(snapshot.new_parts),
         dropped_prefixes=list(snapshot.dropped_prefixes),
     )
     kept = [each for each in record.parts if each.number not in snapshot.dropped_prefixes]
