@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from ripresa.files.mistakes import ReadError as ReadError
     from ripresa.files.writing import dump_flow as dump_flow
     from ripresa.findings import Finding as Finding
-    from ripresa.operations import Key as Key
+    from ripresa.operations.arguments import Key as Key
     from ripresa.results import Approval as Approval
     from ripresa.results import Flow as Flow
     from ripresa.results import Run as Run
@@ -57,7 +57,7 @@ _MODULES = {
         "files.mistakes": "ReadError",
         "files.writing": "dump_flow",
         "findings": "Finding",
-        "operations": "Key",
+        "operations.arguments": "Key",
         "tls": "Tls",
         "results": "Approval Flow Run RunFailed Step Waiting",
     }.items()

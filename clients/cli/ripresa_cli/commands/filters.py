@@ -32,7 +32,7 @@ class Filters(NamedTuple):
     stuck: bool
 
     def request(self) -> "ListRunsRequest":
-        from ripresa.operations import only_stuck
+        from ripresa.operations.runs import only_stuck
         from ripresa.v1.run_pb2 import RunState
         from ripresa.v1.run_service_pb2 import ListRunsRequest
 

@@ -39,7 +39,7 @@ def run(
     json: settings.Json = False,
 ) -> None:
     """Start a run, and return when it ends or parks. Exit status 1 if it did not succeed."""
-    from ripresa.operations import has_started
+    from ripresa.operations.runs import has_started
     from ripresa.v1.engine_service_pb2 import RunRequest
     from ripresa.v1.run_service_pb2 import GetRunRequest, WatchRunRequest
     from ripresa_cli.report import say_run

@@ -6,7 +6,7 @@ from aiohttp import web
 
 import ripresa
 from ripresa import Run
-from ripresa.operations import only_stuck
+from ripresa.operations.runs import only_stuck
 from ripresa.v1.flow_service_pb2 import ListFlowsRequest
 from ripresa.v1.run_service_pb2 import GetRunRequest, ListRunsRequest
 from ripresa_console.page import Page, Problem, redirect
