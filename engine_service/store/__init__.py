@@ -21,6 +21,7 @@ from engine_service.store.connections import Connections
 from engine_service.store.database import Database, Session
 from engine_service.store.deliveries import Deliveries
 from engine_service.store.flows import Flows
+from engine_service.store.groups import Groups
 from engine_service.store.members import Members
 from engine_service.store.permits import Permits
 from engine_service.store.places import Places
@@ -50,6 +51,7 @@ class Store:
         self.connections = Connections(session)
         self.deliveries = Deliveries(session)
         self.flows = Flows(session)
+        self.groups = Groups(session)
         self.members = Members(session)
         self.permits = Permits(session, database.claim)
         self.places = Places(session)

@@ -42,14 +42,18 @@ class Members:
         rows = await self._session.fetch(_SQL["organisations"], after=after, count=count)
         return [row.name for row in rows]
 
+    async def lock(self, organisation_id: int) -> None:
+        """Until the transaction ends, no other changes the organisation's members or groups."""
+        await self._session.fetch(_SQL["lock"], organisation_id=organisation_id)
+
     async def save(self, organisation_id: int, member: Member) -> None:
         """Like `delete`, it locks the organisation until its transaction ends."""
-        await self._session.fetch(_SQL["lock"], organisation_id=organisation_id)
+        await self.lock(organisation_id)
         fields = msgspec.structs.asdict(member)
         await self._session.fetch(_SQL["save"], organisation_id=organisation_id, **fields)
 
     async def delete(self, organisation_id: int, name: str) -> None:
-        await self._session.fetch(_SQL["lock"], organisation_id=organisation_id)
+        await self.lock(organisation_id)
         if not await self._session.one(_SQL["delete"], organisation_id=organisation_id, name=name):
             raise no_member(name)
 

@@ -11,14 +11,14 @@ from tests.support.flows import ask, chain, trigger
 
 METHODS = [method for service in HANDLERS for method in service.methods]
 READ = {"Validate", "GetFlow", "ListFlows", "ListFlowVersions", "GetApproval", "ListApprovals"}
-READ |= {"Batch", "BatchStream"}
+READ |= {"Batch", "BatchStream", "ListPeople", "GetGroup", "ListGroups"}
 READ |= {"GetCaller", "GetRun", "WaitRun", "WatchRun", "ListRuns", "ListSteps", "ListTicks"}
 START = {"Run", "SignalRun", "FireEvent"}
 AUTHOR = {"Simulate", "SaveFlow", "DeleteFlow", "ListConnections", "ListWebhooks", "ListDeliveries"}
 OPERATE = {"Resume", "Abandon", "CancelRun", "RetryRun", "MoveRun", "UndoRun", "DeleteRun"}
 OPERATE |= {"PauseFlow", "UnpauseFlow", "BackfillFlow"}
 TOKENS = {"CreateToken", "ListTokens", "RevokeToken", "ListAuditEntries"}
-MANAGE = {"SaveMember", "GetMember", "ListMembers", "DeleteMember"}
+MANAGE = {"SaveMember", "GetMember", "ListMembers", "DeleteMember", "SaveGroup", "DeleteGroup"}
 MANAGE |= {"SaveConnection", "DeleteConnection", "SaveWebhook", "DeleteWebhook"}
 MAY_CALL = {
     "viewer": READ,

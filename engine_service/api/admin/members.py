@@ -53,6 +53,20 @@ class MemberHandlers:
         page, token = paging.cut(found, lambda member: member.name)
         return pb.ListMembersResponse(members=map(_describe, page), next_page_token=token)
 
+    async def list_people(
+        self, caller: Caller, request: pb.ListPeopleRequest
+    ) -> pb.ListPeopleResponse:
+        paging = Paging(request, requests.NAME)
+        found = await self._store.members.page(caller.organisation_id, paging.token, paging.count)
+        page, token = paging.cut(found, lambda member: member.name)
+        people = (
+            pb.Person(
+                name=each.name, is_approver="approver" in each.roles, has_email=bool(each.email)
+            )
+            for each in page
+        )
+        return pb.ListPeopleResponse(people=people, next_page_token=token)
+
     async def delete_member(
         self, caller: Caller, request: pb.DeleteMemberRequest
     ) -> pb.DeleteMemberResponse:

@@ -73,6 +73,31 @@ class AdminServiceStub:
                 request_serializer=ripresa_dot_v1_dot_admin__service__pb2.DeleteMemberRequest.SerializeToString,
                 response_deserializer=ripresa_dot_v1_dot_admin__service__pb2.DeleteMemberResponse.FromString,
                 _registered_method=True)
+        self.ListPeople = channel.unary_unary(
+                '/ripresa.v1.AdminService/ListPeople',
+                request_serializer=ripresa_dot_v1_dot_admin__service__pb2.ListPeopleRequest.SerializeToString,
+                response_deserializer=ripresa_dot_v1_dot_admin__service__pb2.ListPeopleResponse.FromString,
+                _registered_method=True)
+        self.SaveGroup = channel.unary_unary(
+                '/ripresa.v1.AdminService/SaveGroup',
+                request_serializer=ripresa_dot_v1_dot_admin__service__pb2.SaveGroupRequest.SerializeToString,
+                response_deserializer=ripresa_dot_v1_dot_admin__service__pb2.SaveGroupResponse.FromString,
+                _registered_method=True)
+        self.GetGroup = channel.unary_unary(
+                '/ripresa.v1.AdminService/GetGroup',
+                request_serializer=ripresa_dot_v1_dot_admin__service__pb2.GetGroupRequest.SerializeToString,
+                response_deserializer=ripresa_dot_v1_dot_admin__service__pb2.GetGroupResponse.FromString,
+                _registered_method=True)
+        self.ListGroups = channel.unary_unary(
+                '/ripresa.v1.AdminService/ListGroups',
+                request_serializer=ripresa_dot_v1_dot_admin__service__pb2.ListGroupsRequest.SerializeToString,
+                response_deserializer=ripresa_dot_v1_dot_admin__service__pb2.ListGroupsResponse.FromString,
+                _registered_method=True)
+        self.DeleteGroup = channel.unary_unary(
+                '/ripresa.v1.AdminService/DeleteGroup',
+                request_serializer=ripresa_dot_v1_dot_admin__service__pb2.DeleteGroupRequest.SerializeToString,
+                response_deserializer=ripresa_dot_v1_dot_admin__service__pb2.DeleteGroupResponse.FromString,
+                _registered_method=True)
         self.CreateToken = channel.unary_unary(
                 '/ripresa.v1.AdminService/CreateToken',
                 request_serializer=ripresa_dot_v1_dot_admin__service__pb2.CreateTokenRequest.SerializeToString,
@@ -166,6 +191,41 @@ class AdminServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListPeople(self, request, context):
+        """Lists the members by name, with only what is needed to choose among them.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def SaveGroup(self, request, context):
+        """Creates a group, or replaces its members. That also holds for the approvals that are pending.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetGroup(self, request, context):
+        """Reads a group.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListGroups(self, request, context):
+        """Lists the groups by name.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DeleteGroup(self, request, context):
+        """Deletes a group, and none of its members.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def CreateToken(self, request, context):
         """Makes a token: an admin makes a member's, and the owner a worker's.
         """
@@ -252,6 +312,31 @@ def add_AdminServiceServicer_to_server(servicer, server):
                     servicer.DeleteMember,
                     request_deserializer=ripresa_dot_v1_dot_admin__service__pb2.DeleteMemberRequest.FromString,
                     response_serializer=ripresa_dot_v1_dot_admin__service__pb2.DeleteMemberResponse.SerializeToString,
+            ),
+            'ListPeople': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListPeople,
+                    request_deserializer=ripresa_dot_v1_dot_admin__service__pb2.ListPeopleRequest.FromString,
+                    response_serializer=ripresa_dot_v1_dot_admin__service__pb2.ListPeopleResponse.SerializeToString,
+            ),
+            'SaveGroup': grpc.unary_unary_rpc_method_handler(
+                    servicer.SaveGroup,
+                    request_deserializer=ripresa_dot_v1_dot_admin__service__pb2.SaveGroupRequest.FromString,
+                    response_serializer=ripresa_dot_v1_dot_admin__service__pb2.SaveGroupResponse.SerializeToString,
+            ),
+            'GetGroup': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetGroup,
+                    request_deserializer=ripresa_dot_v1_dot_admin__service__pb2.GetGroupRequest.FromString,
+                    response_serializer=ripresa_dot_v1_dot_admin__service__pb2.GetGroupResponse.SerializeToString,
+            ),
+            'ListGroups': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListGroups,
+                    request_deserializer=ripresa_dot_v1_dot_admin__service__pb2.ListGroupsRequest.FromString,
+                    response_serializer=ripresa_dot_v1_dot_admin__service__pb2.ListGroupsResponse.SerializeToString,
+            ),
+            'DeleteGroup': grpc.unary_unary_rpc_method_handler(
+                    servicer.DeleteGroup,
+                    request_deserializer=ripresa_dot_v1_dot_admin__service__pb2.DeleteGroupRequest.FromString,
+                    response_serializer=ripresa_dot_v1_dot_admin__service__pb2.DeleteGroupResponse.SerializeToString,
             ),
             'CreateToken': grpc.unary_unary_rpc_method_handler(
                     servicer.CreateToken,
@@ -482,6 +567,141 @@ class AdminService:
             '/ripresa.v1.AdminService/DeleteMember',
             ripresa_dot_v1_dot_admin__service__pb2.DeleteMemberRequest.SerializeToString,
             ripresa_dot_v1_dot_admin__service__pb2.DeleteMemberResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListPeople(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ripresa.v1.AdminService/ListPeople',
+            ripresa_dot_v1_dot_admin__service__pb2.ListPeopleRequest.SerializeToString,
+            ripresa_dot_v1_dot_admin__service__pb2.ListPeopleResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SaveGroup(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ripresa.v1.AdminService/SaveGroup',
+            ripresa_dot_v1_dot_admin__service__pb2.SaveGroupRequest.SerializeToString,
+            ripresa_dot_v1_dot_admin__service__pb2.SaveGroupResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetGroup(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ripresa.v1.AdminService/GetGroup',
+            ripresa_dot_v1_dot_admin__service__pb2.GetGroupRequest.SerializeToString,
+            ripresa_dot_v1_dot_admin__service__pb2.GetGroupResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListGroups(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ripresa.v1.AdminService/ListGroups',
+            ripresa_dot_v1_dot_admin__service__pb2.ListGroupsRequest.SerializeToString,
+            ripresa_dot_v1_dot_admin__service__pb2.ListGroupsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DeleteGroup(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ripresa.v1.AdminService/DeleteGroup',
+            ripresa_dot_v1_dot_admin__service__pb2.DeleteGroupRequest.SerializeToString,
+            ripresa_dot_v1_dot_admin__service__pb2.DeleteGroupResponse.FromString,
             options,
             channel_credentials,
             insecure,

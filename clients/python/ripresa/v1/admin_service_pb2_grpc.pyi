@@ -51,6 +51,16 @@ class AdminServiceStub:
     """Lists the members by name."""
     DeleteMember: _grpc.UnaryUnaryMultiCallable[_admin_service_pb2.DeleteMemberRequest, _admin_service_pb2.DeleteMemberResponse]
     """Deletes a member and its tokens. What it decided stays on record."""
+    ListPeople: _grpc.UnaryUnaryMultiCallable[_admin_service_pb2.ListPeopleRequest, _admin_service_pb2.ListPeopleResponse]
+    """Lists the members by name, with only what is needed to choose among them."""
+    SaveGroup: _grpc.UnaryUnaryMultiCallable[_admin_service_pb2.SaveGroupRequest, _admin_service_pb2.SaveGroupResponse]
+    """Creates a group, or replaces its members. That also holds for the approvals that are pending."""
+    GetGroup: _grpc.UnaryUnaryMultiCallable[_admin_service_pb2.GetGroupRequest, _admin_service_pb2.GetGroupResponse]
+    """Reads a group."""
+    ListGroups: _grpc.UnaryUnaryMultiCallable[_admin_service_pb2.ListGroupsRequest, _admin_service_pb2.ListGroupsResponse]
+    """Lists the groups by name."""
+    DeleteGroup: _grpc.UnaryUnaryMultiCallable[_admin_service_pb2.DeleteGroupRequest, _admin_service_pb2.DeleteGroupResponse]
+    """Deletes a group, and none of its members."""
     CreateToken: _grpc.UnaryUnaryMultiCallable[_admin_service_pb2.CreateTokenRequest, _admin_service_pb2.CreateTokenResponse]
     """Makes a token: an admin makes a member's, and the owner a worker's."""
     ListTokens: _grpc.UnaryUnaryMultiCallable[_admin_service_pb2.ListTokensRequest, _admin_service_pb2.ListTokensResponse]
@@ -89,6 +99,16 @@ class AdminServiceAsyncStub(AdminServiceStub):
     """Lists the members by name."""
     DeleteMember: _aio.UnaryUnaryMultiCallable[_admin_service_pb2.DeleteMemberRequest, _admin_service_pb2.DeleteMemberResponse]  # type: ignore[assignment]
     """Deletes a member and its tokens. What it decided stays on record."""
+    ListPeople: _aio.UnaryUnaryMultiCallable[_admin_service_pb2.ListPeopleRequest, _admin_service_pb2.ListPeopleResponse]  # type: ignore[assignment]
+    """Lists the members by name, with only what is needed to choose among them."""
+    SaveGroup: _aio.UnaryUnaryMultiCallable[_admin_service_pb2.SaveGroupRequest, _admin_service_pb2.SaveGroupResponse]  # type: ignore[assignment]
+    """Creates a group, or replaces its members. That also holds for the approvals that are pending."""
+    GetGroup: _aio.UnaryUnaryMultiCallable[_admin_service_pb2.GetGroupRequest, _admin_service_pb2.GetGroupResponse]  # type: ignore[assignment]
+    """Reads a group."""
+    ListGroups: _aio.UnaryUnaryMultiCallable[_admin_service_pb2.ListGroupsRequest, _admin_service_pb2.ListGroupsResponse]  # type: ignore[assignment]
+    """Lists the groups by name."""
+    DeleteGroup: _aio.UnaryUnaryMultiCallable[_admin_service_pb2.DeleteGroupRequest, _admin_service_pb2.DeleteGroupResponse]  # type: ignore[assignment]
+    """Deletes a group, and none of its members."""
     CreateToken: _aio.UnaryUnaryMultiCallable[_admin_service_pb2.CreateTokenRequest, _admin_service_pb2.CreateTokenResponse]  # type: ignore[assignment]
     """Makes a token: an admin makes a member's, and the owner a worker's."""
     ListTokens: _aio.UnaryUnaryMultiCallable[_admin_service_pb2.ListTokensRequest, _admin_service_pb2.ListTokensResponse]  # type: ignore[assignment]
@@ -166,6 +186,46 @@ class AdminServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_admin_service_pb2.DeleteMemberResponse, _abc.Awaitable[_admin_service_pb2.DeleteMemberResponse]]:
         """Deletes a member and its tokens. What it decided stays on record."""
+
+    @_abc_1.abstractmethod
+    def ListPeople(
+        self,
+        request: _admin_service_pb2.ListPeopleRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_admin_service_pb2.ListPeopleResponse, _abc.Awaitable[_admin_service_pb2.ListPeopleResponse]]:
+        """Lists the members by name, with only what is needed to choose among them."""
+
+    @_abc_1.abstractmethod
+    def SaveGroup(
+        self,
+        request: _admin_service_pb2.SaveGroupRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_admin_service_pb2.SaveGroupResponse, _abc.Awaitable[_admin_service_pb2.SaveGroupResponse]]:
+        """Creates a group, or replaces its members. That also holds for the approvals that are pending."""
+
+    @_abc_1.abstractmethod
+    def GetGroup(
+        self,
+        request: _admin_service_pb2.GetGroupRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_admin_service_pb2.GetGroupResponse, _abc.Awaitable[_admin_service_pb2.GetGroupResponse]]:
+        """Reads a group."""
+
+    @_abc_1.abstractmethod
+    def ListGroups(
+        self,
+        request: _admin_service_pb2.ListGroupsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_admin_service_pb2.ListGroupsResponse, _abc.Awaitable[_admin_service_pb2.ListGroupsResponse]]:
+        """Lists the groups by name."""
+
+    @_abc_1.abstractmethod
+    def DeleteGroup(
+        self,
+        request: _admin_service_pb2.DeleteGroupRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_admin_service_pb2.DeleteGroupResponse, _abc.Awaitable[_admin_service_pb2.DeleteGroupResponse]]:
+        """Deletes a group, and none of its members."""
 
     @_abc_1.abstractmethod
     def CreateToken(

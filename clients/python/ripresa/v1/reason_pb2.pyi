@@ -210,6 +210,10 @@ class _ReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Reason.ValueTy
     """The run still owes undos. Have them run, or give `skip_undo`."""
     REASON_NO_SCHEDULE: _Reason.ValueType  # 326
     """The flow's newest version has no `cron`."""
+    REASON_GROUP_NOT_FOUND: _Reason.ValueType  # 340
+    """The caller's organisation has no such group."""
+    REASON_HANDOVER_REFUSED: _Reason.ValueType  # 341
+    """A vote cannot be handed over as asked, by a reassignment or to a stand-in."""
     REASON_MOVE_REFUSED: _Reason.ValueType  # 400
     """The run cannot be moved to that version. If there are findings, they say why."""
     REASON_PLACE_CHANGED: _Reason.ValueType  # 401
@@ -420,6 +424,10 @@ REASON_UNDO_OWED: Reason.ValueType  # 325
 """The run still owes undos. Have them run, or give `skip_undo`."""
 REASON_NO_SCHEDULE: Reason.ValueType  # 326
 """The flow's newest version has no `cron`."""
+REASON_GROUP_NOT_FOUND: Reason.ValueType  # 340
+"""The caller's organisation has no such group."""
+REASON_HANDOVER_REFUSED: Reason.ValueType  # 341
+"""A vote cannot be handed over as asked, by a reassignment or to a stand-in."""
 REASON_MOVE_REFUSED: Reason.ValueType  # 400
 """The run cannot be moved to that version. If there are findings, they say why."""
 REASON_PLACE_CHANGED: Reason.ValueType  # 401
