@@ -1,6 +1,6 @@
 """A bar for each contender, in a panel for each workload."""
 
-LEFT, BAR, ROW = 170, 420, 20
+LEFT, BAR, ROW = 200, 420, 20
 
 
 def draw(workloads, figures):

@@ -20,3 +20,8 @@ def test_our_side_of_the_contest_runs(postgres, name):
     figures = side_by_side.one_round(name, postgres.url, scale=0.005)
     assert figures.keys() == {*side_by_side.RATES, *side_by_side.LATENCIES}
     assert draw(side_by_side.RATES, {name: figures}).count(name) == len(side_by_side.RATES)
+
+
+def test_the_contest_with_mail_and_many_approvers_runs(postgres):
+    figures = side_by_side.one_round("Ripresa, mail and approvers", postgres.url, scale=0.005)
+    assert figures.keys() >= {"approval with mail", "approval by one of 50"}

@@ -1,4 +1,4 @@
-// The handlers of with_restate.py, on Restate's TypeScript SDK. Usage: node FILE HOST PORT
+// The handlers for with_restate.py, on Restate's TypeScript SDK. Usage: node FILE HOST PORT
 import { createSocket } from "node:dgram";
 import { createServer } from "node:http2";
 import { createRequire } from "node:module";
@@ -60,7 +60,9 @@ async function timer(ctx, due) {
 
 const services = [
   restate.service({ name: "flows", handlers: { logic, effects, subflow, fanOut, approval, timer } }),
+  // By default a waiting run stays in the handler's memory for a minute.
   restate.service({ name: "stored", handlers: { timer }, options: { inactivityTimeout: 200 } }),
+  // This one leaves memory as soon as it waits, as a run does that waits for a person.
   restate.service({ name: "suspended", handlers: { approval }, options: { inactivityTimeout: 0 } }),
 ];
 // By default Node.js refuses new streams once a connection holds 10 MB, which many timers could.

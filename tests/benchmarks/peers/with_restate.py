@@ -7,16 +7,17 @@ The handlers belong to plain services, which are durable and cost less than its 
 
 import asyncio
 import contextlib
+import json
 import socket
 import sys
 import time
 import uuid
-from datetime import datetime, timedelta
+from datetime import datetime
 from pathlib import Path
 
 import restate
 
-from tests.benchmarks import contest
+from tests.benchmarks import contest, h2load
 from tests.benchmarks.peers import common
 from tests.benchmarks.peers.common import HOST, post
 
@@ -37,10 +38,6 @@ ingress.bind-address = "{host}:{ingress}"
 """
 
 flows = restate.Service("flows")
-# By default a waiting run stays in the handler's memory for a minute.
-stored = restate.Service("stored", inactivity_timeout=timedelta(milliseconds=200))
-# This one leaves it as soon as it waits, as a run does that waits for a person.
-suspended = restate.Service("suspended", inactivity_timeout=timedelta(0))
 announcer = socket.socket(type=socket.SOCK_DGRAM)
 announcer.bind((HOST, 0))
 
@@ -67,6 +64,7 @@ async def subflow(ctx, n):
     return await ctx.service_call(logic, n)
 
 
+@flows.handler()
 async def approval(ctx, asker):
     name, decision = ctx.awakeable()
     # Says that it is parked by a datagram: a step, or a query of the server, would cost far more.
@@ -74,23 +72,16 @@ async def approval(ctx, asker):
     return await decision
 
 
-async def timer(ctx, due):
-    await ctx.sleep(timedelta(seconds=max(due - time.time(), 0)))
-
-
-flows.handler()(approval)
-suspended.handler()(approval)
-flows.handler()(timer)
-stored.handler()(timer)
-app = restate.app([flows, stored, suspended])
+app = restate.app([flows])
 
 
 class Contender(asyncio.DatagramProtocol):
     def __init__(self, ingress, admin, variant):
-        workloads = ["logic", "effects", "subflow", "approval", "approval_in_storage", "timers"]
-        self.callers = dict.fromkeys(workloads, 64)
+        self.callers = dict.fromkeys(["logic", "effects"], 64) | contest.BY_H2LOAD
+        self.callers |= dict.fromkeys(["subflow", "approval"], 64)
+        # What takes long to measure, is left to the TypeScript handlers, which are faster at it.
         if variant == "typescript":
-            self.callers["fan-out"] = 1
+            self.callers |= {"timers": 64, "approval in storage": 64, "fan-out": 1}
         else:
             self.callers["commands"] = 256
         self._ingress, self._admin, self._asked = ingress, admin, {}
@@ -102,6 +93,21 @@ class Contender(asyncio.DatagramProtocol):
         key, name = data.decode().split()
         if parked := self._asked.pop(key, None):
             parked.set_result(name)
+
+    def request(self, name, url):
+        body = json.dumps(url if name == "effects" else 1).encode()
+        headers = {"content-type": "application/json"}
+        return h2load.Request(f"{self._ingress}/flows/{name}", headers, body)
+
+    async def finished(self):
+        query = """
+            SELECT target, count(*) AS runs FROM sys_invocation_status
+            WHERE invoked_by = 'ingress' AND completion_result = 'success' GROUP BY target"""
+        names = {"flows/fanOut": "fan-out", "suspended/approval": "approval in storage"}
+        return {
+            names.get(row["target"], row["target"].removeprefix("flows/")): row["runs"]
+            for row in (await post(f"{self._admin}/query", {"query": query}))["rows"]
+        }
 
     async def logic(self):
         assert await post(f"{self._ingress}/flows/logic", 1) == 58
@@ -141,7 +147,7 @@ class Contender(asyncio.DatagramProtocol):
         }
 
     async def _timers(self, count, service, parked):
-        url, due = f"{self._ingress}/{service}/timer", time.time() + 4 + count / 600
+        url, due = f"{self._ingress}/{service}/timer", time.time() + 4 + count / 1_000
 
         async def tally(condition):
             query = f"""
