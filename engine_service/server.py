@@ -24,6 +24,7 @@ from engine_service.api.shares import Shares
 from engine_service.api.webhooks import WebhookHandlers
 from engine_service.capacity import garbage
 from engine_service.capacity.memory import Memory
+from engine_service.core.addresses import MailDomains
 from engine_service.core.limits import Limits
 from engine_service.effects.addresses import Network
 from engine_service.effects.agent import AgentClient
@@ -82,6 +83,7 @@ class Settings:
     child_fallback: timedelta
     limits: Limits
     mailer: Mailer | None
+    mail_domains: MailDomains
     vault: Vault
     retention: timedelta | None
     run_limit: int
@@ -109,6 +111,7 @@ async def serve(settings: Settings, stop: asyncio.Event) -> None:
             OAuth2Client(http),
             agents,
             settings.mailer,
+            settings.mail_domains,
             settings.vault,
             settings.limits,
             settings.child_fallback,

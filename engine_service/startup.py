@@ -12,6 +12,7 @@ import grpc
 from engine_service import server
 from engine_service.api.listening import CannotListen, Listener
 from engine_service.capacity.memory import LEAST_LIMIT
+from engine_service.core.addresses import MailDomains
 from engine_service.core.faults import Fault
 from engine_service.core.limits import Limits
 from engine_service.core.times import check_duration, read_duration
@@ -39,6 +40,7 @@ class Options:
     http_allow: str
     smtp_url: str
     mail_from: str
+    mail_domains: str
     secret_keys: str
     retention: str
     console_url: str
@@ -86,6 +88,7 @@ def prepare(options: Options) -> server.Settings:
             wait_cap=timedelta(days=options.wait_cap_days),
         ),
         mailer=_mailer(options.smtp_url, options.mail_from),
+        mail_domains=mail_domains(options.mail_domains),
         vault=vault(options.secret_keys),
         retention=_retention(options.retention),
         run_limit=options.run_limit,
@@ -164,6 +167,15 @@ def _mailer(url: str, sender: str) -> Mailer | None:
         raise CannotStart(
             "write RIPRESA_SMTP_URL like smtp://user:password@host:587 or smtps://…, "
             "and set RIPRESA_MAIL_FROM to a mail address"
+        ) from None
+
+
+def mail_domains(text: str) -> MailDomains:
+    try:
+        return MailDomains(text.replace(",", " ").split())
+    except ValueError as error:
+        raise CannotStart(
+            f"RIPRESA_MAIL_DOMAINS: `{error}` is not like example.com or *.example.com"
         ) from None
 
 

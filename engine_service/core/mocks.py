@@ -123,8 +123,9 @@ def _reply(request: needs.Request, output: Json, now: datetime) -> Reply | Fault
             return _http_reply(f"{method} {url.raw_path}", output, now)
         case needs.AgentRequest(server, command):
             return Reply(output, {"server": server, "command": command})
-        case needs.MailRequest(to=to):
-            return Reply(output, {"recipients": ", ".join(to or "*")})
+        case needs.MailRequest(to=to, emails=emails):
+            recipients = [*(["*"] if to is None else to), *emails]
+            return Reply(output, {"recipients": ", ".join(recipients) or "-"})
 
 
 def _http_reply(request: str, output: Json, now: datetime) -> Reply | Fault:

@@ -108,6 +108,8 @@ class MailRequest(Struct, tag="mail"):
     body: str
     # `None` for every member.
     to: list[str] | None
+    # Addresses outside the organisation.
+    emails: list[str] = []
 
 
 Request = HttpRequest | AgentRequest | MailRequest
@@ -125,7 +127,7 @@ class Effect(Struct):
     timeout: timedelta
     idempotency_key: str
     at_most_once: bool
-    # For a mail: the members whom earlier attempts have reached.
+    # For a mail: those whom earlier attempts have reached.
     reached: tuple[str, ...] = ()
     # What carries the run's trace on to the server. The driver fills it in.
     trace_headers: dict[str, str] = {}

@@ -42,7 +42,7 @@ class Outcome(IntEnum):
 
 
 class FailedAttempt(NodeFault):
-    # For a mail: the members who have it, and whom no later attempt is to mail.
+    # For a mail: those who have it, and whom no later attempt is to mail.
     reached: tuple[str, ...] = ()
 
     def __init__(

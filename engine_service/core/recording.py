@@ -16,7 +16,7 @@ FIELDS = {
         *("body", "body_base64", "form"),
     ),
     "action": ("server", "command", "arguments"),
-    "notify": ("to", "subject", "body"),
+    "notify": ("to", "emails", "subject", "body"),
     "subflow": ("flow", "input"),
 }
 _MOST_BYTES = 16 * limits.MIB
@@ -61,8 +61,8 @@ def _describe(request: needs.Request | needs.Call) -> dict[str, Json]:
             }
         case needs.AgentRequest(server, command, arguments):
             return {"server": server, "command": command, "arguments": decode(arguments)}
-        case needs.MailRequest(subject, text, to):
-            return {"to": to, "subject": subject, "body": text}
+        case needs.MailRequest(subject, text, to, emails):
+            return {"to": to, "emails": emails, "subject": subject, "body": text}
         case needs.Call():
             return {"flow": request.flow, "input": request.input}
 

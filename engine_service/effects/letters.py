@@ -3,7 +3,10 @@
 import email.policy
 import email.utils
 import hashlib
+import secrets
 from email.header import Header
+from email.mime.base import MIMEBase
+from email.mime.multipart import MIMEMultipart
 from email.mime.text import MIMEText
 
 import msgspec
@@ -20,13 +23,20 @@ class Letter(msgspec.Struct):
     category: str
     # The same whenever this letter is sent again, so that mail systems can drop the repeat.
     key: str
+    # What `body` says, for mail programs that show HTML.
+    html: str = ""
 
     def compose(self, sender: str, domain: str) -> bytes:
         # The older classes of `email`, which are many times faster than `EmailMessage`.
         is_plain = (
             _is_plain(self.body.replace("\n", "")) and max(map(len, self.body.split("\n"))) < 900
         )
-        message = MIMEText(self.body, "plain", "us-ascii" if is_plain else "utf-8")
+        message: MIMEBase = MIMEText(self.body, "plain", "us-ascii" if is_plain else "utf-8")
+        if self.html:
+            # Random, so that no text can hold it and begin a part of its own.
+            boundary = secrets.token_hex(16)
+            parts = [message, MIMEText(self.html, "html", "utf-8")]
+            message = MIMEMultipart("alternative", boundary, parts)
         message["From"] = sender
         message["To"] = ", ".join(self.to)
         message["Subject"] = _header(one_line(self.subject))

@@ -46,6 +46,11 @@ class Delivery(msgspec.Struct):
     refused: dict[str, Refusal] = {}
     trouble: Trouble | None = None
 
+    def add(self, later: "Delivery") -> None:
+        self.reached |= later.reached
+        self.refused |= later.refused
+        self.trouble = later.trouble
+
 
 # Sends one letter. Do not call it again after a delivery that has `trouble`.
 Send = Callable[[Letter], Awaitable[Delivery]]
@@ -108,7 +113,7 @@ class Mailer:
         return Delivery(set(letter.to))
 
     async def _compose(self, letter: Letter) -> bytes:
-        if len(letter.body) + sum(map(len, letter.to)) <= _SHORT_LETTER:
+        if len(letter.body) + len(letter.html) + sum(map(len, letter.to)) <= _SHORT_LETTER:
             return letter.compose(self._sender, self._domain)
         return await compute(in_subprocess, Letter.compose, letter, self._sender, self._domain)
 

@@ -4,6 +4,7 @@ import asyncio
 from dataclasses import dataclass, field
 from datetime import timedelta
 
+from engine_service.core.addresses import MailDomains
 from engine_service.core.limits import Limits
 from engine_service.effects.agent import AgentClient
 from engine_service.effects.http import HttpClient
@@ -30,6 +31,7 @@ class Services:
     oauth2: OAuth2Client
     agents: AgentClient
     mailer: Mailer | None
+    mail_domains: MailDomains
     vault: Vault
     limits: Limits
     # How often a parent looks for a child that has not announced its end.

@@ -5,7 +5,7 @@ import time
 import pytest
 from aiosmtpd.smtp import AuthResult
 
-from tests.support.client import reason, state
+from tests.support.client import reason, refused, state
 from tests.support.flows import ask, chain, end, graph, output
 from tests.support.post import PostOffice
 from tests.support.rig import Rig
@@ -31,7 +31,11 @@ def served(postgres, tmp_path_factory):
     office = PostOffice(authenticator=authenticate, auth_require_tls=False).open()
     with Rig(postgres.url, tmp_path_factory.mktemp("mail")) as rig:
         rig.callback(office.close)
-        rig.up(smtp_url=f"smtp://me:pass@127.0.0.1:{office.port}", mail_from="a@example.com")
+        rig.up(
+            smtp_url=f"smtp://me:pass@127.0.0.1:{office.port}",
+            mail_from="a@example.com",
+            mail_domains="partner.test,example.com",
+        )
         yield rig, office
 
 
@@ -89,6 +93,63 @@ def test_an_operators_retry_mails_only_those_who_were_refused(client, office):
     office.refusals = {}
     assert state(client.wait(client.retry(run))) == "succeeded"
     assert office.audience("general") == everyone
+
+
+def test_each_outside_address_gets_a_mail_that_names_nobody_else(client, office):
+    add_members(client, 1)
+    emails = ["ann@partner.test", "ADA@example.com", "cy@partner.test"]
+    tell = notify(to=["ada", "m000"], emails=["{{ input }}"])
+    run = client.run(chain(tell=tell, done=end("{{ steps.tell.recipients }}")), emails)
+    assert output(run) == ["ada", "m000", *emails]
+    assert [(mail["to"], mail.recipients) for mail in office.mails] == [
+        ("ada@example.com, m000@example.com", ["ada@example.com", "m000@example.com"]),
+        ("ann@partner.test", ["ann@partner.test"]),
+        ("cy@partner.test", ["cy@partner.test"]),
+    ]
+    assert len({mail["message-id"] for mail in office.mails}) == 3
+
+
+def test_outside_addresses_without_to_mail_no_member_even_if_there_are_none(client, office):
+    for emails in ([], [f"a{n}@partner.test" for n in range(100)]):
+        assert state(client.run(chain(tell=notify(emails=["{{ input }}"])), emails)) == "succeeded"
+        assert [mail["to"] for mail in office.mails] == emails
+
+
+def test_an_unlisted_domain_is_refused_on_save_and_in_a_run_before_anyone_is_mailed(client, office):
+    emails = ["ann@partner.test", "bo@elsewhere.test"]
+    with refused("INVALID_ARGUMENT", "mail_domain_refused") as seen:
+        client.save(chain(tell=notify(emails=emails)))
+    assert "does not list `elsewhere.test`" in seen.message
+    run = client.run(chain(tell=notify(to=["ada"], emails=["{{ input }}"])), emails)
+    assert (reason(run), office.mails) == ("mail_domain_refused", [])
+    assert "RIPRESA_MAIL_DOMAINS does not list `elsewhere.test`" in run.failure.message
+
+
+def test_a_refused_outside_address_keeps_the_mail_from_no_other_and_alone_is_retried(
+    client, office
+):
+    # A member whose name is that very address is somebody else.
+    namesake = {"name": "ann@partner.test", "roles": ["ROLE_VIEWER"], "email": "nat@example.com"}
+    client.manage("SaveMember", member=namesake)
+    office.refusals = {"ann@partner.test": "452 mailbox full"}
+    tell = notify(to=["ann@partner.test"], emails=["ann@partner.test", "cy@partner.test"])
+    run = client.run(chain(tell=tell))
+    assert "refuses ann@partner.test (452 mailbox full)" in run.failure.message
+    assert client.steps(run.id)[1].output_json == (
+        '{"recipients":["ann@partner.test","cy@partner.test"]}'
+    )
+    assert office.audience("general") == ["cy", "nat"]
+    office.refusals = {}
+    assert state(client.wait(client.retry(run))) == "succeeded"
+    assert office.audience("general") == ["ann", "cy", "nat"]
+
+
+def test_an_undo_mails_outside_addresses_and_a_broken_session_mails_none_twice(client, office):
+    sorry = notify(emails=["ann@partner.test", "bo@partner.test", "cy@partner.test"])
+    office.sender_answers = [None, None, "421 closing"]
+    run = client.run(chain(tell=notify() | {"undo": sorry}, stop={"end": {"fail": "No stock"}}))
+    assert reason(client.wait(run)) == "ended_with_failure"
+    assert office.audience("general") == ["ada", "ann", "bo", "cy"]
 
 
 def test_a_flow_reads_how_far_a_mail_got(client, office):

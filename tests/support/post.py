@@ -10,6 +10,10 @@ from ripresa_cli.local.processes import free_port
 from tests.support.waiting import until
 
 
+def text_of(mail, kind="plain"):
+    return mail.get_body([kind]).get_content()
+
+
 class PostOffice:
     def __init__(self, **options):
         self.port, self._options, self._controller = free_port(), options, None

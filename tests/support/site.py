@@ -8,7 +8,7 @@ from http.cookies import SimpleCookie
 from urllib.parse import urlencode, urlsplit
 
 from ripresa_cli.local.processes import free_port
-from tests.support.post import PostOffice
+from tests.support.post import PostOffice, text_of
 from tests.support.waiting import until
 
 
@@ -36,7 +36,7 @@ class Site:
             theirs = (
                 mail for mail in self.office.mails if f"{name}@example.com" in mail.recipients
             )
-            return re.search(pattern, "\n".join(mail.get_content() for mail in theirs))
+            return re.search(pattern, "\n".join(text_of(mail) for mail in theirs))
 
         return until(look)[0]
 

@@ -37,13 +37,16 @@ class Organisation(ExitStack):
         return self._connect(self.client.call(admin_pb.CreateTokenRequest(member=name)).secret)
 
     def mails(self, to: str = _MEMBER) -> list[EmailMessage]:
-        """What has been mailed to a member so far, oldest first. No mail leaves the machine."""
+        """What has been mailed to a member or an outside address so far, oldest first.
+
+        No mail leaves the machine. Those to an outside address may be of earlier tests too.
+        """
         files = sorted(self._mail.glob("[0-9]*.eml"))
         mails = (
             email.message_from_bytes(f.read_bytes(), policy=email.policy.default) for f in files
         )
-        address = self._email(to)
-        return [m for m in mails if any(each.addr_spec == address for each in m["to"].addresses)]
+        wanted = (self._email(to), to)
+        return [m for m in mails if any(each.addr_spec in wanted for each in m["to"].addresses)]
 
     def _email(self, member: str) -> str:
         return f"{member.replace('@', '=')}@{self.name}.test"

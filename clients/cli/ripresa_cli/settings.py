@@ -23,6 +23,9 @@ HttpAllow = Annotated[
 ]
 SmtpUrl = Annotated[str, _setting("SMTP_URL", "smtp://USER:PASSWORD@HOST:PORT, or smtps://…")]
 MailFrom = Annotated[str, _setting("MAIL_FROM", "The sender of all mail.")]
+MailDomains = Annotated[
+    str, _setting("MAIL_DOMAINS", "Outside domains that flows may mail, with commas between.")
+]
 SecretKeys = Annotated[
     str, _setting("SECRET_KEYS", "Keys for connections' and webhooks' secrets. The first encrypts.")
 ]

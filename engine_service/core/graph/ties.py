@@ -1,4 +1,4 @@
-"""What a graph needs from outside itself: other flows, members and connections."""
+"""What a graph needs from outside itself: other flows, members, connections and mail domains."""
 
 import graphlib
 from collections.abc import Mapping, Sequence
@@ -7,11 +7,13 @@ from itertools import islice
 from typing import NamedTuple, Protocol
 
 from engine_service.core import limits
+from engine_service.core.addresses import MailDomains
 from engine_service.core.faults import Fault, quote
 from engine_service.core.findings import Findings
 from engine_service.core.nodes.action import Action, too_long_to_dial
 from engine_service.core.nodes.fields import Fields
 from engine_service.core.nodes.node import Node
+from engine_service.core.nodes.notify import Notify
 from engine_service.core.nodes.subflow import Subflow
 from engine_service.core.pacing import pace
 from engine_service.core.times import ZERO
@@ -49,6 +51,7 @@ class Ties:
     # Each with the id of its node, and its field.
     members: list[tuple[str, str, str]]
     connections: list[tuple[str, str, str]]
+    emails: list[tuple[str, str, str]]
     # Of the `action` nodes whose timeout is too long for an agent that is dialled: id and field.
     slow_actions: set[tuple[str, str]]
 
@@ -69,13 +72,22 @@ class Ties:
             for field, name in each.names.items()
             if field.removeprefix("undo.") in _CONNECTIONS
         ]
+        emails = [
+            (each.id, field, address)
+            for node in nodes.values()
+            for each in (node, node.undo)
+            if isinstance(each, Notify)
+            for address, field in each.fixed_emails.items()
+        ]
         slow_actions = {
             (each.id, f"{each.path}.server")
             for node in nodes.values()
             for each in (node, node.undo)
             if isinstance(each, Action) and (each.fixed_timeout or ZERO) > limits.EFFECT_TIMEOUT
         }
-        return cls(flow, calls, list(islice(members, _MEMBERS_CHECKED)), connections, slow_actions)
+        return cls(
+            flow, calls, list(islice(members, _MEMBERS_CHECKED)), connections, emails, slow_actions
+        )
 
     @property
     def callees(self) -> list[Callee]:
@@ -93,6 +105,14 @@ class Ties:
             elif field.startswith(("notify.", "undo.notify.")) and not members[name].email:
                 message = f"{quote(name)} has no mail address"
                 findings.warning(Reason.REASON_MAIL_FAILED, node_id, field, message)
+
+    def check_emails(self, domains: MailDomains, findings: Findings) -> None:
+        for node_id, field, address in self.emails:
+            pace()
+            try:
+                domains.check(address)
+            except Fault as fault:
+                findings.error(fault.reason, node_id, field, fault.message)
 
     def check_connections(self, origins: Mapping[str, str], findings: Findings) -> None:
         """A missing one is only a warning, as a flow may well be saved before its connections."""

@@ -2,6 +2,7 @@
 
 from datetime import timedelta
 
+from engine_service.core.addresses import as_shown
 from engine_service.core.faults import Fault
 from engine_service.core.instructions import Instruction, Send
 from engine_service.core.nodes.effect import EffectNode
@@ -37,7 +38,7 @@ def note_failure(visit: Visit, send: Instruction, fault: Fault) -> timedelta:
     if send.at_most_once and fault.outcome == Outcome.UNKNOWN and not fault.output:
         fault.reason = Reason.REASON_EFFECT_OUTCOME_UNKNOWN
     if visit.reached:
-        fault.output = {"recipients": list(visit.reached)}
+        fault.output = {"recipients": as_shown(visit.reached)}
     if visit.failures > 1:
         fault.message += f" (attempt {visit.failures})"
     raise fault

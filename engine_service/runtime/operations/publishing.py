@@ -35,6 +35,8 @@ async def review(
         names = {name for _, _, name in ties.members}
         members = await store.members.named(organisation_id, names)
         await compute(ties.check_members, members, findings)
+    if ties.emails:
+        await compute(ties.check_emails, services.mail_domains, findings)
     if ties.connections:
         names = {name for _, _, name in ties.connections}
         origins = await store.connections.origins(organisation_id, names)

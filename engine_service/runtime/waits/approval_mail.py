@@ -12,6 +12,7 @@ from engine_service.effects.letters import Letter
 from engine_service.effects.mail import Mailer, Send
 from engine_service.effects.mail_slots import LONGEST_PAUSE, SHORTEST_PAUSE, MailBusy
 from engine_service.messages import catalogue
+from engine_service.messages.mail import approval_html
 from engine_service.runtime.driving.active_run import ActiveRun
 from engine_service.store.approvals import Addressee, ApprovalRecord
 from engine_service.store.errors import MemberDeleted
@@ -95,25 +96,24 @@ class Mailing:
 
     def _letter(self, addressee: Addressee, number: int, link: str) -> Letter:
         approval, sentences = self.approval, catalogue(addressee.locale)["mail"]
-        title = approval.title.decode()
+        title, description = approval.title.decode(), approval.description.decode()
         asked = sentences["asked"].format(
             member=approval.requested_by,
             flow=approval.flow or "-",
             deadline=f"{approval.deadline:%Y-%m-%d %H:%M} UTC",
         )
         commands = f"    ripresa approve {approval.id}\n    ripresa reject {approval.id}"
-        paragraphs = (
-            title,
-            approval.description.decode(),
+        notes = (
             asked,
             sentences["quorum"].format(quorum=approval.quorum) if approval.quorum > 1 else "",
             sentences["link" if link else "how"],
-            f"{link or commands}\n",
         )
+        paragraphs = (title, description, *notes, f"{link or commands}\n")
         return Letter(
             [addressee.email],
             sentences["reminder" if addressee.mails else "request"].format(title=title),
             "\n\n".join(filter(None, paragraphs)),
             "approval",
             f"{approval.id} {addressee.member} {number}",
+            approval_html(addressee.locale, title, description, notes, link) if link else "",
         )

@@ -1,7 +1,7 @@
 """A wait for an effect's answer: `prepare` looks up what it needs, a commit, and then `perform`."""
 
 import time
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable
 from datetime import timedelta
 from functools import partial
 from typing import assert_never
@@ -22,23 +22,18 @@ from engine_service.core.needs import (
     Request,
 )
 from engine_service.core.nodes.action import too_long_to_dial
-from engine_service.core.outcomes import FailedAttempt, Outcome, Postponed, unanswered
+from engine_service.core.outcomes import FailedAttempt, Postponed, unanswered
 from engine_service.core.walk.attempts import engine_fault
 from engine_service.core.walk.continuation import Visit, Wait
 from engine_service.effects.credentials import Credentials
-from engine_service.effects.letters import Letter
-from engine_service.effects.mail import Delivery, Mailer
-from engine_service.effects.mail_slots import MailBusy
 from engine_service.logs import log
 from engine_service.runtime.driving.active_run import ActiveRun
-from engine_service.runtime.waits import permits
+from engine_service.runtime.waits import notifications, permits
 from engine_service.runtime.waits.commands import Commands
 from engine_service.runtime.waits.handler import Handler, Report
 from engine_service.store.commands import PULL
 from engine_service.store.connections import Connection
-from engine_service.store.members import Member
 from engine_service.store.vault import KeyMissing
-from ripresa.text import clip
 from ripresa.v1.continuation_pb2 import WAIT_KIND_CONNECTION
 from ripresa.v1.reason_pb2 import Reason
 
@@ -95,10 +90,7 @@ async def prepare(
             credentials = Credentials.of(connection.secrets)
             return partial(services.agents.send, effect, request, connection.origin, credentials)
         case MailRequest():
-            if services.mailer is None:
-                raise Fault(Reason.REASON_MAIL_FAILED, "the engine has no RIPRESA_SMTP_URL")
-            members = await _addressees(run, request.to, set(effect.reached))
-            return partial(_notify, run, visit, services.mailer, effect, request, members)
+            return await notifications.prepare(run, visit, effect, request)
         case _:
             assert_never(request)
 
@@ -159,60 +151,3 @@ def _through_connection(
     owner = run.origin.organisation_id
     send = partial(services.oauth2.send, needs_permit=connection.is_limited)
     return partial(send, effect, request, credentials, owner, secrets.oauth2)
-
-
-async def _addressees(
-    run: ActiveRun, names: list[str] | None, reached: Collection[str]
-) -> list[Member]:
-    """Those who have yet to get the mail."""
-    members, organisation_id = run.services.store.members, run.origin.organisation_id
-    if names is None:
-        everyone = await run.with_retries(members.page, organisation_id, "", None)
-        return [member for member in everyone if member.email and member.name not in reached]
-    named = await run.with_retries(
-        members.all_of, organisation_id, [name for name in names if name not in reached]
-    )
-    for member in named:
-        if not member.email:
-            raise Fault(Reason.REASON_MAIL_FAILED, f"{quote(member.name)} has no mail address")
-    return named
-
-
-async def _notify(
-    run: ActiveRun,
-    visit: Visit,
-    mailer: Mailer,
-    effect: Effect,
-    request: MailRequest,
-    members: list[Member],
-) -> Reply | Fault:
-    delivery, seconds = Delivery(), effect.timeout.total_seconds()
-    if addresses := list(dict.fromkeys(member.email for member in members)):
-        letter = Letter(addresses, request.subject, request.body, "general", effect.idempotency_key)
-        try:
-            async with mailer.session(run.origin.organisation_id, seconds) as deliver:
-                delivery = await deliver(letter)
-        except MailBusy as busy:
-            waited = run.services.clock.now() - visit.start
-            return Postponed(str(busy), busy.pause(waited))
-    reached = [*effect.reached, *(each.name for each in members if each.email in delivery.reached)]
-    if delivery.trouble or delivery.refused:
-        return _mail_failure(delivery, members, reached)
-    return Reply({"recipients": reached}, {"recipients": clip(", ".join(reached), 200) or "-"})
-
-
-def _mail_failure(delivery: Delivery, members: list[Member], reached: list[str]) -> FailedAttempt:
-    refused, outcome = delivery.refused, Outcome.NOT_HAPPENED
-    if trouble := delivery.trouble:
-        message, final = trouble.words, trouble.is_final
-        outcome = Outcome.UNKNOWN if trouble.may_have_arrived else outcome
-    else:
-        lost = (f"{m.name} ({refused[m.email].words})" for m in members if m.email in refused)
-        message = clip(f"the mail server refuses {', '.join(lost)}", 1_000)
-        final = all(refusal.is_final for refusal in refused.values())
-    outcome = Outcome.HAPPENED if reached else outcome
-    failure = FailedAttempt(
-        Reason.REASON_MAIL_FAILED, message, outcome, {"recipients": reached}, final=final
-    )
-    failure.reached = tuple(reached)
-    return failure

@@ -107,8 +107,9 @@ def mail(
     mails = []
     for path in sorted(Path(_running_dev(address).mail).glob("[0-9]*.eml"))[-limit:]:
         message = email.message_from_bytes(path.read_bytes(), policy=email.policy.default)
+        text = message.get_body(("plain",)) or message
         mails.append(
-            {"to": message["to"], "subject": message["subject"], "body": message.get_content()}
+            {"to": message["to"], "subject": message["subject"], "body": text.get_content()}
         )
     if json:
         return say_json(mails)

@@ -19,6 +19,7 @@ def engine(
     http_allow: settings.HttpAllow = "",
     smtp_url: settings.SmtpUrl = "",
     mail_from: settings.MailFrom = "",
+    mail_domains: settings.MailDomains = "",
     secret_keys: settings.SecretKeys = "",
     retention: settings.Retention = "",
     console_url: settings.ConsoleUrl = "",

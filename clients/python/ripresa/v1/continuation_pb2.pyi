@@ -582,7 +582,7 @@ class OpenVisit(_message.Message):
 
     @_builtins.property
     def reached(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """For a `notify`, the members who have the mail already."""
+        """For a `notify`, those who have the mail already: members' names, and `mailto:` addresses."""
 
     def __init__(
         self,

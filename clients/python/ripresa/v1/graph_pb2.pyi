@@ -403,7 +403,7 @@ class Node(_message.Message):
 
     @_builtins.property
     def notify(self) -> Global___NotifyNode:
-        """Mails members."""
+        """Mails members, or outside addresses."""
 
     @_builtins.property
     def subflow(self) -> Global___SubflowNode:
@@ -480,7 +480,7 @@ class Undo(_message.Message):
 
     @_builtins.property
     def notify(self) -> Global___NotifyNode:
-        """Mails members."""
+        """Mails members, or outside addresses."""
 
     @_builtins.property
     def subflow(self) -> Global___SubflowNode:
@@ -1282,7 +1282,7 @@ Global___ActionNode: _TypeAlias = ActionNode  # noqa: Y015
 
 @_typing.final
 class NotifyNode(_message.Message):
-    """Sends one mail, in the general category. `steps.<id>` holds `recipients`."""
+    """Mails members and outside addresses, in the general category. `steps.<id>` holds `recipients`."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -1290,17 +1290,26 @@ class NotifyNode(_message.Message):
     BODY_FIELD_NUMBER: _builtins.int
     TO_FIELD_NUMBER: _builtins.int
     RETRY_FIELD_NUMBER: _builtins.int
+    EMAILS_FIELD_NUMBER: _builtins.int
     subject: _builtins.str
     """A template that gives one line."""
     body: _builtins.str
     """A template that gives plain text."""
     @_builtins.property
     def to(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """Templates, each giving a member's name or a list of them. Default: all with a mail address."""
+        """Templates, each giving a member's name or a list of them. Default: all with a mail address,
+        or none if there are `emails`.
+        """
 
     @_builtins.property
     def retry(self) -> Global___Retry:
         """For a mail server that is down. Default: 12 attempts, over about half an hour."""
+
+    @_builtins.property
+    def emails(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Templates, each giving an address or a list of them, 100 in all. Their domains must be in the
+        engine's `RIPRESA_MAIL_DOMAINS`. Each gets a mail of its own.
+        """
 
     def __init__(
         self,
@@ -1309,10 +1318,11 @@ class NotifyNode(_message.Message):
         body: _builtins.str = ...,
         to: _abc.Iterable[_builtins.str] | None = ...,
         retry: Global___Retry | None = ...,
+        emails: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["retry", b"retry"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["body", b"body", "retry", b"retry", "subject", b"subject", "to", b"to"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["body", b"body", "emails", b"emails", "retry", b"retry", "subject", b"subject", "to", b"to"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -156,6 +156,8 @@ class _ReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Reason.ValueTy
     """A simulation reached an effect or a wait that has no mock."""
     REASON_UNDO_FAILED: _Reason.ValueType  # 229
     """An undo failed for good, or could not be rendered. It and the older ones are still owed."""
+    REASON_MAIL_DOMAIN_REFUSED: _Reason.ValueType  # 230
+    """An outside address is in a domain that the engine's settings do not list. Nobody was mailed."""
     REASON_TOKEN_MISSING: _Reason.ValueType  # 300
     """The call has no bearer token."""
     REASON_TOKEN_INVALID: _Reason.ValueType  # 301
@@ -370,6 +372,8 @@ REASON_MOCK_MISSING: Reason.ValueType  # 228
 """A simulation reached an effect or a wait that has no mock."""
 REASON_UNDO_FAILED: Reason.ValueType  # 229
 """An undo failed for good, or could not be rendered. It and the older ones are still owed."""
+REASON_MAIL_DOMAIN_REFUSED: Reason.ValueType  # 230
+"""An outside address is in a domain that the engine's settings do not list. Nobody was mailed."""
 REASON_TOKEN_MISSING: Reason.ValueType  # 300
 """The call has no bearer token."""
 REASON_TOKEN_INVALID: Reason.ValueType  # 301
