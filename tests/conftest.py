@@ -1,8 +1,10 @@
+import gc
 import os
 import sys
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
+import psycopg
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -21,16 +23,26 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_collection_finish():
+    # What has been loaded lives for good, and the collector would go through it again and again.
+    gc.freeze()
+    gc.set_threshold(20_000)
+
+
 @pytest.fixture(scope="session")
 def postgres(tmp_path_factory):
+    """A server that no test stops, so it need not wait for the disk."""
     with private_postgres(tmp_path_factory.mktemp("postgres")) as server:
+        with psycopg.connect(server.url, autocommit=True) as connection:
+            connection.execute("ALTER SYSTEM SET fsync = off")
+            connection.execute("SELECT pg_reload_conf()")
         yield server
 
 
 @pytest.fixture
 def rig(postgres, tmp_path):
     """For a test that breaks things, or wants clocks of its own."""
-    with Rig(postgres.url, tmp_path) as rig:
+    with Rig(postgres.url, tmp_path, forks=True) as rig:
         yield rig
     for log in sorted(tmp_path.glob("*.log")):
         print(f"--- {log.name}\n{log.read_text()}")

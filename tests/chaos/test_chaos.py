@@ -32,8 +32,8 @@ def test_the_checker_fails_an_engine_without_the_epoch_check(tmp_path):
 
     def storm(seed):
         (folder := tmp_path / str(seed)).mkdir()
-        kinds = ["pause_engine"]
-        return play(folder, seed=seed, runs=0, faults=3, kinds=kinds, patience=5, **engine)[0]
+        plan = {"faults": 3, "kinds": ["pause_engine"], "roots": ["effects"] * 4}
+        return play(folder, seed=seed, runs=0, patience=5, **plan, **engine)[0]
 
     # Whether a woken engine gets to repeat an effect is a race, which one storm can miss.
     assert any(

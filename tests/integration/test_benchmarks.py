@@ -10,6 +10,7 @@ from tests.support.rig import Engine
 
 @pytest.mark.parametrize("suite", SUITES)
 def test_a_benchmark_runs_and_its_checks_hold(rig, suite, monkeypatch):
+    rig.forks = suite != "webhooks"  # It finds the console among this process's children.
     monkeypatch.setattr(neighbours, "ONLY", "hold a reply of 1 MB of rows")
     monkeypatch.setattr(Engine, "restart", lambda _: None)  # It only resets the peak of memory.
     assert max(dict(SUITES[suite].measure(rig, scale=0.005)).values()) > 0

@@ -36,7 +36,7 @@ def agent(shared, client):
 @pytest.fixture(scope="module")
 def hasty(postgres, tmp_path_factory):
     """Two engines, whose leases last two seconds."""
-    with Rig(postgres.url, tmp_path_factory.mktemp("hasty")) as rig:
+    with Rig(postgres.url, tmp_path_factory.mktemp("hasty"), forks=True) as rig:
         rig.up(claim_seconds=2)
         rig.engine()
         yield rig

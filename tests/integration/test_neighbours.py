@@ -68,6 +68,7 @@ def test_validations_whose_callers_have_hung_up_are_dropped(rig):
 
 
 def test_runs_that_outgrow_the_memory_wait_and_lose_nothing(rig, mock):
+    rig.forks = False  # A fork would count less memory as its own.
     client = rig.up(metrics_address=f"127.0.0.1:{(port := free_port())}", claim_seconds=6, **LIMIT)
     large = mock.endpoint(
         Answer(body=MEGABYTE_OF_LISTS.encode(), gate=(first := threading.Event()))
@@ -96,6 +97,7 @@ def test_runs_that_outgrow_the_memory_wait_and_lose_nothing(rig, mock):
 
 
 def test_many_callers_get_a_large_output_within_the_memory(rig):
+    rig.forks = False  # A fork would count less memory as its own.
     client, output = rig.up(**LIMIT), "x" * 1_000_000
     run = client.run(chain(go=listen(), done=end("{{ [input, input] }}")), output)
     request = run_pb.WaitRunRequest(run_id=run.id)
@@ -123,6 +125,7 @@ def test_thousands_watch_one_run_and_all_see_its_end(shared, client):
 
 
 def test_requests_without_a_token_or_over_the_limit_are_not_read(rig):
+    rig.forks = False  # A fork would count less memory as its own.
     client = rig.client(engine := rig.engine())
     client.run(chain())
     before, largest = peak_megabytes(engine.pid), b"\0" * 8_000_000

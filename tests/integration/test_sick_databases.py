@@ -62,7 +62,7 @@ def test_runs_wait_out_a_database_that_takes_no_writes_and_health_says_so(postgr
 
     def case(cause):
         (folder := tmp_path / cause).mkdir()
-        with Rig(postgres.url, folder) as rig:
+        with Rig(postgres.url, folder, forks=True) as rig:
             fall_ill_and_recover(rig, mock, cause)
 
     with ThreadPoolExecutor(len(ILLNESSES)) as pool:
@@ -120,7 +120,7 @@ def test_a_claim_that_only_the_engine_could_not_renew_is_not_voided(rig, mock):
 def test_everything_works_on_sql_ascii_under_a_roles_odd_settings_and_few_connections(
     postgres, tmp_path
 ):
-    with Rig(postgres.url, tmp_path, encoding="SQL_ASCII") as rig:
+    with Rig(postgres.url, tmp_path, encoding="SQL_ASCII", forks=True) as rig:
         role = as_own_role(rig, "CONNECTION LIMIT 6")
         settings = {
             "statement_timeout": "20ms",
@@ -175,7 +175,7 @@ def test_a_latin1_database_that_is_in_use_opens_and_names_the_text_it_cannot_hol
     postgres, tmp_path, monkeypatch
 ):
     monkeypatch.setattr(schema, "_ENCODINGS", ["LATIN1"])
-    with Rig(postgres.url, tmp_path, encoding="LATIN1") as rig:
+    with Rig(postgres.url, tmp_path, encoding="LATIN1", forks=True) as rig:
         client = rig.client(rig.engine())
         assert output(client.run(chain(done=end("{{ input }}")), TEXT, labels={"a": "é"})) == TEXT
         with pytest.raises(grpc.RpcError, match="encoding cannot hold this text"):

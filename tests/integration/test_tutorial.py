@@ -24,7 +24,7 @@ class Reader:
 
     def __init__(self, folder, stack):
         (folder / "examples").symlink_to(ROOT / "examples")
-        self.shell, self._stack = Shell(folder), stack
+        self.shell, self._stack = Shell(folder, forks=False), stack
         self._dev = stack.enter_context(ExitStack())
         self._ids, self._last = {}, []
 

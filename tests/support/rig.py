@@ -1,13 +1,15 @@
 """A database of its own, and as many real engines and workers on it as a test wants."""
 
 import contextlib
+import functools
 import os
 import signal
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import psycopg
-from psycopg.conninfo import make_conninfo
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from psycopg.rows import namedtuple_row
 
 from engine_service.api.access import ROLES
@@ -18,6 +20,7 @@ from engine_service.store.vault import new_key
 from ripresa_cli.local.processes import Process, free_port, ripresa
 from ripresa_cli.local.stack import wait_until_listening, wait_until_serving
 from tests.support.client import Client, open_channel
+from tests.support.forking import Forked, can_fork
 from tests.support.proxy import Proxy
 
 
@@ -31,19 +34,34 @@ def clean_environment(**settings):
     }
 
 
-def new_database(server_url, encoding="UTF8"):
+def new_database(server_url, encoding="UTF8", template="template0"):
     name = f"test_{uuid.uuid4().hex}"
     with psycopg.connect(server_url, autocommit=True) as connection:
-        connection.execute(f"CREATE DATABASE {name} TEMPLATE template0 ENCODING '{encoding}'")
+        connection.execute(f"CREATE DATABASE {name} TEMPLATE {template} ENCODING '{encoding}'")
     return make_conninfo(server_url, dbname=name)
 
 
+@functools.cache
+def _migrated_template(server_url):
+    """The name of a database with the whole schema, which is quicker to copy than to make again."""
+    schema.migrate(url := new_database(server_url))
+    return conninfo_to_dict(url)["dbname"]
+
+
 class Service(Process):
-    def __init__(self, name, log, **settings):
+    def __init__(self, name, log, forks=False, **settings):
         self.address, self.log = settings["address"], log
+        self._name, self._environment = name, clean_environment(**settings)
+        self._forks = forks and can_fork(self._environment)
         self._file = log.open("ab")
         streams = {"stdout": self._file, "stderr": self._file}
-        super().__init__(ripresa(name), env=clean_environment(**settings), **streams)
+        super().__init__(ripresa(name), env=self._environment, **streams)
+
+    def start(self):
+        if self._forks:
+            self._child = Forked([self._name], self._environment, Path.cwd(), self.log, self.log)
+        else:
+            super().start()
 
     def close(self):
         self.kill()
@@ -58,11 +76,20 @@ class Engine(Service):
 
 
 class Rig(contextlib.ExitStack):
-    """Settings go by their short names: `claim_seconds=2` is `RIPRESA_CLAIM_SECONDS=2`."""
+    """Settings go by their short names: `claim_seconds=2` is `RIPRESA_CLAIM_SECONDS=2`.
 
-    def __init__(self, server_url, folder, restore=None, encoding="UTF8", migrate=schema.migrate):
+    With `forks`, its services start as forks. That is no good for measuring them, since they
+    share memory and are not this process's children.
+    """
+
+    def __init__(
+        self, server_url, folder, restore=None, encoding="UTF8", migrate=schema.migrate, forks=False
+    ):
         super().__init__()
-        self.url = new_database(server_url, encoding)
+        self.forks = forks
+        is_usual = (restore, encoding, migrate) == (None, "UTF8", schema.migrate)
+        template = _migrated_template(server_url) if is_usual else "template0"
+        self.url = new_database(server_url, encoding, template)
         self.settings = {
             "database_url": self.url,
             "http_allow": "127.0.0.1",
@@ -88,7 +115,7 @@ class Rig(contextlib.ExitStack):
     def engine(self, *, wait=True, **settings):
         log = self._folder / f"engine-{len(self.engines)}.log"
         settings = {"address": f"127.0.0.1:{free_port()}"} | self.settings | settings
-        self.engines.append(engine := Engine("engine", log, **settings))
+        self.engines.append(engine := Engine("engine", log, self.forks, **settings))
         self.callback(engine.close)
         if wait:
             wait_until_serving(engine.address, engine)
@@ -97,7 +124,8 @@ class Rig(contextlib.ExitStack):
     def worker(self, engine=None, **settings):
         log = self._folder / f"worker-{len(self.workers)}.log"
         own = {"address": (engine or self.engines[0]).address, "token": self.worker_token}
-        self.workers.append(worker := Service("worker", log, **self.settings | own | settings))
+        worker = Service("worker", log, self.forks, **self.settings | own | settings)
+        self.workers.append(worker)
         self.callback(worker.close)
         return worker
 
@@ -105,7 +133,7 @@ class Rig(contextlib.ExitStack):
         """The URL of a console, which is told where the first engine is and no secret."""
         address = settings.setdefault("console_address", f"127.0.0.1:{free_port()}")
         log = self._folder / "console.log"
-        console = Service("console", log, address=self.engines[0].address, **settings)
+        console = Service("console", log, self.forks, address=self.engines[0].address, **settings)
         self.callback(console.close)
         wait_until_listening(address, console)
         return f"http://{address}"

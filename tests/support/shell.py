@@ -4,8 +4,10 @@ import contextlib
 import json
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
+from tests.support.forking import Forked, can_fork
 from tests.support.rig import clean_environment
 
 ROOT = Path(__file__).parents[2]
@@ -13,23 +15,31 @@ RIPRESA = Path(sys.executable).with_name("ripresa")
 
 
 class Shell:
-    def __init__(self, folder, **settings):
-        self.folder = folder
+    def __init__(self, folder, forks=True, **settings):
+        self.folder, self._forks = folder, forks
         self.environment = clean_environment(XDG_STATE_HOME=folder / "state", **settings)
 
     def __call__(self, *arguments, status=0):
         """What the command printed, to either stream."""
-        done = subprocess.run(
-            [RIPRESA, *map(str, arguments)],
-            env=self.environment,
-            cwd=self.folder,
-            capture_output=True,
-            text=True,
-            timeout=90,
-        )
-        assert done.returncode == status, done.stdout + done.stderr
-        assert "Traceback" not in done.stderr
-        return done.stdout + done.stderr
+        with tempfile.TemporaryDirectory() as scratch:
+            files = Path(scratch, "stdout"), Path(scratch, "stderr")
+            process = self._start(list(map(str, arguments)), *files)
+            try:
+                ended_with = process.wait(90)
+            finally:
+                process.kill()
+            stdout, stderr = (file.read_text() for file in files)
+        assert ended_with == status, stdout + stderr
+        assert "Traceback" not in stderr
+        return stdout + stderr
+
+    def _start(self, arguments, stdout, stderr):
+        if self._forks and can_fork(self.environment):
+            return Forked(arguments, self.environment, self.folder, stdout, stderr)
+        with stdout.open("wb") as out, stderr.open("wb") as err:
+            return subprocess.Popen(
+                [RIPRESA, *arguments], env=self.environment, cwd=self.folder, stdout=out, stderr=err
+            )
 
     def json(self, *arguments, status=0):
         return json.loads(self(*arguments, "--json", status=status))
