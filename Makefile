@@ -46,6 +46,8 @@ breaking: .venv/installed-lint  ## Check that the protos break no client of the 
 protos: .venv/installed-lint  ## Generate the Python stubs
 	PATH="$(abspath $(BIN)):$$PATH" python -m grpc_tools.protoc --proto_path=protos \
 		--python_out=$(STUBS) --mypy_out=quiet:$(STUBS) protos/ripresa/v1/*.proto
+	$(BIN)/python -m grpc_tools.protoc --proto_path=protos --include_source_info \
+		--descriptor_set_out=$(STUBS)/ripresa/v1/comments.binpb protos/ripresa/v1/graph.proto protos/ripresa/v1/reason.proto
 	PATH="$(abspath $(BIN)):$$PATH" python -m grpc_tools.protoc --proto_path=protos \
 		--grpc_python_out=$(STUBS) --mypy_grpc_out=quiet:$(STUBS) protos/ripresa/v1/*_service.proto
 

@@ -2,20 +2,17 @@
 
 import json
 import sys
-import tempfile
 from collections.abc import Iterator
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from google.protobuf.descriptor_pb2 import FileDescriptorSet
-from grpc_tools import protoc
 from msgspec import UNSET
 
 from engine_service.core.expressions.calls import SPECIAL_FILTERS
 from engine_service.core.expressions.filters import FILTERS, SUBJECTS
 from engine_service.core.expressions.operators import RELATIONS, TESTS
 from ripresa import options
+from ripresa.comments import read_comments
 from ripresa.kinds import KINDS
 from ripresa.names import short_names
 from ripresa.v1.graph_pb2 import Graph, Node
@@ -29,28 +26,6 @@ _RESENDS = {
     Resend.RESEND_UNSAFE: "no",
 }
 _REASON_GROUPS = {0: "Anywhere", 1: "In a graph", 2: "In a run", 3: "In a call"}
-
-
-def read_comments() -> dict[str, str]:
-    """By full name. The generated stubs drop the comments, so the protos are compiled again."""
-    with tempfile.NamedTemporaryFile() as output:
-        includes = ["-Iprotos", f"-I{files('grpc_tools') / '_proto'}"]
-        flags = ["--include_source_info", "--include_imports", f"-o{output.name}"]
-        if protoc.main(["protoc", *includes, *flags, "ripresa/v1/graph.proto"]):
-            sys.exit(1)
-        compiled = FileDescriptorSet.FromString(output.read())
-    comments = {}
-    for file in compiled.file:
-        for location in file.source_code_info.location:
-            if location.leading_comments and file.package == "ripresa.v1":
-                element, names = file, [file.package]
-                for number, index in zip(location.path[::2], location.path[1::2], strict=True):
-                    element = getattr(element, element.DESCRIPTOR.fields_by_number[number].name)[
-                        index
-                    ]
-                    names.append(element.name)
-                comments[".".join(names)] = " ".join(location.leading_comments.split())
-    return comments
 
 
 COMMENTS = read_comments()

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Sequence
 from datetime import datetime
+from itertools import islice
 
 from engine_service.api import requests
 from engine_service.api.access import authorise
@@ -13,7 +14,10 @@ from engine_service.api.shares import Shares
 from engine_service.api.webhooks import WebhookHandlers
 from engine_service.capacity.slices import compute
 from engine_service.core import limits
+from engine_service.core.expressions.calls import SPECIAL_FILTERS
+from engine_service.core.expressions.filters import FILTERS
 from engine_service.core.faults import Fault, quote
+from engine_service.core.graph.drafts import Draft
 from engine_service.core.graph.flow_set import FlowSet
 from engine_service.core.pacing import pace
 from engine_service.core.recording import Recording
@@ -32,6 +36,7 @@ from ripresa.v1.reason_pb2 import Reason
 
 _MOST_RUNS = 1_000
 _MOST_GRAPHS = 20
+_MOST_NAMES = 5_000
 _LARGEST_SIMULATION = 3 * limits.MIB
 
 
@@ -88,7 +93,12 @@ class EngineHandlers:
 
     async def validate(self, caller: Caller, request: pb.ValidateRequest) -> pb.ValidateResponse:
         _, findings, _ = await review(self._services, caller.organisation_id, request.graph)
-        return pb.ValidateResponse(findings=findings)
+        response = pb.ValidateResponse(findings=findings)
+        is_too_large = any(each.reason == Reason.REASON_GRAPH_TOO_LARGE for each in findings)
+        if (request.HasField("names_at") or request.HasField("new_wire")) and not is_too_large:
+            async with self._services.admission.checking(caller.organisation_id, [request.graph]):
+                await compute(_answer_editor, request, response)
+        return response
 
     async def simulate(self, caller: Caller, request: pb.SimulateRequest) -> pb.SimulateResponse:
         async with self._services.admission.checking(caller.organisation_id, request.graphs):
@@ -108,6 +118,16 @@ class EngineHandlers:
         if time and time - now > limits.WAIT:
             raise Fault(Reason.REASON_VALUE_OUT_OF_RANGE, "start_time is more than 30 days ahead")
         return time if time and time > now else None
+
+
+def _answer_editor(request: pb.ValidateRequest, response: pb.ValidateResponse) -> None:
+    draft, place, wire = Draft(request.graph), request.names_at, request.new_wire
+    if request.HasField("names_at"):
+        names = (name for name in draft.names_at(place.node_id, place.field) if len(name) <= 200)
+        response.names.extend(islice(names, _MOST_NAMES))
+        response.filters.extend(sorted([*FILTERS, *SPECIAL_FILTERS]))
+    if request.HasField("new_wire"):
+        response.refused_targets.update(draft.refused_targets(wire.source, wire.port or "ok"))
 
 
 def _simulate(

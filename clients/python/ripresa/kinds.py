@@ -36,3 +36,9 @@ KINDS = {
     field.name: read_kind(field.message_type)
     for field in Node.DESCRIPTOR.oneofs_by_name["kind"].fields
 }
+
+
+def ports_of(node: Node) -> list[str]:
+    """Those of its kind, after those of its cases if it is a `switch`."""
+    cases = (case.port for case in node.switch.cases if case.port)
+    return list(dict.fromkeys([*cases, *KINDS[node.WhichOneof("kind") or ""].ports]))

@@ -23,7 +23,9 @@ class MemberHandlers:
         allowed = (
             rpc for rpc, roles in PERMISSIONS.items() if "." not in rpc and roles & caller.roles
         )
-        return pb.GetCallerResponse(member=caller.name, allowed=sorted(allowed))
+        return pb.GetCallerResponse(
+            member=caller.name, allowed=sorted(allowed), organisation_id=caller.scope
+        )
 
     async def save_member(
         self, caller: Caller, request: pb.SaveMemberRequest

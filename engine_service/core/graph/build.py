@@ -77,7 +77,7 @@ def examine(
     own_limits = OwnLimits.read(spec.limits, findings)
     # A graph is judged alike everywhere, so as if no setting had been changed.
     bounds = own_limits.under(Limits())
-    nodes, fields = _build_nodes(spec, bounds, findings)
+    nodes, fields = build_nodes(spec, bounds, findings)
     reads = {id: each.reads for id, each in fields.items()}
     holds = holds_on_failure(spec, nodes, findings)
     ties = Ties.of(spec.name, nodes, fields)
@@ -133,7 +133,7 @@ def _check_known_fields(spec: graph_pb2.Graph, size: int, findings: Findings) ->
             findings.error(Reason.REASON_FIELD_UNKNOWN, node_id, "nodes", message)
 
 
-def _build_nodes(
+def build_nodes(
     spec: graph_pb2.Graph, bounds: Limits, findings: Findings
 ) -> tuple[dict[str, Node], dict[str, Fields]]:
     nodes: dict[str, Node] = {}

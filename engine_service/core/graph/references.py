@@ -13,6 +13,7 @@ from engine_service.core.paced import paced
 from engine_service.core.pacing import pace
 from ripresa.v1.reason_pb2 import Reason
 
+RUN_KEYS = ("id", "flow", "start_time", "key", "labels")
 _NO_NAMES = frozenset[str]()
 
 
@@ -33,7 +34,7 @@ def check_references(
             try:
                 _check_name(read, wiring, findings)
                 if id in wiring.loops:
-                    _check_place(id, read, wiring, order, sight)
+                    check_place(id, read, wiring, order, sight)
             except Fault as fault:
                 findings.error(fault.reason, id, read.field, fault.message)
     for id, node in wiring.nodes.items():
@@ -55,11 +56,11 @@ def _check_name(read: Read, wiring: Wiring, findings: Findings) -> None:
         raise _unknown(f"no name {quote(name)}{hint}")
     if name == "steps" and key is not None and key not in wiring.ids:
         raise _unknown(f"no node {quote(key)}{findings.suggestion(key, wiring.ids)}")
-    if name == "run" and key not in (None, "id", "flow", "start_time", "key", "labels"):
+    if name == "run" and key not in (None, *RUN_KEYS):
         raise _unknown("`run` has only `id`, `flow`, `start_time`, `key` and `labels`")
 
 
-def _check_place(id: str, read: Read, wiring: Wiring, order: Order, sight: Sight) -> None:
+def check_place(id: str, read: Read, wiring: Wiring, order: Order, sight: Sight) -> None:
     name, key = read.reference[:2]
     place = sight.place_of(id, read)
     loops = [body.owner for body in place if not body.first]

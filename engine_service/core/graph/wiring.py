@@ -165,7 +165,7 @@ class Wiring:
         arriving: dict[Place, Wire] = {}
         for wire in self.incoming[id]:
             pace()
-            arriving[self._place_behind(wire)] = wire
+            arriving[self.place_behind(wire)] = wire
         place = self.places[id] = min(arriving, key=len, default=())
         self.loops[id] = tuple(body.owner for body in place)
         if len(arriving) > 1:
@@ -201,7 +201,7 @@ class Wiring:
             return
         self._findings.error(reason, node.id, node.kind, message)
 
-    def _place_behind(self, wire: Wire) -> Place:
+    def place_behind(self, wire: Wire) -> Place:
         place = self.places[wire.source]
         # The first body that is too deep has been reported. Deeper ones would only cost memory.
         if not self.opens_body(wire) or len(place) > limits.LOOP_DEPTH + limits.PARALLEL_DEPTH:

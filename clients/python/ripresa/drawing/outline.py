@@ -5,6 +5,9 @@ from typing import NamedTuple
 from ripresa.kinds import KINDS
 from ripresa.v1.graph_pb2 import Graph, Node
 
+# No valid graph comes near it. It bounds the recursion of what draws one that is not valid.
+_DEEPEST = 40
+
 
 class Box(NamedTuple):
     id: str
@@ -24,13 +27,24 @@ class Box(NamedTuple):
 
 
 def outline(graph: Graph) -> list[Box]:
-    """For a valid graph: each node after all that lead to it, and each body after its owner."""
+    """Each node after all that lead to it, and each body after its owner.
+
+    The graph may be unfinished, if its nodes have kinds and its wires have both ends. What the
+    trigger does not reach then comes last.
+    """
     boxes = {node.id: _box(node) for node in graph.nodes}
     for wire in sorted(graph.wires, key=lambda wire: _rank(boxes[wire.source], wire.port or "ok")):
         boxes[wire.source].wires.append((wire.port or "ok", wire.target))
 
-    seen = {id for id, box in boxes.items() if box.kind == "trigger"}
-    finished, stack = [], [(boxes[id], list(boxes[id].wires)) for id in seen]
+    targets = {wire.target for wire in graph.wires}
+    starts = sorted(boxes.values(), key=lambda box: (box.kind != "trigger", box.id in targets))
+    seen: set[str] = set()
+    return [box for start in starts if start.id not in seen for box in _from(start, boxes, seen)]
+
+
+def _from(start: Box, boxes: dict[str, Box], seen: set[str]) -> list[Box]:
+    seen.add(start.id)
+    finished, stack = [], [(start, list(start.wires))]
     while stack:
         box, left = stack[-1]
         if not left:
@@ -58,7 +72,7 @@ def _rank(box: Box, port: str) -> int:
 
 
 def _placed(box: Box, source: Box, port: str) -> Box:
-    if not opens_body(source, port):
+    if not opens_body(source, port) or source.depth == _DEEPEST:
         return box._replace(depth=source.depth, owner=source.owner, branch=source.branch)
     branch = box.id if source.kind == "parallel" else ""
     return box._replace(depth=source.depth + 1, owner=source.id, branch=branch)

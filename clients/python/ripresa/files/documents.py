@@ -12,7 +12,7 @@ from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
 from ripresa.files import typography
 from ripresa.files.mistakes import Mistake, ReadError
-from ripresa.files.text import read_text
+from ripresa.files.text import as_text, read_text
 from ripresa.payloads import simpler, to_text
 
 DEEPEST = 30
@@ -57,9 +57,12 @@ class _Loader(yaml.CBaseLoader):
 
 
 class File:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, data: bytes | None = None) -> None:
+        """With `data`, the path only names the file, and nothing is read from the disk."""
         self.name = str(path)
-        text = read_text(path, _LARGEST_FILE)
+        text = (
+            read_text(path, _LARGEST_FILE) if data is None else as_text(data, path, _LARGEST_FILE)
+        )
         if path.suffix.lower() == ".json":
             text = _ONLY_IN_JSON.sub(_as_in_yaml, text)
         self._lines = _LINE_BREAK.split(text)

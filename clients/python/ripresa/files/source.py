@@ -29,10 +29,10 @@ _CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
 
 
 class Source:
-    def __init__(self, origin: Path | Values) -> None:
-        self._origin = origin if isinstance(origin, Values) else File(origin)
+    def __init__(self, origin: Path | File | Values) -> None:
+        self._origin = File(origin) if isinstance(origin, Path) else origin
         self._values = 0
-        self.path = Path() if isinstance(origin, Values) else origin
+        self.path = Path(self._origin.name if isinstance(self._origin, File) else "")
         self.documents = [root for root in self._origin.documents if not is_null(root)]
         self.place, self.excerpt = self._origin.place, self._origin.excerpt
         # Under `with source.gathering`, reading goes on past a mistake.

@@ -13,6 +13,10 @@ def read_text(path: Path, largest: int) -> str:
             data = file.read(largest + 1)
     except OSError as error:
         raise ReadError(Mistake(str(path), str(error.strerror))) from None
+    return as_text(data, path, largest)
+
+
+def as_text(data: bytes, path: Path, largest: int) -> str:
     if len(data) > largest:
         raise ReadError(Mistake(str(path), f"a file may take {largest >> 20} MiB"))
     try:

@@ -26,8 +26,17 @@ _DURATION = re.compile(r"[1-9]\d*d")
 
 def dump_flow(graph: Graph) -> str:
     """The same graph always gives the same text, with one field to a line, so it diffs well."""
+    return _dump(_message(graph))
+
+
+def dump_values(values: dict[str, Any]) -> str:
+    """JSON values, such as a flow test, as YAML that reads back as the same values."""
+    return _dump(_value(values))
+
+
+def _dump(content: Iterator[Event]) -> str:
     start, end = yaml.DocumentStartEvent(explicit=False), yaml.DocumentEndEvent(explicit=False)
-    events = [yaml.StreamStartEvent(), start, *_message(graph), end, yaml.StreamEndEvent()]
+    events = [yaml.StreamStartEvent(), start, *content, end, yaml.StreamEndEvent()]
     return str(yaml.emit(events, Dumper=yaml.CBaseDumper, allow_unicode=True, width=-1))
 
 
@@ -50,6 +59,12 @@ def _value(value: Any, for_text: bool = False) -> Iterator[Event]:
     match value:
         case str():
             return _text(value)
+        case None:
+            return _plain("null")
+        case dict():
+            return _mapping((name, _value(each)) for name, each in value.items())
+        case list():
+            return _sequence(map(_value, value))
         case bool():
             return _plain("true" if value else "false")
         case int() | float():

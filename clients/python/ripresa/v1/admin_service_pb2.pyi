@@ -401,8 +401,11 @@ class GetCallerResponse(_message.Message):
 
     MEMBER_FIELD_NUMBER: _builtins.int
     ALLOWED_FIELD_NUMBER: _builtins.int
+    ORGANISATION_ID_FIELD_NUMBER: _builtins.int
     member: _builtins.str
     """The member's name."""
+    organisation_id: _builtins.int
+    """Tells its organisation from the installation's others."""
     @_builtins.property
     def allowed(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The names of the RPCs that its roles allow."""
@@ -412,10 +415,11 @@ class GetCallerResponse(_message.Message):
         *,
         member: _builtins.str = ...,
         allowed: _abc.Iterable[_builtins.str] | None = ...,
+        organisation_id: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["allowed", b"allowed", "member", b"member"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allowed", b"allowed", "member", b"member", "organisation_id", b"organisation_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -317,22 +317,60 @@ class ValidateRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     GRAPH_FIELD_NUMBER: _builtins.int
+    NAMES_AT_FIELD_NUMBER: _builtins.int
+    NEW_WIRE_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def graph(self) -> _graph_pb2.Graph:
         """The graph."""
+
+    @_builtins.property
+    def names_at(self) -> Global___NodeField:
+        """For an editor: the field whose `names` to return."""
+
+    @_builtins.property
+    def new_wire(self) -> _graph_pb2.Wire:
+        """For an editor: a wire that is being drawn, whose `refused_targets` to return. It has no target."""
 
     def __init__(
         self,
         *,
         graph: _graph_pb2.Graph | None = ...,
+        names_at: Global___NodeField | None = ...,
+        new_wire: _graph_pb2.Wire | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["graph", b"graph"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["graph", b"graph", "names_at", b"names_at", "new_wire", b"new_wire"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["graph", b"graph"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["graph", b"graph", "names_at", b"names_at", "new_wire", b"new_wire"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ValidateRequest: _TypeAlias = ValidateRequest  # noqa: Y015
+
+@_typing.final
+class NodeField(_message.Message):
+    """A field of a node."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NODE_ID_FIELD_NUMBER: _builtins.int
+    FIELD_FIELD_NUMBER: _builtins.int
+    node_id: _builtins.str
+    """The node."""
+    field: _builtins.str
+    """The field, as a finding names it: `http.url`."""
+    def __init__(
+        self,
+        *,
+        node_id: _builtins.str = ...,
+        field: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["field", b"field", "node_id", b"node_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___NodeField: _TypeAlias = NodeField  # noqa: Y015
 
 @_typing.final
 class ValidateResponse(_message.Message):
@@ -340,19 +378,59 @@ class ValidateResponse(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class RefusedTargetsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _reason_pb2.Reason.ValueType
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _reason_pb2.Reason.ValueType = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     FINDINGS_FIELD_NUMBER: _builtins.int
+    NAMES_FIELD_NUMBER: _builtins.int
+    FILTERS_FIELD_NUMBER: _builtins.int
+    REFUSED_TARGETS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def findings(self) -> _containers.RepeatedCompositeFieldContainer[_graph_pb2.Finding]:
         """Empty for a graph with nothing wrong."""
+
+    @_builtins.property
+    def names(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """With `names_at`: what an expression there can read, such as `steps.get.body`. At most 5,000."""
+
+    @_builtins.property
+    def filters(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """With `names_at`: the filters that it can use."""
+
+    @_builtins.property
+    def refused_targets(self) -> _containers.ScalarMap[_builtins.str, _reason_pb2.Reason.ValueType]:
+        """With `new_wire`: by id, the nodes that it must not reach. The reason is `REASON_GRAPH_CYCLE` or
+        `REASON_LOOP_BODY_OPEN`.
+        """
 
     def __init__(
         self,
         *,
         findings: _abc.Iterable[_graph_pb2.Finding] | None = ...,
+        names: _abc.Iterable[_builtins.str] | None = ...,
+        filters: _abc.Iterable[_builtins.str] | None = ...,
+        refused_targets: _abc.Mapping[_builtins.str, _reason_pb2.Reason.ValueType] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["findings", b"findings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["filters", b"filters", "findings", b"findings", "names", b"names", "refused_targets", b"refused_targets"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
