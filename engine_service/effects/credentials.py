@@ -2,7 +2,6 @@
 
 import base64
 import contextlib
-import re
 import urllib.parse
 from functools import lru_cache
 
@@ -10,14 +9,11 @@ from engine_service.core.connections import MASK, Secrets
 from engine_service.core.paced import paced
 from engine_service.core.pacing import pace
 from engine_service.core.values import NUMBERS, Json, encode, paced_encode
+from engine_service.effects.url_secrets import NO_WORDS, SHORTEST, Words, secrets_of_url
 
-# Anything shorter turns up in replies by chance, and masking it would spoil them.
-SHORTEST = 7
 # Some servers take their key as a login's user name, with one of these words for a password.
 _STAND_IN_PASSWORDS = ("x-oauth-basic", "api_token")
 _SHORTEST_KEY = 16
-# A segment of a path such as `services` or `messages`. Masking it would spoil replies.
-_PLAIN_WORD = re.compile(r"[a-z_-]{,15}")
 
 
 class Credentials:
@@ -26,6 +22,7 @@ class Credentials:
         headers: dict[str, str],
         others: tuple[str, ...] = (),
         *,
+        words: Words = NO_WORDS,
         has_secret_url: bool = False,
         stays_at_origin: bool = False,
     ) -> None:
@@ -34,23 +31,26 @@ class Credentials:
         `stays_at_origin` is for a request whose body may hold one, and so cannot be redirected
         elsewhere.
         """
-        self.headers, self._others = headers, others
+        self.headers, self._others, self._words = headers, others, words
         self.has_secret_url, self.stays_at_origin = has_secret_url, stays_at_origin
 
     @classmethod
     def of(cls, secrets: Secrets) -> "Credentials":
-        others = _secrets_of_url(secrets.path, secrets.query) if secrets.has_secret_url else ()
+        has_login = bool(secrets.headers or secrets.oauth2)
+        others, words = secrets_of_url(secrets.path, secrets.query, has_login)
         if secrets.oauth2:
             others += (secrets.oauth2.client_secret,)
-        return cls(secrets.headers, others, has_secret_url=secrets.has_secret_url)
+        return cls(secrets.headers, others, words=words, has_secret_url=secrets.has_secret_url)
 
     def with_bearer(self, token: str) -> "Credentials":
         headers = self.headers | {"authorization": f"Bearer {token}"}
-        return Credentials(headers, self._others, has_secret_url=self.has_secret_url)
+        return Credentials(
+            headers, self._others, words=self._words, has_secret_url=self.has_secret_url
+        )
 
     def redact(self, value: Json) -> Json:
         """Gives the very same value if there is nothing to redact in it."""
-        if not (self.headers or self._others):
+        if not (self.headers or self._others or self._words.all):
             return value
         # Replies seldom hold a secret, and searching their JSON is far quicker than walking them.
         text, found = paced_encode(value), []
@@ -58,7 +58,9 @@ class Credentials:
             pace()
             if in_json in text:
                 found.append(form)
-        return _masked(value, found) if found else value
+        words = self._words if self._words.may_be_in(text) else NO_WORDS
+        masked = _masked(value, found, words) if found or words.all else value
+        return masked if found or masked != value else value
 
     def redact_bytes(self, content: bytes) -> bytes:
         # Credentials are ASCII, which the web's other encodings spell as UTF-8 does.
@@ -66,7 +68,7 @@ class Credentials:
             for form, _ in self._forms():
                 pace()
                 content = content.replace(form.encode(encoding), MASK.encode(encoding))
-        return content
+        return self._words.mask_bytes(content)
 
     def _forms(self) -> list[tuple[str, bytes]]:
         return _all_forms(tuple(self.headers.values()), self._others)
@@ -75,17 +77,21 @@ class Credentials:
 NO_CREDENTIALS = Credentials({})
 
 
-def _masked(value: Json, forms: list[str]) -> Json:
+def _masked(value: Json, forms: list[str], words: Words) -> Json:
     pace()
     if type(value) is str:
         for form in paced(forms):
             value = value.replace(form, MASK)
-        return value
+        return words.mask(value)
     if type(value) is list:
-        return [_masked(item, forms) for item in value]
+        return [_masked(item, forms, words) for item in value]
     if type(value) is dict:
-        return {_masked(key, forms): _masked(item, forms) for key, item in value.items()}
-    return MASK if type(value) in NUMBERS and str(value) in forms else value
+        return {
+            _masked(key, forms, words.in_name(key)): _masked(item, forms, words)
+            for key, item in value.items()
+        }
+    is_secret = type(value) in NUMBERS and (str(value) in forms or str(value) in words.all)
+    return MASK if is_secret else value
 
 
 @lru_cache(maxsize=64)
@@ -108,16 +114,6 @@ def _secrets_in(value: str) -> list[str]:
             login = base64.b64decode(rest).decode()
             parts += [login, *_secrets_of_login(login)]
     return [value, *(part for part in parts if len(part) >= SHORTEST)]
-
-
-@lru_cache(maxsize=64)
-def _secrets_of_url(path: str, query: str) -> tuple[str, ...]:
-    """The path and the query, and each part of them that may be a key, escaped or not."""
-    segments = (each for each in path.split("/") if not _PLAIN_WORD.fullmatch(each))
-    values = (pair.partition("=")[2] or pair for pair in query.split("&"))
-    parts = {path.rstrip("/"), query, *segments, *values}
-    parts |= {read(p) for p in parts for read in (urllib.parse.unquote, urllib.parse.unquote_plus)}
-    return tuple(sorted(part for part in parts if len(part) >= SHORTEST))
 
 
 def _secrets_of_login(login: str) -> list[str]:

@@ -11,7 +11,7 @@ from engine_service.core.connections import OAuth2, Secrets
 from engine_service.core.faults import Fault, quote
 from engine_service.core.nodes.http import FRAMING_HEADERS
 from engine_service.core.rates import MOST_PERMITS, Rate, read_rate
-from engine_service.effects.credentials import SHORTEST
+from engine_service.effects.url_secrets import SHORTEST
 from engine_service.runtime.waits.effects import AGENT_SCHEMES, HTTP_SCHEMES
 from engine_service.store import Store
 from engine_service.store.commands import PULL
