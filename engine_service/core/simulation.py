@@ -1,4 +1,4 @@
-"""Drives the real walk on a virtual clock, with mocks in place of the world.
+"""Drives the real walk on a virtual clock, with a `MockWorld` in place of the real one.
 
 A mock's answer is told to the walk at once, with the time at which it will come. A run and all its
 children share one heap of such times, so that what happens side by side does not add up.
@@ -6,18 +6,18 @@ children share one heap of such times, so that what happens side by side does no
 
 import heapq
 import itertools
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
-from engine_service.core import mocks, needs
+from engine_service.core import needs
 from engine_service.core.events import Event
-from engine_service.core.faults import Fault, quote
+from engine_service.core.faults import Fault
 from engine_service.core.graph import Graph
 from engine_service.core.graph.flow_set import FlowSet
 from engine_service.core.graph.ties import Callee, check_descent, not_found
 from engine_service.core.limits import Limits
+from engine_service.core.mock_world import Halt, MockWorld
 from engine_service.core.nodes.node import LoopNode
 from engine_service.core.nodes.subflow import outcome_of
 from engine_service.core.pacing import pace
@@ -25,7 +25,7 @@ from engine_service.core.recording import Recording
 from engine_service.core.steps import Step, open_steps
 from engine_service.core.times import put_time
 from engine_service.core.values import Json
-from engine_service.core.walk import Walk, stored, undos
+from engine_service.core.walk import Walk, stored
 from engine_service.core.walk.continuation import Continuation, Wait
 from engine_service.core.walk.origin import as_read
 from engine_service.core.walk.turn import Turn
@@ -47,15 +47,6 @@ _LAST_START_YEAR = 8000
 _LAST_YEAR = 9990
 # A checkpoint stands for much work, and so for many turns.
 _TURNS_IN_A_CHECKPOINT = 500
-# An undo needs no mock.
-_SUCCESS = [Mock(output_json="{}")]
-
-
-class _Halt(Exception):
-    """Ends the whole simulation. Unlike a node's failure, no `error` wire can take it."""
-
-    def __init__(self, reason: Reason.ValueType, message: str, node_id: str = "") -> None:
-        self.failure = Failure(reason=reason, message=message, node_id=node_id)
 
 
 @dataclass(eq=False)
@@ -70,8 +61,6 @@ class _Simulated:
     parent: "tuple[_Simulated, Wait] | None" = None
     children: "dict[str, _Simulated]" = field(default_factory=dict)
     steps: list[Step] = field(default_factory=list)
-    # The mock of each visit that has had an attempt, by position.
-    mocks: dict[int, Mock] = field(default_factory=dict)
     has_undos_coming: bool = False
     # Its newest place in the heap.
     ticket: int = 0
@@ -89,11 +78,13 @@ class Simulation:
     # The root run is cancelled when it first waits at this node, or as soon as it has passed it.
     cancel_at: str = ""
     labels: Mapping[str, str] = field(default_factory=dict)
-    _visits: Counter[str] = field(default_factory=Counter)
     _turns: int = 0
     # When each run goes on. At one instant children go first, so their parent sees them all.
     _heap: list[tuple[datetime, int, int, _Simulated]] = field(default_factory=list)
     _tickets: "itertools.count[int]" = field(default_factory=itertools.count)
+
+    def __post_init__(self) -> None:
+        self._world = MockWorld(self.mocks, self.recording)
 
     def run(self, input: Json, event: Event | None = None) -> tuple[Run, list[Step]]:
         if self.now.year > _LAST_START_YEAR:
@@ -117,8 +108,8 @@ class Simulation:
                     self.now = max(self.now, time)
                     self._take_turn(each)
         except Fault as fault:
-            _fail(run, _Halt(fault.reason, fault.message, root.graph.trigger.id).failure)
-        except _Halt as halt:
+            _fail(run, Halt(fault.reason, fault.message, root.graph.trigger.id).failure)
+        except Halt as halt:
             _fail(run, halt.failure)
         put_time(run.end_time, self.now)
         return run, sorted([*root.steps, *self._open_steps(root)], key=lambda step: step.position)
@@ -186,7 +177,7 @@ class Simulation:
         self._turns += len(turn.steps) + (_TURNS_IN_A_CHECKPOINT if is_heavy else 1)
         if self._turns > _MOST_TURNS or self.now.year > _LAST_YEAR:
             message = f"a simulation may make {_MOST_TURNS:,} visits and attempts, fewer if heavy"
-            raise _Halt(Reason.REASON_VISIT_LIMIT, message)
+            raise Halt(Reason.REASON_VISIT_LIMIT, message)
 
     def _note_ports(self, each: _Simulated, steps: list[Step]) -> None:
         for step in (step for step in steps if not step.undo):
@@ -227,31 +218,10 @@ class Simulation:
 
     def _answer(self, each: _Simulated, wait: Wait) -> None:
         """Raises the fault with which the node fails at once."""
-        visit, need = wait.visit, wait.need
-        assert need
-        name = f"{each.graph.name}.{visit.node.id}" if each.parent else visit.node.id
-        if visit.node.is_undo:
-            name = f"{undos.name_of(visit.node) or name}.undo"
-        if isinstance(need, needs.Effect | needs.Call):
-            try:
-                self.recording.note(name, need, (each.run.id, visit.position))
-            except Fault as fault:
-                raise _Halt(fault.reason, fault.message, visit.node.id) from None
-        usual = _SUCCESS if visit.node.is_undo and isinstance(need, needs.Effect) else None
-        if not (given := self.mocks.get(name, usual)):
-            if isinstance(need, needs.Call):
-                return self._start_child(each, wait, need)
-            raise _Halt(Reason.REASON_MOCK_MISSING, f"{quote(name)} has no mock", visit.node.id)
-        if visit.position not in each.mocks:
-            self._visits[name] += 1
-            each.mocks[visit.position] = given[min(self._visits[name], len(given)) - 1]
-        try:
-            mocked = mocks.answer(need, each.mocks[visit.position], visit.failures, self.now)
-        except mocks.BadForm as bad:
-            raise _Halt(bad.fault.reason, bad.fault.message) from None
-        if mocked is None:
-            message = f"the mock of {quote(name)} does not suit a node of its kind"
-            raise _Halt(Reason.REASON_MOCK_MISSING, message, visit.node.id)
+        prefix = f"{each.graph.name}." if each.parent else ""
+        if (mocked := self._world.answer(each.run.id, prefix, wait, self.now)) is None:
+            assert isinstance(wait.need, needs.Call)
+            return self._start_child(each, wait, wait.need)
         if mocked.parks:
             each.walk.tell(wait, needs.NotYet(mocked.at), self.now)
         return each.walk.tell(wait, mocked.answer, mocked.at)
@@ -261,7 +231,7 @@ class Simulation:
         graph = next((graph for graph in self.flows.graphs if graph.name == call.flow), None)
         if graph is None:
             message = f"{not_found(Callee(call.flow)).message}, and no mock"
-            raise _Halt(Reason.REASON_MOCK_MISSING, message, wait.visit.node.id)
+            raise Halt(Reason.REASON_MOCK_MISSING, message, wait.visit.node.id)
         child = self._start(graph, call.input, graph.trigger.admit(call.input), parent.chain)
         child.parent, parent.children[child.run.id] = (parent, wait), child
         parent.walk.attach(wait, child.run.id)

@@ -8,7 +8,7 @@ from engine_service.core.walk import Walk, stored
 from engine_service.core.walk.relocation import History, Relocation
 from engine_service.core.walk.reopen import Retry
 from ripresa.v1.reason_pb2 import Reason
-from tests.support.walking import START, USUAL, begin, reloaded, verdict
+from tests.support.walking import START, USUAL, begin, dump, reloaded, verdict
 
 TICK = timedelta(microseconds=1)
 
@@ -60,7 +60,7 @@ class Run:
 
     def move(self, new, **options):
         """Gives the findings. After an error the run is as it was."""
-        state = stored.load(stored.dump(self.walk.continuation), self.graph)
+        state = stored.load(dump(self.walk.continuation), self.graph)
         history = History(state, self.graph, new)
         history.add(sorted(self.steps, key=lambda step: step.position))
         relocation = Relocation(state, self.graph, new, history, USUAL, self.now, **options)

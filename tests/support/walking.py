@@ -49,6 +49,11 @@ def begin(graph, input=None, limits=USUAL):
     return Walk(graph, "run", input or {}, limits, START, Continuation.fresh(graph, START))
 
 
+def dump(state):
+    """A continuation as one message, with its large texts inside."""
+    return stored.as_message(state).SerializeToString(deterministic=True)
+
+
 def reloaded(current, graph, input, limits, now):
     """The walk as another engine would find it in the store, large texts and all."""
     parts = getattr(current, "parts", [])
@@ -56,7 +61,7 @@ def reloaded(current, graph, input, limits, now):
     parts = [each for each in parts if each.number not in snapshot.dropped_prefixes]
     parts += snapshot.new_parts
     state = stored.load(snapshot.continuation, graph, parts)
-    assert stored.dump(state) == stored.dump(current.continuation)
+    assert dump(state) == dump(current.continuation)
     fresh = Walk(graph, "run", input or {}, limits, now, state)
     fresh.parts = parts
     return fresh

@@ -14,7 +14,7 @@ from engine_service.runtime.clock import Clock
 from engine_service.runtime.driving.in_flight import InFlight
 from ripresa.v1.reason_pb2 import Reason
 from tests.support.flows import assign, call, chain, end, graph, listen, log, parallel, post
-from tests.support.walking import START, USUAL, begin, reloaded
+from tests.support.walking import START, USUAL, begin, dump, reloaded
 
 URL = "https://example.com/"
 OK = needs.Reply({"status": 200})
@@ -210,7 +210,7 @@ def test_the_inputs_of_children_that_have_started_are_neither_held_nor_made_agai
     hand.tell(get=needs.Signalled({}))
     assert len(hand.walk.waits) == 3
     # One is the variable, and one the run's output.
-    assert stored.dump(hand.walk.continuation).count(b"x" * 10_000) == 2
+    assert dump(hand.walk.continuation).count(b"x" * 10_000) == 2
 
 
 def test_losers_that_read_one_large_value_share_one_copy_of_it():

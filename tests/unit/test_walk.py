@@ -11,7 +11,7 @@ from engine_service.core.walk import Walk, stored
 from ripresa.v1 import continuation_pb2
 from ripresa.v1.reason_pb2 import Reason
 from tests.support.flows import ask, assign, chain, delay, end, graph, log, post
-from tests.support.walking import START, begin, need_of, reloaded, verdict, walk
+from tests.support.walking import START, begin, dump, need_of, reloaded, verdict, walk
 
 URL = "https://example.com/orders"
 
@@ -207,7 +207,7 @@ def test_an_at_most_once_effect_is_sent_after_a_restart_only_if_it_was_withheld(
     effect = need_of(current.advance(START))
     if withheld:
         current.withhold(*current.waits, START)
-    state = stored.load(stored.dump(current.continuation), compiled)
+    state = stored.load(dump(current.continuation), compiled)
     need = need_of(Walk(compiled, "run", {}, Limits(), START, state).advance(START))
     if withheld:
         assert need == effect
@@ -227,7 +227,7 @@ def test_the_continuation_leaves_out_the_input_and_outputs_that_nothing_reads():
     flow = chain(a=log("unread"), b=log("wanted"), pause=delay("1d"), c=log("{{ steps.b }}"))
     current = begin(compile_graph(flow), {"secret": 1})
     current.advance(START)
-    data = stored.dump(current.continuation)
+    data = dump(current.continuation)
     assert [word in data for word in (b"wanted", b"unread", b"secret")] == [True, False, False]
 
 

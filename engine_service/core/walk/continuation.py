@@ -180,6 +180,11 @@ class Undoing:
     _offset: int = 0
 
     @property
+    def has_next(self) -> bool:
+        """Whether an undo is due, and the runner is free to begin it."""
+        return self.done < self.due.count and not (self.runner.wait or self.runner.failure)
+
+    @property
     def next_line(self) -> bytes:
         return bytes(self.due.text[self._offset : self.due.text.index(b"\n", self._offset)])
 

@@ -88,31 +88,33 @@ class Undoer:
 
     def review(self, undoing: Undoing) -> Branch | None:
         """When no strand can proceed. Gives the runner if it has an undo to begin."""
-        runner, ending = undoing.runner, undoing.ending
-        if undoing.done < undoing.due.count and not (runner.wait or runner.failure):
+        runner = undoing.runner
+        if not (undoing.has_next or self._agenda.entries):
+            self._after_settling(undoing)
+        if undoing.has_next:
             return self.runner(undoing)
-        if not (ending or runner.failure):
-            if not (undoing.losers or runner.wait):
+        if not (undoing.ending or runner.failure or runner.wait or undoing.losers):
+            self._state.undoing = None  # The losers have undone their work, and the walk goes on.
+        return None
+
+    def _after_settling(self, undoing: Undoing) -> None:
+        """With nothing in flight and no undo to begin: ends the run, or makes all its undos due."""
+        ending, failure = undoing.ending, undoing.runner.failure
+        if failure:
+            return self._finish(_undo_failed(failure, undoing))
+        if ending is None:
+            return None
+        if not (isinstance(ending, needs.Succeeded) or undoing.is_final):
+            if isinstance(ending, needs.Failed) and (held := self._held(ending, undoing)):
                 self._state.undoing = None
-        elif self._agenda.entries:
-            pass
-        elif runner.failure:
-            self._finish(_undo_failed(runner.failure, undoing))
-        elif isinstance(ending, needs.Succeeded) or undoing.is_final:
-            assert ending
-            self._finish(ending)
-        elif isinstance(ending, needs.Failed) and (held := self._held(ending, undoing)):
-            self._state.undoing = None
-            self._finish(held)
-        else:
+                return self._finish(held)
             self._root.walker.strand.failure = getattr(ending, "failure", None)
             self._shared.make_due(gather(self._root, self._stopping))
             undoing.is_final = True
-            return self.review(undoing)
-        return None
+        return None if undoing.has_next else self._finish(ending)
 
     def _owes_any(self) -> bool:
-        return undos.count_left(self._state) > 0
+        return undos.count_left(self._state, self._agenda.entries) > 0
 
     def _held(self, failed: needs.Failed, undoing: Undoing) -> needs.Failed | None:
         """How the run ends if it is to stay as it is, so that it can still go forwards."""

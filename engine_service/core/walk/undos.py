@@ -4,6 +4,7 @@ It needs neither the graph nor the variables, so it outlasts a loop's pass, a mo
 version, and being handed from a child to its parent.
 """
 
+from collections.abc import Container
 from typing import Any
 
 import msgspec
@@ -20,7 +21,7 @@ from engine_service.core.paced import paced, paced_sort
 from engine_service.core.steps import Passes
 from engine_service.core.walk.bindings import Lines
 from engine_service.core.walk.continuation import Continuation, Strand, Visit
-from ripresa.v1.continuation_pb2 import WAIT_KIND_COMMAND, WAIT_KIND_EFFECT
+from ripresa.v1.continuation_pb2 import WAIT_KIND_COMMAND, WAIT_KIND_EFFECT, WAIT_KIND_SUBFLOW
 from ripresa.v1.reason_pb2 import Reason
 
 
@@ -95,22 +96,30 @@ def newest_first(undos: Lines) -> list[bytes]:
     return [line for _, line in paced_sort(ordered, reverse=True)]
 
 
-def count_left(state: Continuation) -> int:
-    """The undos that would run if the run were cancelled now, but for its children's."""
-    count = sum(map(_count_in, state.root.with_branches()))
+def count_left(state: Continuation, awaited: Container[int] = ()) -> int:
+    """The undos that would run if the run were cancelled now, but for its children's.
+
+    `awaited` has the positions of the visits whose answers the walk is still to hear.
+    """
+    count = sum(_count_in(strand, awaited) for strand in state.root.with_branches())
     if undoing := state.undoing:
         count += undoing.due.count - undoing.done
         for loser in undoing.losers:
-            count += loser.undos.count + sum(_count_in(each.strand) for each in loser.stragglers)
+            count += loser.undos.count + sum(
+                _count_in(each.strand, awaited) for each in loser.stragglers
+            )
     return count
 
 
-def _count_in(strand: Strand) -> int:
+def _count_in(strand: Strand, awaited: Container[int]) -> int:
     count, wait = strand.undos.count, strand.wait
     for loop in strand.loops:
         count += loop.undos.count
     if wait and wait.kind in (WAIT_KIND_EFFECT, WAIT_KIND_COMMAND):
         return count + bool(wait.visit.node.undo)
+    if wait and wait.kind == WAIT_KIND_SUBFLOW and wait.visit.position in awaited:
+        # Its child may succeed at any moment.
+        count += bool(wait.visit.subject_id and wait.visit.node.undo)
     visit = wait.visit if wait else strand.failed
     return count + bool(visit and is_in_doubt(visit))
 

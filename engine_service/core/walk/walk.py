@@ -204,7 +204,7 @@ class Walk:
 
     @property
     def undos_left(self) -> int:
-        return undos.count_left(self.continuation)
+        return undos.count_left(self.continuation, self._agenda.entries)
 
     @property
     def is_settling(self) -> bool:

@@ -46,13 +46,13 @@ def park(run: ActiveRun, until: datetime) -> Awaitable[RunRecord]:
 
 async def end(run: ActiveRun, ending: needs.Ending) -> RunRecord:
     status = _ending(run, ending)
+    own = as_commits(run, status)
     if run.unstored and run.parent and not run.journal.actions:
-        own, siblings = as_commits(run, status), run.parent.journal.children
-        is_small = own[0].size <= _LARGEST_FINISHED_CHILD
+        siblings, is_small = run.parent.journal.children, own[0].size <= _LARGEST_FINISHED_CHILD
         if is_small and len(siblings) + len(own) <= _MOST_FINISHED_CHILDREN:
             siblings += own
             return RunRecord(run.origin, status)
-    return await commit_as(run, status)
+    return await _write(run, status, own)
 
 
 def _ending(run: ActiveRun, ending: needs.Ending) -> Ending:
@@ -120,7 +120,11 @@ def as_commits(run: ActiveRun, status: Status) -> list[Commit]:
     return [commit, *journal.children]
 
 
-async def commit_as(run: ActiveRun, status: Status) -> RunRecord:
+def commit_as(run: ActiveRun, status: Status) -> Awaitable[RunRecord]:
+    return _write(run, status, as_commits(run, status))
+
+
+async def _write(run: ActiveRun, status: Status, own: list[Commit]) -> RunRecord:
     # From the top down: the nearest run that is stored or has no parent, and the children below it.
     runs: list[tuple[ActiveRun, Status]] = [(run, status)]
     while runs[0][0].unstored and (parent := runs[0][0].parent):
@@ -128,7 +132,7 @@ async def commit_as(run: ActiveRun, status: Status) -> RunRecord:
     commits, places, actions = list[Commit](), [], list[StoreAction]()
     for each, its_status in runs:
         places.append(len(commits))
-        commits += as_commits(each, its_status)
+        commits += own if each is run else as_commits(each, its_status)
         actions += each.journal.actions
     for follower in commits[1:]:
         follower.leader_id, follower.leader_epoch = commits[0].run_id, commits[0].epoch

@@ -38,18 +38,9 @@ def wait_row(walk: Walk, attempts: int, wake_at: datetime | None, continuation: 
         last_error=wait.last_error.replace("\0", " ") if wait else "",
         wake_at=wake_at,
         all_waits=all_waits,
-        undos_left=walk.undos_left + _children_with_undo(walk),
+        undos_left=walk.undos_left,
         undoing=walk.is_undoing,
         continuation=continuation,
-    )
-
-
-def _children_with_undo(walk: Walk) -> int:
-    """Such a child may succeed at any moment, and a cancel has then to run its node's undo."""
-    return sum(
-        1
-        for wait in walk.waits
-        if wait.kind == WAIT_KIND_SUBFLOW and wait.visit.subject_id and wait.visit.node.undo
     )
 
 

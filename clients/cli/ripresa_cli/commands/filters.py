@@ -1,6 +1,9 @@
 """The options that pick out runs: for a list, or to retry, cancel or move them all."""
 
-from typing import TYPE_CHECKING, Annotated, NamedTuple
+import functools
+import inspect
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import typer
 
@@ -11,25 +14,23 @@ from ripresa_cli.output import Problem
 if TYPE_CHECKING:
     from ripresa.v1.run_service_pb2 import ListRunsRequest
 
-Flow = Annotated[str, typer.Option(help="Only this flow's.")]
-OnVersion = Annotated[
-    int, typer.Option(min=0, max=2**31 - 1, metavar="N", help="Only those on this version of it.")
-]
-Key = Annotated[str, typer.Option(help="Only those with this key.")]
-States = Annotated[list[str] | None, typer.Option("--state", help="Such as waiting or failed.")]
-Parent = Annotated[str, typer.Option(metavar="RUN", help="Only this run's children.")]
-Stuck = Annotated[bool, typer.Option("--stuck", help="In back-off, or a minute overdue.")]
-
 
 class Filters(NamedTuple):
-    flow: str
-    on_version: int
-    key: str
-    states: list[str] | None
-    labels: list[str] | None
-    parent: str
-    since: str
-    stuck: bool
+    flow: Annotated[str, typer.Option(help="Only this flow's.")] = ""
+    on_version: Annotated[
+        int,
+        typer.Option(min=0, max=2**31 - 1, metavar="N", help="Only those on this version of it."),
+    ] = 0
+    key: Annotated[str, typer.Option(help="Only those with this key.")] = ""
+    states: Annotated[
+        list[str] | None, typer.Option("--state", help="Such as waiting or failed.")
+    ] = None
+    labels: arguments.Labels = None
+    parent: Annotated[str, typer.Option(metavar="RUN", help="Only this run's children.")] = ""
+    since: arguments.Since = ""
+    stuck: Annotated[bool, typer.Option("--stuck", help="In back-off, or a minute overdue.")] = (
+        False
+    )
 
     def request(self) -> "ListRunsRequest":
         from ripresa.operations.runs import only_stuck
@@ -53,3 +54,23 @@ class Filters(NamedTuple):
         if self.stuck:
             only_stuck(request)
         return request
+
+
+def with_filters(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives a command an option for each field of `Filters`, in place of its parameter `wanted`."""
+
+    @functools.wraps(command)
+    def with_options(**given: Any) -> None:
+        wanted = Filters(*map(given.pop, Filters._fields))
+        command(wanted=wanted, **given)
+
+    options = inspect.signature(Filters).parameters.values()
+    parameters = [
+        each.replace(kind=each.KEYWORD_ONLY)
+        for own in inspect.signature(command).parameters.values()
+        for each in (options if own.name == "wanted" else [own])
+    ]
+    # Typer reads both.
+    vars(with_options)["__signature__"] = inspect.Signature(parameters)
+    with_options.__annotations__ = {each.name: each.annotation for each in parameters}
+    return with_options

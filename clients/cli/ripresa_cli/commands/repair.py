@@ -7,9 +7,9 @@ import typer
 
 from ripresa.v1 import run_service_pb2 as pb
 from ripresa_cli import settings
-from ripresa_cli.commands import arguments, filters
+from ripresa_cli.commands import arguments
 from ripresa_cli.commands.calls import call_and_say
-from ripresa_cli.commands.filters import Filters
+from ripresa_cli.commands.filters import Filters, with_filters
 from ripresa_cli.connection import connect
 from ripresa_cli.output import Problem, as_dict, say_json
 
@@ -34,6 +34,7 @@ Rate = Annotated[
 ]
 
 
+@with_filters
 def cancel(
     context: typer.Context,
     run: OneRun = "",
@@ -42,14 +43,8 @@ def cancel(
     ] = False,
     dry_run: DryRun = False,
     rate: Rate = None,
-    flow: filters.Flow = "",
-    on_version: filters.OnVersion = 0,
-    key: filters.Key = "",
-    states: filters.States = None,
-    labels: arguments.Labels = None,
-    parent: filters.Parent = "",
-    since: arguments.Since = "",
-    stuck: filters.Stuck = False,
+    *,
+    wanted: Filters,
     address: settings.Address = "",
     token: settings.Token = "",
     json: settings.Json = False,
@@ -58,9 +53,7 @@ def cancel(
     from ripresa_cli import bulk
     from ripresa_cli.report import say_run
 
-    wanted = _wanted(
-        context, run, Filters(flow, on_version, key, states, labels, parent, since, stuck)
-    )
+    _check_choice(context, run, wanted)
     with connect(address, token) as client:
         if run and not dry_run:
             request = pb.CancelRunRequest(**arguments.which_run(run), skip_undo=skip_undo)
@@ -75,6 +68,7 @@ def cancel(
         return bulk.act_on(runs, action, _outcome_of_cancel, json=json)
 
 
+@with_filters
 def retry(
     context: typer.Context,
     run: OneRun = "",
@@ -93,14 +87,8 @@ def retry(
     ] = 0,
     dry_run: DryRun = False,
     rate: Rate = None,
-    flow: filters.Flow = "",
-    on_version: filters.OnVersion = 0,
-    key: filters.Key = "",
-    states: filters.States = None,
-    labels: arguments.Labels = None,
-    parent: filters.Parent = "",
-    since: arguments.Since = "",
-    stuck: filters.Stuck = False,
+    *,
+    wanted: Filters,
     address: settings.Address = "",
     token: settings.Token = "",
     json: settings.Json = False,
@@ -108,9 +96,7 @@ def retry(
     """Continue a failed run where it failed, try one in back-off now, or do so for all matches."""
     from ripresa_cli import bulk
 
-    wanted = _wanted(
-        context, run, Filters(flow, on_version, key, states, labels, parent, since, stuck)
-    )
+    _check_choice(context, run, wanted)
     if run and not dry_run:
         request = pb.RetryRunRequest(
             **arguments.which_run(run),
@@ -125,7 +111,7 @@ def retry(
         raise Problem("--skip-with gives one run's result, so name that run")
     with connect(address, token) as client:
         version = version and _version_for_all(client, run, wanted, version)
-        runs = _runs(client, run, wanted, [] if stuck else ["failed"])
+        runs = _runs(client, run, wanted, [] if wanted.stuck else ["failed"])
         if dry_run and not version:
             return bulk.only_list(runs, "would be retried", ("succeeded", "cancelled"), json=json)
         if dry_run:
@@ -136,6 +122,7 @@ def retry(
         return bulk.act_on(runs, action, lambda _: "retried", json=json)
 
 
+@with_filters
 def move(
     context: typer.Context,
     run: OneRun = "",
@@ -151,14 +138,8 @@ def move(
     ] = False,
     dry_run: DryRun = False,
     rate: Rate = None,
-    flow: filters.Flow = "",
-    on_version: filters.OnVersion = 0,
-    key: filters.Key = "",
-    states: filters.States = None,
-    labels: arguments.Labels = None,
-    parent: filters.Parent = "",
-    since: arguments.Since = "",
-    stuck: filters.Stuck = False,
+    *,
+    wanted: Filters,
     address: settings.Address = "",
     token: settings.Token = "",
     json: settings.Json = False,
@@ -167,9 +148,7 @@ def move(
     from ripresa.bulk import result_of_move
     from ripresa_cli import bulk
 
-    wanted = _wanted(
-        context, run, Filters(flow, on_version, key, states, labels, parent, since, stuck)
-    )
+    _check_choice(context, run, wanted)
     with connect(address, token) as client:
         version = _version_for_all(client, run, wanted, version)
 
@@ -199,7 +178,7 @@ def move(
     return None
 
 
-def _wanted(context: typer.Context, run: str, wanted: Filters) -> Filters:
+def _check_choice(context: typer.Context, run: str, wanted: Filters) -> None:
     for name, value in wanted._asdict().items():
         source = context.get_parameter_source(name)
         # As with `--key "$KEY"` when the variable is not set.
@@ -210,7 +189,6 @@ def _wanted(context: typer.Context, run: str, wanted: Filters) -> Filters:
         raise Problem("name one run or give filters, not both")
     if not (run or any(wanted)):
         raise Problem("name a run, or give filters such as --flow and --state")
-    return wanted
 
 
 def _version_for_all(client: "Client", run: str, wanted: Filters, version: int) -> int:

@@ -9,9 +9,10 @@ from ripresa.files import SUFFIXES
 from ripresa.names import word
 from ripresa.text import quote
 from ripresa_cli import settings
-from ripresa_cli.commands import arguments, filters
+from ripresa_cli.commands import arguments
 from ripresa_cli.commands.authoring import read_valid
 from ripresa_cli.commands.calls import list_as_table
+from ripresa_cli.commands.filters import Filters, with_filters
 from ripresa_cli.connection import connect
 from ripresa_cli.output import Problem, as_dict, say, say_json
 
@@ -142,15 +143,9 @@ def watch(
         raise typer.Exit(1)
 
 
+@with_filters
 def runs(
-    flow: filters.Flow = "",
-    on_version: filters.OnVersion = 0,
-    key: filters.Key = "",
-    states: filters.States = None,
-    labels: arguments.Labels = None,
-    parent: filters.Parent = "",
-    since: arguments.Since = "",
-    stuck: filters.Stuck = False,
+    wanted: Filters,
     limit: arguments.Limit = 50,
     address: settings.Address = "",
     token: settings.Token = "",
@@ -160,7 +155,7 @@ def runs(
     from ripresa.text import clip
     from ripresa_cli.report import explain, flow_label, format_time, state_label
 
-    request = filters.Filters(flow, on_version, key, states, labels, parent, since, stuck).request()
+    request = wanted.request()
     request.page_size = min(limit, 200)
 
     def row(each: "Run") -> list[str]:

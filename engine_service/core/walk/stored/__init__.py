@@ -9,6 +9,5 @@ from engine_service.core.walk.stored.showing import parse_whole as parse_whole
 from engine_service.core.walk.stored.showing import strands_of as strands_of
 from engine_service.core.walk.stored.writing import Snapshot as Snapshot
 from engine_service.core.walk.stored.writing import as_message as as_message
-from engine_service.core.walk.stored.writing import dump as dump
 from engine_service.core.walk.stored.writing import snapshot as snapshot
 from engine_service.core.walk.stored.writing import with_only_undos as with_only_undos

@@ -43,10 +43,6 @@ def as_message(state: Continuation) -> pb.Continuation:
     return _Writer(state, splits=False).write()
 
 
-def dump(state: Continuation) -> bytes:
-    return as_message(state).SerializeToString(deterministic=True)
-
-
 def with_only_undos(lines: bytes) -> bytes:
     """What a child that has succeeded leaves for its parent."""
     kept = pb.StoredList(items_json=lines.decode().split("\n")[:-1])
