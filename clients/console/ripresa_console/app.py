@@ -60,7 +60,8 @@ _HEADERS = {
     "content-security-policy": "default-src 'none'; script-src 'self'; style-src 'self'; "
     "img-src 'self'; connect-src 'self'; form-action 'self'; frame-ancestors 'none'; "
     "base-uri 'none'",
-    "referrer-policy": "same-origin",
+    # A mail's link has a secret in its path, and proxies log the referrer of every request.
+    "referrer-policy": "strict-origin",
     "x-content-type-options": "nosniff",
     "cache-control": "no-store",
 }
