@@ -1,0 +1,90 @@
+"""Brings an approval's record and the directory together as a `Panel`, and stores its changes."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from engine_service.core.panel import Amendments, Panel
+from engine_service.core.people import Directory, groups_in, members_in
+from engine_service.store import Store
+from engine_service.store.approvals import ApprovalRecord
+
+
+async def check_exist(store: Store, organisation_id: int, names: Sequence[str]) -> None:
+    if members := members_in(names):
+        await store.members.all_of(organisation_id, members)
+    if groups := groups_in(names):
+        await store.groups.all_of(organisation_id, groups)
+
+
+async def panel_of(
+    store: Store, organisation_id: int, record: ApprovalRecord, directory: Directory | None = None
+) -> Panel:
+    directory = directory or await store.members.directory(organisation_id)
+    [panel] = await panels_of(store, organisation_id, [record], directory)
+    return panel
+
+
+async def panels_of(
+    store: Store, organisation_id: int, records: Sequence[ApprovalRecord], directory: Directory
+) -> list[Panel]:
+    versions = list({(each.flow, each.version) for each in records if each.four_eyes})
+    found = await asyncio.gather(*(store.approvals.savers(organisation_id, *it) for it in versions))
+    savers = dict(zip(versions, found, strict=True))
+
+    def panel(record: ApprovalRecord) -> Panel:
+        authors = []
+        if record.four_eyes:
+            authors = [record.requested_by, record.requested_via]
+            authors += savers[record.flow, record.version]
+        voters, amendments = [vote.member for vote in record.votes], record.amendments
+        return Panel(
+            record.eligible, record.quorum, voters, authors, amendments or Amendments(), directory
+        )
+
+    return [panel(record) for record in records]
+
+
+def write_into(record: ApprovalRecord, panel: Panel) -> None:
+    panel.amendments.listed = panel.listed
+    record.eligible, record.amendments = panel.eligible, panel.amendments
+
+
+@dataclass
+class LockedApproval:
+    """Until the transaction ends, nothing else can vote on it, change it or settle it."""
+
+    store: Store
+    organisation_id: int
+    record: ApprovalRecord
+    panel: Panel
+    now: datetime
+
+    @classmethod
+    async def take(cls, store: Store, organisation_id: int, id: str) -> "LockedApproval":
+        """Whatever is due comes first: its deadline, or else its escalations."""
+        now = await store.approvals.lock(id, organisation_id)
+        record = await store.approvals.look(id, organisation_id)
+        panel = await panel_of(store, organisation_id, record)
+        if not record.settled_at:
+            panel.escalate(now)
+        return cls(store, organisation_id, record, panel, now)
+
+    async def save(self) -> None:
+        write_into(self.record, self.panel)
+        await self.store.approvals.amend(self.organisation_id, self.record, self.panel.ballots)
+
+
+async def bring_up_to_date(
+    store: Store, organisation_id: int, id: str
+) -> tuple[ApprovalRecord, Panel]:
+    """Stores the escalations that are due, and gives a ballot to each who can vote now."""
+
+    async def work(store: Store) -> tuple[ApprovalRecord, Panel]:
+        approval = await LockedApproval.take(store, organisation_id, id)
+        if not approval.record.settled_at:
+            await approval.save()
+        return approval.record, approval.panel
+
+    return await store.transaction(work)
