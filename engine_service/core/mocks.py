@@ -16,6 +16,7 @@ from engine_service.core.outcomes import (
     unsent,
 )
 from engine_service.core.paced import paced
+from engine_service.core.people import GROUP, is_group
 from engine_service.core.schemas import Schema
 from engine_service.core.statuses import is_success, retry_after
 from engine_service.core.times import ZERO, write_time
@@ -77,8 +78,8 @@ def answer(need: needs.Need, mock: Mock, failures: int, now: datetime) -> Mocked
 
 def _verdict(question: needs.Question, mock: Mock | None, at: datetime) -> needs.Verdict:
     """With no mock, the deadline decides."""
-    if question.approvers is not None and len(question.approvers) < question.quorum:
-        message = f"it needs {question.quorum} to approve, and names {len(question.approvers)}"
+    if len(members := _deciders(question, at)) < question.quorum:
+        message = f"it needs {question.quorum} to approve, and names {len(members)}"
         raise Fault(Reason.REASON_QUORUM_UNREACHABLE, message)
     if mock is None:
         return needs.Verdict(question.outcome_on_timeout, True, [])
@@ -89,12 +90,24 @@ def _verdict(question: needs.Question, mock: Mock | None, at: datetime) -> needs
             Schema(decode(question.form)).check("form", form, Reason.REASON_FORM_INVALID)
         except Fault as fault:
             raise BadForm(fault) from None
-    members = question.approvers or [f"approver{n + 1}" for n in range(question.quorum)]
     decisions = [
         needs.decision(member, approves, write_time(at), "", form)
         for member in members[: question.quorum if approves else 1]
     ]
     return needs.Verdict("approved" if approves else "rejected", False, decisions)
+
+
+def _deciders(question: needs.Question, at: datetime) -> list[str]:
+    """Those who were asked last vote first. A test has no directory, so groups are made up."""
+    escalations = question.escalations
+    names = [name for each in reversed(escalations) if each.at <= at for name in each.to]
+    names += [f"{GROUP}approver"] if question.approvers is None else question.approvers
+    names += [name for each in escalations for name in each.to]
+    members = []
+    for name in paced(names):
+        made_up = (f"{name.removeprefix(GROUP)}{n + 1}" for n in range(question.quorum))
+        members += made_up if is_group(name) else [name]
+    return list(dict.fromkeys(members))
 
 
 def _attempt(effect: Effect, mock: Mock, now: datetime) -> Reply | Fault | None:

@@ -7,6 +7,7 @@ from msgspec import Struct
 from yarl import URL
 
 from engine_service.core.faults import Fault
+from engine_service.core.panel import Escalation
 from engine_service.core.values import Json
 from ripresa.v1.continuation_pb2 import WaitKind
 from ripresa.v1.reason_pb2 import Reason
@@ -58,10 +59,13 @@ class Verdict(Struct):
     decisions: list[dict[str, Json]]
 
 
-def decision(member: str, approves: bool, time: str, comment: str, form: Json) -> dict[str, Json]:
+def decision(
+    member: str, approves: bool, time: str, comment: str, form: Json, *, stands_in_for: str = ""
+) -> dict[str, Json]:
     """One of a verdict's `decisions`, as flows read it."""
     word = "approve" if approves else "reject"
-    return {"member": member, "decision": word, "time": time, "comment": comment, "form": form}
+    made = {"member": member, "decision": word, "time": time, "comment": comment, "form": form}
+    return {**made, "stands_in_for": stands_in_for} if stands_in_for else made
 
 
 class Silence(Struct):
@@ -148,6 +152,8 @@ class Question(Struct):
     four_eyes: bool
     form: bytes | None
     remind_every: timedelta | None
+    # Earliest first, and all before `until`.
+    escalations: list[Escalation]
 
 
 class Listen(Struct):

@@ -130,9 +130,7 @@ class Panel:
         return list({*self.eligible, *self.open_votes}.difference(self.voters))
 
     def refusal(self, member: str) -> Fault:
-        """Why a member has no open vote."""
-        if member in self.voters:
-            return final_vote(member)
+        """Why a member who has not voted has no open vote."""
         for stand_in, name in self.amendments.voted_for.items():
             if name == member:
                 message = f"{stand_in} has approved as {member}'s stand-in, and a vote is final"
@@ -178,10 +176,10 @@ class Panel:
             raise handover_refused(f"{own.pop()} cannot reassign an approval to themselves")
         taken_off, was_stuck = self.amendments.taken_off, self.is_stuck
         change.removed = [name for name in change.removed if name not in taken_off]
-        change.added = [name for name in change.added if name not in self.eligible]
-        if not (change.removed or change.added):
+        if not change.removed and set(change.added).issubset(self.eligible):
             return False
         self._check_reassignment(change.removed, change.added)
+        change.added = [name for name in change.added if name not in self.eligible]
         self.amendments.changes.append(change)
         self._take_out(change.removed)
         self.add(change.added)

@@ -4,6 +4,8 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
+from engine_service.core.faults import quote
+
 # No member's name has a colon, so a list of names can hold both.
 GROUP = "group:"
 
@@ -19,6 +21,10 @@ def members_in(names: Iterable[str]) -> list[str]:
 def groups_in(names: Iterable[str]) -> list[str]:
     """Without their `group:`."""
     return [name.removeprefix(GROUP) for name in names if is_group(name)]
+
+
+def no_address_in(group: str) -> str:
+    return f"nobody in the group {quote(group)} has a mail address"
 
 
 class Directory(Struct):

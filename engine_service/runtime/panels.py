@@ -7,6 +7,8 @@ from datetime import datetime
 
 from engine_service.core.panel import Amendments, Panel
 from engine_service.core.people import Directory, groups_in, members_in
+from engine_service.runtime.clock import Clock
+from engine_service.runtime.services import Services
 from engine_service.store import Store
 from engine_service.store.approvals import ApprovalRecord
 
@@ -18,10 +20,8 @@ async def check_exist(store: Store, organisation_id: int, names: Sequence[str]) 
         await store.groups.all_of(organisation_id, groups)
 
 
-async def panel_of(
-    store: Store, organisation_id: int, record: ApprovalRecord, directory: Directory | None = None
-) -> Panel:
-    directory = directory or await store.members.directory(organisation_id)
+async def panel_of(store: Store, organisation_id: int, record: ApprovalRecord) -> Panel:
+    directory = await store.members.directory(organisation_id)
     [panel] = await panels_of(store, organisation_id, [record], directory)
     return panel
 
@@ -56,35 +56,36 @@ class LockedApproval:
     """Until the transaction ends, nothing else can vote on it, change it or settle it."""
 
     store: Store
-    organisation_id: int
     record: ApprovalRecord
     panel: Panel
     now: datetime
 
     @classmethod
-    async def take(cls, store: Store, organisation_id: int, id: str) -> "LockedApproval":
-        """Whatever is due comes first: its deadline, or else its escalations."""
-        now = await store.approvals.lock(id, organisation_id)
-        record = await store.approvals.look(id, organisation_id)
-        panel = await panel_of(store, organisation_id, record)
+    async def take(
+        cls, store: Store, clock: Clock, organisation_id: int, seen: ApprovalRecord
+    ) -> "LockedApproval":
+        """Reads it afresh. Whatever is due comes first: its deadline, or else its escalations."""
+        await store.waits.lock(seen.run_id)  # As does every statement that writes an approval.
+        record = await store.approvals.look(seen.id, organisation_id)
+        panel, now = await panel_of(store, organisation_id, record), clock.now()
         if not record.settled_at:
             panel.escalate(now)
-        return cls(store, organisation_id, record, panel, now)
+        return cls(store, record, panel, now)
 
     async def save(self) -> None:
         write_into(self.record, self.panel)
-        await self.store.approvals.amend(self.organisation_id, self.record, self.panel.ballots)
+        await self.store.approvals.amend(self.record, self.panel.ballots)
 
 
 async def bring_up_to_date(
-    store: Store, organisation_id: int, id: str
-) -> tuple[ApprovalRecord, Panel]:
+    services: Services, organisation_id: int, seen: ApprovalRecord
+) -> LockedApproval:
     """Stores the escalations that are due, and gives a ballot to each who can vote now."""
 
-    async def work(store: Store) -> tuple[ApprovalRecord, Panel]:
-        approval = await LockedApproval.take(store, organisation_id, id)
+    async def work(store: Store) -> LockedApproval:
+        approval = await LockedApproval.take(store, services.clock, organisation_id, seen)
         if not approval.record.settled_at:
             await approval.save()
-        return approval.record, approval.panel
+        return approval
 
-    return await store.transaction(work)
+    return await services.store.transaction(work)

@@ -5,7 +5,11 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
+from engine_service.core import limits
 from engine_service.core.faults import Fault, quote
+from engine_service.core.panel import Amendments
+from engine_service.core.people import Directory
+from engine_service.core.values import encode
 from engine_service.store.database import Session
 from engine_service.store.grouping import GroupedLookup, GroupedStatement
 from engine_service.store.ids import new_id
@@ -14,6 +18,10 @@ from engine_service.store.statements import statements
 from ripresa.v1.reason_pb2 import Reason
 
 _SQL = statements("approvals")
+# A new stand-in, or a newcomer to a group, is mailed about so many. The inbox has them all.
+_MOST_MAILED_AT_ONCE = 100
+# With this many approvers, a group fills any quorum even without a starter, a saver and their backends.
+_LARGE_GROUP = limits.QUORUM + 4
 
 # What became of a vote. The rules are in `sql/approvals.sql`, under `judged`.
 Verdict = Literal["counted", "check form", "settled", "overdue", "not eligible", "has voted"]
@@ -49,6 +57,7 @@ class ApprovalRecord(msgspec.Struct):
     timed_out: bool = False
     settled_at: datetime | None = None
     votes: list[Vote] = []
+    amendments: Amendments | None = None
 
 
 _read_without_votes = reader(
@@ -61,6 +70,7 @@ _read_without_votes = reader(
     node_id="approval_node_id",
 )
 _VOTES = msgspec.json.Decoder(list[Vote])
+_AMENDMENTS = msgspec.json.Decoder(Amendments)
 
 
 def read_approval(row: Row) -> ApprovalRecord:
@@ -68,16 +78,20 @@ def read_approval(row: Row) -> ApprovalRecord:
     record = _read_without_votes(row)
     if row.votes_json:
         record.votes = _VOTES.decode(row.votes_json)
+    if row.amendments_json:
+        record.amendments = _AMENDMENTS.decode(row.amendments_json)
     return record
 
 
 class ApprovalFilter(msgspec.Struct):
-    decidable_by: str | None
     decided_by: str | None
     outcomes: list[str]
     run_id: str | None
     first_id: str
     past_id: str
+    # These two let through some that do not fit, which only their panels can tell.
+    ballots_of: list[str] | None = None
+    may_be_stuck_in: Directory | None = None
 
 
 class Addressee(NamedTuple):
@@ -94,6 +108,8 @@ class Approvals:
         self._reads = GroupedLookup(session, _SQL["read"])
         self._changes = GroupedStatement(session, _SQL["change"])
         self._withdrawals = GroupedStatement(session, _SQL["withdraw_all_of"])
+        self._amendments = GroupedStatement(session, _SQL["amend"])
+        self._savers = GroupedLookup(session, _SQL["savers"])
         self._addressees = GroupedLookup(session, _SQL["to_mail"])
 
     async def look(self, id: str, organisation_id: int) -> ApprovalRecord:
@@ -132,10 +148,31 @@ class Approvals:
     async def withdraw(self, id: str) -> None:
         await self._session.fetch(_SQL["withdraw"], id=id)
 
-    async def to_mail(self, id: str, mails: int) -> list[Addressee]:
-        """Those who can still decide, and have had fewer mails about it than this."""
+    async def amend(self, record: ApprovalRecord, ballots: list[str]) -> None:
+        """Stores its `eligible` and `amendments`. Lock the run's wait row before reading it."""
+        change = {"id": record.id, "eligible": record.eligible, "amendments": record.amendments}
+        await self._amendments.submit({**change, "ballots": ballots})
+
+    async def savers(self, organisation_id: int, flow: str, version: int) -> list[str]:
+        """Who saved a version of a flow, and who acted for them. Nobody, for an inline graph."""
+        which = {"organisation_id": organisation_id, "flow": flow, "version": version}
+        row = await self._savers.submit(which)
+        return [row.saved_by, row.saved_via] if row else []
+
+    async def wake_to_mail(self, organisation_id: int, names: list[str]) -> None:
+        """For when someone new can vote in the approvals that name these members or groups."""
+        await self._session.search(
+            _SQL["wake_to_mail"],
+            organisation_id=organisation_id,
+            names=names,
+            count=_MOST_MAILED_AT_ONCE,
+        )
+
+    async def to_mail(self, id: str, mails: int) -> tuple[list[Addressee], bool]:
+        """Those with a ballot who have had fewer mails than this, and whether any has a stand-in."""
         row = await self._addressees.submit({"id": id, "mails": mails})
-        return [Addressee(**each) for each in (row and row.addressees) or ()]
+        assert row is not None
+        return [Addressee(**each) for each in row.addressees or ()], row.has_stand_ins
 
     async def mailed(self, id: str, member: str, mails: int) -> bool:
         """Notes a mail, and returns whether the approval is still pending."""
@@ -145,7 +182,10 @@ class Approvals:
         self, organisation_id: int, wanted: ApprovalFilter, count: int
     ) -> list[tuple[str, ApprovalRecord]]:
         """Each with the id that the next page starts below."""
-        filters = msgspec.structs.asdict(wanted)
+        filters = msgspec.structs.asdict(wanted) | {"approvers": None, "groups": None}
+        if directory := filters.pop("may_be_stuck_in"):
+            groups = {name: group[:_LARGE_GROUP] for name, group in directory.groups.items()}
+            filters.update(approvers=list(directory.approvers), groups=encode(groups).decode())
         rows = await self._session.search(
             _SQL["list"], organisation_id=organisation_id, count=count, **filters
         )

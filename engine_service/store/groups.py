@@ -25,12 +25,12 @@ class Groups:
     def __init__(self, session: Session) -> None:
         self._session = session
 
-    async def save(self, organisation_id: int, group: Group) -> list[str]:
-        """Gives the members who were not in it before. Call `Members.lock` first."""
+    async def save(self, organisation_id: int, group: Group) -> bool:
+        """Returns whether anyone has joined it. Call `Members.lock` first."""
         rows = await self._session.fetch(
             _SQL["save"], organisation_id=organisation_id, name=group.name, members=group.members
         )
-        return [row.newcomer for row in rows]
+        return bool(rows)
 
     async def delete(self, organisation_id: int, name: str) -> None:
         """Call `Members.lock` first."""

@@ -5,6 +5,7 @@ from collections.abc import Collection
 import msgspec
 
 from engine_service.core.faults import Fault, quote
+from engine_service.core.people import GROUP, Directory
 from engine_service.store.database import Session
 from engine_service.store.grouping import GroupedLookup
 from engine_service.store.rows import reader
@@ -27,7 +28,7 @@ _read_member = reader(Member)
 class Members:
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._approvers = GroupedLookup(session, _SQL["approvers"])
+        self._directories = GroupedLookup(session, _SQL["directory"])
 
     async def add_organisation(self, name: str) -> int | None:
         """Its id, or `None` if the name is taken."""
@@ -85,10 +86,15 @@ class Members:
         )
         return [_read_member(row) for row in rows]
 
-    async def approvers(self, organisation_id: int) -> dict[str, bool]:
-        """By name, whether each has a mail address."""
-        row = await self._approvers.submit({"organisation_id": organisation_id})
-        return (row and row.has_email) or {}
+    async def directory(self, organisation_id: int) -> Directory:
+        row = await self._directories.submit({"organisation_id": organisation_id})
+        assert row is not None
+        groups = dict[str, list[str]]()
+        for member in sorted(row.groups or ()):
+            for group in row.groups[member]:
+                groups.setdefault(GROUP + group, []).append(member)
+        stand_ins = dict(sorted(row.stand_ins.items())) if row.stand_ins else {}
+        return Directory(row.has_email or {}, groups, stand_ins)
 
 
 def no_member(name: str) -> Fault:

@@ -33,14 +33,8 @@ class Rewrite(msgspec.Struct):
 class Relocations:
     def __init__(self, session: Session) -> None:
         self._rewrites = GroupedStatement(session, _SQL["rewrite"])
-        self._approvals = GroupedStatement(session, _SQL["shut_out"])
 
     async def rewrite(self, run: Rewrite) -> bool:
         """False if the run has changed since it was read, or an engine holds it."""
         size = len(run.continuation) + sum(len(part.data) for part in run.parts)
         return bool(await self._rewrites.submit(run, size))
-
-    async def narrow(self, approval: ApprovalRecord) -> bool:
-        """Stores its shorter `eligible`. False if it has had a vote, or been settled, meanwhile."""
-        change = {"id": approval.id, "votes": len(approval.votes), "eligible": approval.eligible}
-        return bool(await self._approvals.submit(change))

@@ -11,7 +11,7 @@ from tests.support.flows import ask, chain, trigger
 
 METHODS = [method for service in HANDLERS for method in service.methods]
 READ = {"Validate", "GetFlow", "ListFlows", "ListFlowVersions", "GetApproval", "ListApprovals"}
-READ |= {"Batch", "BatchStream", "ListPeople", "GetGroup", "ListGroups"}
+READ |= {"Batch", "BatchStream", "ListPeople", "GetGroup", "ListGroups", "ListStandIns"}
 READ |= {"GetCaller", "GetRun", "WaitRun", "WatchRun", "ListRuns", "ListSteps", "ListTicks"}
 START = {"Run", "SignalRun", "FireEvent"}
 AUTHOR = {"Simulate", "SaveFlow", "DeleteFlow", "ListConnections", "ListWebhooks", "ListDeliveries"}
@@ -20,12 +20,14 @@ OPERATE |= {"PauseFlow", "UnpauseFlow", "BackfillFlow"}
 TOKENS = {"CreateToken", "ListTokens", "RevokeToken", "ListAuditEntries"}
 MANAGE = {"SaveMember", "GetMember", "ListMembers", "DeleteMember", "SaveGroup", "DeleteGroup"}
 MANAGE |= {"SaveConnection", "DeleteConnection", "SaveWebhook", "DeleteWebhook"}
+STAND_IN = {"SaveStandIn", "DeleteStandIn"}
+MANAGE |= STAND_IN | {"ReassignApproval"}
 MAY_CALL = {
     "viewer": READ,
     "starter": READ | START,
     "author": READ | START | AUTHOR,
     "operator": READ | OPERATE | {"ListDeliveries"},
-    "approver": READ | {"Decide"},
+    "approver": READ | STAND_IN | {"Decide"},
     "admin": READ | START | AUTHOR | OPERATE | TOKENS | MANAGE,
     "owner": TOKENS | {"CreateOrganisation", "ListOrganisations"},
     "worker": {"Resume", "Abandon"},

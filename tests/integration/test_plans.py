@@ -12,16 +12,16 @@ from tests.support.flows import act, ask, assign, chain, listen, post, trigger
 from tests.support.shell import ROOT
 
 HOT = {
-    "approvals": "read change to_mail mailed withdraw withdraw_all_of",
+    "approvals": "read change amend savers to_mail mailed withdraw withdraw_all_of",
     "commands": "take renew finish lapse cancel read ended with_queued of_run",
     "commit": "commit commit_with_commands commit_with_parts",
     "connections": "read",
     "deliveries": "has_receipt",
     "flows": "versions",
-    "members": "approvers",
+    "members": "directory",
     "permits": "leave",
     "places": "join position any_in",
-    "relocations": "rewrite shut_out",
+    "relocations": "rewrite",
     "routes": "listening keep has_kept hand_over",
     "runs": "read by_key by_request delete children unfinished_below",
     "signals": "add oldest unread graph",

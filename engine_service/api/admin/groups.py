@@ -1,6 +1,7 @@
 from engine_service.api import requests
 from engine_service.api.requests import Paging
 from engine_service.core import limits
+from engine_service.core.people import GROUP
 from engine_service.store import Store
 from engine_service.store.groups import Group, no_group
 from engine_service.store.tokens import Caller
@@ -20,7 +21,8 @@ class GroupHandlers:
         async def work(store: Store) -> None:
             await store.members.lock(organisation_id)
             await store.members.all_of(organisation_id, group.members)
-            await store.groups.save(organisation_id, group)
+            if await store.groups.save(organisation_id, group):
+                await store.approvals.wake_to_mail(organisation_id, [GROUP + group.name])
             await store.audit.record(caller, "SaveGroup", group.name, group)
 
         await self._store.transaction(work)

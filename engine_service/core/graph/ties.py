@@ -16,6 +16,7 @@ from engine_service.core.nodes.node import Node
 from engine_service.core.nodes.notify import Notify
 from engine_service.core.nodes.subflow import Subflow
 from engine_service.core.pacing import pace
+from engine_service.core.people import GROUP, is_group, no_address_in
 from engine_service.core.times import ZERO
 from ripresa.text import clip
 from ripresa.v1.reason_pb2 import Reason
@@ -48,7 +49,7 @@ Calls = Mapping[Callee, Sequence[Callee]]
 class Ties:
     flow: str
     calls: list[tuple[Subflow, Callee]]
-    # Each with the id of its node, and its field.
+    # Each with the id of its node, and its field. Groups are among the members.
     members: list[tuple[str, str, str]]
     connections: list[tuple[str, str, str]]
     emails: list[tuple[str, str, str]]
@@ -93,9 +94,25 @@ class Ties:
     def callees(self) -> list[Callee]:
         return list(dict.fromkeys(callee for _, callee in self.calls))
 
+    def check_groups(self, groups: Mapping[str, Sequence[Member]], findings: Findings) -> None:
+        for node_id, field, name in self.members:
+            pace()
+            if not is_group(name):
+                continue
+            if (members := groups.get(group := name.removeprefix(GROUP))) is None:
+                findings.error(Reason.REASON_GROUP_NOT_FOUND, node_id, field, f"no group {quote(group)}")
+            elif not field.startswith("approval."):
+                if not any(member.email for member in members):
+                    findings.warning(Reason.REASON_MAIL_FAILED, node_id, field, no_address_in(group))
+            elif not any("approver" in member.roles for member in members):
+                message = f"nobody in the group {quote(group)} holds the `approver` role"
+                findings.warning(Reason.REASON_NOT_ELIGIBLE, node_id, field, message)
+
     def check_members(self, members: Mapping[str, Member], findings: Findings) -> None:
         for node_id, field, name in self.members:
             pace()
+            if is_group(name):
+                continue
             if name not in members:
                 message = f"no member {quote(name)}"
                 findings.error(Reason.REASON_MEMBER_NOT_FOUND, node_id, field, message)

@@ -15,12 +15,13 @@ async def reassign(
     services: Services, caller: Caller, id: str, removed: list[str], added: list[str], comment: str
 ) -> tuple[ApprovalRecord, Panel]:
     organisation_id = caller.organisation_id
+    seen = await services.store.approvals.look(id, organisation_id)
+    await check_exist(services.store, organisation_id, added)
 
     async def work(store: Store) -> tuple[ApprovalRecord, Panel]:
-        approval = await LockedApproval.take(store, organisation_id, id)
+        approval = await LockedApproval.take(store, services.clock, organisation_id, seen)
         if approval.record.settled_at:
             raise already_settled(approval.record)
-        await check_exist(store, organisation_id, added)
         change = Change(
             "reassigned", approval.now, removed, added, caller.name, caller.via, comment.encode()
         )
@@ -29,7 +30,7 @@ async def reassign(
         if is_new:
             detail = {"from": change.removed, "to": change.added, "comment": comment}
             await store.audit.record(caller, "ReassignApproval", id, detail)
-            await store.waits.wake(approval.record.run_id)  # Its walk sends the mail.
+            await store.waits.nudge(seen.run_id)  # Its walk sends the mail.
         return approval.record, approval.panel
 
     reassigned = await services.store.transaction(work)

@@ -8,6 +8,7 @@ from engine_service.core.findings import Findings, InvalidGraph
 from engine_service.core.graph import Graph, examine
 from engine_service.core.graph.calls import CALLS_CHECKED, check_input
 from engine_service.core.graph.ties import Callee, Ties
+from engine_service.core.people import groups_in
 from engine_service.runtime.graphs import LoadedFlow
 from engine_service.runtime.operations import schedules
 from engine_service.runtime.services import Services
@@ -32,9 +33,7 @@ async def review(
             if graph and (called := await _graph_of(services, organisation_id, callee)):
                 await compute(check_input, node, called.graph, findings)
     if ties.members:
-        names = {name for _, _, name in ties.members}
-        members = await store.members.named(organisation_id, names)
-        await compute(ties.check_members, members, findings)
+        await _check_people(store, organisation_id, ties, findings)
     if ties.emails:
         await compute(ties.check_emails, services.mail_domains, findings)
     if ties.connections:
@@ -42,6 +41,21 @@ async def review(
         origins = await store.connections.origins(organisation_id, names)
         await compute(ties.check_connections, origins, findings)
     return graph, findings, ties
+
+
+async def _check_people(store: Store, organisation_id: int, ties: Ties, findings: Findings) -> None:
+    names = {name for _, _, name in ties.members}
+    wanted = groups_in(names)
+    groups = await store.groups.named(organisation_id, wanted) if wanted else {}
+    names.update(name for group in groups.values() for name in group.members)
+    members = await store.members.named(organisation_id, names)
+    await compute(ties.check_members, members, findings)
+    if wanted:
+        filled = {
+            name: [members[each] for each in group.members if each in members]
+            for name, group in groups.items()
+        }
+        await compute(ties.check_groups, filled, findings)
 
 
 async def _graph_of(services: Services, organisation_id: int, callee: Callee) -> LoadedFlow | None:

@@ -23,6 +23,7 @@ from engine_service.core.walk.relocation import History, Relocation
 from engine_service.core.walk.reopen import stopped_at, strand_at_fault, subjects
 from engine_service.runtime.driving.active_run import ActiveRun
 from engine_service.runtime.driving.claims import Claim
+from engine_service.runtime.operations.shutting_out import ShuttingOut
 from engine_service.runtime.services import Services
 from engine_service.store import Store
 from engine_service.store.approvals import ApprovalRecord
@@ -57,8 +58,7 @@ class Plan:
     # `None` if a finding is an error, or the run is on that version already.
     rewrite: Rewrite | None = None
     detail: dict[str, int] = field(default_factory=dict)
-    # Its pending approvals that lose some of their deciders.
-    approvals: list[ApprovalRecord] = field(default_factory=list)
+    shutting_out: ShuttingOut | None = None
     commands_given_up: list[str] = field(default_factory=list)
 
     @property
@@ -75,9 +75,8 @@ class Plan:
             return True
         if not await store.relocations.rewrite(self.rewrite):
             return False
-        for approval in self.approvals:
-            if not await store.relocations.narrow(approval):
-                raise HasChanged
+        if self.shutting_out and not await self.shutting_out.carry_out(store):
+            raise HasChanged
         for id in self.commands_given_up:
             await store.commands.cancel(self.run.origin.id, id)
         await store.audit.record(caller, "MoveRun", self.run.origin.id, self.detail)
@@ -151,14 +150,15 @@ async def plan(
         return Plan(record, relocation.findings)
     savers = [old.saved_by, old.saved_via, new.saved_by, new.saved_via]
     relocation.record(origin.version, version, [caller.name, caller.via], savers)
-    approvals = await _shut_out(services.store, origin, state, relocation.findings)
+    shutting_out = ShuttingOut(services, caller, state.involved)
+    await shutting_out.examine(state, relocation.findings)
     if relocation.findings.errors:
         return Plan(record, relocation.findings)
 
     moved, rewrite = _as_stored(record, version, state, relocation)
     detail = {"from": origin.version, "to": version, "fresh_key": fresh_key}
     return Plan(
-        moved, relocation.findings, rewrite, detail, approvals, relocation.commands_given_up
+        moved, relocation.findings, rewrite, detail, shutting_out, relocation.commands_given_up
     )
 
 
@@ -177,35 +177,6 @@ async def _read_steps(store: Store, origin: Origin, history: History) -> None:
         if not page.has_more:
             return
         position = page.steps[-1].position + 1
-
-
-async def _shut_out(
-    store: Store, origin: Origin, state: Continuation, findings: Findings
-) -> list[ApprovalRecord]:
-    """Or a decider could move the run to a version of their own making, and then approve that."""
-    narrowed, involved = [], set(state.involved)
-    for strand, visit in subjects(state):
-        if not (strand.wait and isinstance(visit.node, Approval)):
-            continue
-        approval = await store.approvals.look(visit.subject_id, origin.organisation_id)
-        lost = sorted(involved.intersection(approval.eligible))
-        if not (approval.four_eyes and approval.outcome == "pending" and lost):
-            continue
-        approval.eligible = [name for name in approval.eligible if name not in involved]
-        rule = f"under `four_eyes` the move shuts out {clip(', '.join(lost), 200)}"
-        report = partial(
-            findings.error, Reason.REASON_QUORUM_UNREACHABLE, visit.node.id, "approval"
-        )
-        if voters := [vote.member for vote in approval.votes if vote.member in involved]:
-            report(f"{rule}, and {quote(voters[0])} has approved already")
-        elif len(approval.eligible) < approval.quorum:
-            report(
-                f"{rule}, which leaves {len(approval.eligible)} for a quorum of {approval.quorum}"
-            )
-        else:
-            findings.warning(Reason.REASON_NOT_ELIGIBLE, visit.node.id, "approval", rule)
-            narrowed.append(approval)
-    return narrowed
 
 
 def _as_stored(

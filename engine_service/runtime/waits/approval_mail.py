@@ -4,7 +4,7 @@ Nothing is queued. Each ballot counts the mails that its member has had, the tim
 due, and a mail that fails is simply still due when the run next wakes.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from engine_service.core import limits
@@ -14,6 +14,7 @@ from engine_service.effects.mail_slots import LONGEST_PAUSE, SHORTEST_PAUSE, Mai
 from engine_service.messages import catalogue
 from engine_service.messages.mail import approval_html
 from engine_service.runtime.driving.active_run import ActiveRun
+from engine_service.runtime.panels import bring_up_to_date
 from engine_service.store.approvals import Addressee, ApprovalRecord
 from engine_service.store.errors import MemberDeleted
 from engine_service.store.tokens import Grant, new_secret
@@ -31,18 +32,20 @@ class Mailing:
     remind_every: timedelta | None
     _problem: str = ""
     _must_retry: bool = False
+    # By addressee, whose vote they can cast. Empty if all have only their own.
+    _votes: dict[str, str] = field(default_factory=dict)
 
     async def deliver(self) -> tuple[datetime, str]:
         """Sends what is due. Returns when to come back, and what went wrong if anything did."""
         run, approval, every = self.run, self.approval, self.remind_every
-        approvals, clock = run.services.store.approvals, run.services.clock
+        clock = run.services.clock
         due, due_since, next_due = 1, approval.requested_at, approval.deadline
         if every:
             due += min(max((clock.now() - due_since) // every, 0), limits.REMINDERS)
             due_since += every * (due - 1)
             next_due = due_since + every if due <= limits.REMINDERS else next_due
 
-        if addressees := await run.with_retries(approvals.to_mail, approval.id, due):
+        if addressees := await run.with_retries(self._addressees, due):
             seconds = min((approval.deadline - clock.now()).total_seconds(), _SESSION_SECONDS)
             try:
                 async with self.mailer.session(run.origin.organisation_id, seconds) as send:
@@ -54,6 +57,18 @@ class Mailing:
             pause = min(max(clock.now() - due_since, SHORTEST_PAUSE), LONGEST_PAUSE)
             next_due = min(clock.now() + pause, next_due)
         return next_due, self._problem
+
+    async def _addressees(self, due: int) -> list[Addressee]:
+        """Groups and stand-ins change, so their members get their ballots just before each mailing."""
+        services, approval = self.run.services, self.approval
+        if not approval.amendments:
+            addressees, has_stand_ins = await services.store.approvals.to_mail(approval.id, due)
+            if not has_stand_ins:
+                return addressees
+        current = await bring_up_to_date(services, self.run.origin.organisation_id, approval)
+        self._votes = current.panel.open_votes
+        addressees, _ = await services.store.approvals.to_mail(approval.id, due)
+        return addressees
 
     async def _send_all(self, send: Send, addressees: list[Addressee], number: int) -> None:
         """One member's full mailbox keeps the mail from no other."""
@@ -103,8 +118,10 @@ class Mailing:
             deadline=f"{approval.deadline:%Y-%m-%d %H:%M} UTC",
         )
         commands = f"    ripresa approve {approval.id}\n    ripresa reject {approval.id}"
+        away = self._votes.get(addressee.member, addressee.member)
         notes = (
             asked,
+            sentences["stand_in"].format(member=away) if away != addressee.member else "",
             sentences["quorum"].format(quorum=approval.quorum) if approval.quorum > 1 else "",
             sentences["link" if link else "how"],
         )

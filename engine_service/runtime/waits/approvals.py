@@ -1,15 +1,19 @@
-"""A wait for an approval: ask it, see that the approvers get their mail, and read the verdict."""
+"""A wait for an approval: ask it, escalate it, see that its mail goes out, and read the verdict."""
 
+from datetime import datetime
 from functools import partial
 
 from engine_service.core import needs
 from engine_service.core.faults import Fault
 from engine_service.core.needs import NotYet
+from engine_service.core.panel import Amendments, Panel
+from engine_service.core.people import groups_in
 from engine_service.core.times import write_time
 from engine_service.core.values import decode
 from engine_service.core.walk.continuation import Wait
 from engine_service.runtime.driving.active_run import ActiveRun
 from engine_service.runtime.driving.claims import ClaimLost
+from engine_service.runtime.panels import bring_up_to_date, check_exist, write_into
 from engine_service.runtime.waits.approval_mail import Mailing
 from engine_service.runtime.waits.handler import Handler, Report
 from engine_service.store.approvals import ApprovalRecord
@@ -20,22 +24,20 @@ from ripresa.v1.reason_pb2 import Reason
 class Approvals(Handler):
     def __init__(self, run: ActiveRun) -> None:
         super().__init__(run)
-        # The approvals whose mail is being sent.
-        self._mailing: set[str] = set()
+        # The approvals whose mail is being sent, and whether each may have changed since it began.
+        self._mailing: dict[str, bool] = {}
 
     async def begin(self, wait: Wait) -> Report:
         record, has_addressees = await _draft(self._run, wait)
         self._run.walk.attach(wait, record.id)
         self._run.journal.approvals.append(record)
-        return self._pending(wait, record) if has_addressees else Report(NotYet(record.deadline))
+        return self._pending(wait, record) if has_addressees else Report(NotYet(_next_due(record)))
 
     async def look(self, wait: Wait) -> Report:
         run, id = self._run, wait.visit.subject_id
         known = (run.settled_approval, *run.journal.approvals)
         if (record := next((each for each in known if each and each.id == id), None)) is None:
-            record = await run.with_retries(
-                self._store.approvals.look, id, run.origin.organisation_id
-            )
+            record = await self._read(id)
         if record.outcome == "withdrawn":
             raise ClaimLost(
                 run.origin.id
@@ -48,15 +50,24 @@ class Approvals(Handler):
         if id := wait.visit.subject_id:
             self._run.journal.actions.append(lambda store: store.approvals.withdraw(id))
 
+    async def _read(self, id: str) -> ApprovalRecord:
+        run, organisation_id = self._run, self._run.origin.organisation_id
+        record = await run.with_retries(self._store.approvals.look, id, organisation_id)
+        if not record.settled_at and _next_due(record) <= self._clock.now():
+            approval = await run.with_retries(bring_up_to_date, run.services, organisation_id, record)
+            return approval.record
+        return record
+
     def _pending(self, wait: Wait, record: ApprovalRecord) -> Report:
         run, mailer = self._run, self._run.services.mailer
         if mailer is None:
-            return Report(NotYet(record.deadline))
+            return Report(NotYet(_next_due(record)))
         if (run.parent and not run.walk.is_forked) or run.services.draining.is_set():
             # The mail is left to a resume, so that it holds up neither a parent nor a shutdown.
             return Report(NotYet(self._clock.now()))
-        meanwhile = NotYet(record.deadline, wait.last_error)
+        meanwhile = NotYet(_next_due(record), wait.last_error)
         if record.id in self._mailing:
+            self._mailing[record.id] = True
             return Report(meanwhile)
         assert isinstance(wait.need, needs.Question)
         # A slow mail server holds up no decision. The vote that settles a run's only wait takes the
@@ -66,33 +77,50 @@ class Approvals(Handler):
 
     async def _mail(self, mailing: Mailing) -> NotYet:
         approval = mailing.approval
-        self._mailing.add(approval.id)
+        self._mailing[approval.id] = False
         try:
             wake_at, last_error = await mailing.deliver()
         finally:
-            self._mailing.discard(approval.id)
-        return NotYet(min(wake_at, approval.deadline), last_error)
+            may_have_changed = self._mailing.pop(approval.id)
+        if may_have_changed and not last_error:
+            wake_at = self._clock.now()  # Someone may have been added, who has yet to get a mail.
+        return NotYet(min(wake_at, _next_due(approval)), last_error)
+
+
+def _next_due(record: ApprovalRecord) -> datetime:
+    """Its next escalation, or else its deadline."""
+    escalations = record.amendments and record.amendments.escalations
+    return escalations[0].at if escalations else record.deadline
+
+
+async def _first_panel(run: ActiveRun, question: needs.Question) -> Panel:
+    store, origin, flow = run.services.store, run.origin, run.flow
+    directory = await run.with_retries(store.members.directory, origin.organisation_id)
+    named = list(directory.approvers) if question.approvers is None else question.approvers
+    later = [name for each in question.escalations for name in each.to]
+    if others := [name for name in (*named, *later) if not directory.approvers_named(name)]:
+        await run.with_retries(check_exist, store, origin.organisation_id, others)
+    authors, amendments = list[str](), Amendments(list(question.escalations))
+    if question.four_eyes:
+        authors = [origin.started_by, origin.started_via, flow.saved_by, flow.saved_via]
+        amendments.involved = run.walk.continuation.involved
+    panel = Panel([], question.quorum, (), authors, amendments, directory)
+    panel.add(named)
+    if panel.is_stuck:
+        rule = ", and not have saved the flow, or started or moved the run" if authors else ""
+        raise Fault(
+            Reason.REASON_QUORUM_UNREACHABLE,
+            f"the quorum is {question.quorum}, and {panel.most_votes} can decide. "
+            f"To decide, a member must hold the `approver` role{rule}",
+        )
+    return panel
 
 
 async def _draft(run: ActiveRun, wait: Wait) -> tuple[ApprovalRecord, bool]:
-    """The approval to ask, and whether any who can decide it has a mail address."""
-    visit, question = wait.visit, wait.need
+    """The approval to ask, and whether there is any mail to send about it."""
+    visit, question, origin = wait.visit, wait.need, run.origin
     assert isinstance(question, needs.Question)
-    members, origin, flow = run.services.store.members, run.origin, run.flow
-    approvers = await run.with_retries(members.approvers, origin.organisation_id)
-    named = list(approvers) if question.approvers is None else question.approvers
-    if others := [name for name in named if name not in approvers]:
-        await run.with_retries(members.all_of, origin.organisation_id, others)
-    involved = (origin.started_by, origin.started_via, flow.saved_by, flow.saved_via)
-    shut_out = (*involved, *run.walk.continuation.involved) if question.four_eyes else ()
-    eligible = [name for name in named if name in approvers and name not in shut_out]
-    if len(eligible) < question.quorum:
-        rule = ", and not have saved the flow, or started or moved the run" if shut_out else ""
-        raise Fault(
-            Reason.REASON_QUORUM_UNREACHABLE,
-            f"the quorum is {question.quorum}, and {len(eligible)} can decide. "
-            f"To decide, a member must hold the `approver` role{rule}",
-        )
+    panel = await _first_panel(run, question)
     record = ApprovalRecord(
         id=new_id(visit.start),
         run_id=origin.id,
@@ -104,17 +132,21 @@ async def _draft(run: ActiveRun, wait: Wait) -> tuple[ApprovalRecord, bool]:
         form=question.form,
         quorum=question.quorum,
         four_eyes=question.four_eyes,
-        eligible=eligible,
+        eligible=panel.eligible,
         requested_by=origin.started_by,
         requested_via=origin.started_via,
         requested_at=visit.start,
         deadline=question.until,
         outcome_on_timeout=question.outcome_on_timeout,
     )
-    return record, any(approvers[name] for name in eligible)
+    if question.escalations or panel.amendments.involved or groups_in(panel.eligible):
+        write_into(record, panel)
+    has_email = panel.directory.approvers
+    return record, bool(run.services.mailer) and any(has_email[name] for name in panel.open_votes)
 
 
 def _verdict(record: ApprovalRecord) -> needs.Verdict:
+    voted_for = record.amendments.voted_for if record.amendments else {}
     decisions = [
         needs.decision(
             vote.member,
@@ -122,6 +154,7 @@ def _verdict(record: ApprovalRecord) -> needs.Verdict:
             write_time(vote.cast_at),
             vote.comment.decode(),
             decode(vote.form or b"{}"),
+            stands_in_for=voted_for.get(vote.member, ""),
         )
         for vote in record.votes
     ]

@@ -11,6 +11,7 @@ from engine_service.core.addresses import OUTSIDE, as_shown
 from engine_service.core.faults import Fault, quote
 from engine_service.core.needs import Effect, MailRequest, Reply
 from engine_service.core.outcomes import FailedAttempt, Outcome, Postponed
+from engine_service.core.people import groups_in, members_in, no_address_in
 from engine_service.core.walk.continuation import Visit
 from engine_service.effects.letters import Letter
 from engine_service.effects.mail import Delivery, Mailer
@@ -61,13 +62,28 @@ async def _addressees(
     if names is None:
         everyone = await run.with_retries(members.page, organisation_id, "", None)
         return [member for member in everyone if member.email and member.name not in reached]
-    named = await run.with_retries(
-        members.all_of, organisation_id, [name for name in names if name not in reached]
-    )
+    unreached = [name for name in members_in(names) if name not in reached]
+    named = await run.with_retries(members.all_of, organisation_id, unreached) if unreached else []
     for member in named:
         if not member.email:
             raise Fault(Reason.REASON_MAIL_FAILED, f"{quote(member.name)} has no mail address")
-    return named
+    found = {member.name: member for member in named}
+    if groups := groups_in(names):
+        for member in await run.with_retries(_in_groups, run, groups):
+            found.setdefault(member.name, member)
+    return [member for member in found.values() if member.name not in reached]
+
+
+async def _in_groups(run: ActiveRun, names: list[str]) -> list[Member]:
+    """Those who have an address. A mail that would reach nobody in a group is a failure."""
+    store, organisation_id = run.services.store, run.origin.organisation_id
+    groups = await store.groups.all_of(organisation_id, names)
+    found = await store.members.named(organisation_id, {n for it in groups for n in it.members})
+    members = {name: member for name, member in found.items() if member.email}
+    for group in groups:
+        if members.keys().isdisjoint(group.members):
+            raise Fault(Reason.REASON_MAIL_FAILED, no_address_in(group.name))
+    return [members[name] for name in sorted(members)]
 
 
 async def _send(

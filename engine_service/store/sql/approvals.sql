@@ -7,7 +7,7 @@ WHERE a.organisation_id = asked.organisation_id
 -- name: change
 -- Casts votes, and applies deadlines that have passed. A request with no vote does only the latter.
 --
---   judged           the rules: gives each request its verdict
+--   judged           gives each request its verdict. For one `not eligible`, see core/panel.py
 --   allowed          the requests that change their approval, at most one for each approval
 --   locked           locks the runs' wait rows, as every writer does before it touches an approval
 --   changed          updates each approval, unless another statement has done so since this one began
@@ -53,7 +53,7 @@ WITH asked AS (
         settled_at = CASE WHEN c.outcome <> 'pending' THEN now() END
     FROM allowed c
     WHERE a.id = ANY (ARRAY[c.id]) AND a.settled_at IS NULL AND a.votes = ANY (ARRAY[c.votes_seen])
-        -- A move of the run may have shut the member out.
+        -- The member may have been taken off meanwhile.
         AND (c.verdict = 'overdue' OR c.member = ANY (a.eligible))
         -- Always true. It makes `locked` run to its end first.
         AND (SELECT count(*) FROM locked) >= 0
@@ -106,16 +106,58 @@ WITH ballots_removed AS (DELETE FROM ripresa.ballots WHERE approval_id = %(id)s)
 UPDATE ripresa.approvals SET outcome = 'withdrawn', settled_at = now()
 WHERE id = %(id)s AND outcome = 'pending'
 
+-- name: amend
+-- Lock the run's wait row first. A ballot that stays keeps its count of mails.
+WITH asked AS (
+    SELECT * FROM jsonb_to_recordset(%(rows)s) AS (
+        id uuid, eligible text[], amendments jsonb, ballots text[])
+), changed AS (
+    UPDATE ripresa.approvals a SET eligible = c.eligible, amendments = c.amendments
+    FROM asked c WHERE a.id = ANY (ARRAY[c.id]) AND a.settled_at IS NULL
+    RETURNING a.id, a.organisation_id, c.ballots
+), ballots_removed AS (
+    DELETE FROM ripresa.ballots b USING changed c
+    WHERE b.approval_id = ANY (ARRAY[c.id]) AND b.member <> ALL (c.ballots)
+)
+INSERT INTO ripresa.ballots (approval_id, organisation_id, member)
+SELECT id, organisation_id, unnest(ballots) FROM changed
+ON CONFLICT DO NOTHING
+
+-- name: savers
+SELECT a.ordinality, v.saved_by, v.saved_via
+FROM ROWS FROM (jsonb_to_recordset(%(rows)s) AS (organisation_id bigint, flow text, version integer))
+    WITH ORDINALITY a, LATERAL (@version) v
+
+-- name: version
+SELECT * FROM ripresa.flow_versions
+WHERE (organisation_id, name, version) = (a.organisation_id, a.flow, a.version) LIMIT 1
+
+-- name: wake_to_mail
+-- Nudges the runs of the newest approvals that name any of these.
+WITH newest AS (
+    SELECT DISTINCT approval_id FROM unnest(%(names)s::text[]) AS name, LATERAL (
+        SELECT approval_id FROM ripresa.ballots
+        WHERE (organisation_id, member) = (%(organisation_id)s, name) AND organisation_id > 0
+        ORDER BY approval_id DESC LIMIT %(count)s) b
+    ORDER BY approval_id DESC LIMIT %(count)s
+), locked AS MATERIALIZED (
+    SELECT run_id FROM ripresa.waits WHERE run_id = ANY (ARRAY(
+        SELECT run_id FROM ripresa.approvals WHERE id = ANY (ARRAY(TABLE newest))))
+    ORDER BY depth, run_id FOR UPDATE
+)
+@nudge WHERE run_id = ANY (ARRAY(TABLE locked)) RETURNING true
+
 -- name: to_mail
-SELECT a.ordinality, (
+SELECT a.ordinality, found.*
+FROM ROWS FROM (jsonb_to_recordset(%(rows)s) AS (id uuid, mails integer)) WITH ORDINALITY a, LATERAL (
     SELECT json_agg(json_build_object(
-        'member', b.member, 'email', m.email, 'locale', m.locale, 'mails', b.mails) ORDER BY b.member)
+            'member', b.member, 'email', m.email, 'locale', m.locale, 'mails', b.mails) ORDER BY b.member
+        ) FILTER (WHERE b.mails < a.mails AND m.email <> '') AS addressees,
+        bool_or(m.stand_in_until > now()) IS TRUE AS has_stand_ins
     FROM ripresa.ballots b, LATERAL (
         SELECT * FROM ripresa.members
         WHERE (organisation_id, name) = (b.organisation_id, b.member) LIMIT 1) m
-    WHERE b.approval_id = a.id AND b.mails < a.mails AND m.email <> '' AND m.roles @> '{approver}'
-) AS addressees
-FROM ROWS FROM (jsonb_to_recordset(%(rows)s) AS (id uuid, mails integer)) WITH ORDINALITY a
+    WHERE b.approval_id = a.id AND m.roles @> '{approver}') found
 
 -- name: mailed
 WITH noted AS (
@@ -127,14 +169,17 @@ SELECT true FROM ripresa.approvals WHERE id = %(id)s AND outcome = 'pending'
 -- Planned afresh for its values, so that only one of the three parts of `page` is left: a member's
 -- inbox, the votes that a member has cast, or all approvals. `position` is what that part sorts by.
 WITH matching AS NOT MATERIALIZED (
-    SELECT id, outcome, deadline FROM ripresa.approvals
+    SELECT id, outcome, deadline FROM ripresa.approvals a
     WHERE organisation_id = %(organisation_id)s AND (%(run_id)s IS NULL OR run_id = %(run_id)s)
+        AND (%(approvers)s IS NULL OR (deadline > now() AND (@may_be_stuck)))
 ), page (position, id) AS (
-    (SELECT b.approval_id, b.approval_id FROM ripresa.ballots b JOIN matching m ON m.id = b.approval_id
-        WHERE (b.organisation_id, b.member) = (%(organisation_id)s, %(decidable_by)s)
-            AND m.deadline > now() AND m.outcome = ANY (%(outcomes)s)
-            AND b.approval_id >= %(first_id)s AND b.approval_id < %(past_id)s
-        ORDER BY b.approval_id DESC LIMIT %(count)s)
+    (SELECT DISTINCT b.id, b.id FROM unnest(%(ballots_of)s::text[]) AS name, LATERAL (
+            SELECT m.id FROM ripresa.ballots b JOIN matching m ON m.id = b.approval_id
+            WHERE (b.organisation_id, b.member) = (%(organisation_id)s, name)
+                AND m.deadline > now() AND m.outcome = ANY (%(outcomes)s)
+                AND b.approval_id >= %(first_id)s AND b.approval_id < %(past_id)s
+            ORDER BY b.approval_id DESC LIMIT %(count)s) b
+        WHERE %(ballots_of)s::text[] IS NOT NULL)
     UNION ALL
     (SELECT v.id, v.approval_id FROM ripresa.votes v JOIN matching m ON m.id = v.approval_id
         WHERE (v.organisation_id, v.member) = (%(organisation_id)s, %(decided_by)s)
@@ -144,9 +189,21 @@ WITH matching AS NOT MATERIALIZED (
     (SELECT m.id, m.id FROM unnest(%(outcomes)s::text[]) o, LATERAL (
             SELECT id FROM matching WHERE outcome = o AND id >= %(first_id)s AND id < %(past_id)s
             ORDER BY id DESC LIMIT %(count)s) m
-        WHERE %(decidable_by)s IS NULL AND %(decided_by)s IS NULL)
+        WHERE %(ballots_of)s::text[] IS NULL AND %(decided_by)s IS NULL)
     ORDER BY 1 DESC LIMIT %(count)s
 )
 SELECT position::text, @approval
 FROM page, LATERAL (SELECT * FROM ripresa.approvals WHERE id = page.id LIMIT 1) a
 ORDER BY page.position DESC
+
+-- name: may_be_stuck
+-- Only spares the engine those that surely are not: enough approvers are named, or are in one group.
+CASE WHEN amendments ?| '{changes, involved}' THEN true
+    WHEN quorum = 1 AND eligible[1] = ANY (%(approvers)s::text[]) THEN false
+    ELSE quorum > (
+        SELECT greatest(
+            count(*) FILTER (WHERE name = ANY (%(approvers)s::text[])),
+            max(jsonb_array_length((%(groups)s::jsonb -> name) - CASE WHEN four_eyes THEN
+                ARRAY[requested_by, requested_via] || (SELECT ARRAY[saved_by, saved_via] FROM (@version) v)
+                ELSE '{}' END)))
+        FROM unnest(eligible) AS name) END

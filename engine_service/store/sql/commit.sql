@@ -21,7 +21,7 @@
 --     logged       steps
 --     taken        signals that were read
 --     asked        new approvals,
---     handed_out   and a ballot for each member who can decide them
+--     handed_out   and a ballot for each member or group that they name
 --
 -- PostgreSQL runs the parts in no fixed order, and they all see the tables as they were before the
 -- statement. So a part that must come after another reads that part's result, even if it needs none.
@@ -197,15 +197,15 @@ WITH commits AS (
     INSERT INTO ripresa.approvals (
         id, organisation_id, run_id, flow, version, node_id, title, description, form, quorum,
         four_eyes, eligible, requested_by, requested_via, requested_at, deadline,
-        outcome_on_timeout)
+        outcome_on_timeout, amendments)
     SELECT a.id, c.organisation_id, c.run_id, a.flow, a.version, a.node_id,
         decode(a.title, 'base64'), decode(a.description, 'base64'), decode(a.form, 'base64'),
         a.quorum, a.four_eyes, a.eligible, a.requested_by, a.requested_via, a.requested_at,
-        a.deadline, a.outcome_on_timeout
+        a.deadline, a.outcome_on_timeout, a.amendments
     FROM accepted c, jsonb_to_recordset(c.approvals) AS a(
         id uuid, flow text, version integer, node_id text, title text, description text, form text,
         quorum smallint, four_eyes boolean, eligible text[], requested_by text, requested_via text,
-        requested_at timestamptz, deadline timestamptz, outcome_on_timeout text)
+        requested_at timestamptz, deadline timestamptz, outcome_on_timeout text, amendments jsonb)
     ON CONFLICT DO NOTHING
     RETURNING id, organisation_id, eligible
 ), handed_out AS (

@@ -24,7 +24,7 @@ UPDATE ripresa.waits SET nudged = true,
 a.id::text AS approval_id, a.run_id::text AS approval_run_id, a.flow AS approval_flow,
 a.version AS approval_version, a.node_id AS approval_node_id, a.title, a.description, a.form, a.quorum,
 a.four_eyes, a.eligible, a.requested_by, a.requested_via, a.requested_at, a.deadline,
-a.outcome_on_timeout, a.outcome, a.timed_out, a.settled_at,
+a.outcome_on_timeout, a.outcome, a.timed_out, a.settled_at, a.amendments::text AS amendments_json,
 CASE WHEN a.votes > 0 THEN (
     SELECT json_agg(json_build_object(
         'member', member, 'via', via, 'approves', approves, 'cast_at', cast_at,

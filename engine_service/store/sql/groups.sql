@@ -11,7 +11,7 @@ WITH created AS (
         AND (name = ANY (%(members)s::text[])) <> (%(name)s::text = ANY (groups))
     RETURNING name
 )
-SELECT name AS newcomer FROM changed WHERE name = ANY (%(members)s::text[])
+SELECT true FROM changed WHERE name = ANY (%(members)s::text[]) LIMIT 1
 
 -- name: delete
 WITH emptied AS (

@@ -26,6 +26,9 @@ SET roles = excluded.roles, email = excluded.email, locale = excluded.locale
 WITH ballots_removed AS (
     DELETE FROM ripresa.ballots
     WHERE (organisation_id, member) = (%(organisation_id)s, %(name)s) AND organisation_id > 0
+), no_longer_a_stand_in AS (
+    UPDATE ripresa.members SET stand_in = NULL, stand_in_until = NULL
+    WHERE (organisation_id, stand_in) = (%(organisation_id)s, %(name)s)
 )
 DELETE FROM ripresa.members WHERE (organisation_id, name) = (%(organisation_id)s, %(name)s)
 RETURNING true
@@ -42,8 +45,10 @@ WHERE organisation_id = %(organisation_id)s AND name = ANY (%(names)s::text[])
 SELECT name, roles, email, locale FROM ripresa.members
 WHERE organisation_id = %(organisation_id)s AND name > %(after)s ORDER BY name LIMIT %(count)s
 
--- name: approvers
-SELECT a.ordinality, (
-    SELECT json_object_agg(name, email <> '' ORDER BY name) FROM ripresa.members
-    WHERE organisation_id = a.organisation_id AND roles @> '{approver}') AS has_email
-FROM ROWS FROM (jsonb_to_recordset(%(rows)s) AS (organisation_id bigint)) WITH ORDINALITY a
+-- name: directory
+SELECT a.ordinality, d.*
+FROM ROWS FROM (jsonb_to_recordset(%(rows)s) AS (organisation_id bigint)) WITH ORDINALITY a, LATERAL (
+    SELECT json_object_agg(name, email <> '' ORDER BY name) AS has_email,
+        json_object_agg(name, groups) FILTER (WHERE groups <> '{}') AS groups,
+        json_object_agg(name, stand_in) FILTER (WHERE stand_in_until > now()) AS stand_ins
+    FROM ripresa.members WHERE organisation_id = a.organisation_id AND roles @> '{approver}') d

@@ -50,18 +50,3 @@ WITH asked AS (
     WHERE p.run_id = ANY (ARRAY[c.run_id]) AND p.number = ANY (c.dropped_prefixes)
 )
 SELECT ordinality FROM changed
-
--- name: shut_out
--- Takes members off a pending approval, unless it has had a vote since the mover looked at it. Lock
--- the run's wait row first.
-WITH changed AS (
-    UPDATE ripresa.approvals a SET eligible = c.eligible
-    FROM ROWS FROM (jsonb_to_recordset(%(rows)s) AS (id uuid, votes smallint, eligible text[]))
-        WITH ORDINALITY c
-    WHERE a.id = ANY (ARRAY[c.id]) AND a.settled_at IS NULL AND a.votes = c.votes
-    RETURNING c.*
-), ballots_removed AS (
-    DELETE FROM ripresa.ballots b USING changed c
-    WHERE b.approval_id = ANY (ARRAY[c.id]) AND b.member <> ALL (c.eligible)
-)
-SELECT ordinality FROM changed
