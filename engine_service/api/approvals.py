@@ -9,14 +9,12 @@ from engine_service.api.stand_ins import StandInHandlers
 from engine_service.core import limits
 from engine_service.core.faults import Fault, quote
 from engine_service.messages.approvals import OUTCOMES, describe
-from engine_service.core.times import put_time
 from engine_service.runtime.operations import approval_lists, handovers, votes
 from engine_service.runtime.panels import panel_of
 from engine_service.runtime.services import Services
-from engine_service.store.approvals import ApprovalFilter, ApprovalRecord, Vote, no_approval
+from engine_service.store.approvals import ApprovalFilter, Vote, no_approval
 from engine_service.store.runs import no_run
 from engine_service.store.tokens import Caller
-from ripresa.names import short_names
 from ripresa.v1 import approval_service_pb2 as pb
 from ripresa.v1.reason_pb2 import Reason
 

@@ -7,8 +7,7 @@ from engine_service.core.faults import Fault
 from engine_service.core.times import put_time
 from engine_service.runtime.operations import handovers
 from engine_service.runtime.services import Services
-from engine_service.store.members import no_member
-from engine_service.store.stand_ins import StandIn
+from engine_service.store.members import StandIn, no_member
 from engine_service.store.tokens import Caller
 from ripresa.v1 import approval_service_pb2 as pb
 from ripresa.v1.reason_pb2 import Reason
@@ -42,7 +41,7 @@ class StandInHandlers:
     ) -> pb.ListStandInsResponse:
         paging = Paging(request, requests.NAME)
         involving = requests.short_text("involving", request.involving)
-        found = await self._services.store.stand_ins.page(
+        found = await self._services.store.members.stand_ins(
             caller.organisation_id, involving, paging.token, paging.count
         )
         page, token = paging.cut(found, lambda each: each.member)

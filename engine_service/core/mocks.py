@@ -103,7 +103,7 @@ def _deciders(question: needs.Question, at: datetime) -> list[str]:
     names = [name for each in reversed(escalations) if each.at <= at for name in each.to]
     names += [f"{GROUP}approver"] if question.approvers is None else question.approvers
     names += [name for each in escalations for name in each.to]
-    members = []
+    members = list[str]()
     for name in paced(names):
         made_up = (f"{name.removeprefix(GROUP)}{n + 1}" for n in range(question.quorum))
         members += made_up if is_group(name) else [name]

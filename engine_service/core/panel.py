@@ -3,9 +3,9 @@
 An approval names members and groups, in its list `eligible`. From that and the directory:
 
 - A *decider* holds one vote. That is each approver who is named, or is in a named group now.
-- A decider's stand-in may cast that vote. A stand-in's own stand-in may not, so there are no chains.
-- Whoever has voted, or has been voted for, is *done*: they cast no other vote, and nobody casts one
-  for them. So a quorum of two is always two people, and two deciders.
+- A decider's stand-in may cast that vote. The stand-in's own may not, so there are no chains.
+- Whoever has voted, or has been voted for, is *done*: they cast no other vote, and nobody casts
+  one for them. So a quorum of two is always two people, and two deciders.
 - Those whom `four_eyes` shuts out, and those whom an admin has taken off, are *barred*: they are no
   deciders and no stand-ins.
 - An admin gains no vote by a reassignment of their own, through a group or as a stand-in.
@@ -78,7 +78,7 @@ class Amendments(Struct, omit_defaults=True):
 
 @dataclass
 class Panel:
-    """The methods that change it change `eligible` and `amendments`, which are then to be stored."""
+    """After a change, its `eligible` and `amendments` are to be stored."""
 
     eligible: list[str]
     quorum: int
@@ -167,8 +167,8 @@ class Panel:
         """Names a member who has an open vote, and is about to cast it."""
         if (decider := self.open_votes[member]) != member:
             self.amendments.changes.append(Change("stood_in", now, [decider], [member]))
-        self._take_out([decider, member])
-        self.eligible.append(member)
+        named = [member if name == decider else name for name in self.eligible]
+        self.eligible = named if member in named else [*named, member]
 
     def reassign(self, change: Change) -> bool:
         """False if it is so already. After a refusal the panel is not to be stored."""
@@ -204,7 +204,8 @@ class Panel:
 
     @property
     def _done(self) -> set[str]:
-        return {*self.voters, *self.amendments.voted_for.values()}
+        voted_for = self.amendments.voted_for
+        return {*self.voters, *voted_for, *voted_for.values()}
 
     @property
     def _barred(self) -> set[str]:
@@ -229,7 +230,10 @@ class Panel:
         self.eligible = [name for name in self.eligible if name not in names]
 
     def _check_reassignment(self, removed: Sequence[str], added: Sequence[str]) -> None:
-        if sum(each.kind == "reassigned" for each in self.amendments.changes) >= limits.REASSIGNMENTS:
+        if (
+            sum(each.kind == "reassigned" for each in self.amendments.changes)
+            >= limits.REASSIGNMENTS
+        ):
             raise handover_refused(f"an approval can be reassigned {limits.REASSIGNMENTS} times")
         done, named = self._done, {*self.eligible, *self.listed}
         for name in (*removed, *added):

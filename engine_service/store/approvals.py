@@ -20,7 +20,7 @@ from ripresa.v1.reason_pb2 import Reason
 _SQL = statements("approvals")
 # A new stand-in, or a newcomer to a group, is mailed about so many. The inbox has them all.
 _MOST_MAILED_AT_ONCE = 100
-# With this many approvers, a group fills any quorum even without a starter, a saver and their backends.
+# A group of this size fills any quorum, even without a starter, a saver and their backends.
 _LARGE_GROUP = limits.QUORUM + 4
 
 # What became of a vote. The rules are in `sql/approvals.sql`, under `judged`.
@@ -169,7 +169,7 @@ class Approvals:
         )
 
     async def to_mail(self, id: str, mails: int) -> tuple[list[Addressee], bool]:
-        """Those with a ballot who have had fewer mails than this, and whether any has a stand-in."""
+        """Those with a ballot who have had fewer mails, and whether any ballot has a stand-in."""
         row = await self._addressees.submit({"id": id, "mails": mails})
         assert row is not None
         return [Addressee(**each) for each in row.addressees or ()], row.has_stand_ins

@@ -1,6 +1,7 @@
-"""Organisations and their members."""
+"""Organisations, their members, and the members' stand-ins."""
 
 from collections.abc import Collection
+from datetime import datetime
 
 import msgspec
 
@@ -22,7 +23,13 @@ class Member(msgspec.Struct):
     locale: str = "en"
 
 
-_read_member = reader(Member)
+class StandIn(msgspec.Struct):
+    member: str
+    stand_in: str
+    until: datetime
+
+
+_read_member, _read_stand_in = reader(Member), reader(StandIn)
 
 
 class Members:
@@ -85,6 +92,26 @@ class Members:
             _SQL["list"], organisation_id=organisation_id, after=after, count=count
         )
         return [_read_member(row) for row in rows]
+
+    async def save_stand_in(self, organisation_id: int, it: StandIn) -> list[str]:
+        """Gives the member's groups. Call `lock` first, and check that both exist."""
+        fields = msgspec.structs.asdict(it) | {"organisation_id": organisation_id}
+        [row] = await self._session.fetch(_SQL["save_stand_in"], **fields)
+        return list(row.groups)
+
+    async def end_stand_in(self, organisation_id: int, member: str) -> bool:
+        """False if the member had none."""
+        which = {"organisation_id": organisation_id, "member": member}
+        return bool(await self._session.one(_SQL["end_stand_in"], **which))
+
+    async def stand_ins(
+        self, organisation_id: int, involving: str, after: str, count: int
+    ) -> list[StandIn]:
+        page = {"involving": involving, "after": after, "count": count}
+        rows = await self._session.search(
+            _SQL["stand_ins"], organisation_id=organisation_id, **page
+        )
+        return [_read_stand_in(row) for row in rows]
 
     async def directory(self, organisation_id: int) -> Directory:
         row = await self._directories.submit({"organisation_id": organisation_id})

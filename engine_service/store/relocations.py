@@ -4,7 +4,6 @@ from datetime import datetime
 
 import msgspec
 
-from engine_service.store.approvals import ApprovalRecord
 from engine_service.store.commits import PartRow
 from engine_service.store.database import Session
 from engine_service.store.grouping import Blob, GroupedStatement

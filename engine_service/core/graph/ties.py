@@ -100,10 +100,14 @@ class Ties:
             if not is_group(name):
                 continue
             if (members := groups.get(group := name.removeprefix(GROUP))) is None:
-                findings.error(Reason.REASON_GROUP_NOT_FOUND, node_id, field, f"no group {quote(group)}")
+                findings.error(
+                    Reason.REASON_GROUP_NOT_FOUND, node_id, field, f"no group {quote(group)}"
+                )
             elif not field.startswith("approval."):
                 if not any(member.email for member in members):
-                    findings.warning(Reason.REASON_MAIL_FAILED, node_id, field, no_address_in(group))
+                    findings.warning(
+                        Reason.REASON_MAIL_FAILED, node_id, field, no_address_in(group)
+                    )
             elif not any("approver" in member.roles for member in members):
                 message = f"nobody in the group {quote(group)} holds the `approver` role"
                 findings.warning(Reason.REASON_NOT_ELIGIBLE, node_id, field, message)

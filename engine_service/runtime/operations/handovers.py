@@ -7,7 +7,7 @@ from engine_service.runtime.panels import LockedApproval, check_exist
 from engine_service.runtime.services import Services
 from engine_service.store import Store
 from engine_service.store.approvals import ApprovalRecord
-from engine_service.store.stand_ins import StandIn
+from engine_service.store.members import StandIn
 from engine_service.store.tokens import Caller
 
 
@@ -50,7 +50,7 @@ async def name_stand_in(services: Services, caller: Caller, it: StandIn) -> None
         _, stand_in = await store.members.all_of(organisation_id, [it.member, it.stand_in])
         if "approver" not in stand_in.roles:
             raise lacks_role(stand_in.name)
-        groups = await store.stand_ins.save(organisation_id, it)
+        groups = await store.members.save_stand_in(organisation_id, it)
         await store.audit.record(caller, "SaveStandIn", it.member, it)
         names = [it.member, *(GROUP + name for name in groups)]
         await store.approvals.wake_to_mail(organisation_id, names)
@@ -62,7 +62,7 @@ async def name_stand_in(services: Services, caller: Caller, it: StandIn) -> None
 async def end_stand_in(services: Services, caller: Caller, member: str) -> None:
     async def work(store: Store) -> None:
         await store.members.get(caller.organisation_id, member)
-        if await store.stand_ins.end(caller.organisation_id, member):
+        if await store.members.end_stand_in(caller.organisation_id, member):
             await store.audit.record(caller, "DeleteStandIn", member)
 
     await services.store.transaction(work)

@@ -14,19 +14,17 @@ from functools import partial
 from msgspec.structs import replace
 
 from engine_service.capacity.slices import compute
-from engine_service.core.faults import Fault, quote
+from engine_service.core.faults import Fault
 from engine_service.core.findings import Findings, RefusedFor
-from engine_service.core.nodes.approval import Approval
 from engine_service.core.walk import stored, undos
 from engine_service.core.walk.continuation import Continuation
 from engine_service.core.walk.relocation import History, Relocation
-from engine_service.core.walk.reopen import stopped_at, strand_at_fault, subjects
+from engine_service.core.walk.reopen import stopped_at, strand_at_fault
 from engine_service.runtime.driving.active_run import ActiveRun
 from engine_service.runtime.driving.claims import Claim
 from engine_service.runtime.operations.shutting_out import ShuttingOut
 from engine_service.runtime.services import Services
 from engine_service.store import Store
-from engine_service.store.approvals import ApprovalRecord
 from engine_service.store.commits import part_rows
 from engine_service.store.flows import pick
 from engine_service.store.grouping import Blob
@@ -35,7 +33,6 @@ from engine_service.store.relocations import Rewrite
 from engine_service.store.runs import has_ended
 from engine_service.store.steps import into_rows
 from engine_service.store.tokens import Caller
-from ripresa.text import clip
 from ripresa.v1.reason_pb2 import Reason
 
 # Before each try. A run that reads as parked may be held for a moment, to send an approval's mail.

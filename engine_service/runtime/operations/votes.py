@@ -16,7 +16,6 @@ from engine_service.runtime.panels import LockedApproval
 from engine_service.runtime.services import Services
 from engine_service.store import Store
 from engine_service.store.approvals import ApprovalRecord, Verdict, Vote
-from ripresa.text import clip
 from ripresa.v1.reason_pb2 import Reason
 
 

@@ -59,7 +59,7 @@ class Mailing:
         return next_due, self._problem
 
     async def _addressees(self, due: int) -> list[Addressee]:
-        """Groups and stand-ins change, so their members get their ballots just before each mailing."""
+        """Stand-ins and the members of groups change, so they get their ballots only now."""
         services, approval = self.run.services, self.approval
         if not approval.amendments:
             addressees, has_stand_ins = await services.store.approvals.to_mail(approval.id, due)

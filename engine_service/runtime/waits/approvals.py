@@ -54,7 +54,9 @@ class Approvals(Handler):
         run, organisation_id = self._run, self._run.origin.organisation_id
         record = await run.with_retries(self._store.approvals.look, id, organisation_id)
         if not record.settled_at and _next_due(record) <= self._clock.now():
-            approval = await run.with_retries(bring_up_to_date, run.services, organisation_id, record)
+            approval = await run.with_retries(
+                bring_up_to_date, run.services, organisation_id, record
+            )
             return approval.record
         return record
 

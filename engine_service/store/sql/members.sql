@@ -52,3 +52,19 @@ FROM ROWS FROM (jsonb_to_recordset(%(rows)s) AS (organisation_id bigint)) WITH O
         json_object_agg(name, groups) FILTER (WHERE groups <> '{}') AS groups,
         json_object_agg(name, stand_in) FILTER (WHERE stand_in_until > now()) AS stand_ins
     FROM ripresa.members WHERE organisation_id = a.organisation_id AND roles @> '{approver}') d
+
+-- name: save_stand_in
+UPDATE ripresa.members SET stand_in = %(stand_in)s, stand_in_until = %(until)s
+WHERE (organisation_id, name) = (%(organisation_id)s, %(member)s)
+RETURNING groups
+
+-- name: end_stand_in
+UPDATE ripresa.members SET stand_in = NULL, stand_in_until = NULL
+WHERE (organisation_id, name) = (%(organisation_id)s, %(member)s) AND stand_in_until > now()
+RETURNING true
+
+-- name: stand_ins
+SELECT name AS member, stand_in, stand_in_until AS until FROM ripresa.members
+WHERE organisation_id = %(organisation_id)s AND stand_in_until > now() AND name > %(after)s
+    AND %(involving)s IN ('', name, stand_in)
+ORDER BY name LIMIT %(count)s

@@ -26,39 +26,75 @@ from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__
 from ripresa.v1 import options_pb2 as ripresa_dot_v1_dot_options__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!ripresa/v1/approval_service.proto\x12\nripresa.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18ripresa/v1/options.proto\"\xeb\x03\n\x08\x41pproval\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0e\n\x06run_id\x18\x02 \x01(\t\x12\x0c\n\x04\x66low\x18\x03 \x01(\t\x12\x0f\n\x07version\x18\x04 \x01(\x05\x12\x0f\n\x07node_id\x18\x05 \x01(\t\x12\r\n\x05title\x18\x06 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x07 \x01(\t\x12\x14\n\x0crequested_by\x18\x08 \x01(\t\x12\x30\n\x0crequest_time\x18\t \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x31\n\rdeadline_time\x18\n \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12,\n\x07outcome\x18\x0b \x01(\x0e\x32\x1b.ripresa.v1.ApprovalOutcome\x12\x11\n\ttimed_out\x18\x0c \x01(\x08\x12/\n\x0bsettle_time\x18\r \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12#\n\tdecisions\x18\x0e \x03(\x0b\x32\x10.ripresa.v1.Vote\x12\x10\n\x08\x65ligible\x18\x0f \x03(\t\x12\x0e\n\x06quorum\x18\x10 \x01(\x05\x12\x11\n\tform_json\x18\x11 \x01(\t\x12\x15\n\rrequested_via\x18\x12 \x01(\t\x12\x11\n\tfour_eyes\x18\x13 \x01(\x08\"\x99\x01\n\x04Vote\x12\x0e\n\x06member\x18\x01 \x01(\t\x12&\n\x08\x64\x65\x63ision\x18\x02 \x01(\x0e\x32\x14.ripresa.v1.Decision\x12(\n\x04time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0f\n\x07\x63omment\x18\x04 \x01(\t\x12\x11\n\tform_json\x18\x05 \x01(\t\x12\x0b\n\x03via\x18\x06 \x01(\t\"\xff\x01\n\x14ListApprovalsRequest\x12\x11\n\tdecidable\x18\x01 \x01(\x08\x12\x12\n\ndecided_by\x18\x02 \x01(\t\x12-\n\x08outcomes\x18\x03 \x03(\x0e\x32\x1b.ripresa.v1.ApprovalOutcome\x12\x0e\n\x06run_id\x18\x04 \x01(\t\x12-\n\tfrom_time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12+\n\x07to_time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x11\n\tpage_size\x18\x07 \x01(\x05\x12\x12\n\npage_token\x18\x08 \x01(\t\"Y\n\x15ListApprovalsResponse\x12\'\n\tapprovals\x18\x01 \x03(\x0b\x32\x14.ripresa.v1.Approval\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\")\n\x12GetApprovalRequest\x12\x13\n\x0b\x61pproval_id\x18\x01 \x01(\t\"=\n\x13GetApprovalResponse\x12&\n\x08\x61pproval\x18\x01 \x01(\x0b\x32\x14.ripresa.v1.Approval\"p\n\rDecideRequest\x12\x13\n\x0b\x61pproval_id\x18\x01 \x01(\t\x12&\n\x08\x64\x65\x63ision\x18\x02 \x01(\x0e\x32\x14.ripresa.v1.Decision\x12\x0f\n\x07\x63omment\x18\x03 \x01(\t\x12\x11\n\tform_json\x18\x04 \x01(\t\"8\n\x0e\x44\x65\x63ideResponse\x12&\n\x08\x61pproval\x18\x01 \x01(\x0b\x32\x14.ripresa.v1.Approval*\xcd\x01\n\x0f\x41pprovalOutcome\x12 \n\x1c\x41PPROVAL_OUTCOME_UNSPECIFIED\x10\x00\x12\x1c\n\x18\x41PPROVAL_OUTCOME_PENDING\x10\x01\x12\x1d\n\x19\x41PPROVAL_OUTCOME_APPROVED\x10\x02\x12\x1d\n\x19\x41PPROVAL_OUTCOME_REJECTED\x10\x03\x12\x1c\n\x18\x41PPROVAL_OUTCOME_SKIPPED\x10\x04\x12\x1e\n\x1a\x41PPROVAL_OUTCOME_WITHDRAWN\x10\x05*O\n\x08\x44\x65\x63ision\x12\x18\n\x14\x44\x45\x43ISION_UNSPECIFIED\x10\x00\x12\x14\n\x10\x44\x45\x43ISION_APPROVE\x10\x01\x12\x13\n\x0f\x44\x45\x43ISION_REJECT\x10\x02\x32\xb4\x02\n\x0f\x41pprovalService\x12\x64\n\rListApprovals\x12 .ripresa.v1.ListApprovalsRequest\x1a!.ripresa.v1.ListApprovalsResponse\"\x0e\xe2\xa4&\x06member\xe8\xa4&\x01\x12\x63\n\x0bGetApproval\x12\x1e.ripresa.v1.GetApprovalRequest\x1a\x1f.ripresa.v1.GetApprovalResponse\"\x13\xe2\xa4&\x0bmember link\xe8\xa4&\x01\x12V\n\x06\x44\x65\x63ide\x12\x19.ripresa.v1.DecideRequest\x1a\x1a.ripresa.v1.DecideResponse\"\x15\xe2\xa4&\rapprover link\xe8\xa4&\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!ripresa/v1/approval_service.proto\x12\nripresa.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18ripresa/v1/options.proto\"\xea\x05\n\x08\x41pproval\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0e\n\x06run_id\x18\x02 \x01(\t\x12\x0c\n\x04\x66low\x18\x03 \x01(\t\x12\x0f\n\x07version\x18\x04 \x01(\x05\x12\x0f\n\x07node_id\x18\x05 \x01(\t\x12\r\n\x05title\x18\x06 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x07 \x01(\t\x12\x14\n\x0crequested_by\x18\x08 \x01(\t\x12\x30\n\x0crequest_time\x18\t \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x31\n\rdeadline_time\x18\n \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12,\n\x07outcome\x18\x0b \x01(\x0e\x32\x1b.ripresa.v1.ApprovalOutcome\x12\x11\n\ttimed_out\x18\x0c \x01(\x08\x12/\n\x0bsettle_time\x18\r \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12#\n\tdecisions\x18\x0e \x03(\x0b\x32\x10.ripresa.v1.Vote\x12\x10\n\x08\x65ligible\x18\x0f \x03(\t\x12\x0e\n\x06quorum\x18\x10 \x01(\x05\x12\x11\n\tform_json\x18\x11 \x01(\t\x12\x15\n\rrequested_via\x18\x12 \x01(\t\x12\x11\n\tfour_eyes\x18\x13 \x01(\x08\x12\x0e\n\x06groups\x18\x14 \x03(\t\x12+\n\x07\x63hanges\x18\x15 \x03(\x0b\x32\x1a.ripresa.v1.ApprovalChange\x12\x32\n\x0b\x65scalations\x18\x16 \x03(\x0b\x32\x1d.ripresa.v1.PlannedEscalation\x12\r\n\x05stuck\x18\x17 \x01(\x08\x12\x35\n\tstand_ins\x18\x18 \x03(\x0b\x32\".ripresa.v1.Approval.StandInsEntry\x12\x15\n\rdecidable_for\x18\x19 \x01(\t\x1a/\n\rStandInsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xb5\x01\n\x0e\x41pprovalChange\x12,\n\x04kind\x18\x01 \x01(\x0e\x32\x1e.ripresa.v1.ApprovalChangeKind\x12(\n\x04time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0f\n\x07removed\x18\x03 \x03(\t\x12\r\n\x05\x61\x64\x64\x65\x64\x18\x04 \x03(\t\x12\r\n\x05\x61\x63tor\x18\x05 \x01(\t\x12\x0b\n\x03via\x18\x06 \x01(\t\x12\x0f\n\x07\x63omment\x18\x07 \x01(\t\"I\n\x11PlannedEscalation\x12(\n\x04time\x18\x01 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\n\n\x02to\x18\x02 \x03(\t\"[\n\x07StandIn\x12\x0e\n\x06member\x18\x01 \x01(\t\x12\x10\n\x08stand_in\x18\x02 \x01(\t\x12.\n\nuntil_time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\xb0\x01\n\x04Vote\x12\x0e\n\x06member\x18\x01 \x01(\t\x12&\n\x08\x64\x65\x63ision\x18\x02 \x01(\x0e\x32\x14.ripresa.v1.Decision\x12(\n\x04time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0f\n\x07\x63omment\x18\x04 \x01(\t\x12\x11\n\tform_json\x18\x05 \x01(\t\x12\x0b\n\x03via\x18\x06 \x01(\t\x12\x15\n\rstands_in_for\x18\x07 \x01(\t\"\x8e\x02\n\x14ListApprovalsRequest\x12\x11\n\tdecidable\x18\x01 \x01(\x08\x12\x12\n\ndecided_by\x18\x02 \x01(\t\x12-\n\x08outcomes\x18\x03 \x03(\x0e\x32\x1b.ripresa.v1.ApprovalOutcome\x12\x0e\n\x06run_id\x18\x04 \x01(\t\x12-\n\tfrom_time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12+\n\x07to_time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x11\n\tpage_size\x18\x07 \x01(\x05\x12\x12\n\npage_token\x18\x08 \x01(\t\x12\r\n\x05stuck\x18\t \x01(\x08\"Y\n\x15ListApprovalsResponse\x12\'\n\tapprovals\x18\x01 \x03(\x0b\x32\x14.ripresa.v1.Approval\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\")\n\x12GetApprovalRequest\x12\x13\n\x0b\x61pproval_id\x18\x01 \x01(\t\"=\n\x13GetApprovalResponse\x12&\n\x08\x61pproval\x18\x01 \x01(\x0b\x32\x14.ripresa.v1.Approval\"p\n\rDecideRequest\x12\x13\n\x0b\x61pproval_id\x18\x01 \x01(\t\x12&\n\x08\x64\x65\x63ision\x18\x02 \x01(\x0e\x32\x14.ripresa.v1.Decision\x12\x0f\n\x07\x63omment\x18\x03 \x01(\t\x12\x11\n\tform_json\x18\x04 \x01(\t\"8\n\x0e\x44\x65\x63ideResponse\x12&\n\x08\x61pproval\x18\x01 \x01(\x0b\x32\x14.ripresa.v1.Approval\"\\\n\x17ReassignApprovalRequest\x12\x13\n\x0b\x61pproval_id\x18\x01 \x01(\t\x12\x0e\n\x06remove\x18\x02 \x03(\t\x12\x0b\n\x03\x61\x64\x64\x18\x03 \x03(\t\x12\x0f\n\x07\x63omment\x18\x04 \x01(\t\"B\n\x18ReassignApprovalResponse\x12&\n\x08\x61pproval\x18\x01 \x01(\x0b\x32\x14.ripresa.v1.Approval\"f\n\x12SaveStandInRequest\x12\x0e\n\x06member\x18\x01 \x01(\t\x12\x10\n\x08stand_in\x18\x02 \x01(\t\x12.\n\nuntil_time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"<\n\x13SaveStandInResponse\x12%\n\x08stand_in\x18\x01 \x01(\x0b\x32\x13.ripresa.v1.StandIn\"&\n\x14\x44\x65leteStandInRequest\x12\x0e\n\x06member\x18\x01 \x01(\t\"\x17\n\x15\x44\x65leteStandInResponse\"O\n\x13ListStandInsRequest\x12\x11\n\tinvolving\x18\x01 \x01(\t\x12\x11\n\tpage_size\x18\x02 \x01(\x05\x12\x12\n\npage_token\x18\x03 \x01(\t\"W\n\x14ListStandInsResponse\x12&\n\tstand_ins\x18\x01 \x03(\x0b\x32\x13.ripresa.v1.StandIn\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t*\xc9\x01\n\x12\x41pprovalChangeKind\x12$\n APPROVAL_CHANGE_KIND_UNSPECIFIED\x10\x00\x12\"\n\x1e\x41PPROVAL_CHANGE_KIND_ESCALATED\x10\x01\x12#\n\x1f\x41PPROVAL_CHANGE_KIND_REASSIGNED\x10\x02\x12!\n\x1d\x41PPROVAL_CHANGE_KIND_STOOD_IN\x10\x03\x12!\n\x1d\x41PPROVAL_CHANGE_KIND_SHUT_OUT\x10\x04*\xcd\x01\n\x0f\x41pprovalOutcome\x12 \n\x1c\x41PPROVAL_OUTCOME_UNSPECIFIED\x10\x00\x12\x1c\n\x18\x41PPROVAL_OUTCOME_PENDING\x10\x01\x12\x1d\n\x19\x41PPROVAL_OUTCOME_APPROVED\x10\x02\x12\x1d\n\x19\x41PPROVAL_OUTCOME_REJECTED\x10\x03\x12\x1c\n\x18\x41PPROVAL_OUTCOME_SKIPPED\x10\x04\x12\x1e\n\x1a\x41PPROVAL_OUTCOME_WITHDRAWN\x10\x05*O\n\x08\x44\x65\x63ision\x12\x18\n\x14\x44\x45\x43ISION_UNSPECIFIED\x10\x00\x12\x14\n\x10\x44\x45\x43ISION_APPROVE\x10\x01\x12\x13\n\x0f\x44\x45\x43ISION_REJECT\x10\x02\x32\xdb\x05\n\x0f\x41pprovalService\x12\x64\n\rListApprovals\x12 .ripresa.v1.ListApprovalsRequest\x1a!.ripresa.v1.ListApprovalsResponse\"\x0e\xe2\xa4&\x06member\xe8\xa4&\x01\x12\x63\n\x0bGetApproval\x12\x1e.ripresa.v1.GetApprovalRequest\x1a\x1f.ripresa.v1.GetApprovalResponse\"\x13\xe2\xa4&\x0bmember link\xe8\xa4&\x01\x12V\n\x06\x44\x65\x63ide\x12\x19.ripresa.v1.DecideRequest\x1a\x1a.ripresa.v1.DecideResponse\"\x15\xe2\xa4&\rapprover link\xe8\xa4&\x01\x12l\n\x10ReassignApproval\x12#.ripresa.v1.ReassignApprovalRequest\x1a$.ripresa.v1.ReassignApprovalResponse\"\r\xe2\xa4&\x05\x61\x64min\xe8\xa4&\x01\x12\x66\n\x0bSaveStandIn\x12\x1e.ripresa.v1.SaveStandInRequest\x1a\x1f.ripresa.v1.SaveStandInResponse\"\x16\xe2\xa4&\x0e\x61pprover admin\xe8\xa4&\x01\x12l\n\rDeleteStandIn\x12 .ripresa.v1.DeleteStandInRequest\x1a!.ripresa.v1.DeleteStandInResponse\"\x16\xe2\xa4&\x0e\x61pprover admin\xe8\xa4&\x01\x12\x61\n\x0cListStandIns\x12\x1f.ripresa.v1.ListStandInsRequest\x1a .ripresa.v1.ListStandInsResponse\"\x0e\xe2\xa4&\x06member\xe8\xa4&\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'ripresa.v1.approval_service_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
+  _globals['_APPROVAL_STANDINSENTRY']._loaded_options = None
+  _globals['_APPROVAL_STANDINSENTRY']._serialized_options = b'8\001'
   _globals['_APPROVALSERVICE'].methods_by_name['ListApprovals']._loaded_options = None
   _globals['_APPROVALSERVICE'].methods_by_name['ListApprovals']._serialized_options = b'\342\244&\006member\350\244&\001'
   _globals['_APPROVALSERVICE'].methods_by_name['GetApproval']._loaded_options = None
   _globals['_APPROVALSERVICE'].methods_by_name['GetApproval']._serialized_options = b'\342\244&\013member link\350\244&\001'
   _globals['_APPROVALSERVICE'].methods_by_name['Decide']._loaded_options = None
   _globals['_APPROVALSERVICE'].methods_by_name['Decide']._serialized_options = b'\342\244&\rapprover link\350\244&\001'
-  _globals['_APPROVALOUTCOME']._serialized_start=1386
-  _globals['_APPROVALOUTCOME']._serialized_end=1591
-  _globals['_DECISION']._serialized_start=1593
-  _globals['_DECISION']._serialized_end=1672
+  _globals['_APPROVALSERVICE'].methods_by_name['ReassignApproval']._loaded_options = None
+  _globals['_APPROVALSERVICE'].methods_by_name['ReassignApproval']._serialized_options = b'\342\244&\005admin\350\244&\001'
+  _globals['_APPROVALSERVICE'].methods_by_name['SaveStandIn']._loaded_options = None
+  _globals['_APPROVALSERVICE'].methods_by_name['SaveStandIn']._serialized_options = b'\342\244&\016approver admin\350\244&\001'
+  _globals['_APPROVALSERVICE'].methods_by_name['DeleteStandIn']._loaded_options = None
+  _globals['_APPROVALSERVICE'].methods_by_name['DeleteStandIn']._serialized_options = b'\342\244&\016approver admin\350\244&\001'
+  _globals['_APPROVALSERVICE'].methods_by_name['ListStandIns']._loaded_options = None
+  _globals['_APPROVALSERVICE'].methods_by_name['ListStandIns']._serialized_options = b'\342\244&\006member\350\244&\001'
+  _globals['_APPROVALCHANGEKIND']._serialized_start=2594
+  _globals['_APPROVALCHANGEKIND']._serialized_end=2795
+  _globals['_APPROVALOUTCOME']._serialized_start=2798
+  _globals['_APPROVALOUTCOME']._serialized_end=3003
+  _globals['_DECISION']._serialized_start=3005
+  _globals['_DECISION']._serialized_end=3084
   _globals['_APPROVAL']._serialized_start=109
-  _globals['_APPROVAL']._serialized_end=600
-  _globals['_VOTE']._serialized_start=603
-  _globals['_VOTE']._serialized_end=756
-  _globals['_LISTAPPROVALSREQUEST']._serialized_start=759
-  _globals['_LISTAPPROVALSREQUEST']._serialized_end=1014
-  _globals['_LISTAPPROVALSRESPONSE']._serialized_start=1016
-  _globals['_LISTAPPROVALSRESPONSE']._serialized_end=1105
-  _globals['_GETAPPROVALREQUEST']._serialized_start=1107
-  _globals['_GETAPPROVALREQUEST']._serialized_end=1148
-  _globals['_GETAPPROVALRESPONSE']._serialized_start=1150
-  _globals['_GETAPPROVALRESPONSE']._serialized_end=1211
-  _globals['_DECIDEREQUEST']._serialized_start=1213
-  _globals['_DECIDEREQUEST']._serialized_end=1325
-  _globals['_DECIDERESPONSE']._serialized_start=1327
-  _globals['_DECIDERESPONSE']._serialized_end=1383
-  _globals['_APPROVALSERVICE']._serialized_start=1675
-  _globals['_APPROVALSERVICE']._serialized_end=1983
+  _globals['_APPROVAL']._serialized_end=855
+  _globals['_APPROVAL_STANDINSENTRY']._serialized_start=808
+  _globals['_APPROVAL_STANDINSENTRY']._serialized_end=855
+  _globals['_APPROVALCHANGE']._serialized_start=858
+  _globals['_APPROVALCHANGE']._serialized_end=1039
+  _globals['_PLANNEDESCALATION']._serialized_start=1041
+  _globals['_PLANNEDESCALATION']._serialized_end=1114
+  _globals['_STANDIN']._serialized_start=1116
+  _globals['_STANDIN']._serialized_end=1207
+  _globals['_VOTE']._serialized_start=1210
+  _globals['_VOTE']._serialized_end=1386
+  _globals['_LISTAPPROVALSREQUEST']._serialized_start=1389
+  _globals['_LISTAPPROVALSREQUEST']._serialized_end=1659
+  _globals['_LISTAPPROVALSRESPONSE']._serialized_start=1661
+  _globals['_LISTAPPROVALSRESPONSE']._serialized_end=1750
+  _globals['_GETAPPROVALREQUEST']._serialized_start=1752
+  _globals['_GETAPPROVALREQUEST']._serialized_end=1793
+  _globals['_GETAPPROVALRESPONSE']._serialized_start=1795
+  _globals['_GETAPPROVALRESPONSE']._serialized_end=1856
+  _globals['_DECIDEREQUEST']._serialized_start=1858
+  _globals['_DECIDEREQUEST']._serialized_end=1970
+  _globals['_DECIDERESPONSE']._serialized_start=1972
+  _globals['_DECIDERESPONSE']._serialized_end=2028
+  _globals['_REASSIGNAPPROVALREQUEST']._serialized_start=2030
+  _globals['_REASSIGNAPPROVALREQUEST']._serialized_end=2122
+  _globals['_REASSIGNAPPROVALRESPONSE']._serialized_start=2124
+  _globals['_REASSIGNAPPROVALRESPONSE']._serialized_end=2190
+  _globals['_SAVESTANDINREQUEST']._serialized_start=2192
+  _globals['_SAVESTANDINREQUEST']._serialized_end=2294
+  _globals['_SAVESTANDINRESPONSE']._serialized_start=2296
+  _globals['_SAVESTANDINRESPONSE']._serialized_end=2356
+  _globals['_DELETESTANDINREQUEST']._serialized_start=2358
+  _globals['_DELETESTANDINREQUEST']._serialized_end=2396
+  _globals['_DELETESTANDINRESPONSE']._serialized_start=2398
+  _globals['_DELETESTANDINRESPONSE']._serialized_end=2421
+  _globals['_LISTSTANDINSREQUEST']._serialized_start=2423
+  _globals['_LISTSTANDINSREQUEST']._serialized_end=2502
+  _globals['_LISTSTANDINSRESPONSE']._serialized_start=2504
+  _globals['_LISTSTANDINSRESPONSE']._serialized_end=2591
+  _globals['_APPROVALSERVICE']._serialized_start=3087
+  _globals['_APPROVALSERVICE']._serialized_end=3818
 # @@protoc_insertion_point(module_scope)

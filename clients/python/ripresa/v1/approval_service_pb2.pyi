@@ -20,6 +20,38 @@ else:
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
+class _ApprovalChangeKind:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _ApprovalChangeKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ApprovalChangeKind.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    APPROVAL_CHANGE_KIND_UNSPECIFIED: _ApprovalChangeKind.ValueType  # 0
+    """Never sent."""
+    APPROVAL_CHANGE_KIND_ESCALATED: _ApprovalChangeKind.ValueType  # 1
+    """The time of one of its flow's escalations came."""
+    APPROVAL_CHANGE_KIND_REASSIGNED: _ApprovalChangeKind.ValueType  # 2
+    """An admin reassigned it."""
+    APPROVAL_CHANGE_KIND_STOOD_IN: _ApprovalChangeKind.ValueType  # 3
+    """The stand-in in `added` cast the vote of the member in `removed`."""
+    APPROVAL_CHANGE_KIND_SHUT_OUT: _ApprovalChangeKind.ValueType  # 4
+    """Its run was moved, and `four_eyes` shut out some more."""
+
+class ApprovalChangeKind(_ApprovalChangeKind, metaclass=_ApprovalChangeKindEnumTypeWrapper):
+    """What changed an approval's deciders."""
+
+APPROVAL_CHANGE_KIND_UNSPECIFIED: ApprovalChangeKind.ValueType  # 0
+"""Never sent."""
+APPROVAL_CHANGE_KIND_ESCALATED: ApprovalChangeKind.ValueType  # 1
+"""The time of one of its flow's escalations came."""
+APPROVAL_CHANGE_KIND_REASSIGNED: ApprovalChangeKind.ValueType  # 2
+"""An admin reassigned it."""
+APPROVAL_CHANGE_KIND_STOOD_IN: ApprovalChangeKind.ValueType  # 3
+"""The stand-in in `added` cast the vote of the member in `removed`."""
+APPROVAL_CHANGE_KIND_SHUT_OUT: ApprovalChangeKind.ValueType  # 4
+"""Its run was moved, and `four_eyes` shut out some more."""
+Global___ApprovalChangeKind: _TypeAlias = ApprovalChangeKind  # noqa: Y015
+
 class _ApprovalOutcome:
     ValueType = _typing.NewType("ValueType", _builtins.int)
     V: _TypeAlias = ValueType  # noqa: Y015
@@ -86,6 +118,26 @@ class Approval(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class StandInsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     ID_FIELD_NUMBER: _builtins.int
     RUN_ID_FIELD_NUMBER: _builtins.int
     FLOW_FIELD_NUMBER: _builtins.int
@@ -105,6 +157,12 @@ class Approval(_message.Message):
     FORM_JSON_FIELD_NUMBER: _builtins.int
     REQUESTED_VIA_FIELD_NUMBER: _builtins.int
     FOUR_EYES_FIELD_NUMBER: _builtins.int
+    GROUPS_FIELD_NUMBER: _builtins.int
+    CHANGES_FIELD_NUMBER: _builtins.int
+    ESCALATIONS_FIELD_NUMBER: _builtins.int
+    STUCK_FIELD_NUMBER: _builtins.int
+    STAND_INS_FIELD_NUMBER: _builtins.int
+    DECIDABLE_FOR_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """A UUID. Each visit to an `approval` node has its own."""
     run_id: _builtins.str
@@ -133,6 +191,14 @@ class Approval(_message.Message):
     """The member whose token acted for `requested_by`, if any."""
     four_eyes: _builtins.bool
     """Whether the flow's author and the run's starter were shut out."""
+    stuck: _builtins.bool
+    """Whether it is pending, and too few can decide it, even after its escalations. `Decide` leaves
+    this field and the next two out.
+    """
+    decidable_for: _builtins.str
+    """Whose vote the caller can cast now: their own, or that of a member whom they stand in for.
+    Empty if they can cast none.
+    """
     @_builtins.property
     def request_time(self) -> _timestamp_pb2.Timestamp:
         """When it was asked."""
@@ -151,7 +217,23 @@ class Approval(_message.Message):
 
     @_builtins.property
     def eligible(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """The members who could decide it."""
+        """The members who could decide it. Those of its `groups` are as of now while it is pending."""
+
+    @_builtins.property
+    def groups(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The groups whose approvers can decide it, without `group:`."""
+
+    @_builtins.property
+    def changes(self) -> _containers.RepeatedCompositeFieldContainer[Global___ApprovalChange]:
+        """Each change to who may decide it, oldest first."""
+
+    @_builtins.property
+    def escalations(self) -> _containers.RepeatedCompositeFieldContainer[Global___PlannedEscalation]:
+        """The escalations that are still to come, earliest first."""
+
+    @_builtins.property
+    def stand_ins(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """By member, the stand-in who can cast that member's vote now."""
 
     def __init__(
         self,
@@ -175,14 +257,134 @@ class Approval(_message.Message):
         form_json: _builtins.str = ...,
         requested_via: _builtins.str = ...,
         four_eyes: _builtins.bool = ...,
+        groups: _abc.Iterable[_builtins.str] | None = ...,
+        changes: _abc.Iterable[Global___ApprovalChange] | None = ...,
+        escalations: _abc.Iterable[Global___PlannedEscalation] | None = ...,
+        stuck: _builtins.bool = ...,
+        stand_ins: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        decidable_for: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["deadline_time", b"deadline_time", "request_time", b"request_time", "settle_time", b"settle_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["deadline_time", b"deadline_time", "decisions", b"decisions", "description", b"description", "eligible", b"eligible", "flow", b"flow", "form_json", b"form_json", "four_eyes", b"four_eyes", "id", b"id", "node_id", b"node_id", "outcome", b"outcome", "quorum", b"quorum", "request_time", b"request_time", "requested_by", b"requested_by", "requested_via", b"requested_via", "run_id", b"run_id", "settle_time", b"settle_time", "timed_out", b"timed_out", "title", b"title", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["changes", b"changes", "deadline_time", b"deadline_time", "decidable_for", b"decidable_for", "decisions", b"decisions", "description", b"description", "eligible", b"eligible", "escalations", b"escalations", "flow", b"flow", "form_json", b"form_json", "four_eyes", b"four_eyes", "groups", b"groups", "id", b"id", "node_id", b"node_id", "outcome", b"outcome", "quorum", b"quorum", "request_time", b"request_time", "requested_by", b"requested_by", "requested_via", b"requested_via", "run_id", b"run_id", "settle_time", b"settle_time", "stand_ins", b"stand_ins", "stuck", b"stuck", "timed_out", b"timed_out", "title", b"title", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Approval: _TypeAlias = Approval  # noqa: Y015
+
+@_typing.final
+class ApprovalChange(_message.Message):
+    """A change to who may decide an approval."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    KIND_FIELD_NUMBER: _builtins.int
+    TIME_FIELD_NUMBER: _builtins.int
+    REMOVED_FIELD_NUMBER: _builtins.int
+    ADDED_FIELD_NUMBER: _builtins.int
+    ACTOR_FIELD_NUMBER: _builtins.int
+    VIA_FIELD_NUMBER: _builtins.int
+    COMMENT_FIELD_NUMBER: _builtins.int
+    kind: Global___ApprovalChangeKind.ValueType
+    """What happened."""
+    actor: _builtins.str
+    """The admin who reassigned it, or the operator who moved its run."""
+    via: _builtins.str
+    """The member whose token acted for `actor`, if any."""
+    comment: _builtins.str
+    """Why, in the admin's words."""
+    @_builtins.property
+    def time(self) -> _timestamp_pb2.Timestamp:
+        """When."""
+
+    @_builtins.property
+    def removed(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The members, and groups as `group:NAME`, that could decide no longer."""
+
+    @_builtins.property
+    def added(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Those that could decide from then on."""
+
+    def __init__(
+        self,
+        *,
+        kind: Global___ApprovalChangeKind.ValueType = ...,
+        time: _timestamp_pb2.Timestamp | None = ...,
+        removed: _abc.Iterable[_builtins.str] | None = ...,
+        added: _abc.Iterable[_builtins.str] | None = ...,
+        actor: _builtins.str = ...,
+        via: _builtins.str = ...,
+        comment: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["time", b"time"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "added", b"added", "comment", b"comment", "kind", b"kind", "removed", b"removed", "time", b"time", "via", b"via"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ApprovalChange: _TypeAlias = ApprovalChange  # noqa: Y015
+
+@_typing.final
+class PlannedEscalation(_message.Message):
+    """Who else an approval will ask if it is still pending."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TIME_FIELD_NUMBER: _builtins.int
+    TO_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def time(self) -> _timestamp_pb2.Timestamp:
+        """When."""
+
+    @_builtins.property
+    def to(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Members, and groups as `group:NAME`."""
+
+    def __init__(
+        self,
+        *,
+        time: _timestamp_pb2.Timestamp | None = ...,
+        to: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["time", b"time"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["time", b"time", "to", b"to"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PlannedEscalation: _TypeAlias = PlannedEscalation  # noqa: Y015
+
+@_typing.final
+class StandIn(_message.Message):
+    """A member and their stand-in share one vote in each approval: either may cast it."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MEMBER_FIELD_NUMBER: _builtins.int
+    STAND_IN_FIELD_NUMBER: _builtins.int
+    UNTIL_TIME_FIELD_NUMBER: _builtins.int
+    member: _builtins.str
+    """The member who is away."""
+    stand_in: _builtins.str
+    """The approver who may vote for them."""
+    @_builtins.property
+    def until_time(self) -> _timestamp_pb2.Timestamp:
+        """When that ends."""
+
+    def __init__(
+        self,
+        *,
+        member: _builtins.str = ...,
+        stand_in: _builtins.str = ...,
+        until_time: _timestamp_pb2.Timestamp | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["until_time", b"until_time"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["member", b"member", "stand_in", b"stand_in", "until_time", b"until_time"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___StandIn: _TypeAlias = StandIn  # noqa: Y015
 
 @_typing.final
 class Vote(_message.Message):
@@ -196,6 +398,7 @@ class Vote(_message.Message):
     COMMENT_FIELD_NUMBER: _builtins.int
     FORM_JSON_FIELD_NUMBER: _builtins.int
     VIA_FIELD_NUMBER: _builtins.int
+    STANDS_IN_FOR_FIELD_NUMBER: _builtins.int
     member: _builtins.str
     """Who."""
     decision: Global___Decision.ValueType
@@ -206,6 +409,8 @@ class Vote(_message.Message):
     """What they filled in, as JSON."""
     via: _builtins.str
     """The member whose token decided for them, or `(mail link)`."""
+    stands_in_for: _builtins.str
+    """The member whose vote this was, if `member` cast it as their stand-in."""
     @_builtins.property
     def time(self) -> _timestamp_pb2.Timestamp:
         """When."""
@@ -219,10 +424,11 @@ class Vote(_message.Message):
         comment: _builtins.str = ...,
         form_json: _builtins.str = ...,
         via: _builtins.str = ...,
+        stands_in_for: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["time", b"time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["comment", b"comment", "decision", b"decision", "form_json", b"form_json", "member", b"member", "time", b"time", "via", b"via"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["comment", b"comment", "decision", b"decision", "form_json", b"form_json", "member", b"member", "stands_in_for", b"stands_in_for", "time", b"time", "via", b"via"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -242,6 +448,7 @@ class ListApprovalsRequest(_message.Message):
     TO_TIME_FIELD_NUMBER: _builtins.int
     PAGE_SIZE_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    STUCK_FIELD_NUMBER: _builtins.int
     decidable: _builtins.bool
     """Those that the caller can decide now, and has not."""
     decided_by: _builtins.str
@@ -252,6 +459,8 @@ class ListApprovalsRequest(_message.Message):
     """The most to return. Default 50, at most 200."""
     page_token: _builtins.str
     """The `next_page_token` of the page before."""
+    stuck: _builtins.bool
+    """Those that are pending and can no longer reach their quorum."""
     @_builtins.property
     def outcomes(self) -> _containers.RepeatedScalarFieldContainer[Global___ApprovalOutcome.ValueType]:
         """Any of these."""
@@ -275,10 +484,11 @@ class ListApprovalsRequest(_message.Message):
         to_time: _timestamp_pb2.Timestamp | None = ...,
         page_size: _builtins.int = ...,
         page_token: _builtins.str = ...,
+        stuck: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["from_time", b"from_time", "to_time", b"to_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["decidable", b"decidable", "decided_by", b"decided_by", "from_time", b"from_time", "outcomes", b"outcomes", "page_size", b"page_size", "page_token", b"page_token", "run_id", b"run_id", "to_time", b"to_time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["decidable", b"decidable", "decided_by", b"decided_by", "from_time", b"from_time", "outcomes", b"outcomes", "page_size", b"page_size", "page_token", b"page_token", "run_id", b"run_id", "stuck", b"stuck", "to_time", b"to_time"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -296,7 +506,7 @@ class ListApprovalsResponse(_message.Message):
     """Empty on the last page."""
     @_builtins.property
     def approvals(self) -> _containers.RepeatedCompositeFieldContainer[Global___Approval]:
-        """A page of large approvals holds fewer than asked."""
+        """A page may hold fewer than asked, or none, and still not be the last."""
 
     def __init__(
         self,
@@ -415,3 +625,218 @@ class DecideResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___DecideResponse: _TypeAlias = DecideResponse  # noqa: Y015
+
+@_typing.final
+class ReassignApprovalRequest(_message.Message):
+    """Who is to decide an approval, and who no longer."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    APPROVAL_ID_FIELD_NUMBER: _builtins.int
+    REMOVE_FIELD_NUMBER: _builtins.int
+    ADD_FIELD_NUMBER: _builtins.int
+    COMMENT_FIELD_NUMBER: _builtins.int
+    approval_id: _builtins.str
+    """From the run's `waiting.approval_id`."""
+    comment: _builtins.str
+    """Why. At most 1,000 characters."""
+    @_builtins.property
+    def remove(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The members, and groups as `group:NAME`, to take off. At most 100. With none, it only adds."""
+
+    @_builtins.property
+    def add(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Those to add: at least one, and at most 100."""
+
+    def __init__(
+        self,
+        *,
+        approval_id: _builtins.str = ...,
+        remove: _abc.Iterable[_builtins.str] | None = ...,
+        add: _abc.Iterable[_builtins.str] | None = ...,
+        comment: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["add", b"add", "approval_id", b"approval_id", "comment", b"comment", "remove", b"remove"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReassignApprovalRequest: _TypeAlias = ReassignApprovalRequest  # noqa: Y015
+
+@_typing.final
+class ReassignApprovalResponse(_message.Message):
+    """The approval after the change."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    APPROVAL_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def approval(self) -> Global___Approval:
+        """The approval, as it stands."""
+
+    def __init__(
+        self,
+        *,
+        approval: Global___Approval | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["approval", b"approval"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval", b"approval"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReassignApprovalResponse: _TypeAlias = ReassignApprovalResponse  # noqa: Y015
+
+@_typing.final
+class SaveStandInRequest(_message.Message):
+    """The stand-in to name."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MEMBER_FIELD_NUMBER: _builtins.int
+    STAND_IN_FIELD_NUMBER: _builtins.int
+    UNTIL_TIME_FIELD_NUMBER: _builtins.int
+    member: _builtins.str
+    """Who is away. Default: the caller. Only an admin can give another."""
+    stand_in: _builtins.str
+    """A member who holds the `approver` role, and is not the caller."""
+    @_builtins.property
+    def until_time(self) -> _timestamp_pb2.Timestamp:
+        """When it ends, within 400 days."""
+
+    def __init__(
+        self,
+        *,
+        member: _builtins.str = ...,
+        stand_in: _builtins.str = ...,
+        until_time: _timestamp_pb2.Timestamp | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["until_time", b"until_time"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["member", b"member", "stand_in", b"stand_in", "until_time", b"until_time"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SaveStandInRequest: _TypeAlias = SaveStandInRequest  # noqa: Y015
+
+@_typing.final
+class SaveStandInResponse(_message.Message):
+    """The stand-in."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STAND_IN_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def stand_in(self) -> Global___StandIn:
+        """As saved."""
+
+    def __init__(
+        self,
+        *,
+        stand_in: Global___StandIn | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["stand_in", b"stand_in"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["stand_in", b"stand_in"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SaveStandInResponse: _TypeAlias = SaveStandInResponse  # noqa: Y015
+
+@_typing.final
+class DeleteStandInRequest(_message.Message):
+    """Whose stand-in to end."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MEMBER_FIELD_NUMBER: _builtins.int
+    member: _builtins.str
+    """Default: the caller. Only an admin can give another."""
+    def __init__(
+        self,
+        *,
+        member: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["member", b"member"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DeleteStandInRequest: _TypeAlias = DeleteStandInRequest  # noqa: Y015
+
+@_typing.final
+class DeleteStandInResponse(_message.Message):
+    """The member has no stand-in."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DeleteStandInResponse: _TypeAlias = DeleteStandInResponse  # noqa: Y015
+
+@_typing.final
+class ListStandInsRequest(_message.Message):
+    """Which stand-ins to list."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    INVOLVING_FIELD_NUMBER: _builtins.int
+    PAGE_SIZE_FIELD_NUMBER: _builtins.int
+    PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    involving: _builtins.str
+    """Only those in which this member is the one who is away, or the stand-in."""
+    page_size: _builtins.int
+    """The most to return. Default 50, at most 200."""
+    page_token: _builtins.str
+    """The `next_page_token` of the page before."""
+    def __init__(
+        self,
+        *,
+        involving: _builtins.str = ...,
+        page_size: _builtins.int = ...,
+        page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["involving", b"involving", "page_size", b"page_size", "page_token", b"page_token"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListStandInsRequest: _TypeAlias = ListStandInsRequest  # noqa: Y015
+
+@_typing.final
+class ListStandInsResponse(_message.Message):
+    """A page of stand-ins."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STAND_INS_FIELD_NUMBER: _builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    next_page_token: _builtins.str
+    """Empty on the last page."""
+    @_builtins.property
+    def stand_ins(self) -> _containers.RepeatedCompositeFieldContainer[Global___StandIn]:
+        """The stand-ins."""
+
+    def __init__(
+        self,
+        *,
+        stand_ins: _abc.Iterable[Global___StandIn] | None = ...,
+        next_page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["next_page_token", b"next_page_token", "stand_ins", b"stand_ins"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListStandInsResponse: _TypeAlias = ListStandInsResponse  # noqa: Y015

@@ -50,6 +50,26 @@ class ApprovalServiceStub:
                 request_serializer=ripresa_dot_v1_dot_approval__service__pb2.DecideRequest.SerializeToString,
                 response_deserializer=ripresa_dot_v1_dot_approval__service__pb2.DecideResponse.FromString,
                 _registered_method=True)
+        self.ReassignApproval = channel.unary_unary(
+                '/ripresa.v1.ApprovalService/ReassignApproval',
+                request_serializer=ripresa_dot_v1_dot_approval__service__pb2.ReassignApprovalRequest.SerializeToString,
+                response_deserializer=ripresa_dot_v1_dot_approval__service__pb2.ReassignApprovalResponse.FromString,
+                _registered_method=True)
+        self.SaveStandIn = channel.unary_unary(
+                '/ripresa.v1.ApprovalService/SaveStandIn',
+                request_serializer=ripresa_dot_v1_dot_approval__service__pb2.SaveStandInRequest.SerializeToString,
+                response_deserializer=ripresa_dot_v1_dot_approval__service__pb2.SaveStandInResponse.FromString,
+                _registered_method=True)
+        self.DeleteStandIn = channel.unary_unary(
+                '/ripresa.v1.ApprovalService/DeleteStandIn',
+                request_serializer=ripresa_dot_v1_dot_approval__service__pb2.DeleteStandInRequest.SerializeToString,
+                response_deserializer=ripresa_dot_v1_dot_approval__service__pb2.DeleteStandInResponse.FromString,
+                _registered_method=True)
+        self.ListStandIns = channel.unary_unary(
+                '/ripresa.v1.ApprovalService/ListStandIns',
+                request_serializer=ripresa_dot_v1_dot_approval__service__pb2.ListStandInsRequest.SerializeToString,
+                response_deserializer=ripresa_dot_v1_dot_approval__service__pb2.ListStandInsResponse.FromString,
+                _registered_method=True)
 
 
 class ApprovalServiceServicer:
@@ -78,6 +98,36 @@ class ApprovalServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ReassignApproval(self, request, context):
+        """Changes who may decide a pending approval, and mails those who are added. Nobody can reassign
+        to themselves. Repeating it changes nothing.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def SaveStandIn(self, request, context):
+        """Lets another approver cast a member's votes for a while, in the approvals that are pending too.
+        It replaces the member's earlier stand-in.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DeleteStandIn(self, request, context):
+        """Ends a member's stand-in now, if there is one. The votes that were cast stand.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListStandIns(self, request, context):
+        """Lists the stand-ins that hold now, by their members' names.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_ApprovalServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -95,6 +145,26 @@ def add_ApprovalServiceServicer_to_server(servicer, server):
                     servicer.Decide,
                     request_deserializer=ripresa_dot_v1_dot_approval__service__pb2.DecideRequest.FromString,
                     response_serializer=ripresa_dot_v1_dot_approval__service__pb2.DecideResponse.SerializeToString,
+            ),
+            'ReassignApproval': grpc.unary_unary_rpc_method_handler(
+                    servicer.ReassignApproval,
+                    request_deserializer=ripresa_dot_v1_dot_approval__service__pb2.ReassignApprovalRequest.FromString,
+                    response_serializer=ripresa_dot_v1_dot_approval__service__pb2.ReassignApprovalResponse.SerializeToString,
+            ),
+            'SaveStandIn': grpc.unary_unary_rpc_method_handler(
+                    servicer.SaveStandIn,
+                    request_deserializer=ripresa_dot_v1_dot_approval__service__pb2.SaveStandInRequest.FromString,
+                    response_serializer=ripresa_dot_v1_dot_approval__service__pb2.SaveStandInResponse.SerializeToString,
+            ),
+            'DeleteStandIn': grpc.unary_unary_rpc_method_handler(
+                    servicer.DeleteStandIn,
+                    request_deserializer=ripresa_dot_v1_dot_approval__service__pb2.DeleteStandInRequest.FromString,
+                    response_serializer=ripresa_dot_v1_dot_approval__service__pb2.DeleteStandInResponse.SerializeToString,
+            ),
+            'ListStandIns': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListStandIns,
+                    request_deserializer=ripresa_dot_v1_dot_approval__service__pb2.ListStandInsRequest.FromString,
+                    response_serializer=ripresa_dot_v1_dot_approval__service__pb2.ListStandInsResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -179,6 +249,114 @@ class ApprovalService:
             '/ripresa.v1.ApprovalService/Decide',
             ripresa_dot_v1_dot_approval__service__pb2.DecideRequest.SerializeToString,
             ripresa_dot_v1_dot_approval__service__pb2.DecideResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReassignApproval(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ripresa.v1.ApprovalService/ReassignApproval',
+            ripresa_dot_v1_dot_approval__service__pb2.ReassignApprovalRequest.SerializeToString,
+            ripresa_dot_v1_dot_approval__service__pb2.ReassignApprovalResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SaveStandIn(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ripresa.v1.ApprovalService/SaveStandIn',
+            ripresa_dot_v1_dot_approval__service__pb2.SaveStandInRequest.SerializeToString,
+            ripresa_dot_v1_dot_approval__service__pb2.SaveStandInResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DeleteStandIn(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ripresa.v1.ApprovalService/DeleteStandIn',
+            ripresa_dot_v1_dot_approval__service__pb2.DeleteStandInRequest.SerializeToString,
+            ripresa_dot_v1_dot_approval__service__pb2.DeleteStandInResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListStandIns(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ripresa.v1.ApprovalService/ListStandIns',
+            ripresa_dot_v1_dot_approval__service__pb2.ListStandInsRequest.SerializeToString,
+            ripresa_dot_v1_dot_approval__service__pb2.ListStandInsResponse.FromString,
             options,
             channel_credentials,
             insecure,

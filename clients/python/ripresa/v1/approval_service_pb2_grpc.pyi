@@ -41,6 +41,18 @@ class ApprovalServiceStub:
     """Casts a vote, which may settle the approval and wake its run. Repeating it changes nothing; a
     late or conflicting one is `FAILED_PRECONDITION`.
     """
+    ReassignApproval: _grpc.UnaryUnaryMultiCallable[_approval_service_pb2.ReassignApprovalRequest, _approval_service_pb2.ReassignApprovalResponse]
+    """Changes who may decide a pending approval, and mails those who are added. Nobody can reassign
+    to themselves. Repeating it changes nothing.
+    """
+    SaveStandIn: _grpc.UnaryUnaryMultiCallable[_approval_service_pb2.SaveStandInRequest, _approval_service_pb2.SaveStandInResponse]
+    """Lets another approver cast a member's votes for a while, in the approvals that are pending too.
+    It replaces the member's earlier stand-in.
+    """
+    DeleteStandIn: _grpc.UnaryUnaryMultiCallable[_approval_service_pb2.DeleteStandInRequest, _approval_service_pb2.DeleteStandInResponse]
+    """Ends a member's stand-in now, if there is one. The votes that were cast stand."""
+    ListStandIns: _grpc.UnaryUnaryMultiCallable[_approval_service_pb2.ListStandInsRequest, _approval_service_pb2.ListStandInsResponse]
+    """Lists the stand-ins that hold now, by their members' names."""
 
 @_typing.type_check_only
 class ApprovalServiceAsyncStub(ApprovalServiceStub):
@@ -55,6 +67,18 @@ class ApprovalServiceAsyncStub(ApprovalServiceStub):
     """Casts a vote, which may settle the approval and wake its run. Repeating it changes nothing; a
     late or conflicting one is `FAILED_PRECONDITION`.
     """
+    ReassignApproval: _aio.UnaryUnaryMultiCallable[_approval_service_pb2.ReassignApprovalRequest, _approval_service_pb2.ReassignApprovalResponse]  # type: ignore[assignment]
+    """Changes who may decide a pending approval, and mails those who are added. Nobody can reassign
+    to themselves. Repeating it changes nothing.
+    """
+    SaveStandIn: _aio.UnaryUnaryMultiCallable[_approval_service_pb2.SaveStandInRequest, _approval_service_pb2.SaveStandInResponse]  # type: ignore[assignment]
+    """Lets another approver cast a member's votes for a while, in the approvals that are pending too.
+    It replaces the member's earlier stand-in.
+    """
+    DeleteStandIn: _aio.UnaryUnaryMultiCallable[_approval_service_pb2.DeleteStandInRequest, _approval_service_pb2.DeleteStandInResponse]  # type: ignore[assignment]
+    """Ends a member's stand-in now, if there is one. The votes that were cast stand."""
+    ListStandIns: _aio.UnaryUnaryMultiCallable[_approval_service_pb2.ListStandInsRequest, _approval_service_pb2.ListStandInsResponse]  # type: ignore[assignment]
+    """Lists the stand-ins that hold now, by their members' names."""
 
 class ApprovalServiceServicer(metaclass=_abc_1.ABCMeta):
     """Takes people's decisions."""
@@ -84,5 +108,41 @@ class ApprovalServiceServicer(metaclass=_abc_1.ABCMeta):
         """Casts a vote, which may settle the approval and wake its run. Repeating it changes nothing; a
         late or conflicting one is `FAILED_PRECONDITION`.
         """
+
+    @_abc_1.abstractmethod
+    def ReassignApproval(
+        self,
+        request: _approval_service_pb2.ReassignApprovalRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_approval_service_pb2.ReassignApprovalResponse, _abc.Awaitable[_approval_service_pb2.ReassignApprovalResponse]]:
+        """Changes who may decide a pending approval, and mails those who are added. Nobody can reassign
+        to themselves. Repeating it changes nothing.
+        """
+
+    @_abc_1.abstractmethod
+    def SaveStandIn(
+        self,
+        request: _approval_service_pb2.SaveStandInRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_approval_service_pb2.SaveStandInResponse, _abc.Awaitable[_approval_service_pb2.SaveStandInResponse]]:
+        """Lets another approver cast a member's votes for a while, in the approvals that are pending too.
+        It replaces the member's earlier stand-in.
+        """
+
+    @_abc_1.abstractmethod
+    def DeleteStandIn(
+        self,
+        request: _approval_service_pb2.DeleteStandInRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_approval_service_pb2.DeleteStandInResponse, _abc.Awaitable[_approval_service_pb2.DeleteStandInResponse]]:
+        """Ends a member's stand-in now, if there is one. The votes that were cast stand."""
+
+    @_abc_1.abstractmethod
+    def ListStandIns(
+        self,
+        request: _approval_service_pb2.ListStandInsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_approval_service_pb2.ListStandInsResponse, _abc.Awaitable[_approval_service_pb2.ListStandInsResponse]]:
+        """Lists the stand-ins that hold now, by their members' names."""
 
 def add_ApprovalServiceServicer_to_server(servicer: ApprovalServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -1061,6 +1061,7 @@ class ApprovalNode(_message.Message):
     FOUR_EYES_FIELD_NUMBER: _builtins.int
     FORM_FIELD_NUMBER: _builtins.int
     REMIND_EVERY_FIELD_NUMBER: _builtins.int
+    ESCALATE_FIELD_NUMBER: _builtins.int
     title: _builtins.str
     """A template: what is asked."""
     description: _builtins.str
@@ -1077,13 +1078,17 @@ class ApprovalNode(_message.Message):
     """A duration of at least a second between reminders, of which there are at most 100."""
     @_builtins.property
     def approvers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """Templates, each giving a member's name or a list of them. Default: every member. Either way,
-        only those who hold the `approver` role when it is asked can decide.
+        """Templates, each giving a member's name, `group:NAME`, or a list of them. Default: every member.
+        Either way, only those who hold the `approver` role can decide.
         """
 
     @_builtins.property
     def form(self) -> _struct_pb2.Struct:
         """A JSON Schema for what an approver must fill in."""
+
+    @_builtins.property
+    def escalate(self) -> _containers.RepeatedCompositeFieldContainer[Global___Escalation]:
+        """Who else is asked if it is still pending after a while. At most 10."""
 
     def __init__(
         self,
@@ -1097,16 +1102,45 @@ class ApprovalNode(_message.Message):
         four_eyes: _builtins.bool = ...,
         form: _struct_pb2.Struct | None = ...,
         remind_every: _builtins.str = ...,
+        escalate: _abc.Iterable[Global___Escalation] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_quorum", b"_quorum", "form", b"form", "quorum", b"quorum"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_quorum", b"_quorum", "approvers", b"approvers", "deadline", b"deadline", "description", b"description", "form", b"form", "four_eyes", b"four_eyes", "on_timeout", b"on_timeout", "quorum", b"quorum", "remind_every", b"remind_every", "title", b"title"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_quorum", b"_quorum", "approvers", b"approvers", "deadline", b"deadline", "description", b"description", "escalate", b"escalate", "form", b"form", "four_eyes", b"four_eyes", "on_timeout", b"on_timeout", "quorum", b"quorum", "remind_every", b"remind_every", "title", b"title"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__quorum: _TypeAlias = _typing.Literal["quorum"]  # noqa: Y015
     _WhichOneofArgType__quorum: _TypeAlias = _typing.Literal["_quorum", b"_quorum"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType__quorum) -> _WhichOneofReturnType__quorum | None: ...
 
 Global___ApprovalNode: _TypeAlias = ApprovalNode  # noqa: Y015
+
+@_typing.final
+class Escalation(_message.Message):
+    """Adds deciders to a pending approval. Those who were asked before can still decide it."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    AFTER_FIELD_NUMBER: _builtins.int
+    TO_FIELD_NUMBER: _builtins.int
+    after: _builtins.str
+    """A duration, counted from when the approval was asked."""
+    @_builtins.property
+    def to(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Templates, each giving a member's name, `group:NAME`, or a list of them."""
+
+    def __init__(
+        self,
+        *,
+        after: _builtins.str = ...,
+        to: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "to", b"to"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Escalation: _TypeAlias = Escalation  # noqa: Y015
 
 @_typing.final
 class HttpNode(_message.Message):
@@ -1297,8 +1331,8 @@ class NotifyNode(_message.Message):
     """A template that gives plain text."""
     @_builtins.property
     def to(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """Templates, each giving a member's name or a list of them. Default: all with a mail address,
-        or none if there are `emails`.
+        """Templates, each giving a member's name, `group:NAME`, or a list of them. Default: all with a
+        mail address, or none if there are `emails`.
         """
 
     @_builtins.property
