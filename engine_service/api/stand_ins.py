@@ -30,11 +30,11 @@ class StandInHandlers:
         await handovers.name_stand_in(self._services, caller, saved)
         return pb.SaveStandInResponse(stand_in=_describe(saved))
 
-    async def delete_stand_in(
-        self, caller: Caller, request: pb.DeleteStandInRequest
-    ) -> pb.DeleteStandInResponse:
+    async def end_stand_in(
+        self, caller: Caller, request: pb.EndStandInRequest
+    ) -> pb.EndStandInResponse:
         await handovers.end_stand_in(self._services, caller, _whose(caller, request.member))
-        return pb.DeleteStandInResponse()
+        return pb.EndStandInResponse()
 
     async def list_stand_ins(
         self, caller: Caller, request: pb.ListStandInsRequest

@@ -20,7 +20,7 @@ OPERATE |= {"PauseFlow", "UnpauseFlow", "BackfillFlow"}
 TOKENS = {"CreateToken", "ListTokens", "RevokeToken", "ListAuditEntries"}
 MANAGE = {"SaveMember", "GetMember", "ListMembers", "DeleteMember", "SaveGroup", "DeleteGroup"}
 MANAGE |= {"SaveConnection", "DeleteConnection", "SaveWebhook", "DeleteWebhook"}
-STAND_IN = {"SaveStandIn", "DeleteStandIn"}
+STAND_IN = {"SaveStandIn", "EndStandIn"}
 MANAGE |= STAND_IN | {"ReassignApproval"}
 MAY_CALL = {
     "viewer": READ,

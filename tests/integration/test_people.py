@@ -302,7 +302,7 @@ def test_a_stand_in_ends_at_its_time_on_request_or_with_the_member(firm):
         firm.hire("sam")
 
     for ending in (
-        lambda: firm.bob.approvals.DeleteStandIn(pb.DeleteStandInRequest()),
+        lambda: firm.bob.approvals.EndStandIn(pb.EndStandInRequest()),
         delete_and_hire_again,
         lambda: (firm.stand_in("bob", "sam", 0.5), time.sleep(0.5)),
     ):
@@ -312,7 +312,7 @@ def test_a_stand_in_ends_at_its_time_on_request_or_with_the_member(firm):
         assert listed() == ([], [])
         with refused(*NOT_ELIGIBLE):
             firm.sam.decide(run)
-    assert (len(audited(firm, "SaveStandIn")), audited(firm, "DeleteStandIn")) == (
+    assert (len(audited(firm, "SaveStandIn")), audited(firm, "EndStandIn")) == (
         4,
         [("bob", "bob", {})],
     )
@@ -397,7 +397,8 @@ def test_each_who_comes_to_have_a_vote_is_mailed_once_with_a_link_that_works(sit
         "sam",
     ]
     assert ["stand-in for bob" in text_of(mail) for mail in mails] == [False] * 4 + [True]
-    assert Visitor(site.url).post(site.link("zoe", run), decision="approve").status == 403
+    taken_off = Visitor(site.url).post(site.link("zoe", run), decision="approve")
+    assert "zoe is not among those who were asked" in taken_off.text
     Visitor(site.url).post(link, decision="approve")
     assert state(firm.ada.wait(run)) == "succeeded"
     assert votes(firm.ada.approval(run)) == [("sam", "bob")]

@@ -3,10 +3,10 @@
 import pytest
 
 from engine_service.store import schema
+from tests.stored.release import Release
 from tests.support.client import refused
 from tests.support.company import Company, changes, votes
 from tests.support.flows import ask, chain
-from tests.support.release import Release
 from tests.support.rig import Rig
 
 NOT_ELIGIBLE = ("PERMISSION_DENIED", "not_eligible")

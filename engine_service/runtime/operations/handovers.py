@@ -63,6 +63,6 @@ async def end_stand_in(services: Services, caller: Caller, member: str) -> None:
     async def work(store: Store) -> None:
         await store.members.get(caller.organisation_id, member)
         if await store.members.end_stand_in(caller.organisation_id, member):
-            await store.audit.record(caller, "DeleteStandIn", member)
+            await store.audit.record(caller, "EndStandIn", member)
 
     await services.store.transaction(work)
