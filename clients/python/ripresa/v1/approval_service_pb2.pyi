@@ -745,7 +745,7 @@ class SaveStandInResponse(_message.Message):
 Global___SaveStandInResponse: _TypeAlias = SaveStandInResponse  # noqa: Y015
 
 @_typing.final
-class DeleteStandInRequest(_message.Message):
+class EndStandInRequest(_message.Message):
     """Whose stand-in to end."""
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -764,10 +764,10 @@ class DeleteStandInRequest(_message.Message):
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___DeleteStandInRequest: _TypeAlias = DeleteStandInRequest  # noqa: Y015
+Global___EndStandInRequest: _TypeAlias = EndStandInRequest  # noqa: Y015
 
 @_typing.final
-class DeleteStandInResponse(_message.Message):
+class EndStandInResponse(_message.Message):
     """The member has no stand-in."""
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -781,7 +781,7 @@ class DeleteStandInResponse(_message.Message):
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___DeleteStandInResponse: _TypeAlias = DeleteStandInResponse  # noqa: Y015
+Global___EndStandInResponse: _TypeAlias = EndStandInResponse  # noqa: Y015
 
 @_typing.final
 class ListStandInsRequest(_message.Message):

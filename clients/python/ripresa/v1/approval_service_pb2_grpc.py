@@ -60,10 +60,10 @@ class ApprovalServiceStub:
                 request_serializer=ripresa_dot_v1_dot_approval__service__pb2.SaveStandInRequest.SerializeToString,
                 response_deserializer=ripresa_dot_v1_dot_approval__service__pb2.SaveStandInResponse.FromString,
                 _registered_method=True)
-        self.DeleteStandIn = channel.unary_unary(
-                '/ripresa.v1.ApprovalService/DeleteStandIn',
-                request_serializer=ripresa_dot_v1_dot_approval__service__pb2.DeleteStandInRequest.SerializeToString,
-                response_deserializer=ripresa_dot_v1_dot_approval__service__pb2.DeleteStandInResponse.FromString,
+        self.EndStandIn = channel.unary_unary(
+                '/ripresa.v1.ApprovalService/EndStandIn',
+                request_serializer=ripresa_dot_v1_dot_approval__service__pb2.EndStandInRequest.SerializeToString,
+                response_deserializer=ripresa_dot_v1_dot_approval__service__pb2.EndStandInResponse.FromString,
                 _registered_method=True)
         self.ListStandIns = channel.unary_unary(
                 '/ripresa.v1.ApprovalService/ListStandIns',
@@ -114,7 +114,7 @@ class ApprovalServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
-    def DeleteStandIn(self, request, context):
+    def EndStandIn(self, request, context):
         """Ends a member's stand-in now, if there is one. The votes that were cast stand.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
@@ -156,10 +156,10 @@ def add_ApprovalServiceServicer_to_server(servicer, server):
                     request_deserializer=ripresa_dot_v1_dot_approval__service__pb2.SaveStandInRequest.FromString,
                     response_serializer=ripresa_dot_v1_dot_approval__service__pb2.SaveStandInResponse.SerializeToString,
             ),
-            'DeleteStandIn': grpc.unary_unary_rpc_method_handler(
-                    servicer.DeleteStandIn,
-                    request_deserializer=ripresa_dot_v1_dot_approval__service__pb2.DeleteStandInRequest.FromString,
-                    response_serializer=ripresa_dot_v1_dot_approval__service__pb2.DeleteStandInResponse.SerializeToString,
+            'EndStandIn': grpc.unary_unary_rpc_method_handler(
+                    servicer.EndStandIn,
+                    request_deserializer=ripresa_dot_v1_dot_approval__service__pb2.EndStandInRequest.FromString,
+                    response_serializer=ripresa_dot_v1_dot_approval__service__pb2.EndStandInResponse.SerializeToString,
             ),
             'ListStandIns': grpc.unary_unary_rpc_method_handler(
                     servicer.ListStandIns,
@@ -314,7 +314,7 @@ class ApprovalService:
             _registered_method=True)
 
     @staticmethod
-    def DeleteStandIn(request,
+    def EndStandIn(request,
             target,
             options=(),
             channel_credentials=None,
@@ -327,9 +327,9 @@ class ApprovalService:
         return grpc.experimental.unary_unary(
             request,
             target,
-            '/ripresa.v1.ApprovalService/DeleteStandIn',
-            ripresa_dot_v1_dot_approval__service__pb2.DeleteStandInRequest.SerializeToString,
-            ripresa_dot_v1_dot_approval__service__pb2.DeleteStandInResponse.FromString,
+            '/ripresa.v1.ApprovalService/EndStandIn',
+            ripresa_dot_v1_dot_approval__service__pb2.EndStandInRequest.SerializeToString,
+            ripresa_dot_v1_dot_approval__service__pb2.EndStandInResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -49,7 +49,7 @@ class ApprovalServiceStub:
     """Lets another approver cast a member's votes for a while, in the approvals that are pending too.
     It replaces the member's earlier stand-in.
     """
-    DeleteStandIn: _grpc.UnaryUnaryMultiCallable[_approval_service_pb2.DeleteStandInRequest, _approval_service_pb2.DeleteStandInResponse]
+    EndStandIn: _grpc.UnaryUnaryMultiCallable[_approval_service_pb2.EndStandInRequest, _approval_service_pb2.EndStandInResponse]
     """Ends a member's stand-in now, if there is one. The votes that were cast stand."""
     ListStandIns: _grpc.UnaryUnaryMultiCallable[_approval_service_pb2.ListStandInsRequest, _approval_service_pb2.ListStandInsResponse]
     """Lists the stand-ins that hold now, by their members' names."""
@@ -75,7 +75,7 @@ class ApprovalServiceAsyncStub(ApprovalServiceStub):
     """Lets another approver cast a member's votes for a while, in the approvals that are pending too.
     It replaces the member's earlier stand-in.
     """
-    DeleteStandIn: _aio.UnaryUnaryMultiCallable[_approval_service_pb2.DeleteStandInRequest, _approval_service_pb2.DeleteStandInResponse]  # type: ignore[assignment]
+    EndStandIn: _aio.UnaryUnaryMultiCallable[_approval_service_pb2.EndStandInRequest, _approval_service_pb2.EndStandInResponse]  # type: ignore[assignment]
     """Ends a member's stand-in now, if there is one. The votes that were cast stand."""
     ListStandIns: _aio.UnaryUnaryMultiCallable[_approval_service_pb2.ListStandInsRequest, _approval_service_pb2.ListStandInsResponse]  # type: ignore[assignment]
     """Lists the stand-ins that hold now, by their members' names."""
@@ -130,11 +130,11 @@ class ApprovalServiceServicer(metaclass=_abc_1.ABCMeta):
         """
 
     @_abc_1.abstractmethod
-    def DeleteStandIn(
+    def EndStandIn(
         self,
-        request: _approval_service_pb2.DeleteStandInRequest,
+        request: _approval_service_pb2.EndStandInRequest,
         context: _ServicerContext,
-    ) -> _typing.Union[_approval_service_pb2.DeleteStandInResponse, _abc.Awaitable[_approval_service_pb2.DeleteStandInResponse]]:
+    ) -> _typing.Union[_approval_service_pb2.EndStandInResponse, _abc.Awaitable[_approval_service_pb2.EndStandInResponse]]:
         """Ends a member's stand-in now, if there is one. The votes that were cast stand."""
 
     @_abc_1.abstractmethod
