@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 from google.protobuf.message import DecodeError
 
@@ -13,7 +13,7 @@ from engine_service.core.times import put_time
 from engine_service.core.values import FLOW_NAME
 from engine_service.runtime.operations import backfill, publishing, schedules
 from engine_service.runtime.services import Services
-from engine_service.store.flows import FlowVersion, pick
+from engine_service.store.flows import Activity, FlowVersion, pick
 from engine_service.store.ticks import Tick
 from engine_service.store.tokens import Caller
 from ripresa.v1 import flow_service_pb2 as pb
@@ -22,6 +22,7 @@ from ripresa.v1.reason_pb2 import Reason
 
 # A run's id holds its start time, counted from 1970.
 _EARLIEST_TICK = datetime(1971, 1, 1, tzinfo=UTC)
+_LATELY = timedelta(days=7)
 _SECONDS = re.compile(r"[0-9]{1,11}")
 
 
@@ -52,14 +53,21 @@ class FlowHandlers:
         found = await self._flows.page(caller.organisation_id, paging.token, paging.count)
         page, token = paging.cut(found, lambda flow: flow.name)
         flows = await self._with_schedules(caller, page)
+        if request.with_activity:
+            names, since = [flow.name for flow in flows], self._services.clock.now() - _LATELY
+            activity = await self._flows.activity(caller.organisation_id, names, since)
+            for flow in flows:
+                flow.activity.CopyFrom(_describe_activity(activity[flow.name]))
         return pb.ListFlowsResponse(flows=flows, next_page_token=token)
 
     async def _with_schedules(self, caller: Caller, saved: Sequence[FlowVersion]) -> list[pb.Flow]:
         rows = await self._flows.rows(caller.organisation_id, [each.name for each in saved])
         flows = list(map(_describe, saved))
         for flow in flows:
-            flow.paused_by = rows[flow.name].paused_by or ""
-            if tick := rows[flow.name].next_tick:
+            row = rows[flow.name]
+            flow.paused_by = row.paused_by or ""
+            flow.cron, _, flow.time_zone = (row.schedule or "").rpartition(" ")
+            if tick := row.next_tick:
                 put_time(flow.next_tick_time, tick)
         return flows
 
@@ -120,6 +128,18 @@ class FlowHandlers:
         found = await ticks.page(caller.organisation_id, name, before, paging.count)
         page, token = paging.cut(found, lambda tick: int(tick.time.timestamp()))
         return pb.ListTicksResponse(ticks=map(_describe_tick, page), next_page_token=token)
+
+
+def _describe_activity(activity: Activity) -> pb.FlowActivity:
+    message = pb.FlowActivity(
+        unfinished=activity.unfinished,
+        queued=activity.queued,
+        failed=activity.failed,
+        failed_run_id=activity.failed_run_id or "",
+    )
+    if activity.failed_at:
+        put_time(message.fail_time, activity.failed_at)
+    return message
 
 
 def _describe_tick(tick: Tick) -> pb.Tick:

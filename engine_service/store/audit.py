@@ -24,6 +24,16 @@ class Entry(msgspec.Struct):
     detail: str
 
 
+class AuditFilter(msgspec.Struct):
+    """What is empty lets every entry through."""
+
+    actor: str
+    action: str
+    subject: str
+    since: datetime | None
+    until: datetime | None
+
+
 _read_entry = reader(Entry)
 
 
@@ -46,8 +56,8 @@ class Audit:
             }
         )
 
-    async def page(self, organisation_id: int | None, before: int, count: int) -> list[Entry]:
+    async def page(self, organisation_id: int | None, wanted: AuditFilter, before: int, count: int) -> list[Entry]:
         rows = await self._session.search(
-            _SQL["list"], organisation_id=organisation_id or 0, before=before, count=count
+            _SQL["list"], organisation_id=organisation_id or 0, before=before, count=count, **msgspec.structs.asdict(wanted)
         )
         return [_read_entry(row) for row in rows]

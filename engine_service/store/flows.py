@@ -7,6 +7,7 @@ import msgspec
 
 from engine_service.core.faults import Fault, quote
 from engine_service.core.graph.ties import Callee
+from engine_service.store import ids
 from engine_service.store.database import Session
 from engine_service.store.grouping import GroupedLookup, as_json
 from engine_service.store.rows import reader
@@ -15,6 +16,7 @@ from engine_service.store.tokens import Caller
 from ripresa.v1.reason_pb2 import Reason
 
 _SQL = statements("flows")
+_MOST_COUNTED = 1_000
 
 
 class FlowRow(msgspec.Struct):
@@ -24,6 +26,7 @@ class FlowRow(msgspec.Struct):
     oldest: int
     newest: int
     event: str | None
+    # The cron fields, a space and the time zone.
     schedule: str | None
     # For a schedule: when it next fires, the run that is parked until then, and the one before.
     tick: datetime | None
@@ -51,6 +54,19 @@ class FlowVersion(msgspec.Struct):
     graph: bytes = b""
 
 
+class Activity(msgspec.Struct):
+    """How a flow's runs stand."""
+
+    name: str
+    unfinished: int
+    queued: int
+    failed: int
+    # The newest of those that failed.
+    failed_run_id: str | None
+    failed_at: datetime | None
+
+
+_read_activity = reader(Activity)
 _read_flow = reader(FlowRow)
 _read_version = reader(FlowVersion)
 _read_listed_version = reader(FlowVersion, stop_at="graph")
@@ -107,6 +123,19 @@ class Flows:
             _SQL["list"], organisation_id=organisation_id, after=after, count=count
         )
         return [_read_listed_version(row) for row in rows]
+
+    async def activity(
+        self, organisation_id: int, names: list[str], since: datetime
+    ) -> dict[str, Activity]:
+        """Failures count only among the runs that were started `since`."""
+        rows = await self._session.search(
+            _SQL["activity"],
+            organisation_id=organisation_id,
+            names=names,
+            first_id=ids.first_id_at(since),
+            most=_MOST_COUNTED,
+        )
+        return {row.name: _read_activity(row) for row in rows}
 
     async def page_of_versions(
         self, organisation_id: int, name: str, versions: range, count: int

@@ -6,6 +6,7 @@ from engine_service.api.requests import Paging
 from engine_service.core.faults import Fault
 from engine_service.core.times import put_time
 from engine_service.store import Store
+from engine_service.store.audit import AuditFilter
 from engine_service.store.members import Member
 from engine_service.store.tokens import Caller, Grant, new_secret
 from ripresa.v1 import admin_service_pb2 as pb
@@ -49,8 +50,15 @@ class OrganisationHandlers:
         self, caller: Caller, request: pb.ListAuditEntriesRequest
     ) -> pb.ListAuditEntriesResponse:
         paging = Paging(request, requests.NUMBER)
+        wanted = AuditFilter(
+            requests.short_text("actor", request.actor),
+            requests.short_text("action", request.action),
+            requests.short_text("subject", request.subject),
+            requests.moment("from_time", request.from_time),
+            requests.moment("to_time", request.to_time),
+        )
         found = await self._store.audit.page(
-            caller.scope, int(paging.token or 2**63 - 1), paging.count
+            caller.scope, wanted, int(paging.token or 2**63 - 1), paging.count
         )
         page, token = paging.cut(found, lambda entry: entry.id)
         response = pb.ListAuditEntriesResponse(next_page_token=token)

@@ -5,5 +5,11 @@ FROM jsonb_to_recordset(%(rows)s) AS (
     organisation_id bigint, actor text, via text, action text, subject text, detail text)
 
 -- name: list
+-- Planned for its values, so that the filters not given fold away.
 SELECT id, at, actor, via, action, subject, detail FROM ripresa.audit
-WHERE organisation_id = %(organisation_id)s AND id < %(before)s ORDER BY id DESC LIMIT %(count)s
+WHERE organisation_id = %(organisation_id)s AND id < %(before)s
+    AND (%(actor)s = '' OR actor = %(actor)s OR via = %(actor)s)
+    AND (%(action)s = '' OR action = %(action)s)
+    AND (%(subject)s = '' OR subject = %(subject)s)
+    AND (%(since)s IS NULL OR at >= %(since)s) AND (%(until)s IS NULL OR at < %(until)s)
+ORDER BY id DESC LIMIT %(count)s

@@ -43,6 +43,28 @@ FROM ripresa.flows f, @newest v
 WHERE f.organisation_id = %(organisation_id)s AND f.name > %(after)s AND f.newest >= f.oldest
 ORDER BY f.name LIMIT %(count)s
 
+-- name: activity
+-- Each count reads one stretch of an index, and stops at `most`.
+SELECT f.name,
+    (SELECT count(*) FROM (
+        SELECT FROM ripresa.runs
+        WHERE organisation_id = %(organisation_id)s AND flow = f.name AND outcome = 'unfinished'
+            AND id IS DISTINCT FROM f.next_run_id
+        ORDER BY id DESC LIMIT %(most)s) some_runs) AS unfinished,
+    (SELECT count(*) FROM (
+        SELECT FROM ripresa.places
+        WHERE organisation_id = %(organisation_id)s AND flow = f.name AND state = 'waiting'
+        ORDER BY stage, key LIMIT %(most)s) some_places) AS queued,
+    (SELECT count(*) FROM (SELECT @lately_failed LIMIT %(most)s) some_runs) AS failed,
+    newest.id::text AS failed_run_id, newest.ended_at AS failed_at
+FROM ripresa.flows f LEFT JOIN LATERAL (SELECT id, ended_at @lately_failed LIMIT 1) newest ON true
+WHERE f.organisation_id = %(organisation_id)s AND f.name = ANY (%(names)s)
+
+-- name: lately_failed
+FROM ripresa.runs
+WHERE organisation_id = %(organisation_id)s AND flow = f.name AND outcome = 'failed' AND id >= %(first_id)s
+ORDER BY id DESC
+
 -- name: list_versions
 SELECT name, version, saved_by, saved_via, saved_at FROM ripresa.flow_versions
 WHERE (organisation_id, name) = (%(organisation_id)s, %(name)s)

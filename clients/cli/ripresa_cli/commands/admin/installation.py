@@ -67,6 +67,10 @@ def organisations(
 
 @app.command()
 def audit(
+    by: Annotated[str, typer.Option(metavar="MEMBER", help="Only what this member did.")] = "",
+    action: Annotated[str, typer.Option(help="Only this call, such as SaveMember.")] = "",
+    subject: Annotated[str, typer.Option(help="Only changes to what has this name or id.")] = "",
+    since: Annotated[str, typer.Option(metavar="TIME", help="RFC 3339, or how long ago: 2d.")] = "",
     limit: arguments.Limit = 50,
     address: settings.Address = "",
     token: settings.Token = "",
@@ -79,5 +83,8 @@ def audit(
         actor = f"{entry.actor} (via {entry.via})" if entry.via else entry.actor
         return [format_time(entry.time), actor, entry.action, entry.subject, entry.detail_json]
 
+    request = pb.ListAuditEntriesRequest(actor=by, action=action, subject=subject)
+    if since:
+        request.from_time.FromDatetime(arguments.time_of(since, -1))
     columns = ["TIME", "BY", "ACTION", "SUBJECT", "DETAIL"]
-    list_as_table((address, token, json), pb.ListAuditEntriesRequest(), columns, row, limit)
+    list_as_table((address, token, json), request, columns, row, limit)
