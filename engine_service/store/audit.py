@@ -56,8 +56,14 @@ class Audit:
             }
         )
 
-    async def page(self, organisation_id: int | None, wanted: AuditFilter, before: int, count: int) -> list[Entry]:
+    async def page(
+        self, organisation_id: int | None, wanted: AuditFilter, before: int, count: int
+    ) -> list[Entry]:
         rows = await self._session.search(
-            _SQL["list"], organisation_id=organisation_id or 0, before=before, count=count, **msgspec.structs.asdict(wanted)
+            _SQL["list"],
+            organisation_id=organisation_id or 0,
+            before=before,
+            count=count,
+            **msgspec.structs.asdict(wanted),
         )
         return [_read_entry(row) for row in rows]

@@ -10,7 +10,18 @@ from ripresa.drawing.svg import STYLE
 from ripresa_console import webhooks
 from ripresa_console.door import Door, Handler
 from ripresa_console.page import Page, Problem
-from ripresa_console.pages import approvals, bulk, flows, live, run, runs, sign_in
+from ripresa_console.pages import (
+    approvals,
+    bulk,
+    flows,
+    history,
+    live,
+    run,
+    runs,
+    schedule,
+    sign_in,
+)
+from ripresa_console.pages.admin import editing, logs
 from ripresa_console.sessions import Sessions
 from ripresa_console.settings import Settings
 
@@ -26,7 +37,8 @@ _FOR_ANYONE: dict[str, Handler] = {
 }
 _FOR_MEMBERS: dict[str, Handler] = {
     "GET /": approvals.inbox,
-    "GET /history": approvals.history,
+    "GET /history": history.search,
+    "GET /history.csv": history.export,
     "GET /approvals/{id}": approvals.show,
     "POST /approvals/{id}": approvals.decide,
     "GET /runs": runs.search,
@@ -43,8 +55,19 @@ _FOR_MEMBERS: dict[str, Handler] = {
     "GET /flows/{name}": flows.show,
     "GET /flows/{name}/source": flows.source,
     "POST /flows/{name}": flows.start,
-    "GET /flows/{name}/{action:pause|unpause}": flows.back,
-    "POST /flows/{name}/{action:pause|unpause}": flows.pause,
+    "GET /flows/{name}/schedule": schedule.show,
+    "POST /flows/{name}/schedule": schedule.backfill,
+    "GET /flows/{name}/{action:pause|unpause}": schedule.back,
+    "POST /flows/{name}/{action:pause|unpause}": schedule.pause,
+    "GET /admin": editing.first,
+    f"GET {editing.ROUTE}": editing.search,
+    f"GET {editing.ROUTE}/{{form:new|edit}}": editing.show_form,
+    f"POST {editing.ROUTE}/{{form:new|edit}}": editing.save,
+    f"GET {editing.ROUTE}/remove": editing.ask_before_removing,
+    f"POST {editing.ROUTE}/remove": editing.remove,
+    "GET /admin/deliveries": logs.deliveries,
+    "GET /admin/audit": logs.audit,
+    "GET /admin/audit.csv": logs.export_audit,
 }
 # The page that each form stands on.
 _FORM_PAGES: dict[Handler, Handler] = {
@@ -54,8 +77,12 @@ _FORM_PAGES: dict[Handler, Handler] = {
     run.undo: run.show,
     bulk.carry_out: bulk.preview,
     flows.start: flows.show,
-    flows.pause: flows.back,
+    schedule.pause: schedule.back,
+    schedule.backfill: schedule.show,
+    editing.save: editing.show_form,
+    editing.remove: editing.ask_before_removing,
 }
+_STREAMS = (live.changes, history.export, logs.export_audit)
 _HEADERS = {
     "content-security-policy": "default-src 'none'; script-src 'self'; style-src 'self'; "
     "img-src 'self'; connect-src 'self'; form-action 'self'; frame-ancestors 'none'; "
@@ -93,7 +120,14 @@ def _add_pages(app: web.Application, settings: Settings, engine: ripresa.AsyncCl
     app.router.add_static("/static", Path(__file__).with_name("static"))
     for route, handler in {**_FOR_ANYONE, **_FOR_MEMBERS, "* /{anything:.*}": _nowhere}.items():
         method, path = route.split()
-        door = Door(engine, sessions, handler, route in _FOR_MEMBERS, _FORM_PAGES.get(handler))
+        door = Door(
+            engine,
+            sessions,
+            handler,
+            route in _FOR_MEMBERS,
+            _FORM_PAGES.get(handler),
+            handler in _STREAMS,
+        )
         app.router.add_route(method, path, door.enter)
 
 

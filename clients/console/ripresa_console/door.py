@@ -14,7 +14,7 @@ from aiohttp import web
 import ripresa
 from ripresa.v1.admin_service_pb2 import GetCallerRequest
 from ripresa_console.page import Page, Problem, redirect
-from ripresa_console.pages import live, sign_in
+from ripresa_console.pages import sign_in
 from ripresa_console.sessions import Sessions
 
 Handler = Callable[[Page], Awaitable[web.StreamResponse]]
@@ -36,12 +36,14 @@ class Door:
     is_for_members: bool
     # For a form's handler: the page that the form stands on.
     form_page: Handler | None
+    # A stream takes as long as it needs.
+    is_stream: bool
 
     async def enter(self, request: web.Request) -> web.StreamResponse:
         session = self.sessions.read(request) if self.is_for_members else None
         page = Page(request, self.engine, self.sessions, session)
         try:
-            async with asyncio.timeout(None if self.handler is live.changes else _PAGE_SECONDS):
+            async with asyncio.timeout(None if self.is_stream else _PAGE_SECONDS):
                 return await self._answer(page)
         except Problem as problem:
             return self._explain(page, problem.status, problem.key)

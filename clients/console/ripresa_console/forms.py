@@ -29,6 +29,7 @@ class Input(NamedTuple):
     # `None` if this one input is the whole form.
     key: str | None
     # text, date, date-time, number, boolean, choice, choices, or json for anything else.
+    # The console's own forms also have name, lines, check, secret and secret_lines.
     kind: str
     # What its value must be, unless that is null.
     schema: Schema

@@ -32,11 +32,15 @@ class Unreadable(Exception):
 
 def decimal_mark(language: str, accept_language: str) -> str | None:
     """`None` if the page and the browser disagree, as Spanish and Mexican Spanish do."""
-    marks = {get_decimal_symbol(language)}
+    mark = get_decimal_symbol(language)
+    return mark if browsers_decimal_mark(accept_language) in (mark, None) else None
+
+
+def browsers_decimal_mark(accept_language: str) -> str | None:
     if tag := re.match(r" *([A-Za-z]{2,3}(-[A-Za-z0-9]{2,4}){0,2})\b", accept_language):
         with suppress(ValueError, UnknownLocaleError):
-            marks.add(get_decimal_symbol(Locale.parse(tag[1], sep="-")))
-    return marks.pop() if len(marks) == 1 else None
+            return get_decimal_symbol(Locale.parse(tag[1], sep="-"))
+    return None
 
 
 def read_number(typed: str, mark: str | None) -> str:

@@ -5,18 +5,21 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any
+from urllib.parse import quote, unquote
 
 import jinja2
 from aiohttp import web
 from babel.numbers import format_decimal
 
 import ripresa
+from ripresa.names import word
 from ripresa.text import choose_language, clip, write_duration
-from ripresa_console import times
+from ripresa_console import numbers, times
 from ripresa_console.sessions import Session, Sessions
 from ripresa_console.words import LANGUAGE_NAMES, words
 
 LANGUAGE_COOKIE = "ripresa_language"
+_NOTICE_COOKIE = "ripresa_notice"
 # A page with every output in full could run to hundreds of megabytes.
 _MOST_CHARACTERS = 5_000
 
@@ -50,6 +53,10 @@ class Page:
     @property
     def words(self) -> dict[str, dict[str, str]]:
         return words(self.language)
+
+    @property
+    def decimal_mark(self) -> str | None:
+        return numbers.decimal_mark(self.language, self.request.headers.get("accept-language", ""))
 
     @property
     def is_link(self) -> bool:
@@ -87,9 +94,28 @@ class Page:
         """This page, with these parameters changed."""
         return str(self.request.rel_url.update_query(query))
 
+    def go_to(self, path: str, notice: str, detail: str = "") -> web.Response:
+        """Has the page at `path` say a sentence of the catalogue's `notice` table, once.
+
+        In the address, it would be said again to whoever was sent the link.
+        """
+        response, value = redirect(path), f"{notice}:{quote(detail)}"
+        self.sessions.remember(response, _NOTICE_COOKIE, value, 60, path)
+        return response
+
+    @property
+    def notice(self) -> tuple[str, str] | None:
+        """The key and the sentence that `go_to` left for this page."""
+        key, _, detail = self.request.cookies.get(_NOTICE_COOKIE, "").partition(":")
+        sentence = self.words["notice"].get(key)
+        return (key, sentence.format(detail=unquote(detail))) if sentence else None
+
     def render(self, template: str, status: int = 200, **values: Any) -> web.Response:
         text = self.write(template, **values)
-        return web.Response(text=text, status=status, content_type="text/html")
+        response = web.Response(text=text, status=status, content_type="text/html")
+        if self.notice:
+            self.sessions.remember(response, _NOTICE_COOKIE, "", 0, self.request.path)
+        return response
 
     def write(self, template: str, **values: Any) -> str:
         return _TEMPLATES.get_template(f"{template}.html").render(
@@ -122,5 +148,6 @@ _TEMPLATES.filters |= {
     "pretty": _pretty,
     "duration": write_duration,
     "clip": clip,
+    "word": word,
 }
 _TEMPLATES.globals |= {"LANGUAGES": LANGUAGE_NAMES, "MOST_CHARACTERS": _MOST_CHARACTERS, "UTC": UTC}

@@ -9,12 +9,15 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
+from google.protobuf.timestamp_pb2 import Timestamp
 from markupsafe import Markup
 
 _AS_THE_ENGINE_WRITES = re.compile(r"(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ)")
 
 
-def as_element(time: datetime | None) -> Markup:
+def as_element(time: datetime | Timestamp | None) -> Markup:
+    if isinstance(time, Timestamp):
+        time = time.ToDatetime(UTC) if time.seconds else None
     if time is None:
         return Markup()
     element = Markup('<time datetime="{}">{} UTC</time>')

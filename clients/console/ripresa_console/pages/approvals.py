@@ -7,10 +7,10 @@ import ripresa
 from ripresa import Approval
 from ripresa.v1 import approval_service_pb2 as pb
 from ripresa.v1.admin_service_pb2 import GetCallerRequest
-from ripresa_console import forms, numbers
+from ripresa_console import forms
 from ripresa_console.answers import Answers
 from ripresa_console.page import Page, Problem, redirect
-from ripresa_console.pages.filters import as_spelt, narrow, render_list
+from ripresa_console.pages.filters import render_list
 
 _DECISIONS = {
     "approve": pb.DECISION_APPROVE,
@@ -29,21 +29,6 @@ async def inbox(page: Page) -> web.Response:
         for approval in map(Approval, found.approvals)
     ]
     return render_list(page, "inbox", cards, found.next_page_token)
-
-
-async def history(page: Page) -> web.Response:
-    # Only an admin may list the members, so the picker offers those who were lately asked.
-    latest = await page.client.call(pb.ListApprovalsRequest(page_size=20))
-    members = {name for approval in latest.approvals for name in approval.eligible}
-    typed = page.request.query.get("member", "").strip()
-    request = narrow(pb.ListApprovalsRequest(decided_by=typed), page, "outcomes")
-    found = await page.client.call(request)
-    if not found.approvals and (spelt := as_spelt(typed, members)) != typed:
-        return redirect(page.link(member=spelt))
-    approvals = list(map(Approval, found.approvals))
-    return render_list(
-        page, "history", approvals, found.next_page_token, member=typed, members=sorted(members)
-    )
 
 
 async def show(
@@ -105,5 +90,4 @@ def _answers(page: Page, approval: Approval) -> Answers | None:
     is_touched = typed and typed != forms.defaults(inputs, page.language)
     if not (inputs and (decision == "approve" or (decision == "reject" and is_touched))):
         return None
-    mark = numbers.decimal_mark(page.language, page.request.headers.get("accept-language", ""))
-    return Answers(inputs, page.form, page.language, mark)
+    return Answers(inputs, page.form, page.language, page.decimal_mark)

@@ -6,13 +6,13 @@ from typing import Any
 
 from aiohttp import web
 
-from ripresa.names import long_name
+from ripresa.names import short_names
 from ripresa_console.page import Page, Problem, redirect
 from ripresa_console.times import read_time
 
 
-def narrow(request: Any, page: Page, choices: str) -> Any:
-    """Applies the page's dates, its page token, and its choice for the request's enum field."""
+def narrow(request: Any, page: Page) -> None:
+    """Applies the page's dates and its page token."""
     query = page.request.query
     request.page_token = query.get("page", "")
     try:
@@ -20,12 +20,17 @@ def narrow(request: Any, page: Page, choices: str) -> Any:
             request.from_time.FromDatetime(read_time(since, query))
         if until := query.get("until"):
             request.to_time.FromDatetime(read_time(until, query) + timedelta(days=1))
-        if choice := query.get(choices):
-            enum = request.DESCRIPTOR.fields_by_name[choices].enum_type
-            getattr(request, choices).append(enum.values_by_name[long_name(enum, choice)].number)
     except (ValueError, OverflowError):
         raise Problem(400, "bad_filter") from None
-    return request
+
+
+def choose(request: Any, page: Page, name: str) -> None:
+    """Applies the page's choice for the request's enum field of this name."""
+    if choice := page.request.query.get(name):
+        field = request.DESCRIPTOR.fields_by_name[name]
+        if not (number := short_names(field.enum_type)[1].get(choice.lower())):
+            raise Problem(400, "bad_filter")
+        request.MergeFrom(type(request)(**{name: [number] if field.is_repeated else number}))
 
 
 def as_spelt(typed: str, names: Collection[str]) -> str:

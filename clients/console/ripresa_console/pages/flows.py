@@ -1,5 +1,6 @@
 import asyncio
-import secrets
+from collections.abc import Mapping
+from datetime import UTC, datetime, timedelta
 
 from aiohttp import web
 from markupsafe import Markup
@@ -13,27 +14,29 @@ from ripresa.results import Tick
 from ripresa.v1 import flow_service_pb2 as pb
 from ripresa.v1.engine_service_pb2 import RunRequest
 from ripresa_console import versions
+from ripresa_console.answers import Answers
 from ripresa_console.page import Page, redirect
 from ripresa_console.pages.filters import render_list
-from ripresa_console.pages.run import go_to
+from ripresa_console.pages.start import start_form
 
 
 async def search(page: Page) -> web.Response:
     found = await page.client.call(
-        pb.ListFlowsRequest(page_token=page.request.query.get("page", ""))
+        pb.ListFlowsRequest(page_token=page.request.query.get("page", ""), with_activity=True)
     )
-    return render_list(page, "flows", list(map(Flow, found.flows)), found.next_page_token)
+    flows, week_ago = list(map(Flow, found.flows)), datetime.now(UTC) - timedelta(days=7)
+    return render_list(page, "flows", flows, found.next_page_token, week_ago=week_ago)
 
 
-async def show(page: Page, error: str = "", key_holder: str = "") -> web.Response:
+async def show(
+    page: Page, error: str = "", key_holder: str = "", mistakes: Mapping[str, str] | None = None
+) -> web.Response:
     flow = await _read(page, "version")
     older = pb.ListFlowVersionsRequest(
         name=flow.name, page_size=20, page_token=page.request.query.get("page", "")
     )
     found, boxes = await page.client.call(older), outline(flow.proto.graph)
     ticks = await page.client.call(pb.ListTicksRequest(name=flow.name, page_size=5))
-    # So that a double click, or a reload, starts one run. An unsent form may yet have arrived.
-    earlier_id = page.form.get("request_id") if "unsent" in page.form else None
     return render_list(
         page,
         "flow",
@@ -45,7 +48,8 @@ async def show(page: Page, error: str = "", key_holder: str = "") -> web.Respons
         boxes=boxes,
         settings={node.id: versions.settings(node) for node in flow.proto.graph.nodes},
         picture=Markup("".join(as_svg(boxes))),
-        request_id=earlier_id or secrets.token_hex(16),
+        start=start_form(page, flow),
+        mistakes=mistakes or {},
         error=error,
         key_holder=key_holder,
     )
@@ -63,33 +67,30 @@ async def source(page: Page) -> web.Response:
 
 
 async def start(page: Page) -> web.Response:
+    flow, not_started = await _read(page, "version"), page.words["flow"]["not_started"]
+    inputs = start_form(page, flow).inputs
+    answers = Answers(inputs, page.form, page.language, page.decimal_mark)
+    if answers.unreadable:
+        return await show(page, not_started, mistakes=answers.mistakes())
     request = RunRequest(
-        flow=page.request.match_info["name"],
-        version=page.number("version") or 0,
-        input_json=page.form.get("input", "").strip(),
+        flow=flow.name,
+        version=flow.version,
+        input_json=answers.as_json() if inputs else page.form.get("input", "").strip(),
         request_id=page.form.get("request_id", ""),
         detach=True,
     )
     try:
         answer = await page.client.call(request)
     except (ripresa.Invalid, ripresa.Conflict, ripresa.AlreadyExists) as error:
+        if error.reason == "input_invalid" and (mistakes := answers.mistakes()):
+            return await show(page, not_started, mistakes=mistakes)
         return await show(page, error.message)
     if answer.started:
         return redirect(f"/runs/{answer.run.id}")
     if answer.started_earlier:
-        return go_to(page, answer.run.id, "started_earlier")
+        return page.go_to(f"/runs/{answer.run.id}", "started_earlier")
     error_text = page.words["flow"]["key_in_use"].format(key=answer.run.key)
     return await show(page, error_text, key_holder=answer.run.id)
-
-
-async def pause(page: Page) -> web.Response:
-    name, action = page.request.match_info["name"], page.request.match_info["action"]
-    await (page.client.pause(name) if action == "pause" else page.client.unpause(name))
-    return await back(page)
-
-
-async def back(page: Page) -> web.Response:
-    return redirect(page.request.rel_url.parent.raw_path)
 
 
 async def _read(page: Page, parameter: str) -> Flow:

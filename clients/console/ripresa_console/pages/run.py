@@ -9,34 +9,17 @@ from ripresa_console.page import Page, redirect
 from ripresa_console.story.standing import retry_mark
 from ripresa_console.story.telling import glance_at, read_run, tell
 
-_NOTICE_COOKIE = "ripresa_notice"
-
 
 async def show(page: Page, error: str = "") -> web.Response:
     run, boxes = await read_run(page)
     live = await tell(page, boxes, await glance_at(page, run))
-    notice = page.words["notice"].get(page.request.cookies.get(_NOTICE_COOKIE, ""), "")
-    status = 409 if error else 200
-    response = page.render("run", status, run=run, live=Markup(live), error=error, notice=notice)
-    if notice:
-        page.sessions.remember(response, _NOTICE_COOKIE, "", 0, f"/runs/{run.id}")
-    return response
-
-
-def go_to(page: Page, run_id: str, notice: str) -> web.Response:
-    """Has the run's page say a sentence of the catalogue's `notice` table, once.
-
-    In the address, it would be said again to whoever was sent the link.
-    """
-    path = f"/runs/{run_id}"
-    page.sessions.remember(response := redirect(path), _NOTICE_COOKIE, notice, 60, path)
-    return response
+    return page.render("run", 409 if error else 200, run=run, live=Markup(live), error=error)
 
 
 async def cancel(page: Page) -> web.Response:
     run = await page.client.get_run(page.request.match_info["id"])
     if run.end_time:
-        return go_to(page, run.id, "had_ended")
+        return page.go_to(f"/runs/{run.id}", "had_ended")
     try:
         await page.client.cancel(run.id)
     except ripresa.Conflict as error:
@@ -48,12 +31,12 @@ async def retry(page: Page) -> web.Response:
     run = await page.client.get_run(page.request.match_info["id"])
     # The second click of two, or one on a stale page, must not repeat an effect.
     if page.form.get("standing") != retry_mark(run):
-        return go_to(page, run.id, "not_retried")
+        return page.go_to(f"/runs/{run.id}", "not_retried")
     try:
         await page.client.retry(run.id)
     except (ripresa.Conflict, ripresa.AlreadyExists) as error:
         return await show(page, error.message)
-    return go_to(page, run.id, "retried")
+    return page.go_to(f"/runs/{run.id}", "retried")
 
 
 async def undo(page: Page) -> web.Response:

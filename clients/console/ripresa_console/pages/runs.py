@@ -8,9 +8,10 @@ import ripresa
 from ripresa import Run
 from ripresa.operations.runs import only_stuck
 from ripresa.v1.flow_service_pb2 import ListFlowsRequest
+from ripresa.v1.run_pb2 import RUN_STATE_RUNNING, RUN_STATE_WAITING
 from ripresa.v1.run_service_pb2 import GetRunRequest, ListRunsRequest
 from ripresa_console.page import Page, Problem, redirect
-from ripresa_console.pages.filters import as_spelt, narrow, render_list
+from ripresa_console.pages.filters import as_spelt, choose, narrow, render_list
 from ripresa_console.story.standing import late_by
 
 _MOST_FLOWS = 200
@@ -46,7 +47,11 @@ def filtered(page: Page) -> ListRunsRequest:
         request.labels[name.strip()] = value.strip()
     if "stuck" in query:
         only_stuck(request)
-    narrow(request, page, "states")
+    narrow(request, page)
+    if query.get("states") == "unfinished":
+        request.states.extend([RUN_STATE_RUNNING, RUN_STATE_WAITING])
+    else:
+        choose(request, page, "states")
     return request
 
 

@@ -34,6 +34,9 @@ class Flow(_message.Message):
     SAVED_VIA_FIELD_NUMBER: _builtins.int
     PAUSED_BY_FIELD_NUMBER: _builtins.int
     NEXT_TICK_TIME_FIELD_NUMBER: _builtins.int
+    CRON_FIELD_NUMBER: _builtins.int
+    TIME_ZONE_FIELD_NUMBER: _builtins.int
+    ACTIVITY_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The graph's name."""
     version: _builtins.int
@@ -44,8 +47,12 @@ class Flow(_message.Message):
     """The member whose token acted for `saved_by`, if any."""
     paused_by: _builtins.str
     """The member who paused the flow's schedule, if it is paused. Only `GetFlow` and `ListFlows` fill
-    this and the next.
+    this and the next three.
     """
+    cron: _builtins.str
+    """The newest version's `cron`, if it has one."""
+    time_zone: _builtins.str
+    """The time zone of `cron`."""
     @_builtins.property
     def graph(self) -> _graph_pb2.Graph:
         """The graph. Only `GetFlow` fills it."""
@@ -58,6 +65,10 @@ class Flow(_message.Message):
     def next_tick_time(self) -> _timestamp_pb2.Timestamp:
         """When its schedule next fires, if it has one that is not paused."""
 
+    @_builtins.property
+    def activity(self) -> Global___FlowActivity:
+        """Only `ListFlows` fills it, and only `with_activity`."""
+
     def __init__(
         self,
         *,
@@ -69,14 +80,57 @@ class Flow(_message.Message):
         saved_via: _builtins.str = ...,
         paused_by: _builtins.str = ...,
         next_tick_time: _timestamp_pb2.Timestamp | None = ...,
+        cron: _builtins.str = ...,
+        time_zone: _builtins.str = ...,
+        activity: Global___FlowActivity | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["graph", b"graph", "next_tick_time", b"next_tick_time", "save_time", b"save_time"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["activity", b"activity", "graph", b"graph", "next_tick_time", b"next_tick_time", "save_time", b"save_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["graph", b"graph", "name", b"name", "next_tick_time", b"next_tick_time", "paused_by", b"paused_by", "save_time", b"save_time", "saved_by", b"saved_by", "saved_via", b"saved_via", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["activity", b"activity", "cron", b"cron", "graph", b"graph", "name", b"name", "next_tick_time", b"next_tick_time", "paused_by", b"paused_by", "save_time", b"save_time", "saved_by", b"saved_by", "saved_via", b"saved_via", "time_zone", b"time_zone", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Flow: _TypeAlias = Flow  # noqa: Y015
+
+@_typing.final
+class FlowActivity(_message.Message):
+    """How a flow's runs stand, over all its versions. Each count stops at 1,000."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    UNFINISHED_FIELD_NUMBER: _builtins.int
+    QUEUED_FIELD_NUMBER: _builtins.int
+    FAILED_FIELD_NUMBER: _builtins.int
+    FAILED_RUN_ID_FIELD_NUMBER: _builtins.int
+    FAIL_TIME_FIELD_NUMBER: _builtins.int
+    unfinished: _builtins.int
+    """The runs that have not ended, without the one that waits for the schedule's next tick."""
+    queued: _builtins.int
+    """How many of those wait for a place in a queue."""
+    failed: _builtins.int
+    """The runs that were started in the last 7 days and have failed. A retry takes a run off it."""
+    failed_run_id: _builtins.str
+    """The newest of those."""
+    @_builtins.property
+    def fail_time(self) -> _timestamp_pb2.Timestamp:
+        """When that one failed."""
+
+    def __init__(
+        self,
+        *,
+        unfinished: _builtins.int = ...,
+        queued: _builtins.int = ...,
+        failed: _builtins.int = ...,
+        failed_run_id: _builtins.str = ...,
+        fail_time: _timestamp_pb2.Timestamp | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["fail_time", b"fail_time"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["fail_time", b"fail_time", "failed", b"failed", "failed_run_id", b"failed_run_id", "queued", b"queued", "unfinished", b"unfinished"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___FlowActivity: _TypeAlias = FlowActivity  # noqa: Y015
 
 @_typing.final
 class SaveFlowRequest(_message.Message):
@@ -196,19 +250,23 @@ class ListFlowsRequest(_message.Message):
 
     PAGE_SIZE_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    WITH_ACTIVITY_FIELD_NUMBER: _builtins.int
     page_size: _builtins.int
     """The most to return. Default 50, at most 200."""
     page_token: _builtins.str
     """The `next_page_token` of the page before."""
+    with_activity: _builtins.bool
+    """Also counts each flow's unfinished, queued and lately failed runs."""
     def __init__(
         self,
         *,
         page_size: _builtins.int = ...,
         page_token: _builtins.str = ...,
+        with_activity: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["page_size", b"page_size", "page_token", b"page_token"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["page_size", b"page_size", "page_token", b"page_token", "with_activity", b"with_activity"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
