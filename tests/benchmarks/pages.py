@@ -1,16 +1,23 @@
 """The console over HTTP, with 100,000 runs stored: its pages, and the updates to a run's page."""
 
+import time
+from datetime import UTC, datetime, timedelta
 from itertools import groupby
 
+from ripresa.v1.approval_service_pb2 import ListApprovalsRequest
 from tests.benchmarks.lists import fill
 from tests.benchmarks.timing import milliseconds
-from tests.support.flows import ask, chain, graph, listen, log
+from tests.support.flows import ask, chain, graph, listen, log, trigger
 from tests.support.site import Visitor
+
+KINDS = ("members", "groups", "tokens", "connections", "webhooks")
 
 
 def measure(rig, scale):
     client = rig.client(rig.engine())
     fill(rig, client, int(100_000 * scale))
+    fill_organisation(rig, client, int(100_000 * scale))
+    [approval] = client.approvals.ListApprovals(ListApprovalsRequest(page_size=1)).approvals
     paths = {
         path: path
         for path in (
@@ -21,9 +28,26 @@ def measure(rig, scale):
             "/runs?label=region=1",
             "/runs?key=7",
             "/runs/all/cancel",
+            "/runs?flow=flow1&states=unfinished",
+            "/runs/all/retry",
+            "/runs/all/move?flow=flow1",
             "/flows",
+            "/flows/hourly/schedule",
+            "/flows/flow1/source",
+            "/sign-in",
+            *(f"/admin/{kind}{form}" for kind in KINDS for form in ("", "/new")),
+            "/admin/members/edit?id=m999",
+            "/admin/groups/edit?id=g49",
+            "/admin/connections/edit?id=c999",
+            "/admin/webhooks/remove?id=w99",
+            "/admin/deliveries",
+            "/admin/audit",
+            "/admin/audit?subject=absent",
         )
     }
+    week = f"{datetime.now(UTC) - timedelta(days=7):%Y-%m-%dT%H:%M}"
+    paths["a week's backfill, counted"] = f"/flows/hourly/schedule?first={week}"
+    paths["an approval"] = f"/approvals/{approval.id}"
     for nodes in (3, 60, 480):
         client.save(
             chain(name := f"of{nodes}", **{f"n{n}": log() for n in range(nodes - 2)}, q=ask())
@@ -34,8 +58,31 @@ def measure(rig, scale):
     for name, path in paths.items():
         assert visitor.get(path).status == 200, name
         yield f"{name}, ms", milliseconds(lambda path=path: visitor.get(path))
+    for path in ("/history.csv", "/admin/audit.csv"):
+        began = time.perf_counter()
+        rows = visitor.get(path).text.count("\r\n")
+        yield f"{path}, rows a second", rows / (time.perf_counter() - began)
     yield from measure_approvals(client, visitor)
     yield from measure_long_run(client, visitor, int(100_000 * scale))
+
+
+def fill_organisation(rig, client, entries):
+    """A flow for the stored runs of each name, and more than a page of all that admins manage."""
+    for number in range(97):
+        client.save(chain(f"flow{number}", note=log()))
+    client.save(chain("hourly", start=trigger(cron="@hourly")))
+    client.manage("CreateToken", member="ada")
+    client.manage("SaveConnection", name="c", origin="https://example.com")
+    rig.multiply("members", 1_000, name="'m' || n")
+    rig.multiply("connections", 1_000, name="'c' || n")
+    rig.multiply("tokens", 1_000, id="gen_random_uuid()", hash="int4send(n)")
+    members = [f"m{number + 1}" for number in range(20)]
+    for number in range(100):
+        client.manage("SaveGroup", group={"name": f"g{number}", "members": members})
+        hook = {"name": f"w{number}", "scheme": "WEBHOOK_SCHEME_TOKEN", "secrets": ["x" * 8]}
+        client.manage("SaveWebhook", **hook)
+    rig.multiply("audit", entries)
+    rig.sql("VACUUM ANALYZE")
 
 
 def measure_approvals(client, visitor):

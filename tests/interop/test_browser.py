@@ -25,6 +25,7 @@ from tests.support.flows import (
     trigger,
 )
 from tests.support.shell import ROOT
+from tests.support.site import Visitor
 
 FORM = {
     "type": "object",
@@ -65,26 +66,63 @@ def test_numbers_typed_on_the_italian_page_reach_the_run_as_they_were_meant(site
     assert output(site.client.wait(run)) == {"a": 12.5, "b": 1250.5, "c": 1250}
 
 
-def test_the_keyboard_alone_signs_in_and_rejects(site, page):
-    def tab_to(selector):
-        for _ in range(30):
-            page.keyboard.press("Tab")
-            if page.locator(f"{selector}:focus").count():
-                return
-        pytest.fail(f"Tab never reaches {selector}")
+def tab_to(page, selector):
+    for _ in range(40):
+        page.keyboard.press("Tab")
+        if page.locator(f"{selector}:focus").count():
+            return
+    pytest.fail(f"Tab never reaches {selector}")
 
+
+def test_the_keyboard_alone_signs_in_and_rejects(site, page):
     client = site.rig.client(organisation="keyboard")
     run = client.run(chain(q=ask()))
     page.goto("/")
-    tab_to("[name=token]")
+    tab_to(page, "[name=token]")
     page.keyboard.type(f"{client.token}\n")
     page.wait_for_url(f"{site.url}/")
-    tab_to("[name=comment]")
+    tab_to(page, "[name=comment]")
     page.keyboard.type("Too dear")
-    tab_to("[value=reject]")
+    tab_to(page, "[value=reject]")
     page.keyboard.press("Enter")
     expect(page.get_by_role("status")).to_be_visible()
     assert [each.comment for each in client.approval(run).decisions] == ["Too dear"]
+
+
+def test_the_keyboard_alone_makes_a_token_whose_secret_is_shown_once(site, page):
+    client = site.rig.client(organisation="tokens")
+    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    page.goto(f"/sign-in?token={client.token}")
+    for path in ("/admin", "/admin/tokens", "/admin/tokens/new"):
+        tab_to(page, f"[href='{path}']")
+        with page.expect_navigation():
+            page.keyboard.press("Enter")
+    tab_to(page, "[name=member]")
+    with page.expect_navigation():
+        page.keyboard.type("ada\n")
+    tab_to(page, ".copyable button")
+    page.keyboard.press("Enter")
+    expect(page.locator(":focus")).to_have_text("Copied")
+    secret = page.evaluate("navigator.clipboard.readText()")
+    assert site.rig.client(token=secret).manage("GetCaller").member == "ada"
+
+    page.get_by_role("link", name="Members").click()
+    for move in (page.go_back, page.reload):
+        move()
+        expect(page.locator("tbody tr")).to_have_count(2)
+        assert secret not in page.content()
+
+
+def test_an_export_is_downloaded_under_the_filters_on_the_page(site, page):
+    client = site.rig.client(organisation="export")
+    client.decide(client.run(chain(q=ask("Decided"))))
+    client.run(chain(q=ask("Still open")))
+    page.goto(f"/sign-in?token={client.token}")
+    page.goto("/history?outcomes=pending")
+    with page.expect_download() as started:
+        page.get_by_role("link", name="Export as CSV").click()
+    text = started.value.path().read_text(encoding="utf-8-sig")
+    assert ('"Still open"' in text, "Decided" in text) == (True, False)
 
 
 def test_a_vote_typed_before_the_session_ended_is_there_after_signing_in(site, page):
@@ -145,6 +183,23 @@ def test_a_link_on_another_site_opens_its_page_for_whoever_is_signed_in(site, pa
     expect(page.locator("main")).to_contain_text("You are signed in as ada")
 
 
+def admin_paths(site):
+    manage = site.client.manage
+    manage("SaveGroup", group={"name": "finance", "members": ["ada", "bob"]})
+    manage("CreateToken", member="bob", description="The shop's backend", may_act_for=True)
+    manage("SaveConnection", name="warehouse", origin="pull://", concurrency=4)
+    secret = {"authorization": "Bearer not-a-secret"}
+    manage("SaveConnection", name="crm", origin="https://crm.example.com/v1", credentials=secret)
+    hook = manage("SaveWebhook", name="shop", scheme="WEBHOOK_SCHEME_GITHUB", secrets=["x" * 8])
+    Visitor(site.url).post(hook.webhook.url)
+    lists = ("members", "groups", "tokens", "connections", "webhooks", "deliveries", "audit")
+    return {name: f"/admin/{name}" for name in lists} | {
+        "member": "/admin/members/edit?id=bob",
+        "connection": "/admin/connections/edit?id=crm",
+        "remove": "/admin/groups/remove?id=finance",
+    }
+
+
 @pytest.fixture(scope="module")
 def paths(site, mock):
     """One of every page, with something on it."""
@@ -182,7 +237,21 @@ def paths(site, mock):
     saga.on_failure = "ON_FAILURE_HOLD"
     client.save(chain("often", start=trigger(cron="*/2 * * * * *"), hear=listen()))
     client.save(chain("large", note=log()))
-    return {
+    client.save(
+        chain(
+            "refund-form",
+            start=trigger(input_schema=FORM, concurrency=[{"limit": 1}]),
+            hear=listen(),
+        )
+    )
+    client.save(chain("shaky", keep=assign(x="{{ 1 / input }}")))
+    client.save(chain("yearly", start=trigger(cron="0 9 1 1 *", time_zone="Europe/Rome")))
+    for _ in range(3):
+        client.run("refund-form", {"amount": 1})
+    client.run("shaky", 0)
+    return admin_paths(site) | {
+        "flow-with-form": "/flows/refund-form",
+        "backfill": "/flows/yearly/schedule?first=2020-01-01T00:00",
         "run-undone": f"/runs/{undone.id}",
         "run-held": f"/runs/{client.run(saga).id}",
         "bulk-cancel": "/runs/all/cancel?flow=small",
@@ -211,8 +280,11 @@ def paths(site, mock):
 
 
 @pytest.mark.timeout(300)
-@pytest.mark.parametrize(("width", "language"), [(1280, "en"), (360, "de")])
-def test_every_page_is_accessible_and_fits(site, page, paths, width, language):
+@pytest.mark.parametrize(
+    ("width", "language", "look"), [(1280, "en", "light"), (360, "de", "dark")]
+)
+def test_every_page_is_accessible_and_fits(site, page, paths, width, language, look):
+    page.emulate_media(color_scheme=look)
     page.set_viewport_size({"width": width, "height": 800})
     page.context.add_cookies([{"name": "ripresa_language", "value": language, "url": site.url}])
     page.goto(f"/sign-in?token={site.client.token}")
@@ -229,6 +301,10 @@ def test_every_page_is_accessible_and_fits(site, page, paths, width, language):
     for name, path in paths.items():
         assert page.goto(path).status == (404 if name == "problem" else 200), name
         check(name)
+    page.goto("/admin/tokens/new?member=bob")
+    page.locator("main .primary").click()
+    expect(page.get_by_role("status")).to_be_visible()
+    check("secret")
     page.goto("/runs?label=shop")
     check("half-a-label")
     page.goto(paths["link"])
