@@ -51,9 +51,9 @@ class Connections(Resource):
         if not (concurrency.isascii() and concurrency.isdigit() and len(concurrency) < 10):
             raise Mistake("concurrency", "not_a_count")
         oauth2 = pb.OAuth2(
-            token_url=form.get("oauth2_token_url"),
-            client_id=form.get("oauth2_client_id"),
-            client_secret=form.get("oauth2_client_secret"),
+            token_url=form.get("oauth2_token_url", ""),
+            client_id=form.get("oauth2_client_id", ""),
+            client_secret=form.get("oauth2_client_secret", ""),
             scopes=form.get("oauth2_scopes", "").split(),
             parameters=_pairs(form, "oauth2_parameters", "="),
             secret_in_body="oauth2_secret_in_body" in form,
@@ -63,7 +63,7 @@ class Connections(Resource):
             origin=form["origin"],
             credentials=_pairs(form, "credentials", ":"),
             oauth2=oauth2 if oauth2.ByteSize() else None,
-            rate=form.get("rate"),
+            rate=form.get("rate", ""),
             concurrency=int(concurrency),
         )
         # Saving replaces every secret, and the form cannot come with them filled in.

@@ -40,7 +40,7 @@ class Members(Resource):
     def request(
         self, name: str, form: Mapping[str, str], item: pb.Member | None
     ) -> pb.SaveMemberRequest:
-        member = pb.Member(name=name, email=form.get("email"), locale=form["locale"])
+        member = pb.Member(name=name, email=form.get("email", ""), locale=form["locale"])
         member.roles.extend(
             pb.Role.ValueType(_ROLES[role]) for box, role in _BOXES.items() if box in form
         )

@@ -32,7 +32,7 @@ class Tokens(Resource):
         ]
 
     def values(self, page: Page, item: pb.Token | None) -> dict[str, str]:
-        token = item or pb.Token(member=page.request.query.get("member"))
+        token = item or pb.Token(member=page.request.query.get("member", ""))
         return {grant: "yes" for grant in _GRANTS if getattr(token, grant)} | {
             "member": token.member,
             "agent": token.agent,
@@ -46,9 +46,9 @@ class Tokens(Resource):
         if not (form.get("member") or form.get("agent")):
             raise Mistake("member", "no_member")
         return pb.CreateTokenRequest(
-            member=form.get("member"),
-            agent=form.get("agent"),
-            description=form.get("description"),
+            member=form.get("member", ""),
+            agent=form.get("agent", ""),
+            description=form.get("description", ""),
             lifetime=form["lifetime"],
             may_act_for="may_act_for" in form,
             may_decide_for="may_decide_for" in form,
