@@ -8,6 +8,7 @@ from ripresa.v1.approval_service_pb2 import ListApprovalsRequest
 from tests.benchmarks.lists import fill
 from tests.benchmarks.timing import milliseconds
 from tests.support.flows import ask, chain, graph, listen, log, trigger
+from tests.support.senders import save_webhook
 from tests.support.site import Visitor
 
 KINDS = ("members", "groups", "tokens", "connections", "webhooks")
@@ -79,8 +80,7 @@ def fill_organisation(rig, client, entries):
     members = [f"m{number + 1}" for number in range(20)]
     for number in range(100):
         client.manage("SaveGroup", group={"name": f"g{number}", "members": members})
-        hook = {"name": f"w{number}", "scheme": "WEBHOOK_SCHEME_TOKEN", "secrets": ["x" * 8]}
-        client.manage("SaveWebhook", **hook)
+        save_webhook(client, name=f"w{number}")
     rig.multiply("audit", entries)
     rig.sql("VACUUM ANALYZE")
 

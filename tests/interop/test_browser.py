@@ -24,6 +24,7 @@ from tests.support.flows import (
     post,
     trigger,
 )
+from tests.support.senders import save_webhook
 from tests.support.shell import ROOT
 from tests.support.site import Visitor
 
@@ -190,8 +191,7 @@ def admin_paths(site):
     manage("SaveConnection", name="warehouse", origin="pull://", concurrency=4)
     secret = {"authorization": "Bearer not-a-secret"}
     manage("SaveConnection", name="crm", origin="https://crm.example.com/v1", credentials=secret)
-    hook = manage("SaveWebhook", name="shop", scheme="WEBHOOK_SCHEME_GITHUB", secrets=["x" * 8])
-    Visitor(site.url).post(hook.webhook.url)
+    Visitor(site.url).post(save_webhook(site.client, name="shop"))
     lists = ("members", "groups", "tokens", "connections", "webhooks", "deliveries", "audit")
     return {name: f"/admin/{name}" for name in lists} | {
         "member": "/admin/members/edit?id=bob",

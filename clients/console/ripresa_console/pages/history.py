@@ -14,7 +14,7 @@ from ripresa_console.pages.filters import as_spelt, choose, narrow, render_list
 _COLUMNS = (
     *("approval_id", "run_id", "flow", "version", "title", "description", "requested_by"),
     *("request_time_utc", "deadline_time_utc", "quorum", "outcome", "timed_out", "settle_time_utc"),
-    *("member", "via", "decision", "vote_time_utc", "comment", "form_json"),
+    *("member", "via", "stands_in_for", "decision", "vote_time_utc", "comment", "form_json"),
 )
 
 
@@ -56,11 +56,15 @@ def _approval_cells(approval: pb.Approval) -> exports.Row:
 
 def _vote_cells(vote: pb.Vote) -> exports.Row:
     decision = word(vote, "decision") if vote.decision else ""
-    return vote.member, vote.via, decision, vote.time, vote.comment, vote.form_json
+    who = vote.member, vote.via, vote.stands_in_for
+    return *who, decision, vote.time, vote.comment, vote.form_json
 
 
 def _filtered(page: Page) -> pb.ListApprovalsRequest:
-    request = pb.ListApprovalsRequest(decided_by=page.request.query.get("member", "").strip())
+    query = page.request.query
+    request = pb.ListApprovalsRequest(
+        decided_by=query.get("member", "").strip(), stuck="stuck" in query
+    )
     narrow(request, page)
     choose(request, page, "outcomes")
     return request
