@@ -21,6 +21,7 @@ from engine_service.api.listening import Listener
 from engine_service.api.routing import Router
 from engine_service.api.runs import RunHandlers
 from engine_service.api.shares import Shares
+from engine_service.api.sign_in import SignInHandlers
 from engine_service.api.webhooks import WebhookHandlers
 from engine_service.capacity import garbage
 from engine_service.capacity.memory import Memory
@@ -31,6 +32,7 @@ from engine_service.effects.agent import AgentClient
 from engine_service.effects.http import HttpClient
 from engine_service.effects.mail import Mailer
 from engine_service.effects.oauth2 import OAuth2Client
+from engine_service.effects.openid import Provider, Registration
 from engine_service.logs import log
 from engine_service.runtime import kept_signals
 from engine_service.runtime.admission import Admission
@@ -56,6 +58,7 @@ from ripresa.v1 import (
     engine_service_pb2,
     flow_service_pb2,
     run_service_pb2,
+    sign_in_service_pb2,
     webhook_service_pb2,
 )
 
@@ -67,6 +70,7 @@ HANDLERS = {
     approval_service_pb2.DESCRIPTOR.services_by_name["ApprovalService"]: ApprovalHandlers,
     command_service_pb2.DESCRIPTOR.services_by_name["CommandService"]: CommandHandlers,
     webhook_service_pb2.DESCRIPTOR.services_by_name["WebhookService"]: WebhookHandlers,
+    sign_in_service_pb2.DESCRIPTOR.services_by_name["SignInService"]: SignInHandlers,
 }
 _NAMES = [service.full_name for service in HANDLERS]
 
@@ -92,6 +96,7 @@ class Settings:
     traces: Traces
     console_url: str
     webhook_url: str
+    oidc: Registration | None
 
 
 async def serve(settings: Settings, stop: asyncio.Event) -> None:
@@ -99,6 +104,7 @@ async def serve(settings: Settings, stop: asyncio.Event) -> None:
         Database(settings.database_url, settings.claim) as database,
         HttpClient(settings.http_allow) as http,
         AgentClient(settings.http_allow) as agents,
+        Provider(settings.oidc) if settings.oidc else contextlib.nullcontext() as provider,
     ):
         store, memory = Store(database), Memory(settings.memory_limit)
         claims = Claims(store.waits, settings.claim)
@@ -127,6 +133,7 @@ async def serve(settings: Settings, stop: asyncio.Event) -> None:
             settings.traces,
             settings.console_url,
             settings.webhook_url,
+            provider,
         )
         health = Health(services, _NAMES)
         server = _listen(settings.listener, services, health)
@@ -149,6 +156,7 @@ async def serve(settings: Settings, stop: asyncio.Event) -> None:
                 group.create_task(every(dispatcher.lapse_every, dispatcher.lapse)),
                 group.create_task(every(dispatcher.lapse_every, dispatcher.keep_track_of_agents)),
                 group.create_task(every(60, store.tokens.forget_expired_links)),
+                group.create_task(every(60, store.sign_ins.forget_expired)),
                 group.create_task(every(60, partial(kept_signals.forget_old, store))),
                 group.create_task(every(60, store.deliveries.forget)),
             ]

@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 import grpc
+from yarl import URL
 
 from engine_service import server
 from engine_service.api.listening import CannotListen, Listener
@@ -17,6 +18,7 @@ from engine_service.core.faults import Fault
 from engine_service.core.limits import Limits
 from engine_service.core.times import check_duration, read_duration
 from engine_service.effects.mail import Mailer
+from engine_service.effects.openid import Registration, is_issuer
 from engine_service.store import schema
 from engine_service.store.vault import Vault
 from engine_service.telemetry import Metrics, Traces
@@ -45,6 +47,10 @@ class Options:
     retention: str
     console_url: str
     webhook_url: str
+    oidc_issuer: str
+    oidc_client_id: str
+    oidc_client_secret: str
+    oidc_name: str
     processes: int
     # Which of those processes this is, from 1. 0 for a lone engine, and for their supervisor.
     process_number: int
@@ -97,6 +103,7 @@ def prepare(options: Options) -> server.Settings:
         traces=_traces(options),
         console_url=console_origin(options.console_url),
         webhook_url=console_origin(options.webhook_url or options.console_url, "WEBHOOK_URL"),
+        oidc=_registration(options),
     )
     schema.migrate(options.database_url)
     return settings
@@ -130,6 +137,19 @@ def _listener(options: Options) -> Listener:
         [pair], authority, require_client_auth=bool(client_ca)
     )
     return Listener(address, credentials, is_shared)
+
+
+def _registration(options: Options) -> Registration | None:
+    issuer, client_id = options.oidc_issuer, options.oidc_client_id
+    if not (issuer or client_id or options.oidc_client_secret):
+        return None
+    if not is_issuer(issuer):
+        raise CannotStart("write RIPRESA_OIDC_ISSUER like https://login.example.com, with no query")
+    if not (client_id and options.console_url):
+        raise CannotStart("OpenID Connect needs RIPRESA_OIDC_CLIENT_ID and RIPRESA_CONSOLE_URL")
+    redirect_uri = f"{console_origin(options.console_url)}/sign-in/return"
+    name = options.oidc_name or str(URL(issuer).host)
+    return Registration(issuer, client_id, options.oidc_client_secret, redirect_uri, name)
 
 
 def _metrics(options: Options) -> Metrics:

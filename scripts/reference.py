@@ -156,7 +156,8 @@ def calls_page() -> Iterator[str]:
     yield from ("# Calls", "", _NOTICE, "")
     yield "Who may make each call, and whether it is [safe to repeat](api.md#repeating-a-call)."
     yield "`member` is a member with any [role](access.md#organisations-and-roles). `worker`,"
-    yield from ("`owner`, `agent` and `link` are [kinds of token](access.md#tokens).", "")
+    yield "`owner`, `agent` and `link` are [kinds of token](access.md#tokens)."
+    yield from ("`anyone` needs no token, to [sign in](sign-in.md).", "")
     for service in options.SERVICES:
         yield from (
             f"## {service.name}",

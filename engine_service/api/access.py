@@ -9,6 +9,7 @@ from google.protobuf.descriptor import MethodDescriptor
 
 from engine_service.core.faults import Fault
 from engine_service.store import Store
+from engine_service.store.sign_ins import SESSION_PREFIX
 from engine_service.store.tokens import AGENT, LINK, Caller
 from engine_service.store.webhooks import SLUG_PREFIX, WEBHOOK
 from ripresa import options
@@ -21,10 +22,14 @@ ROLES = short_names(Role.DESCRIPTOR)[1]
 # Who has sent one message of a stream, or why they are refused.
 Sender = asyncio.Future[Caller | Fault]
 
+_ANYONE = "anyone"
+# All who call without a token share the engine as one organisation would. Its id is no real one's,
+# nor the 0 that stands for the worker.
+STRANGER = Caller(scope=-1, name=_ANYONE, roles=frozenset({_ANYONE}))
+
 # By each word of an RPC's `(callers)` option, the roles that it stands for.
-_CALLERS = {name: {name} for name in (*ROLES, "worker", "owner", AGENT, LINK, WEBHOOK)} | {
-    "member": set(ROLES)
-}
+_CALLERS = {name: {name} for name in (*ROLES, "worker", "owner", AGENT, LINK, WEBHOOK, _ANYONE)}
+_CALLERS["member"] = set(ROLES)
 
 
 def _roles_for(method: MethodDescriptor) -> frozenset[str]:
@@ -65,6 +70,10 @@ def authorise(caller: Caller, action: str) -> None:
         raise Fault(Reason.REASON_PERMISSION_DENIED, message)
 
 
+def needs_token(rpc: str) -> bool:
+    return _ANYONE not in PERMISSIONS[rpc]
+
+
 def invalid_token() -> Fault:
     return Fault(Reason.REASON_TOKEN_INVALID, "the token is unknown, expired or revoked")
 
@@ -74,6 +83,8 @@ class Authenticator:
         async def bearer_of(token: str) -> Caller | None:
             if token.startswith(SLUG_PREFIX):
                 return await store.webhooks.caller_at(token)
+            if token.startswith(SESSION_PREFIX):
+                return await store.sign_ins.bearer_of(token)
             return await store.tokens.bearer_of(token)
 
         self._bearer_of = alru_cache(maxsize=4_096, ttl=CACHE_SECONDS)(bearer_of)

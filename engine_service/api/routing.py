@@ -15,7 +15,15 @@ from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
 from google.protobuf.message import DecodeError, Message
 from grpc_status import rpc_status
 
-from engine_service.api.access import CACHE_SECONDS, Authenticator, Sender, authorise, language_of
+from engine_service.api.access import (
+    CACHE_SECONDS,
+    STRANGER,
+    Authenticator,
+    Sender,
+    authorise,
+    language_of,
+    needs_token,
+)
 from engine_service.api.errors import status_of, translate
 from engine_service.api.intake import Context, Intake, charge_for
 from engine_service.api.shares import Shares
@@ -69,6 +77,7 @@ class _Rpc:
         self._name, self._is_bidirectional = method.name, method.client_streaming
         self._request_type = message_factory.GetMessageClass(method.input_type)
         self._handler = handler
+        self._needs_token = needs_token(method.name)
         self._authenticator, self._intake = router.authenticator, router.intake
         self._shares, self._metrics = router.shares, router.metrics
         self._token_checks = Tasks()
@@ -149,6 +158,8 @@ class _Rpc:
                 del response  # Free it now, as the next may be days away.
 
     async def _authorised_caller(self, context: Context) -> Caller:
+        if not self._needs_token:
+            return STRANGER
         caller = await self._authenticator.caller(_headers(context))
         authorise(caller, self._name)
         return caller

@@ -28,6 +28,7 @@ _REFUSAL_SECONDS, _SLOWEST_REFUSAL = 0.005, 1
 _NEVER_QUEUED = {"Run", "FireEvent", "Decide", "SignalRun", "GetRun", "WaitRun"}
 _NEVER_QUEUED |= {"Validate", "Simulate", "SaveFlow", "Deliver"}
 _NEVER_QUEUED |= {"TakeCommands", "RenewLeases", "FinishCommands"}
+_NEVER_QUEUED |= {"GetProvider", "BeginSignIn", "FinishSignIn"}
 _AT_ONCE = 4
 _QUEUE_SECONDS = 5
 _PAGE_BYTES = 8 * MIB

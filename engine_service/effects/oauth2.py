@@ -113,6 +113,12 @@ class OAuth2Client:
         raise failure
 
 
+def basic_login(client_id: str, client_secret: str) -> str:
+    """As in RFC 6749, section 2.3.1, which has both percent-encoded first."""
+    login = ":".join(map(urllib.parse.quote_plus, (client_id, client_secret)))
+    return f"Basic {write_base64(login.encode())}"
+
+
 def _token_request(settings: OAuth2) -> tuple[HttpRequest, Credentials]:
     """As in RFC 6749, sections 2.3.1 and 4.4.2."""
     form, headers = {**dict(settings.parameters), "grant_type": "client_credentials"}, {}
@@ -121,8 +127,7 @@ def _token_request(settings: OAuth2) -> tuple[HttpRequest, Credentials]:
     if settings.secret_in_body:
         form |= {"client_id": settings.client_id, "client_secret": settings.client_secret}
     else:
-        login = ":".join(map(urllib.parse.quote_plus, (settings.client_id, settings.client_secret)))
-        headers["authorization"] = f"Basic {write_base64(login.encode())}"
+        headers["authorization"] = basic_login(settings.client_id, settings.client_secret)
     request = HttpRequest(
         "POST",
         urls.read_url(settings.token_url, may_be_path=False),

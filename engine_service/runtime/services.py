@@ -10,6 +10,7 @@ from engine_service.effects.agent import AgentClient
 from engine_service.effects.http import HttpClient
 from engine_service.effects.mail import Mailer
 from engine_service.effects.oauth2 import OAuth2Client
+from engine_service.effects.openid import Provider
 from engine_service.runtime.admission import Admission
 from engine_service.runtime.background.allocator import Allocator
 from engine_service.runtime.background.hints import Hints
@@ -50,6 +51,8 @@ class Services:
     console_url: str
     # What webhooks' URLs begin with.
     webhook_url: str
+    # With one, people can sign in by OpenID Connect.
+    provider: Provider | None
     walks: Tasks = field(default_factory=Tasks)
     # Set when the engine is asked to stop: every walk hands its run back at its next commit.
     draining: asyncio.Event = field(default_factory=asyncio.Event)

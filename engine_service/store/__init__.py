@@ -22,6 +22,7 @@ from engine_service.store.database import Database, Session
 from engine_service.store.deliveries import Deliveries
 from engine_service.store.flows import Flows
 from engine_service.store.groups import Groups
+from engine_service.store.identities import Identities
 from engine_service.store.members import Members
 from engine_service.store.permits import Permits
 from engine_service.store.places import Places
@@ -30,6 +31,7 @@ from engine_service.store.relocations import Relocations
 from engine_service.store.routes import Routes
 from engine_service.store.runs import Runs
 from engine_service.store.shared_transactions import SharedTransactions
+from engine_service.store.sign_ins import SignIns
 from engine_service.store.signals import Signals
 from engine_service.store.steps import Steps
 from engine_service.store.ticks import Ticks
@@ -52,12 +54,14 @@ class Store:
         self.deliveries = Deliveries(session)
         self.flows = Flows(session)
         self.groups = Groups(session)
+        self.identities = Identities(session)
         self.members = Members(session)
         self.permits = Permits(session, database.claim)
         self.places = Places(session)
         self.relocations = Relocations(session)
         self.routes = Routes(session)
         self.runs = Runs(session)
+        self.sign_ins = SignIns(session)
         self.signals = Signals(session)
         self.steps = Steps(session)
         self.ticks = Ticks(session)

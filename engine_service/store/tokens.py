@@ -37,7 +37,7 @@ class Caller(msgspec.Struct, frozen=True):
     trace: dict[str, str] | None = None
     # Set for an agent's token, which opens only that connection's commands.
     only_connection: str = ""
-    # Of an agent's token, for `Tokens.is_still_good`.
+    # Of the token that it bears. Empty in a session, and when acting for a member.
     token_hash: bytes = b""
 
     @property
@@ -83,7 +83,7 @@ class Tokens:
     async def bearer_of(self, secret: str) -> Caller | None:
         if secret.startswith(_AGENT_PREFIX):
             return await self._agent_with(secret)
-        if (row := await self._bearers.submit(_hash(secret))) is None:
+        if (row := await self._bearers.submit(digest := hash_of(secret))) is None:
             return None
         caller = Caller(
             scope=row.organisation_id,
@@ -92,13 +92,14 @@ class Tokens:
             may_act_for=row.may_act_for,
             may_decide_for=row.may_decide_for,
             only_approval=row.approval_id,
+            token_hash=digest,
         )
         if caller.only_approval is None:
             return caller
         return msgspec.structs.replace(caller, roles=frozenset({LINK}), via="(mail link)")
 
     async def _agent_with(self, secret: str) -> Caller | None:
-        if (row := await self._agents.submit(digest := _hash(secret))) is None:
+        if (row := await self._agents.submit(digest := hash_of(secret))) is None:
             return None
         name, roles = f"agent:{row.connection}", frozenset({AGENT})
         return Caller(
@@ -111,7 +112,7 @@ class Tokens:
     async def add(self, grant: Grant, secret: str) -> Token:
         """Raises `MemberDeleted` if there is no such member."""
         fields, id = msgspec.structs.asdict(grant), new_id(datetime.now(UTC))
-        [row] = await self._session.fetch(_SQL["add"], id=id, hash=_hash(secret), **fields)
+        [row] = await self._session.fetch(_SQL["add"], id=id, hash=hash_of(secret), **fields)
         return _read_token(row)
 
     async def add_for_agent(
@@ -121,7 +122,7 @@ class Tokens:
         row = await self._session.one(
             _SQL["add_for_agent"],
             id=new_id(datetime.now(UTC)),
-            hash=_hash(secret),
+            hash=hash_of(secret),
             **pool._asdict(),
             origin=PULL,
             description=description,
@@ -151,6 +152,6 @@ def new_agent_secret() -> str:
     return _AGENT_PREFIX + secrets.token_urlsafe(32)
 
 
-def _hash(secret: str) -> bytes:
+def hash_of(secret: str) -> bytes:
     # 256 random bits cannot be guessed from their hash, so a slow hash would add nothing.
     return hashlib.sha256(secret.encode()).digest()

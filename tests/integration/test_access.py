@@ -9,10 +9,12 @@ from engine_service.server import HANDLERS
 from tests.support.client import open_channel, reason_of, refused
 from tests.support.flows import ask, chain, trigger
 
-METHODS = [method for service in HANDLERS for method in service.methods]
+OPEN = {"GetProvider", "BeginSignIn", "FinishSignIn", "ChooseOrganisation", "EndSession"}
+METHODS = [method for service in HANDLERS for method in service.methods if method.name not in OPEN]
 READ = {"Validate", "GetFlow", "ListFlows", "ListFlowVersions", "GetApproval", "ListApprovals"}
 READ |= {"Batch", "BatchStream", "ListPeople", "GetGroup", "ListGroups", "ListStandIns"}
 READ |= {"GetCaller", "GetRun", "WaitRun", "WatchRun", "ListRuns", "ListSteps", "ListTicks"}
+READ |= {"CreateSession"}
 START = {"Run", "SignalRun", "FireEvent"}
 AUTHOR = {"Simulate", "SaveFlow", "DeleteFlow", "ListConnections", "ListWebhooks", "ListDeliveries"}
 OPERATE = {"Resume", "Abandon", "CancelRun", "RetryRun", "MoveRun", "UndoRun", "DeleteRun"}
@@ -22,6 +24,7 @@ MANAGE = {"SaveMember", "GetMember", "ListMembers", "DeleteMember", "SaveGroup",
 MANAGE |= {"SaveConnection", "DeleteConnection", "SaveWebhook", "DeleteWebhook"}
 STAND_IN = {"SaveStandIn", "EndStandIn"}
 MANAGE |= STAND_IN | {"ReassignApproval"}
+MANAGE |= {"LinkIdentity", "ListIdentities", "UnlinkIdentity"}
 MAY_CALL = {
     "viewer": READ,
     "starter": READ | START,

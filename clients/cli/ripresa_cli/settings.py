@@ -54,6 +54,14 @@ ConsoleUrl = Annotated[str, _setting("CONSOLE_URL", "Where people reach the cons
 WebhookUrl = Annotated[
     str, _setting("WEBHOOK_URL", "Where senders reach webhooks. Default: the console's URL.")
 ]
+OidcIssuer = Annotated[
+    str, _setting("OIDC_ISSUER", "The URL of the OpenID Connect provider that signs people in.")
+]
+OidcClientId = Annotated[str, _setting("OIDC_CLIENT_ID", "The client's id at that provider.")]
+OidcClientSecret = Annotated[str, _setting("OIDC_CLIENT_SECRET", "Its secret, if it has one.")]
+OidcName = Annotated[
+    str, _setting("OIDC_NAME", "What people call the provider. Default: its host.")
+]
 WebhooksOnly = Annotated[bool, _setting("WEBHOOKS_ONLY", "Serve webhooks, and no page.")]
 ConsoleAddress = Annotated[str, _setting("CONSOLE_ADDRESS", "The HOST:PORT that it listens on.")]
 ConsoleKey = Annotated[str, _setting("CONSOLE_KEY", "Seals sessions. Default: new at each start.")]

@@ -12,6 +12,7 @@ from ripresa.v1 import (
     flow_service_pb2,
     options_pb2,
     run_service_pb2,
+    sign_in_service_pb2,
     webhook_service_pb2,
 )
 from ripresa.v1.options_pb2 import Resend
@@ -24,6 +25,7 @@ SERVICES = [
     approval_service_pb2.DESCRIPTOR.services_by_name["ApprovalService"],
     command_service_pb2.DESCRIPTOR.services_by_name["CommandService"],
     admin_service_pb2.DESCRIPTOR.services_by_name["AdminService"],
+    sign_in_service_pb2.DESCRIPTOR.services_by_name["SignInService"],
     webhook_service_pb2.DESCRIPTOR.services_by_name["WebhookService"],
 ]
 

@@ -24,6 +24,10 @@ def engine(
     retention: settings.Retention = "",
     console_url: settings.ConsoleUrl = "",
     webhook_url: settings.WebhookUrl = "",
+    oidc_issuer: settings.OidcIssuer = "",
+    oidc_client_id: settings.OidcClientId = "",
+    oidc_client_secret: settings.OidcClientSecret = "",
+    oidc_name: settings.OidcName = "",
     processes: settings.Processes = 1,
     # Set for each of those processes, from 1.
     process_number: Annotated[int, typer.Option(hidden=True)] = 0,

@@ -7,11 +7,14 @@ from google.protobuf.message import Message
 from ripresa.methods import Many, One, Plan
 from ripresa.operations.approvals import ApprovalOperations
 from ripresa.operations.flows import FlowOperations
+from ripresa.operations.identities import IdentityOperations
 from ripresa.operations.repair import RepairOperations
 from ripresa.operations.runs import RunOperations
 
 
-class Operations(RunOperations, RepairOperations, ApprovalOperations, FlowOperations):
+class Operations(
+    RunOperations, RepairOperations, ApprovalOperations, FlowOperations, IdentityOperations
+):
     @One
     def call(self, request: Message, *, timeout: float | None = None) -> Plan[Any]:
         """Any RPC that has one reply, by its request from `ripresa.v1`."""

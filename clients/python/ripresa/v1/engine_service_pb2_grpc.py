@@ -26,7 +26,7 @@ if _version_not_supported:
 
 
 class EngineServiceStub:
-    """Walks flows. Every call of every service needs `authorization: Bearer TOKEN`, and may send
+    """Walks flows. Every call but those that sign in needs `authorization: Bearer TOKEN`, and may send
     `accept-language` and, with a token that allows it, `ripresa-act-for: MEMBER`.
     """
 
@@ -74,7 +74,7 @@ class EngineServiceStub:
 
 
 class EngineServiceServicer:
-    """Walks flows. Every call of every service needs `authorization: Bearer TOKEN`, and may send
+    """Walks flows. Every call but those that sign in needs `authorization: Bearer TOKEN`, and may send
     `accept-language` and, with a token that allows it, `ripresa-act-for: MEMBER`.
     """
 
@@ -177,7 +177,7 @@ def add_EngineServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class EngineService:
-    """Walks flows. Every call of every service needs `authorization: Bearer TOKEN`, and may send
+    """Walks flows. Every call but those that sign in needs `authorization: Bearer TOKEN`, and may send
     `accept-language` and, with a token that allows it, `ripresa-act-for: MEMBER`.
     """
 

@@ -27,7 +27,7 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class EngineServiceStub:
-    """Walks flows. Every call of every service needs `authorization: Bearer TOKEN`, and may send
+    """Walks flows. Every call but those that sign in needs `authorization: Bearer TOKEN`, and may send
     `accept-language` and, with a token that allows it, `ripresa-act-for: MEMBER`.
     """
 
@@ -58,7 +58,7 @@ class EngineServiceStub:
 
 @_typing.type_check_only
 class EngineServiceAsyncStub(EngineServiceStub):
-    """Walks flows. Every call of every service needs `authorization: Bearer TOKEN`, and may send
+    """Walks flows. Every call but those that sign in needs `authorization: Bearer TOKEN`, and may send
     `accept-language` and, with a token that allows it, `ripresa-act-for: MEMBER`.
     """
 
@@ -85,7 +85,7 @@ class EngineServiceAsyncStub(EngineServiceStub):
     """Fails the runs whose five attempts to resume have broken, and leaves any other alone."""
 
 class EngineServiceServicer(metaclass=_abc_1.ABCMeta):
-    """Walks flows. Every call of every service needs `authorization: Bearer TOKEN`, and may send
+    """Walks flows. Every call but those that sign in needs `authorization: Bearer TOKEN`, and may send
     `accept-language` and, with a token that allows it, `ripresa-act-for: MEMBER`.
     """
 

@@ -51,8 +51,8 @@ RESEND_FIELD_NUMBER: _builtins.int
 STATUS_FIELD_NUMBER: _builtins.int
 callers: _extension_dict._ExtensionFieldDescriptor[_descriptor_pb2.MethodOptions, _builtins.str]
 """Who may make the call, with spaces between: roles such as `author`, `member` for any role,
-`worker`, `owner` and `agent` for their tokens, `link` for the token in a mail's link, and
-`webhook` for the one in a webhook's URL.
+`worker`, `owner` and `agent` for their tokens, `link` for the token in a mail's link,
+`webhook` for the one in a webhook's URL, and `anyone` for a call that needs no token.
 """
 resend: _extension_dict._ExtensionFieldDescriptor[_descriptor_pb2.MethodOptions, Global___Resend.ValueType]
 """Whether a caller who got no answer may send the call again."""

@@ -216,6 +216,18 @@ class _ReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Reason.ValueTy
     """The caller's organisation has no such group."""
     REASON_HANDOVER_REFUSED: _Reason.ValueType  # 341
     """A vote cannot be handed over as asked, by a reassignment or to a stand-in."""
+    REASON_SIGN_IN_REFUSED: _Reason.ValueType  # 380
+    """A sign-in's code, ID token or ticket is no good."""
+    REASON_NO_PROVIDER: _Reason.ValueType  # 381
+    """The engine has no OpenID Connect provider."""
+    REASON_PROVIDER_UNAVAILABLE: _Reason.ValueType  # 382
+    """The OpenID Connect provider is out of reach, or its answer cannot be used."""
+    REASON_IDENTITY_NOT_LINKED: _Reason.ValueType  # 383
+    """The identity is linked to no member. At a sign-in, the error's `issuer`, `subject` and `email`
+    metadata say which it is.
+    """
+    REASON_IDENTITY_IN_USE: _Reason.ValueType  # 384
+    """The identity is linked to another member of the organisation."""
     REASON_MOVE_REFUSED: _Reason.ValueType  # 400
     """The run cannot be moved to that version. If there are findings, they say why."""
     REASON_PLACE_CHANGED: _Reason.ValueType  # 401
@@ -432,6 +444,18 @@ REASON_GROUP_NOT_FOUND: Reason.ValueType  # 340
 """The caller's organisation has no such group."""
 REASON_HANDOVER_REFUSED: Reason.ValueType  # 341
 """A vote cannot be handed over as asked, by a reassignment or to a stand-in."""
+REASON_SIGN_IN_REFUSED: Reason.ValueType  # 380
+"""A sign-in's code, ID token or ticket is no good."""
+REASON_NO_PROVIDER: Reason.ValueType  # 381
+"""The engine has no OpenID Connect provider."""
+REASON_PROVIDER_UNAVAILABLE: Reason.ValueType  # 382
+"""The OpenID Connect provider is out of reach, or its answer cannot be used."""
+REASON_IDENTITY_NOT_LINKED: Reason.ValueType  # 383
+"""The identity is linked to no member. At a sign-in, the error's `issuer`, `subject` and `email`
+metadata say which it is.
+"""
+REASON_IDENTITY_IN_USE: Reason.ValueType  # 384
+"""The identity is linked to another member of the organisation."""
 REASON_MOVE_REFUSED: Reason.ValueType  # 400
 """The run cannot be moved to that version. If there are findings, they say why."""
 REASON_PLACE_CHANGED: Reason.ValueType  # 401
