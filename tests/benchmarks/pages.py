@@ -80,7 +80,7 @@ def fill_organisation(rig, client, entries):
     members = [f"m{number + 1}" for number in range(20)]
     for number in range(100):
         client.manage("SaveGroup", group={"name": f"g{number}", "members": members})
-        save_webhook(client, name=f"w{number}")
+        save_webhook(client, name=f"w{number}", scheme="standard")
     rig.multiply("audit", entries)
     rig.sql("VACUUM ANALYZE")
 

@@ -191,7 +191,7 @@ def admin_paths(site):
     manage("SaveConnection", name="warehouse", origin="pull://", concurrency=4)
     secret = {"authorization": "Bearer not-a-secret"}
     manage("SaveConnection", name="crm", origin="https://crm.example.com/v1", credentials=secret)
-    Visitor(site.url).post(save_webhook(site.client, name="shop"))
+    Visitor(site.url).post(save_webhook(site.client, name="shop", scheme="standard"))
     lists = ("members", "groups", "tokens", "connections", "webhooks", "deliveries", "audit")
     return {name: f"/admin/{name}" for name in lists} | {
         "member": "/admin/members/edit?id=bob",
