@@ -48,6 +48,8 @@ def client(rig, tmp_path):
     """Of an engine that holds every example, and writes its mail to the test's folder."""
     rig.up(smtp_url=tmp_path.as_uri(), mail_from="ripresa@example.com")
     client = rig.client(member="billing", email="billing@example.com")
+    for name in ("finance", "board"):
+        client.manage("SaveGroup", group={"name": name})
     for path in FLOWS:
         client.save(FlowFile.read(path).graph)
     return client

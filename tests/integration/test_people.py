@@ -3,9 +3,11 @@
 import json
 import time
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
+import ripresa
 from ripresa.names import word
 from ripresa.v1 import approval_service_pb2 as pb
 from ripresa.v1.engine_service_pb2 import ValidateRequest
@@ -13,6 +15,7 @@ from tests.support.client import reason, refused, state
 from tests.support.company import Company, changes, inbox, name_stand_in, votes
 from tests.support.flows import ask, chain, end, graph, output
 from tests.support.post import text_of
+from tests.support.shell import Shell
 from tests.support.site import Visitor
 from tests.support.waiting import until
 
@@ -422,3 +425,36 @@ def test_a_branch_mails_the_stand_in_of_an_approver_who_has_no_address(site, org
         run.waiting.CopyFrom(wait)
         assert site.link("sam", run)
         assert wait.node_id == "b" or site.link("zoe", run)
+
+
+# The clients
+
+
+def test_the_command_line_unblocks_an_approval_and_shows_its_record(shared, firm, tmp_path):
+    shell = Shell(tmp_path, address=shared.engines[0].address, token=firm.ada.token)
+    firm.know("bob", "eve", "sam")
+    assert shell("admin", "save-group", "finance", "bob") == "saved finance: bob\n"
+    run = asked(firm, "group:finance")
+    id = run.waiting.approval_id
+    shell("admin", "delete-group", "finance")
+    assert f"ripresa reassign {id} --to NAME" in shell("approvals", "--stuck")
+    assert "sam stands in for eve" in shell("stand-in", "sam", "--until", "1d", "--for", "eve")
+    printed = shell("reassign", id, "--from", "group:finance", "--to", "eve", "--comment", "Gone")
+    assert "from eve (or sam), until" in printed
+    firm.sam.decide(run)
+    record = [line.split("Z  ")[1] for line in shell("approvals", "--all").splitlines()[1:]]
+    assert record == ["ada took off group:finance and added eve  Gone", "sam for eve: approve"]
+
+
+def test_the_python_client_names_a_stand_in_and_reassigns(shared, firm):
+    firm.know("eve", "sam")
+    run = asked(firm, "bob", escalate=[{"after": "1d", "to": ["ada"]}])
+    with ripresa.Client(shared.engines[0].address, firm.ada.token) as client:
+        tomorrow = datetime.now(UTC) + timedelta(days=1)
+        saved = client.save_stand_in("sam", tomorrow, member="eve")
+        assert (saved.until_time, list(client.stand_ins())) == (tomorrow, [saved])
+        approval = client.reassign(run.waiting.approval_id, remove="bob", add=["eve"])
+        assert (approval.stand_ins, approval.escalations[0].to) == ({"eve": "sam"}, ["ada"])
+        assert [(each.kind, each.removed) for each in approval.changes] == [("reassigned", ["bob"])]
+        client.end_stand_in(member="eve")
+        assert list(client.stand_ins()) == list(client.approvals(stuck=True)) == []

@@ -23,6 +23,7 @@ from ripresa_cli.commands import (
     runs,
     schedules,
     services,
+    stand_ins,
 )
 from ripresa_cli.output import Problem, complain
 from service_common.settings import CannotStart
@@ -58,7 +59,14 @@ _PANELS: dict[str, list[Callable[..., None]]] = {
         control.delete_run,
     ],
     "Schedules": [schedules.pause, schedules.unpause, schedules.backfill, schedules.ticks],
-    "Approvals": [approvals.approvals, approvals.approve, approvals.reject],
+    "Approvals": [
+        approvals.approvals,
+        approvals.approve,
+        approvals.reject,
+        approvals.reassign,
+        stand_ins.stand_in,
+        stand_ins.stand_ins,
+    ],
     "Operate it": [services.engine, services.worker, services.console, services.migrate],
 }
 for panel, commands in _PANELS.items():

@@ -6,7 +6,7 @@ from google.protobuf.timestamp_pb2 import Timestamp
 
 from engine_service.core.times import write_time
 from ripresa.names import word
-from ripresa.v1.approval_service_pb2 import Approval
+from ripresa.v1.approval_service_pb2 import Approval, ApprovalChange, Vote
 from ripresa.v1.run_pb2 import CommandStatus, QueuePosition, Run, Waiting
 from ripresa_cli.output import say
 from ripresa_cli.timeline import passes_label
@@ -117,19 +117,52 @@ def _explain_queue(queue: QueuePosition) -> str:
 
 def say_approval(approval: Approval) -> None:
     outcome = word(approval, "outcome")
-    say(f"{approval.id}  {outcome}: {approval.title}", bold=True)
+    say(f"{approval.id}  {'stuck' if approval.stuck else outcome}: {approval.title}", bold=True)
     for line in approval.description.splitlines():
         say(f"  {line}")
     if outcome == "pending":
-        votes = f"{len(approval.decisions)} of {approval.quorum} approvals"
-        deadline = format_time(approval.deadline_time)
-        say(f"  {votes}, from {', '.join(approval.eligible)}, until {deadline}")
-        if approval.form_json:
-            say(f"  --form must fit {approval.form_json}")
-    for vote in approval.decisions:
-        who = f"{vote.member} (via {vote.via})" if vote.via else vote.member
-        words = f"{word(vote, 'decision')}  {vote.comment} {vote.form_json}".rstrip()
-        say(f"  {format_time(vote.time)}  {who}: {words}")
+        _say_pending(approval)
+    # A stand-in's vote says all that its change does.
+    changes = [each for each in approval.changes if word(each, "kind") != "stood_in"]
+    record = [(each.time, _explain_change(each)) for each in changes]
+    record += [(vote.time, _explain_vote(vote)) for vote in approval.decisions]
+    for time, line in sorted(record, key=lambda entry: entry[0].ToMicroseconds()):
+        say(f"  {format_time(time)}  {line}".rstrip())
+
+
+def _say_pending(approval: Approval) -> None:
+    votes = f"{len(approval.decisions)} of {approval.quorum} approvals"
+    stand_ins = approval.stand_ins
+    names = [f"{it} (or {stand_ins[it]})" if it in stand_ins else it for it in approval.eligible]
+    names += [f"group:{name}" for name in approval.groups]
+    say(f"  {votes}, from {', '.join(names)}, until {format_time(approval.deadline_time)}")
+    for escalation in approval.escalations:
+        say(f"  escalates to {', '.join(escalation.to)} at {format_time(escalation.time)}")
+    if approval.stuck:
+        say(f"  too few can decide it: ripresa reassign {approval.id} --to NAME")
+    if approval.form_json:
+        say(f"  --form must fit {approval.form_json}")
+
+
+def _explain_vote(vote: Vote) -> str:
+    who = vote.member + f" for {vote.stands_in_for}" * bool(vote.stands_in_for)
+    return f"{_with_via(who, vote.via)}: {word(vote, 'decision')}  {vote.comment} {vote.form_json}"
+
+
+def _explain_change(change: ApprovalChange) -> str:
+    removed, added = ", ".join(change.removed), ", ".join(change.added)
+    actor = _with_via(change.actor, change.via)
+    match word(change, "kind"):
+        case "escalated":
+            return f"escalated to {added or 'nobody new'}"
+        case "shut_out":
+            return f"{actor} moved the run, which shut out {removed}"
+    parts = (f"took off {removed}" * bool(removed), f"added {added}" * bool(added))
+    return f"{actor} {' and '.join(filter(None, parts))}  {change.comment}"
+
+
+def _with_via(member: str, via: str) -> str:
+    return f"{member} (via {via})" if via else member
 
 
 def format_time(time: Timestamp) -> str:

@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from ripresa.results import Flow as Flow
     from ripresa.results import Run as Run
     from ripresa.results import RunFailed as RunFailed
+    from ripresa.results import StandIn as StandIn
     from ripresa.results import Step as Step
     from ripresa.results import Waiting as Waiting
     from ripresa.tls import Tls as Tls
@@ -59,7 +60,7 @@ _MODULES = {
         "findings": "Finding",
         "operations.arguments": "Key",
         "tls": "Tls",
-        "results": "Approval Flow Run RunFailed Step Waiting",
+        "results": "Approval Flow Run RunFailed StandIn Step Waiting",
     }.items()
     for name in names.split()
 }

@@ -147,11 +147,35 @@ class Change(View):
 
 class Vote(View):
     member = Field[str]()
+    stands_in_for = Field[str]()
     via = Field[str]()
     decision = Field[Literal["approve", "reject"]](word)
     comment = Field[str]()
     form = Field[Any](from_json)
     time = Field[datetime](utc_time)
+
+
+class ApprovalChange(View):
+    """A change to who may decide. For `stood_in`, `added` cast the vote of `removed`."""
+
+    kind = Field[Literal["escalated", "reassigned", "stood_in", "shut_out"]](word)
+    time = Field[datetime](utc_time)
+    removed = Field[list[str]](each(str))
+    added = Field[list[str]](each(str))
+    actor = Field[str]()
+    via = Field[str]()
+    comment = Field[str]()
+
+
+class Escalation(View):
+    time = Field[datetime](utc_time)
+    to = Field[list[str]](each(str))
+
+
+class StandIn(View):
+    member = Field[str]()
+    stand_in = Field[str]()
+    until_time = Field[datetime](utc_time)
 
 
 class Approval(View):
@@ -169,6 +193,12 @@ class Approval(View):
     requested_by = Field[str]()
     request_time = Field[datetime](utc_time)
     deadline_time = Field[datetime](utc_time)
+    groups = Field[list[str]](each(str))
+    changes = Field[list[ApprovalChange]](each(ApprovalChange))
+    escalations = Field[list[Escalation]](each(Escalation))
+    stuck = Field[bool]()
+    stand_ins = Field[dict[str, str]](lambda message, _: dict(sorted(message.stand_ins.items())))
+    decidable_for = Field[str]()
 
 
 class Flow(View):

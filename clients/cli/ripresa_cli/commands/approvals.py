@@ -8,6 +8,7 @@ from ripresa.v1 import approval_service_pb2 as pb
 from ripresa.v1.run_service_pb2 import GetRunRequest
 from ripresa_cli import settings
 from ripresa_cli.commands import arguments
+from ripresa_cli.commands.calls import Options
 from ripresa_cli.connection import connect
 from ripresa_cli.output import as_dict, say, say_json
 
@@ -19,6 +20,9 @@ Comment = Annotated[str, typer.Option(help="Why. It is kept with the decision.")
 
 def approvals(
     every: Annotated[bool, typer.Option("--all", help="The whole history instead.")] = False,
+    stuck: Annotated[
+        bool, typer.Option("--stuck", help="Those that can no longer reach their quorum instead.")
+    ] = False,
     decided_by: Annotated[
         str, typer.Option(metavar="MEMBER", help="That member's votes instead.")
     ] = "",
@@ -33,7 +37,10 @@ def approvals(
     from ripresa_cli.report import say_approval
 
     request = pb.ListApprovalsRequest(
-        decidable=not (every or decided_by), decided_by=decided_by, page_size=min(limit, 200)
+        decidable=not (every or stuck or decided_by),
+        stuck=stuck,
+        decided_by=decided_by,
+        page_size=min(limit, 200),
     )
     if since:
         request.from_time.FromDatetime(arguments.time_of(since, -1))
@@ -52,6 +59,35 @@ def approvals(
     return None if found else say("none")
 
 
+def reassign(
+    approval_id: ApprovalId,
+    add: Annotated[
+        list[str], typer.Option("--to", metavar="NAME", help="A member or group:NAME to add.")
+    ],
+    remove: Annotated[
+        list[str] | None, typer.Option("--from", metavar="NAME", help="One to take off.")
+    ] = None,
+    comment: Annotated[str, typer.Option(help="Why. It is kept on the record.")] = "",
+    address: settings.Address = "",
+    token: settings.Token = "",
+    json: settings.Json = False,
+) -> None:
+    """Change who can decide a pending approval. For admins."""
+    request = pb.ReassignApprovalRequest(
+        approval_id=approval_id, remove=remove, add=add, comment=comment
+    )
+    _change((address, token, json), request)
+
+
+def _change(options: Options, request: pb.DecideRequest | pb.ReassignApprovalRequest) -> None:
+    from ripresa_cli.report import say_approval
+
+    address, token, json = options
+    with connect(address, token) as client:
+        response = client.call(request)
+    say_json(response) if json else say_approval(response.approval)
+
+
 def _decider(decision: pb.Decision.ValueType, name: str, summary: str) -> Callable[..., None]:
     def decide(
         approval_id: ApprovalId,
@@ -61,17 +97,13 @@ def _decider(decision: pb.Decision.ValueType, name: str, summary: str) -> Callab
         token: settings.Token = "",
         json: settings.Json = False,
     ) -> None:
-        from ripresa_cli.report import say_approval
-
         request = pb.DecideRequest(
             approval_id=approval_id,
             decision=decision,
             comment=comment,
             form_json=arguments.json_text(form),
         )
-        with connect(address, token) as client:
-            response = client.call(request)
-        say_json(response) if json else say_approval(response.approval)
+        _change((address, token, json), request)
 
     decide.__name__, decide.__doc__ = name, summary
     return decide

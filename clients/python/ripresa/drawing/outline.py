@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from ripresa.kinds import KINDS
+from ripresa.text import clip
 from ripresa.v1.graph_pb2 import Graph, Node
 
 # No valid graph comes near it. It bounds the recursion of what draws one that is not valid.
@@ -20,7 +21,8 @@ class Box(NamedTuple):
     # The innermost of those around it, and if that is a `parallel`, the first node of its branch.
     owner: str
     branch: str
-    # For a loop or a `parallel`, how its passes or branches go, unless that is as by default.
+    # How a loop's passes or a `parallel`'s branches go, if not as by default, or when an approval
+    # escalates.
     note: str
     # The kind of its undo, if it has one.
     undo: str
@@ -79,6 +81,9 @@ def _placed(box: Box, source: Box, port: str) -> Box:
 
 
 def _note(node: Node) -> str:
+    if afters := [each.after for each in node.approval.escalate]:
+        are_fixed = all(after.isalnum() for after in afters)
+        return f"escalates after {clip(', '.join(afters), 40)}" if are_fixed else "escalates"
     concurrency, need = node.foreach.concurrency, node.parallel.need
     tolerate = node.foreach.tolerate or node.parallel.tolerate
     notes = {

@@ -108,9 +108,12 @@ def _node(box: Box, spot: Spot, mark: str) -> Iterator[str]:
     yield f"<title>{_text(f'{box.label} ({box.id})' if box.label else box.id, 300)}</title>"
     size = f'width="{WIDTH}" height="{HEIGHT}"'
     yield f'<rect x="{-WIDTH // 2}" y="{-HEIGHT // 2}" {size} rx="{corner}"/>'
+    x, y = WIDTH // 2 - 4, -HEIGHT // 2 + 2
     if box.undo:
-        x, y = WIDTH // 2 - 4, -HEIGHT // 2 + 2
         yield f'<circle cx="{x}" cy="{y}" r="9"/><text class="undo" x="{x}" y="{y + 4}">↶</text>'
+    elif box.kind == "approval" and box.note:
+        sign = f"↑<title>{_text(box.note, 300)}</title>"
+        yield f'<circle cx="{x}" cy="{y}" r="9"/><text x="{x}" y="{y + 4}">{sign}</text>'
     name = clip(box.label.strip() or box.id, 3 * _LINE_CHARACTERS)
     first, *rest = wrap(name, _LINE_CHARACTERS)
     lines = {-10: first, 5: " ".join(rest)} if rest else {-2: first}

@@ -1,4 +1,4 @@
-"""Reading and deciding approvals."""
+"""Reading, deciding and reassigning approvals, and naming stand-ins."""
 
 from collections.abc import Iterable
 from datetime import datetime
@@ -11,6 +11,7 @@ from ripresa.results import (
     Approval,
     Outcome,
     Run,
+    StandIn,
     Waiting,
 )
 from ripresa.v1 import approval_service_pb2 as approvals_pb
@@ -44,6 +45,7 @@ class ApprovalOperations:
         self,
         *,
         decidable: bool = False,
+        stuck: bool = False,
         decided_by: str = "",
         outcomes: Iterable[Outcome] = (),
         run: Run | str = "",
@@ -54,9 +56,48 @@ class ApprovalOperations:
         names = [long_name(approvals_pb.ApprovalOutcome.DESCRIPTOR, each) for each in outcomes]
         fields: dict[str, Any] = {"outcomes": names, **time_range(since, until)}
         request = approvals_pb.ListApprovalsRequest(
-            decidable=decidable, decided_by=decided_by, run_id=id_of(run), **fields
+            decidable=decidable, stuck=stuck, decided_by=decided_by, run_id=id_of(run), **fields
         )
         return Plan(request, Approval)
+
+    @One
+    def reassign(
+        self,
+        approval: ApprovalLike,
+        *,
+        add: str | Iterable[str],
+        remove: str | Iterable[str] = (),
+        comment: str = "",
+    ) -> Plan[Approval]:
+        """Changes who may decide a pending approval: members, and groups as `group:NAME`."""
+        request = approvals_pb.ReassignApprovalRequest(
+            approval_id=_approval_id(approval),
+            remove=_names(remove),
+            add=_names(add),
+            comment=comment,
+        )
+        return Plan(request, _approval)
+
+    @One
+    def save_stand_in(self, stand_in: str, until: datetime, *, member: str = "") -> Plan[StandIn]:
+        """Lets an approver cast the caller's votes until then. An admin may give another member."""
+        request = approvals_pb.SaveStandInRequest(member=member, stand_in=stand_in)
+        request.until_time.FromDatetime(until.astimezone())
+        return Plan(request, lambda response: StandIn(response.stand_in))
+
+    @One
+    def end_stand_in(self, *, member: str = "") -> Plan[None]:
+        """Ends the caller's stand-in now. An admin may give another member."""
+        return Plan(approvals_pb.EndStandInRequest(member=member), lambda _: None)
+
+    @Many
+    def stand_ins(self, *, involving: str = "") -> Plan[StandIn]:
+        """Those that hold now. With `involving`, only that member's, in either direction."""
+        return Plan(approvals_pb.ListStandInsRequest(involving=involving), StandIn)
+
+
+def _names(given: str | Iterable[str]) -> Iterable[str]:
+    return [given] if isinstance(given, str) else given
 
 
 def _decide(
