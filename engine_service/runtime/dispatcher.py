@@ -4,11 +4,16 @@ All that counts is in the table of commands, so an agent may take a command from
 finish it at another. What this module keeps in memory only saves time: it wakes the agents that
 wait here for a command, and the runs that wait here for an answer. For what happens at other
 engines it polls, and only while someone waits.
+
+A quick command's result need not be stored in its row, as the run's next commit deletes that row
+and holds the result itself. So a run that waits here gets the result at once, and the agent is
+answered after that commit.
 """
 
 import asyncio
+import contextlib
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from engine_service.runtime.background.hints import Hints
@@ -23,6 +28,8 @@ from engine_service.store.commands import (
 from engine_service.store.database import Unavailable
 
 POLL_SECONDS = 0.05
+# If the run has not committed a result by then, it is stored in its command's row after all.
+_SECONDS_TO_COMMIT = 0.2
 
 
 @dataclass(slots=True)
@@ -43,6 +50,20 @@ class _Listener:
     # Gets the result, or `None` if the command has ended in another way or at another engine.
     ended: asyncio.Future[Result | None]
     since: float
+    pool: AgentPool
+    # Set if this engine hands the command out: the number of that hand-out, and a time before
+    # which it can neither lapse nor time out.
+    hand_outs: int = 0
+    good_until: float = float("-inf")
+
+    def takes(self, result: Result) -> bool:
+        """Whether the store would surely take this result, so that it need not be asked."""
+        return (
+            (result.organisation_id, result.connection) == self.pool
+            and (result.run_id, result.hand_outs) == (self.run_id, self.hand_outs)
+            and result.state == "succeeded"
+            and time.monotonic() < self.good_until
+        )
 
 
 class Dispatcher:
@@ -53,6 +74,8 @@ class Dispatcher:
         self._agents: dict[AgentPool, _Agents] = {}
         # By the id of their command.
         self._listeners: dict[str, _Listener] = {}
+        # By the id of a command whose run has its result: what to call once it has committed that.
+        self._uncommitted: dict[str, Callable[[str], None]] = {}
         self._someone_waits = asyncio.Event()
         self._is_closed = False
         self._in_reach_since = self._lapsed_at = time.monotonic()
@@ -70,7 +93,7 @@ class Dispatcher:
             while not self._is_closed:
                 await check_token()
                 agents.may_have_command.clear()
-                if taken := await self._commands.take(pool, most):
+                if taken := await self._hand_out(pool, most):
                     return taken
                 async with asyncio.timeout(give_up - time.monotonic()):
                     await agents.may_have_command.wait()
@@ -90,6 +113,15 @@ class Dispatcher:
         finally:
             agents.waiting -= 1
 
+    async def _hand_out(self, pool: AgentPool, most: int) -> list[HandOut]:
+        began = time.monotonic()
+        taken = await self._commands.take(pool, most)
+        for each in taken:
+            if listener := self._listeners.get(each.id):
+                listener.hand_outs = each.hand_outs
+                listener.good_until = began + min(each.timeout.total_seconds(), self._lease)
+        return taken
+
     async def renew(self, pool: AgentPool, renewals: Sequence[Renewal]) -> list[bool]:
         """For each, whether its agent is to go on."""
         await self._note(pool)
@@ -97,11 +129,40 @@ class Dispatcher:
 
     async def finish(self, results: Sequence[Result]) -> list[bool]:
         """For each, whether it is stored."""
-        verdicts = await self._commands.finish(results)
-        for result, is_new in zip(results, verdicts, strict=True):
-            if is_new and not self._tell(result.id, result):
-                self._hints.send()
-        return [verdict is not None for verdict in verdicts]
+        committed = await self._give_to_runs(results)
+        verdicts = [True] * len(results)
+        if others := {
+            n: each for n, each in enumerate(results) if each is not committed.get(each.id)
+        }:
+            stored = await self._commands.finish(list(others.values()))
+            for (n, result), is_new in zip(others.items(), stored, strict=True):
+                verdicts[n] = is_new is not None
+                if is_new and not self._tell(result.id, result):
+                    self._hints.send()
+        return verdicts
+
+    async def _give_to_runs(self, results: Sequence[Result]) -> dict[str, Result]:
+        """Gives those that a run which waits here has taken and committed, by their command."""
+        given, committed, all_committed = dict[str, Result](), dict[str, Result](), asyncio.Event()
+
+        def on_commit(id: str) -> None:
+            committed[id] = given.pop(id)
+            if not given:
+                all_committed.set()
+
+        for result in results:
+            listener = self._listeners.get(result.id)
+            if listener and listener.takes(result) and self._tell(result.id, result):
+                given[result.id], self._uncommitted[result.id] = result, on_commit
+        try:
+            if given:
+                with contextlib.suppress(TimeoutError):
+                    async with asyncio.timeout(_SECONDS_TO_COMMIT):
+                        await all_committed.wait()
+        finally:
+            for id in given:
+                del self._uncommitted[id]
+        return committed
 
     async def _note(self, pool: AgentPool) -> _Agents:
         if (agents := self._agents.get(pool)) is None:
@@ -124,12 +185,18 @@ class Dispatcher:
         """
         if agents := self._agents.get(pool):
             agents.may_have_command.set()
-        listener = self._listeners[id] = _Listener(run_id, asyncio.Future(), time.monotonic())
+        listener = self._listeners[id] = _Listener(run_id, asyncio.Future(), time.monotonic(), pool)
         self._someone_waits.set()
         try:
             return await listener.ended
         finally:
             del self._listeners[id]
+
+    def note_deleted(self, ids: Iterable[str]) -> None:
+        """A commit has deleted these commands, and holds whatever its run took from them."""
+        for id in ids:
+            if committed := self._uncommitted.pop(id, None):
+                committed(id)
 
     def _tell(self, id: str, result: Result | None) -> bool:
         if (listener := self._listeners.get(id)) is None or listener.ended.done():

@@ -307,3 +307,28 @@ def test_a_silent_agents_command_goes_out_again_five_times_at_most(hasty, organi
     assert output(client.wait(once)) == "effect_outcome_unknown unknown"
     assert output(client.wait(kept)) == 1
     assert agent.take(wait=0) == once_agent.take(wait=0) == []
+
+
+def test_a_run_that_stays_takes_a_result_only_under_the_right_lease(shared, client, agent):
+    stranger = ByHand(shared, agent_token(client, "other"))
+    agent.take(wait=0)
+    run = client.run(flow(), detach=True)
+    [command] = agent.take()
+    assert not stranger.finish(command, "1")
+    assert not agent.finish(Command(lease=command.lease.removesuffix(":1") + ":2"), "2")
+    assert agent.finish(command, "3")
+    assert output(client.wait(run)) == 3
+
+
+def test_a_result_is_stored_before_it_is_acknowledged_even_if_its_run_cannot_commit(rig):
+    proxy, client = rig.proxied()
+    rig.worker()
+    agent = ByHand(rig, agent_token(client))
+    agent.take(wait=0)
+    commit = proxy.hold(b'"dropped_commands":[')
+    run = client.run(flow(), detach=True)
+    assert agent.finish(*agent.take(), "3")
+    commit.caught()
+    assert rig.sql("SELECT state, answer FROM ripresa.commands") == [("succeeded", b"3")]
+    commit.release()
+    assert output(client.wait(run)) == 3

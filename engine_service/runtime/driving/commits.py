@@ -171,6 +171,7 @@ def _after_commit(run: ActiveRun, status: Status, receipt: Receipt | None) -> Ru
             services.metrics.run_ended(child.ending.outcome)
         else:
             has_due_run = True
+    services.dispatcher.note_deleted(run.journal.dropped_commands)
     if isinstance(status, Ending):
         services.metrics.run_ended(status.outcome)
         if run.has_places:
