@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Iterable, Sequence
 from datetime import timedelta
+from functools import cache
 
 import msgspec
 
@@ -12,10 +13,10 @@ from engine_service.store.database import Session
 from engine_service.store.grouping import Blob, GroupedStatement
 from engine_service.store.records import Ending, Origin, WaitRow
 from engine_service.store.rows import Row
-from engine_service.store.statements import statements
+from engine_service.store.statements import Statement, statements
 from engine_service.store.steps import StepRow
 
-_SQL = statements("commit")
+_COMMIT = statements("commit")["commit"]
 
 # A run is born claimed, under an epoch that the sequence never gives. So its engine knows the
 # epoch without an answer, and can send the first commit again like any other.
@@ -95,19 +96,47 @@ class Commit(msgspec.Struct, omit_defaults=True):
 Receipt = Row
 
 
-class Commits:
+class Commits(GroupedStatement):
     def __init__(self, session: Session, claim: timedelta) -> None:
-        self._statement = GroupedStatement(session, _SQL["commit"], claim=claim)
-        self._with_parts = GroupedStatement(session, _SQL["commit_with_parts"], claim=claim)
-        self._with_commands = GroupedStatement(session, _SQL["commit_with_commands"], claim=claim)
+        super().__init__(session, _COMMIT, claim=claim)
 
     def write(self, commits: list[Commit]) -> Awaitable[Sequence[Receipt | None]]:
         """`None` for each that was not written: its claim is gone, or its run may not start."""
-        statement, size = self._statement, 0
-        for commit in commits:
-            size += commit.size
-            if commit.commands or commit.dropped_commands:
-                statement = self._with_commands
-            elif (commit.parts or commit.dropped_prefixes) and statement is self._statement:
-                statement = self._with_parts
-        return statement.submit_together(commits, size)
+        return self.submit_together(commits, sum(commit.size for commit in commits))
+
+    def _statement_for(self, items: Sequence[Commit]) -> Statement:
+        return statement_with(_sections_for(items))
+
+
+# Each mix of sections is planned and kept by every connection, so the mixes must be few. Commits
+# that need more than one of these get the whole statement.
+RARER_SECTIONS = frozenset({"family", "signals", "approvals", "parts", "commands"})
+
+
+@cache
+def statement_with(sections: frozenset[str]) -> Statement:
+    return _COMMIT if len(sections & RARER_SECTIONS) > 1 else Statement(_COMMIT.source, sections)
+
+
+def _sections_for(commits: Iterable[Commit]) -> frozenset[str]:
+    """The sections of `sql/commit.sql` that these commits need."""
+    sections = set[str]()
+    for commit in commits:
+        if commit.first:
+            sections.add("new")
+        if commit.wait:
+            sections.add("waits")
+        # A first commit that keeps its claim finds its own row if it has to be sent again.
+        if not commit.first or commit.number > 1 or (commit.wait and not commit.wait.wake_at):
+            sections.update(("stored", "ends") if commit.ending else ("stored",))
+        if commit.leader_id or commit.parent_id:
+            sections.update(("family", "new", "stored"))
+        if commit.signals:
+            sections.update(("signals", "stored"))
+        if commit.approvals:
+            sections.add("approvals")
+        if commit.parts or commit.dropped_prefixes:
+            sections.update(("parts", "stored"))
+        if commit.commands or commit.dropped_commands:
+            sections.update(("commands", "stored"))
+    return frozenset(sections)

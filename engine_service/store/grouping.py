@@ -143,6 +143,9 @@ class GroupedStatement:
             queue.length += 1
         return answer
 
+    def _statement_for(self, items: Sequence[Any]) -> Statement:
+        return self._statement
+
     async def _send_until_empty(self, is_large: bool) -> None:
         queue = self._queues[is_large]
         try:
@@ -162,7 +165,8 @@ class GroupedStatement:
     async def _send(self, entries: list[_Entry]) -> None:
         items = [item for entry in entries for item in entry.items]
         try:
-            found = await self._session.fetch(self._statement, **_pack(items), **self._parameters)
+            statement = self._statement_for(items)
+            found = await self._session.fetch(statement, **_pack(items), **self._parameters)
         except Exception as error:
             if type(error) is not Unavailable and len(entries) > 1:
                 self._send_in_halves(entries)

@@ -1,11 +1,23 @@
 """Loads the named statements in `sql/`."""
 
 import re
+from collections.abc import Collection
 from importlib.resources import files
+
+# A section of a statement is written `[[name: ...]]`, and may hold others.
+_INNERMOST_SECTION = re.compile(r"\[\[(\w+):((?:(?!\[\[).)*?)\]\]", re.DOTALL)
 
 
 class Statement:
-    def __init__(self, text: str) -> None:
+    def __init__(self, source: str, sections: Collection[str] | None = None) -> None:
+        """It has only those of its sections that are named, or by default all."""
+
+        def keep_or_drop(found: re.Match[str]) -> str:
+            return found[2] if sections is None or found[1] in sections else ""
+
+        self.source = text = source
+        while _INNERMOST_SECTION.search(text):
+            text = _INNERMOST_SECTION.sub(keep_or_drop, text)
         self.text = text
         self.parameters = list(dict.fromkeys(re.findall(r"%\((\w+)\)s", text)))
         # Numbered once, here. psycopg would parse a long statement again on every use.

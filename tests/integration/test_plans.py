@@ -1,9 +1,11 @@
 """Hot statements are planned once, so a plan must be good whatever the tables held then."""
 
+import itertools
 import re
 
 import pytest
 
+from engine_service.store.commits import RARER_SECTIONS, statement_with
 from engine_service.store.statements import Statement, statements
 from gateway_worker import waits as worker
 from service_common.sessions import PLAN_ONCE
@@ -14,7 +16,7 @@ from tests.support.shell import ROOT
 HOT = {
     "approvals": "read change amend savers to_mail mailed withdraw withdraw_all_of",
     "commands": "take renew finish lapse cancel read ended with_queued of_run",
-    "commit": "commit commit_with_commands commit_with_parts",
+    "commit": "commit",
     "connections": "read",
     "deliveries": "has_receipt",
     "flows": "versions",
@@ -99,6 +101,14 @@ def trawls(rig, settings, statement):
             yield scan["Relation Name"]
 
 
+def mixes_of_the_commit():
+    runs = ["new", "stored", "stored ends", "new stored", "new stored ends"]
+    for which, waits, rarer in itertools.product(runs, ["", "waits"], ["", *RARER_SECTIONS]):
+        needed = {"": "", "approvals": "", "family": "new stored"}.get(rarer, "stored")
+        if set(needed.split()) <= set(which.split()):
+            yield frozenset(f"{which} {waits} {rarer}".split())
+
+
 @pytest.mark.parametrize("history", ["new", "one row", "large", "drained", "nearly drained"])
 def test_no_hot_statement_trawls_a_table_that_grows(rig, mock, history):
     if history != "new":
@@ -137,5 +147,7 @@ def test_no_hot_statement_trawls_a_table_that_grows(rig, mock, history):
         for file, names in HOT.items()
         for name in names.split()
     }
+    for mix in mixes_of_the_commit() if history == "drained" else ():
+        hot[f"commit of {sorted(mix)}"] = (PLAN_ONCE, statement_with(mix))
     hot["pick"] = (worker.PLAN_ONCE, Statement((ROOT / "gateway_worker/pick.sql").read_text()))
     assert [(name, each) for name in hot for each in trawls(rig, *hot[name])] == []
