@@ -14,6 +14,7 @@ from ripresa_console.pages import (
     approvals,
     bulk,
     flows,
+    handovers,
     history,
     live,
     run,
@@ -41,6 +42,10 @@ _FOR_MEMBERS: dict[str, Handler] = {
     "GET /history.csv": history.export,
     "GET /approvals/{id}": approvals.show,
     "POST /approvals/{id}": approvals.decide,
+    "GET /approvals/{id}/reassign": handovers.show_reassignment,
+    "POST /approvals/{id}/reassign": handovers.reassign,
+    "GET /stand-in": handovers.show_stand_ins,
+    "POST /stand-in": handovers.change_stand_in,
     "GET /runs": runs.search,
     "GET /runs/all/{action:retry|cancel|move}": bulk.preview,
     "POST /runs/all/{action:retry|cancel|move}": bulk.carry_out,
@@ -72,6 +77,8 @@ _FOR_MEMBERS: dict[str, Handler] = {
 # The page that each form stands on.
 _FORM_PAGES: dict[Handler, Handler] = {
     approvals.decide: approvals.show,
+    handovers.reassign: handovers.show_reassignment,
+    handovers.change_stand_in: handovers.show_stand_ins,
     run.cancel: run.show,
     run.retry: run.show,
     run.undo: run.show,

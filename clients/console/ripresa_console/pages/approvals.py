@@ -23,12 +23,21 @@ async def inbox(page: Page) -> web.Response:
     request = pb.ListApprovalsRequest(
         decidable=True, page_size=20, page_token=page.request.query.get("page", "")
     )
-    found = await page.client.call(request)
+    found = await find(page, request)
     cards = [
         (approval, inputs := forms.inputs(approval.form), forms.defaults(inputs, page.language))
         for approval in map(Approval, found.approvals)
     ]
     return render_list(page, "inbox", cards, found.next_page_token)
+
+
+async def find(page: Page, request: pb.ListApprovalsRequest) -> pb.ListApprovalsResponse:
+    """Goes on past pages on which the engine found nothing, and that are not the last."""
+    while True:
+        found: pb.ListApprovalsResponse = await page.client.call(request)
+        if found.approvals or not found.next_page_token:
+            return found
+        request.page_token = found.next_page_token
 
 
 async def show(
@@ -37,7 +46,6 @@ async def show(
     """Changes nothing, so a mail scanner that opens a link decides nothing."""
     approval = await page.client.get_approval(page.request.match_info["id"])
     has_voted = any(each.member == page.member for each in approval.decisions)
-    is_asked = page.member in approval.eligible and "Decide" in page.allowed
     inputs = forms.inputs(approval.form)
     return page.render(
         "approval",
@@ -45,7 +53,7 @@ async def show(
         approval=approval,
         inputs=inputs,
         typed=page.form or forms.defaults(inputs, page.language),
-        can_decide=approval.outcome == "pending" and is_asked and not has_voted,
+        can_decide=bool(approval.decidable_for),
         has_voted=has_voted,
         signed_in_as=await _signed_in_as(page) if page.is_link else page.member,
         error=error,

@@ -9,6 +9,7 @@ from ripresa.names import word
 from ripresa.v1 import approval_service_pb2 as pb
 from ripresa_console import exports
 from ripresa_console.page import Page, redirect
+from ripresa_console.pages.approvals import find
 from ripresa_console.pages.filters import as_spelt, choose, narrow, render_list
 
 _COLUMNS = (
@@ -22,7 +23,7 @@ async def search(page: Page) -> web.Response:
     # Only an admin may list the members, so the picker offers those who were lately asked.
     latest = await page.client.call(pb.ListApprovalsRequest(page_size=20))
     members = {name for approval in latest.approvals for name in approval.eligible}
-    found = await page.client.call(request := _filtered(page))
+    found = await find(page, request := _filtered(page))
     typed = request.decided_by
     if not found.approvals and (spelt := as_spelt(typed, members)) != typed:
         return redirect(page.link(member=spelt))

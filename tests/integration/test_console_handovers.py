@@ -1,0 +1,58 @@
+"""Reassigning, stand-ins and stuck approvals in the console."""
+
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from tests.support.company import Company, changes
+from tests.support.flows import ask, chain
+from tests.support.site import Visitor, link_to, rows_of, words_of
+
+
+@pytest.fixture
+def firm(site, organisation):
+    return Company(site.rig, organisation)
+
+
+def test_an_admin_finds_a_stuck_approval_and_reassigns_it(site, firm):
+    firm.know("bob", "eve")
+    ada = Visitor(site.url, firm.ada.token)
+    run = firm.ada.run(chain(q=ask("Left behind", approvers=["bob"])))
+    firm.ada.run(chain(q=ask("Fine", approvers=["eve"])))
+    firm.ada.manage("DeleteMember", name="bob")
+    listed = ada.get("/history?stuck=on")
+    assert [(row[0], row[3]) for row in rows_of(listed)] == [("Left behind", "Stuck")]
+    path = link_to(ada.get(link_to(listed, "Left behind")), "Reassign")
+    assert Visitor(site.url, firm.eve.token).get(path).status == 403
+
+    typed = {"off:bob": "on", "comment": "<b>Gone</b>"}
+    refusal = ada.submit(path, add="ada", **typed)
+    assert (refusal.status, "cannot reassign an approval to" in refusal.text) == (400, True)
+    assert 'name="off:bob" checked' in refusal.text
+    assert "&lt;b&gt;Gone" in refusal.text
+    shown = words_of(ada.follow(ada.submit(path, add=" eve, ", **typed)).text)
+    assert "has been reassigned" in shown
+    assert "Taken off: bob Added: eve <b>Gone</b>" in shown
+    assert changes(firm.ada.approval(run)) == [("reassigned", "bob", "eve", "ada")]
+    assert rows_of(ada.get("/history?stuck=on")) == []
+
+
+def test_a_member_names_a_stand_in_who_decides_from_their_own_inbox(site, firm):
+    bob, sam = (Visitor(site.url, each.token) for each in firm.know("bob", "sam"))
+    run = firm.ada.run(chain(q=ask(approvers=["bob"])))
+    day = datetime.now(UTC).date() + timedelta(days=2)
+    for last_day, said in (
+        ("", "Give a stand-in and a last day"),
+        ("2020-01-01", "today or later"),
+    ):
+        refusal = bob.submit("/stand-in", stand_in="sam", last_day=last_day)
+        assert (said in refusal.text, 'value="sam"' in refusal.text) == (True, True)
+    saved = bob.follow(bob.submit("/stand-in", stand_in="sam", last_day=day, zone="Asia/Tokyo"))
+    assert rows_of(saved) == [["bob", "sam", f"{day} 15:00 UTC", "End now : bob"]]
+    assert rows_of(sam.get("/stand-in")) == [["bob", "sam", f"{day} 15:00 UTC", ""]]
+    assert sam.submit("/stand-in", end="bob").status == 403
+
+    assert "You decide as sam, standing in for bob." in words_of(sam.get("/").text)
+    sam.submit(f"/approvals/{run.waiting.approval_id}", decision="approve")
+    assert rows_of(bob.get("/history"))[0][1] == "Approved sam for bob"
+    assert rows_of(bob.follow(bob.submit("/stand-in", end="bob"))) == []
