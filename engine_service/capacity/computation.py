@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
-from time import monotonic
+from time import monotonic, thread_time
 from typing import Any, TypeVar, TypeVarTuple
 
 from greenlet import getcurrent, greenlet
@@ -19,16 +19,19 @@ class Computation(Pacer):
 
     def __init__(self) -> None:
         self._greenlet = greenlet(self._serve)
-        self._until = 0.0
+        self._until = self._cpu_until = 0.0
+        # When its last slice began, by `thread_time`.
+        self.began = 0.0
         # `None` once the call has returned.
         self.call: Call | None = None
         self.result: Any = None
         # Set while it is suspended for a call in the subprocess, and not just for its next turn.
         self.for_subprocess: tuple[Call, asyncio.Future[Any]] | None = None
 
-    def go_on(self, until: float) -> None:
+    def go_on(self, seconds: float) -> None:
         """Returns when the call has ended or is suspended. Raises what the call raises."""
-        self._until = until
+        self.began = thread_time()
+        self._until, self._cpu_until = monotonic() + seconds, self.began + seconds
         self._greenlet.switch()
 
     def discard_if_unfinished(self) -> None:
@@ -36,7 +39,10 @@ class Computation(Pacer):
             self._greenlet.throw()
 
     def pace(self) -> None:
-        if monotonic() > self._until:
+        # Only the thread's own time counts: on a busy machine the system takes the core away for
+        # milliseconds, and treating that as slow work doubled what a run cost. The wall clock is
+        # asked first because it is the quicker to read.
+        if monotonic() > self._until and thread_time() > self._cpu_until:
             self._suspend()
 
     def in_subprocess(self, function: Callable[[*Arguments], T], *arguments: *Arguments) -> T:

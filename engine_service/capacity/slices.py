@@ -12,7 +12,7 @@ import asyncio
 import contextlib
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Hashable, Iterator
-from time import monotonic
+from time import monotonic, thread_time
 from typing import TypeVar, TypeVarTuple
 from weakref import WeakValueDictionary
 
@@ -143,11 +143,10 @@ class _Slices:
         return computation
 
     def _give_slice(self, account: Account, computation: Computation, seconds: float) -> None:
-        began = monotonic()
         try:
-            computation.go_on(began + seconds)
+            computation.go_on(seconds)
         finally:
-            self._note(account.organisation_id, monotonic() - began)
+            self._note(account.organisation_id, thread_time() - computation.began)
 
     def _note(self, organisation_id: int, seconds: float) -> None:
         if not self._spent:
