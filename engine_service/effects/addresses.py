@@ -1,7 +1,14 @@
 """Which addresses a flow may reach."""
 
+import asyncio
+import socket
 from collections.abc import Sequence
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
+
+from aiohappyeyeballs import AddrInfoType
+
+from engine_service.core.outcomes import unsent
+from ripresa.v1.reason_pb2 import Reason
 
 Network = IPv4Network | IPv6Network
 
@@ -33,6 +40,14 @@ def permitted(host: str, allowed: Sequence[Network]) -> bool:
     if address.is_multicast or any(address in network for network in _SPECIAL):
         return False
     return address.is_global and (address.version == 4 or address in _GLOBAL_UNICAST)
+
+
+async def resolve(allowed: Sequence[Network], host: str, port: int | None) -> list[AddrInfoType]:
+    """A host's permitted addresses. Connect to these and never to the name, which may move."""
+    found = await asyncio.get_running_loop().getaddrinfo(host, port, type=socket.SOCK_STREAM)
+    if addresses := [each for each in found if permitted(str(each[4][0]), allowed)]:
+        return list(addresses)
+    raise unsent(Reason.REASON_ADDRESS_REFUSED, refused(host), final=True)
 
 
 def refused(host: str | None) -> str:

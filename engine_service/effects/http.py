@@ -1,17 +1,11 @@
-"""Makes one attempt at an `http` node's request, and says what it saw.
-
-aiohttp only carries single requests here. By itself it would follow a redirect with another method
-than the flow wrote, and would send some requests twice.
-"""
+"""Makes one attempt at an `http` node's request, and says what it saw."""
 
 import asyncio
-import os
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from functools import partial
 from typing import Self
 
-import aiohttp
 from yarl import URL
 
 from engine_service.capacity.memory import SMALL_BYTES, USUAL_GROWTH, make_room, make_room_to_parse
@@ -23,50 +17,43 @@ from engine_service.core.needs import Effect, HttpRequest, Reply
 from engine_service.core.statuses import is_success, retry_after
 from engine_service.core.values import Json, encode
 from engine_service.effects import http_replies as replies
-from engine_service.effects.addresses import Network, refused
+from engine_service.effects.addresses import Network
 from engine_service.effects.credentials import NO_CREDENTIALS, Credentials
-from engine_service.effects.http_connections import (
+from engine_service.effects.http_connections import CannotConnect, Connections
+from engine_service.effects.http_exchange import (
     HEADER_BYTES,
-    HEADERS,
-    AddressRefused,
-    has_too_many_headers,
-    open_session,
-    was_stale,
+    HEADERS_TOO_LARGE,
+    READ_ONLY,
+    Connection,
+    write_request,
 )
 from engine_service.logs import log
-from ripresa.text import clip, write_duration
+from ripresa.text import write_duration
 from ripresa.v1.reason_pb2 import Reason
 
 # A reply this small is read in less time than taking a turn would cost.
 _QUICK_BYTES = 2 * limits.KIB
 _MOST_REDIRECTS = 10
 _REDIRECTS = (301, 302, 303, 307, 308)
-_READ_ONLY = ("GET", "HEAD", "OPTIONS")
 # Any other header of the flow's own may be a credential, and stays at its origin.
 _HARMLESS_HEADERS = ("accept", "content-type", "content-encoding", "idempotency-key")
-_HEADERS_TOO_LARGE = f"its headers are over the limit of {HEADERS}, or of 64 KiB together"
+_USUAL_HEADERS = {"user-agent": "ripresa", "accept": "*/*", "accept-encoding": "gzip, deflate"}
 
 
 class HttpClient:
     def __init__(self, allowed: Sequence[Network]) -> None:
-        # Drop idle connections sooner than a server would. Otherwise a request could be sent just
-        # as the server closes the connection.
-        self._pooled = open_session(allowed, keepalive_timeout=1)
-        # An `at_most_once` request avoids even that small risk, with a connection of its own.
-        self._unpooled = open_session(allowed, force_close=True)
+        self.connections = Connections(allowed)
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self._pooled.close()
-        await self._unpooled.close()
+        self.connections.close()
 
     async def send(
         self, effect: Effect, request: HttpRequest, credentials: Credentials = NO_CREDENTIALS
     ) -> Reply | Fault:
-        session = self._unpooled if effect.at_most_once else self._pooled
-        return await _Attempt(session, effect, request, credentials).make()
+        return await _Attempt(self.connections, effect, request, credentials).make()
 
 
 class _Attempt:
@@ -74,12 +61,14 @@ class _Attempt:
 
     def __init__(
         self,
-        session: aiohttp.ClientSession,
+        connections: Connections,
         effect: Effect,
         request: HttpRequest,
         credentials: Credentials,
     ) -> None:
-        self._session, self._effect = session, effect
+        self._connections, self._effect = connections, effect
+        # An `at_most_once` request avoids the small risk of a connection that is being closed.
+        self._shares_connections = not (effect.at_most_once or "connection" in request.headers)
         self._request, self._credentials = request, credentials
         self._shown = f"{request.method} {request.shown_url or urls.shown(request.url)}"
         # The current hop.
@@ -121,49 +110,48 @@ class _Attempt:
 
     async def _fetch(self, time_limit: asyncio.Timeout) -> bytes:
         while True:
-            self._status = 0
-            async with self._session.request(
-                self._method,
-                self._url,
-                headers=self._headers,
-                data=self._body,
-                skip_auto_headers=("content-type",) if self._body is None else None,
-                allow_redirects=False,
-                middlewares=(self._send_once,),
-            ) as response:
-                self._status, self._reply_headers = response.status, {}
-                headers = replies.read_headers(response.raw_headers)
+            self._status, self._reply_headers = 0, {}
+            url, connection = self._url, await self._send()
+            try:
+                self._status, headers = connection.status, replies.read_headers(connection.headers)
                 if len(encode(headers)) > HEADER_BYTES:
-                    raise Fault(Reason.REASON_PAYLOAD_TOO_LARGE, _HEADERS_TOO_LARGE)
+                    raise Fault(Reason.REASON_PAYLOAD_TOO_LARGE, HEADERS_TOO_LARGE)
                 self._reply_headers = headers
-                if self._status not in _REDIRECTS or not self._redirect(response):
-                    return await _read_body(
-                        response, headers.get("content-encoding", ""), time_limit
-                    )
+                if self._status not in _REDIRECTS or not self._redirect(connection):
+                    await _read_body(connection, headers, time_limit)
+                    return bytes(connection.body)
+            finally:
+                if connection.finish(keep=self._shares_connections):
+                    self._connections.keep(url, connection)
 
-    async def _send_once(
-        self, hop: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
-    ) -> aiohttp.ClientResponse:
-        try:
-            return await send(hop)
-        except aiohttp.ClientConnectorError:
-            raise
-        except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
-            # After these two errors aiohttp sends a GET, PUT or DELETE once more. Allow that only
-            # for a read sent on an idle connection that the server had just closed. For any other,
-            # raise an error that aiohttp does not retry.
-            if self._method in _READ_ONLY and was_stale(hop):
-                raise
-            raise aiohttp.ClientError from error
-        finally:
-            # aiohttp sets `response` as soon as it has a connection to write the request to.
-            self._may_have_arrived |= hop.response is not None
+    async def _send(self) -> Connection:
+        """Gives the connection once the head of the reply has come."""
+        headers = _USUAL_HEADERS | self._headers
+        if not self._shares_connections:
+            headers.setdefault("connection", "close")
+        request = write_request(self._method, self._url, headers, self._body)
+        used = self._connections.take_idle(self._url) if self._shares_connections else None
+        while True:
+            connection = used or await self._connections.open(self._url)
+            self._may_have_arrived = True
+            try:
+                connection.send(request, SMALL_BYTES)
+                await connection.read_head()
+                return connection
+            except BaseException as error:
+                connection.finish(keep=False)
+                # The server may just have closed the idle connection. Only a read is sent again.
+                was_stale = used and isinstance(error, OSError) and not used.has_received
+                if not (was_stale and self._method in READ_ONLY):
+                    raise
+            used = None
 
-    def _redirect(self, response: aiohttp.ClientResponse) -> bool:
+    def _redirect(self, connection: Connection) -> bool:
         """Makes the next hop ready, or notes why there is none."""
-        if self._status == 303 and self._method not in _READ_ONLY:
+        if self._status == 303 and self._method not in READ_ONLY:
             self._work_is_done = True  # "See Other" points to the result of a request.
-        if not (location := response.headers.get("location")):
+        location = (connection.header(b"location") or b"").decode(errors="surrogateescape")
+        if not location:
             self._why_not_followed = " with no `location`"
         elif (url := urls.resolve(self._url, location)) is None:
             # Redacted first, since a secret that is cut in two can no longer be found.
@@ -217,19 +205,9 @@ class _Attempt:
                 what = "the reply did not end" if self._status else f"there was {what}"
                 cause = f"{what} within {write_duration(self._effect.timeout)}"
                 return Reason.REASON_EFFECT_TIMEOUT, cause, False
-            case aiohttp.ClientConnectorError(os_error=AddressRefused()):
-                return Reason.REASON_ADDRESS_REFUSED, refused(error.host), True
-            case aiohttp.ClientConnectorError():
-                cause = f"could not connect: {_cause_of(error)}"
-                return Reason.REASON_CONNECTION_FAILED, cause, False
-            case aiohttp.ClientResponseError():
-                if has_too_many_headers(error):
-                    cause = f"it answered, but {_HEADERS_TOO_LARGE}"
-                    return Reason.REASON_PAYLOAD_TOO_LARGE, cause, True
-                return Reason.REASON_PAYLOAD_INVALID, "its answer is not valid HTTP", True
-            case aiohttp.InvalidURL() | UnicodeError() if not self._status:
-                return Reason.REASON_CONNECTION_FAILED, "the host's name is not valid", True
-            case aiohttp.ClientError() | OSError() | replies.CutShort():
+            case CannotConnect():
+                return Reason.REASON_CONNECTION_FAILED, f"could not connect: {error}", False
+            case OSError() | replies.CutShort():
                 cause = "the reply was cut short" if self._status else "the connection broke"
                 return Reason.REASON_CONNECTION_FAILED, cause, False
         # Without its message, which may quote a secret.
@@ -274,33 +252,17 @@ class _Attempt:
 
 
 async def _read_body(
-    response: aiohttp.ClientResponse, coding: str, time_limit: asyncio.Timeout
-) -> bytes:
+    connection: Connection, headers: dict[str, str], time_limit: asyncio.Timeout
+) -> None:
     """Reads the body as it was sent, but stops as soon as it is over the limit."""
-    content = bytearray()
-
-    async def read_past(size: int) -> None:
-        # Not `at_eof`, which is true of a body that broke off as well.
-        while len(content) <= size and (piece := await response.content.readany()):
-            content.extend(piece)
-
-    await read_past(SMALL_BYTES)
-    if len(content) > SMALL_BYTES or (
-        coding and replies.inflates_past(SMALL_BYTES, content, coding)
-    ):
-        stated = None if coding else response.content_length
+    await connection.read_body(SMALL_BYTES)
+    start, coding = connection.body, headers.get("content-encoding", "")
+    if len(start) > SMALL_BYTES or (coding and replies.inflates_past(SMALL_BYTES, start, coding)):
+        stated = 0 if coding else int(connection.header(b"content-length") or 0)
         # This wait is the engine's doing, and so is not taken from the server's time.
         loop = asyncio.get_running_loop()
         left = (time_limit.when() or 0) - loop.time()
         time_limit.reschedule(None)
         await make_room(USUAL_GROWTH * min(stated or limits.PAYLOAD_BYTES, limits.PAYLOAD_BYTES))
         time_limit.reschedule(loop.time() + left)
-        await read_past(replies.RAW_BYTES)
-    return bytes(content)
-
-
-def _cause_of(error: aiohttp.ClientConnectorError) -> str:
-    cause = error.os_error
-    if isinstance(cause, ConnectionError) and cause.errno:
-        return os.strerror(cause.errno)
-    return clip(str(cause), 200)
+        await connection.read_body(replies.RAW_BYTES)

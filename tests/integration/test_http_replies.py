@@ -7,7 +7,6 @@ import random
 import ssl
 import zlib
 
-import aiohttp
 import pytest
 import trustme
 
@@ -205,8 +204,7 @@ def test_a_large_reply_waits_for_memory_off_the_clock(read, monkeypatch, answer,
 def test_a_reply_over_tls_stays_whole_though_its_server_has_left_meanwhile(caller, monkeypatch):
     authority, tls = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     authority.issue_cert("127.0.0.1").configure_cert(tls)
-    authority.configure_trust(trusting := ssl.create_default_context())
-    monkeypatch.setattr(aiohttp.connector, "_SSL_CONTEXT_VERIFIED", trusting)
+    caller.trust(authority)
     monkeypatch.setattr(http, "make_room", lambda _: asyncio.sleep(0.05))
     with Wire(tls) as wire:
         for content in (NOISE[:40_000], NOISE[:200_000], NOISE):

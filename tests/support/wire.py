@@ -57,8 +57,9 @@ class Heard:
 class Wire(socketserver.ThreadingTCPServer):
     daemon_threads = True
 
-    def __init__(self, tls=None):
+    def __init__(self, tls=None, *, keeps_alive=False):
         super().__init__(("127.0.0.1", 0), _Handler)
+        self.keeps_alive, self.connections, self.ended = keeps_alive, 0, 0
         if tls:
             self.socket = tls.wrap_socket(self.socket, server_side=True)
         self.origin = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_address[1]}"
@@ -78,6 +79,14 @@ class _Handler(socketserver.StreamRequestHandler):
     disable_nagle_algorithm = True
 
     def handle(self):
+        self.server.connections += 1
+        self.answer()
+        with contextlib.suppress(OSError):
+            while self.server.keeps_alive and self.rfile.peek():
+                self.answer()
+        self.server.ended += 1
+
+    def answer(self):
         method, target, _ = self.rfile.readline().decode("latin-1").split(" ")
         headers = {}
         while line := self.rfile.readline().rstrip(b"\r\n").decode():
@@ -122,6 +131,13 @@ class Caller:
     def __exit__(self, *_):
         self._runner.run(self._client.__aexit__())
         self._runner.close()
+
+    def idle(self, seconds):
+        """Lets its event loop go round."""
+        self._runner.run(asyncio.sleep(seconds))
+
+    def trust(self, authority):
+        authority.configure_trust(self._client.connections.tls)
 
     def __call__(self, url, input=None, *, credentials=None, seconds=20, **fields):
         request = request_of(input, url=url, **fields)
