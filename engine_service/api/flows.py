@@ -33,7 +33,10 @@ class FlowHandlers:
 
     async def save_flow(self, caller: Caller, request: pb.SaveFlowRequest) -> pb.SaveFlowResponse:
         expected = request.expected_version if request.HasField("expected_version") else None
-        saved, findings = await publishing.save(self._services, caller, request.graph, expected)
+        layout = request.layout if request.HasField("layout") else None
+        saved, findings = await publishing.save(
+            self._services, caller, request.graph, expected, layout
+        )
         return pb.SaveFlowResponse(flow=_describe(saved), findings=findings)
 
     async def get_flow(self, caller: Caller, request: pb.GetFlowRequest) -> pb.GetFlowResponse:
@@ -44,7 +47,10 @@ class FlowHandlers:
         saved = await self._flows.read(caller.organisation_id, name, version)
         [flow] = await self._with_schedules(caller, [saved])
         read_graph(saved.graph, flow.graph)
-        return pb.GetFlowResponse(flow=flow)
+        if not request.include_layout:
+            return pb.GetFlowResponse(flow=flow)
+        layout = await self._services.store.layouts.read(caller.organisation_id, name)
+        return pb.GetFlowResponse(flow=flow, layout=layout)
 
     async def list_flows(
         self, caller: Caller, request: pb.ListFlowsRequest

@@ -23,6 +23,7 @@ from engine_service.store.deliveries import Deliveries
 from engine_service.store.flows import Flows
 from engine_service.store.groups import Groups
 from engine_service.store.identities import Identities
+from engine_service.store.layouts import Layouts
 from engine_service.store.members import Members
 from engine_service.store.permits import Permits
 from engine_service.store.places import Places
@@ -55,6 +56,7 @@ class Store:
         self.flows = Flows(session)
         self.groups = Groups(session)
         self.identities = Identities(session)
+        self.layouts = Layouts(session)
         self.members = Members(session)
         self.permits = Permits(session, database.claim)
         self.places = Places(session)

@@ -1,4 +1,4 @@
-"""Answers an editor's questions about a graph that may be unfinished, by the rules that check it."""
+"""Answers an editor's questions about an unfinished graph, by the rules that check it."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator

@@ -7,6 +7,7 @@ from engine_service.core.faults import Fault
 from engine_service.core.findings import Findings, InvalidGraph
 from engine_service.core.graph import Graph, examine
 from engine_service.core.graph.calls import CALLS_CHECKED, check_input
+from engine_service.core.graph.layouts import checked_layout
 from engine_service.core.graph.ties import Callee, Ties
 from engine_service.core.people import groups_in
 from engine_service.runtime.graphs import LoadedFlow
@@ -70,7 +71,11 @@ async def _graph_of(services: Services, organisation_id: int, callee: Callee) ->
 
 
 async def save(
-    services: Services, caller: Caller, spec: graph_pb2.Graph, expected: int | None
+    services: Services,
+    caller: Caller,
+    spec: graph_pb2.Graph,
+    expected: int | None,
+    layout: graph_pb2.Layout | None,
 ) -> tuple[FlowVersion, Findings]:
     name, organisation_id = spec.name, caller.organisation_id
     graph, findings, ties = await review(services, organisation_id, spec)
@@ -79,10 +84,13 @@ async def save(
     if graph is None or findings.errors:
         raise InvalidGraph(findings)
     data, schedule = spec.SerializeToString(deterministic=True), graph.trigger.schedule
+    layout = None if layout is None else checked_layout(layout, spec)
 
     async def work(store: Store) -> FlowVersion:
         row = await store.flows.lock(organisation_id, name)
         newest = _check_version(row, name, expected)
+        if layout is not None:
+            await store.layouts.save(organisation_id, name, layout)
         if newest and (kept := await store.flows.read(organisation_id, name, newest)).graph == data:
             return kept
         row.newest, row.event = row.newest + 1, graph.trigger.event
@@ -133,6 +141,7 @@ async def delete(
         row.oldest, row.event, row.schedule = row.newest + 1, None, None
         row.paused_by = None
         await store.flows.update(row)
+        await store.layouts.delete(caller.organisation_id, name)
         await store.audit.record(caller, "DeleteFlow", name)
 
     await services.store.transaction(work)

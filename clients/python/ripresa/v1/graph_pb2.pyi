@@ -347,7 +347,7 @@ class Node(_message.Message):
     """A name for people."""
     @_builtins.property
     def position(self) -> Global___Position:
-        """Where an editor draws the node. The engine only keeps it."""
+        """For an editor of your own. The engine only keeps it, as part of the version."""
 
     @_builtins.property
     def trigger(self) -> Global___TriggerNode:
@@ -547,6 +547,51 @@ class NodeKind(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___NodeKind: _TypeAlias = NodeKind  # noqa: Y015
+
+@_typing.final
+class Layout(_message.Message):
+    """Where the editor draws a flow's nodes. It belongs to the flow, and not to a version."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class PositionsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        @_builtins.property
+        def value(self) -> Global___Position: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: Global___Position | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    POSITIONS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def positions(self) -> _containers.MessageMap[_builtins.str, Global___Position]:
+        """By node id, the middle of each node's top edge. A node that has none is placed for you."""
+
+    def __init__(
+        self,
+        *,
+        positions: _abc.Mapping[_builtins.str, Global___Position] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["positions", b"positions"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Layout: _TypeAlias = Layout  # noqa: Y015
 
 @_typing.final
 class Position(_message.Message):
@@ -1503,5 +1548,10 @@ class Finding(_message.Message):
 Global___Finding: _TypeAlias = Finding  # noqa: Y015
 
 NODE_KIND_FIELD_NUMBER: _builtins.int
+OFFERS_FIELD_NUMBER: _builtins.int
 node_kind: _extension_dict._ExtensionFieldDescriptor[_descriptor_pb2.MessageOptions, Global___NodeKind]
 """Set on the message of every kind of node."""
+offers: _extension_dict._ExtensionFieldDescriptor[_descriptor_pb2.FieldOptions, _builtins.str]
+"""What the editor's drop-down for this field lists: `members`, `flows`, `connections`, `agents`,
+`webhooks`, `methods` or `time_zones`.
+"""
