@@ -141,7 +141,7 @@ def _listener(options: Options) -> Listener:
 
 def _registration(options: Options) -> Registration | None:
     issuer, client_id = options.oidc_issuer, options.oidc_client_id
-    if not (issuer or client_id or options.oidc_client_secret):
+    if not issuer:
         return None
     if not is_issuer(issuer):
         raise CannotStart("write RIPRESA_OIDC_ISSUER like https://login.example.com, with no query")

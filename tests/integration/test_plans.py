@@ -27,6 +27,7 @@ HOT = {
     "routes": "listening keep has_kept hand_over",
     "runs": "read by_key by_request delete children unfinished_below",
     "signals": "add oldest unread graph",
+    "sign_ins": "bearer end",
     "steps": "page",
     "waits": "claim renew close wake lock request_cancel is_cancel_requested"
     " nudged clear_nudge retry_now reopen versions",
@@ -47,6 +48,7 @@ GROWING = {
     "commands": {"run_id": FRESH, "state": "(ARRAY['queued', 'out'])[1 + n % 2]"},
     "receipts": {"digest": "int4send(n)"},
     "kept_signals": {"key": "n::text"},
+    "sessions": {"hash": "int4send(n)"},
 }
 # What tells a lookup from a trawl through all of an organisation's rows, for each index.
 NEEDS = {
@@ -74,6 +76,7 @@ NEEDS = {
     "commands_out": "lease_until",
     "receipts_pkey": "digest",
     "kept_signals_pkey": "key",
+    "sessions_pkey": "hash",
 }
 
 
@@ -131,6 +134,9 @@ def test_no_hot_statement_trawls_a_table_that_grows(rig, mock, history):
         client.run(chain(do=act()))
         rig.sql("INSERT INTO ripresa.receipts VALUES ('')")
         rig.sql("INSERT INTO ripresa.kept_signals VALUES (1, 'flow', 'k', 'r', 1, 'go', '', '')")
+        rig.sql(
+            "INSERT INTO ripresa.sessions SELECT '', id, NULL, now() FROM ripresa.tokens LIMIT 1"
+        )
         for table, columns in GROWING.items() if history != "one row" else ():
             rig.multiply(table, 20_000, **columns)
         # These are queues: mostly dead rows, which the planner takes for a small table.

@@ -33,6 +33,7 @@ NOT_INHERITED = (
     "RIPRESA_RETENTION",
     "RIPRESA_METRICS_ADDRESS",
     "RIPRESA_OTLP_ENDPOINT",
+    "RIPRESA_OIDC_ISSUER",
 )
 _MEMBERS = {"dev": list(ROLES), "author": ["author"], "approver": ["approver"]}
 
