@@ -127,7 +127,8 @@ class RunHandlers:
             requests.short_text("key", request.key) or None,
             requests.in_range("version", request.version, 2**31) or None,
         )
-        found = await self._store.runs.page(caller.organisation_id, wanted, paging.count)
+        found, whole = await self._store.runs.page(caller.organisation_id, wanted, paging.count)
+        paging.size = min(paging.size, whole)
         response = pb.ListRunsResponse()
         paging.fill(response, ((record.origin.id, describe_run(record)) for record in found))
         return response

@@ -7,7 +7,7 @@ then *overdrawn*, and must end or park, which makes room for the next.
 """
 
 import asyncio
-from collections.abc import Awaitable, Hashable, Iterable
+from collections.abc import Awaitable, Callable, Hashable, Iterable
 from contextvars import ContextVar
 from typing import Self
 from weakref import WeakValueDictionary
@@ -26,6 +26,8 @@ LEAST_LIMIT = 500_000_000
 _IDLE_BYTES = 256 * MIB
 # The rest is left for what is not counted: requests that are arriving, and the allocator's waste.
 _COUNTED_PART = 0.8
+# Of that, data that cannot wait for its organisation's share may fill this much. A share is half.
+_URGENT_PART = 0.75
 
 # What begins a value in JSON, and the small bytes that are protobuf's tags and lengths.
 _NOT_MARKS = bytes({0, *range(32, 256)} - set(b"[{:,"))
@@ -61,6 +63,14 @@ class Memory:
         # An overdraft is about to be given back.
         overdrawn = sum(each.held for each in self._overdrawn.get(organisation_id, ()))
         return self.room.is_far_over(organisation_id, without=overdrawn)
+
+    async def _wait_while(self, is_short: Callable[[], bool]) -> None:
+        self._waiting += 1
+        try:
+            while is_short():
+                await self._released.wait()
+        finally:
+            self._waiting -= 1
 
 
 class Account:
@@ -165,13 +175,17 @@ class Account:
             async with memory._queues.setdefault(
                 self._owner or self.organisation_id, asyncio.Lock()
             ):
-                memory._waiting += 1
-                try:
-                    while self.must_wait:
-                        await memory._released.wait()
-                finally:
-                    memory._waiting -= 1
+                await memory._wait_while(lambda: self.must_wait)
         self.settle(self.held + size)
+
+    async def grow_urgently(self, size: int) -> None:
+        """Goes past the queue and the share, and waits only if the whole engine is short."""
+        memory = self._memory
+        await memory._wait_while(lambda: self.must_wait and memory.used_part >= _URGENT_PART)
+        if self.must_wait:
+            self.add(size)
+        else:
+            self.settle(self.held + size)
 
     def settle(self, size: int) -> None:
         """Replaces all estimates with what is held now. The account may be overdrawn afterwards."""
@@ -209,6 +223,16 @@ async def make_room(size: int) -> None:
         await account.grow(size)
 
 
+async def make_room_in_time(size: int, seconds: float) -> None:
+    """For data that is lost unless it is taken in within that time. It waits its turn for half."""
+    if account := current():
+        try:
+            async with asyncio.timeout(seconds / 2):
+                await account.grow(size)
+        except TimeoutError:
+            await account.grow_urgently(size)
+
+
 async def make_room_to_parse(*texts: bytes) -> None:
     """For data that was counted by its length, as `USUAL_GROWTH`, before it could be looked at.
 
@@ -233,6 +257,12 @@ async def together(work: Iterable[Awaitable[None]]) -> None:
         await asyncio.gather(*work)
     finally:
         as_a_task.close()
+
+
+def release(size: int) -> None:
+    """For room that was made, and has turned out not to be needed."""
+    if account := current():
+        account.add(-size)
 
 
 def give_back() -> None:

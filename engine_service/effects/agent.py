@@ -13,7 +13,13 @@ from google.protobuf.message import DecodeError
 from grpc import ChannelConnectivity, StatusCode
 from yarl import URL
 
-from engine_service.capacity.memory import SMALL_BYTES, footprint, make_room
+from engine_service.capacity.memory import (
+    SMALL_BYTES,
+    footprint,
+    make_room,
+    make_room_in_time,
+    release,
+)
 from engine_service.capacity.slices import compute
 from engine_service.core import limits
 from engine_service.core.faults import Fault
@@ -147,10 +153,12 @@ class AgentClient:
 async def _receive(call: _Call) -> bytes | None:
     """`None` unless the agent sent just one message."""
     await call.initial_metadata()
-    await make_room(2 * limits.PAYLOAD_BYTES)
+    # gRPC's deadline cannot be made to stand still, and a reply tells its size only as it is read.
+    await make_room_in_time(2 * limits.PAYLOAD_BYTES, call.time_remaining() or 0)
     reply = await call.read()
     if not isinstance(reply, bytes) or await call.read() is not grpc.aio.EOF:
         return None
+    release(2 * max(limits.PAYLOAD_BYTES - len(reply), 0))
     if len(reply) > SMALL_BYTES:
         await make_room(footprint(reply))
     return reply

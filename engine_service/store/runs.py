@@ -2,11 +2,12 @@
 
 from collections.abc import Collection
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
 from engine_service.core.faults import Fault, quote
+from engine_service.core.limits import KIB
 from engine_service.store import ids
 from engine_service.store.database import Session
 from engine_service.store.grouping import GroupedLookup, GroupedStatement, as_json
@@ -16,6 +17,8 @@ from engine_service.store.statements import statements
 from ripresa.v1.reason_pb2 import Reason
 
 _SQL = statements("runs")
+# In bytes, as they are stored.
+_WAITS_IN_A_PAGE = 128 * KIB
 
 
 class EarlierRequest(msgspec.Struct):
@@ -44,6 +47,12 @@ class RunFilter(msgspec.Struct):
     min_attempts: int | None
     key: str | None
     version: int | None
+
+
+class RunPage(NamedTuple):
+    runs: list[RunRecord]
+    # So many of them come with all their waits. The others show only that the list goes on.
+    whole: int
 
 
 class Runs:
@@ -77,7 +86,7 @@ class Runs:
             raise no_run(run_id)
         return record
 
-    async def page(self, organisation_id: int, wanted: RunFilter, count: int) -> list[RunRecord]:
+    async def page(self, organisation_id: int, wanted: RunFilter, count: int) -> RunPage:
         states = set(wanted.states or (*ENDINGS, "running", "waiting"))
         running, waiting = "running" in states, "waiting" in states
         stuck = wanted.overdue_by is not None or wanted.min_attempts is not None
@@ -92,9 +101,13 @@ class Runs:
         }
         parameters = msgspec.structs.asdict(wanted) | derived
         rows = await self._session.search(
-            _SQL["list"], organisation_id=organisation_id, count=count, **parameters
+            _SQL["list"],
+            organisation_id=organisation_id,
+            count=count,
+            most_bytes=_WAITS_IN_A_PAGE,
+            **parameters,
         )
-        return [read_run(row) for row in rows]
+        return RunPage([read_run(row) for row in rows], sum(row.is_whole for row in rows))
 
     async def by_request(self, organisation_id: int, request_id: str) -> EarlierRequest | None:
         row = await self._requests.read_sized(

@@ -51,6 +51,19 @@ class Ticks:
         )
         return [row.time for row in rows]
 
+    async def forget(self, cutoff: datetime, count: int) -> bool:
+        """Removes some of the ticks before `cutoff` that have no run. False if there are none."""
+        return bool(await self._session.search(_SQL["forget"], cutoff=cutoff, count=count))
+
+    async def forgotten(
+        self, organisation_id: int, flow: str, first: datetime, last: datetime
+    ) -> tuple[datetime, datetime] | None:
+        """The span of the ticks that have been removed, if it meets this one."""
+        row = await self._session.one(
+            _SQL["forgotten"], organisation_id=organisation_id, flow=flow, first=first, last=last
+        )
+        return (row.first, row.last) if row else None
+
     async def page(
         self, organisation_id: int, flow: str, before: datetime | None, count: int
     ) -> list[Tick]:

@@ -1,11 +1,21 @@
 """What an agent's answer, or its silence, says about the work."""
 
+import asyncio
 import contextlib
+import json
+from datetime import timedelta
+from ipaddress import ip_network
 
 import grpc
 import pytest
+from yarl import URL
 
+from engine_service.capacity.memory import LEAST_LIMIT, Account, Memory
+from engine_service.core.needs import AgentRequest, Effect
+from engine_service.effects.agent import AgentClient
+from engine_service.effects.credentials import Credentials
 from ripresa.v1.agent_service_pb2 import ExecuteRequest
+from ripresa.v1.reason_pb2 import REASON_EFFECT_TIMEOUT
 from tests.support.agent import Agent
 from tests.support.flows import act, end, graph, output
 from tests.support.raw_agent import RawAgent, ok, reset
@@ -73,3 +83,27 @@ def test_an_agents_code_says_whether_it_may_have_done_the_work(client, codes, ex
             grpc.StatusCode[codes[len(agent.calls) - 1]], "no"
         )
         assert (result(client, agent), len(agent.calls)) == (expected, len(codes))
+
+
+async def send_while_memory_is_short(agent, arguments, *, held_by_another):
+    """Another run keeps its organisation's memory until after the attempt's deadline."""
+    memory = Memory(LEAST_LIMIT)
+    hog = Account(memory, 1, None, 0)
+    hog.restore(int(memory.room.free * held_by_another), is_overdrawn=True)
+    asyncio.get_running_loop().call_later(1.2, hog.close)
+    request = AgentRequest("agent", "echo", json.dumps(arguments).encode())
+    effect = Effect(request, timedelta(seconds=1), "key", False, ())
+    async with AgentClient([ip_network("127.0.0.1")]) as agents:
+        with Account(memory, 1, None, 0):
+            return await agents.send(effect, request, URL(agent.origin), Credentials({}))
+
+
+@pytest.mark.parametrize(("size", "held", "is_read"), [(500_000, 0.6, True), (1, 0.9, False)])
+def test_a_reply_that_waits_for_its_share_of_memory_is_read_before_its_deadline(
+    size, held, is_read
+):
+    with contextlib.closing(Agent()) as agent:
+        arguments = {"text": "x" * size}
+        answer = asyncio.run(send_while_memory_is_short(agent, arguments, held_by_another=held))
+    # The engine as a whole still keeps to its limit.
+    assert answer.output == arguments if is_read else answer.reason == REASON_EFFECT_TIMEOUT

@@ -3,6 +3,7 @@
 from datetime import UTC, datetime, timedelta
 
 from ripresa.v1 import flow_service_pb2 as pb
+from ripresa.v1.run_pb2 import Run
 from tests.integration.test_schedules import EVERY_SECOND, upcoming
 from tests.support.client import pages, refused, state
 from tests.support.flows import ask, chain, end, listen, output, trigger
@@ -107,3 +108,18 @@ def test_four_eyes_shuts_out_the_author_and_whoever_backfilled(shared, client, o
     backfill(bob, year(2020), year(2020))
     run = client.when(client.list_runs()[-1], lambda now: now.waiting.approval_id)
     assert (run.started_by, client.approval(run).eligible) == ("bob", ["eve"])
+
+
+def test_retention_forgets_ticks_with_their_runs_and_no_backfill_repeats_one(rig):
+    client = rig.up(retention="1s")
+    client.save(chain(start=trigger(cron=YEARLY, overlap="OVERLAP_ALLOW"), go=listen()))
+    assert backfill(client, year(2020), year(2022)) == (3, 3)
+    unfinished, *others = ticks(client)
+    for tick in others:
+        client.cancel(Run(id=tick.run_id))
+    until(lambda: ticks(client) == [unfinished], seconds=10)
+    with refused("INVALID_ARGUMENT", "value_out_of_range") as seen:
+        backfill(client, year(2019), year(2020))
+    assert "from 2020-01-01T00:00:00Z to 2021-01-01T00:00:00Z" in seen.message
+    assert backfill(client, year(2018), year(2019)) == (2, 2)
+    assert backfill(client, year(2022), year(2023)) == (1, 2)

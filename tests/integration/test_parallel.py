@@ -10,7 +10,7 @@ import pytest
 
 from ripresa.v1.approval_service_pb2 import DecideRequest
 from ripresa.v1.run_pb2 import Run
-from ripresa.v1.run_service_pb2 import ListStepsRequest, WatchRunRequest
+from ripresa.v1.run_service_pb2 import ListRunsRequest, ListStepsRequest, WatchRunRequest
 from tests.support.client import reason, state
 from tests.support.flows import (
     ask,
@@ -282,3 +282,15 @@ def test_a_large_run_is_not_read_again_for_every_short_wait(rig, wait):
     assert output(client.wait(run)) == list(range(30))
     # Each park and each claim takes an epoch.
     assert rig.sql("SELECT last_value FROM ripresa.epochs")[0][0] < 20
+
+
+def test_a_list_gives_every_wait_and_its_page_ends_early_if_they_are_many(client):
+    name = "go" * 30
+    each = {"foreach": {"items": str([0] * 100), "concurrency": 100}}
+    client.save(graph(f"start>each each.body>{name}", each=each, **{name: listen()}))
+    runs = [client.run("flow") for _ in range(20)]
+    first = client.runs.ListRuns(ListRunsRequest())
+    assert 1 < len(first.runs) < len(runs)
+    assert {run.id: run.waits for run in client.list_runs()} == {
+        run.id: client.get(run).waits for run in runs
+    }

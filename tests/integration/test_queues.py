@@ -3,6 +3,7 @@
 import json
 import random
 import threading
+from collections import Counter
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -94,6 +95,52 @@ def test_a_limit_keeps_its_count_and_its_order_when_a_narrower_one_comes_or_goes
         assert all(is_queued(client.get(run)) for run in runs[index + 3 :])
 
 
+def save_with_two_keys(client, customers, regions):
+    by_region = {"limit": regions, "key": "{{ input.region }}"}
+    client.save(limited(BY_CUSTOMER | {"limit": customers}, by_region))
+
+
+def test_no_limit_is_passed_when_a_save_reorders_two(client):
+    def start(customer, region):
+        return client.run("flow", {"customer": customer, "region": region})
+
+    save_with_two_keys(client, customers=1, regions=2)
+    fillers, between = [start("x", "eu"), start("y", "eu")], start("a", "eu")
+    save_with_two_keys(client, customers=2, regions=1)
+    *newer, last = (start("a", region) for region in ("us", "uk", "jp"))
+    assert list(map(is_queued, [between, *newer, last])) == [True, False, False, True]
+    for run in fillers:
+        client.signal(run)
+        client.wait(run)
+    now = client.when(between, lambda now: now.waiting.queue.key != "eu")
+    assert (is_queued(now), now.waiting.queue.key) == (True, "a")
+    client.signal(newer[0])
+    begun(client, between)
+    assert is_queued(client.get(last))
+
+
+def test_whatever_is_reordered_no_limit_is_passed_and_every_run_gets_its_turn(client):
+    chance, names, runs = random.Random(3), "pqr", {}
+
+    def let_one_end():
+        going = until(lambda: [run for run in client.list_runs() if run.waiting.node_id == "go"])
+        for name in names:
+            assert max(Counter(runs[run.id][name] for run in going).values()) <= 2
+        client.signal(ending := chance.choice(going))
+        del runs[client.wait(ending).id]
+
+    for _ in range(6):
+        # Equal limits are passed in the order in which they are written.
+        order = chance.sample(names, 3)
+        client.save(limited(*({"limit": 2, "key": f"{{{{ input.{name} }}}}"} for name in order)))
+        for _ in range(6):
+            input = {name: f"{name}{chance.randrange(3)}" for name in names}
+            runs[client.run("flow", input).id] = input
+        let_one_end()
+    while runs:
+        let_one_end()
+
+
 @pytest.mark.parametrize("stop", ["cancel", "delete"])
 def test_a_place_is_given_up_however_its_run_ends(client, stop):
     client.save(limited({"limit": 1}))
@@ -127,15 +174,34 @@ def test_the_child_that_is_retried_with_it_waits_for_that_place(client, mock):
     begun(client, failed)
 
 
-def test_undoing_a_failed_run_waits_for_no_place(client, mock):
-    server = mock.endpoint(Answer(), Answer(400), Answer())
-    send = post(server.url)
-    spec = limited({"limit": 1}, pay=send | {"undo": send}, ship=send, go=listen())
+@pytest.mark.parametrize("how", ["undo", "retry, then cancel"])
+def test_a_failed_run_needs_a_place_to_undo(client, mock, how):
+    server, refund = mock.endpoint(Answer(), Answer(400), Answer()), mock.endpoint()
+    pay = post(server.url) | {"undo": post(refund.url)}
+    spec = limited({"limit": 1}, pay=pay, ship=post(server.url), go=listen())
     spec.on_failure = "ON_FAILURE_HOLD"
     client.save(spec)
     failed, holder = client.run("flow"), client.run("flow")
-    client.runs.UndoRun(UndoRunRequest(run_id=failed.id))
-    assert (client.wait(failed).undos_left, state(client.get(holder))) == (0, "waiting")
+    if how == "undo":
+        client.runs.UndoRun(UndoRunRequest(run_id=failed.id))
+    else:
+        client.cancel(client.when(client.retry(failed), is_queued))
+
+    def has_been_resumed(now):
+        return now.end_time.seconds or now.waiting.wake_time.seconds > now.start_time.seconds + 600
+
+    seen = client.when(failed, has_been_resumed)
+    assert (is_queued(seen), seen.undoing, refund.calls) == (True, True, [])
+    client.signal(holder)
+    assert (client.wait(failed).undos_left, len(refund.calls)) == (0, 1)
+
+
+def test_a_queued_child_with_nothing_to_undo_does_not_hold_up_a_cancel(client, mock):
+    send = post(mock.endpoint().url)
+    client.save(limited({"limit": 1}, name="child"))
+    client.run("child")
+    parent = client.run(chain(pay=send | {"undo": send}, sub=call("child")))
+    assert state(client.wait(client.cancel(parent))) == "cancelled"
 
 
 def test_a_later_start_joins_the_queue_only_then(client):

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import signal
 import threading
 import time
 
@@ -151,3 +152,26 @@ def test_lifting_a_limit_lets_those_go_who_wait(client, mock):
     assert (state(first), waits_its_turn(second)) == ("succeeded", True)
     connect(client, server)
     until(lambda: state(client.get(second)) == "succeeded")
+
+
+def test_an_engine_that_stalls_with_a_permit_sends_nothing_on_it_later(rig, mock, gate, aside):
+    stalling, other = (rig.client(rig.engine()) for _ in range(2))
+    rig.worker(rig.engines[1])
+    send = connect(other, server := mock.endpoint(Answer(gate=gate)), concurrency=1)
+    with rig.connect() as blocker:
+        blocker.execute("LOCK ripresa.permits")
+        late = aside(stalling.run, chain(send=send(timeout="500ms")))
+        waiting = "SELECT 1 FROM pg_stat_activity WHERE wait_event = 'relation' AND query LIKE %s"
+        until(lambda: rig.sql(waiting, "%hand_out_permits%"))
+        rig.engines[0].signal(signal.SIGSTOP)
+    try:
+        until(lambda: rig.count("permits"))
+        stalled_at = time.monotonic()
+        prompt = other.run(chain(send=send()), detach=True)
+        server.called()
+        time.sleep(max(stalled_at + 1 - time.monotonic(), 0))
+    finally:
+        rig.engines[0].signal(signal.SIGCONT)
+    assert (waits_its_turn(run := late.result()), len(server.calls)) == (True, 1)
+    gate.set()
+    assert [state(other.wait(each)) for each in (prompt, run)] == ["succeeded"] * 2

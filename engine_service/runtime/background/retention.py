@@ -1,4 +1,4 @@
-"""Removes the runs that ended longer ago than the retention. Approvals stay."""
+"""Removes the runs that ended longer ago than the retention, and their ticks. Approvals stay."""
 
 import asyncio
 from datetime import timedelta
@@ -6,7 +6,9 @@ from datetime import timedelta
 from engine_service.runtime.services import Services
 from engine_service.store import ids
 
-_AT_A_TIME = 200
+_AT_A_TIME, _TICKS_AT_A_TIME = 200, 1_000
+# Leaves the database to the runs for a moment.
+_PAUSE_SECONDS = 0.01
 
 
 async def sweep(services: Services, retention: timedelta) -> None:
@@ -15,7 +17,9 @@ async def sweep(services: Services, retention: timedelta) -> None:
         after = max(found)
         if expired := [id for id, may_go in found.items() if may_go]:
             await runs.delete(expired, cutoff)
-        await asyncio.sleep(0.01)  # Leaves the database to the runs for a moment.
+        await asyncio.sleep(_PAUSE_SECONDS)
+    while await services.store.ticks.forget(cutoff, _TICKS_AT_A_TIME):  # noqa: ASYNC110
+        await asyncio.sleep(_PAUSE_SECONDS)
 
 
 def sweep_every(retention: timedelta) -> float:

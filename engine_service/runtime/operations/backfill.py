@@ -49,6 +49,12 @@ async def backfill(
         if row.newest != version or not row.exists:
             message = f"{quote(name)} has changed meanwhile; ask again for the ticks that are left"
             raise Fault(Reason.REASON_VERSION_CONFLICT, message, version=str(row.newest))
+        if forgotten := await store.ticks.forgotten(organisation_id, name, some[0], times[-1]):
+            message = (
+                f"retention has removed the ticks from {' to '.join(map(_second, forgotten))}, so "
+                "a backfill could run one twice; give a span before or after those"
+            )
+            raise Fault(Reason.REASON_VALUE_OUT_OF_RANGE, message)
         missed = await store.ticks.without_run(organisation_id, name, some)
         if missed and not dry_run:
             await _start(services, store, caller, row, flow, missed)

@@ -110,6 +110,7 @@ async def undo(services: Services, caller: Caller, run_id: str) -> RunRecord:
         for child in unfinished:  # They were left running when the run was abandoned.
             await cancelling.cancel(store, child)
         await _carry_out(store, plans[1:])
+        await join_again(store, ((each.origin, each.queues) for each in plans))
         await store.audit.record(caller, "UndoRun", run_id)
 
     await services.store.transaction(work)

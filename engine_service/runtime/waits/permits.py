@@ -23,6 +23,9 @@ from engine_service.store.connections import Connection
 from engine_service.store.ids import new_id
 from engine_service.store.permits import PermitRequest
 
+# A permit whose answer took longer, as in a stalled engine, may have lapsed and gone to another.
+_STALL_SECONDS = 1
+
 
 async def in_its_turn(run: ActiveRun, wait: Wait, connection: Connection, work: Work) -> Report:
     """Gives the work if the attempt has its permit. Else the run is nudged when it has."""
@@ -76,20 +79,25 @@ async def _with_token_first(
     return await use()
 
 
-async def _use(run: ActiveRun, ask: PermitRequest, seconds: float, work: Work) -> Answer | NotYet:
+async def _use(
+    run: ActiveRun, ask: PermitRequest, seconds: float, work: Work, patience: float = _STALL_SECONDS
+) -> Answer | NotYet:
     services, is_refused = run.services, False
     request = services.allocator.request_permit
     use = msgspec.structs.replace(
         ask, action="use", attempt=new_id(services.clock.now()), seconds=seconds
     )
-    began = time.monotonic()
+    began = asked = time.monotonic()
     try:
         if is_refused := not await run.with_retries(request, use):
             return Postponed(f"the connection {quote(ask.connection)} is at its limit", ZERO)
         began = time.monotonic()
-        return await work()
+        if began - asked <= patience:
+            return await work()
     finally:
         # Also if this was cancelled. Should the end not be stored, the permit lapses.
         if not is_refused:
             end = msgspec.structs.replace(use, action="end", seconds=time.monotonic() - began)
             services.walks.spawn(attempt(partial(request, end)))
+    # The patience grows, or a slow database would let nothing be sent.
+    return await _use(run, ask, seconds, work, 2 * patience)

@@ -27,8 +27,8 @@ async def park_if_queued(
     concurrency = run.flow.graph.trigger.concurrency
     if not (concurrency or run.has_places) or _is_before_its_start(run, now):
         return None
-    if run.claim.is_cancelled or run.walk.is_undoing:
-        return None  # Taking work back waits for nobody.
+    if run.claim.is_cancelled and not _may_undo(run):
+        return None  # It only has to end.
     status = None if run.unstored else await _look(run)
     if concurrency and not (status and status.has_joined):
         await _join(run, await compute(concurrency.queues, run.input), trace)
@@ -50,17 +50,13 @@ async def _join(run: ActiveRun, queues: list[Queue], trace: dict[str, str] | Non
 
 
 async def queues_of(run: ActiveRun) -> list[Queue]:
-    """Those that a run must join again if it is retried."""
+    """Those that a failed run must join again, to be retried or undone."""
     concurrency = run.flow.graph.trigger.concurrency
-    return (
-        await compute(concurrency.queues, run.input)
-        if concurrency and not run.walk.is_undoing
-        else []
-    )
+    return await compute(concurrency.queues, run.input) if concurrency else []
 
 
 async def join_again(store: Store, runs: Iterable[tuple[Origin, list[Queue]]]) -> None:
-    """For a retried run and the children that go on with it, parents first.
+    """For a failed run and the children that go on with it, parents first.
 
     A child does its parent's work, so it waits for the nearest run above that is queued.
     """
@@ -81,6 +77,11 @@ def parked(run: ActiveRun) -> WaitRow:
     row.node_id, row.kind = run.flow.graph.trigger.id, WAIT_KINDS[WAIT_KIND_QUEUE]
     row.last_error = ""
     return row
+
+
+def _may_undo(run: ActiveRun) -> bool:
+    """A child, too, may have undos to hand over."""
+    return bool(run.walk.undos_left) or any(wait.visit.subject_id for wait in run.walk.waits)
 
 
 def _is_before_its_start(run: ActiveRun, now: datetime) -> bool:

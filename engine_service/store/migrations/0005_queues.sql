@@ -8,10 +8,12 @@
 
 ALTER TABLE ripresa.flows
     ADD COLUMN paused_by text,
+    -- From the first to the last of the ticks that retention has removed.
+    ADD COLUMN forgotten_ticks tstzrange NOT NULL DEFAULT 'empty',
     -- The newest version's limits, by rule. They hold for the runs of older versions too.
     ADD COLUMN concurrency jsonb;
 
--- What became of each tick. It outlives its run, so that no backfill repeats it.
+-- What became of each tick. It outlives a run that is deleted, so that no backfill repeats it.
 CREATE TABLE ripresa.ticks (
     organisation_id bigint NOT NULL,
     flow            text COLLATE "C" NOT NULL,
@@ -100,6 +102,41 @@ BEGIN
         LIMIT enough) counted);
 END $$;
 
+-- So a run that waits between two keyed limits can lose one to the runs of a version that has them
+-- in another order. This finds out, before it is given a further place. If so, the run gives up its
+-- places and starts again with the lost limit as its last, where those runs count it. It keeps its
+-- ticket, and so its turn.
+CREATE FUNCTION ripresa.requeue_if_overtaken(run uuid, newest_limits jsonb) RETURNS boolean
+LANGUAGE plpgsql AS $$
+DECLARE
+    lost_stage smallint := (
+        SELECT stage
+        FROM (SELECT * FROM ripresa.places WHERE run_id = run OFFSET 0) own,
+            coalesce((newest_limits ->> rule)::integer, most) AS allowed,
+            ripresa.ahead_at_other_stages((0, organisation_id, flow, stage, key), rule, 0, allowed) AS elsewhere
+        WHERE stage BETWEEN 1 AND 3 AND state = 'granted' AND CASE WHEN elsewhere > 0 THEN
+            allowed < elsewhere + (
+                SELECT count(*) FROM ripresa.places WHERE (organisation_id, flow, stage, key, state)
+                    = (own.organisation_id, own.flow, own.stage, own.key, 'granted')) END
+        LIMIT 1);
+BEGIN
+    IF lost_stage IS NULL THEN
+        RETURN false;
+    END IF;
+    WITH given_up AS (
+        DELETE FROM ripresa.places WHERE run_id = run AND stage BETWEEN 1 AND 3 RETURNING *
+    ), joined AS (
+        INSERT INTO ripresa.places (run_id, organisation_id, flow, stage, key, most, rule, ticket, state)
+        SELECT run_id, organisation_id, flow, new_stage, key, most, rule, ticket,
+            CASE new_stage WHEN 1 THEN 'waiting' ELSE 'later' END
+        FROM (SELECT *, row_number() OVER (ORDER BY stage = lost_stage, stage) AS new_stage FROM given_up) p
+        RETURNING *)
+    INSERT INTO ripresa.queue_changes (organisation_id, flow, stage, key)
+    SELECT organisation_id, flow, stage, key FROM (TABLE given_up UNION ALL TABLE joined) changed
+    WHERE state <> 'later';
+    RETURN true;
+END $$;
+
 -- Gives one queue's free places to the runs that have waited longest. A run that then has all its
 -- places is nudged, unless it is `awake`. It stops at a run whose wait row someone has locked.
 CREATE FUNCTION ripresa.fill_queue(
@@ -133,6 +170,9 @@ BEGIN
         PERFORM FROM ripresa.waits WHERE run_id = place.run_id FOR UPDATE SKIP LOCKED;
         is_blocked := NOT FOUND;
         EXIT WHEN is_blocked;
+        IF queue.stage IN (2, 3) THEN
+            CONTINUE WHEN ripresa.requeue_if_overtaken(place.run_id, newest_limits);
+        END IF;
 
         UPDATE ripresa.places SET state = 'granted' WHERE (run_id, stage) = (place.run_id, queue.stage);
         occupied := occupied + 1;

@@ -58,10 +58,15 @@ WITH RECURSIVE flows_with_keys (name) AS (
     ORDER BY id DESC LIMIT %(count)s
 )
 SELECT @origin, r.outcome, r.ended_at, r.reason, substr(r.message, 1, 1000) AS message, @wait_row,
-    NULL AS output, NULL AS all_waits, NULL AS part_numbers, NULL AS input, NULL AS continuation, NULL AS graph
+    NULL AS output, NULL AS part_numbers, NULL AS input, NULL AS continuation, NULL AS graph,
+    -- The runs that come after too many waits are left for the next page.
+    CASE WHEN coalesce(sum(length(w.all_waits)) OVER earlier, 0) <= %(most_bytes)s
+        THEN w.all_waits END AS all_waits,
+    coalesce(sum(length(w.all_waits)) OVER earlier, 0) <= %(most_bytes)s AS is_whole
 FROM page
     CROSS JOIN LATERAL (SELECT * FROM ripresa.runs WHERE id = page.id LIMIT 1) r
     LEFT JOIN LATERAL (SELECT * FROM ripresa.waits WHERE run_id = page.id LIMIT 1) w ON true
+WINDOW earlier AS (ORDER BY page.id DESC ROWS UNBOUNDED PRECEDING EXCLUDE CURRENT ROW)
 ORDER BY page.id DESC
 
 -- name: by_request

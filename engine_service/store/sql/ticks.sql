@@ -29,3 +29,27 @@ SELECT tick AS time, run_id::text, skipped_for::text, backfilled_by FROM ripresa
 WHERE (organisation_id, flow) = (%(organisation_id)s, %(flow)s)
     AND tick < coalesce(%(before)s::timestamptz, 'infinity')
 ORDER BY tick DESC LIMIT %(count)s
+
+-- name: forget
+-- Removes old ticks whose runs are gone, and notes their span, in which a backfill could no longer
+-- tell which ticks have had a run.
+WITH old AS MATERIALIZED (
+    SELECT f.organisation_id, f.name, t.tick FROM ripresa.flows f, LATERAL (
+        SELECT tick FROM ripresa.ticks
+        WHERE (organisation_id, flow) = (f.organisation_id, f.name) AND tick < %(cutoff)s
+            AND (SELECT true FROM ripresa.runs WHERE id = run_id) IS NULL
+        ORDER BY tick LIMIT %(count)s) t
+    LIMIT %(count)s FOR NO KEY UPDATE OF f SKIP LOCKED
+), gone AS (
+    DELETE FROM ripresa.ticks t USING old
+    WHERE (t.organisation_id, t.flow, t.tick) = (old.organisation_id, old.name, old.tick)
+)
+UPDATE ripresa.flows f SET forgotten_ticks = range_merge(forgotten_ticks, span)
+FROM (SELECT organisation_id, name, tstzrange(min(tick), max(tick), '[]') AS span FROM old GROUP BY 1, 2) o
+WHERE (f.organisation_id, f.name) = (o.organisation_id, o.name)
+RETURNING true
+
+-- name: forgotten
+SELECT lower(forgotten_ticks) AS first, upper(forgotten_ticks) AS last FROM ripresa.flows
+WHERE (organisation_id, name) = (%(organisation_id)s, %(flow)s)
+    AND forgotten_ticks && tstzrange(%(first)s, %(last)s, '[]')
