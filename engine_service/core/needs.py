@@ -48,6 +48,8 @@ class ChildReply(Reply):
 
 class ChildFault(NodeFault):
     was_cancelled = False
+    # It was stopped with its undos kept, and is to go on if its parent is retried.
+    was_stopped = False
     owes_undos = False
 
 

@@ -133,7 +133,7 @@ class Simulation:
         self._count(each, turn)
         for wait in turn.stop:
             if child := each.children.get(wait.visit.subject_id):
-                self._cancel(child)
+                self._cancel(child, keeps_undos=wait.keeps_undos)
         if self._is_time_to_cancel(each, turn):
             return None
         if isinstance(turn.next, needs.Ending):
@@ -159,9 +159,9 @@ class Simulation:
         self._cancel(each)
         return True
 
-    def _cancel(self, each: _Simulated) -> None:
+    def _cancel(self, each: _Simulated, *, keeps_undos: bool = False) -> None:
         if _may_owe_undos(each):
-            each.walk.cancel()
+            each.walk.cancel(keeps_undos=keeps_undos)
             self._wake(each, self.now)
         else:
             for child in list(each.children.values()):

@@ -96,6 +96,11 @@ class RunRecord(msgspec.Struct):
         return len(status.output or status.message or b"") if isinstance(status, Ending) else 0
 
     @property
+    def was_stopped(self) -> bool:
+        """Whether it has failed only because a run above it has, and holds."""
+        return isinstance(self.status, Ending) and self.status.reason == "parent_failed"
+
+    @property
     def state(self) -> str:
         """`running`, `waiting`, or one of `ENDINGS`."""
         if isinstance(self.status, Ending):

@@ -149,10 +149,15 @@ class Waits:
         row = await self._locks.submit({"run_id": run_id})
         return LockedRow(row.owes_undos, row.may_have_children) if row else None
 
-    async def request_cancel(self, run_id: str) -> str | None:
+    async def request_cancel(self, run_id: str, *, keeps_undos: bool) -> str | None:
         """Returns its child, if it has one strand and that waits for a child."""
-        row = await self._cancel_requests.submit({"run_id": run_id})
+        row = await self._cancel_requests.submit({"run_id": run_id, "keeps_undos": keeps_undos})
         return row.only_child if row else None
+
+    async def keeps_undos(self, run_id: str) -> bool | None:
+        """`None` unless its cancel has been requested."""
+        row = await self._session.one(_SQL["keeps_undos"], run_id=run_id)
+        return row.keeps_undos if row else None
 
     async def is_cancel_requested(self, run_id: str, epoch: int) -> bool:
         """False as well if that claim is gone."""

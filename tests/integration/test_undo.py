@@ -190,6 +190,88 @@ def test_a_parent_holds_while_its_child_does(client, shop):
     assert (client.wait(run).undos_left, shop.log) == (0, ["a", "b", "unb", "una"])
 
 
+def beside_a_failure(shop):
+    """A branch waits for the child `middle`, until a signal fails the other. A retry mends it."""
+    shop.answers["check"] = [Answer(400)]
+    wires = "start>a a>fork fork.branch>middle middle.error>oops fork.branch>go go>check"
+    nodes = {"a": shop.do("a"), "fork": parallel(), "middle": call("middle")}
+    return graph(wires, **nodes, oops=shop.do("oops"), go=listen(), check=shop.do("check"))
+
+
+@pytest.mark.parametrize("then", ["retry", "undo"])
+@pytest.mark.parametrize("inner_is", ["parked", "driven", "at its end", "without undos"])
+def test_the_children_of_a_stopped_branch_hold_with_their_parent(client, shop, inner_is, then):
+    gate, rest = shop.hold("c"), {} if inner_is == "at its end" else {"q": ask()}
+    c = post(shop.server.url, body=["c"]) if inner_is == "without undos" else shop.do("c")
+    client.save(chain("inner", c=c, **rest))
+    wires = "start>b b>inner inner>d inner.error>oops"
+    nodes = {name: shop.do(name) for name in ("b", "d", "oops")}
+    client.save(graph(wires, "middle", **nodes, inner=call("inner")))
+    run = client.run(holding(beside_a_failure(shop)))
+    shop.has_had("c")
+    [middle], [inner] = (client.list_runs(flow=name) for name in ("middle", "inner"))
+    if inner_is in ("parked", "without undos"):
+        gate.set()
+        client.when(middle, lambda now: state(now) == "waiting")
+    client.signal(run)
+    client.when(middle, lambda now: now.undoing or state(now) == "failed")
+    gate.set()
+    assert (reason(client.wait(run)), reason(client.get(middle))) == (
+        "http_status",
+        "parent_failed",
+    )
+    assert shop.log == ["a", "b", "c", "check"]
+
+    if then == "undo":
+        undo(client, run)
+        undone = ["unc", "unb", "una"][inner_is == "without undos" :]
+        assert (client.wait(run).undos_left, shop.log[4:]) == (0, undone)
+        assert [each.undos_left for each in client.list_runs()] == [0] * 3
+    else:
+        client.retry(run)
+        if rest:
+            client.decide(client.when(inner, lambda now: now.waiting.approval_id))
+        assert (state(client.wait(run)), sorted(shop.log[4:])) == ("succeeded", ["check", "d"])
+
+
+def is_asleep(run):
+    return state(run) == "waiting" and run.waiting.wake_time.seconds > run.start_time.seconds + 600
+
+
+@pytest.mark.parametrize("has_one_stopped", [False, True])
+def test_a_cancel_that_comes_while_children_are_being_stopped(client, shop, has_one_stopped):
+    gate, flow = shop.hold("b"), holding(beside_a_failure(shop))
+    client.save(chain("middle", b=shop.do("b"), go=listen()))
+    if has_one_stopped:
+        client.save(chain("quick", c=shop.do("c"), go=listen()))
+        flow.wires.add(source="fork", port="branch", target="quick")
+        flow.nodes.add(id="quick").subflow.flow = "quick"
+    run = client.run(flow)
+    until(lambda: len(shop.log) == 2 + has_one_stopped)
+    client.signal(run)
+    client.when(run, lambda now: is_asleep(now) and len(now.waits) == 1)
+    client.cancel(run)
+    client.when(run, is_asleep)
+    gate.set()
+    if has_one_stopped:  # It has ended, so only an operator can have it undo.
+        assert reason(client.wait(run)) == "undo_failed"
+        client.retry(run)
+    assert state(client.wait(run)) == "cancelled"
+    undone = [each for each in shop.log if each.startswith("un")]
+    assert undone == ["unb", *["unc"] * has_one_stopped, "una"]
+
+
+def test_a_stopped_child_undoes_itself_if_the_failure_is_caught(client, shop):
+    client.save(chain("middle", b=shop.do("b"), go=listen()))
+    flow = holding(beside_a_failure(shop))
+    flow.wires.add(source="fork", port="error", target="caught")
+    flow.nodes.add(id="caught").end.SetInParent()
+    run = client.run(flow)
+    shop.has_had("b")
+    client.signal(run)
+    assert (state(client.wait(run)), shop.log) == ("succeeded", ["a", "b", "check", "unb"])
+
+
 @pytest.mark.parametrize("repair", ["parent", "child, then parent", "skip"])
 def test_a_retry_goes_on_from_an_undo_that_failed_in_a_child(client, shop, repair):
     shop.answers["unb"] = [Answer(503)]

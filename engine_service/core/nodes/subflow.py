@@ -46,5 +46,6 @@ def outcome_of(child: Run, undos: bytes = b"") -> ChildReply | ChildFault:
     message = f"the run of {quote(child.flow)} {what}"
     fault = ChildFault(Reason.REASON_SUBFLOW_FAILED, message, output={"child_run_id": child.id})
     fault.was_cancelled = not child.HasField("failure")
+    fault.was_stopped = failure.reason == Reason.REASON_PARENT_FAILED
     fault.owes_undos = child.undos_left > 0 and not fault.was_cancelled
     return fault

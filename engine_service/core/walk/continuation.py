@@ -74,6 +74,8 @@ class Wait(msgspec.Struct):
     last_error: str = ""
     # What the driver is to do about it. It is not stored, as the node can make it again.
     need: Need | None = None
+    # For a child that the driver is to stop: whether it keeps its undos. Not stored either.
+    keeps_undos: bool = False
 
 
 @dataclass(slots=True)

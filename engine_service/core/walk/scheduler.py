@@ -229,8 +229,10 @@ class Scheduler:
             self._discard(branch)
         else:
             fork.loop.deciding_branch = branch.index
+            reason = failure.reason
+            holds = _fails_the_run(fork, reason) and self.undoer.will_hold(reason, branch)
             for each in fork.live.values():
-                self._stopping.halt(each)
+                self._stopping.halt(each, keeps_undos=holds)
         self._review(fork)
 
     # Forks
@@ -312,3 +314,13 @@ class Scheduler:
             self._discard(branch, heir)
         fork.owner.inner_fork = None
         self._hungry.pop(fork, None)
+
+
+def _fails_the_run(fork: Fork, reason: int) -> bool:
+    """Whether, as things stand, nothing above would catch or tolerate this fork's failure."""
+    if fork.owner.walker.catches(fork.loop.visit, reason):
+        return False
+    if (outer := fork.owner.fork) is None:
+        return True
+    is_tolerated = has_tolerance(outer.loop) and reason not in UNCATCHABLE
+    return not is_tolerated and _fails_the_run(outer, reason)

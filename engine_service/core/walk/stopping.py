@@ -32,9 +32,10 @@ class Stopping:
         # Holds the values that stragglers have last been given copies of.
         self._copied = Strand([], Bindings(), Bindings())
 
-    def halt(self, top: Branch) -> None:
+    def halt(self, top: Branch, *, keeps_undos: bool = False) -> None:
+        """Its children undo themselves, unless `keeps_undos` says that the run is to hold."""
         for branch in top.with_descendants():
-            self._halt(branch)
+            self._halt(branch, keeps_undos=keeps_undos)
 
     def is_settling(self, branch: Branch) -> bool:
         wait = branch.walker.strand.wait
@@ -75,7 +76,7 @@ class Stopping:
             undoing.losers.remove(loser)
             self._shared.make_due(loser.undos)
 
-    def _halt(self, branch: Branch) -> Entry | None:
+    def _halt(self, branch: Branch, *, keeps_undos: bool = False) -> Entry | None:
         """Gives the entry of what it has in flight."""
         was_halted, branch.is_halted, turn = branch.is_halted, True, self._shared.turn
         if not (wait := branch.walker.strand.wait) or not (entry := self._agenda.find(wait)):
@@ -88,7 +89,10 @@ class Stopping:
         if not is_in_flight(wait):
             self._stop_waiting(entry)
             return None
-        if wait.visit.subject_id and not was_halted:
+        # An earlier halt may have told a child to keep its undos.
+        tells_again = wait.kind == WAIT_KIND_SUBFLOW and not keeps_undos
+        if wait.visit.subject_id and (tells_again or not was_halted):
+            wait.keeps_undos = keeps_undos
             turn.stop.append(wait)  # A child or a command is cancelled, and ends in its own time.
         return entry
 

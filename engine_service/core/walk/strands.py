@@ -152,6 +152,8 @@ class Walker(Loops):
         if isinstance(answer, Fault):
             if isinstance(answer, needs.ChildFault) and answer.owes_undos:
                 visit.outcome = Outcome.UNKNOWN
+            if isinstance(answer, needs.ChildFault) and answer.was_stopped:
+                return self.stop_at(visit, answer)  # That is no failure for a wire to catch.
             raise answer
         if answer is not None:
             self._conclude(visit, answer)

@@ -20,6 +20,8 @@ from engine_service.core.walk.visits import Shared, failure_at
 from ripresa.v1.reason_pb2 import Reason
 from ripresa.v1.run_pb2 import Failure
 
+_PARENT_FAILED = Reason.REASON_PARENT_FAILED
+
 
 class UndoRunner(Walker):
     """A strand whose nodes are the undos that are due. The limit on visits does not hold for it."""
@@ -71,15 +73,32 @@ class Undoer:
     def cancel(self) -> None:
         """A run that has failed already goes on undoing, and stays failed."""
         undoing = self._state.begin_undoing()
-        undoing.is_forced = True
-        if not isinstance(undoing.ending, needs.Failed):
+        if undoing.is_forced:
+            return
+        undoing.is_forced, ending = True, undoing.ending
+        if not isinstance(ending, needs.Failed) or ending.failure.reason == _PARENT_FAILED:
             undoing.ending = needs.Cancelled()
         self._stopping.halt(self._root)
+
+    def stop_with_parent(self) -> None:
+        """Fails the run where it stands, and holds. One that is ending already is left to that."""
+        undoing = self._state.begin_undoing()
+        if undoing.ending or undoing.runner.failure:
+            return
+        waits = (each.wait for each in self._state.root.with_branches())
+        node_id = next((wait.visit.node.id for wait in waits if wait), "")
+        message = "it was stopped, as a run above it has failed and holds; retry or undo that one"
+        undoing.ending = failure_at(node_id, Fault(_PARENT_FAILED, message))
+        self._stopping.halt(self._root, keeps_undos=True)
 
     def fail(self, failed: needs.Failed) -> None:
         """For an undo that has failed for good."""
         self._state.begin_undoing().runner.failure = failed.failure
-        self._stopping.halt(self._root)
+        self._stopping.halt(self._root, keeps_undos=True)
+
+    def will_hold(self, reason: int, branch: Branch) -> bool:
+        """Whether the run holds, should this branch's failure be the run's."""
+        return self._always_holds(reason) or bool(_obstacle_in(branch))
 
     def note_late_failure(self, failed: needs.Failed) -> None:
         """For the root strand, when it fails as it settles. An earlier ending stands."""
@@ -122,19 +141,27 @@ class Undoer:
             return failed
         if undoing.is_forced:
             return None
-        if self._shared.holds_on_failure or failed.failure.reason == Reason.REASON_INTERNAL:
+        failure = failed.failure
+        if self._always_holds(failure.reason):
             return failed
-        for branch in self._root.with_descendants():
-            if (undo := branch.walker.undo_in_doubt()) and undo.obstacle:
-                failure = failed.failure
-                message = f"{failure.message}. Nothing is undone yet: {undo.obstacle}"
-                return failure_at(failure.node_id, Fault(failure.reason, message))
+        if obstacle := _obstacle_in(self._root):
+            message = f"{failure.message}. Nothing is undone yet: {obstacle}"
+            return failure_at(failure.node_id, Fault(failure.reason, message))
         return None
+
+    def _always_holds(self, reason: int) -> bool:
+        return self._shared.holds_on_failure or reason in (Reason.REASON_INTERNAL, _PARENT_FAILED)
 
     def _finish(self, ending: needs.Ending) -> None:
         if isinstance(ending, needs.Succeeded):
             ending.undos = bytes(self._root.walker.strand.undos.text)
         self._shared.turn.next = ending
+
+
+def _obstacle_in(top: Branch) -> str:
+    """Why some undo in it cannot be run, if that is so."""
+    in_doubt = (branch.walker.undo_in_doubt() for branch in top.with_descendants())
+    return next((undo.obstacle for undo in in_doubt if undo and undo.obstacle), "")
 
 
 def _whether_undone(answer: Answer | None) -> Answer | None:

@@ -96,7 +96,7 @@ def newest_first(undos: Lines) -> list[bytes]:
     return [line for _, line in paced_sort(ordered, reverse=True)]
 
 
-def count_left(state: Continuation, awaited: Container[int] = ()) -> int:
+def count_left(state: Continuation, awaited: Container[int]) -> int:
     """The undos that would run if the run were cancelled now, but for its children's.
 
     `awaited` has the positions of the visits whose answers the walk is still to hear.

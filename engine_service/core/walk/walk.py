@@ -60,7 +60,7 @@ class Walk:
         self._scheduler = Scheduler(shared, Branch(Walker(shared, root, scope, (), 0)))
         self._agenda = self._scheduler.agenda
         self._is_restored = bool(continuation.visits)
-        self._has_ended_attempt = self._is_to_cancel = self.is_cancelled = False
+        self._has_ended_attempt = self._is_to_cancel = self.is_cancelled = self.keeps_undos = False
 
     def advance(self, now: datetime, is_nudged: bool = False) -> Turn:
         """`is_nudged` says that a vote, a signal or a child's end may have come."""
@@ -71,7 +71,7 @@ class Walk:
             self._agenda.look_again_for_all(now)
         if self._is_to_cancel:
             self._is_to_cancel = False
-            scheduler.undoer.cancel()
+            (scheduler.undoer.stop_with_parent if self.keeps_undos else scheduler.undoer.cancel)()
         if self._is_restored:
             self._is_restored = False
             scheduler.pick_up()
@@ -122,9 +122,14 @@ class Walk:
         else:
             self._agenda.end_at(entry, at, news)
 
-    def cancel(self) -> None:
-        """From its next turn on the walk settles and undoes. Saying it again changes nothing."""
-        self._is_to_cancel, self.is_cancelled = self._is_to_cancel or not self.is_cancelled, True
+    def cancel(self, *, keeps_undos: bool = False) -> None:
+        """From its next turn on the walk settles and undoes. Saying it again changes nothing.
+
+        With `keeps_undos`, for the child of a run that holds, it settles and then holds too.
+        """
+        if not self.is_cancelled or (self.keeps_undos and not keeps_undos):
+            self._is_to_cancel = self.is_cancelled = True
+            self.keeps_undos = keeps_undos
 
     def attach(self, wait: Wait, subject_id: str) -> None:
         """Notes the approval that a wait has asked, or the child that it has started."""

@@ -33,7 +33,7 @@ from engine_service.runtime.waits.commands import Commands
 from engine_service.runtime.waits.effects import Effects
 from engine_service.runtime.waits.handler import Handler, Report, Work
 from engine_service.runtime.waits.signals import Signals
-from engine_service.runtime.waits.subflows import Subflows
+from engine_service.runtime.waits.subflows import Subflows, is_to_keep_undos
 from engine_service.store.database import Unavailable
 from engine_service.store.errors import KeyTaken
 from engine_service.store.records import Ending, RunRecord
@@ -138,8 +138,8 @@ class _Driver:
         run = self._run
         if is_nudged := run.claim.is_nudged:
             await run.with_retries(run.services.claims.clear_nudge, run.claim)
-        if run.claim.is_cancelled:
-            self._walk.cancel()
+        if run.claim.is_cancelled and (self._walk.keeps_undos or not self._walk.is_cancelled):
+            self._walk.cancel(keeps_undos=await is_to_keep_undos(run))
         self._answered_at = None
         turn = await compute(self._walk.advance, now, is_nudged)
         run.journal.steps += turn.steps
@@ -267,6 +267,9 @@ class _Driver:
             look = run.services.claims.look_for_cancel
             if run.unstored or run.walk.is_cancelled or not await run.with_retries(look, run.claim):
                 raise
+        if await is_to_keep_undos(run):  # There is nothing left to stop.
+            run.walk.cancel(keeps_undos=True)
+            return await commits.end(run, ending)
         return None
 
     async def _fail_children_whose_key_is_taken(self) -> bool:

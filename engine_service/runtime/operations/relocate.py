@@ -179,7 +179,9 @@ async def _read_steps(store: Store, origin: Origin, history: History) -> None:
 def _as_stored(
     record: RunRecord, version: int, state: Continuation, relocation: Relocation
 ) -> tuple[RunRecord, Rewrite]:
-    origin, snapshot, undos_left = record.origin, stored.snapshot(state), undos.count_left(state)
+    awaited = () if isinstance(record.status, Ending) else range(state.visits)
+    origin, snapshot = record.origin, stored.snapshot(state)
+    undos_left = undos.count_left(state, awaited)
     status, ended_at, new_ended_at = replace(record.status, undos_left=undos_left), None, None
     if isinstance(status, Ending):
         ended_at = status.ended_at

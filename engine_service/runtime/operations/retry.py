@@ -34,9 +34,17 @@ from engine_service.store.records import Ending, Origin, RunRecord, WaitRow
 from engine_service.store.routes import RunKey
 from engine_service.store.runs import key_in_use
 from engine_service.store.tokens import Caller
-from ripresa.v1.reason_pb2 import REASON_RETRY_REFUSED, REASON_SUBFLOW_FAILED
+from ripresa.v1.reason_pb2 import (
+    REASON_PARENT_FAILED,
+    REASON_RETRY_REFUSED,
+    REASON_SUBFLOW_FAILED,
+    REASON_UNDO_FAILED,
+    REASON_UNSPECIFIED,
+)
 
 _WHOLE = {"with_input": True, "with_continuation": True}
+# The first is that of a run that was cancelled.
+_HALTS_THE_ROOT = (REASON_UNSPECIFIED, REASON_PARENT_FAILED, REASON_UNDO_FAILED)
 
 
 class _Plan(NamedTuple):
@@ -183,14 +191,14 @@ async def _plan(
         child = await services.store.runs.find(visit.subject_id, None, **_WHOLE)
         is_culprit = strand is culprit
         # Nobody chose to cancel it: its branch, or its parent, was stopped by a failure elsewhere.
-        was_halted = bool(strand.wait) and (strand is not state.root or ending.outcome != "failed")
-        if child and strand.wait and child.state == "failed":
+        was_halted = bool(strand.wait) and (strand is not state.root or reason in _HALTS_THE_ROOT)
+        if child and strand.wait and child.state == "failed" and not child.was_stopped:
             standing.add(visit.subject_id)  # The run was abandoned before it heard of that.
         elif child and (child.state != "cancelled" or was_halted) and not await _has_undone(child):
             standing.add(visit.subject_id)
             its_reason = strand.failure.reason if strand.failure else reason
             has_failed_it = child.state == "failed" and its_reason == REASON_SUBFLOW_FAILED
-            if has_failed_it or child.state == "cancelled":
+            if has_failed_it or child.was_stopped or child.state == "cancelled":
                 children.append((child, fresh_key and is_culprit))
         elif not (fresh_key or (is_culprit and skip)):
             await _check_start_over(services.store, visit.subject_id, child)

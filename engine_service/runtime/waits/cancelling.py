@@ -7,14 +7,16 @@ Any other is *asked* to cancel itself, because only its walk can settle its effe
 from engine_service.store import Store
 
 
-async def cancel(store: Store, run_id: str, *, skip_undo: bool = False) -> bool:
-    """False if it had ended already."""
+async def cancel(
+    store: Store, run_id: str, *, skip_undo: bool = False, keeps_undos: bool = False
+) -> bool:
+    """False if it had ended already. `keeps_undos` is for the child of a run that is to hold."""
     if skip_undo or not await may_owe_undos(store, run_id):
         return await close(store, run_id, skip_undo=skip_undo)
     # A run with one strand may be driving its child, and hears nothing until that has stopped.
     asked: str | None = run_id
     while asked:
-        asked = await store.waits.request_cancel(asked)
+        asked = await store.waits.request_cancel(asked, keeps_undos=keeps_undos)
     return True
 
 

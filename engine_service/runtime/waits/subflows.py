@@ -62,7 +62,9 @@ class Subflows(Handler):
             if isinstance(error, KeyTaken):  # Another run has taken it since the check.
                 await self._check_key(child.origin)
             raise
-        if not run.unstored and (record is None or record.state == "cancelled"):
+        if not run.unstored and (
+            record is None or record.state == "cancelled" or record.was_stopped
+        ):
             await run.with_retries(run.services.claims.look_for_cancel, run.claim)
         return await (self._report(record) if record else self.look(wait))
 
@@ -76,7 +78,8 @@ class Subflows(Handler):
 
     def stop(self, wait: Wait) -> None:
         if child_id := wait.visit.subject_id:
-            self._run.journal.actions.append(partial(cancelling.cancel, run_id=child_id))
+            cancel = partial(cancelling.cancel, run_id=child_id, keeps_undos=wait.keeps_undos)
+            self._run.journal.actions.append(cancel)
 
     async def drop_refused_children(self) -> list[tuple[Wait, Fault]]:
         """After a commit was refused for a key: the waits whose child cannot start, and why."""
@@ -168,3 +171,12 @@ class Subflows(Handler):
                 raise
             log_broken(child.origin.id)
         return None
+
+
+async def is_to_keep_undos(run: ActiveRun) -> bool:
+    """For a run that is being cancelled: whether that is only because a run above it holds."""
+    if not run.origin.parent_run_id:
+        return False
+    keeps = await run.with_retries(run.services.store.waits.keeps_undos, run.origin.id)
+    # A child that was not stored yet could not be asked along with its parent.
+    return await is_to_keep_undos(run.parent) if keeps is None and run.parent else bool(keeps)

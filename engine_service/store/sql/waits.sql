@@ -102,14 +102,18 @@ SELECT ordinality, owes_undos, may_have_children FROM asked JOIN locked USING (r
 -- name: request_cancel
 -- Like a vote, it voids the claim of an engine that only holds the run to mail its one approval.
 UPDATE ripresa.waits w SET cancel_requested = true, nudged = true,
+    keeps_undos = a.keeps_undos AND (w.keeps_undos OR NOT cancel_requested),
     state = CASE WHEN parked AND all_waits IS NULL THEN 'waiting' ELSE state END,
     epoch = CASE WHEN state = 'claimed' AND parked AND all_waits IS NULL
         THEN nextval('ripresa.epochs') ELSE epoch END,
     wake_at = CASE WHEN state = 'waiting' OR (parked AND all_waits IS NULL)
         THEN least(wake_at, now()) ELSE wake_at END
-FROM ROWS FROM (jsonb_to_recordset(%(rows)s) AS (run_id uuid)) WITH ORDINALITY a
+FROM ROWS FROM (jsonb_to_recordset(%(rows)s) AS (run_id uuid, keeps_undos boolean)) WITH ORDINALITY a
 WHERE w.run_id = ANY (ARRAY[a.run_id])
 RETURNING a.ordinality, CASE WHEN all_waits IS NULL THEN child_run_id::text END AS only_child
+
+-- name: keeps_undos
+SELECT keeps_undos FROM ripresa.waits WHERE run_id = %(run_id)s AND cancel_requested
 
 -- name: is_cancel_requested
 SELECT true AS it_is FROM ripresa.waits

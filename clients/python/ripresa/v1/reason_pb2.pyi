@@ -158,6 +158,10 @@ class _ReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Reason.ValueTy
     """An undo failed for good, or could not be rendered. It and the older ones are still owed."""
     REASON_MAIL_DOMAIN_REFUSED: _Reason.ValueType  # 230
     """An outside address is in a domain that the engine's settings do not list. Nobody was mailed."""
+    REASON_PARENT_FAILED: _Reason.ValueType  # 231
+    """The run was stopped, with its undos kept, as a run above it has failed and holds. Retry or undo
+    that one.
+    """
     REASON_TOKEN_MISSING: _Reason.ValueType  # 300
     """The call has no bearer token."""
     REASON_TOKEN_INVALID: _Reason.ValueType  # 301
@@ -386,6 +390,10 @@ REASON_UNDO_FAILED: Reason.ValueType  # 229
 """An undo failed for good, or could not be rendered. It and the older ones are still owed."""
 REASON_MAIL_DOMAIN_REFUSED: Reason.ValueType  # 230
 """An outside address is in a domain that the engine's settings do not list. Nobody was mailed."""
+REASON_PARENT_FAILED: Reason.ValueType  # 231
+"""The run was stopped, with its undos kept, as a run above it has failed and holds. Retry or undo
+that one.
+"""
 REASON_TOKEN_MISSING: Reason.ValueType  # 300
 """The call has no bearer token."""
 REASON_TOKEN_INVALID: Reason.ValueType  # 301
