@@ -29,6 +29,8 @@ def fill(rig, client, runs):
         labels=labels,
         key="n::text",
         started_at=THEN,
+        reason="CASE WHEN mod(n, 1000) = 1 THEN 'ended_with_failure' ELSE reason END",
+        message="CASE WHEN mod(n, 1000) = 1 THEN 'Out of stock' ELSE message END",
         **columns,
     )
     rig.sql(
@@ -46,6 +48,7 @@ def fill(rig, client, runs):
         run_id=id_at(THEN),
         outcome=pending,
         votes="mod(n, 2)",
+        settled_at="CASE WHEN mod(n, 2) = 1 THEN settled_at END",
     )
     rig.sql(
         "INSERT INTO ripresa.ballots SELECT id, 'ada', organisation_id FROM ripresa.approvals"

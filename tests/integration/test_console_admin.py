@@ -103,7 +103,7 @@ def test_a_token_is_shown_once_and_can_be_replaced_and_revoked(site, api, visito
     Visitor(site.url, old)
 
     edit = re.search(r'href="(/admin/tokens/edit[^"]*)"', visitor.get("/admin/tokens").text)[1]
-    assert 'value="&lt;b&gt;CI"' in visitor.get(edit).text
+    assert all(f'value="{same}"' in visitor.get(edit).text for same in ("&lt;b&gt;CI", "1h"))
     again = send(visitor, edit, member="ada", lifetime="never", may_decide_for="yes")
     revoked = visitor.follow(send(visitor, link_to(again, "Revoke the old token")))
     assert [row[1] for row in rows_of(revoked)] == ["Active", "Revoked", "Active"]

@@ -51,6 +51,11 @@ def test_a_run_is_started_from_a_form_made_of_its_input_schema(api, visitor):
     assert visitor.post("/flows/order", **hidden_fields(as_json), input=typed).status == 303
 
 
+def test_a_flow_that_only_other_flows_may_start_has_no_form(api, visitor):
+    api.save(chain("child", start=trigger(subflow_only=True)))
+    assert "Start a run" not in visitor.get("/flows/child").text
+
+
 def test_a_backfill_is_counted_first_and_starts_each_tick_once(api, visitor):
     api.save(chain("yearly", start=trigger(cron="0 0 1 1 *", overlap="OVERLAP_ALLOW")))
     path = "/flows/yearly/schedule"

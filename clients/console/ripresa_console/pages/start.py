@@ -12,6 +12,8 @@ from ripresa_console.page import Page
 
 
 class StartForm(NamedTuple):
+    # Not for a flow that only other flows may start.
+    is_offered: bool
     # Empty if the input is typed whole, as JSON.
     inputs: list[forms.Input]
     # Whether the schema has inputs, even if the reader prefers JSON.
@@ -21,18 +23,17 @@ class StartForm(NamedTuple):
 
 
 def start_form(page: Page, flow: Flow) -> StartForm:
-    inputs = [each for each in forms.inputs(_input_schema(flow)) if each.key is not None]
+    [trigger] = (node.trigger for node in flow.proto.graph.nodes if node.HasField("trigger"))
+    schema = _with_integers(MessageToDict(trigger.input_schema))
+    inputs = [each for each in forms.inputs(schema) if each.key is not None]
     wants_json = "json" in page.request.query or "input" in page.form
     typed = page.form or forms.defaults(inputs, page.language)
     # So that a double click, or a reload, starts one run. An unsent form may yet have arrived.
     earlier_id = page.form.get("request_id") if "unsent" in page.form else None
     request_id = earlier_id or secrets.token_hex(16)
-    return StartForm([] if wants_json else inputs, bool(inputs), typed, request_id)
-
-
-def _input_schema(flow: Flow) -> Any:
-    [trigger] = (node.trigger for node in flow.proto.graph.nodes if node.HasField("trigger"))
-    return _with_integers(MessageToDict(trigger.input_schema))
+    return StartForm(
+        not trigger.subflow_only, [] if wants_json else inputs, bool(inputs), typed, request_id
+    )
 
 
 def _with_integers(value: Any) -> Any:

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 
 from aiohttp import web
 
+from ripresa.text import write_duration
 from ripresa.v1 import admin_service_pb2 as pb
 from ripresa_console.forms import Input
 from ripresa_console.page import Page
@@ -37,7 +38,7 @@ class Tokens(Resource):
             "member": token.member,
             "agent": token.agent,
             "description": token.description,
-            "lifetime": "90d",
+            "lifetime": _lifetime_of(item) if item else "90d",
         }
 
     def request(
@@ -74,3 +75,9 @@ class Tokens(Resource):
             return "revoked"
         ends = token.HasField("expire_time") and token.expire_time.ToDatetime(UTC)
         return "expired" if ends and ends <= datetime.now(UTC) else "active"
+
+
+def _lifetime_of(token: pb.Token) -> str:
+    if not token.HasField("expire_time"):
+        return "never"
+    return write_duration(token.expire_time.ToDatetime() - token.create_time.ToDatetime())
