@@ -15,9 +15,10 @@ named in `eligible`, as engines of the first release do. So `eligible` never nam
 barred or has been voted for, and anyone else is put there by `admit`, in their vote's transaction.
 """
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import chain, islice
 from typing import Literal
 
 from msgspec import Struct
@@ -93,7 +94,7 @@ class Panel:
     @property
     def open_votes(self) -> dict[str, str]:
         """By each member who can vote now, whose vote that would be. Their own comes first."""
-        deciders = self._deciders(self.eligible)
+        deciders = self._deciders()
         votes = {name: name for name in deciders}
         unable = self._barred | self._done
         for name, stand_in in self.directory.stand_ins.items():
@@ -109,20 +110,25 @@ class Panel:
     @property
     def most_votes(self) -> int:
         """If every decider approves, those whom an escalation is to add too."""
-        coming = [name for each in self.amendments.escalations for name in each.to]
-        names = [*self.eligible, *self._not_taken_off(coming)] if coming else self.eligible
-        return len(self.voters) + len(self._deciders(names))
+        return len(self.voters) + sum(1 for _ in self._deciders_to_come())
 
     @property
     def is_stuck(self) -> bool:
-        return self.most_votes < self.quorum
+        missing = max(self.quorum - len(self.voters), 0)
+        return len(list(islice(self._deciders_to_come(), missing))) < missing
 
     @property
     def listed(self) -> list[str]:
         """For callers: all who are named or are deciders, whether or not they have voted."""
         voted_for = self.amendments.voted_for
         named = (voted_for.get(name, name) for name in members_in(self.eligible))
-        return list(dict.fromkeys([*named, *self._deciders(self.eligible)]))
+        return list(dict.fromkeys([*named, *self._deciders()]))
+
+    @property
+    def without_role(self) -> list[str]:
+        """Those who are named and have not voted, and have been deleted or lost the role."""
+        able = self._done.union(self.directory.approvers)
+        return [name for name in members_in(self.eligible) if name not in able]
 
     @property
     def ballots(self) -> list[str]:
@@ -211,29 +217,37 @@ class Panel:
     def _barred(self) -> set[str]:
         return self.amendments.taken_off.union(self.authors, self.amendments.involved)
 
-    def _deciders(self, names: Iterable[str]) -> dict[str, list[str]]:
-        """Those who are not done, each with the names that make them one."""
-        deciders, unable = dict[str, list[str]](), self._barred | self._done
+    def _deciders_by_name(self, names: Iterable[str]) -> Iterator[tuple[str, str]]:
+        """Each decider who is not done, once with each of these names that makes them one."""
+        unable = self._barred | self._done
         admins = {name for each in self.amendments.changes for name in (each.actor, each.via)}
         for name in names:
             for member in self.directory.approvers_named(name):
                 is_own_doing = member in admins and name in self.amendments.added_by(member)
                 if member not in unable and not is_own_doing:
-                    deciders.setdefault(member, []).append(name)
+                    yield member, name
+
+    def _deciders(self) -> dict[str, list[str]]:
+        deciders = dict[str, list[str]]()
+        for member, name in self._deciders_by_name(self.eligible):
+            deciders.setdefault(member, []).append(name)
         return deciders
 
-    def _not_taken_off(self, names: Iterable[str]) -> list[str]:
-        taken_off = self.amendments.taken_off
-        return [name for name in names if name not in taken_off]
+    def _deciders_to_come(self) -> Iterator[str]:
+        """Those of today and of the escalations, one by one, as a few are usually enough."""
+        taken_off, seen = self.amendments.taken_off, set[str]()
+        later = (name for each in self.amendments.escalations for name in each.to)
+        for member, name in self._deciders_by_name(chain(self.eligible, later)):
+            if member not in seen and name not in taken_off:
+                seen.add(member)
+                yield member
 
     def _take_out(self, names: Collection[str]) -> None:
         self.eligible = [name for name in self.eligible if name not in names]
 
     def _check_reassignment(self, removed: Sequence[str], added: Sequence[str]) -> None:
-        if (
-            sum(each.kind == "reassigned" for each in self.amendments.changes)
-            >= limits.REASSIGNMENTS
-        ):
+        so_far = sum(each.kind == "reassigned" for each in self.amendments.changes)
+        if so_far >= limits.REASSIGNMENTS:
             raise handover_refused(f"an approval can be reassigned {limits.REASSIGNMENTS} times")
         done, named = self._done, {*self.eligible, *self.listed}
         for name in (*removed, *added):

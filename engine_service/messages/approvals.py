@@ -52,6 +52,7 @@ def describe(record: ApprovalRecord, panel: Panel | None = None, caller: str = "
     if panel:
         votes = panel.open_votes
         approval.stuck, approval.decidable_for = panel.is_stuck, votes.get(caller, "")
+        approval.without_role.extend(panel.without_role)
         approval.stand_ins.update({name: other for other, name in votes.items() if other != name})
     return approval
 

@@ -89,7 +89,8 @@ class ApprovalFilter(msgspec.Struct):
     run_id: str | None
     first_id: str
     past_id: str
-    # These two let through some that do not fit, which only their panels can tell.
+    # These let through some that do not fit, which only their panels can tell.
+    voter: str | None = None
     ballots_of: list[str] | None = None
     may_be_stuck_in: Directory | None = None
 

@@ -22,7 +22,9 @@ def test_an_admin_finds_a_stuck_approval_and_reassigns_it(site, firm):
     firm.ada.manage("DeleteMember", name="bob")
     listed = ada.get("/history?stuck=on")
     assert [(row[0], row[3]) for row in rows_of(listed)] == [("Left behind", "Stuck")]
-    path = link_to(ada.get(link_to(listed, "Left behind")), "Reassign")
+    page = ada.get(link_to(listed, "Left behind"))
+    assert "bob (no longer an approver)" in words_of(page.text)
+    path = link_to(page, "Reassign")
     assert Visitor(site.url, firm.eve.token).get(path).status == 403
 
     typed = {"off:bob": "on", "comment": "<b>Gone</b>"}

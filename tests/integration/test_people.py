@@ -373,6 +373,20 @@ def test_an_approval_is_stuck_for_as_long_as_too_few_can_decide_it(firm):
     assert stuck() == ["deleted"]
 
 
+def test_a_list_goes_on_past_thousands_that_do_not_fit(shared, firm):
+    firm.group("finance", "bob", "eve")
+    oldest = asked(firm, "bob", "ann", quorum=2)
+    firm.ada.manage("DeleteMember", name="ann")
+    firm.reassign(run := asked(firm, "group:finance"), "bob", "eve")
+    id = run.waiting.approval_id
+    copy = f"('{id[:24]}' || lpad(to_hex(n), 12, '0'))::uuid"
+    shared.multiply("approvals", 2_100, f"id = '{id}'", id=copy)
+    shared.multiply("ballots", 2_100, f"approval_id = '{id}' AND member ~ ':'", approval_id=copy)
+    first = firm.ada.approvals.ListApprovals(pb.ListApprovalsRequest(stuck=True))
+    assert (first.approvals, bool(first.next_page_token)) == ([], True)
+    assert firm.stuck() == inbox(firm.bob) == [oldest.id]
+
+
 # Mail
 
 

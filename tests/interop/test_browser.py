@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 
 from ripresa.files.flow import FlowFile
 from tests.support.client import state
+from tests.support.company import Company
 from tests.support.flows import (
     ask,
     assign,
@@ -249,6 +250,13 @@ def paths(site, mock):
     for _ in range(3):
         client.run("refund-form", {"amount": 1})
     client.run("shaky", 0)
+    firm = Company(site.rig)
+    firm.group("board", "eve", "zoe")
+    firm.stand_in("eve", "sam")
+    escalate = [{"after": "2d", "to": ["ada"]}]
+    handed = client.run(chain(q=ask(approvers=["group:board"], quorum=2, escalate=escalate)))
+    firm.sam.decide(handed)
+    firm.reassign(handed, "zoe", "bob", comment="Zoe has left.")
     return admin_paths(site) | {
         "flow-with-form": "/flows/refund-form",
         "backfill": "/flows/yearly/schedule?first=2020-01-01T00:00",
@@ -259,6 +267,8 @@ def paths(site, mock):
         "run-branches": f"/runs/{branching.id}",
         "run-long": f"/runs/{client.run(long, list(range(1_500))).id}",
         "inbox": "/",
+        "reassign": f"/approvals/{handed.waiting.approval_id}/reassign",
+        "stand-ins": "/stand-in",
         "history": "/history",
         "approval": f"/approvals/{done.waiting.approval_id}",
         "link": site.link("bob", small),

@@ -132,8 +132,9 @@ def say_approval(approval: Approval) -> None:
 
 def _say_pending(approval: Approval) -> None:
     votes = f"{len(approval.decisions)} of {approval.quorum} approvals"
-    stand_ins = approval.stand_ins
-    names = [f"{it} (or {stand_ins[it]})" if it in stand_ins else it for it in approval.eligible]
+    notes = {name: f" (or {stand_in})" for name, stand_in in approval.stand_ins.items()}
+    notes |= dict.fromkeys(approval.without_role, " (no longer an approver)")
+    names = [name + notes.get(name, "") for name in approval.eligible]
     names += [f"group:{name}" for name in approval.groups]
     say(f"  {votes}, from {', '.join(names)}, until {format_time(approval.deadline_time)}")
     for escalation in approval.escalations:

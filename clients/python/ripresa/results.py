@@ -199,6 +199,7 @@ class Approval(View):
     stuck = Field[bool]()
     stand_ins = Field[dict[str, str]](lambda message, _: dict(sorted(message.stand_ins.items())))
     decidable_for = Field[str]()
+    without_role = Field[list[str]](each(str))
 
 
 class Flow(View):

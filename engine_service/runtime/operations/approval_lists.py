@@ -34,7 +34,8 @@ async def search(
     directory = None
     if decidable_by or stuck:
         directory = await store.members.directory(organisation_id)
-        wanted.ballots_of = directory.names_that_reach(decidable_by) if decidable_by else None
+        if decidable_by:
+            wanted.voter, wanted.ballots_of = decidable_by, directory.names_that_reach(decidable_by)
         wanted.may_be_stuck_in = directory if stuck else None
 
     def fitting(page: list[Listed]) -> list[Listed]:

@@ -100,7 +100,11 @@ async def _first_panel(run: ActiveRun, question: needs.Question) -> Panel:
     directory = await run.with_retries(store.members.directory, origin.organisation_id)
     named = list(directory.approvers) if question.approvers is None else question.approvers
     later = [name for each in question.escalations for name in each.to]
-    if others := [name for name in (*named, *later) if not directory.approvers_named(name)]:
+    if others := [
+        name
+        for name in (*(question.approvers or ()), *later)
+        if not directory.approvers_named(name)
+    ]:
         await run.with_retries(check_exist, store, origin.organisation_id, others)
     authors, amendments = list[str](), Amendments(list(question.escalations))
     if question.four_eyes:

@@ -169,14 +169,14 @@ SELECT true FROM ripresa.approvals WHERE id = %(id)s AND outcome = 'pending'
 -- Planned afresh for its values, so that only one of the three parts of `page` is left: a member's
 -- inbox, the votes that a member has cast, or all approvals. `position` is what that part sorts by.
 WITH matching AS NOT MATERIALIZED (
-    SELECT id, outcome, deadline FROM ripresa.approvals a
+    SELECT * FROM ripresa.approvals a
     WHERE organisation_id = %(organisation_id)s AND (%(run_id)s IS NULL OR run_id = %(run_id)s)
         AND (%(approvers)s IS NULL OR (deadline > now() AND (@may_be_stuck)))
 ), page (position, id) AS (
     (SELECT DISTINCT b.id, b.id FROM unnest(%(ballots_of)s::text[]) AS name, LATERAL (
-            SELECT m.id FROM ripresa.ballots b JOIN matching m ON m.id = b.approval_id
+            SELECT a.id FROM ripresa.ballots b JOIN matching a ON a.id = b.approval_id
             WHERE (b.organisation_id, b.member) = (%(organisation_id)s, name)
-                AND m.deadline > now() AND m.outcome = ANY (%(outcomes)s)
+                AND a.deadline > now() AND a.outcome = ANY (%(outcomes)s) AND @may_have_a_vote
                 AND b.approval_id >= %(first_id)s AND b.approval_id < %(past_id)s
             ORDER BY b.approval_id DESC LIMIT %(count)s) b
         WHERE %(ballots_of)s::text[] IS NOT NULL)
@@ -196,14 +196,23 @@ SELECT position::text, @approval
 FROM page, LATERAL (SELECT * FROM ripresa.approvals WHERE id = page.id LIMIT 1) a
 ORDER BY page.position DESC
 
+-- name: may_have_a_vote
+-- This and the next only spare the engine the many that surely do not fit. A group's ballot, or that
+-- of a member who is away, stays for those who have voted and for those whom `four_eyes` shuts out.
+(name = %(voter)s OR (%(voter)s <> ALL (@authors) AND (a.votes = 0 OR %(voter)s NOT IN (
+    SELECT member FROM ripresa.votes WHERE approval_id = a.id))))
+
 -- name: may_be_stuck
--- Only spares the engine those that surely are not: enough approvers are named, or are in one group.
+-- It is not if enough approvers are named, or are in one group.
 CASE WHEN amendments ?| '{changes, involved}' THEN true
     WHEN quorum = 1 AND eligible[1] = ANY (%(approvers)s::text[]) THEN false
     ELSE quorum > (
         SELECT greatest(
             count(*) FILTER (WHERE name = ANY (%(approvers)s::text[])),
-            max(jsonb_array_length((%(groups)s::jsonb -> name) - CASE WHEN four_eyes THEN
-                ARRAY[requested_by, requested_via] || (SELECT ARRAY[saved_by, saved_via] FROM (@version) v)
-                ELSE '{}' END)))
+            max(jsonb_array_length((%(groups)s::jsonb -> name) - @authors)))
         FROM unnest(eligible) AS name) END
+
+-- name: authors
+CASE WHEN a.four_eyes THEN
+    ARRAY[a.requested_by, a.requested_via] || (SELECT ARRAY[saved_by, saved_via] FROM (@version) v)
+    ELSE '{}' END

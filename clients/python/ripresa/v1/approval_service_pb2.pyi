@@ -163,6 +163,7 @@ class Approval(_message.Message):
     STUCK_FIELD_NUMBER: _builtins.int
     STAND_INS_FIELD_NUMBER: _builtins.int
     DECIDABLE_FOR_FIELD_NUMBER: _builtins.int
+    WITHOUT_ROLE_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """A UUID. Each visit to an `approval` node has its own."""
     run_id: _builtins.str
@@ -193,7 +194,7 @@ class Approval(_message.Message):
     """Whether the flow's author and the run's starter were shut out."""
     stuck: _builtins.bool
     """Whether it is pending, and too few can decide it, even after its escalations. `Decide` leaves
-    this field and the next two out.
+    this field and those below it out.
     """
     decidable_for: _builtins.str
     """Whose vote the caller can cast now: their own, or that of a member whom they stand in for.
@@ -217,7 +218,9 @@ class Approval(_message.Message):
 
     @_builtins.property
     def eligible(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """The members who could decide it. Those of its `groups` are as of now while it is pending."""
+        """The members who could decide it. Those of its `groups` are as of now while it is pending, and
+        afterwards as they were when it was last changed.
+        """
 
     @_builtins.property
     def groups(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
@@ -234,6 +237,10 @@ class Approval(_message.Message):
     @_builtins.property
     def stand_ins(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """By member, the stand-in who can cast that member's vote now."""
+
+    @_builtins.property
+    def without_role(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Those in `eligible` who cannot vote now, as they have been deleted or lost the `approver` role."""
 
     def __init__(
         self,
@@ -263,10 +270,11 @@ class Approval(_message.Message):
         stuck: _builtins.bool = ...,
         stand_ins: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         decidable_for: _builtins.str = ...,
+        without_role: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["deadline_time", b"deadline_time", "request_time", b"request_time", "settle_time", b"settle_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["changes", b"changes", "deadline_time", b"deadline_time", "decidable_for", b"decidable_for", "decisions", b"decisions", "description", b"description", "eligible", b"eligible", "escalations", b"escalations", "flow", b"flow", "form_json", b"form_json", "four_eyes", b"four_eyes", "groups", b"groups", "id", b"id", "node_id", b"node_id", "outcome", b"outcome", "quorum", b"quorum", "request_time", b"request_time", "requested_by", b"requested_by", "requested_via", b"requested_via", "run_id", b"run_id", "settle_time", b"settle_time", "stand_ins", b"stand_ins", "stuck", b"stuck", "timed_out", b"timed_out", "title", b"title", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["changes", b"changes", "deadline_time", b"deadline_time", "decidable_for", b"decidable_for", "decisions", b"decisions", "description", b"description", "eligible", b"eligible", "escalations", b"escalations", "flow", b"flow", "form_json", b"form_json", "four_eyes", b"four_eyes", "groups", b"groups", "id", b"id", "node_id", b"node_id", "outcome", b"outcome", "quorum", b"quorum", "request_time", b"request_time", "requested_by", b"requested_by", "requested_via", b"requested_via", "run_id", b"run_id", "settle_time", b"settle_time", "stand_ins", b"stand_ins", "stuck", b"stuck", "timed_out", b"timed_out", "title", b"title", "version", b"version", "without_role", b"without_role"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
