@@ -9,7 +9,7 @@ RELEASE := 86a415e3f52ac1a6b0325763f8a25d8bc6653e39
 REQUIREMENTS := pyproject.toml clients/python/pyproject.toml constraints.txt
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo dev install test interop lint breaking protos reference lock bench chaos
+.PHONY: demo dev install test interop containers lint breaking protos reference lock bench chaos
 
 demo: install  ## Watch a run park, outlive its engine and finish
 	@$(BIN)/ripresa demo
@@ -22,9 +22,13 @@ install: .venv/installed  ## Put the `ripresa` command in .venv/bin
 test: .venv/installed-test  ## Run the tests, on a PostgreSQL that they start
 	$(BIN)/pytest --numprocesses $(WORKERS) --dist worksteal $(ARGS)
 
-interop: .venv/installed-interop .venv/installed-lint  ## Test in Chromium, Go, TypeScript and grpcurl
+interop: .venv/installed-interop .venv/installed-lint  ## Test with browsers, nginx, Exim, Go, TypeScript and grpcurl
 	tests/interop/install
 	$(BIN)/pytest --numprocesses 2 tests/interop $(ARGS)
+
+containers: .venv/installed-test  ## Build the image, and run it with the files in deploy/. Needs root
+	tests/deploy/build
+	unshare --net sh -c 'ip link set lo up && $(BIN)/pytest --timeout 400 tests/deploy $(ARGS)'
 
 lint: .venv/installed-lint breaking  ## Check style, types, imports, protos and generated files
 	$(BIN)/ruff check

@@ -4,9 +4,13 @@
 #   (umask 077; echo "POSTGRES_PASSWORD=$(openssl rand -hex 24)" > .env)
 #   docker compose build
 #   echo "SECRET_KEYS=$(docker compose run --rm -T --no-deps engine admin new-key)" >> .env
+#   echo "CONSOLE_KEY=$(docker compose run --rm -T --no-deps engine admin new-key)" >> .env
 #   docker compose run --rm engine admin init acme    # prints three tokens, this once
 #   echo "WORKER_TOKEN=the worker's token" >> .env
 #   docker compose up --detach
+#
+# The console is then at http://localhost:7478. To open it to others, put nginx.conf in front and add
+# its CONSOLE_URL to .env. Mail and OpenID Connect are set there too, by the names below.
 name: ripresa
 
 x-service: &service
@@ -45,6 +49,14 @@ services:
       <<: *environment
       RIPRESA_ADDRESS: 0.0.0.0:7477
       RIPRESA_SECRET_KEYS: ${SECRET_KEYS:-}
+      RIPRESA_CONSOLE_URL: &console_url ${CONSOLE_URL:-http://localhost:7478}
+      RIPRESA_SMTP_URL: ${SMTP_URL:-}
+      RIPRESA_MAIL_FROM: ${MAIL_FROM:-}
+      RIPRESA_MAIL_DOMAINS: ${MAIL_DOMAINS:-}
+      RIPRESA_OIDC_ISSUER: ${OIDC_ISSUER:-}
+      RIPRESA_OIDC_CLIENT_ID: ${OIDC_CLIENT_ID:-}
+      RIPRESA_OIDC_CLIENT_SECRET: ${OIDC_CLIENT_SECRET:-}
+      RIPRESA_OIDC_NAME: ${OIDC_NAME:-}
     ports: ["127.0.0.1:7477:7477"]
     # Over the 25 seconds for which it drains.
     stop_grace_period: 35s
@@ -64,6 +76,19 @@ services:
       RIPRESA_ADDRESS: engine:7477
       # It may be unset until `admin init` has printed it. The worker does not start without it.
       RIPRESA_TOKEN: ${WORKER_TOKEN:-}
+    depends_on: [engine]
+
+  console:
+    <<: *service
+    command: [console]
+    # It faces the outside, so it is not given the database.
+    environment:
+      RIPRESA_ADDRESS: engine:7477
+      RIPRESA_PLAINTEXT: "true"
+      RIPRESA_CONSOLE_ADDRESS: 0.0.0.0:7478
+      RIPRESA_CONSOLE_URL: *console_url
+      RIPRESA_CONSOLE_KEY: ${CONSOLE_KEY:-}
+    ports: ["127.0.0.1:7478:7478"]
     depends_on: [engine]
 
 volumes:

@@ -83,6 +83,20 @@ class Engine:
             self.ready = False
             await asyncio.sleep(0.2)
 
+    async def report_absence(self, every_seconds: float) -> NoReturn:
+        """Logs why no engine can be reached, such as a wrong name or certificate.
+
+        `watch` waits for a connection for as long as it takes, and so never learns the cause.
+        """
+        health: Any = health_pb2_grpc.HealthStub(self._channels[0])
+        while True:
+            await asyncio.sleep(every_seconds)
+            try:
+                if not self.ready:
+                    await health.Check(health_pb2.HealthCheckRequest(), timeout=every_seconds)
+            except grpc.aio.AioRpcError as error:
+                log.warning("cannot reach the engine at %s: %s", self._address, error.details())
+
     async def close(self) -> None:
         await asyncio.gather(*(channel.close() for channel in self._channels))
 

@@ -82,6 +82,7 @@ class _Worker:
             async with self._tasks:
                 self._tasks.create_task(self._waits.listen(self._wake.set))
                 self._tasks.create_task(self._engine.watch(self._wake.set))
+                self._tasks.create_task(self._engine.report_absence(self._claim / 2))
                 await self._pick_forever()
 
     async def _pick_forever(self) -> NoReturn:

@@ -35,6 +35,9 @@ spec:
         - name: engine
           image: ripresa
           args: [engine]
+          # The console's URL, and any other setting that is no secret.
+          envFrom:
+            - configMapRef: {name: ripresa, optional: true}
           env:
             - {name: RIPRESA_ADDRESS, value: "0.0.0.0:7477"}
             - {name: RIPRESA_METRICS_ADDRESS, value: "0.0.0.0:9477"}
@@ -51,6 +54,12 @@ spec:
             - name: RIPRESA_SECRET_KEYS
               valueFrom:
                 secretKeyRef: {name: ripresa, key: secret-keys}
+            - name: RIPRESA_SMTP_URL
+              valueFrom:
+                secretKeyRef: {name: ripresa, key: smtp-url, optional: true}
+            - name: RIPRESA_OIDC_CLIENT_SECRET
+              valueFrom:
+                secretKeyRef: {name: ripresa, key: oidc-client-secret, optional: true}
           ports:
             - {name: grpc, containerPort: 7477}
             - {name: metrics, containerPort: 9477}
@@ -101,7 +110,7 @@ spec:
   ports:
     - {name: grpc, port: 7477, targetPort: grpc}
 ---
-# For the workers and Prometheus: its name gives the address of every engine that is ready.
+# For the workers, the consoles and Prometheus: its name gives every engine that is ready.
 apiVersion: v1
 kind: Service
 metadata:

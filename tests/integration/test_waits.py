@@ -204,6 +204,14 @@ def test_a_worker_whose_token_is_refused_picks_nothing(rig):
     assert rig.row(run).due_in < 0
 
 
+def test_a_worker_that_has_never_reached_its_engine_says_why(rig):
+    engine = rig.engine(wait=False)
+    engine.kill()
+    worker = rig.worker(claim_seconds=2)
+    until(lambda: f"cannot reach the engine at {engine.address}" in worker.log.read_text())
+    assert "Connection refused" in worker.log.read_text()
+
+
 def test_slow_runs_do_not_hold_up_another_however_many_they_are(rig, mock):
     client, gate = rig.up(inline_delay_seconds=0.1), threading.Event()
     slow = mock.endpoint(Answer(gate=gate))

@@ -57,15 +57,15 @@ def containers():
 
 def test_each_container_sets_what_its_command_needs_and_nothing_that_it_ignores(client_tls):
     found = list(containers())
-    assert sorted(args for args, _, _ in found) == [["engine"]] * 2 + [["worker"]] * 2
+    assert sorted(args for args, _, _ in found) == sorted([["engine"], ["worker"], ["console"]] * 2)
     for [command], names, is_probed in found:
-        read = settings_of(command) | (client_tls if command == "worker" or is_probed else set())
+        read = settings_of(command) | (client_tls if command != "engine" or is_probed else set())
         required = {each.envvar for each in RIPRESA.commands[command].params if each.required}
         assert required <= set(filter(VARIABLE.fullmatch, names)) <= read
 
 
 def test_every_variable_in_deploy_is_read(client_tls):
-    read = settings_of("engine") | settings_of("worker") | client_tls
+    read = settings_of("engine") | settings_of("worker") | settings_of("console") | client_tls
     assert set(VARIABLE.findall(deploy_text())) <= read
 
 
@@ -94,7 +94,7 @@ def test_the_alerts_use_only_metrics_that_exist_and_the_manual_lists_them_all():
     assert [name for _, name in defined if f"`{name}" not in manual] == []
 
 
-@pytest.mark.parametrize("command", ["engine", "worker"])
+@pytest.mark.parametrize("command", ["engine", "worker", "console"])
 def test_every_setting_is_in_the_manual(command, client_tls):
     listed = VARIABLE.findall((ROOT / "docs/reference/settings.md").read_text())
     assert settings_of(command) | client_tls <= set(listed)
