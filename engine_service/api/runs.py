@@ -15,9 +15,11 @@ from engine_service.capacity.slices import take_slice
 from engine_service.core.events import Event, text_at
 from engine_service.core.faults import Fault, quote
 from engine_service.core.needs import Reply
+from engine_service.core.times import put_time
 from engine_service.core.walk import stored
 from engine_service.messages.runs import STATES, describe_run, describe_unread, put_position
 from engine_service.messages.steps import STEP_SECONDS, describe_step
+from engine_service.runtime.kept_signals import KEPT_FOR
 from engine_service.runtime.operations import control, relocate
 from engine_service.runtime.operations.events import Firing
 from engine_service.runtime.operations.retry import retry, undo
@@ -25,6 +27,7 @@ from engine_service.runtime.services import Services
 from engine_service.runtime.watching.watchers import ENDED
 from engine_service.store.grouping import Blob
 from engine_service.store.records import RunRecord
+from engine_service.store.routes import KeptSignal
 from engine_service.store.runs import RunFilter, no_run
 from engine_service.store.signals import Signal
 from engine_service.store.steps import PAST_ALL_STEPS
@@ -240,6 +243,20 @@ class RunHandlers:
             raise Fault(first.reason, first.message).within(f"flow {first.flow}")
         return response
 
+    async def list_kept_signals(
+        self, caller: Caller, request: pb.ListKeptSignalsRequest
+    ) -> pb.ListKeptSignalsResponse:
+        paging = Paging(request, requests.NUMBER)
+        found = await self._store.routes.page_of_kept(
+            caller.organisation_id,
+            requests.short_text("flow", request.flow) or None,
+            requests.short_text("key", request.key) or None,
+            int(paging.token) if paging.token else None,
+            paging.count,
+        )
+        page, token = paging.cut(found, lambda signal: signal.id)
+        return pb.ListKeptSignalsResponse(signals=map(_describe_kept, page), next_page_token=token)
+
     async def _run_id(self, caller: Caller, request: _AboutARun) -> str:
         if not (request.flow or request.key):
             return requests.identifier("run_id", request.run_id, no_run)
@@ -255,3 +272,10 @@ class RunHandlers:
                 Reason.REASON_RUN_NOT_FOUND, f"{quote(flow)} has no run with the key {quote(key)}"
             )
         return run_id
+
+
+def _describe_kept(signal: KeptSignal) -> pb.KeptSignal:
+    message = pb.KeptSignal(flow=signal.flow, key=signal.key, name=signal.name, event=signal.event)
+    put_time(message.receive_time, signal.received_at)
+    put_time(message.expire_time, signal.received_at + KEPT_FOR)
+    return message

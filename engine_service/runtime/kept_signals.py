@@ -16,7 +16,7 @@ from engine_service.store.routes import Forgotten, RunKey
 from engine_service.store.signals import Signal
 from ripresa.v1.reason_pb2 import Reason
 
-_KEPT_FOR = timedelta(days=7)
+KEPT_FOR = timedelta(days=7)
 
 
 async def send_or_keep(services: Services, key: RunKey, signal: Signal) -> str:
@@ -59,7 +59,7 @@ async def collect(store: Store, key: RunKey, run_id: str) -> None:
         await store.transaction(work)
 
 
-async def forget_old(store: Store, age: timedelta = _KEPT_FOR) -> None:
+async def forget_old(store: Store, age: timedelta = KEPT_FOR) -> None:
     """A webhook's sender was told that its signal was accepted, so the loss is listed."""
     while forgotten := await store.routes.forget_kept(age):
         missed = (_as_missed(each, each.webhook) for each in forgotten if each.webhook)

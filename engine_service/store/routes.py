@@ -1,6 +1,6 @@
 """Which flows listen for an event, and the signals that came before their run."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 import msgspec
@@ -30,6 +30,15 @@ class RunKey(NamedTuple):
     key: str
 
 
+class KeptSignal(msgspec.Struct):
+    id: int
+    flow: str
+    key: str
+    name: str
+    event: str | None
+    received_at: datetime
+
+
 class Forgotten(msgspec.Struct):
     """A kept signal that no run came for."""
 
@@ -41,6 +50,7 @@ class Forgotten(msgspec.Struct):
     webhook: str | None
 
 
+_read_kept = reader(KeptSignal)
 _read_forgotten = reader(Forgotten)
 
 
@@ -76,6 +86,20 @@ class Routes:
     async def hand_over(self, key: RunKey, run_id: str) -> None:
         """Moves the kept signals to an unfinished run's mailbox. Lock its wait row first."""
         await self._session.fetch(_SQL["hand_over"], run_id=run_id, **key._asdict())
+
+    async def page_of_kept(
+        self,
+        organisation_id: int,
+        flow: str | None,
+        key: str | None,
+        before: int | None,
+        count: int,
+    ) -> list[KeptSignal]:
+        wanted = {"flow": flow, "key": key, "before": before, "count": count}
+        rows = await self._session.search(
+            _SQL["list_kept"], organisation_id=organisation_id, **wanted
+        )
+        return [_read_kept(row) for row in rows]
 
     async def forget_kept(self, age: timedelta) -> list[Forgotten]:
         """Removes some of the signals that are this old. Call it until it gives none."""

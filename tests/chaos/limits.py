@@ -77,7 +77,7 @@ def play(folder, *, seed, runs, faults, kinds=_KINDS, patience=90, **engine_sett
         chance.shuffle(plan)
         started = asyncio.run(_rage(rig, storm, admin.token, chance, runs, plan, patience))
         with rig.connect(autocommit=True) as connection:
-            violations = [*_leftovers(connection, started)]
+            violations = [*check_leftovers(connection, started)]
     calls.sort()
     violations += [*check_runs(started, calls), *check_calls(started, calls, storm.faults)]
     done = f"{len(started):,} queued runs, {len(storm.faults)} faults, {len(calls):,} calls"
@@ -129,7 +129,7 @@ async def _rage(rig, storm, token, chance, runs, plan, patience):
     return started
 
 
-def _leftovers(connection, started):
+def check_leftovers(connection, started):
     for id, outcome in connection.execute("SELECT id::text, outcome FROM ripresa.runs"):
         if outcome != "succeeded" and not (outcome == "cancelled" and started[id].is_cancelled):
             yield f"run {id} is {outcome}"

@@ -73,3 +73,14 @@ def test_the_checker_fails_an_engine_in_which_a_vote_voids_every_claim(tmp_path)
     )
     violations, _ = play(tmp_path, seed=7, runs=0, faults=0, roots=["fan-out"], **engine)
     assert any(each.endswith("in flight at no fault") for each in violations)
+
+
+def test_the_checker_fails_an_engine_that_ends_a_race_early_and_undoes_oldest_first(tmp_path):
+    engine = crippled(
+        tmp_path,
+        ("forks.py", "loop.succeeded >= loop.node.need", "loop.succeeded >= 1"),
+        ("undos.py", "reverse=True", "reverse=False"),
+    )
+    violations, _ = play(tmp_path, seed=7, runs=0, faults=0, roots=["best-two", "saga"], **engine)
+    for words in ("of best-two was won by", "was undone before"):
+        assert any(words in each for each in violations), violations

@@ -2,6 +2,7 @@ import pytest
 
 from tests.chaos import limits
 from tests.chaos.limits import Call, Started, play
+from tests.support.flows import chain, trigger
 
 pytestmark = pytest.mark.timeout(240)
 
@@ -27,3 +28,14 @@ def test_the_checks_find_each_kind_of_excess():
         "the connection had too many calls at once",
         "the connection had too many calls in a second",
     }
+
+
+def test_the_checks_find_a_place_that_the_store_has_not_given_up(rig):
+    client = rig.client(rig.engine())
+    client.save(chain(start=trigger(concurrency=[{"limit": 2}])))
+    client.run("flow")
+    rig.sql("DROP TRIGGER give_up_places ON ripresa.waits")
+    leaky = client.run("flow")
+    with rig.connect() as connection:
+        found = list(limits.check_leftovers(connection, {}))
+    assert found == [f"run {leaky.id} has ended, and leaked its place"]

@@ -7,8 +7,8 @@ from datetime import timedelta
 import ripresa
 from engine_service.store.enrolment import directly
 from ripresa.v1.flow_service_pb2 import DeleteFlowRequest
-from ripresa.v1.run_service_pb2 import FireEventRequest
-from tests.support.client import reason, refused
+from ripresa.v1.run_service_pb2 import FireEventRequest, ListKeptSignalsRequest
+from tests.support.client import pages, reason, refused
 from tests.support.flows import chain, end, graph, listen, output, parallel, post, trigger
 from tests.support.mock import Answer
 from tests.support.shell import Shell
@@ -55,6 +55,23 @@ def test_signals_that_come_first_are_kept_once_and_in_order(client):
         assert fire(client, "paid", n=n, request_id=f"r{n}").signals[0].run_id == ""
     fire(client, "paid", "another", n=9)
     assert output(client.wait(client.run("flow", {"invoice": "A"}))) == [1, 2]
+
+
+def test_kept_signals_are_listed_until_a_run_collects_them(client, shared, organisation):
+    def kept(client=client, **wanted):
+        request = ListKeptSignalsRequest(page_size=2, **wanted)
+        return list(pages(client.runs.ListKeptSignals, request))
+
+    client.save(TWO_PAYMENTS)
+    for n, invoice in enumerate("ABAC"):
+        fire(client, "paid", invoice, n)
+    assert [each.key for each in kept()] == list("CABA")
+    [signal] = kept(flow="flow", key="B")
+    lifetime = signal.expire_time.ToDatetime() - signal.receive_time.ToDatetime()
+    assert (signal.name, signal.event, lifetime) == ("paid", "psp", timedelta(days=7))
+    assert kept(flow="other") == kept(shared.client(organisation=f"{organisation}2")) == []
+    client.wait(client.run("flow", {"invoice": "A"}))
+    assert [each.key for each in kept()] == list("CB")
 
 
 def test_a_signal_for_a_failed_run_is_kept_for_its_retry(client, mock):
@@ -125,7 +142,9 @@ def test_the_command_line_and_the_client_give_a_type_and_say_where_a_signal_went
     shell = Shell(tmp_path, address=address, token=client.token)
     said = shell("fire", "psp", "--type", "paid", "--payload", json.dumps(payload))
     assert said == "signal paid for flow:A: kept, as there is no run yet\n"
+    assert shell("kept-signals").splitlines()[1].split()[:3] == ["flow:A", "paid", "psp"]
     with ripresa.Client(address, client.token) as python:
+        assert [each.name for each in python.kept_signals(flow="flow", key="A")] == ["paid"]
         [run] = python.fire("psp", payload, type="created").runs
         assert [each.run_id for each in python.fire("psp", payload, type="paid").signals] == [
             run.id

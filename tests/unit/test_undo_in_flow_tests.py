@@ -9,7 +9,7 @@ from engine_service.core.limits import Limits
 from ripresa.files.mistakes import ReadError
 from ripresa_cli.files.cases import read_suites
 from ripresa_cli.testing import run_suite
-from tests.support.flows import act, call, chain, delay, log
+from tests.support.flows import act, call, chain, delay, graph, log, parallel
 
 UNDONE = {**act(), "undo": act("take_back")}
 FLOWS = [
@@ -19,10 +19,10 @@ FLOWS = [
 MOCKS = {"first": {"output": {}}, "child.inner": {"output": {}}}
 
 
-def differences(tmp_path, mocks=(), **case):
+def differences(tmp_path, mocks=(), flows=FLOWS, **case):
     case["mocks"] = MOCKS | dict(mocks)
     path = tmp_path / "tests.json"
-    path.write_text(json.dumps({"flows": list(map(MessageToDict, FLOWS)), "cases": [case]}))
+    path.write_text(json.dumps({"flows": list(map(MessageToDict, flows)), "cases": [case]}))
     [suite] = read_suites(path)
     return run_suite(suite, Limits()).results[0].differences
 
@@ -52,6 +52,17 @@ def test_a_case_that_holds(tmp_path, case):
 def test_undos_in_another_order_are_a_difference(tmp_path):
     found = differences(tmp_path, cancel_at="pause", expect={"undos": ["first", "sub"]})
     assert found[0] == "undos (- expected, + got):"
+
+
+@pytest.mark.parametrize(("holds", "requests"), [(True, []), (False, [{"command": "take_back"}])])
+def test_a_stopped_child_undoes_itself_unless_its_parent_holds(tmp_path, holds, requests):
+    wires = "start>first first>fork fork.branch>sub fork.branch>pause pause>no"
+    nodes = {"first": UNDONE, "fork": parallel(), "sub": call("child"), "pause": delay("1s")}
+    parent = graph(wires, **nodes, no={"end": {"fail": "no"}})
+    parent.on_failure = "ON_FAILURE_HOLD" if holds else "ON_FAILURE_UNSPECIFIED"
+    flows = [parent, chain("child", inner=UNDONE, pause=delay("1d"))]
+    expect = {"reason": "ended_with_failure", "requests": {"child.inner.undo": requests}}
+    assert differences(tmp_path, flows=flows, expect=expect) == []
 
 
 def test_a_cancel_that_never_comes_is_no_pass(tmp_path):

@@ -52,6 +52,7 @@ _PANELS: dict[str, list[Callable[..., None]]] = {
         runs.show,
         runs.watch,
         control.signal,
+        control.kept_signals,
         repair.cancel,
         repair.retry,
         repair.move,

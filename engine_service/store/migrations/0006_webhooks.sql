@@ -55,3 +55,5 @@ CREATE TABLE ripresa.kept_signals (
     PRIMARY KEY (organisation_id, flow, key, request_id)
 );
 CREATE INDEX kept_signals_by_age ON ripresa.kept_signals (received_at);
+-- The condition always holds. Only the list states it, so no look-up by key can choose this index.
+CREATE INDEX kept_signals_in_order ON ripresa.kept_signals (organisation_id, id) WHERE id > 0;

@@ -70,6 +70,12 @@ SELECT id, organisation_id, %(run_id)s, name, payload, request_id, digest, recei
 WHERE request_id <> ALL (ARRAY(
     SELECT request_id FROM ripresa.signals WHERE run_id = %(run_id)s AND request_id IS NOT NULL))
 
+-- name: list_kept
+SELECT id, flow, key, name, event, received_at FROM ripresa.kept_signals
+WHERE organisation_id = %(organisation_id)s AND id > 0 AND (%(before)s IS NULL OR id < %(before)s)
+    AND (%(flow)s IS NULL OR flow = %(flow)s) AND (%(key)s IS NULL OR key = %(key)s)
+ORDER BY id DESC LIMIT %(count)s
+
 -- name: forget_kept
 WITH gone AS (
     DELETE FROM ripresa.kept_signals WHERE ctid = ANY (ARRAY(

@@ -8,7 +8,7 @@ from ripresa.names import word
 from ripresa.v1 import run_service_pb2 as pb
 from ripresa_cli import settings
 from ripresa_cli.commands import arguments
-from ripresa_cli.commands.calls import call_and_say
+from ripresa_cli.commands.calls import call_and_say, list_as_table
 from ripresa_cli.connection import connect
 from ripresa_cli.output import say, say_json
 
@@ -62,6 +62,26 @@ def fire(
     for refusal in response.refusals:
         say(f"{refusal.flow} refused it: {refusal.message} [{word(refusal, 'reason')}]", fg="red")
     return None if response.runs or response.signals else say("no flow listens for this event")
+
+
+def kept_signals(
+    flow: Annotated[str, typer.Option(help="Only this flow's.")] = "",
+    key: Annotated[str, typer.Option(help="Only those for this key.")] = "",
+    limit: arguments.Limit = 50,
+    address: settings.Address = "",
+    token: settings.Token = "",
+    json: settings.Json = False,
+) -> None:
+    """List the signals that came before their run, newest first."""
+    from ripresa_cli.report import format_time
+
+    def row(each: pb.KeptSignal) -> list[str]:
+        times = map(format_time, (each.receive_time, each.expire_time))
+        return [f"{each.flow}:{each.key}", each.name, each.event, *times]
+
+    request = pb.ListKeptSignalsRequest(flow=flow, key=key, page_size=min(limit, 200))
+    columns = ("FOR", "SIGNAL", "EVENT", "CAME", "EXPIRES")
+    list_as_table((address, token, json), request, columns, row, limit)
 
 
 def undo(

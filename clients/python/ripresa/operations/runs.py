@@ -23,6 +23,7 @@ from ripresa.operations.arguments import (
 from ripresa.results import (
     Change,
     Fired,
+    KeptSignal,
     Run,
     State,
     Step,
@@ -149,6 +150,11 @@ class RunOperations:
             request_id=request_id_text(request_id),
         )
         return Plan(request, Fired)
+
+    @Many
+    def kept_signals(self, *, flow: str = "", key: str = "") -> Plan[KeptSignal]:
+        """The signals that events have made and that no run has collected yet, newest first."""
+        return Plan(runs_pb.ListKeptSignalsRequest(flow=flow, key=key), KeptSignal)
 
 
 def has_started(response: engine_pb.RunResponse, given_request_id: object) -> bool:

@@ -195,7 +195,7 @@ class Run(_message.Message):
     @_builtins.property
     def waits(self) -> _containers.RepeatedCompositeFieldContainer[Global___Waiting]:
         """Everything that it waits for, earliest first, but for effects in flight. One branch may wait
-        while another keeps the run running. `ListRuns` gives only the first.
+        while another keeps the run running.
         """
 
     @_builtins.property

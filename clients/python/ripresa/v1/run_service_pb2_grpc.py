@@ -95,6 +95,11 @@ class RunServiceStub:
                 request_serializer=ripresa_dot_v1_dot_run__service__pb2.FireEventRequest.SerializeToString,
                 response_deserializer=ripresa_dot_v1_dot_run__service__pb2.FireEventResponse.FromString,
                 _registered_method=True)
+        self.ListKeptSignals = channel.unary_unary(
+                '/ripresa.v1.RunService/ListKeptSignals',
+                request_serializer=ripresa_dot_v1_dot_run__service__pb2.ListKeptSignalsRequest.SerializeToString,
+                response_deserializer=ripresa_dot_v1_dot_run__service__pb2.ListKeptSignalsResponse.FromString,
+                _registered_method=True)
 
 
 class RunServiceServicer:
@@ -188,6 +193,13 @@ class RunServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListKeptSignals(self, request, context):
+        """Lists the signals that events have made and that no run has collected yet, newest first.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_RunServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -250,6 +262,11 @@ def add_RunServiceServicer_to_server(servicer, server):
                     servicer.FireEvent,
                     request_deserializer=ripresa_dot_v1_dot_run__service__pb2.FireEventRequest.FromString,
                     response_serializer=ripresa_dot_v1_dot_run__service__pb2.FireEventResponse.SerializeToString,
+            ),
+            'ListKeptSignals': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListKeptSignals,
+                    request_deserializer=ripresa_dot_v1_dot_run__service__pb2.ListKeptSignalsRequest.FromString,
+                    response_serializer=ripresa_dot_v1_dot_run__service__pb2.ListKeptSignalsResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -577,6 +594,33 @@ class RunService:
             '/ripresa.v1.RunService/FireEvent',
             ripresa_dot_v1_dot_run__service__pb2.FireEventRequest.SerializeToString,
             ripresa_dot_v1_dot_run__service__pb2.FireEventResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListKeptSignals(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ripresa.v1.RunService/ListKeptSignals',
+            ripresa_dot_v1_dot_run__service__pb2.ListKeptSignalsRequest.SerializeToString,
+            ripresa_dot_v1_dot_run__service__pb2.ListKeptSignalsResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -63,6 +63,8 @@ class RunServiceStub:
     """
     FireEvent: _grpc.UnaryUnaryMultiCallable[_run_service_pb2.FireEventRequest, _run_service_pb2.FireEventResponse]
     """Starts every flow whose trigger names the event, and returns once the runs are stored."""
+    ListKeptSignals: _grpc.UnaryUnaryMultiCallable[_run_service_pb2.ListKeptSignalsRequest, _run_service_pb2.ListKeptSignalsResponse]
+    """Lists the signals that events have made and that no run has collected yet, newest first."""
 
 @_typing.type_check_only
 class RunServiceAsyncStub(RunServiceStub):
@@ -99,6 +101,8 @@ class RunServiceAsyncStub(RunServiceStub):
     """
     FireEvent: _aio.UnaryUnaryMultiCallable[_run_service_pb2.FireEventRequest, _run_service_pb2.FireEventResponse]  # type: ignore[assignment]
     """Starts every flow whose trigger names the event, and returns once the runs are stored."""
+    ListKeptSignals: _aio.UnaryUnaryMultiCallable[_run_service_pb2.ListKeptSignalsRequest, _run_service_pb2.ListKeptSignalsResponse]  # type: ignore[assignment]
+    """Lists the signals that events have made and that no run has collected yet, newest first."""
 
 class RunServiceServicer(metaclass=_abc_1.ABCMeta):
     """Reads and steers runs."""
@@ -204,5 +208,13 @@ class RunServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_run_service_pb2.FireEventResponse, _abc.Awaitable[_run_service_pb2.FireEventResponse]]:
         """Starts every flow whose trigger names the event, and returns once the runs are stored."""
+
+    @_abc_1.abstractmethod
+    def ListKeptSignals(
+        self,
+        request: _run_service_pb2.ListKeptSignalsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_run_service_pb2.ListKeptSignalsResponse, _abc.Awaitable[_run_service_pb2.ListKeptSignalsResponse]]:
+        """Lists the signals that events have made and that no run has collected yet, newest first."""
 
 def add_RunServiceServicer_to_server(servicer: RunServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...
