@@ -275,7 +275,9 @@ class RunHandlers:
 
 
 def _describe_kept(signal: KeptSignal) -> pb.KeptSignal:
-    message = pb.KeptSignal(flow=signal.flow, key=signal.key, name=signal.name, event=signal.event)
+    message = pb.KeptSignal(
+        flow=signal.flow, key=signal.key, name=signal.name, event=signal.event or ""
+    )
     put_time(message.receive_time, signal.received_at)
     put_time(message.expire_time, signal.received_at + KEPT_FOR)
     return message

@@ -1,10 +1,24 @@
-"""For tests of the console, and of single HTTP attempts against a raw socket."""
+"""For tests of the clients, of the console, and of single HTTP attempts against a raw socket."""
 
 import pytest
 
+import ripresa
 from tests.support.rig import Rig
+from tests.support.shell import Shell
 from tests.support.site import Site, Visitor
 from tests.support.wire import Caller, Wire
+
+
+@pytest.fixture
+def shell(shared, client, tmp_path):
+    return Shell(tmp_path, address=shared.engines[0].address, token=client.token)
+
+
+@pytest.fixture
+def ours(shared, client):
+    """The Python client, as the same member as `client`."""
+    with ripresa.Client(shared.engines[0].address, client.token) as ours:
+        yield ours
 
 
 @pytest.fixture(scope="session")

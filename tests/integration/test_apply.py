@@ -29,12 +29,6 @@ def log(message):
 
 
 @pytest.fixture
-def ours(shared, client):
-    with ripresa.Client(shared.engines[0].address, client.token) as ours:
-        yield ours
-
-
-@pytest.fixture
 def folder(tmp_path):
     (tmp_path / "flows").mkdir()
     return tmp_path / "flows"

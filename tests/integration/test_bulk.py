@@ -9,7 +9,6 @@ import ripresa
 from tests.support.client import child_of, state
 from tests.support.flows import ask, call, chain, end, graph, listen, post, trigger
 from tests.support.mock import Answer
-from tests.support.shell import Shell
 
 ONCE = {"retry": {"attempts": 1}}
 
@@ -18,11 +17,6 @@ ONCE = {"retry": {"attempts": 1}}
 def python(shared, client):
     with ripresa.Client(shared.engines[0].address, client.token) as opened:
         yield opened
-
-
-@pytest.fixture
-def shell(shared, client, tmp_path):
-    return Shell(tmp_path, address=shared.engines[0].address, token=client.token)
 
 
 def audited(client, action):

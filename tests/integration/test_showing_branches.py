@@ -9,19 +9,8 @@ import pytest
 
 import ripresa
 from tests.support.flows import ask, assign, delay, graph, listen, trigger
-from tests.support.shell import RIPRESA, Shell
+from tests.support.shell import RIPRESA
 from tests.support.waiting import until
-
-
-@pytest.fixture
-def shell(shared, client, tmp_path):
-    return Shell(tmp_path, address=shared.engines[0].address, token=client.token)
-
-
-@pytest.fixture
-def ours(shared, client):
-    with ripresa.Client(shared.engines[0].address, client.token) as ours:
-        yield ours
 
 
 def orders():

@@ -3,24 +3,10 @@
 import re
 import threading
 
-import pytest
-
 import ripresa
 from ripresa_cli.sandbox import Sandbox
 from tests.support.flows import chain, listen, post
 from tests.support.mock import Answer
-from tests.support.shell import Shell
-
-
-@pytest.fixture
-def shell(shared, client, tmp_path):
-    return Shell(tmp_path, address=shared.engines[0].address, token=client.token)
-
-
-@pytest.fixture
-def ours(shared, client):
-    with ripresa.Client(shared.engines[0].address, client.token) as ours:
-        yield ours
 
 
 def undone_by(undo_server, mock):

@@ -234,6 +234,17 @@ class Refusal(View):
     message = Field[str]()
 
 
+class KeptSignal(View):
+    """A signal that waits for a run with its key."""
+
+    flow = Field[str]()
+    key = Field[str]()
+    name = Field[str]()
+    event = Field[str]()
+    receive_time = Field[datetime](utc_time)
+    expire_time = Field[datetime](utc_time)
+
+
 class SentSignal(View):
     flow = Field[str]()
     key = Field[str]()
