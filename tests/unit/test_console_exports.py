@@ -15,22 +15,11 @@ def read(rows, separator=","):
     return list(csv.reader(text, delimiter=separator))
 
 
-@pytest.mark.parametrize(
-    "text",
-    [
-        "=1+1",
-        "+A1",
-        "-2+3",
-        "@SUM(A1)",
-        " =A1",
-        "\t=A1",
-        "\r\n=A1",
-        "\uff1dA1",
-        "007",
-        "1/2",
-        "1e9",
-    ],
-)
+FORMULAS = ["=1+1", "+A1", "-2+3", "@SUM(A1)", " =A1", "\t=A1", "\r\n=A1", "\uff1dA1"]
+VALUES = ["007", "1/2", "1e9", "€5", "March 2027", "12:30 PM", "TRUE", "#N/A"]
+
+
+@pytest.mark.parametrize("text", FORMULAS + VALUES)
 def test_what_a_spreadsheet_would_compute_or_convert_is_marked_as_text(text):
     assert read([[text]]) == [[f"'{text}"]]
 
