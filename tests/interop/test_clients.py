@@ -116,8 +116,7 @@ def test_the_readme_starts_a_run_with_grpcurl(tmp_path):
 
 def runbook():
     """The definition of `call`, the lines that use it, and the other lines."""
-    page = (ROOT / "docs/operations.md").read_text()
-    definition, *blocks = shell_blocks(page.split("\n## Runbook\n")[1].split("\n## ")[0])
+    definition, *blocks = shell_blocks((ROOT / "docs/how-to/runbook.md").read_text())
     lines = [line for block in blocks for line in block.splitlines()]
     calls = [line for line in lines if line.startswith("call ")]
     return definition, calls, [line for line in lines if line not in calls]
