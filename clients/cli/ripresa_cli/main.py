@@ -34,7 +34,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
-_PANELS: dict[str, list[Callable[..., None]]] = {
+_PANELS: dict[str, list[Callable[..., object]]] = {
     "Try it": [local.demo, local.dev, local.env, local.mail],
     "Write flows": [
         authoring.validate,

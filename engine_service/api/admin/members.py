@@ -24,7 +24,7 @@ class MemberHandlers:
             rpc for rpc, roles in PERMISSIONS.items() if "." not in rpc and roles & caller.roles
         )
         return pb.GetCallerResponse(
-            member=caller.name, allowed=sorted(allowed), organisation_id=caller.scope
+            member=caller.name, allowed=sorted(allowed), organisation_id=caller.scope or 0
         )
 
     async def save_member(
