@@ -27,7 +27,8 @@ _NOT_READ_AS_TEXT = re.compile(
     [\s\x00-\x1f\ufeff]* [=+\-@\uff1d\uff0b\uff0d\uff20]
     # A number or a date, which would lose its leading zeros, its last digits or its spelling.
     | (?= \D* \d ) (?:
-        [\d\s.,:/%()$€£e+-] | [ap]m | (?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec) [a-z]{0,6}+
+        [\d\s.,:/%()$€£e+-] | [ap]m
+        | (?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec) [a-z]{0,6}+
     )++ \Z
     # A truth value, or an error such as #N/A.
     | (?: true | false | \#[a-z]\S* ) \Z
