@@ -129,6 +129,7 @@ class RunHandlers:
             requests.in_range("min_attempts", request.min_attempts, 2**31) or None,
             requests.short_text("key", request.key) or None,
             requests.in_range("version", request.version, 2**31) or None,
+            request.with_error,
         )
         found, whole = await self._store.runs.page(caller.organisation_id, wanted, paging.count)
         paging.size = min(paging.size, whole)

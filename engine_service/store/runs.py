@@ -47,6 +47,7 @@ class RunFilter(msgspec.Struct):
     min_attempts: int | None
     key: str | None
     version: int | None
+    with_error: bool
 
 
 class RunPage(NamedTuple):
@@ -90,8 +91,9 @@ class Runs:
         states = set(wanted.states or (*ENDINGS, "running", "waiting"))
         running, waiting = "running" in states, "waiting" in states
         stuck = wanted.overdue_by is not None or wanted.min_attempts is not None
-        outcomes = [] if stuck else sorted(states.intersection(ENDINGS))
-        if running and waiting and not stuck:
+        endings = ["failed"] if wanted.with_error else ENDINGS
+        outcomes = [] if stuck else sorted(states.intersection(endings))
+        if running and waiting and not (stuck or wanted.with_error):
             outcomes.append("unfinished")
         derived = {
             "outcomes": outcomes,

@@ -71,6 +71,7 @@ def measure(rig, scale):
         "one flow": ({"flow": "flow7"}, True),
         "a rare flow": ({"flow": "rare"}, True),
         "failed": ({"states": ["RUN_STATE_FAILED"]}, True),
+        "with an error": ({"with_error": True}, True),
         "waiting": ({"states": ["RUN_STATE_WAITING"]}, True),
         "running": ({"states": ["RUN_STATE_RUNNING"]}, False),
         "a common label": ({"labels": {"region": "1"}}, True),

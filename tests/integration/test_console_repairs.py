@@ -97,6 +97,15 @@ def test_a_bulk_retry_takes_the_runs_that_it_showed_and_each_once(api, visitor, 
     assert len(server.calls) == 7
 
 
+def test_a_bulk_retry_looks_only_at_runs_with_an_error(api, visitor, mock):
+    busy = post(mock.endpoint(Answer(status=503)).url, retry={"attempts": 2, "backoff": "1h"})
+    failed, paused = api.run(chain(no=BROKEN)), api.run(chain(send=busy))
+    api.run(chain(hear=listen()))
+    api.run(chain(note=log()))
+    assert [run.id for run in api.list_runs(with_error=True)] == [paused.id, failed.id]
+    assert "Retry these runs (2)" in visitor.get("/runs/all/retry").text
+
+
 def test_a_bulk_cancel_spares_a_schedule_s_next_run_and_needs_the_role(
     site, api, visitor, organisation
 ):

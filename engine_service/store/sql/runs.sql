@@ -50,6 +50,7 @@ WITH RECURSIVE flows_with_keys (name) AS (
         SELECT id FROM matching JOIN ripresa.waits w ON w.run_id = id
         WHERE %(by_wait)s AND outcome = 'unfinished'
             AND (%(parked)s IS NULL OR w.parked = %(parked)s)
+            AND (NOT %(with_error)s OR w.last_error <> '')
             -- Says nothing new, as a claim is short, but lets the index on wake_at serve.
             AND (%(parked)s IS NOT FALSE OR w.wake_at < now() + '1 minute')
             AND ((%(overdue_by)s IS NULL AND %(min_attempts)s IS NULL)

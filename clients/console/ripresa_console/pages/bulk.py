@@ -85,6 +85,7 @@ async def _choose(page: Page) -> Choice:
         version = (await page.client.get_flow(request.flow, version=page.number("to") or 0)).version
     applies = await _test_for(page, action, version)
     request.states[:] = [each for each in _STATES[action] if each in (request.states or [each])]
+    request.with_error = action == "retry"
     request.page_size, request.page_token = 200, ""
     runs: list[Run] = []
     for _ in range(_MOST_PAGES if request.states else 0):

@@ -245,6 +245,7 @@ class ListRunsRequest(_message.Message):
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     KEY_FIELD_NUMBER: _builtins.int
     VERSION_FIELD_NUMBER: _builtins.int
+    WITH_ERROR_FIELD_NUMBER: _builtins.int
     flow: _builtins.str
     """The flow's name."""
     parent_run_id: _builtins.str
@@ -259,6 +260,8 @@ class ListRunsRequest(_message.Message):
     """What the trigger's `key` gave, in any flow unless `flow` is given."""
     version: _builtins.int
     """The version that it is on."""
+    with_error: _builtins.bool
+    """Has failed, or has a `waiting.last_error`."""
     @_builtins.property
     def states(self) -> _containers.RepeatedScalarFieldContainer[_run_pb2.RunState.ValueType]:
         """Any of these."""
@@ -296,10 +299,11 @@ class ListRunsRequest(_message.Message):
         page_token: _builtins.str = ...,
         key: _builtins.str = ...,
         version: _builtins.int = ...,
+        with_error: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["from_time", b"from_time", "overdue_by", b"overdue_by", "to_time", b"to_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["flow", b"flow", "from_time", b"from_time", "key", b"key", "labels", b"labels", "min_attempts", b"min_attempts", "overdue_by", b"overdue_by", "page_size", b"page_size", "page_token", b"page_token", "parent_run_id", b"parent_run_id", "states", b"states", "to_time", b"to_time", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["flow", b"flow", "from_time", b"from_time", "key", b"key", "labels", b"labels", "min_attempts", b"min_attempts", "overdue_by", b"overdue_by", "page_size", b"page_size", "page_token", b"page_token", "parent_run_id", b"parent_run_id", "states", b"states", "to_time", b"to_time", "version", b"version", "with_error", b"with_error"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
