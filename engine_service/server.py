@@ -106,7 +106,7 @@ async def serve(settings: Settings, stop: asyncio.Event) -> None:
         AgentClient(settings.http_allow) as agents,
         Provider(settings.oidc) if settings.oidc else contextlib.nullcontext() as provider,
     ):
-        store, memory = Store(database), Memory(settings.memory_limit)
+        store, memory = Store(database, vault=settings.vault), Memory(settings.memory_limit)
         claims = Claims(store.waits, settings.claim)
         hints = Hints(store.waits)
         dispatcher = Dispatcher(store.commands, hints)

@@ -19,6 +19,7 @@ from engine_service.core.times import put_time
 from engine_service.core.walk import stored
 from engine_service.messages.runs import STATES, describe_run, describe_unread, put_position
 from engine_service.messages.steps import STEP_SECONDS, describe_step
+from engine_service.runtime import states
 from engine_service.runtime.kept_signals import KEPT_FOR
 from engine_service.runtime.operations import control, relocate
 from engine_service.runtime.operations.events import Firing
@@ -79,9 +80,10 @@ class RunHandlers:
                 ).graph
             read_graph(data, response.graph)
         if record.continuation is not None:
-            response.run.continuation.CopyFrom(
-                stored.parse_whole(record.continuation, record.parts)
+            whole = states.opened_with_parts(
+                self._services.vault, record.origin.id, record.continuation, record.parts
             )
+            response.run.continuation.CopyFrom(stored.parse_whole(*whole))
             await self._hide_sensitive(record, response.run.continuation)
         return response
 

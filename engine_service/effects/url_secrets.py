@@ -19,9 +19,7 @@ SHORTEST = 7
 _SHORTEST_WORD = 4
 _LOWER_CASE = re.compile(r"[a-z_-]{,15}")
 # What a great many URLs hold, and nobody chooses for a key.
-_STOCK = re.compile(
-    r"(?:/?(?:v?[0-9]{1,2}|v[0-9]\.[0-9]|api|rest|(?:web)?hooks?|services?)(?=/|$))*"
-)
+_STOCK = re.compile(r"|v?[0-9]{1,2}|v[0-9]\.[0-9]|api|rest|(?:web)?hooks?|services?")
 _NAMES_A_SECRET = re.compile("key|token|secret|sig|code|pass|auth", re.IGNORECASE)
 # A word also begins after an escape, such as `%2F` or `\n`.
 _WORD = r"(?:(?<![0-9A-Za-z])|(?<=%[0-9A-Fa-f]{{2}})|(?<=\\[nrt])|(?=/))(?:{})(?![0-9A-Za-z])"

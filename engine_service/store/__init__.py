@@ -37,6 +37,7 @@ from engine_service.store.signals import Signals
 from engine_service.store.steps import Steps
 from engine_service.store.ticks import Ticks
 from engine_service.store.tokens import Tokens
+from engine_service.store.vault import NO_KEYS, Vault
 from engine_service.store.waits import Waits
 from engine_service.store.webhooks import Webhooks
 
@@ -44,8 +45,10 @@ T = TypeVar("T")
 
 
 class Store:
-    def __init__(self, database: Database, session: Session | None = None) -> None:
-        self.database = database
+    def __init__(
+        self, database: Database, session: Session | None = None, vault: Vault = NO_KEYS
+    ) -> None:
+        self.database, self._vault = database, vault
         session = session or database
         self.approvals = Approvals(session)
         self.audit = Audit(session)
@@ -65,7 +68,7 @@ class Store:
         self.runs = Runs(session)
         self.sign_ins = SignIns(session)
         self.signals = Signals(session)
-        self.steps = Steps(session)
+        self.steps = Steps(session, vault)
         self.ticks = Ticks(session)
         self.tokens = Tokens(session)
         self.waits = Waits(session, database.claim, self.runs)
@@ -74,7 +77,9 @@ class Store:
 
     async def transaction(self, work: Callable[["Store"], Awaitable[T]]) -> T:
         """All that `work` does on the store that it is given, or nothing. It may be run again."""
-        return await self.database.transact(lambda session: work(Store(self.database, session)))
+        return await self.database.transact(
+            lambda session: work(Store(self.database, session, self._vault))
+        )
 
     def shared_transaction(
         self, run: Origin, work: Callable[["Store"], Awaitable[T]]

@@ -13,10 +13,11 @@ from engine_service.store.tokens import Caller, Grant
 T = TypeVar("T")
 
 
-def directly(url: str, work: Callable[[Store], Awaitable[T]]) -> T:
+def directly(url: str, work: Callable[[Store], Awaitable[T]], *, atomically: bool = True) -> T:
     async def main() -> T:
         async with Database(url) as database:
-            return await Store(database).transaction(work)
+            store = Store(database)
+            return await (store.transaction(work) if atomically else work(store))
 
     return uvloop.run(main())
 

@@ -13,7 +13,9 @@ from engine_service.core.walk import stored
 from engine_service.store.database import Session
 from engine_service.store.grouping import Blob, GroupedLookup
 from engine_service.store.runs import no_run
+from engine_service.store.sealing import opened
 from engine_service.store.statements import statements
+from engine_service.store.vault import Vault
 
 _SQL = statements("steps")
 # With the one step that may go over it, a page stays under the 4 MiB that gRPC clients accept.
@@ -53,7 +55,8 @@ def into_rows(ended: list[Step]) -> list[StepRow]:
 
 
 class Steps:
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, vault: Vault) -> None:
+        self._vault = vault
         self._pages = GroupedLookup(session, _SQL["page"], bytes=_PAGE_BYTES)
 
     async def page(self, run_id: str, organisation_id: int, position: int, count: int) -> Page:
@@ -69,9 +72,8 @@ class Steps:
         if read.continuation is not None:
             # The history of a run whose continuation is damaged is worth reading all the more.
             with contextlib.suppress(Fault):
-                open_steps = sorted(
-                    steps.open_steps(stored.parse(read.continuation)), key=_POSITION
-                )
+                state = stored.parse(opened(self._vault, run_id, read.continuation))
+                open_steps = sorted(steps.open_steps(state), key=_POSITION)
         total = max([read.last_position, *map(_POSITION, open_steps)]) + 1
         found += open_steps
         found = [step for step in found if position <= step.position <= horizon]

@@ -1,7 +1,9 @@
-"""Encrypts credentials at rest."""
+"""Encrypts credentials, and the state of some runs, at rest."""
 
 import base64
 import contextlib
+import copy
+import hmac
 import os
 from collections.abc import Sequence
 
@@ -33,17 +35,26 @@ class Vault:
         decoded = [base64.urlsafe_b64decode(key) for key in keys]
         if any(len(key) != _KEY_BYTES for key in decoded):
             raise ValueError(f"a key is {_KEY_BYTES} bytes")
-        self._ciphers = [AESGCM(key) for key in decoded]
+        self._keys, self.has_key = decoded, bool(decoded)
+
+    def derived(self, purpose: bytes) -> "Vault":
+        """One whose keys are made from these, for this purpose alone."""
+        other = copy.copy(self)
+        other._keys = [hmac.digest(key, purpose, "sha256") for key in self._keys]
+        return other
 
     def seal(self, secret: bytes, owner: bytes) -> bytes:
         """It opens only for the same `owner`, so a row cannot be pointed at another server."""
-        if not self._ciphers:
+        if not self.has_key:
             raise KeyMissing("encrypt")
         nonce = os.urandom(_NONCE_BYTES)
-        return nonce + self._ciphers[0].encrypt(nonce, secret, owner)
+        return nonce + AESGCM(self._keys[0]).encrypt(nonce, secret, owner)
 
     def open(self, sealed: bytes, owner: bytes) -> bytes:
-        for cipher in self._ciphers:
+        for cipher in map(AESGCM, self._keys):
             with contextlib.suppress(InvalidTag):
                 return cipher.decrypt(sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:], owner)
         raise KeyMissing("decrypt")
+
+
+NO_KEYS = Vault(())

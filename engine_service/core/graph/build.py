@@ -44,6 +44,8 @@ class Graph:
     required_input: tuple[str, ...] = ()
     # Whether any expression reads `run`.
     reads_run: bool = True
+    # Whether a run's state may hold a sensitive node's output, or the request of a sensitive undo.
+    keeps_secrets: bool = False
 
     def bounds(self, installation: Limits) -> Limits:
         """A run's limits: the flow's own, or else the installation's, and never above its caps."""
@@ -114,7 +116,13 @@ def examine(
                 node.shown_bytes = 0
     required = fields[triggers[0].id].schema_read.get("required", ())
     reads_run = any(read.reference.name == "run" for each in reads.values() for read in each)
-    graph = Graph(spec.name, nodes, triggers[0], own_limits, holds, tuple(required), reads_run)
+    keeps_secrets = any(
+        (node.sensitive and node.is_read) or (node.undo and node.undo.sensitive)
+        for node in nodes.values()
+    )
+    graph = Graph(
+        spec.name, nodes, triggers[0], own_limits, holds, tuple(required), reads_run, keeps_secrets
+    )
     return graph, findings, ties
 
 

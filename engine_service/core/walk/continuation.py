@@ -206,6 +206,8 @@ class Continuation:
     undos_kept: int = 0
     undoing: Undoing | None = None
     moved: pb.Moved | None = None
+    # It may hold a secret that its own graph does not tell of: a child's, or an older version's.
+    stays_sealed: bool = False
 
     @classmethod
     def fresh(cls, graph: Graph, now: datetime, start: datetime | None = None) -> "Continuation":

@@ -16,6 +16,7 @@ from engine_service.core import needs
 from engine_service.core.faults import short_name
 from engine_service.core.limits import KIB
 from engine_service.core.walk import stored
+from engine_service.runtime import states
 from engine_service.runtime.driving.active_run import ActiveRun
 from engine_service.runtime.driving.claims import ClaimLost
 from engine_service.runtime.driving.journal import Journal, StoreAction
@@ -61,7 +62,9 @@ def _ending(run: ActiveRun, ending: needs.Ending) -> Ending:
         status = Ending("succeeded", now, Blob(ending.output))
         if ending.undos and run.origin.parent_run_id:
             status.undos_left = ending.undos.count(b"\n")
-            status.continuation = Blob(stored.with_only_undos(ending.undos))
+            data, state = stored.with_only_undos(ending.undos), run.walk.continuation
+            seal = states.seal_for(run.services.vault, run.origin.id, state, run.flow.graph)
+            status.continuation = Blob(seal.seal(data) if seal else data)
         return status
     status = Ending("cancelled", now, undos_left=run.walk.undos_left, continuation=_snapshot(run))
     if isinstance(ending, needs.Failed):
@@ -79,7 +82,9 @@ def status_of(run: ActiveRun, wake_at: datetime | None) -> WaitRow:
 
 
 def _snapshot(run: ActiveRun) -> Blob:
-    snapshot = stored.snapshot(run.walk.continuation)
+    snapshot = states.snapshot(
+        run.services.vault, run.origin.id, run.walk.continuation, run.flow.graph
+    )
     run.journal.add_parts(snapshot)
     return Blob(snapshot.continuation)
 

@@ -20,6 +20,7 @@ from engine_service.core.walk import stored, undos
 from engine_service.core.walk.continuation import Continuation
 from engine_service.core.walk.relocation import History, Relocation
 from engine_service.core.walk.reopen import stopped_at, strand_at_fault
+from engine_service.runtime import states
 from engine_service.runtime.driving.active_run import ActiveRun
 from engine_service.runtime.driving.claims import Claim
 from engine_service.runtime.operations.shutting_out import ShuttingOut
@@ -122,7 +123,9 @@ async def plan(
     assert record.continuation is not None
     old = await services.graphs.of(origin, None)
     new = await services.graphs.saved(origin.organisation_id, origin.flow, version)
-    state = await compute(stored.load, record.continuation, old.graph, record.parts)
+    state = await compute(
+        states.load, services.vault, origin.id, record.continuation, old.graph, record.parts
+    )
     if state.undoing or (isinstance(record.status, WaitRow) and record.status.undoing):
         raise Fault(Reason.REASON_MOVE_REFUSED, _cannot("it has begun to undo its work"))
 
@@ -152,7 +155,8 @@ async def plan(
     if relocation.findings.errors:
         return Plan(record, relocation.findings)
 
-    moved, rewrite = _as_stored(record, version, state, relocation)
+    snapshot = states.snapshot(services.vault, origin.id, state, new.graph)
+    moved, rewrite = _as_stored(record, version, state, snapshot, relocation)
     detail = {"from": origin.version, "to": version, "fresh_key": fresh_key}
     return Plan(
         moved, relocation.findings, rewrite, detail, shutting_out, relocation.commands_given_up
@@ -177,10 +181,14 @@ async def _read_steps(store: Store, origin: Origin, history: History) -> None:
 
 
 def _as_stored(
-    record: RunRecord, version: int, state: Continuation, relocation: Relocation
+    record: RunRecord,
+    version: int,
+    state: Continuation,
+    snapshot: stored.Snapshot,
+    relocation: Relocation,
 ) -> tuple[RunRecord, Rewrite]:
     awaited = () if isinstance(record.status, Ending) else range(state.visits)
-    origin, snapshot = record.origin, stored.snapshot(state)
+    origin = record.origin
     undos_left = undos.count_left(state, awaited)
     status, ended_at, new_ended_at = replace(record.status, undos_left=undos_left), None, None
     if isinstance(status, Ending):

@@ -9,6 +9,7 @@ from engine_service.core.faults import Fault
 from engine_service.core.limits import KIB
 from engine_service.core.walk import stored
 from engine_service.logs import log
+from engine_service.runtime import states
 from engine_service.runtime.driving.active_run import ActiveRun
 from engine_service.runtime.driving.claims import Claim, ClaimLost
 from engine_service.runtime.driving.driver import drive
@@ -111,7 +112,10 @@ async def load_claimed(
     flow = await services.graphs.of(claimed.origin, claimed.graph)
 
     def restore() -> ActiveRun:
-        state = stored.load(claimed.continuation, flow.graph, claimed.parts, claimed.origin.version)
+        origin, data = claimed.origin, claimed.continuation
+        state = states.load(
+            services.vault, origin.id, data, flow.graph, claimed.parts, origin.version
+        )
         return ActiveRun.restored(services, claimed.origin, flow, claimed.input, state, claim)
 
     try:

@@ -18,7 +18,7 @@ from engine_service.core.walk.reopen import (
     subjects,
 )
 from engine_service.messages.runs import describe_run
-from engine_service.runtime import kept_signals
+from engine_service.runtime import kept_signals, states
 from engine_service.runtime.driving import commits
 from engine_service.runtime.driving.active_run import ActiveRun
 from engine_service.runtime.driving.claims import Claim
@@ -33,6 +33,7 @@ from engine_service.store.errors import KeyTaken
 from engine_service.store.records import Ending, Origin, RunRecord, WaitRow
 from engine_service.store.routes import RunKey
 from engine_service.store.runs import key_in_use
+from engine_service.store.sealing import opened
 from engine_service.store.tokens import Caller
 from ripresa.v1.reason_pb2 import (
     REASON_PARENT_FAILED,
@@ -105,7 +106,7 @@ async def retry(
 async def undo(services: Services, caller: Caller, run_id: str) -> RunRecord:
     record = await services.store.runs.get(run_id, caller.organisation_id, **_WHOLE)
     status = record.status
-    if (isinstance(status, WaitRow) and status.undoing) or await _has_undone(record):
+    if (isinstance(status, WaitRow) and status.undoing) or await _has_undone(services, record):
         return record
     unfinished, _ = await services.store.runs.children(run_id)
     if record.state != "failed" or not (status.undos_left or unfinished):
@@ -138,10 +139,11 @@ async def _carry_out(store: Store, plans: list[_Plan]) -> None:
         await store.commits.write([commit])
 
 
-async def _has_undone(record: RunRecord) -> bool:
+async def _has_undone(services: Services, record: RunRecord) -> bool:
     if record.status.undos_left or record.continuation is None:
         return False
-    return (await compute(stored.parse, record.continuation)).undoing.is_final
+    data = opened(services.vault, record.origin.id, record.continuation)
+    return (await compute(stored.parse, data)).undoing.is_final
 
 
 async def _end_pauses(services: Services, store: Store, run_id: str) -> bool:
@@ -169,7 +171,9 @@ async def _plan(
     assert record.input is not None
     assert record.continuation is not None
     flow = await services.graphs.of(origin, record.graph)
-    state = await compute(stored.load, record.continuation, flow.graph, record.parts)
+    state = await compute(
+        states.load, services.vault, origin.id, record.continuation, flow.graph, record.parts
+    )
     failure = describe_run(record).failure
     holding = force_undos(state, failure, now) if to_undo else []
     if has_undone(state):
@@ -194,14 +198,18 @@ async def _plan(
         was_halted = bool(strand.wait) and (strand is not state.root or reason in _HALTS_THE_ROOT)
         if child and strand.wait and child.state == "failed" and not child.was_stopped:
             standing.add(visit.subject_id)  # The run was abandoned before it heard of that.
-        elif child and (child.state != "cancelled" or was_halted) and not await _has_undone(child):
+        elif (
+            child
+            and (child.state != "cancelled" or was_halted)
+            and not await _has_undone(services, child)
+        ):
             standing.add(visit.subject_id)
             its_reason = strand.failure.reason if strand.failure else reason
             has_failed_it = child.state == "failed" and its_reason == REASON_SUBFLOW_FAILED
             if has_failed_it or child.was_stopped or child.state == "cancelled":
                 children.append((child, fresh_key and is_culprit))
         elif not (fresh_key or (is_culprit and skip)):
-            await _check_start_over(services.store, visit.subject_id, child)
+            await _check_start_over(services, visit.subject_id, child)
 
     reopening = Retry(state, reason, now, standing, bool(skip), fresh_key)
     reopening.reopen()
@@ -227,8 +235,11 @@ async def _plan(
     return plans
 
 
-async def _check_start_over(store: Store, child_id: str, child: RunRecord | None) -> None:
-    if child is None or await _may_have_acted(store, child.origin):
+async def _check_start_over(services: Services, child_id: str, child: RunRecord | None) -> None:
+    if child and child.continuation:
+        # Raises if there is no key. Its steps would then leave out what it had in flight.
+        opened(services.vault, child_id, child.continuation)
+    if child is None or await _may_have_acted(services.store, child.origin):
         what = "deleted" if child is None else "undone" if child.state == "failed" else "cancelled"
         raise refused(
             f"its child {child_id} was {what}, and a "

@@ -31,6 +31,7 @@ from engine_service.store.grouping import Blob
 from engine_service.store.ids import new_id
 from engine_service.store.records import Ending, Origin, RunRecord
 from engine_service.store.runs import key_in_use
+from engine_service.store.sealing import is_sealed, opened
 from ripresa.v1.reason_pb2 import Reason
 
 Drive = Callable[[ActiveRun, datetime], Awaitable[RunRecord]]
@@ -103,7 +104,9 @@ class Subflows(Handler):
                 child.status.continuation
                 or (await self._run.with_retries(read, child.origin.id, None)).continuation
             )
-            undos = await compute(stored.handed_over_undos, data or b"")
+            self._run.walk.continuation.stays_sealed |= is_sealed(data := data or b"")
+            data = opened(self._run.services.vault, child.origin.id, data)
+            undos = await compute(stored.handed_over_undos, data)
         return Report(await compute(outcome_of, describe_run(child), undos), child.status.ended_at)
 
     def _not_yet(self) -> Report:

@@ -154,6 +154,7 @@ class Continuation(_message.Message):
     UNDOS_KEPT_FIELD_NUMBER: _builtins.int
     UNDOING_FIELD_NUMBER: _builtins.int
     MOVED_FIELD_NUMBER: _builtins.int
+    SEALED_FIELD_NUMBER: _builtins.int
     format: _builtins.int
     """The version of this format. An engine refuses one that it does not know, so this is the lowest
     that is safe: 3 with branches, tolerated failures, undos, a wait for a command or a
@@ -169,6 +170,8 @@ class Continuation(_message.Message):
     """How many numbers have been given to a `StoredPrefix`."""
     undos_kept: _builtins.int
     """How many undos the run has ever kept. It puts them in order."""
+    sealed: _builtins.bytes
+    """In format 4, the only other field: the real continuation, encrypted. `GetRun` shows that instead."""
     @_builtins.property
     def stack(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The ids of the nodes still to be reached. The last is the next."""
@@ -238,10 +241,11 @@ class Continuation(_message.Message):
         undos_kept: _builtins.int = ...,
         undoing: Global___Undoing | None = ...,
         moved: Global___Moved | None = ...,
+        sealed: _builtins.bytes = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["failed", b"failed", "moved", b"moved", "slept", b"slept", "undoing", b"undoing", "undos", b"undos", "wait", b"wait"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["arrivals", b"arrivals", "failed", b"failed", "format", b"format", "loops", b"loops", "moved", b"moved", "outputs", b"outputs", "prefixes", b"prefixes", "slept", b"slept", "stack", b"stack", "trace_parent", b"trace_parent", "trace_state", b"trace_state", "undoing", b"undoing", "undos", b"undos", "undos_kept", b"undos_kept", "variables", b"variables", "visited", b"visited", "visits", b"visits", "wait", b"wait"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["arrivals", b"arrivals", "failed", b"failed", "format", b"format", "loops", b"loops", "moved", b"moved", "outputs", b"outputs", "prefixes", b"prefixes", "sealed", b"sealed", "slept", b"slept", "stack", b"stack", "trace_parent", b"trace_parent", "trace_state", b"trace_state", "undoing", b"undoing", "undos", b"undos", "undos_kept", b"undos_kept", "variables", b"variables", "visited", b"visited", "visits", b"visits", "wait", b"wait"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

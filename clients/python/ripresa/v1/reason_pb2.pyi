@@ -149,7 +149,7 @@ class _ReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Reason.ValueTy
     REASON_AGENT_ERROR: _Reason.ValueType  # 225
     """The agent answered with an error of its own."""
     REASON_SECRET_KEY_MISSING: _Reason.ValueType  # 226
-    """The engine has no key with which to encrypt or decrypt a connection's credentials."""
+    """The engine has no key with which to encrypt or decrypt a connection's credentials or a run's state."""
     REASON_KEY_IN_USE: _Reason.ValueType  # 227
     """Another unfinished run of the flow has this key."""
     REASON_MOCK_MISSING: _Reason.ValueType  # 228
@@ -381,7 +381,7 @@ REASON_SERVER_NOT_FOUND: Reason.ValueType  # 224
 REASON_AGENT_ERROR: Reason.ValueType  # 225
 """The agent answered with an error of its own."""
 REASON_SECRET_KEY_MISSING: Reason.ValueType  # 226
-"""The engine has no key with which to encrypt or decrypt a connection's credentials."""
+"""The engine has no key with which to encrypt or decrypt a connection's credentials or a run's state."""
 REASON_KEY_IN_USE: Reason.ValueType  # 227
 """Another unfinished run of the flow has this key."""
 REASON_MOCK_MISSING: Reason.ValueType  # 228

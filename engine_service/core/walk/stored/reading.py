@@ -38,6 +38,7 @@ from ripresa.v1.reason_pb2 import Reason
 from ripresa.v1.run_pb2 import Failure
 
 # The lowest that suffices is written, so that older engines can go on with most runs in a deploy.
+# Format 4 is taken: see `envelope`.
 FORMATS = (1, 2, 3)
 
 
@@ -69,11 +70,15 @@ def load(data: bytes, graph: Graph, parts: Sequence[Part] = (), version: int = 0
         raise unreadable("it does not fit the run's graph") from None
 
 
-def parse(data: bytes) -> pb.Continuation:
+def parse_any(data: bytes) -> pb.Continuation:
     try:
-        message = pb.Continuation.FromString(data)
+        return pb.Continuation.FromString(data)
     except DecodeError:
         raise unreadable("its bytes are damaged") from None
+
+
+def parse(data: bytes) -> pb.Continuation:
+    message = parse_any(data)
     if message.format not in FORMATS:
         raise unreadable(
             f"it has format {message.format}, and this engine reads up to {FORMATS[-1]}"

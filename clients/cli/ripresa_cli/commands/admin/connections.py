@@ -7,7 +7,7 @@ from ripresa_cli import settings
 from ripresa_cli.commands import arguments
 from ripresa_cli.commands.calls import call_and_say, list_as_table
 from ripresa_cli.commands.services import database_problems
-from ripresa_cli.output import say, say_json
+from ripresa_cli.output import Problem, say, say_json
 
 app = typer.Typer()
 
@@ -124,9 +124,9 @@ def rotate_key(
     secret_keys: settings.SecretKeys,
     json: settings.Json = False,
 ) -> None:
-    """Encrypt every credential afresh under the first of the keys."""
+    """Encrypt all that is encrypted afresh, under the first of the keys."""
     from engine_service import startup
-    from engine_service.store import Store
+    from engine_service.store import Store, sealing
     from engine_service.store.enrolment import directly
 
     vault = startup.vault(secret_keys)
@@ -136,6 +136,12 @@ def rotate_key(
 
     with database_problems():
         count = directly(database_url, rotate)
-    say_json({"rotated": count}) if json else say(
-        f"connections and webhooks now under the first key: {count}"
-    )
+        runs, unopened = directly(
+            database_url, lambda store: sealing.rotate(store.database, vault), atomically=False
+        )
+    if json:
+        say_json({"rotated": count, "runs": runs, "unopened_runs": unopened})
+    else:
+        say(f"connections and webhooks now under the first key: {count}; runs: {runs}")
+    if unopened:
+        raise Problem(f"runs that no key opens: {len(unopened):,}, such as {unopened[0]}")
