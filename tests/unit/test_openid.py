@@ -4,12 +4,15 @@ import asyncio
 import base64
 import json
 import time
+from types import SimpleNamespace
 
 import pytest
 from joserfc.jwk import KeySet, OctKey, OKPKey, RSAKey
 
+from engine_service import startup
 from engine_service.core.faults import Fault, short_name
 from engine_service.effects import id_tokens, openid
+from service_common.settings import CannotStart
 from tests.support.mock import HANG_UP, Answer
 from tests.support.openid import CLIENT_ID, CLIENT_SECRET, Provider, new_key, sign, usual_claims
 
@@ -219,3 +222,26 @@ def test_a_provider_that_is_away_or_talks_nonsense(provider, step, answer):
 )
 def test_what_can_be_an_issuer(url, is_good):
     assert openid.is_issuer(url) == is_good
+
+
+@pytest.mark.parametrize(
+    ("changes", "told"),
+    [
+        ({"oidc_issuer": "http://login.example.com"}, "RIPRESA_OIDC_ISSUER"),
+        ({"oidc_client_id": ""}, "RIPRESA_OIDC_CLIENT_ID"),
+        ({"console_url": ""}, "RIPRESA_CONSOLE_URL"),
+    ],
+)
+def test_an_engine_does_not_start_with_half_a_provider(changes, told):
+    whole = {
+        "oidc_issuer": ISSUER,
+        "oidc_client_id": "id",
+        "oidc_client_secret": "",
+        "oidc_name": "",
+    }
+    whole["console_url"] = "https://flows.example.com/"
+    made = startup._registration(SimpleNamespace(**whole))
+    assert made.name == "login.example.com"
+    assert made.redirect_uri == "https://flows.example.com/sign-in/return"
+    with pytest.raises(CannotStart, match=told):
+        startup._registration(SimpleNamespace(**whole | changes))
