@@ -9,7 +9,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 from datetime import datetime, timedelta
-from functools import cache
+from functools import cache, cached_property
 from typing import Any, Self, TypeVar
 from weakref import WeakSet
 
@@ -17,7 +17,7 @@ import psycopg
 import tenacity
 from cachetools.func import ttl_cache
 from psycopg.rows import AsyncRowFactory, RowMaker, namedtuple_row
-from psycopg.types.json import set_json_loads
+from psycopg.types.json import Jsonb, set_json_loads
 from psycopg_pool import AsyncConnectionPool
 
 from engine_service.core.faults import Fault
@@ -30,7 +30,6 @@ from engine_service.store.statements import Statement, statements
 from ripresa.v1.reason_pb2 import Reason
 from service_common.sessions import CONNECTION_OPTIONS
 
-Connection = psycopg.AsyncConnection[Any]
 T = TypeVar("T")
 
 _SQL = statements("database")
@@ -43,6 +42,7 @@ _CONNECTIONS = 12
 _TRANSACTIONS = 4
 # If the role or database has a `CONNECTION LIMIT`, leave two for a worker and one for an operator.
 _LEFT_FOR_OTHERS = 3
+_SMALL_PARAMETER = 16 << 10
 
 _NOT_ANSWERING = "the database is not answering"
 _READ_ONLY = "the database is read-only"
@@ -99,6 +99,32 @@ def _named_rows_of(statement: Statement) -> AsyncRowFactory[Any]:
     return factory
 
 
+def _is_small(value: object) -> bool:
+    """A cursor holds on to its last parameters, so it is kept only if they are surely small."""
+    if isinstance(value := value.obj if isinstance(value, Jsonb) else value, bytes | str):
+        return len(value) <= _SMALL_PARAMETER
+    return value is None or isinstance(value, int | timedelta)
+
+
+class Connection(psycopg.AsyncConnection[Any]):
+    @cached_property
+    def cursors(self) -> dict[Statement, psycopg.AsyncRawCursor[Any]]:
+        """A cursor that runs its statement again has its dumpers and loaders ready.
+
+        That saves the engine 7% of its work on a lone approval.
+        """
+        return {}
+
+    @classmethod
+    async def connect(cls, *arguments: Any, **options: Any) -> Self:
+        """Logs why connecting failed, such as a wrong password. The pool reports only a timeout."""
+        try:
+            return await super().connect(*arguments, **options)
+        except psycopg.OperationalError as error:
+            _log_once_a_minute("cannot connect to the database: " + str(error).partition("\n")[0])
+            raise
+
+
 class Session(ABC):
     """Where statements run: on the pool, each by itself, or inside one transaction."""
 
@@ -110,14 +136,20 @@ class Session(ABC):
         values = [parameters[name] for name in statement.parameters]
 
         async def work(connection: Connection) -> list[Row]:
-            cursor = psycopg.AsyncRawCursor(connection, row_factory=_named_rows_of(statement))
+            cursor = connection.cursors.pop(statement, None) or psycopg.AsyncRawCursor(
+                connection, row_factory=_named_rows_of(statement)
+            )
             try:
                 await cursor.execute(statement.numbered, values, binary=True)
             except psycopg.IntegrityError as error:
                 # Translated here and not in `use`, so that code in a transaction can catch it.
                 refusal = BY_CONSTRAINT.get(error.diag.constraint_name or "", StoreError)
                 raise refusal(error) from error
-            return await cursor.fetchall() if cursor.rownumber is not None else []
+            rows = await cursor.fetchall() if cursor.rownumber is not None else []
+            if cursor.pgresult and all(map(_is_small, values)):
+                cursor.pgresult.clear()
+                connection.cursors[statement] = cursor
+            return rows
 
         return await self.use(work)
 
@@ -142,17 +174,6 @@ class _Transaction(Session):
         return await work(self._connection)
 
 
-class _Connection(Connection):
-    @classmethod
-    async def connect(cls, *arguments: Any, **options: Any) -> Self:
-        """Logs why connecting failed, such as a wrong password. The pool reports only a timeout."""
-        try:
-            return await super().connect(*arguments, **options)
-        except psycopg.OperationalError as error:
-            _log_once_a_minute("cannot connect to the database: " + str(error).partition("\n")[0])
-            raise
-
-
 class Database(Session):
     def __init__(self, url: str, claim: timedelta = timedelta(seconds=30)) -> None:
         self.claim = claim
@@ -168,7 +189,7 @@ class Database(Session):
                 "prepare_threshold": 0,
                 "fallback_application_name": "ripresa engine",
             },
-            connection_class=_Connection,
+            connection_class=Connection,
             configure=self._configure,
             min_size=1,
             max_size=_CONNECTIONS,
