@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import itertools
 import logging
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterable, Callable
 from typing import Any, NoReturn
 
 import grpc
@@ -49,13 +49,9 @@ class Engine:
         # Set whenever an engine answers that it cannot serve. Whoever acts on that clears it.
         self.reported_outage = False
 
-    async def resume(self, epochs: dict[str, int]) -> AsyncIterator[pb.ResumeResult]:
+    def resume(self, epochs: dict[str, int]) -> AsyncIterable[pb.ResumeResponse]:
         request = pb.ResumeRequest(run_ids=epochs, epochs=epochs)
-        async for response in next(self._stubs).Resume(
-            request, metadata=self._metadata, wait_for_ready=True
-        ):
-            for result in response.results:
-                yield result
+        return next(self._stubs).Resume(request, metadata=self._metadata, wait_for_ready=True)
 
     async def abandon(self, run_ids: list[str]) -> list[str]:
         request = pb.AbandonRequest(run_ids=run_ids)

@@ -13,7 +13,11 @@ import psycopg
 from gateway_worker import policy, upgrades
 from gateway_worker.engine import Engine, log
 from gateway_worker.waits import Picked, Waits
-from ripresa.v1.engine_service_pb2 import RESUME_OUTCOME_BROKE, RESUME_OUTCOME_UNAVAILABLE
+from ripresa.v1.engine_service_pb2 import (
+    RESUME_OUTCOME_BROKE,
+    RESUME_OUTCOME_UNAVAILABLE,
+    ResumeResult,
+)
 from service_common.waits import MOST_ATTEMPTS
 
 _MOST_RUNS_IN_A_CALL = 256
@@ -23,6 +27,9 @@ _MOST_RUNS_IN_A_CALL = 256
 _MOST_RECENT_RUNS = 512
 _RECENT_SECONDS = 0.5
 _MOST_UNANSWERED_RUNS = 20_000
+# While there is a backlog, the next pick waits for this much room. Many small picks and calls cost
+# more than a few large ones.
+_ROOM_WORTH_A_PICK = 128
 # While there is a backlog, now and then a pick takes a few rows of every organisation instead of
 # the oldest, so that one organisation's backlog does not hold up the others.
 _SECONDS_BETWEEN_FAIR_PICKS = 0.25
@@ -120,7 +127,7 @@ class _Worker:
         self._dispatch(picked)
         self._has_backlog = self._engine.ready and len(picked) == room
         if self._has_backlog:
-            return 0 if self._room() else min(self._poll, _RECENT_SECONDS)
+            return 0 if self._room() >= _ROOM_WORTH_A_PICK else min(self._poll, _RECENT_SECONDS)
         return min(self._poll, max(next_due.total_seconds(), 0.001)) if next_due else self._poll
 
     async def _pick_fairly(self) -> None:
@@ -162,17 +169,19 @@ class _Worker:
 
     async def _offer(self, call: _Call) -> None:
         with contextlib.suppress(grpc.aio.AioRpcError):
-            async for result in self._engine.resume(call.unanswered):
-                if result.outcome == RESUME_OUTCOME_UNAVAILABLE:
-                    continue
-                picked_epoch = call.unanswered.pop(result.run_id)
-                if result.outcome == RESUME_OUTCOME_BROKE:
-                    epoch = result.epoch if result.HasField("epoch") else picked_epoch
-                    self._tasks.create_task(self._release(result.run_id, epoch, result.error))
-                else:
-                    self._handed_back.forget(result.run_id)
-                if self._has_backlog:
+            async for response in self._engine.resume(call.unanswered):
+                for result in response.results:
+                    if result.outcome != RESUME_OUTCOME_UNAVAILABLE:
+                        self._note_result(result, call.unanswered.pop(result.run_id))
+                if self._has_backlog and self._room() >= _ROOM_WORTH_A_PICK:
                     self._wake.set()
+
+    def _note_result(self, result: ResumeResult, picked_epoch: int) -> None:
+        if result.outcome == RESUME_OUTCOME_BROKE:
+            epoch = result.epoch if result.HasField("epoch") else picked_epoch
+            self._tasks.create_task(self._release(result.run_id, epoch, result.error))
+        else:
+            self._handed_back.forget(result.run_id)
 
     async def _release(self, run_id: str, epoch: int, error: str) -> None:
         """Frees the row of a run whose resume broke, and sets when it is tried again."""
