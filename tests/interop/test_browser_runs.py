@@ -88,7 +88,7 @@ def test_a_large_graph_fits_zooms_and_pans_and_an_update_leaves_the_view_alone(s
     notes = {f"n{n}": log() for n in range(56)}
     run = site.client.run(chain(keep=assign(x=1), **notes, first=listen(), second=listen()))
     open_run(site, page, run)
-    box, picture = page.locator("#graph"), page.locator("#graph svg")
+    box, picture = page.locator("#graph"), page.locator("#graph .world")
     box.scroll_into_view_if_needed()
     expect(page.locator("#graph .here")).to_be_in_viewport()
     page.get_by_role("button", name="Fit").click()
@@ -105,7 +105,9 @@ def test_a_large_graph_fits_zooms_and_pans_and_an_update_leaves_the_view_alone(s
     assert picture.bounding_box()["y"] == pytest.approx(before["y"] + 200, abs=2)
 
     page.locator("#output1-summary").click()
-    view = "box => [box.scrollTop, box.scrollHeight, document.activeElement.id]"
+    view = (
+        "box => [box.querySelector('.world').getAttribute('transform'), document.activeElement.id]"
+    )
     before = box.evaluate(view)
     site.client.signal(run)
     expect(page.locator("#graph .here")).to_contain_text("second")

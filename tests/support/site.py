@@ -3,6 +3,7 @@
 import contextlib
 import html
 import http.client
+import json
 import re
 from http.cookies import SimpleCookie
 from urllib.parse import urlencode, urlsplit
@@ -110,4 +111,10 @@ def link_to(response, words):
 
 def marks_of(page):
     """By node, in a run's graph. That of a node of which nothing is known is empty."""
-    return {id: mark for mark, id in re.findall(r'<g class="\w+ (\w*)".*\n<title>(\w+)', page.text)}
+    scene, path = data_of(page, "scene"), data_of(page, "path")
+    return {box["id"]: path["marks"].get(box["id"], "unvisited") for box in scene["boxes"]}
+
+
+def data_of(page, id):
+    """What a page holds for its scripts."""
+    return json.loads(re.search(f'(?s)<script [^>]* id="{id}">(.*?)</script>', page.text)[1])

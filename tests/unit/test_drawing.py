@@ -42,10 +42,10 @@ def test_mermaid_gives_each_branch_a_subgraph():
     assert nesting == ["subgraph", "subgraph", "end", "subgraph", "end", "end"]
 
 
-def test_the_picture_has_notes_whole_labels_and_what_was_undone():
-    picture = ElementTree.fromstring("".join(as_svg(BOXES, {"a": "undone"})))
+def test_the_picture_has_notes_whole_labels_and_undos():
+    picture = ElementTree.fromstring("".join(as_svg(BOXES)))
     texts = {each.text for each in picture.iter("{http://www.w3.org/2000/svg}text")}
-    assert texts > {"10 at a time, 2 may fail", "Tell everyone <who>", "cares to know", "↶ action"}
+    assert texts > {"10 at a time, 2 may fail", "Tell everyone <who>", "cares to know", "↶"}
 
 
 def test_a_frame_holds_all_of_its_bodies_and_nothing_else():

@@ -6,13 +6,14 @@ from pathlib import Path
 from aiohttp import web
 
 import ripresa
-from ripresa.drawing.svg import STYLE
 from ripresa_console import webhooks
 from ripresa_console.door import Door, Handler
+from ripresa_console.editor import calls
 from ripresa_console.page import Page, Problem
 from ripresa_console.pages import (
     approvals,
     bulk,
+    editor,
     flows,
     handovers,
     history,
@@ -60,6 +61,9 @@ _FOR_MEMBERS: dict[str, Handler] = {
     "GET /flows/{name}": flows.show,
     "GET /flows/{name}/source": flows.source,
     "POST /flows/{name}": flows.start,
+    "GET /new-flow": editor.new,
+    "GET /flows/{name}/edit": editor.edit,
+    "POST /editor/{call}": calls.answer,
     "GET /flows/{name}/schedule": schedule.show,
     "POST /flows/{name}/schedule": schedule.backfill,
     "GET /flows/{name}/{action:pause|unpause}": schedule.back,
@@ -123,7 +127,6 @@ async def serve(settings: Settings, engine: ripresa.AsyncClient, stop: asyncio.E
 
 def _add_pages(app: web.Application, settings: Settings, engine: ripresa.AsyncClient) -> None:
     sessions = Sessions(settings.key, is_https=settings.is_https)
-    app.router.add_get("/graph.css", _graph_style)
     app.router.add_static("/static", Path(__file__).with_name("static"))
     for route, handler in {**_FOR_ANYONE, **_FOR_MEMBERS, "* /{anything:.*}": _nowhere}.items():
         method, path = route.split()
@@ -140,10 +143,6 @@ def _add_pages(app: web.Application, settings: Settings, engine: ripresa.AsyncCl
 
 async def _nowhere(page: Page) -> web.StreamResponse:
     raise Problem(404, "not_found")
-
-
-async def _graph_style(request: web.Request) -> web.Response:
-    return web.Response(text=STYLE, content_type="text/css")
 
 
 async def _add_headers(request: web.Request, response: web.StreamResponse) -> None:

@@ -68,6 +68,7 @@ class Door:
             return sign_in.ask(page)
         caller = await page.client.call(GetCallerRequest())
         page.member, page.allowed = caller.member, frozenset(caller.allowed)
+        page.organisation_id = caller.organisation_id
         if self.form_page and "unsent" in page.form:
             return await self.form_page(page)
         if page.request.method == "POST" and page.session:

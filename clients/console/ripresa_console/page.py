@@ -42,6 +42,7 @@ class Page:
     # The member's name, and the RPCs that they may call.
     member: str = ""
     allowed: frozenset[str] = frozenset()
+    organisation_id: int = 0
 
     @cached_property
     def language(self) -> str:

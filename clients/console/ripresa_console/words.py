@@ -20,5 +20,6 @@ LANGUAGE_NAMES = {
 
 @cache
 def words(language: str) -> dict[str, dict[str, str]]:
-    path = files(__package__) / "catalogues" / f"{language}.toml"
-    return tomllib.loads(path.read_text(encoding="utf-8"))
+    folder = files(__package__) / "catalogues"
+    paths = (folder / f"{language}.toml", folder / "editor" / f"{language}.toml")
+    return tomllib.loads("\n".join(path.read_text(encoding="utf-8") for path in paths))

@@ -4,7 +4,6 @@ import dataclasses
 from collections.abc import Callable, Iterable
 from datetime import timedelta
 from enum import StrEnum
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -112,7 +111,7 @@ def draw(
         return say_json([box._asdict() for box in outline(graphs[0])])
     drawers: dict[Form, Callable[..., Iterable[str]]] = {
         Form.MERMAID: text.as_mermaid,
-        Form.SVG: partial(svg.as_svg, with_style=True),
+        Form.SVG: svg.as_svg,
         Form.LIST: text.as_list,
     }
     for number, graph in enumerate(graphs):

@@ -3,18 +3,17 @@ from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 
 from aiohttp import web
-from markupsafe import Markup
 
 import ripresa
 from ripresa import Flow
 from ripresa.drawing.outline import outline
-from ripresa.drawing.svg import as_svg
 from ripresa.files.writing import dump_flow
 from ripresa.results import Tick
 from ripresa.v1 import flow_service_pb2 as pb
 from ripresa.v1.engine_service_pb2 import RunRequest
 from ripresa_console import versions
 from ripresa_console.answers import Answers
+from ripresa_console.editor.viewing import scene_for
 from ripresa_console.page import Page, redirect
 from ripresa_console.pages.filters import render_list
 from ripresa_console.pages.start import start_form
@@ -36,6 +35,7 @@ async def show(
         name=flow.name, page_size=20, page_token=page.request.query.get("page", "")
     )
     found, boxes = await page.client.call(older), outline(flow.proto.graph)
+    newest = await page.client.call(pb.ListFlowVersionsRequest(name=flow.name, page_size=1))
     ticks = await page.client.call(pb.ListTicksRequest(name=flow.name, page_size=5))
     return render_list(
         page,
@@ -47,7 +47,8 @@ async def show(
         ticks=list(map(Tick, ticks.ticks)),
         boxes=boxes,
         settings={node.id: versions.settings(node) for node in flow.proto.graph.nodes},
-        picture=Markup("".join(as_svg(boxes))),
+        scene=await scene_for(page, flow.proto.graph, flow.version),
+        newest=newest.flows[0].version,
         start=start_form(page, flow),
         mistakes=mistakes or {},
         error=error,

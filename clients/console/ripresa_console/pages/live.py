@@ -40,19 +40,19 @@ async def changes(page: Page) -> web.StreamResponse:
 async def _events(page: Page) -> AsyncIterator[bytes]:
     """Each holds a patch to the live part of the page, or `null` as a sign of life."""
     async with asyncio.timeout(_PATIENCE):
-        run, boxes = await read_run(page)
+        run, drawing = await read_run(page)
     shown, pause = None, _SHORTEST_PAUSE
     lines: list[str] = []
     while page.sessions.read(page.request):
         async with asyncio.timeout(_PATIENCE):
             version, run = run.version, await page.client.get_run(run.id)
             if run.version != version:
-                run, boxes = await read_run(page)
+                run, drawing = await read_run(page)
             glance = await glance_at(page, run)
             if glance == shown:
                 change, pause = None, min(2 * pause, _LONGEST_PAUSE)
             else:
-                before, lines = lines, (await tell(page, boxes, glance)).split("\n")
+                before, lines = lines, (await tell(page, drawing, glance)).split("\n")
                 change, pause, shown = patch(before, lines), _SHORTEST_PAUSE, glance
         yield b"data: %b\n\n" % msgspec.json.encode(change)
         await asyncio.sleep(pause)

@@ -11,8 +11,8 @@ from ripresa_console.story.telling import glance_at, read_run, tell
 
 
 async def show(page: Page, error: str = "") -> web.Response:
-    run, boxes = await read_run(page)
-    live = await tell(page, boxes, await glance_at(page, run))
+    run, drawing = await read_run(page)
+    live = await tell(page, drawing, await glance_at(page, run))
     return page.render("run", 409 if error else 200, run=run, live=Markup(live), error=error)
 
 

@@ -1,7 +1,6 @@
-// Every page works without its scripts. They add local times, zoom, and a run's updates.
+// Every page but the editor works without scripts. They add local times and a run's updates.
 
 import { guardForms } from "./forms.js";
-import { steerGraph } from "./graph.js";
 import { followRun } from "./live.js";
 import { offerCopying, showOnce } from "./secrets.js";
 import { localiseForms, localiseTimes } from "./times.js";
@@ -12,7 +11,5 @@ guardForms();
 offerCopying();
 const secret = document.querySelector("[data-afterwards]");
 if (secret) showOnce(secret);
-const graph = document.getElementById("graph");
-const afterUpdate = graph && steerGraph(graph);
 const live = document.getElementById("live");
-if (live) followRun(live, afterUpdate);
+if (live) followRun(live);

@@ -9,7 +9,7 @@ const PAUSE = 2000;
 // By status. A redirect, which is to the sign-in page, reads as 0.
 const CAUSES = { 0: "signed_out", 404: "deleted", 503: "down" };
 
-export async function followRun(live, afterUpdate) {
+export async function followRun(live) {
   let heardAt = new Date();
   let connection;
   // Only while the page is in view: a browser allows few connections to one server.
@@ -24,7 +24,7 @@ export async function followRun(live, afterUpdate) {
       if (!patch) return;
       lines = patch.flatMap((piece) => (Array.isArray(piece) ? lines.slice(...piece) : piece));
       update(live, lines.join("\n"));
-      afterUpdate();
+      document.dispatchEvent(new Event("run-changed"));
     });
     if (connection.signal.reason === "hidden") continue;
     sayStale(CAUSES[status] ?? "away", heardAt);

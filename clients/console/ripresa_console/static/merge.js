@@ -24,7 +24,8 @@ export function mergeChildren(parent, freshParent) {
 }
 
 function merge(old, fresh) {
-  if (old.isEqualNode(fresh)) return;
+  // What a script has drawn is not the server's to change.
+  if (old.isEqualNode(fresh) || old.dataset?.drawn === "") return;
   if (old.nodeType !== Node.ELEMENT_NODE) return void (old.data = fresh.data);
   for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
     if (name === "open" || name === "style") continue; // These are the reader's.

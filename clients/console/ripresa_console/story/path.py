@@ -13,13 +13,18 @@ from ripresa_console.story.passes import Place, place_of
 
 
 class Path(NamedTuple):
-    # As `as_svg` takes them. A node whose step may be among those not read has an empty mark.
+    # Of each node that was visited: `done`, `here`, `failed`, `stopped`, `undone`, or still `owed`
+    # its undo. One whose step may be among those not read has an empty mark.
     marks: dict[str, str]
     ports: set[tuple[str, str]]
     # By node, the step that it shows.
     steps: dict[str, Step]
     # For each loop, the pass that it shows.
     passes: list[Place]
+
+    def as_json(self) -> dict[str, object]:
+        """For the canvas."""
+        return {"marks": self.marks, "ports": sorted(f"{id} {port}" for id, port in self.ports)}
 
 
 def mark_of(step: Step, run: Run) -> str:

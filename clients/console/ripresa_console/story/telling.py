@@ -1,14 +1,12 @@
 """Puts together the part of a run's page that changes with the run."""
 
 from datetime import timedelta
-from typing import NamedTuple
-
-from markupsafe import Markup
+from typing import Any, NamedTuple
 
 from ripresa import Run, Step, Waiting
 from ripresa.drawing.outline import Box, outline
-from ripresa.drawing.svg import as_svg
 from ripresa.v1.run_service_pb2 import GetRunRequest
+from ripresa_console.editor.viewing import scene_for
 from ripresa_console.page import Page
 from ripresa_console.story import excerpt
 from ripresa_console.story.passes import PassName, PassNames, place_of
@@ -26,17 +24,26 @@ class Glance(NamedTuple):
     total: int
 
 
-async def read_run(page: Page) -> tuple[Run, list[Box]]:
+class Drawing(NamedTuple):
+    """Of the run's graph, which changes only when the run is moved."""
+
+    boxes: list[Box]
+    scene: dict[str, Any]
+
+
+async def read_run(page: Page) -> tuple[Run, Drawing]:
     request = GetRunRequest(run_id=page.request.match_info["id"], include_graph=True)
     found = await page.client.call(request)
-    return Run(found.run), outline(found.graph)
+    scene = await scene_for(page, found.graph, found.run.version)
+    return Run(found.run), Drawing(outline(found.graph), scene)
 
 
 async def glance_at(page: Page, run: Run) -> Glance:
     return Glance(run, late_by(run), *await excerpt.read_open(page.client, run.id))
 
 
-async def tell(page: Page, boxes: list[Box], glance: Glance) -> str:
+async def tell(page: Page, drawing: Drawing, glance: Glance) -> str:
+    boxes, scene = drawing
     run, open_steps = glance.run, {step.position: step for step in glance.open_steps}
     read = await excerpt.read_excerpt(page.client, run.id, glance.total, page.number("from"))
     known = [step for _, step in sorted((open_steps | read).items())]
@@ -54,7 +61,7 @@ async def tell(page: Page, boxes: list[Box], glance: Glance) -> str:
         waits=_waits(glance, names),
         loops=[step for step in path.steps.values() if step.progress and step.elapsed is None],
         timeline=list(timeline(listed, glance.total, names)),
-        picture=Markup("\n".join(as_svg(boxes, path.marks, path.ports))),
+        scene=scene,
         path=path,
         names=names,
         mark_of=mark_of,

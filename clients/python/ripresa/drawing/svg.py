@@ -1,6 +1,6 @@
 """A flow as a picture."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator
 from html import escape
 from itertools import pairwise
 from textwrap import wrap
@@ -12,7 +12,7 @@ from ripresa.text import clip, safe
 
 _MARGIN = 20
 _LINE_CHARACTERS = 22
-STYLE = """\
+_STYLE = """\
 .flow text { font: 13px system-ui, sans-serif; text-anchor: middle; fill: #1f2933 }
 .flow .kind, .flow .port { font-size: 11px; fill: #52606d }
 .flow .port { stroke: #fff; stroke-width: 5px; paint-order: stroke }
@@ -25,30 +25,12 @@ STYLE = """\
 .flow .wait rect { fill: #fff3c4; stroke: #cb8a14 }
 .flow .effect rect { fill: #dceefb; stroke: #2680c2 }
 .flow .loop rect { fill: #e3f9e5; stroke: #3f9142 }
-.flow path.untaken { stroke: #cbd2d9 }
-.flow path.taken { stroke: #1d5fa8; stroke-width: 2.4px }
-.flow .unvisited rect { fill: #fff; stroke: #bcc5cf; stroke-dasharray: 4 3 }
-.flow .unvisited text { fill: #616e7c }
-.flow .done rect { fill: #e1f5e8; stroke: #3f9142 }
-.flow .here rect { fill: #ffe08a; stroke: #9a6700; stroke-width: 3px }
-.flow .failed rect { fill: #fdeae7; stroke: #a1281e; stroke-width: 3px }
-.flow .owed rect { fill: #fff1e0; stroke: #b4530a; stroke-width: 2px }
-.flow .undone rect { fill: #eee9f7; stroke: #6b4fa3 }
 .flow circle { fill: #fff; stroke: #6b4fa3 }
 .flow text.undo { fill: #6b4fa3 }
 """
-_SIGNS = {"done": "✓ ", "here": "… ", "failed": "✕ ", "owed": "! ", "undone": "↶ "}
 
 
-def as_svg(
-    boxes: list[Box],
-    marks: Mapping[str, str] | None = None,
-    ports: Collection[tuple[str, str]] = (),
-    *,
-    with_style: bool = False,
-) -> Iterator[str]:
-    """For a run, `ports` are those that were taken, and `marks` says of each node that was visited
-    whether it is `done`, `here`, `failed`, `undone`, or still `owed` its undo."""
+def as_svg(boxes: list[Box]) -> Iterator[str]:
     spots, routes = lay_out(boxes)
     edges = [point.x for _, route in routes for point in route]
     edges += [spot.x + side * spot.width / 2 for spot in spots.values() for side in (-1, 1)]
@@ -58,8 +40,7 @@ def as_svg(
     size = f'width="{width:.0f}" height="{height:.0f}"'
     view = f"{left:.0f} {top:.0f} {width:.0f} {height:.0f}"
     yield f'<svg xmlns="http://www.w3.org/2000/svg" class="flow" {size} viewBox="{view}">'
-    if with_style:
-        yield from ("<style>", *STYLE.splitlines(), "</style>")
+    yield from ("<style>", *_STYLE.splitlines(), "</style>")
     yield '<marker id="tip" refX="6" refY="3" viewBox="0 0 6 6" orient="auto"'
     yield ' markerUnits="userSpaceOnUse" markerWidth="9" markerHeight="9">'
     yield '<polygon points="0,0 6,3 0,6" fill="#7b8794"/></marker>'
@@ -68,19 +49,15 @@ def as_svg(
     for box in boxes:
         if box.id in owners:
             yield from _frame(box, spots[box.id])
-    wires = ((box.id, target) for box in boxes for _, target in box.wires)
-    for (source, target), (port, route) in zip(wires, routes, strict=True):
+    for port, route in routes:
         style = "error" if port == "error" else "wire"
-        if marks is not None:
-            style += " taken" if (source, port) in ports and target in marks else " untaken"
         yield f'<path class="{style}" d="{_path(route)}"/>'
     for port, route in routes:
         # The frame shows which wires begin branches.
         if port not in ("ok", "branch"):
             yield _port(port, route)
     for box in boxes:
-        mark = "" if marks is None else marks.get(box.id, "unvisited")
-        yield from _node(box, spots[box.id], mark)
+        yield from _node(box, spots[box.id])
     yield "</svg>"
 
 
@@ -101,10 +78,10 @@ def _port(port: str, route: list[Point]) -> str:
     return f'<text class="port" x="{x:.0f}" y="{y:.0f}">{_text(port, 16)}</text>'
 
 
-def _node(box: Box, spot: Spot, mark: str) -> Iterator[str]:
+def _node(box: Box, spot: Spot) -> Iterator[str]:
     family = KINDS[box.kind].family
     corner = HEIGHT // 2 if family == "edge" else 7
-    yield f'<g class="{family} {mark}" transform="translate({spot.x:.0f} {spot.y:.0f})">'
+    yield f'<g class="{family}" transform="translate({spot.x:.0f} {spot.y:.0f})">'
     yield f"<title>{_text(f'{box.label} ({box.id})' if box.label else box.id, 300)}</title>"
     size = f'width="{WIDTH}" height="{HEIGHT}"'
     yield f'<rect x="{-WIDTH // 2}" y="{-HEIGHT // 2}" {size} rx="{corner}"/>'
@@ -119,7 +96,7 @@ def _node(box: Box, spot: Spot, mark: str) -> Iterator[str]:
     lines = {-10: first, 5: " ".join(rest)} if rest else {-2: first}
     for y, line in lines.items():
         yield f'<text y="{y}">{_text(line, _LINE_CHARACTERS)}</text>'
-    yield f'<text class="kind" y="{20 if rest else 14}">{_SIGNS.get(mark, "")}{box.kind}</text></g>'
+    yield f'<text class="kind" y="{20 if rest else 14}">{box.kind}</text></g>'
 
 
 def _path(route: list[Point]) -> str:

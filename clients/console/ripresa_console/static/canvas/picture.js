@@ -1,0 +1,165 @@
+// Draws a flow in SVG. Each drawing keeps what it can of the last, so a drag may draw every frame.
+
+/** @import { Box, Path, Point, Rect, Route, Wire } from "./types.js" */
+
+import { svg, update } from "./dom.js";
+import {
+  areasOf,
+  curveThrough,
+  partingOf,
+  pointsOf,
+  portOf,
+  portPoint,
+  rectAt,
+} from "./geometry.js";
+import { boxShape, signShape, wireShape } from "./shapes.js";
+
+/**
+ * @typedef {object} Drawing
+ * @property {Box[]} boxes
+ * @property {Wire[]} wires
+ * @property {Map<string, Point>} positions
+ * @property {Record<string, Route>} routes
+ * @property {Path | null} path
+ * @property {(thing: string | Wire) => string} [classOf] More classes for a node's id or a wire.
+ */
+
+/** @type {Record<string, string>} */
+const SIGNS = { done: "✓", here: "…", failed: "✕", owed: "!", undone: "↶", stopped: "–" };
+
+/** The elements of one sort of thing, by key. What is not asked for between two sweeps goes. */
+class Layer {
+  element = svg("g");
+  /** @type {Map<string, { look: string, shape: SVGElement }>} */
+  #kept = new Map();
+  #asked = new Set();
+
+  /** It is made anew when its look changes. @param {string} key @param {string} look @param {() => SVGElement} make */
+  get(key, look, make) {
+    this.#asked.add(key);
+    const old = this.#kept.get(key);
+    if (old?.look === look) return old.shape;
+    const shape = make();
+    if (old) old.shape.replaceWith(shape);
+    else this.element.append(shape);
+    this.#kept.set(key, { look, shape });
+    return shape;
+  }
+
+  sweep() {
+    for (const [key, { shape }] of this.#kept) {
+      if (this.#asked.has(key)) continue;
+      shape.remove();
+      this.#kept.delete(key);
+    }
+    this.#asked.clear();
+  }
+}
+
+export class Picture {
+  #areas = new Layer();
+  #wires = new Layer();
+  #boxes = new Layer();
+  /** @type {WeakMap<Box, string>} */
+  #looks = new WeakMap();
+  /** @type {WeakMap<Element, Wire>} */
+  #wireOf = new WeakMap();
+  /** @type {Map<string, Rect>} */
+  frames = new Map();
+  bounds = rectAt([0, 0]);
+  world = svg(
+    "g",
+    { class: "world" },
+    this.#areas.element,
+    this.#wires.element,
+    this.#boxes.element,
+  );
+
+  /** @param {HTMLElement} canvas */
+  constructor(canvas) {
+    const size = { markerWidth: 9, markerHeight: 9, markerUnits: "userSpaceOnUse" };
+    const tip = { id: "tip", viewBox: "0 0 8 8", refX: 6, refY: 4, orient: "auto", ...size };
+    const marker = svg("marker", tip, svg("path", { d: "M0 0l8 4-8 4z" }));
+    canvas.append(svg("svg", { "aria-hidden": "true" }, marker, this.world));
+  }
+
+  /** @param {Drawing} drawing */
+  draw(drawing) {
+    const { frames, lanes, all } = areasOf(drawing.boxes, drawing.positions);
+    [this.frames, this.bounds] = [frames, all];
+    for (const [id, rect] of frames) this.#drawArea("frame", id, rect);
+    for (const [id, rect] of lanes) this.#drawArea("lane", id, rect);
+    const marks = drawing.path && new Map(Object.entries(drawing.path.marks));
+    const wired = this.#drawWires(drawing, marks);
+    for (const box of drawing.boxes) {
+      const mark = marks ? (marks.get(box.id) ?? "unvisited") : "";
+      this.#drawBox(box, drawing, mark, wired);
+    }
+    for (const layer of [this.#areas, this.#wires, this.#boxes]) layer.sweep();
+  }
+
+  /** The wire that an element is part of. @param {Element} element */
+  wireAt(element) {
+    return this.#wireOf.get(element.closest(".wire") ?? element);
+  }
+
+  /** @param {string} sort @param {string} id @param {Rect} rect */
+  #drawArea(sort, id, { left, top, right, bottom }) {
+    const shape = this.#areas.get(`${sort} ${id}`, "", () => svg("rect", { class: sort, rx: 14 }));
+    update(shape, { x: left, y: top, width: right - left, height: bottom - top });
+  }
+
+  /**
+   * Returns how many wires each port has.
+   * @param {Drawing} drawing
+   * @param {Map<string, string> | null} marks
+   */
+  #drawWires({ boxes, wires, positions, routes, path, classOf }, marks) {
+    const byId = new Map(boxes.map((box) => [box.id, box]));
+    const taken = new Set(path?.ports);
+    const byPort = Map.groupBy(wires, (wire) => `${wire.source} ${portOf(wire)}`);
+    for (const [key, siblings] of byPort) {
+      for (const [index, wire] of siblings.entries()) {
+        const [box, port] = [byId.get(wire.source), portOf(wire)];
+        const [from, to] = [positions.get(wire.source), positions.get(wire.target)];
+        if (!(box && from && to)) continue;
+        const start = portPoint(box, port, from, this.frames.get(box.id));
+        const points = pointsOf(routes[`${key} ${wire.target}`], from, to, start);
+        const place = siblings.length > 1 ? index + 1 : 0;
+        const shape = this.#wires.get(`${key} ${index}`, `${place}`, () => wireShape(place));
+        const [reach, line, order] = shape.children;
+        const d = curveThrough(points);
+        update(reach, { d });
+        update(line, { d });
+        if (order) update(order, { transform: `translate(${partingOf(points)})` });
+        const walked = marks && (taken.has(key) && marks.has(wire.target) ? "taken" : "untaken");
+        const sort = port === "error" ? "wire failure" : "wire";
+        update(shape, { class: `${sort} ${walked ?? ""} ${classOf?.(wire) ?? ""}` });
+        this.#wireOf.set(shape, wire);
+      }
+    }
+    return byPort;
+  }
+
+  /** @param {Box} box @param {Drawing} drawing @param {string} mark @param {Map<string, Wire[]>} wired */
+  #drawBox(box, { positions, classOf }, mark, wired) {
+    const more = classOf?.(box.id) ?? "";
+    const sign = /has-(error|warning)/.test(more) ? "!" : (SIGNS[mark] ?? "");
+    if (!this.#looks.has(box)) this.#looks.set(box, JSON.stringify(box));
+    const shape = this.#boxes.get(box.id, sign + this.#looks.get(box), () => {
+      const made = boxShape(box);
+      if (sign) made.append(signShape(sign));
+      return made;
+    });
+    const at = positions.get(box.id) ?? [0, 0];
+    update(shape, { class: `box ${box.family} ${mark} ${more}`, transform: `translate(${at})` });
+    const shapes = shape.getElementsByClassName("dot");
+    for (const [index, port] of box.ports.entries()) {
+      const [x, y] = portPoint(box, port, at, this.frames.get(box.id));
+      update(/** @type {Element} */ (shapes[index].parentNode), {
+        class: wired.has(`${box.id} ${port}`) ? "port wired" : "port",
+        transform: `translate(${x - at[0]} ${y - at[1]})`,
+      });
+    }
+  }
+}

@@ -1,0 +1,155 @@
+// The editor's state: the draft and its history, the selection, and what the server has said of it.
+// Views listen, and redraw what has changed.
+
+/** @import { Box, Scene, Wire } from "../canvas/types.js" */
+/** @import { Draft, Finding, FlowNode, Graph, Outcome } from "./types.js" */
+
+import { kindOf } from "./opening.js";
+import { watcher } from "./widgets.js";
+
+const MOST_UNDOS = 200;
+// Typing in one field is one step of the history, until a pause this long.
+const PAUSE = 1500;
+
+/** @param {Scene} scene */
+export function placesIn({ positions, routes, isTidy }) {
+  return { positions: new Map(Object.entries(positions)), routes, isTidy };
+}
+
+export class Editor {
+  /** @type {Draft[]} */
+  past = [];
+  /** @type {Draft[]} */
+  future = [];
+  /** @type {Set<string>} */
+  selection = new Set();
+  /** @type {Wire | undefined} */
+  selectedWire;
+  /** @type {Finding[]} */
+  findings = [];
+  /** The graph that the findings are about. @type {Graph | undefined} */
+  checked;
+  /** @type {Outcome | null} */
+  outcome = null;
+  /** The field that the last change was typed in, if any. */
+  typedIn = "";
+  /** The graph to tidy as soon as the server has laid it out. @type {Graph | undefined} */
+  toTidy;
+  #changedAt = 0;
+  /** @type {(() => void)[]} */
+  #listeners = [];
+  /** @type {Box[]} */
+  #boxes = [];
+  #areBoxesStale = watcher();
+
+  /** @param {Draft} saved @param {Scene} scene */
+  constructor(saved, scene) {
+    this.saved = saved;
+    this.draft = saved;
+    this.scene = scene;
+  }
+
+  get graph() {
+    return this.draft.graph;
+  }
+
+  get isChanged() {
+    return this.graph !== this.saved.graph || this.draft.positions !== this.saved.positions;
+  }
+
+  /** The version that saving would follow, or 0 if the draft's name is a new one. */
+  get baseVersion() {
+    return this.graph.name === this.draft.base.name ? this.draft.base.version : 0;
+  }
+
+  /** The selected node, if there is just one. */
+  get node() {
+    return this.selection.size === 1 ? this.nodeOf([...this.selection][0]) : undefined;
+  }
+
+  /** As the server last described them, and until it has, as their kinds do. */
+  get boxes() {
+    if (this.#areBoxesStale(this.graph.nodes, this.scene)) {
+      const fresh = new Map(this.graph.nodes.map((node) => [node.id, node]));
+      const known = this.scene.boxes.filter((box) => fresh.delete(box.id));
+      this.#boxes = [...known, ...[...fresh.values()].map(boxOf)];
+    }
+    return this.#boxes;
+  }
+
+  /** @param {string} id */
+  nodeOf(id) {
+    return this.graph.nodes.find((node) => node.id === id);
+  }
+
+  /** @param {() => void} listener */
+  listen(listener) {
+    this.#listeners.push(listener);
+  }
+
+  tell() {
+    for (const listener of this.#listeners) listener();
+  }
+
+  /**
+   * @param {Draft} draft
+   * @param {{ typedIn?: string, select?: Iterable<string>, keepTidy?: boolean }} how
+   */
+  change(draft, { typedIn = "", select, keepTidy = false } = {}) {
+    const goesOn = typedIn && typedIn === this.typedIn && Date.now() - this.#changedAt < PAUSE;
+    if (!goesOn) this.past = [...this.past.slice(1 - MOST_UNDOS), this.draft];
+    if (draft.isTidy && (keepTidy || this.toTidy === this.graph)) this.toTidy = draft.graph;
+    [this.future, this.#changedAt] = [[], Date.now()];
+    if (select) [this.selection, this.selectedWire] = [new Set(select), undefined];
+    this.#show(draft, typedIn);
+  }
+
+  undo() {
+    this.#travel(this.past, this.future);
+  }
+
+  redo() {
+    this.#travel(this.future, this.past);
+  }
+
+  /** @param {Iterable<string>} ids @param {Wire} [wire] */
+  select(ids, wire) {
+    [this.selection, this.selectedWire] = [new Set(ids), wire];
+    this.tell();
+  }
+
+  /** @param {Draft} draft The one that was sent. @param {number} version */
+  markSaved(draft, version) {
+    const base = { name: draft.graph.name ?? "", version };
+    /** @param {Draft} each */
+    const rebased = (each) => (each.base === draft.base ? { ...each, base } : each);
+    [this.past, this.future] = [this.past.map(rebased), this.future.map(rebased)];
+    this.saved = rebased(draft);
+    this.#show(rebased(this.draft));
+  }
+
+  /** @param {Draft[]} from @param {Draft[]} to */
+  #travel(from, to) {
+    const draft = from.pop();
+    if (!draft) return;
+    to.push(this.draft);
+    this.#show(draft);
+  }
+
+  /** @param {Draft} draft */
+  #show(draft, typedIn = "") {
+    [this.draft, this.typedIn] = [draft, typedIn];
+    const left = [...this.selection].filter((id) => draft.positions.has(id));
+    if (left.length < this.selection.size) this.selection = new Set(left);
+    this.selectedWire = draft.graph.wires.find((wire) => wire === this.selectedWire);
+    this.tell();
+  }
+}
+
+/** @param {FlowNode} node @returns {Box} */
+function boxOf(node) {
+  const { name: kind, label: kindName, family, ports, bodyPort } = kindOf(node);
+  const place = { owner: "", branch: "", depth: 0 };
+  const look = { title: node.label || node.id, summary: "", hasUndo: "undo" in node };
+  return { id: node.id, kind, kindName, family, ports, bodyPort, ...place, ...look };
+}

@@ -1,0 +1,75 @@
+// Puts the editor together. `editor.js` holds its state, and each other module is a view of that
+// state or a way to change it.
+
+import { byId } from "../canvas/dom.js";
+import { atSelection, offer, tidy } from "./actions.js";
+import { Board } from "./board.js";
+import { keepChecking } from "./checking.js";
+import { Editor, placesIn } from "./editor.js";
+import { showFindings } from "./findings.js";
+import { handleGestures } from "./gestures.js";
+import { keepDrafts, keptDraft } from "./keeping.js";
+import { handleKeys } from "./keys.js";
+import { List } from "./list.js";
+import { opening, t } from "./opening.js";
+import { showPalette } from "./palette.js";
+import { Panel } from "./panel.js";
+import { Saving } from "./saving.js";
+import { messageOf } from "./server.js";
+import { Source } from "./source.js";
+import { showToolbar } from "./toolbar.js";
+import { Trial } from "./trial.js";
+import { tabs, toast } from "./widgets.js";
+
+const { graph, scene, version, older } = opening;
+const base = { name: graph.name ?? "", version };
+const editor = new Editor({ graph, ...placesIn(scene), base }, scene);
+
+const kept = keptDraft(editor);
+if (kept) {
+  editor.change(kept);
+  toast(t("draft_back"));
+}
+if (older) {
+  editor.change({ graph: older.graph, ...placesIn(older.scene), base });
+  toast(t("restored", { version: older.version }));
+}
+
+const showSide = tabs(byId("side-tabs"), () => editor.tell());
+const showView = tabs(byId("views"), async (view) => {
+  editor.tell();
+  // What was typed there must not be left behind.
+  if (view !== "yaml-view" && !(await source.apply())) showView("yaml-view");
+});
+
+const board = new Board(editor);
+const panel = new Panel(editor, new Trial(editor), () => showSide("properties"));
+const list = new List(editor, panel);
+const source = new Source(editor, () => board.open());
+const saving = new Saving(editor, showFindings(editor, panel));
+
+async function save() {
+  // A field that hands over its value only when it is left.
+  byId("save").focus();
+  if (await source.apply()) await saving.review();
+}
+
+byId("save").onclick = save;
+byId("add-node").onclick = async () => (await offer(editor, atSelection(editor))) && panel.focus();
+byId("tidy").onclick = () =>
+  tidy(editor).then(
+    () => board.open(),
+    (error) => toast(messageOf(error)),
+  );
+handleKeys(editor, {
+  save,
+  toPanel: () => panel.focus(),
+  toGraph: () => (byId("list-view").hidden ? board.canvas.focus() : list.focus()),
+});
+handleGestures(board);
+showPalette(board);
+showToolbar(editor);
+keepChecking(editor);
+keepDrafts(editor);
+editor.tell();
+board.open();
