@@ -79,13 +79,13 @@ class LockedApproval:
 
 async def bring_up_to_date(
     services: Services, organisation_id: int, seen: ApprovalRecord
-) -> LockedApproval:
+) -> tuple[ApprovalRecord, Panel]:
     """Stores the escalations that are due, and gives a ballot to each who can vote now."""
 
-    async def work(store: Store) -> LockedApproval:
+    async def work(store: Store) -> tuple[ApprovalRecord, Panel]:
         approval = await LockedApproval.take(store, services.clock, organisation_id, seen)
         if not approval.record.settled_at:
             await approval.save()
-        return approval
+        return approval.record, approval.panel
 
     return await services.store.transaction(work)

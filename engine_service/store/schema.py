@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from importlib.resources import files
 
 import psycopg
+import tenacity
 
 from engine_service.logs import log
 from service_common.sessions import lift_timeouts
@@ -36,6 +37,13 @@ def transaction(url: str) -> Iterator[psycopg.Connection]:
         yield connection
 
 
+# Running engines lock the tables in more than one order: a vote takes `approvals` first, and a
+# commit `waits`. So a migration that alters both can deadlock with one, and be the one to yield.
+@tenacity.retry(
+    retry=tenacity.retry_if_exception_type(psycopg.errors.DeadlockDetected),
+    stop=tenacity.stop_after_attempt(5),
+    reraise=True,
+)
 def migrate(url: str) -> list[str]:
     """Applies the migrations that are missing, all or none, and returns their names."""
     folder = files(__package__) / "migrations"

@@ -65,8 +65,8 @@ class Mailing:
             addressees, has_stand_ins = await services.store.approvals.to_mail(approval.id, due)
             if not has_stand_ins:
                 return addressees
-        current = await bring_up_to_date(services, self.run.origin.organisation_id, approval)
-        self._votes = current.panel.open_votes
+        _, panel = await bring_up_to_date(services, self.run.origin.organisation_id, approval)
+        self._votes = panel.open_votes
         addressees, _ = await services.store.approvals.to_mail(approval.id, due)
         return addressees
 

@@ -54,10 +54,9 @@ class Approvals(Handler):
         run, organisation_id = self._run, self._run.origin.organisation_id
         record = await run.with_retries(self._store.approvals.look, id, organisation_id)
         if not record.settled_at and _next_due(record) <= self._clock.now():
-            approval = await run.with_retries(
+            record, _ = await run.with_retries(
                 bring_up_to_date, run.services, organisation_id, record
             )
-            return approval.record
         return record
 
     def _pending(self, wait: Wait, record: ApprovalRecord) -> Report:
@@ -100,11 +99,8 @@ async def _first_panel(run: ActiveRun, question: needs.Question) -> Panel:
     directory = await run.with_retries(store.members.directory, origin.organisation_id)
     named = list(directory.approvers) if question.approvers is None else question.approvers
     later = [name for each in question.escalations for name in each.to]
-    if others := [
-        name
-        for name in (*(question.approvers or ()), *later)
-        if not directory.approvers_named(name)
-    ]:
+    written = (*(question.approvers or ()), *later)
+    if others := [name for name in written if not directory.approvers_named(name)]:
         await run.with_retries(check_exist, store, origin.organisation_id, others)
     authors, amendments = list[str](), Amendments(list(question.escalations))
     if question.four_eyes:
