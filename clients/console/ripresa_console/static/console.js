@@ -2,12 +2,14 @@
 
 import { guardForms } from "./forms.js";
 import { followRun } from "./live.js";
+import { fitToPhone } from "./phone.js";
 import { offerCopying, showOnce } from "./secrets.js";
 import { localiseForms, localiseTimes } from "./times.js";
 
 localiseTimes(document);
 localiseForms();
 guardForms();
+fitToPhone();
 offerCopying();
 const secret = document.querySelector("[data-afterwards]");
 if (secret) showOnce(secret);
