@@ -18,7 +18,7 @@ from ripresa.v1.engine_service_pb2 import (
     RESUME_OUTCOME_UNAVAILABLE,
     ResumeResult,
 )
-from service_common.waits import MOST_ATTEMPTS
+from service_common.waits import MOST_ATTEMPTS, NO_KEY_FOR_RUN
 
 _MOST_RUNS_IN_A_CALL = 256
 # Two limits on the runs that engines have been offered and have not yet answered for. The low one
@@ -187,9 +187,10 @@ class _Worker:
         """Frees the row of a run whose resume broke, and sets when it is tried again."""
         extra = {"run_id": run_id}
         try:
-            if upgrades.engine_is_too_old(error):
+            if upgrades.engine_is_too_old(error) or error == NO_KEY_FOR_RUN:
                 if run_id not in self._handed_back:
-                    log.warning("run %s needs a newer engine: %s", run_id, error, extra=extra)
+                    need = "its key" if error == NO_KEY_FOR_RUN else "a newer engine"
+                    log.warning("run %s needs %s: %s", run_id, need, error, extra=extra)
                 pause = self._handed_back.add(run_id)
                 await self._waits.hand_back(run_id, epoch, error, pause)
             else:
