@@ -3,6 +3,7 @@
 import pytest
 
 import ripresa
+from tests.support.openid import Provider
 from tests.support.rig import Rig
 from tests.support.shell import Shell
 from tests.support.site import Site, Visitor
@@ -22,9 +23,14 @@ def ours(shared, client):
 
 
 @pytest.fixture(scope="session")
-def site(postgres, tmp_path_factory):
+def provider(mock):
+    return Provider(mock)
+
+
+@pytest.fixture(scope="session")
+def site(postgres, provider, tmp_path_factory):
     with Rig(postgres.url, tmp_path_factory.mktemp("site")) as rig:
-        yield Site(rig)
+        yield Site(rig, **provider.settings())
 
 
 @pytest.fixture

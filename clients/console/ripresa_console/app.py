@@ -18,6 +18,7 @@ from ripresa_console.pages import (
     handovers,
     history,
     live,
+    provider,
     run,
     runs,
     schedule,
@@ -30,6 +31,13 @@ from ripresa_console.settings import Settings
 _FOR_ANYONE: dict[str, Handler] = {
     "GET /sign-in": sign_in.show,
     "POST /sign-in": sign_in.submit,
+    "POST /sign-in/provider": provider.begin,
+    "GET /sign-in/return": provider.come_back,
+    "GET /sign-in/finish/{state}": provider.finish,
+    "POST /sign-in/organisation": provider.choose,
+    "GET /sign-in/resume": provider.resume,
+    # Where the browser stands after a refusal.
+    "GET /sign-in/{step:provider|organisation}": sign_in.show,
     # Needs no form key, so that it works in a tab from an earlier session too.
     "POST /sign-out": sign_in.sign_out,
     "POST /language": sign_in.change_language,

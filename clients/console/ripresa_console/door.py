@@ -53,7 +53,7 @@ class Door:
             if page.is_link and isinstance(error, ripresa.NotAllowed):
                 return self._explain(page, 403, "dead_link")
             if session and error.reason == "token_invalid":
-                self.sessions.end(response := sign_in.ask(page))
+                self.sessions.end(response := await sign_in.ask(page))
                 return response
             return self._explain(page, _STATUSES.get(type(error), 500), message=error.message)
 
@@ -65,7 +65,7 @@ class Door:
         if detour := _fetch_cookies(page):
             return detour
         if self.is_for_members and page.session is None:
-            return sign_in.ask(page)
+            return await sign_in.ask(page)
         caller = await page.client.call(GetCallerRequest())
         page.member, page.allowed = caller.member, frozenset(caller.allowed)
         page.organisation_id = caller.organisation_id

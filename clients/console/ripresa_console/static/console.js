@@ -5,10 +5,12 @@ import { followRun } from "./live.js";
 import { fitToPhone } from "./phone.js";
 import { offerCopying, showOnce } from "./secrets.js";
 import { localiseForms, localiseTimes } from "./times.js";
+import { carryUnsentForm } from "./unsent.js";
 
 localiseTimes(document);
 localiseForms();
 guardForms();
+carryUnsentForm();
 fitToPhone();
 offerCopying();
 const secret = document.querySelector("[data-afterwards]");

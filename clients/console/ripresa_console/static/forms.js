@@ -11,6 +11,7 @@ export function guardForms() {
   let lastSent = -Infinity;
   document.addEventListener("submit", (event) => {
     typedIn.delete(event.target);
+    if (event.target.matches("[data-keeps-typed]")) typedIn.clear();
     if (!event.target.matches("[data-once]")) return;
     if (event.timeStamp - lastSent < DOUBLE_CLICK_MS) event.preventDefault();
     else lastSent = event.timeStamp;

@@ -16,6 +16,7 @@ from ripresa_console.forms import Input
 from ripresa_console.page import Page, Problem, redirect
 from ripresa_console.pages.admin.connections import Connections
 from ripresa_console.pages.admin.groups import Groups
+from ripresa_console.pages.admin.identities import Identities
 from ripresa_console.pages.admin.members import Members
 from ripresa_console.pages.admin.resource import Mistake, Resource
 from ripresa_console.pages.admin.tokens import Tokens
@@ -23,7 +24,8 @@ from ripresa_console.pages.admin.webhooks import Webhooks
 from ripresa_console.pages.filters import render_list
 
 _RESOURCES = {
-    each.name: each for each in (Members(), Groups(), Tokens(), Connections(), Webhooks())
+    each.name: each
+    for each in (Members(), Groups(), Identities(), Tokens(), Connections(), Webhooks())
 }
 ROUTE = f"/admin/{{resource:{'|'.join(_RESOURCES)}}}"
 
@@ -74,7 +76,7 @@ async def save(page: Page) -> web.Response:
     except Mistake as mistake:
         sentence = page.words[resource.name][mistake.key]
         mistakes[mistake.input_name] = sentence.format(**mistake.values)
-    except (ripresa.Invalid, ripresa.NotFound, ripresa.Conflict) as error:
+    except (ripresa.Invalid, ripresa.NotFound, ripresa.Conflict, ripresa.AlreadyExists) as error:
         return await _render_form(page, resource, item, f"{said['not_saved']} {error.message}")
     return await _render_form(page, resource, item, said["not_saved"], mistakes)
 

@@ -36,6 +36,8 @@ class Resource(ABC):
     id_field = "name"
     # What the list says after a removal, from the catalogue's `notice` table.
     removed = "deleted"
+    # False if an item can only be made and removed.
+    can_be_edited = True
     # The names of inputs that few need. They stand together, folded away.
     folded: Collection[str] = ()
 
