@@ -8,6 +8,9 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 import ripresa
+from ripresa.drawing.outline import outline
+from ripresa.drawing.svg import as_svg
+from ripresa.drawing.text import as_list
 from ripresa.names import word
 from ripresa.v1 import approval_service_pb2 as pb
 from ripresa.v1.engine_service_pb2 import ValidateRequest
@@ -423,6 +426,34 @@ def test_each_who_comes_to_have_a_vote_is_mailed_once_with_a_link_that_works(sit
     assert told.recipients == ["bob@example.com", "eve@example.com"]
 
 
+def test_reminders_go_only_to_those_who_still_have_a_vote(site, organisation):
+    firm = Company(site.rig, organisation)
+    firm.group("finance", "ann", "bob", "eve", "zoe")
+    firm.stand_in("ann", "sam")
+    firm.stand_in("zoe", "tom")
+    run = asked(firm, "group:finance", quorum=2, remind_every="1s")
+    firm.ann.decide(run)
+    firm.group("finance", "ann", "eve", "zoe")
+    firm.zoe.approvals.EndStandIn(pb.EndStandInRequest())
+
+    def addressees():
+        mails = (mail for mail in site.office.mails if run.waiting.approval_id in text_of(mail))
+        return [mail.recipients[0][:3] for mail in mails]
+
+    # A round goes by name, so zoe's mail ends it. The first may have begun before the changes.
+    seen = len(addressees())
+    until(lambda: addressees()[seen:].count("zoe") >= 2)
+    assert " ".join(addressees()[seen:]).split("zoe")[1].split() == ["eve"]
+    firm.ada.cancel(run)
+
+
+def test_a_mail_to_a_group_in_which_nobody_has_an_address_fails(site, organisation):
+    firm = Company(site.rig, organisation)
+    firm.group("quiet", "ada")
+    run = firm.ada.run(chain(tell={"notify": {"subject": "News", "to": ["group:quiet"]}}))
+    assert (reason(run), "nobody in the group" in run.failure.message) == ("mail_failed", True)
+
+
 def test_a_branch_mails_the_stand_in_of_an_approver_who_has_no_address(site, organisation):
     firm = Company(site.rig, organisation)
     firm.stand_in("ada", "sam")
@@ -458,6 +489,15 @@ def test_the_command_line_unblocks_an_approval_and_shows_its_record(shared, firm
     firm.sam.decide(run)
     record = [line.split("Z  ")[1] for line in shell("approvals", "--all").splitlines()[1:]]
     assert record == ["ada took off group:finance and added eve  Gone", "sam for eve: approve"]
+
+
+def test_drawings_say_when_an_approval_escalates():
+    def drawn(after):
+        boxes = outline(chain(q=ask(escalate=[{"after": after, "to": ["zoe"]}])))
+        return "".join(as_list(boxes)), "".join(as_svg(boxes))
+
+    assert all("escalates after 2d" in each for each in drawn("2d"))
+    assert all("escalates" in each and "input" not in each for each in drawn("{{ input }}"))
 
 
 def test_the_python_client_names_a_stand_in_and_reassigns(shared, firm):
