@@ -11,6 +11,7 @@ from typing import Any
 import grpc
 from cachetools import LRUCache
 
+from engine_service.api.access import STRANGER
 from engine_service.capacity.memory import SMALL_BYTES, Account, footprint
 from engine_service.capacity.room import Overloaded, Room
 from engine_service.capacity.slices import take_slice
@@ -22,6 +23,8 @@ Context = grpc.aio.ServicerContext[Any, Any]
 _AT_ONCE = 4
 _MEMBERS_KEPT = 4_096
 _LONGEST_SECONDS = 60
+# All who call without a token share one member's slots, and their requests are small.
+_STRANGERS_SECONDS = 2
 
 
 class Intake:
@@ -35,9 +38,10 @@ class Intake:
         """A call's one request. A member who is slow to send holds up no other."""
         if (slots := self._slots.get(member := (caller.scope, caller.name))) is None:
             slots = self._slots[member] = asyncio.Semaphore(_AT_ONCE)
+        seconds = _STRANGERS_SECONDS if caller is STRANGER else _LONGEST_SECONDS
         async with slots:
             try:
-                async with asyncio.timeout(_LONGEST_SECONDS):
+                async with asyncio.timeout(seconds):
                     data = await context.read()
             except TimeoutError:
                 raise Overloaded("requests arriving") from None

@@ -198,7 +198,8 @@ class Provider:
                     raise _unusable(url, f"it answered {response.status}")
                 body = bytearray()
                 async for piece in response.content.iter_any():
-                    if len(body := body + piece) > _LARGEST_ANSWER:
+                    body += piece
+                    if len(body) > _LARGEST_ANSWER:
                         raise _unusable(url, "its answer is over 1 MiB")
             return msgspec.json.decode(body, type=kind)
         except TimeoutError:

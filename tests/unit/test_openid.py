@@ -159,6 +159,13 @@ def test_the_client_proves_itself_as_the_provider_asks(provider, methods, by_hea
     assert ("authorization" in call.headers, b"secret" in call.body) == (by_header, not by_header)
 
 
+def test_a_public_client_only_names_itself(provider):
+    sign_in(provider, secret="")
+    call = provider.endpoint.calls[1]
+    assert "authorization" not in call.headers
+    assert (b"client_id=ripresa" in call.body, b"secret" in call.body) == (True, False)
+
+
 def test_a_refusal_by_the_provider_is_told_without_the_secret(provider):
     told = sign_in(provider, secret="the-wrong-one")
     assert "invalid_client" in told
