@@ -20,7 +20,7 @@ left = {}
 
 @pytest.fixture(scope="session")
 def ripresa_settings():
-    return {"RIPRESA_INLINE_DELAY_SECONDS": "0.01"}
+    return {"RIPRESA_INLINE_DELAY_SECONDS": "0.01", "RIPRESA_MAIL_DOMAINS": "partner.test"}
 
 def test_leaves_a_mess(ripresa_organisation, ripresa_client):
     ripresa_client.save_flow(NIGHTLY)
@@ -49,6 +49,13 @@ def test_the_applications_own_client_finds_it(ripresa_client):
     run = asyncio.run(application())
     assert run.state == "waiting"
     assert [each.id for each in ripresa_client.runs()] == [run.id]
+
+@pytest.mark.parametrize("subject", ["First", "Second"])
+def test_sees_only_its_own_outside_mail(ripresa_organisation, ripresa_client, subject):
+    tell = {"id": "b", "notify": {"subject": subject, "emails": ["ann@partner.test"]}}
+    nodes = [{"id": "a", "trigger": {}}, tell]
+    ripresa_client.run({"nodes": nodes, "wires": {"source": "a", "target": "b"}})
+    assert [mail["subject"] for mail in ripresa_organisation.mails("ann@partner.test")] == [subject]
 
 def test_the_environment_is_given_back():
     assert os.environ["RIPRESA_TOKEN"] == "production"
@@ -87,7 +94,7 @@ def test_a_users_tests_get_a_stack_and_never_reach_the_one_in_their_environment(
         production.setblocking(False)
         with pytest.raises(BlockingIOError):
             production.accept()
-    assert "5 passed" in printed
+    assert "7 passed" in printed
     pids = list(map(int, (tmp_path / "pids").read_text().split()))
     assert (len(pids), any(map(psutil.pid_exists, pids))) == (3, False)
 

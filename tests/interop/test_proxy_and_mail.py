@@ -155,6 +155,12 @@ def test_plain_http_is_sent_to_https_which_the_browser_is_told_to_keep_to(site):
     assert send(site, moved.headers["location"]).headers["strict-transport-security"]
 
 
+def test_a_long_link_still_leads_to_the_sign_in_page(site):
+    asked = send(site, f"{site.url}/runs?flow={'a' * 5_000}")
+    assert asked.status == 303
+    assert send(site, site.url + asked.headers["location"]).status == 200
+
+
 def test_a_webhook_is_delivered_and_it_is_the_console_that_refuses_a_large_one(site):
     url = save_webhook(site.client, "standard")
     site.client.save(chain("paid", start=trigger(event="psp"), done=end("{{ input.to }}")))

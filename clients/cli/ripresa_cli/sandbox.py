@@ -1,6 +1,7 @@
 """A stack to throw away, and an organisation in it for each test."""
 
 import email.policy
+import time
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
@@ -28,6 +29,8 @@ class Organisation(ExitStack):
         self.token = token
         self.client = self._connect(token)
         self._mail = stack.folder / "mail"
+        # A mail's file is named after its time. An earlier test may have mailed the same address.
+        self._since = str(time.time_ns())
         self._save_member(_MEMBER, *ROLES)
         self.callback(self._stop_everything)
 
@@ -37,11 +40,8 @@ class Organisation(ExitStack):
         return self._connect(self.client.call(admin_pb.CreateTokenRequest(member=name)).secret)
 
     def mails(self, to: str = _MEMBER) -> list[EmailMessage]:
-        """What has been mailed to a member or an outside address so far, oldest first.
-
-        No mail leaves the machine. Those to an outside address may be of earlier tests too.
-        """
-        files = sorted(self._mail.glob("[0-9]*.eml"))
+        """What has been mailed to a member or an outside address so far, oldest first."""
+        files = sorted(file for file in self._mail.glob("[0-9]*.eml") if file.name > self._since)
         mails = (
             email.message_from_bytes(f.read_bytes(), policy=email.policy.default) for f in files
         )
