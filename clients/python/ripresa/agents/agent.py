@@ -146,6 +146,10 @@ class _Session:
                 self._leases.set_length(response.lease_duration.ToMicroseconds() / 1e6)
                 for command in response.commands:
                     self._begin(command)
+                # One turn of the loop for quick commands to end, and one for their results to be
+                # sent. A run is waiting for those, and nobody for the next poll.
+                await asyncio.sleep(0)
+                await asyncio.sleep(0)
 
     def _begin(self, command: pb.Command) -> None:
         lease, timeout = command.lease, command.timeout.ToMicroseconds() / 1e6
