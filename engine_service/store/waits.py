@@ -84,6 +84,11 @@ class _ClaimRequest(msgspec.Struct):
     full_organisations: Sequence[int]
 
 
+def _as_array(run_ids: Collection[str]) -> str:
+    """psycopg would look at the items of a list one by one, in Python."""
+    return "{" + ",".join(run_ids) + "}"
+
+
 class Waits:
     def __init__(self, session: Session, claim: timedelta, runs: Runs) -> None:
         self._session = session
@@ -138,7 +143,8 @@ class Waits:
         await self._session.fetch(_SQL["wake"], run_id=run_id)
 
     async def nudged(self, run_ids: list[str]) -> set[str]:
-        return {row.run_id for row in await self._session.fetch(_SQL["nudged"], run_ids=run_ids)}
+        rows = await self._session.fetch(_SQL["nudged"], run_ids=_as_array(run_ids))
+        return {row.run_id for row in rows}
 
     async def clear_nudge(self, run_id: str, epoch: int) -> bool:
         """Returns whether its cancel has been requested."""
@@ -185,7 +191,7 @@ class Waits:
         return row.epoch if row else None
 
     async def versions(self, run_ids: Collection[str]) -> dict[str, RowVersion]:
-        rows = await self._session.fetch(_SQL["versions"], run_ids=list(run_ids))
+        rows = await self._session.fetch(_SQL["versions"], run_ids=_as_array(run_ids))
         return {row.run_id: RowVersion(row.parked, row.epoch, row.commits) for row in rows}
 
     async def lag(self) -> tuple[float, int]:

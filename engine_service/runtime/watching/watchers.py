@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import time
 from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple, NoReturn
@@ -30,6 +31,7 @@ News = asyncio.Future[RunRecord | None]
 # Callers who are woken together, and about how long it takes to answer them.
 _WOKEN_TOGETHER, _SECONDS_TO_ANSWER_THEM = 16, 0.003
 _MOST_IN_A_POLL = 1_000
+_TRUSTED_SECONDS = 0.25
 
 
 class _Watcher(NamedTuple):
@@ -136,14 +138,20 @@ class Watchers:
                 else:
                     del self._last_seen[run_id]
                     self._newly_watched.discard(run_id)
-            if watched:
-                await attempt(partial(self._poll, watched))
+            # A run that this engine is walking announces itself, unless it is cancelled elsewhere.
+            recently = time.monotonic() - _TRUSTED_SECONDS
+            if asked := [
+                run_id
+                for run_id, since in watched.items()
+                if not (since and since > recently and self._claims.holds(run_id))
+            ]:
+                await attempt(partial(self._poll, asked, watched))
             for run_id, waited_since in watched.items():
                 self._schedule.add(run_id, waited_since, is_claimed_here=self._claims.holds(run_id))
 
-    async def _poll(self, watched: dict[str, float | None]) -> None:
-        versions = await self._store.waits.versions(watched)
-        for run_id in watched:
+    async def _poll(self, run_ids: list[str], watched: dict[str, float | None]) -> None:
+        versions = await self._store.waits.versions(run_ids)
+        for run_id in run_ids:
             seen, before = versions.get(run_id), self._last_seen[run_id]
             self._last_seen[run_id] = seen
             if seen and seen == before and run_id not in self._newly_watched:
