@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import socket
 from collections import OrderedDict
 from collections.abc import Sequence
 from datetime import UTC, datetime
@@ -27,7 +26,7 @@ from engine_service.core.needs import AgentRequest, Effect, Reply
 from engine_service.core.outcomes import bad_code, spoiled, unanswered, unsent
 from engine_service.core.times import put_time
 from engine_service.core.values import Json, read_payload
-from engine_service.effects.addresses import Network, permitted, refused
+from engine_service.effects.addresses import Network, resolve
 from engine_service.effects.credentials import Credentials
 from engine_service.tasks import Tasks
 from ripresa.text import clip, write_duration
@@ -121,11 +120,8 @@ class AgentClient:
 
     async def _resolve(self, origin: URL) -> str:
         """Gives gRPC the permitted addresses and not the name, which it might resolve otherwise."""
-        loop = asyncio.get_running_loop()
-        found = await loop.getaddrinfo(origin.raw_host, origin.port, type=socket.SOCK_STREAM)
-        hosts = [str(each[4][0]) for each in found if permitted(str(each[4][0]), self._allowed)]
-        if not hosts:
-            raise unsent(Reason.REASON_ADDRESS_REFUSED, refused(origin.host), final=True)
+        found = await resolve(self._allowed, origin.raw_host or "", origin.port)
+        hosts = [str(each[4][0]) for each in found]
         if four := [f"{host}:{origin.port}" for host in hosts if ":" not in host]:
             return "ipv4:" + ",".join(four)
         return "ipv6:" + ",".join(f"[{host}]:{origin.port}" for host in hosts)
