@@ -14,6 +14,7 @@ from google.protobuf import message_factory
 from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
 from google.protobuf.message import DecodeError, Message
 from grpc_status import rpc_status
+from msgspec import Struct
 
 from engine_service.api.access import (
     CACHE_SECONDS,
@@ -40,7 +41,7 @@ from ripresa.v1.reason_pb2 import Reason
 _SENDING_SECONDS = 0.1
 
 
-class _Call(NamedTuple):
+class _Call(Struct):
     context: Context
     caller: Caller
     account: Account

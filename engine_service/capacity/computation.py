@@ -19,9 +19,8 @@ class Computation(Pacer):
 
     def __init__(self) -> None:
         self._greenlet = greenlet(self._serve)
-        self._until = self._cpu_until = 0.0
-        # When its last slice began, by `thread_time`.
-        self.began = 0.0
+        # Of its last slice: how long it may be, and when it began by each clock.
+        self._seconds = self._began = self._began_in_thread = 0.0
         # `None` once the call has returned.
         self.call: Call | None = None
         self.result: Any = None
@@ -30,19 +29,25 @@ class Computation(Pacer):
 
     def go_on(self, seconds: float) -> None:
         """Returns when the call has ended or is suspended. Raises what the call raises."""
-        self.began = thread_time()
-        self._until, self._cpu_until = monotonic() + seconds, self.began + seconds
+        self._seconds, self._began, self._began_in_thread = seconds, monotonic(), thread_time()
         self._greenlet.switch()
+
+    @property
+    def seconds_used(self) -> float:
+        """In this slice. The wall clock is ten times quicker to read, and will do within the slice.
+
+        Beyond that, only the thread's own time counts. On a busy machine the system takes the core
+        away for milliseconds, and treating that as slow work doubled what a run cost.
+        """
+        passed = monotonic() - self._began
+        return passed if passed <= self._seconds else thread_time() - self._began_in_thread
 
     def discard_if_unfinished(self) -> None:
         if self.call:
             self._greenlet.throw()
 
     def pace(self) -> None:
-        # Only the thread's own time counts: on a busy machine the system takes the core away for
-        # milliseconds, and treating that as slow work doubled what a run cost. The wall clock is
-        # asked first because it is the quicker to read.
-        if monotonic() > self._until and thread_time() > self._cpu_until:
+        if monotonic() - self._began > self._seconds and self.seconds_used > self._seconds:
             self._suspend()
 
     def in_subprocess(self, function: Callable[[*Arguments], T], *arguments: *Arguments) -> T:

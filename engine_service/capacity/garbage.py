@@ -13,7 +13,8 @@ import psutil
 
 from engine_service.capacity.memory import Memory
 
-_YOUNG_OBJECTS = 12_000
+# A few hundred runs in progress must stay under it, or a burst spends a fifth of its time here.
+_YOUNG_OBJECTS = 50_000
 _CHECK_SECONDS = 0.1
 # A look at the young objects costs a busy engine a few milliseconds. So it is made this often, or
 # as soon as the process has grown by this part of its limit.

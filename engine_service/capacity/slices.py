@@ -12,7 +12,7 @@ import asyncio
 import contextlib
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Hashable, Iterator
-from time import monotonic, thread_time
+from time import monotonic
 from typing import TypeVar, TypeVarTuple
 from weakref import WeakValueDictionary
 
@@ -146,7 +146,7 @@ class _Slices:
         try:
             computation.go_on(seconds)
         finally:
-            self._note(account.organisation_id, thread_time() - computation.began)
+            self._note(account.organisation_id, computation.seconds_used)
 
     def _note(self, organisation_id: int, seconds: float) -> None:
         if not self._spent:

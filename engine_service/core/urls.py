@@ -161,7 +161,7 @@ def same_origin(one: URL, other: URL) -> bool:
 
 def shown(url: URL) -> str:
     """Without its query, which may hold a secret."""
-    return clip(f"{url.origin()}{url.raw_path}", 200)
+    return clip(f"{url.scheme}://{url.host_port_subcomponent}{url.raw_path}", 200)
 
 
 def _parse(text: str) -> URL:

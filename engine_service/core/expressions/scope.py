@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import chain
 
+from msgspec import Struct
+
 from engine_service.core import limits
 from engine_service.core.faults import Fault
 from engine_service.core.pacing import pace
@@ -47,8 +49,7 @@ class Frame:
     indexes: dict[int, set[str | bytes] | None] = field(default_factory=dict)
 
 
-@dataclass(slots=True)
-class Scope:
+class Scope(Struct):
     input: Json
     vars: dict[str, Json]
     steps: dict[str, Json]

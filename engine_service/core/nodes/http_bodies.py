@@ -7,7 +7,8 @@ import hashlib
 import re
 import urllib.parse
 from collections.abc import Iterator
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from engine_service.core import limits
 from engine_service.core.faults import Fault, quote
@@ -30,7 +31,7 @@ _IN_QUOTES = re.compile(r'["\\\x00-\x1f\x7f]')
 _SLICE = 32 * limits.KIB
 
 
-class Body(NamedTuple):
+class Body(Struct):
     content_type: str
     content: bytes | None
     # A form's fields and files, by the names that they are sent under.

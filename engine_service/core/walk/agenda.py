@@ -7,8 +7,9 @@ and then by wire, and no timer fires until all that may have come before it has 
 
 import heapq
 import itertools
-from dataclasses import dataclass
 from datetime import datetime
+
+from msgspec import Struct
 
 from engine_service.core.needs import Answer
 from engine_service.core.steps import Passes
@@ -18,8 +19,7 @@ from engine_service.core.walk.strands import TIMED
 from ripresa.v1.continuation_pb2 import WAIT_KIND_EFFECT
 
 
-@dataclass(slots=True, eq=False)
-class Entry:
+class Entry(Struct, eq=False):
     branch: Branch
     wait: Wait
     # When it ends, once that is known: a timer's time, or when its answer came.

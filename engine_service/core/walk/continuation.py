@@ -1,10 +1,9 @@
 """The whole state of a walk. `continuation.proto` describes each field."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
-import msgspec
+from msgspec import Struct, field
 
 from engine_service.core.graph import Graph
 from engine_service.core.instructions import Leave
@@ -20,12 +19,12 @@ from ripresa.v1 import continuation_pb2 as pb
 from ripresa.v1.run_pb2 import Failure
 
 
-class FirstVisit(msgspec.Struct):
+class FirstVisit(Struct):
     position: int
     start: datetime
 
 
-class Visit(msgspec.Struct):
+class Visit(Struct):
     node: Node
     position: int
     start: datetime
@@ -66,7 +65,7 @@ class Visit(msgspec.Struct):
         )
 
 
-class Wait(msgspec.Struct):
+class Wait(Struct):
     visit: Visit
     kind: pb.WaitKind.ValueType
     until: datetime
@@ -78,8 +77,7 @@ class Wait(msgspec.Struct):
     keeps_undos: bool = False
 
 
-@dataclass(slots=True)
-class Loop:
+class Loop(Struct):
     """An open `foreach`, `repeat` or `parallel`."""
 
     visit: Visit
@@ -94,7 +92,7 @@ class Loop:
     failures: Lines = field(default_factory=Lines)
     undos: Lines = field(default_factory=Lines)
     # The rest is for a node that forks.
-    branches: dict[int, "Strand"] = field(default_factory=dict)
+    branches: dict[int, "Strand"] = {}
     deciding_branch: int | None = None
 
     @property
@@ -112,8 +110,7 @@ class Loop:
         return Progress(self.passes, self.succeeded, failed, self.total)
 
 
-@dataclass(slots=True)
-class Strand:
+class Strand(Struct):
     """One line of the walk, which waits for one thing at a time.
 
     A run begins as one strand. Each branch of a `parallel` and each concurrent pass is another,
@@ -123,9 +120,9 @@ class Strand:
     stack: list[str]
     variables: Bindings
     outputs: Bindings
-    visited: set[str] = field(default_factory=set)
-    arrivals: dict[str, int] = field(default_factory=dict)
-    loops: list[Loop] = field(default_factory=list)
+    visited: set[str] = set()
+    arrivals: dict[str, int] = {}
+    loops: list[Loop] = []
     wait: Wait | None = None
     failed: Visit | None = None
     # Set in a branch that has failed, also when the visit that failed is in a branch below it.
@@ -155,26 +152,23 @@ class Strand:
                 yield from branch.with_branches()
 
 
-@dataclass(slots=True)
-class Straggler:
+class Straggler(Struct):
     strand: Strand
     item: Json
     index: Json
     passes: Passes
 
 
-@dataclass(slots=True, eq=False)
-class Loser:
+class Loser(Struct, eq=False):
     undos: Lines = field(default_factory=Lines)
-    stragglers: list[Straggler] = field(default_factory=list)
+    stragglers: list[Straggler] = []
 
 
-@dataclass(slots=True)
-class Undoing:
+class Undoing(Struct):
     runner: Strand = field(default_factory=lambda: Strand([], Bindings(), Bindings()))
     due: Lines = field(default_factory=Lines)
     done: int = 0
-    losers: list[Loser] = field(default_factory=list)
+    losers: list[Loser] = []
     ending: Ending | None = None
     is_forced: bool = False
     is_final: bool = False
@@ -194,8 +188,7 @@ class Undoing:
         self.done, self._offset = self.done + 1, self.due.text.index(b"\n", self._offset) + 1
 
 
-@dataclass(slots=True)
-class Continuation:
+class Continuation(Struct):
     root: Strand
     visits: int = 0
     slept: timedelta = ZERO

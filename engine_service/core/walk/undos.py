@@ -101,7 +101,9 @@ def count_left(state: Continuation, awaited: Container[int]) -> int:
 
     `awaited` has the positions of the visits whose answers the walk is still to hear.
     """
-    count = sum(_count_in(strand, awaited) for strand in state.root.with_branches())
+    count = 0
+    for strand in state.root.with_branches():
+        count += _count_in(strand, awaited)
     if undoing := state.undoing:
         count += undoing.due.count - undoing.done
         for loser in undoing.losers:

@@ -1,10 +1,9 @@
 """The ways in which a visit ends. Each keeps its result in the strand, and adds its step."""
 
-from dataclasses import dataclass
 from datetime import datetime
 from operator import attrgetter
 
-from msgspec import UNSET
+from msgspec import UNSET, Struct
 
 from engine_service.core import instructions, limits, needs
 from engine_service.core.expressions.scope import Scope
@@ -25,8 +24,7 @@ from ripresa.v1.reason_pb2 import Reason
 from ripresa.v1.run_pb2 import Failure
 
 
-@dataclass(slots=True)
-class Shared:
+class Shared(Struct):
     """What all the strands of one walk have in common."""
 
     run_id: str

@@ -1,9 +1,10 @@
 """A run while this engine has it."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import TypeVar, TypeVarTuple
+
+from msgspec import Struct, field
 
 from engine_service.capacity.memory import footprint
 from engine_service.core.times import ZERO
@@ -23,8 +24,7 @@ T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")
 
 
-@dataclass(slots=True)
-class ActiveRun:
+class ActiveRun(Struct):
     services: Services
     origin: Origin
     flow: LoadedFlow
@@ -45,7 +45,7 @@ class ActiveRun:
     # The approval that it was parked on, if the claim found that settled. It saves a read.
     settled_approval: ApprovalRecord | None = None
     # The stored commands, and those in the journal, that its handler has met.
-    command_ids: set[str] = field(default_factory=set)
+    command_ids: set[str] = set()
     # How long it stays for news after it has moved, before it parks.
     linger: timedelta = ZERO
     # Whether it has joined a queue.

@@ -3,11 +3,11 @@
 import asyncio
 import contextlib
 from collections.abc import Awaitable, Callable, Iterator
-from dataclasses import dataclass
 from datetime import timedelta
 from typing import TypeVar, TypeVarTuple
 
 import tenacity
+from msgspec import Struct
 
 from engine_service.store.database import Unavailable
 from engine_service.store.waits import Waits
@@ -23,8 +23,7 @@ class ClaimLost(Exception):
         self.run_id = run_id
 
 
-@dataclass(slots=True, eq=False)
-class Claim:
+class Claim(Struct, eq=False):
     run_id: str
     epoch: int
     # A new run has no row to renew until its first commit.

@@ -5,8 +5,9 @@ A task only gives its answer. It touches neither the walk nor the journal, which
 
 import asyncio
 import contextlib
-from dataclasses import dataclass
 from datetime import datetime
+
+from msgspec import Struct
 
 from engine_service.capacity.memory import BASE_BYTES, Account, current
 from engine_service.core.needs import Answer, NotYet
@@ -16,8 +17,7 @@ from engine_service.runtime.driving.footprints import request_footprint
 from engine_service.runtime.waits.handler import Work
 
 
-@dataclass(slots=True)
-class _Job:
+class _Job(Struct):
     wait: Wait
     work: Work
     account: Account | None

@@ -1,7 +1,8 @@
 """What a run has done since its last commit. All of it lands together, or none of it."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from engine_service.core.steps import Step
 from engine_service.core.walk.prefixes import Part
@@ -14,20 +15,19 @@ from engine_service.store.commits import Commit
 StoreAction = Callable[[Store], Awaitable[object]]
 
 
-@dataclass(slots=True)
-class Journal:
-    steps: list[Step] = field(default_factory=list)
+class Journal(Struct):
+    steps: list[Step] = []
     # The ids of the signals that it has taken.
-    signals: list[int] = field(default_factory=list)
-    approvals: list[ApprovalRecord] = field(default_factory=list)
+    signals: list[int] = []
+    approvals: list[ApprovalRecord] = []
     # The first commits of its children.
-    children: list[Commit] = field(default_factory=list)
-    parts: list[Part] = field(default_factory=list)
-    dropped_prefixes: list[int] = field(default_factory=list)
-    commands: list[NewCommand] = field(default_factory=list)
-    dropped_commands: list[str] = field(default_factory=list)
+    children: list[Commit] = []
+    parts: list[Part] = []
+    dropped_prefixes: list[int] = []
+    commands: list[NewCommand] = []
+    dropped_commands: list[str] = []
     # Rarer changes, such as withdrawing an approval. They make the commit a transaction.
-    actions: list[StoreAction] = field(default_factory=list)
+    actions: list[StoreAction] = []
 
     def drop_commands(self, ids: set[str]) -> None:
         self.commands = [command for command in self.commands if command.id not in ids]

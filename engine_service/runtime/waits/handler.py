@@ -3,7 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 from datetime import datetime
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from engine_service.core.needs import Answer, NotYet
 from engine_service.core.walk.continuation import Wait
@@ -13,7 +14,7 @@ from engine_service.runtime.driving.active_run import ActiveRun
 Work = Callable[[], Awaitable[Answer | NotYet]]
 
 
-class Report(NamedTuple):
+class Report(Struct):
     # For the walk, now.
     news: Answer | NotYet | None = None
     # When the answer came about, if that was earlier.

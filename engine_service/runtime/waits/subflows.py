@@ -126,7 +126,8 @@ class Subflows(Handler):
         if not versions or (version := call.version or versions[-1]) not in versions:
             raise not_found(callee)
         flow = await run.with_retries(services.graphs.saved, organisation_id, call.flow, version)
-        key = await compute(flow.graph.trigger.admit, call.input)
+        trigger = flow.graph.trigger
+        key = await compute(trigger.admit, call.input) if trigger.reads_input else None
 
         now = self._clock.now()
         childs_origin = msgspec.structs.replace(

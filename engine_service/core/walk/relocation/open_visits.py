@@ -1,6 +1,5 @@
 """What may change in a node that a run is in the middle of."""
 
-import dataclasses
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -82,9 +81,7 @@ class OpenVisits:
         if visit is self.overruled or not (is_in_doubt or is_asking):
             return
         before = _instruction_of(old, visit, old_scope)
-        after = _instruction_of(
-            new, visit, dataclasses.replace(old_scope, steps=strand.outputs.values)
-        )
+        after = _instruction_of(new, visit, replace(old_scope, steps=strand.outputs.values))
         if is_in_doubt:
             if old.undo and not new.undo:
                 message = "it is gone, so the effect, which may have happened, will not be undone"

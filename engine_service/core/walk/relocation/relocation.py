@@ -1,7 +1,8 @@
 """Takes every strand of a run to the same place in another version."""
 
-from dataclasses import replace
 from datetime import datetime
+
+from msgspec.structs import replace
 
 from engine_service.core import limits
 from engine_service.core.expressions import Scope
