@@ -24,6 +24,8 @@ def measure(rig, scale):
         for path in (
             "/",
             "/history",
+            "/history?stuck",
+            "/stand-in",
             "/runs",
             "/runs?stuck",
             "/runs?label=region=1",
@@ -49,6 +51,7 @@ def measure(rig, scale):
     week = f"{datetime.now(UTC) - timedelta(days=7):%Y-%m-%dT%H:%M}"
     paths["a week's backfill, counted"] = f"/flows/hourly/schedule?first={week}"
     paths["an approval"] = f"/approvals/{approval.id}"
+    paths["its reassignment"] = f"/approvals/{approval.id}/reassign"
     for nodes in (3, 60, 480):
         client.save(
             chain(name := f"of{nodes}", **{f"n{n}": log() for n in range(nodes - 2)}, q=ask())
