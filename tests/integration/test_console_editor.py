@@ -1,0 +1,136 @@
+"""What the editor's script asks of the console. tests/interop has the editor itself."""
+
+import json
+from base64 import b64encode
+
+import pytest
+
+from ripresa_cli.files.cases import read_suites
+from ripresa_cli.testing import run_suite
+from engine_service.core.limits import Limits
+from ripresa.files.flow import FlowFile
+from ripresa_console.editor.documents import as_json
+from tests.support.flows import ask, call, chain, end, graph, listen, log, parallel, post
+from tests.support.mock import Answer
+from tests.support.shell import ROOT
+from tests.support.site import Visitor, data_of
+
+START = "nodes:\n  - {id: start, trigger: {}}\n"
+
+
+@pytest.fixture
+def asks(visitor):
+    def asks(call, status=200, flow=None, **question):
+        question |= {"graph": as_json(flow)} if flow else {}
+        answer = visitor.submit(f"/editor/{call}", json=json.dumps(question))
+        assert answer.status == status, answer.text
+        return json.loads(answer.text)
+
+    return asks
+
+
+def file(data, name="f.yaml"):
+    return {"name": name, "data": b64encode(data if type(data) is bytes else data.encode()).decode()}
+
+
+def test_every_example_comes_back_from_the_text_that_the_editor_shows(asks):
+    paths = [path for path in (ROOT / "examples").glob("*.yaml") if ".test" not in path.name]
+    assert len(paths) > 9
+    for path in paths:
+        example = FlowFile.read(path).graph
+        assert asks("import", **file(asks("write", flow=example)))["graph"] == as_json(example)
+
+
+@pytest.mark.parametrize(
+    ("data", "said"),
+    [
+        ("", "f.yaml: a flow file holds one flow"),
+        (b"name: caf\xe9\n", "f.yaml:1: not UTF-8"),
+        (START + "  - {id: a, log: {message: [}}", "f.yaml:3:"),
+        (START + "  - {id: start, log: {}}", "f.yaml:3:10: error: node start"),
+        (START + "  - {id: b, trigger: {}}", "already starts at `start`"),
+        (START + "  - {id: b}", "f.yaml:3:5: error: node b"),
+        (START + "wires: [{source: start, target: x}]", "f.yaml:3:33: error"),
+        ("nodes: [{id: a, log: {}}]", "needs a trigger"),
+        (START + "".join(f"  - {{id: n{n}, join: }}\n" for n in range(2_000)), "limit is 2,000"),
+        ("nodes: " + "[" * 50 + "]" * 50, "nested more than 30 deep"),
+    ],
+    ids=range(10),
+)
+def test_a_file_that_cannot_be_drawn_is_refused_by_its_place(asks, data, said):
+    assert said in asks("import", 400, **file(data))["error"]
+
+
+def test_a_file_with_other_mistakes_is_taken_so_that_they_can_be_mended(asks):
+    text = START + "  - {id: a, log: {message: '{{ x }}'}}\nwires: [{source: a, target: a}]"
+    taken = asks("import", **file(text.encode("utf-16")))["graph"]
+    assert {each["field"] for each in asks("check", graph=taken)["findings"]} == {
+        *("id", "wires[0]", "log.message")
+    }
+
+
+@pytest.mark.parametrize(
+    "given", [{}, {"nodes": 1}, {"nodes": [{"id": "a"}]}, {"name": "\ud800"}, {"nodes": [None]}]
+)
+def test_what_is_no_graph_is_refused(asks, given):
+    assert asks("check", 400, graph=given)["error"]
+
+
+def test_only_an_author_has_the_editor_and_only_from_its_own_page(site, organisation, api, visitor):
+    api.save(chain(a=log("</script><b>")))
+    assert data_of(visitor.get("/flows/flow/edit"), "opening")["graph"]["nodes"][1]["log"] == {
+        "message": "</script><b>"
+    }
+    assert visitor.post("/editor/offers", json='{"name": "flows"}').status == 403
+    viewer = Visitor(site.url, site.rig.token("vic", ["viewer"], organisation))
+    assert viewer.get("/flows/flow/edit").status == 403
+    assert viewer.submit("/editor/offers", json='{"name": "flows"}').status == 400
+    assert "/edit" not in viewer.get("/flows/flow").text
+
+
+def test_namesakes_in_two_organisations_keep_their_drafts_apart(site, organisation, visitor):
+    other = Visitor(site.url, site.rig.token(organisation=f"{organisation}2"))
+    assert len({data_of(each.get("/new-flow"), "opening")["owner"] for each in (visitor, other)}) == 2
+
+
+def test_drop_downs_list_what_the_organisation_has(api, asks):
+    api.save(chain("child", a=log()))
+    api.manage("SaveGroup", group={"name": "finance", "members": ["ada"]})
+    for name, origin in [("shop", "https://example.com"), ("robot", "pull://")]:
+        api.manage("SaveConnection", name=name, origin=origin)
+    lists = {name: asks("offers", name=name) for name in ("flows", "members", "connections", "agents")}
+    assert lists == {
+        "flows": ["child"],
+        "members": ["group:finance", "ada"],
+        "connections": ["shop"],
+        "agents": ["robot"],
+    }
+
+
+def test_a_past_run_is_tried_again_and_becomes_a_test_that_passes(api, asks, mock, tmp_path):
+    api.save(chain("child", done=end(["no", "1e3", 0.5, None])))
+    flow = graph(
+        "start>get get.error>race race.branch>hear race.branch>q race.done>child child>done",
+        get=post(mock.endpoint(Answer(status=404)).url),
+        race=parallel(need=1),
+        hear=listen(),
+        q=ask(form={"properties": {"n": {}}}),
+        child=call("child"),
+        done=end("{{ [input, steps.get.status, steps.q.decisions[0].form, steps.child] }}"),
+    )
+    api.save(flow)
+    run = api.get(api.run("flow", 2**70))
+    run.waiting.approval_id = max(wait.approval_id for wait in run.waits)
+    api.decide(run, form_json='{"n": 12345678901234567890}')
+    real = api.wait(run)
+
+    assert [each["id"] for each in asks("runs", name="flow")] == [run.id]
+    trial = asks("past-trial", name=run.id)
+    tried = asks("try", flow=flow, trial=trial)
+    assert (tried["state"], tried["output"]) == ("succeeded", real.output_json)
+    assert (tried["path"]["marks"]["get"], tried["path"]["marks"]["hear"]) == ("failed", "stopped")
+    (tmp_path / "flow.yaml").write_text(asks("write", flow=flow))
+    (tmp_path / "flow.test.yaml").write_text(asks("test-case", flow=flow, trial=trial))
+    [suite] = read_suites(tmp_path / "flow.test.yaml")
+    assert suite.cases[0].expect.keys() == {"state", "output", "visits", "elapsed"}
+    assert [result.differences for result in run_suite(suite, Limits()).results] == [[]]

@@ -1,0 +1,332 @@
+"""Drawing flows in Chromium. With `SCREENSHOTS=DIR`, it leaves pictures of the editor there."""
+
+import os
+import re
+
+import pytest
+from axe_playwright_python.sync_playwright import Axe
+from playwright.sync_api import expect
+
+from ripresa.files.flow import FlowFile
+from ripresa.v1.flow_service_pb2 import GetFlowRequest
+from tests.benchmarks.editor import measure
+from tests.support.client import state
+from tests.support.editor import Editor, middle_of, wires_of
+from tests.support.flows import ask, assign, chain, delay, end, graph, log, output, post
+from tests.support.shell import ROOT
+
+expect.set_options(timeout=15_000)
+
+RACE = [
+    *("start>repeat", "repeat.body>parallel", "parallel.branch>approval"),
+    *("parallel.branch>delay", "repeat.done>end"),
+]
+
+
+@pytest.fixture
+def client(site, request):
+    return site.rig.client(organisation=re.sub(r"\W", "", request.node.name)[-60:])
+
+
+@pytest.fixture
+def edit(page, client):
+    page.set_viewport_size({"width": 1440, "height": 1000})
+
+    def edit(flow=None):
+        if flow:
+            client.save(flow)
+        return Editor(page, client.token, f"/flows/{flow.name}/edit" if flow else "/new-flow")
+
+    return edit
+
+
+def saved(client, name="flow"):
+    return client.flows.GetFlow(GetFlowRequest(name=name)).flow
+
+
+def run_the_race_twice(client, name):
+    assert sorted(wires_of(saved(client, name).graph)) == sorted(RACE)
+    run, decided = client.run(name), set()
+
+    def new_approval(now):
+        return {wait.approval_id for wait in now.waits} - decided - {""}
+
+    for _ in range(2):
+        client.when(run, new_approval)
+        [run.waiting.approval_id] = new_approval(client.get(run))
+        decided.add(run.waiting.approval_id)
+        client.decide(run)
+    assert state(client.wait(run)) == "succeeded"
+    assert [client.visits(run).count(id) for id in ("approval", "delay", "end")] == [2, 2, 1]
+
+
+def test_the_mouse_alone_draws_a_loop_a_race_and_an_approval(page, client, edit):
+    editor = edit()
+    page.evaluate("addEventListener('keydown', () => { throw Error('a key') }, true)")
+    x, y = editor.head("start")
+
+    def pull_out(id, port, dx, dy, kind):
+        editor.drag(editor.port(id, port), (x + dx, y + dy))
+        editor.choose(kind)
+        editor.settle()
+
+    editor.drag(middle_of(editor.button("End")), (x, y + 700))
+    editor.drag(editor.port("start"), editor.head("end"))
+    editor.drag(middle_of(editor.button("Repeat")), (x, y + 140))
+    for _ in range(2):
+        editor.button("More").click()
+    pull_out("repeat", "body", 0, 260, "Parallel")
+    editor.button("More").nth(1).click()
+    pull_out("parallel", "branch", -130, 400, "Approval")
+    editor.field("approval.title").click()
+    editor.choose("{{ index }}")
+    pull_out("parallel", "branch", 130, 400, "Delay")
+    page.get_by_label("Length").select_option("duration")
+    editor.field("delay.duration").click()
+    editor.choose("1h")
+    expect(page.locator("#tally")).to_have_text("No problems")
+    assert [page.locator(each).count() for each in (".frame", ".lane")] == [2, 2]
+    assert page.locator(".order").all_text_contents() == ["1", "2"]
+    run_the_race_twice(client, editor.save())
+
+
+def test_the_keyboard_alone_draws_them_in_the_list(page, client, edit):
+    editor, keys = edit(), page.keyboard
+    page.evaluate("addEventListener('pointerdown', () => { throw Error('a click') }, true)")
+
+    def type_in(path, text):
+        editor.tab_to(f'[data-key="{path}"]')
+        keys.type(text)
+
+    def add(port, kind, key="Tab"):
+        keys.press("Escape")
+        editor.settle()
+        editor.tab_to(f'#nodes [aria-label="Add a wire from {port}"]', key)
+        keys.press("Enter")
+        keys.type(f"{kind}\n")
+        expect(page.locator("#properties .settings :focus")).to_be_visible()
+
+    editor.tab_to("#canvas-view-tab")
+    keys.press("ArrowRight")
+    add("start", "repeat")
+    type_in("repeat.times", "2")
+    add("repeat · body", "parallel")
+    type_in("parallel.need", "1")
+    add("parallel · branch", "approval")
+    type_in("approval.title", "Go on with pass {{ inde")
+    expect(page.get_by_role("option", name="index", exact=True)).to_be_visible()
+    keys.press("Enter")
+    expect(editor.field("approval.title")).to_have_value("Go on with pass {{ index }}")
+    add("parallel · branch", "delay", "Shift+Tab")
+    keys.press("ArrowDown")
+    type_in("delay.duration", "90m")
+    add("repeat · done", "end", "Shift+Tab")
+    keys.press("Escape")
+    keys.press("Escape")
+    editor.tab_to('[data-key="name"]')
+    keys.press("Control+a")
+    keys.type("by-keys")
+    keys.press("Control+s")
+    expect(page.locator("#saving .primary")).to_be_focused()
+    keys.press("Enter")
+    expect(page.locator("#standing")).to_have_text("v1")
+    run_the_race_twice(client, "by-keys")
+
+
+def test_a_wire_that_breaks_a_rule_is_refused_as_it_is_drawn(page, edit):
+    loop = {"repeat": {"times": 2}}
+    editor = edit(graph("start>loop loop.body>a loop.done>b", loop=loop, a=log(), b=log()))
+    for source, target, reason in [("b", "loop", "backwards"), ("a", "b", "edge of a loop")]:
+        editor.pull(editor.port(source), editor.head(target))
+        expect(page.locator(".hint")).to_contain_text(reason)
+        page.mouse.up()
+    editor.select("start")
+    page.keyboard.press("Delete")
+    page.keyboard.press("Control+d")
+    expect(page.locator("#toast")).to_contain_text("exactly one trigger")
+    expect(page.locator("#standing")).to_have_text("v1")
+
+
+def test_findings_come_as_one_types_and_a_new_id_is_followed(page, client, edit):
+    reads = "steps.a.message {{ steps.a.message ~ ' steps.a ' ~ steps['a'].message }}"
+    editor = edit(chain(a=log("x"), keep=assign(v="1.10", w="5"), done=end(reads)))
+    editor.select("a")
+    editor.field("log.message").fill("{{ steps.done }}")
+    expect(editor.field("log.message")).to_have_accessible_description(re.compile("only run later"))
+    expect(editor.box("a")).to_have_class(re.compile("has-error"))
+    editor.button("Undo").click()
+    expect(editor.field("log.message")).to_have_value("x")
+    editor.field("id").fill("first")
+    editor.select("keep")
+    editor.button("Add: Values").click()
+    page.keyboard.type("n\t12")
+    editor.save()
+    assert dict(saved(client).graph.nodes[2].set.values) == {"v": "1.10", "w": "5", "n": 12}
+    assert output(client.run("flow")) == "steps.a.message x steps.a x"
+
+
+def test_several_nodes_are_copied_moved_and_removed_and_all_of_it_is_undone(page, client, edit):
+    editor, keys = edit(chain(a=log(), b=log("{{ steps.a.message }}"), c=log())), page.keyboard
+    (x, top), (_, bottom) = editor.head("a"), editor.head("b")
+    editor.button("Select").click()
+    editor.drag((x - 200, top), (x, bottom))
+    for key in ("Control+c", "Control+v"):
+        keys.press(key)
+    expect(page.locator(".box.selected .name")).to_have_text(["a_2", "b_2"])
+    editor.drag(editor.port("c"), editor.head("a_2"))
+    expect(page.locator(".wire")).to_have_count(5)
+    editor.select("b")
+    keys.press("Delete")
+    editor.button("Tidy").click()
+    expect(editor.box("b_2")).to_have_attribute("transform", "translate(0,560)")
+    editor.save()
+    changed = saved(client).graph
+    assert sorted(wires_of(changed)) == ["a>c", "a_2>b_2", "c>a_2", "start>a"]
+    assert changed.nodes[-1].log.message == "{{ steps.a_2.message }}"
+    for key in ["Control+z"] * 4 + ["Control+y", "Control+z"]:
+        keys.press(key)
+    editor.save()
+    assert saved(client).graph == client.flows.GetFlow(GetFlowRequest(name="flow", version=1)).flow.graph
+
+
+def test_a_moved_box_makes_no_version_and_an_old_version_is_restored(page, client, edit):
+    editor = edit(first := chain(a=log("One")))
+    x, y = editor.head("a")
+    editor.drag((x, y), (x + 200, y + 50))
+    editor.save()
+    assert saved(client).version == 1
+    client.save(chain(a=log("Two"), b=log()))
+    page.goto("/flows/flow?version=1")
+    expect(editor.box("a")).to_have_attribute("transform", "translate(200,190)")
+    page.get_by_role("link", name="Restore").click()
+    editor.save()
+    assert (saved(client).version, saved(client).graph) == (3, first)
+
+
+def test_a_draft_outlives_the_session_and_a_colleague_s_change_outlives_the_draft(page, client, edit):
+    editor = edit(chain(a=log("Old"), b=log("Old")))
+    editor.select("a")
+    page.context.clear_cookies()
+    editor.field("log.message").fill("Mine")
+    client.save(chain(a=log("Old"), b=log("Theirs")))
+    page.get_by_role("link", name="Sign in").click()
+    page.get_by_label("Your token").fill(client.token)
+    page.keyboard.press("Enter")
+    expect(editor.box("a")).to_contain_text("Mine")
+    page.reload()
+    page.locator("#save").click()
+    expect(page.locator("#saving ins")).to_have_text(re.compile("Theirs"))
+    editor.button("Merge into my draft").click()
+    expect(page.locator("#saving ins")).to_have_text(re.compile("Mine"))
+    # And once more, while the changes are on the screen.
+    client.save(chain(a=log("Old"), b=log("Theirs"), c=log("Late")))
+    page.locator("#saving .primary").click()
+    editor.button("Merge into my draft").click()
+    page.locator("#saving").get_by_role("button", name="Save").click()
+    expect(page.locator("#standing")).to_have_text("v4")
+    assert saved(client).graph == chain(a=log("Mine"), b=log("Theirs"), c=log("Late"))
+    page.reload()
+    expect(page.locator("#standing")).to_have_text("v4")
+
+
+def test_an_import_that_is_refused_leaves_the_draft_alone(page, edit):
+    editor = edit(chain(a=log("Kept")))
+    editor.tab("YAML")
+    expect(text := page.locator("#yaml")).to_have_value(re.compile("Kept"))
+    before = text.input_value()
+    for data, said in [(b"nodes:\n  - {id: a, lgo: {}}", "f.yaml:2:13"), (b"#" * 3_000_000, "2 MiB")]:
+        page.locator("#file").set_input_files({"name": "f.yaml", "mimeType": "", "buffer": data})
+        expect(page.locator("#refusal")).to_contain_text(said)
+    assert (text.input_value(), page.locator("#standing").inner_text()) == (before, "v1")
+    text.fill(before.replace("Kept", "Typed"))
+    editor.tab("Canvas")
+    expect(editor.box("a")).to_contain_text("Typed")
+    editor.tab("YAML")
+    with page.expect_download() as download:
+        editor.button("Download").click()
+    assert FlowFile.read(download.value.path()).graph == chain(a=log("Typed"))
+
+
+def test_a_trial_shows_the_path_the_data_and_the_time_and_takes_a_past_run(page, client, edit, mock):
+    flow = graph(
+        "start>get get>q q.approved>pause q.rejected>no",
+        get=post(mock.endpoint().url),
+        q=ask(),
+        pause=delay("3d"),
+        no=end("{{ input.n }}"),
+    )
+    editor = edit(flow)
+    client.decide(run := client.run("flow", {"n": 7}), "reject")
+    client.wait(run)
+    editor.tab("Try it")
+    page.get_by_label("q: after").fill("2")
+    page.get_by_label("q: unit").select_option("d")
+    expect(page.locator("#verdict")).to_contain_text("Virtual time: 5d")
+    expect(page.locator(".box.unvisited .name")).to_have_text(["no"])
+    page.locator("#past-runs").select_option(run.id)
+    expect(page.locator(".box.unvisited .name")).to_have_text(["pause"])
+    editor.select("get")
+    expect(page.locator("#trial-steps")).to_contain_text('"status": 200')
+    with page.expect_download() as download:
+        editor.button("Download as a test case").click()
+    assert "output: 7" in download.value.path().read_text()
+
+
+def test_every_example_is_opened_and_saved_as_it_was(page, client, edit):
+    for name in ("finance", "board"):
+        client.manage("SaveGroup", group={"name": name, "members": ["ada"]})
+    editor = edit()
+    paths = [path for path in (ROOT / "examples").glob("*.yaml") if ".test" not in path.name]
+    assert len(paths) > 9
+    for path in paths:
+        client.save(example := FlowFile.read(path).graph)
+        editor.open(f"/flows/{example.name}/edit")
+        editor.tab("List")
+        # The form of every node is built on the way.
+        page.locator("#nodes .node").first.focus()
+        for _ in example.nodes:
+            page.keyboard.press("ArrowDown")
+        editor.save()
+        assert (saved(client, example.name).version, saved(client, example.name).graph) == (1, example)
+
+
+@pytest.mark.parametrize(("width", "scheme"), [(1440, "light"), (1440, "dark"), (360, "light")])
+def test_axe_finds_nothing(page, edit, width, scheme):
+    editor, found = edit(FlowFile.read(ROOT / "examples/checkout.yaml").graph), {}
+    page.set_viewport_size({"width": width, "height": 900})
+    page.emulate_media(color_scheme=scheme)
+
+    def check(name):
+        if folder := os.environ.get("SCREENSHOTS"):
+            page.screenshot(path=f"{folder}/editor-{name}-{width}-{scheme}.png", full_page=True)
+        if (scan := Axe().run(page)).violations_count:
+            found[name] = scan.generate_report()
+        if page.evaluate("document.documentElement.scrollWidth") > width:
+            found[f"{name}, width"] = "The page scrolls sideways."
+
+    editor.tab("List")
+    editor.button("Add node").click()
+    check("picker")
+    editor.choose("HTTP request")
+    editor.field("http.method").click()
+    page.locator("#completions li").first.wait_for()
+    editor.settle()
+    check("list")
+    editor.button("Undo").click()
+    editor.tab("Canvas")
+    editor.tab("Try it")
+    page.locator("#verdict .badge").wait_for()
+    page.locator("#findings summary").click()
+    check("trial")
+    editor.tab("YAML")
+    editor.tab("Properties")
+    editor.field("description").fill("Another")
+    page.locator("#save").click()
+    page.locator("#saving ins").wait_for()
+    check("save")
+    assert not found, "\n".join(f"{name}: {report}" for name, report in found.items())
+
+
+def test_the_benchmark_runs(page, client):
+    page.set_viewport_size({"width": 1440, "height": 900})
+    assert min(dict(measure(page, client, count=20, times=1, frames=5)).values()) > 0
