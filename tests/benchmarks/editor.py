@@ -1,4 +1,4 @@
-"""The editor with 500 nodes, in Chromium: `python -m tests.benchmarks.editor`, after `make interop`."""
+"""The editor with 500 nodes: `python -m tests.benchmarks.editor`, after `make interop`."""
 
 import shutil
 import statistics
@@ -15,11 +15,16 @@ from tests.support.rig import Rig
 
 # Notes when the frame after the one that first held the boxes began, so that one has been painted.
 NOTE_THE_OPENING = """
-const look = () => document.querySelector(".box")
-  ? requestAnimationFrame(() => { window.opened = performance.now() })
-  : requestAnimationFrame(look);
-look();
+window.opened = (async () => {
+  while (!document.querySelector(".box")) await new Promise(requestAnimationFrame);
+  await new Promise(requestAnimationFrame);
+  return performance.now();
+})();
 """
+UNTIL_SHOWN = """async (text) => {
+  const panel = document.getElementById("side");
+  while (!panel.textContent.includes(text)) await new Promise(requestAnimationFrame);
+}"""
 # Moves the pressed pointer once in each frame, as a mouse does, and gives the times between frames.
 DRAG = """async ([x, y, frames]) => {
   const times = [];
@@ -65,9 +70,12 @@ def measure(page, client, count=500, times=7, frames=180):
     editor, openings = Editor(page, client.token, "/flows/large/edit"), []
     for _ in range(times):
         editor.open("/flows/large/edit")
-        openings.append(page.wait_for_function("window.opened").json_value())
+        openings.append(page.evaluate("window.opened"))
     assert page.locator(".box").count() == count + 1
-    yield f"{count} nodes, from asking for the page until it is painted, ms", statistics.median(openings)
+    yield (
+        f"{count} nodes, from asking for the page until it is painted, ms",
+        statistics.median(openings),
+    )
 
     def drag(what, start, moved):
         before = moved.get_attribute("transform")
@@ -92,9 +100,12 @@ def measure(page, client, count=500, times=7, frames=180):
     for n in range(times):
         began = time.perf_counter()
         editor.field("http.url").fill(f"{{{{ wrong{n} }}}}")
-        page.wait_for_function(f"document.querySelector('#side').innerText.includes('name wrong{n}')")
+        page.evaluate(UNTIL_SHOWN, f"name wrong{n}")
         waits.append(time.perf_counter() - began)
-    yield "from a keystroke to its finding, with the pause of 200 ms, ms", 1e3 * statistics.median(waits)
+    yield (
+        "from a keystroke to its finding, with the pause of 200 ms, ms",
+        1e3 * statistics.median(waits),
+    )
 
 
 def main():

@@ -5,10 +5,10 @@ from base64 import b64encode
 
 import pytest
 
-from ripresa_cli.files.cases import read_suites
-from ripresa_cli.testing import run_suite
 from engine_service.core.limits import Limits
 from ripresa.files.flow import FlowFile
+from ripresa_cli.files.cases import read_suites
+from ripresa_cli.testing import run_suite
 from ripresa_console.editor.documents import as_json
 from tests.support.flows import ask, call, chain, end, graph, listen, log, parallel, post
 from tests.support.mock import Answer
@@ -30,7 +30,10 @@ def asks(visitor):
 
 
 def file(data, name="f.yaml"):
-    return {"name": name, "data": b64encode(data if type(data) is bytes else data.encode()).decode()}
+    return {
+        "name": name,
+        "data": b64encode(data if type(data) is bytes else data.encode()).decode(),
+    }
 
 
 def test_every_example_comes_back_from_the_text_that_the_editor_shows(asks):
@@ -90,7 +93,9 @@ def test_only_an_author_has_the_editor_and_only_from_its_own_page(site, organisa
 
 def test_namesakes_in_two_organisations_keep_their_drafts_apart(site, organisation, visitor):
     other = Visitor(site.url, site.rig.token(organisation=f"{organisation}2"))
-    assert len({data_of(each.get("/new-flow"), "opening")["owner"] for each in (visitor, other)}) == 2
+    assert (
+        len({data_of(each.get("/new-flow"), "opening")["owner"] for each in (visitor, other)}) == 2
+    )
 
 
 def test_drop_downs_list_what_the_organisation_has(api, asks):
@@ -98,7 +103,9 @@ def test_drop_downs_list_what_the_organisation_has(api, asks):
     api.manage("SaveGroup", group={"name": "finance", "members": ["ada"]})
     for name, origin in [("shop", "https://example.com"), ("robot", "pull://")]:
         api.manage("SaveConnection", name=name, origin=origin)
-    lists = {name: asks("offers", name=name) for name in ("flows", "members", "connections", "agents")}
+    lists = {
+        name: asks("offers", name=name) for name in ("flows", "members", "connections", "agents")
+    }
     assert lists == {
         "flows": ["child"],
         "members": ["group:finance", "ada"],

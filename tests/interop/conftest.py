@@ -22,7 +22,7 @@ def browser():
 
 
 @pytest.fixture
-def page(browser, site):
+def page(site, browser):
     """Fails the test if a script fails, the content policy is broken or another site is asked."""
     with browser.new_context(
         base_url=site.url, locale="en-GB", timezone_id="Asia/Tokyo"

@@ -29,7 +29,7 @@ def client(site, request):
 
 
 @pytest.fixture
-def edit(page, client):
+def edit(client, page):
     page.set_viewport_size({"width": 1440, "height": 1000})
 
     def edit(flow=None):
@@ -60,7 +60,7 @@ def run_the_race_twice(client, name):
     assert [client.visits(run).count(id) for id in ("approval", "delay", "end")] == [2, 2, 1]
 
 
-def test_the_mouse_alone_draws_a_loop_a_race_and_an_approval(page, client, edit):
+def test_the_mouse_alone_draws_a_loop_a_race_and_an_approval(client, page, edit):
     editor = edit()
     page.evaluate("addEventListener('keydown', () => { throw Error('a key') }, true)")
     x, y = editor.head("start")
@@ -68,7 +68,6 @@ def test_the_mouse_alone_draws_a_loop_a_race_and_an_approval(page, client, edit)
     def pull_out(id, port, dx, dy, kind):
         editor.drag(editor.port(id, port), (x + dx, y + dy))
         editor.choose(kind)
-        editor.settle()
 
     editor.drag(middle_of(editor.button("End")), (x, y + 700))
     editor.drag(editor.port("start"), editor.head("end"))
@@ -90,7 +89,7 @@ def test_the_mouse_alone_draws_a_loop_a_race_and_an_approval(page, client, edit)
     run_the_race_twice(client, editor.save())
 
 
-def test_the_keyboard_alone_draws_them_in_the_list(page, client, edit):
+def test_the_keyboard_alone_draws_them_in_the_list(client, page, edit):
     editor, keys = edit(), page.keyboard
     page.evaluate("addEventListener('pointerdown', () => { throw Error('a click') }, true)")
 
@@ -133,7 +132,7 @@ def test_the_keyboard_alone_draws_them_in_the_list(page, client, edit):
     run_the_race_twice(client, "by-keys")
 
 
-def test_a_wire_that_breaks_a_rule_is_refused_as_it_is_drawn(page, edit):
+def test_a_wire_that_breaks_a_rule_is_refused_as_it_is_drawn(edit, page):
     loop = {"repeat": {"times": 2}}
     editor = edit(graph("start>loop loop.body>a loop.done>b", loop=loop, a=log(), b=log()))
     for source, target, reason in [("b", "loop", "backwards"), ("a", "b", "edge of a loop")]:
@@ -147,7 +146,7 @@ def test_a_wire_that_breaks_a_rule_is_refused_as_it_is_drawn(page, edit):
     expect(page.locator("#standing")).to_have_text("v1")
 
 
-def test_findings_come_as_one_types_and_a_new_id_is_followed(page, client, edit):
+def test_findings_come_as_one_types_and_a_new_id_is_followed(client, page, edit):
     reads = "steps.a.message {{ steps.a.message ~ ' steps.a ' ~ steps['a'].message }}"
     editor = edit(chain(a=log("x"), keep=assign(v="1.10", w="5"), done=end(reads)))
     editor.select("a")
@@ -159,13 +158,33 @@ def test_findings_come_as_one_types_and_a_new_id_is_followed(page, client, edit)
     editor.field("id").fill("first")
     editor.select("keep")
     editor.button("Add: Values").click()
-    page.keyboard.type("n\t12")
+    for key in ("n", "Tab", "1", "2"):
+        page.keyboard.press(key)
     editor.save()
     assert dict(saved(client).graph.nodes[2].set.values) == {"v": "1.10", "w": "5", "n": 12}
     assert output(client.run("flow")) == "steps.a.message x steps.a x"
 
 
-def test_several_nodes_are_copied_moved_and_removed_and_all_of_it_is_undone(page, client, edit):
+def test_wires_keep_their_order_take_a_node_and_follow_a_case_s_port(client, page, edit):
+    choice = {"switch": {"cases": [{"when": "input.x", "port": "yes"}]}}
+    editor = edit(graph("start>pick pick.yes>a pick.yes>b", pick=choice, a=log(), b=log()))
+    x, y = editor.head("start")
+    editor.drag(middle_of(editor.button("Join")), (x + 280, y))
+    editor.drag(editor.head("join"), (x, y + 80))
+    editor.select("pick")
+    editor.field("switch.cases[0].port").fill("sure")
+    page.keyboard.press("Tab")
+    editor.button("Move pick · sure → b up").click()
+    editor.save()
+    assert wires_of(saved(client).graph) == [
+        "start>join",
+        "pick.sure>b",
+        "pick.sure>a",
+        "join>pick",
+    ]
+
+
+def test_several_nodes_are_copied_moved_and_removed_and_all_of_it_is_undone(client, page, edit):
     editor, keys = edit(chain(a=log(), b=log("{{ steps.a.message }}"), c=log())), page.keyboard
     (x, top), (_, bottom) = editor.head("a"), editor.head("b")
     editor.button("Select").click()
@@ -186,10 +205,13 @@ def test_several_nodes_are_copied_moved_and_removed_and_all_of_it_is_undone(page
     for key in ["Control+z"] * 4 + ["Control+y", "Control+z"]:
         keys.press(key)
     editor.save()
-    assert saved(client).graph == client.flows.GetFlow(GetFlowRequest(name="flow", version=1)).flow.graph
+    assert (
+        saved(client).graph
+        == client.flows.GetFlow(GetFlowRequest(name="flow", version=1)).flow.graph
+    )
 
 
-def test_a_moved_box_makes_no_version_and_an_old_version_is_restored(page, client, edit):
+def test_a_moved_box_makes_no_version_and_an_old_version_is_restored(client, page, edit):
     editor = edit(first := chain(a=log("One")))
     x, y = editor.head("a")
     editor.drag((x, y), (x + 200, y + 50))
@@ -199,11 +221,14 @@ def test_a_moved_box_makes_no_version_and_an_old_version_is_restored(page, clien
     page.goto("/flows/flow?version=1")
     expect(editor.box("a")).to_have_attribute("transform", "translate(200,190)")
     page.get_by_role("link", name="Restore").click()
+    editor.settle()
     editor.save()
     assert (saved(client).version, saved(client).graph) == (3, first)
 
 
-def test_a_draft_outlives_the_session_and_a_colleague_s_change_outlives_the_draft(page, client, edit):
+def test_a_draft_outlives_the_session_and_a_colleague_s_change_outlives_the_draft(
+    client, page, edit
+):
     editor = edit(chain(a=log("Old"), b=log("Old")))
     editor.select("a")
     page.context.clear_cookies()
@@ -229,12 +254,15 @@ def test_a_draft_outlives_the_session_and_a_colleague_s_change_outlives_the_draf
     expect(page.locator("#standing")).to_have_text("v4")
 
 
-def test_an_import_that_is_refused_leaves_the_draft_alone(page, edit):
+def test_an_import_that_is_refused_leaves_the_draft_alone(edit, page):
     editor = edit(chain(a=log("Kept")))
     editor.tab("YAML")
     expect(text := page.locator("#yaml")).to_have_value(re.compile("Kept"))
     before = text.input_value()
-    for data, said in [(b"nodes:\n  - {id: a, lgo: {}}", "f.yaml:2:13"), (b"#" * 3_000_000, "2 MiB")]:
+    for data, said in [
+        (b"nodes:\n  - {id: a, lgo: {}}", "f.yaml:2:13"),
+        (b"#" * 3_000_000, "2 MiB"),
+    ]:
         page.locator("#file").set_input_files({"name": "f.yaml", "mimeType": "", "buffer": data})
         expect(page.locator("#refusal")).to_contain_text(said)
     assert (text.input_value(), page.locator("#standing").inner_text()) == (before, "v1")
@@ -247,7 +275,9 @@ def test_an_import_that_is_refused_leaves_the_draft_alone(page, edit):
     assert FlowFile.read(download.value.path()).graph == chain(a=log("Typed"))
 
 
-def test_a_trial_shows_the_path_the_data_and_the_time_and_takes_a_past_run(page, client, edit, mock):
+def test_a_trial_shows_the_path_the_data_and_the_time_and_takes_a_past_run(
+    client, page, edit, mock
+):
     flow = graph(
         "start>get get>q q.approved>pause q.rejected>no",
         get=post(mock.endpoint().url),
@@ -259,6 +289,7 @@ def test_a_trial_shows_the_path_the_data_and_the_time_and_takes_a_past_run(page,
     client.decide(run := client.run("flow", {"n": 7}), "reject")
     client.wait(run)
     editor.tab("Try it")
+    expect(page.locator("#trial-input")).to_have_value(re.compile('"n": 1'))
     page.get_by_label("q: after").fill("2")
     page.get_by_label("q: unit").select_option("d")
     expect(page.locator("#verdict")).to_contain_text("Virtual time: 5d")
@@ -272,7 +303,7 @@ def test_a_trial_shows_the_path_the_data_and_the_time_and_takes_a_past_run(page,
     assert "output: 7" in download.value.path().read_text()
 
 
-def test_every_example_is_opened_and_saved_as_it_was(page, client, edit):
+def test_every_example_is_opened_and_saved_as_it_was(client, page, edit):
     for name in ("finance", "board"):
         client.manage("SaveGroup", group={"name": name, "members": ["ada"]})
     editor = edit()
@@ -287,11 +318,14 @@ def test_every_example_is_opened_and_saved_as_it_was(page, client, edit):
         for _ in example.nodes:
             page.keyboard.press("ArrowDown")
         editor.save()
-        assert (saved(client, example.name).version, saved(client, example.name).graph) == (1, example)
+        assert (saved(client, example.name).version, saved(client, example.name).graph) == (
+            1,
+            example,
+        )
 
 
 @pytest.mark.parametrize(("width", "scheme"), [(1440, "light"), (1440, "dark"), (360, "light")])
-def test_axe_finds_nothing(page, edit, width, scheme):
+def test_axe_finds_nothing(edit, page, width, scheme):
     editor, found = edit(FlowFile.read(ROOT / "examples/checkout.yaml").graph), {}
     page.set_viewport_size({"width": width, "height": 900})
     page.emulate_media(color_scheme=scheme)
@@ -327,6 +361,6 @@ def test_axe_finds_nothing(page, edit, width, scheme):
     assert not found, "\n".join(f"{name}: {report}" for name, report in found.items())
 
 
-def test_the_benchmark_runs(page, client):
+def test_the_benchmark_runs(client, page):
     page.set_viewport_size({"width": 1440, "height": 900})
     assert min(dict(measure(page, client, count=20, times=1, frames=5)).values()) > 0

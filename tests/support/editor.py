@@ -31,9 +31,11 @@ class Editor:
         return self.page.locator(f'.box[data-id="{id}"]')
 
     def head(self, id):
+        self.settle()
         return middle_of(self.box(id).locator(".head"))
 
     def port(self, id, port="ok"):
+        self.settle()
         return middle_of(self.box(id).locator(f'[data-port="{port}"] .dot'))
 
     def select(self, id):

@@ -40,7 +40,10 @@ def test_a_form_knows_which_fields_the_engine_reads_as_expressions_or_templates(
     # The trigger forgets what it reads, and a file is an object with fields of its own.
     kinds = [kind for kind in forms(WORDS)["kinds"] if kind["name"] != "trigger"]
     checked = 0
-    for text, syntaxes in [("now", {"expression"}), ("{{ now }}", {"expression", "template", "duration"})]:
+    for text, syntaxes in [
+        ("now", {"expression"}),
+        ("{{ now }}", {"expression", "template", "duration"}),
+    ]:
         for kind in kinds:
             for value, leaf in holding(kind, text):
                 spec = ParseDict({"nodes": [{"id": "n", kind["name"]: value}]}, Graph())
@@ -63,7 +66,9 @@ def test_any_draft_is_drawn_with_no_box_on_another(seed):
     for _ in range(seed % 5):
         del spec.wires[chance.randrange(len(spec.wires))]
         source, target = chance.choice(spec.nodes), chance.choice(spec.nodes)
-        spec.wires.add(source=source.id, port=chance.choice([*ports_of(source), "?"]), target=target.id)
+        spec.wires.add(
+            source=source.id, port=chance.choice([*ports_of(source), "?"]), target=target.id
+        )
     assert from_json(as_json(spec)) == spec
     tidy = scene_of(spec, WORDS)["positions"]
     assert tidy.keys() == {node.id for node in spec.nodes}

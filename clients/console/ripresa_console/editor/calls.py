@@ -14,7 +14,7 @@ from ripresa.files.writing import dump_flow
 from ripresa.names import word
 from ripresa.v1 import engine_service_pb2 as pb
 from ripresa.v1.flow_service_pb2 import SaveFlowRequest
-from ripresa.v1.graph_pb2 import Graph, Layout, Position, Wire
+from ripresa.v1.graph_pb2 import Finding, Graph, Layout, Position, Wire
 from ripresa.v1.reason_pb2 import Reason
 from ripresa.v1.run_service_pb2 import ListRunsRequest, ListStepsRequest
 from ripresa_console import versions
@@ -38,7 +38,8 @@ class Question(msgspec.Struct):
     data: bytes = b""
     # The version that the draft began from, or 0 for a new flow.
     version: int = 0
-    positions: dict[str, tuple[float, float]] = {}
+    # Empty for a tidy flow. A save with none leaves the stored ones alone.
+    positions: dict[str, tuple[float, float]] | None = None
     trial: trials.Trial = msgspec.field(default_factory=trials.Trial)
 
     async def read_graph(self) -> Graph:
@@ -62,15 +63,20 @@ async def answer(page: Page) -> web.Response:
     return web.Response(body=body, status=status, content_type="application/json")
 
 
-async def _check(page: Page, question: Question) -> Any:
-    graph = await question.read_graph()
+async def _validate(page: Page, graph: Graph) -> list[Finding]:
+    """Refuses a graph that is too large to lay out."""
     found = await page.client.call(pb.ValidateRequest(graph=graph))
     if large := [each for each in found.findings if word(each, "reason") == "graph_too_large"]:
         raise Refused(large[0].message)
+    return list(found.findings)
+
+
+async def _check(page: Page, question: Question) -> Any:
+    graph = await question.read_graph()
     findings = [
         {"node": each.node_id, "field": each.field, "message": each.message}
         | {"severity": word(each, "severity")}
-        for each in found.findings
+        for each in await _validate(page, graph)
     ]
     return {"findings": findings, "scene": await asyncio.to_thread(scene_of, graph, page.words)}
 
@@ -111,6 +117,7 @@ async def _paste(page: Page, question: Question) -> Any:
     """Some nodes and the wires among them, which need not make a flow."""
     file = await asyncio.to_thread(documents.read_file, question.name, question.data)
     documents.check_drawable(file.graph)
+    await _validate(page, file.graph)
     return await _with_scene(page, file.graph, question)
 
 
@@ -189,7 +196,9 @@ async def _with_scene(page: Page, graph: Graph, question: Question) -> dict[str,
     return {"graph": await asyncio.to_thread(documents.as_json, graph), "scene": scene}
 
 
-def _layout(question: Question) -> Layout:
+def _layout(question: Question) -> Layout | None:
+    if question.positions is None:
+        return None
     return Layout(positions={id: Position(x=x, y=y) for id, (x, y) in question.positions.items()})
 
 

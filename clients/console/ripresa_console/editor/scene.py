@@ -111,13 +111,15 @@ def _with_the_rest(known: Mapping[str, Point], boxes: list[Box]) -> dict[str, Po
     """A node that was added in a file goes below the one that leads to it, where there is room."""
     positions, above = dict(known), dict[str, Point]()
     taken = {cell for at in known.values() for cell in _cells_under(at)}
+    # Where the last search from each place ended, so that many siblings do not each begin anew.
+    searched = dict[Point, int]()
     for box in boxes:
         if box.id not in positions:
-            x, y = above.get(box.id, (0, -_ROW))
-            y += _ROW
+            start = above.get(box.id, (0, -_ROW))
+            x, y = searched.get(start, start[0]), start[1] + _ROW
             while not taken.isdisjoint(_cells_under((x, y))):
                 x += _COLUMN
-            positions[box.id] = x, y
+            positions[box.id], searched[start] = (x, y), x
             taken |= _cells_under((x, y))
         above |= {target: positions[box.id] for _, target in box.wires}
     return positions

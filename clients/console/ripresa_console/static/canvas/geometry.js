@@ -66,7 +66,7 @@ export function areasOf(boxes, positions) {
 }
 
 /**
- * Ports stand along the bottom edge, with `error` to one side. Those that go on after a body stand
+ * Ports stand along the bottom edge, with `error` or `timeout` to one side. Those that go on after a body stand
  * at the foot of its frame.
  * @param {Box} box
  * @param {string} port
@@ -78,7 +78,7 @@ export function portPoint(box, port, [x, y], frame) {
   if (port === box.bodyPort) return [x, y + HEIGHT];
   const bottom = frame?.bottom ?? y + HEIGHT;
   const row = box.ports.filter((each) => each !== box.bodyPort);
-  const isLastAside = row.length === 2 && row[1] === "error";
+  const isLastAside = row.length === 2 && ["error", "timeout"].includes(row[1]);
   const index = row.indexOf(port);
   // A wire may name a port that its node no longer has.
   if (index < 0) return [x - WIDTH / 2 + 12, bottom];

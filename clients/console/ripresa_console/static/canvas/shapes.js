@@ -27,7 +27,7 @@ export function boxShape(box) {
     svg("g", { transform: `translate(${LEFT + 13} 15.5)` }, glyph(box.kind)),
     svg("text", { class: "name", x: LEFT + 38, y: 21 }, fitted(box.title, WIDTH - 48, TITLE)),
     svg("text", { x: LEFT + 38, y: 36 }, fitted(kind, WIDTH - 48, SMALL)),
-    svg("text", { x: LEFT + 12, y: 59 }, fitted(box.summary, WIDTH - 38, SMALL)),
+    svg("text", { x: LEFT + 12, y: 58 }, fitted(box.summary, WIDTH - 38, SMALL)),
     box.hasUndo && svg("text", { class: "has-undo", x: -LEFT - 20, y: 60 }, "↶"),
     ...box.ports.map((port) => portShape(box, port)),
   );

@@ -48,6 +48,13 @@ export class Viewport {
       else return;
       event.preventDefault();
     });
+    // The middle stays the middle when the window changes its width.
+    let width = canvas.clientWidth;
+    new ResizeObserver(() => {
+      if (!canvas.clientWidth) return;
+      this.#show(this.#x + (canvas.clientWidth - width) / 2, this.#y, this.#scale);
+      width = canvas.clientWidth;
+    }).observe(canvas);
     canvas.addEventListener("wheel", (event) => {
       // A pinch on a touchpad comes with Ctrl too.
       const isZoom = event.ctrlKey || event.metaKey;

@@ -43,7 +43,8 @@ export class Board {
     const { positions = draft.positions, refused, aim } = this.preview;
     /** @type {Map<string | Wire, string>} */
     const faults = new Map();
-    for (const { node, wire, severity } of findings) {
+    // A trial's path takes the place of the warnings.
+    for (const { node, wire, severity } of outcome ? [] : findings) {
       for (const thing of [node, wire ?? node]) {
         if (faults.get(thing) !== "has-error") faults.set(thing, `has-${severity}`);
       }
@@ -105,12 +106,13 @@ export class Board {
    */
   follow(press, { move, finish, ...ends }) {
     let [last, frame] = [press, 0];
+    const isFromCanvas = press.composedPath().includes(this.canvas);
     const panAtEdge = () => {
       const { left, top, right, bottom } = this.canvas.getBoundingClientRect();
       const isInside = left <= last.x && last.x <= right && top <= last.y && last.y <= bottom;
       const dx = Number(last.x < left + EDGE) - Number(last.x > right - EDGE);
       const dy = Number(last.y < top + EDGE) - Number(last.y > bottom - EDGE);
-      if (isInside && (dx || dy) && this.canvas.contains(/** @type {Node} */ (press.target))) {
+      if (isInside && (dx || dy) && isFromCanvas) {
         this.viewport.pan(8 * dx, 8 * dy);
         step(last);
       }

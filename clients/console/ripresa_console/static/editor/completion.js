@@ -112,6 +112,8 @@ export function complete(input, field, vocabulary) {
       bottom: edges[1],
     });
     list.hidden = false;
+    // It would not move with its field.
+    byId("properties").onwheel = close;
     activate(isAskedFor ? -1 : 0);
   }
 

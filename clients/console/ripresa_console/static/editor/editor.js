@@ -16,6 +16,11 @@ export function placesIn({ positions, routes, isTidy }) {
   return { positions: new Map(Object.entries(positions)), routes, isTidy };
 }
 
+/** A tidy flow stores none, and so stays tidy whoever changes it next. @param {Draft} draft */
+export function ownPositions({ isTidy, positions }) {
+  return isTidy ? {} : Object.fromEntries(positions);
+}
+
 export class Editor {
   /** @type {Draft[]} */
   past = [];
@@ -122,7 +127,10 @@ export class Editor {
   markSaved(draft, version) {
     const base = { name: draft.graph.name ?? "", version };
     /** @param {Draft} each */
-    const rebased = (each) => (each.base === draft.base ? { ...each, base } : each);
+    const rebased = (each) =>
+      each.base.name === draft.base.name && each.base.version === draft.base.version
+        ? { ...each, base }
+        : each;
     [this.past, this.future] = [this.past.map(rebased), this.future.map(rebased)];
     this.saved = rebased(draft);
     this.#show(rebased(this.draft));

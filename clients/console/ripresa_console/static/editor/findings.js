@@ -18,7 +18,19 @@ export function findingList(findings, go) {
       "data-key": index,
       onclick: () => go(finding),
     };
-    return html("li", {}, html("button", attributes, place, " ", comment(finding.message)));
+    return html(
+      "li",
+      {},
+      html(
+        "button",
+        attributes,
+        place,
+        " ",
+        finding.field && html("code", { class: "quiet" }, finding.field),
+        " ",
+        comment(finding.message),
+      ),
+    );
   });
   return html("ul", { class: "finding-list" }, ...items);
 }

@@ -6,11 +6,11 @@
 import { focusOn, html } from "../canvas/dom.js";
 import { INPUTS, textArea } from "./inputs.js";
 import { t } from "./opening.js";
-import { button, comment, iconButton, newId, select } from "./widgets.js";
+import { CONTROLS, rows } from "./rows.js";
+import { comment, newId, select } from "./widgets.js";
 
 /** @typedef {(value: any, path: string) => void} Setter `path` is that of the control in use. */
 
-const CONTROLS = "input, textarea, select, button";
 /** What a field holds once it is chosen or added. @type {Record<string, unknown>} */
 const EMPTY = { text: "", value: "", number: 0, flag: true, object: {}, map: {}, message: {} };
 
@@ -182,7 +182,7 @@ export class Form {
         ...this.message(fields, value ?? {}, path, setOrDrop),
       );
     }
-    return this.#rows(field, value ? [value] : [], 1, {
+    return rows(field, value ? [value] : [], 1, {
       empty: {},
       save: ([only], from) => set(only, from),
       row: (item, _, setItem) => this.message(fields, item, path, setItem),
@@ -191,7 +191,7 @@ export class Form {
 
   /** @param {Field} field @param {any[] | undefined} items @param {string} path @param {Setter} set */
   #list(field, items, path, set) {
-    return this.#rows(field, items ?? [], Infinity, {
+    return rows(field, items ?? [], Infinity, {
       empty: EMPTY[field.type],
       save: (all, from) => set(all.length ? all : undefined, from),
       row: (item, index, setItem) => {
@@ -214,7 +214,7 @@ export class Form {
   #entries(field, object, path, set) {
     const twice = html("p", { class: "mistake", role: "alert" });
     const entries = Object.entries(object).sort(([a], [b]) => a.localeCompare(b));
-    const rows = this.#rows(field, entries, Infinity, {
+    const pairs = rows(field, entries, Infinity, {
       empty: ["", ""],
       save: (all, from) => {
         const named = all.filter(([name, value]) => name || value !== "");
@@ -254,59 +254,6 @@ export class Form {
         ];
       },
     });
-    return html("div", {}, rows, twice);
-  }
-
-  /**
-   * Rows that can be added, removed and, in a list, moved.
-   * @param {Field} field
-   * @param {any[]} given
-   * @param {number} most
-   * @param {{ empty: unknown, save: (items: any[], path: string) => void, row: (item: any, index: number, set: Setter) => HTMLElement[] }} how
-   */
-  #rows(field, given, most, { empty, save, row }) {
-    const element = html("div", { class: "rows-of" });
-    let items = given;
-    /** @param {any[]} next @param {number} focused */
-    const rearrange = (next, focused) => {
-      items = next;
-      draw();
-      save(items, "");
-      if (!focusOn(element.children[focused] ?? element, CONTROLS))
-        focusOn(element, ":scope > button");
-    };
-    /** @param {any} item @param {number} index */
-    const drawRow = (item, index) => {
-      const name = most > 1 ? `${field.label} ${index + 1}` : field.label;
-      const parts = row(item, index, (next, from) => {
-        items = items.with(index, next);
-        save(items, from);
-      });
-      const swapped = () => items.toSpliced(index - 1, 2, items[index], items[index - 1]);
-      return html(
-        "div",
-        { class: field.fields ? "row boxed" : "row" },
-        html("div", {}, ...parts),
-        html(
-          "div",
-          { class: "row-tools" },
-          iconButton("remove", t("remove_this", { name }), () =>
-            rearrange(items.toSpliced(index, 1), index),
-          ),
-          field.isList &&
-            field.fields &&
-            index > 0 &&
-            iconButton("up", t("earlier", { name }), () => rearrange(swapped(), index - 1)),
-        ),
-      );
-    };
-    function draw() {
-      const add = button(`+ ${t("add")}`, () => rearrange([...items, empty], items.length), "add");
-      add.ariaLabel = `${t("add")}: ${field.label}`;
-      add.dataset.key = add.ariaLabel;
-      element.replaceChildren(...items.map(drawRow), ...(items.length < most ? [add] : []));
-    }
-    draw();
-    return element;
+    return html("div", {}, pairs, twice);
   }
 }

@@ -121,7 +121,10 @@ function anyValue(binding) {
     return value;
   }
   read();
-  input.addEventListener("input", () => binding.set(input.value ? read() : void read()));
+  input.addEventListener("input", () => {
+    const value = read();
+    binding.set(input.value ? value : undefined);
+  });
   return html("div", { class: "value" }, input, reading);
 }
 

@@ -1,4 +1,4 @@
-// What the world answers in a trial. Every node has a usable mock until the author sets another.
+// The form that says what the world answers at one node of a trial.
 
 /** @import { FlowNode, Mock } from "./types.js" */
 
@@ -16,29 +16,6 @@ const UNITS = [
   ["s", 1],
 ];
 const MOST_VISITS_SHOWN = 20;
-
-/** A value that is likely to fit a JSON Schema. @param {any} schema @returns {unknown} */
-export function sampleOf(schema) {
-  const given = schema?.default ?? schema?.const ?? schema?.examples?.[0] ?? schema?.enum?.[0];
-  if (given !== undefined) return given;
-  const type = [schema?.type].flat()[0];
-  if (type === "array") return [sampleOf(schema.items), sampleOf(schema.items)];
-  if (type === "number" || type === "integer")
-    return schema.minimum ?? (schema.exclusiveMinimum ?? 0) + 1;
-  if (type === "string") return "text";
-  if (type === "boolean") return true;
-  const properties = Object.entries(schema?.properties ?? {});
-  return Object.fromEntries(properties.map(([name, each]) => [name, sampleOf(each)]));
-}
-
-/** @param {FlowNode} node @returns {Mock} */
-export function usualMock(node) {
-  const { mock, name } = kindOf(node);
-  const { form } = node[name];
-  if (mock === "decision")
-    return { outcome: "approve", json: form ? JSON.stringify(sampleOf(form)) : "" };
-  return { outcome: "output", json: mock === "reply" ? '{"status": 200, "body": {}}' : "{}" };
-}
 
 /** @param {FlowNode} node @param {Mock[]} given One for each visit. @param {(mocks: Mock[]) => void} set */
 export function mocksForm(node, given, set) {

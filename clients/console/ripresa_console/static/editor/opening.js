@@ -7,8 +7,11 @@ import { dataOf } from "../canvas/dom.js";
 /** @type {Opening} */
 export const opening = dataOf("opening");
 export const { forms } = opening;
+const FAMILIES = ["effect", "wait", "logic", "loop", "edge"];
 // A flow has its one trigger from the start.
-export const addableKinds = forms.kinds.filter((kind) => kind.name !== "trigger");
+export const addableKinds = forms.kinds
+  .filter((kind) => kind.name !== "trigger")
+  .sort((a, b) => FAMILIES.indexOf(a.family) - FAMILIES.indexOf(b.family));
 
 /** @param {FlowNode} node */
 export function kindOf(node) {

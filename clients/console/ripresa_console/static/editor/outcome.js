@@ -30,7 +30,7 @@ export function outcomeView(editor, { steps, count, output }) {
       html(
         "div",
         { class: "line" },
-        html("h3", {}, id),
+        html("h2", {}, id),
         button(t("all_steps"), () => editor.select([]), "add"),
       ),
       shown.length
@@ -49,7 +49,7 @@ export function outcomeView(editor, { steps, count, output }) {
     ),
   );
   return [
-    html("h3", {}, t("steps")),
+    count > 0 && html("h2", {}, t("steps")),
     html("ol", { class: "steps" }, ...shown),
     rest(count - steps.length),
     ...dataView(t("output"), output),
@@ -70,10 +70,13 @@ function dataView(title, json) {
 /** Works on the text, since parsing would round large integers. @param {string} json */
 function indented(json) {
   let depth = 0;
-  const line = () => `\n${"  ".repeat(Math.max(depth, 0))}`;
+  const line = (deeper = 0) => {
+    depth = Math.max(depth + deeper, 0);
+    return `\n${"  ".repeat(depth)}`;
+  };
   return json.replace(/"(?:[^"\\]|\\.)*"?|\{\}|\[\]|[{}[\]]|[,:]\s*/g, (token) => {
-    if (token === "{" || token === "[") return token + (++depth && line());
-    if (token === "}" || token === "]") return (depth-- && line()) + token;
+    if (token === "{" || token === "[") return token + line(1);
+    if (token === "}" || token === "]") return line(-1) + token;
     return { ",": `,${line()}`, ":": ": " }[token.trim()] ?? token;
   });
 }

@@ -11,8 +11,6 @@ import { wayOn } from "./edits.js";
 import { addableKinds, t } from "./opening.js";
 import { rankOf } from "./picker.js";
 
-const FAMILIES = ["effect", "wait", "logic", "loop", "edge"];
-
 /** @param {Board} board */
 export function showPalette(board) {
   const search = /** @type {HTMLInputElement} */ (byId("palette-search"));
@@ -41,9 +39,9 @@ export function showPalette(board) {
 
   function draw() {
     const byFamily = Map.groupBy(addableKinds.filter(rank), (kind) => kind.family);
-    const groups = FAMILIES.filter((family) => byFamily.has(family)).flatMap((family) => [
+    const groups = [...byFamily].flatMap(([family, kinds]) => [
       html("h2", {}, t(`family_${family}`)),
-      ...(byFamily.get(family) ?? []).map(entry),
+      ...kinds.map(entry),
     ]);
     byId("palette-kinds").replaceChildren(
       ...(groups.length ? groups : [html("p", { class: "quiet" }, t("no_match"))]),

@@ -86,6 +86,7 @@ export class Panel {
   /** @param {string} path */
   async #vocabulary(path) {
     const { graph, node } = this.editor;
+    /** @type {import("./completion.js").Vocabulary} */
     const { names, filters } = await ask("names", { graph, node: node?.id, part: path });
     return {
       names: [...new Set([...names, ...names.flatMap((name) => this.trial.namesBelow(name))])],
@@ -132,9 +133,10 @@ export class Panel {
     const kind = kindOf(node);
     /** @param {string} name @returns {import("./form.js").Setter} */
     const setter = (name) => (value, path) => this.#setField(name, value, path);
-    // A field that holds kinds, as `undo` does, is for nodes of those kinds.
-    const [own, extras] = [[], []].map(() => /** @type {HTMLElement[]} */ ([]));
+    /** @type {HTMLElement[][]} */
+    const [own, extras] = [[], []];
     for (const field of forms.node.filter(({ name }) => name !== "id")) {
+      // A field that holds kinds, as `undo` does, is for nodes of those kinds.
       const applies =
         !field.fields || field.name in node || field.fields.some(({ name }) => name === kind.name);
       if (!applies) continue;
@@ -199,12 +201,16 @@ export class Panel {
       const isTaken = id !== old && this.editor.nodeOf(id);
       mistake.textContent = isTaken ? t("id_taken") : NAME.test(id) ? "" : t("id_invalid");
       if (mistake.textContent || !old || id === old) return;
-      const readsItself = JSON.stringify(this.editor.node).includes("steps");
+      const before = this.editor.node;
       const draft = renamed(this.editor.draft, new Map([[old, id]]));
       this.trial.followRename(old, id);
       this.#write(draft, { select: [id] });
       // Its own fields may now say something else. The focus is given time to land first.
-      if (readsItself) setTimeout(() => [this.#build(), this.#refresh()]);
+      if (JSON.stringify({ ...before, id }) === JSON.stringify(this.editor.node)) return;
+      setTimeout(() => {
+        this.#build();
+        this.#refresh();
+      });
     };
     const help = html("p", { class: "help", hidden: true }, comment(field.help));
     return html(

@@ -4,7 +4,7 @@
 /** @import { Finding } from "./types.js" */
 
 import { byId, focusOn, html } from "../canvas/dom.js";
-import { placesIn } from "./editor.js";
+import { ownPositions, placesIn } from "./editor.js";
 import { findingList } from "./findings.js";
 import { t } from "./opening.js";
 import { ask, messageOf, Refusal } from "./server.js";
@@ -67,9 +67,10 @@ export class Saving {
 
   /** @param {number} expected */
   async #save(expected) {
-    const { draft } = this.editor;
-    // A tidy flow stores no positions, and so stays tidy whoever changes it next.
-    const positions = draft.isTidy ? {} : Object.fromEntries(draft.positions);
+    const { draft, saved } = this.editor;
+    // A colleague may have moved boxes, which makes no version. That stands if we have moved none.
+    const isAsSaved = draft.isTidy ? saved.isTidy : draft.positions === saved.positions;
+    const positions = isAsSaved && expected ? null : ownPositions(draft);
     const version = await ask("save", { graph: draft.graph, version: expected, positions });
     this.#dialog.close();
     this.editor.markSaved(draft, version);
@@ -78,7 +79,7 @@ export class Saving {
 
   async #merge() {
     const { draft, baseVersion } = this.editor;
-    const positions = draft.isTidy ? {} : Object.fromEntries(draft.positions);
+    const positions = ownPositions(draft);
     const { graph, scene, version, clashes } = await ask("merge", {
       graph: draft.graph,
       version: baseVersion,

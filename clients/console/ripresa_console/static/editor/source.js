@@ -3,7 +3,7 @@
 /** @import { Editor } from "./editor.js" */
 
 import { byId } from "../canvas/dom.js";
-import { placesIn } from "./editor.js";
+import { ownPositions, placesIn } from "./editor.js";
 import { t } from "./opening.js";
 import { ask, encoded, messageOf } from "./server.js";
 import { download, toast, watcher } from "./widgets.js";
@@ -51,13 +51,8 @@ export class Source {
   /** Takes what was typed into the draft. Returns whether none is left over. */
   async apply() {
     this.#applying = this.#applying.then(async () => {
-      const { isTidy, positions } = this.editor.draft;
-      if (this.#isTyped)
-        await this.#read(
-          "YAML",
-          new Blob([this.#text.value]),
-          isTidy ? {} : Object.fromEntries(positions),
-        );
+      const positions = ownPositions(this.editor.draft);
+      if (this.#isTyped) await this.#read("YAML", new Blob([this.#text.value]), positions);
     });
     await this.#applying;
     return !this.#isTyped;

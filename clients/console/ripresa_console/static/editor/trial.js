@@ -1,26 +1,28 @@
 // Tries the draft on a virtual clock, again after each change, for as long as its tab is shown.
 
 /** @import { Editor } from "./editor.js" */
-/** @import { Mock, Outcome } from "./types.js" */
+/** @import { FlowNode, Mock, Outcome } from "./types.js" */
 
 import { byId, html, replace } from "../canvas/dom.js";
 import { keyOf } from "./keeping.js";
-import { mocksForm, sampleOf, usualMock } from "./mocks.js";
+import { mocksForm } from "./mocks.js";
 import { kindOf, t } from "./opening.js";
 import { namesIn, outcomeView } from "./outcome.js";
+import { Samples } from "./samples.js";
 import { ask, messageOf } from "./server.js";
 import { download, toast, watcher } from "./widgets.js";
 
 const PAUSE = 250;
 
 export class Trial {
-  /** Until the author has typed one, it is made from the trigger's schema. @type {string | undefined} */
+  /** Until the author has typed one, one is made up. @type {string | undefined} */
   #input;
   /** @type {Map<string, Mock[]>} */
   #mocks = new Map();
   /** @type {Outcome | null} */
   #last = null;
   #inputField = /** @type {HTMLTextAreaElement} */ (byId("trial-input"));
+  #samples = new Samples({ nodes: [], wires: [] });
   #timer = 0;
   #turn = 0;
 
@@ -45,7 +47,8 @@ export class Trial {
         (text) => download(`${editor.graph.name || "flow"}.test.yaml`, text),
         (error) => toast(messageOf(error)),
       );
-    this.#recall();
+    // What was set for one new flow is not for the next.
+    if (editor.isChanged || editor.baseVersion) this.#recall();
   }
 
   /** @param {string} old @param {string} id */
@@ -56,18 +59,20 @@ export class Trial {
 
   /** The names below one, in the data of the last trial. @param {string} name */
   namesBelow(name) {
-    return namesIn(name, this.#input ?? "{}", this.#last);
+    return namesIn(name, this.#inputField.value, this.#last);
   }
 
   get #mockable() {
     return this.editor.graph.nodes.filter((node) => kindOf(node).mock);
   }
 
+  /** @param {FlowNode} node */
+  #mocksOf(node) {
+    return this.#mocks.get(node.id) ?? [this.#samples.mockOf(node)];
+  }
+
   #question() {
-    const mocks = this.#mockable.map((node) => [
-      node.id,
-      this.#mocks.get(node.id) ?? [usualMock(node)],
-    ]);
+    const mocks = this.#mockable.map((node) => [node.id, this.#mocksOf(node)]);
     return {
       graph: this.editor.graph,
       trial: { input: this.#inputField.value, mocks: Object.fromEntries(mocks) },
@@ -75,9 +80,8 @@ export class Trial {
   }
 
   #restart() {
-    const { trigger } = this.editor.graph.nodes.find((node) => "trigger" in node) ?? { id: "" };
-    this.#inputField.value =
-      this.#input ?? JSON.stringify(sampleOf(trigger?.input_schema), null, 2);
+    this.#samples = new Samples(this.editor.graph);
+    this.#inputField.value = this.#input ?? this.#samples.input;
     this.#draw();
     this.#run(0);
   }
@@ -94,12 +98,12 @@ export class Trial {
     const forms = this.#mockable
       .filter((each) => !node || each === node)
       .map((each) =>
-        mocksForm(each, this.#mocks.get(each.id) ?? [usualMock(each)], (mocks) => {
+        mocksForm(each, this.#mocksOf(each), (mocks) => {
           this.#mocks.set(each.id, mocks);
           this.#run(PAUSE);
         }),
       );
-    replace(byId("mocks"), forms.length > 0 && html("h3", {}, t("mocks")), ...forms);
+    replace(byId("mocks"), forms.length > 0 && html("h2", {}, t("mocks")), ...forms);
     this.#drawSteps();
   }
 
