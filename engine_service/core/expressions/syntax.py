@@ -16,6 +16,8 @@ from ripresa.text import clip, safe
 
 STRING = r"""'(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?"""
 
+# So many characters take about a millisecond.
+_PARSED_AT_ONCE = 200
 _JINJA = jinja2.Environment()
 _STRING = re.compile(STRING, re.DOTALL)
 _HYPHENATED = re.compile(r"\.([^\W\d]\w*+)((?:-\w++)++)(\.?)")
@@ -53,7 +55,8 @@ _KEYWORD_ARGUMENT = re.compile(r"(?<=[(,])\s*+\w++\s*+=(?!=)")
 def parse(source: str, names: Collection[str]) -> nodes.Expr:
     try:
         parser = Parser(_JINJA, source, state="variable")
-        parser.stream = TokenStream(paced(parser.stream), None, None)
+        if len(source) > _PARSED_AT_ONCE:
+            parser.stream = TokenStream(paced(parser.stream), None, None)
         tree = parser.parse_expression()
         if not parser.stream.eos:
             parser.fail(f"unexpected {parser.stream.current.value!r}")

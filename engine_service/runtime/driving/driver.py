@@ -168,10 +168,11 @@ class _Driver:
         return handler
 
     async def _attend_to_all(self, waits: Collection[Wait]) -> None:
-        if len(waits) == 1:
-            await self._attend(*waits)
-        else:  # Together, so that their reads share statements.
-            await together(map(self._attend, waits))
+        if len(waits) > 1 and any(self._handler(wait).reads(wait) for wait in waits):
+            await together(map(self._attend, waits))  # So that their reads share statements.
+        else:
+            for wait in waits:
+                await self._attend(wait)
         if isinstance(self._error, ClaimLost | Unavailable):
             raise self._error
         if self._error:

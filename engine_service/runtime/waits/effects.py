@@ -49,6 +49,10 @@ _EFFECT_SECONDS = 0.00005
 class Effects(Handler):
     acts = True
 
+    def reads(self, wait: Wait) -> bool:
+        request = wait.need.request if isinstance(wait.need, Effect) else None
+        return not isinstance(request, HttpRequest) or bool(request.connection)
+
     async def begin(self, wait: Wait) -> Report:
         run, effect = self._run, wait.need
         assert isinstance(effect, Effect)

@@ -32,6 +32,10 @@ class Handler(ABC):
         self._run = run
         self._store, self._clock = run.services.store, run.services.clock
 
+    def reads(self, wait: Wait) -> bool:
+        """False if it needs nothing from the store, which spares each pass of a loop a task."""
+        return True
+
     @abstractmethod
     async def begin(self, wait: Wait) -> Report:
         """What it has to write goes in the run's journal, to be committed with the wait itself."""
