@@ -130,19 +130,19 @@ class Dispatcher:
     async def finish(self, results: Sequence[Result]) -> list[bool]:
         """For each, whether it is stored."""
         committed = await self._give_to_runs(results)
-        verdicts = [True] * len(results)
-        if others := {
-            n: each for n, each in enumerate(results) if each is not committed.get(each.id)
-        }:
-            stored = await self._commands.finish(list(others.values()))
-            for (n, result), is_new in zip(others.items(), stored, strict=True):
-                verdicts[n] = is_new is not None
-                if is_new and not self._tell(result.id, result):
-                    self._hints.send()
-        return verdicts
+        others = [each for each in results if committed.get(each.id) is not each]
+        verdicts = await self._commands.finish(others) if others else []
+        for result, is_new in zip(others, verdicts, strict=True):
+            if is_new and not self._tell(result.id, result):
+                self._hints.send()
+        left = iter(verdicts)
+        return [committed.get(each.id) is each or next(left) is not None for each in results]
 
     async def _give_to_runs(self, results: Sequence[Result]) -> dict[str, Result]:
-        """Gives those that a run which waits here has taken and committed, by their command."""
+        """Returns the results that runs which wait here have taken and committed, by their command.
+
+        That saves the statement `finish`, which is a fifth of PostgreSQL's work on a command.
+        """
         given, committed, all_committed = dict[str, Result](), dict[str, Result](), asyncio.Event()
 
         def on_commit(id: str) -> None:
