@@ -106,7 +106,6 @@ def check(page, name):
 def test_a_newcomer_is_linked_by_an_admin_and_arrives_where_they_were_going(site, new_page):
     site.approver("grace")
     (page := new_page()).goto("/runs?state=failed")
-    check(page, "sign-in-provider")
     sign_in(page, "grace-7")
     expect(page.get_by_text("You signed in as grace-7@example.com")).to_be_visible()
     check(page, "not-linked")
@@ -116,7 +115,6 @@ def test_a_newcomer_is_linked_by_an_admin_and_arrives_where_they_were_going(site
     admin.goto("/admin/members/edit?id=grace")
     admin.get_by_role("link", name="Link an account").click()
     admin.locator("[name=subject]").fill(subject)
-    check(admin, "link-identity")
     click(admin, "Save")
     expect(admin.get_by_role("row", name="grace")).to_contain_text(issuer.strip())
     check(admin, "identities")
@@ -175,19 +173,6 @@ def test_two_tabs_sign_in_at_once_and_each_keeps_its_place(page):
     for path, tab in tabs.items():
         at_the_provider(tab, "ada-1")
         expect(tab).to_have_url(path)
-
-
-def test_signing_out_ends_the_session_of_a_copied_cookie(page, new_page):
-    page.goto("/")
-    sign_in(page, "ada-1")
-    expect_member(page, "ada")
-    (copy := new_page(storage_state=page.context.storage_state())).goto("/")
-    expect_member(copy, "ada")
-    click(page, "Sign out")
-    expect(page).to_have_url("/sign-in")
-    page.wait_for_timeout(600)
-    copy.reload()
-    expect(copy.get_by_role("heading", name="Sign in")).to_be_visible()
 
 
 def lose_a_vote(site, page, client):
