@@ -24,6 +24,7 @@ test: .venv/installed-test  ## Run the tests, on a PostgreSQL that they start
 
 interop: .venv/installed-interop .venv/installed-lint  ## Test with browsers, nginx, Exim, Go, TypeScript and grpcurl
 	tests/interop/install
+	npm run --silent --prefix clients/console lint
 	$(BIN)/pytest --numprocesses 2 tests/interop $(ARGS)
 
 containers: .venv/installed-test  ## Build the image, and run it with the files in deploy/. Needs root
