@@ -33,6 +33,17 @@ def test_the_list_shows_schedules_queues_and_failures(api, visitor):
     assert not api.flows.ListFlows(ListFlowsRequest()).flows[0].HasField("activity")
 
 
+def test_the_command_line_has_the_same_counts_and_the_audit_log_s_filters(client, shell):
+    client.save(chain("calm", hear=listen()))
+    client.save(chain("shaky", keep=assign(x="{{ 1 / input }}")))
+    client.run("calm")
+    client.run("shaky", 0)
+    counts = [line.split()[-3:] for line in shell("flows", "--activity").splitlines()[1:]]
+    assert counts == [["1", "0", "0"], ["0", "0", "1"]]
+    filters = ("--by", "ada", "--action", "SaveFlow", "--subject", "calm", "--since", "1h")
+    assert [each["subject"] for each in shell.json("admin", "audit", *filters)] == ["calm"]
+
+
 def test_a_run_is_started_from_a_form_made_of_its_input_schema(api, visitor):
     api.save(chain("order", start=trigger(input_schema=ORDER), done=end("{{ input }}")))
     form = visitor.get("/flows/order")

@@ -196,6 +196,7 @@ def admin_paths(site):
     lists = ("members", "groups", "tokens", "connections", "webhooks", "deliveries", "audit")
     return {name: f"/admin/{name}" for name in lists} | {
         "member": "/admin/members/edit?id=bob",
+        "identities": "/admin/identities",
         "connection": "/admin/connections/edit?id=crm",
         "remove": "/admin/groups/remove?id=finance",
     }

@@ -1,3 +1,7 @@
+from typing import Annotated
+
+import typer
+
 from ripresa_cli import settings
 from ripresa_cli.commands.authoring import Files, stop_if_invalid
 from ripresa_cli.commands.calls import call_and_say, list_as_table
@@ -31,7 +35,13 @@ def save(
 
 
 def flows(
-    address: settings.Address = "", token: settings.Token = "", json: settings.Json = False
+    activity: Annotated[
+        bool,
+        typer.Option("--activity", help="Count unfinished, queued and last week's failed runs."),
+    ] = False,
+    address: settings.Address = "",
+    token: settings.Token = "",
+    json: settings.Json = False,
 ) -> None:
     """List the saved flows."""
     from ripresa.v1.flow_service_pb2 import Flow, ListFlowsRequest
@@ -40,12 +50,22 @@ def flows(
     def row(flow: Flow) -> list[str]:
         tick = format_time(flow.next_tick_time) if flow.HasField("next_tick_time") else ""
         schedule = f"paused by {flow.paused_by}" if flow.paused_by else tick
-        return [flow.name, str(flow.version), flow.saved_by, format_time(flow.save_time), schedule]
+        cells = [flow.name, str(flow.version), flow.saved_by, format_time(flow.save_time), schedule]
+        counts = (flow.activity.unfinished, flow.activity.queued, flow.activity.failed)
+        # The engine stops counting at 1,000.
+        return cells + [f"{count:,}" + "+" * (count >= 1_000) for count in counts if activity]
 
     list_as_table(
         (address, token, json),
-        ListFlowsRequest(page_size=200),
-        ("FLOW", "VERSION", "SAVED BY", "SAVED", "NEXT TICK"),
+        ListFlowsRequest(page_size=200, with_activity=activity),
+        (
+            "FLOW",
+            "VERSION",
+            "SAVED BY",
+            "SAVED",
+            "NEXT TICK",
+            *("UNFINISHED", "QUEUED", "FAILED") * activity,
+        ),
         row,
     )
 
