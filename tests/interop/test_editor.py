@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 
 from ripresa.files.flow import FlowFile
 from ripresa.v1.flow_service_pb2 import GetFlowRequest
+from ripresa_console.editor.documents import as_json
 from tests.benchmarks.editor import measure
 from tests.support.client import state
 from tests.support.editor import Editor, middle_of, wires_of
@@ -160,9 +161,16 @@ def test_findings_come_as_one_types_and_a_new_id_is_followed(client, page, edit)
     editor.button("Add: Values").click()
     for key in ("n", "Tab", "1", "2"):
         page.keyboard.press(key)
+    editor.select("start")
+    editor.button("Add: Input schema").click()
+    page.keyboard.type("total")
+    page.get_by_label("Input schema 1: Type").select_option("Number")
     editor.save()
-    assert dict(saved(client).graph.nodes[2].set.values) == {"v": "1.10", "w": "5", "n": 12}
-    assert output(client.run("flow")) == "steps.a.message x steps.a x"
+    start, _, keep, _ = as_json(saved(client).graph)["nodes"]
+    assert keep["set"]["values"] == {"v": "1.10", "w": "5", "n": 12}
+    schema = {"type": "object", "properties": {"total": {"type": "number"}}, "required": ["total"]}
+    assert start["trigger"]["input_schema"] == schema
+    assert output(client.run("flow", {"total": 1})) == "steps.a.message x steps.a x"
 
 
 def test_wires_keep_their_order_take_a_node_and_follow_a_case_s_port(client, page, edit):

@@ -80,6 +80,12 @@ def test_any_draft_is_drawn_with_no_box_on_another(seed):
     assert_apart(mixed)
 
 
+def test_targets_stand_in_the_order_of_their_ports_so_that_wires_do_not_cross():
+    choice = {"condition": {"when": "input"}}
+    scene = scene_of(graph("start>c c.else>a c.then>b a>b", c=choice, a=log(), b=log()), WORDS)
+    assert scene["routes"]["c then b"]["through"][1][0] < scene["positions"]["a"][0]
+
+
 def test_loops_nested_past_any_limit_are_drawn():
     wires = " ".join(f"n{n}.body>n{n + 1}" for n in range(1_200))
     spec = graph(wires, **{f"n{n}": {"repeat": {}} for n in range(1_201)})

@@ -21,7 +21,7 @@ _SUMMARY = 80
 def scene_of(graph: Graph, words: Words, stored: Layout | None = None) -> dict[str, Any]:
     """The nodes stand where `stored` has them, or without one in tidy rows."""
     boxes, nodes = outline(graph), {node.id: node for node in graph.nodes}
-    positions, routes = _tidy(boxes)
+    positions, routes = _tidy(boxes, nodes)
     given = stored.positions if stored else {}
     known = {id: (round(at.x), round(at.y)) for id, at in given.items() if id in nodes}
     return {
@@ -61,25 +61,27 @@ def _summary(node: Node, kind: str, words: Words) -> str:
             parts.append(value)
         elif type(value) is int and not field.enum_type:
             parts.append(f"{label_of(kind, field.name, words)}: {value}")
-    # For a `set`, its variables.
-    parts += sorted(node.set.values.fields)[:_SUMMARY]
+    # These two say what they do in data.
+    parts += sorted({*node.set.values.fields, *node.end.output.struct_value.fields})[:_SUMMARY]
+    parts += filter(None, [node.end.output.string_value])
     return clip(" ".join(" · ".join(parts)[: 2 * _SUMMARY].split()), _SUMMARY)
 
 
-def _tidy(boxes: list[Box]) -> tuple[dict[str, Point], dict[str, Any]]:
+def _tidy(boxes: list[Box], nodes: Mapping[str, Node]) -> tuple[dict[str, Point], dict[str, Any]]:
     """The middle of each node's top edge, and the way of each wire that passes other rows."""
     by_id, order = {box.id: box for box in boxes}, {box.id: n for n, box in enumerate(boxes)}
-    # The layout knows only wires that keep the rules, and an unfinished graph may have others.
-    sound = [
-        box._replace(
-            wires=[
-                (port, to)
-                for port, to in box.wires
-                if order[to] > order[box.id] and _stays_closed(box, port, by_id[to])
-            ]
-        )
-        for box in boxes
-    ]
+
+    def sound_wires(box: Box) -> list[tuple[str, str]]:
+        """Those that keep the rules, as the layout needs, and in the order of their ports."""
+        ranks = {port: rank for rank, port in enumerate(ports_of(nodes[box.id]))}
+        wires = [
+            (port, to)
+            for port, to in box.wires
+            if order[to] > order[box.id] and _stays_closed(box, port, by_id[to])
+        ]
+        return sorted(wires, key=lambda wire: ranks.get(wire[0], 0))
+
+    sound = [box._replace(wires=sound_wires(box)) for box in boxes]
     spots, lines = layout.lay_out(sound)
     # The trigger stays where it is, whatever is added around it.
     origin = spots[boxes[0].id].x

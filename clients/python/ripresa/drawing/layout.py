@@ -43,6 +43,8 @@ class _Slot:
     width: float
     height: float = 0
     row: int = 0
+    # Its wire's place among those of the slot above. Of two that want one spot, the first is left.
+    turn: int = 0
     # Its middle, its top and the bottom of its row: within its block, until that is moved.
     x: float = 0
     top: float = 0
@@ -129,6 +131,7 @@ class _Layout:
         self._bend_count += len(between)
         bends = [_Slot(_LANE, row=row) for row in between] if self._bend_count < _MOST_BENDS else []
         for upper, lower in pairwise([source, *bends, target]):
+            lower.turn = len(upper.below)
             upper.below.append(lower)
             lower.above.append(upper)
         return bends
@@ -178,7 +181,7 @@ def _towards(slot: _Slot, other: _Slot) -> float:
 
 def _spread(row: list[_Slot]) -> None:
     """Moves the slots apart until none overlap, and by as little as can be."""
-    row.sort(key=lambda slot: slot.x)
+    row.sort(key=lambda slot: (slot.x, slot.turn))
     offsets = [0.0]
     for left, right in pairwise(row):
         offsets.append(offsets[-1] + (left.width + right.width) / 2 + _GAP)

@@ -3,7 +3,7 @@
 /** @import { Box } from "./types.js" */
 
 import { svg } from "./dom.js";
-import { HEADER, HEIGHT, WIDTH } from "./geometry.js";
+import { HEADER, HEIGHT, portPoint, WIDTH } from "./geometry.js";
 import { glyph } from "./icons.js";
 
 const LEFT = -WIDTH / 2;
@@ -27,7 +27,11 @@ export function boxShape(box) {
     svg("g", { transform: `translate(${LEFT + 13} 15.5)` }, glyph(box.kind)),
     svg("text", { class: "name", x: LEFT + 38, y: 21 }, fitted(box.title, WIDTH - 48, TITLE)),
     svg("text", { x: LEFT + 38, y: 36 }, fitted(kind, WIDTH - 48, SMALL)),
-    svg("text", { x: LEFT + 12, y: 58 }, fitted(box.summary, WIDTH - 38, SMALL)),
+    svg(
+      "text",
+      { x: LEFT + 12, y: 58 },
+      fitted(box.summary, WIDTH - (box.hasUndo ? 38 : 24), SMALL),
+    ),
     box.hasUndo && svg("text", { class: "has-undo", x: -LEFT - 20, y: 60 }, "↶"),
     ...box.ports.map((port) => portShape(box, port)),
   );
@@ -35,13 +39,16 @@ export function boxShape(box) {
 
 /** @param {Box} box @param {string} port */
 function portShape(box, port) {
+  // A name stands on the outer side of its dot, where wires are least likely to run.
+  const isLeft = portPoint(box, port, [0, 0], undefined)[0] < 0 && box.ports.length < 3;
+  const side = isLeft ? { x: -7, "text-anchor": "end" } : { x: 7 };
   const room = Math.max(WIDTH / box.ports.length - 10, 30);
   return svg(
     "g",
     { "data-port": port },
     svg("circle", { class: "reach", r: 13 }),
     svg("circle", { class: "dot", r: 5 }),
-    port !== "ok" && svg("text", { x: 7, y: 16 }, fitted(port, room, SMALL)),
+    port !== "ok" && svg("text", { ...side, y: 16 }, fitted(port, room, SMALL)),
   );
 }
 

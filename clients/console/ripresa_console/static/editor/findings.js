@@ -6,7 +6,7 @@
 
 import { byId, html, replace } from "../canvas/dom.js";
 import { t } from "./opening.js";
-import { comment, watcher } from "./widgets.js";
+import { watcher, withCode } from "./widgets.js";
 
 /** @param {Finding[]} findings @param {(finding: Finding) => void} go */
 export function findingList(findings, go) {
@@ -28,7 +28,7 @@ export function findingList(findings, go) {
         " ",
         finding.field && html("code", { class: "quiet" }, finding.field),
         " ",
-        comment(finding.message),
+        withCode(finding.message),
       ),
     );
   });

@@ -4,10 +4,11 @@
 /** @import { Field, Finding } from "./types.js" */
 
 import { focusOn, html } from "../canvas/dom.js";
-import { INPUTS, textArea } from "./inputs.js";
+import { INPUTS, nameInput } from "./inputs.js";
 import { t } from "./opening.js";
 import { CONTROLS, rows } from "./rows.js";
-import { comment, newId, select } from "./widgets.js";
+import { schemaForm } from "./schema.js";
+import { comment, newId, select, withCode } from "./widgets.js";
 
 /** @typedef {(value: any, path: string) => void} Setter `path` is that of the control in use. */
 
@@ -54,9 +55,7 @@ export class Form {
       newId(),
       html("p", { id: newId(), class: "help", hidden: true }, comment(field.help)),
     ];
-    const isOne =
-      !field.isList && (field.syntax === "schema" || !/map|object|message/.test(field.type));
-    if (!isOne) {
+    if (field.isList || !(field.type in INPUTS)) {
       const parts = field.isList
         ? this.#list(field, value, path, set)
         : this.#whole(field, value, path, set);
@@ -92,7 +91,7 @@ export class Form {
     for (const slot of new Set(this.#slots.values())) {
       const own = bySlot.get(slot) ?? [];
       slot.replaceChildren(
-        ...own.map((each) => html("p", { class: each.severity }, comment(each.message))),
+        ...own.map((each) => html("p", { class: each.severity }, withCode(each.message))),
       );
       const input = slot.parentElement?.querySelector(`[aria-describedby~="${slot.id}"]`);
       if (input) input.ariaInvalid = own.some((each) => each.severity === "error") ? "true" : null;
@@ -169,9 +168,10 @@ export class Form {
     );
   }
 
-  /** A message that may be left out, or names with their values. @param {Field} field @param {any} value @param {string} path @param {Setter} set */
+  /** A schema, names with their values, or a message that may be left out. @param {Field} field @param {any} value @param {string} path @param {Setter} set */
   #whole(field, value, path, set) {
     const { fields } = field;
+    if (field.syntax === "schema") return schemaForm(field, value, path, set);
     if (!fields) return this.#entries(field, value ?? {}, path, set);
     if (fields.every((each) => each.choice)) {
       /** @type {Setter} */
@@ -225,17 +225,11 @@ export class Form {
       },
       row: ([name, value], index, setItem) => {
         const slot = this.slot(below(path, name));
-        const key = textArea(name, {
-          class: "code key",
-          placeholder: t("name"),
-          "aria-label": `${field.label} ${index + 1}: ${t("name")}`,
-        });
-        key.onkeydown = (event) => void (event.key === "Enter" && event.preventDefault());
-        key.oninput = () => {
-          name = key.value;
+        const key = nameInput(name, `${field.label} ${index + 1}`, (typed) => {
+          name = typed;
           this.#slots.set(below(path, name), slot);
           setItem([name, value], `${path} name ${index}`);
-        };
+        });
         /** @type {Setter} */
         const setValue = (next, from) => {
           value = next === undefined ? "" : next;

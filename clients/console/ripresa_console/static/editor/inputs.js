@@ -128,24 +128,19 @@ function anyValue(binding) {
   return html("div", { class: "value" }, input, reading);
 }
 
-/** Until what is typed is an object, the draft keeps the last one that was. @param {Binding} binding */
-function schema({ value, set, attributes }) {
-  const placeholder = '{"properties": {"amount": {"type": "number"}}}';
-  const input = textArea(value ? writeValue(value) : "", {
+/** The name in a row of names and values. @param {string} name @param {string} row @param {(name: string) => void} set */
+export function nameInput(name, row, set) {
+  const attributes = { placeholder: t("name"), "aria-label": `${row}: ${t("name")}` };
+  const input = html("input", {
+    class: "code key",
+    value: name,
+    autocomplete: "off",
+    spellcheck: "false",
     ...attributes,
-    class: "code",
-    placeholder,
   });
-  const mistake = html("p", { class: "mistake" });
-  input.oninput = () => {
-    const read = input.value.trim() ? readValue(input.value) : undefined;
-    const isUsable =
-      read === undefined || (read && typeof read === "object" && !Array.isArray(read));
-    mistake.textContent = isUsable ? "" : t("not_object");
-    if (isUsable) set(read);
-  };
-  return html("div", {}, input, mistake);
+  input.oninput = () => set(input.value);
+  return input;
 }
 
 /** By a field's type. @type {Record<string, (binding: Binding) => HTMLElement>} */
-export const INPUTS = { text, number, flag, enum: choice, value: anyValue, object: schema };
+export const INPUTS = { text, number, flag, enum: choice, value: anyValue };

@@ -10,7 +10,7 @@ import { portOf } from "../canvas/geometry.js";
 import { icon } from "../canvas/icons.js";
 import { nameOf, offer } from "./actions.js";
 import { t } from "./opening.js";
-import { comment, iconButton, watcher } from "./widgets.js";
+import { iconButton, watcher, withCode } from "./widgets.js";
 import { portsOf } from "./wiring.js";
 
 export class List {
@@ -84,7 +84,7 @@ export class List {
       html(
         "div",
         { class: "findings" },
-        ...findings.map((each) => html("p", { class: each.severity }, comment(each.message))),
+        ...findings.map((each) => html("p", { class: each.severity }, withCode(each.message))),
       ),
     );
     row.style.setProperty("--depth", `${Math.min(box.depth, 6)}`);

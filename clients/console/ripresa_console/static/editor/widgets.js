@@ -47,10 +47,15 @@ export function select(options, chosen, choose, attributes) {
   return element;
 }
 
+/** What stands between backticks is code. @param {string} text */
+export function withCode(text) {
+  const parts = text.split("`").map((part, index) => (index % 2 ? html("code", {}, part) : part));
+  return html("span", {}, ...parts);
+}
+
 /** A comment of the protos, which are in English. @param {string} text */
 export function comment(text) {
-  const parts = text.split("`").map((part, index) => (index % 2 ? html("code", {}, part) : part));
-  return html("span", { lang: "en" }, ...parts);
+  return html("span", { lang: "en" }, withCode(text));
 }
 
 /** @param {string} name @param {string} text */

@@ -8,7 +8,7 @@ import { portOf } from "../canvas/geometry.js";
 import { nameOf, offer } from "./actions.js";
 import { wiresOf, withoutWire, withWireEarlier } from "./edits.js";
 import { t } from "./opening.js";
-import { announce, comment, iconButton } from "./widgets.js";
+import { announce, iconButton, withCode } from "./widgets.js";
 
 /** Its own, and any other that a wire names. @param {Box} box @param {Wire[]} leaving */
 export function portsOf(box, leaving) {
@@ -70,7 +70,7 @@ function wireRow(editor, wire, index, anchor, afterAdding) {
     html(
       "div",
       { class: "findings" },
-      ...findings.map((each) => html("p", { class: each.severity }, comment(each.message))),
+      ...findings.map((each) => html("p", { class: each.severity }, withCode(each.message))),
     ),
   );
 }
