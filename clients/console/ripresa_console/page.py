@@ -3,7 +3,7 @@
 import json
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 from urllib.parse import quote, unquote
 
@@ -22,6 +22,8 @@ LANGUAGE_COOKIE = "ripresa_language"
 _NOTICE_COOKIE = "ripresa_notice"
 # A page with every output in full could run to hundreds of megabytes.
 _MOST_CHARACTERS = 5_000
+# A long run's page writes the same few numbers hundreds of times, and Babel is slow.
+_format_number = lru_cache(maxsize=1_024)(format_decimal)
 
 
 class Problem(Exception):
@@ -89,7 +91,7 @@ class Page:
         return int(text)
 
     def grouped(self, number: int) -> str:
-        return format_decimal(number, locale=self.language)
+        return _format_number(number, locale=self.language)
 
     def link(self, **query: str) -> str:
         """This page, with these parameters changed."""

@@ -20,8 +20,9 @@ def as_element(time: datetime | Timestamp | None) -> Markup:
         time = time.ToDatetime(UTC) if time.seconds else None
     if time is None:
         return Markup()
-    element = Markup('<time datetime="{}">{} UTC</time>')
-    return element.format(time.isoformat(timespec="seconds"), f"{time:%Y-%m-%d %H:%M}")
+    # It holds nothing that needs escaping.
+    exact = time.isoformat(timespec="seconds")
+    return Markup(f'<time datetime="{exact}">{exact[:10]} {exact[11:16]} UTC</time>')
 
 
 def with_elements(sentence: str) -> Markup:
