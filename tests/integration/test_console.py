@@ -14,7 +14,7 @@ from tests.support.client import refused, state
 from tests.support.flows import ask, assign, chain, end, listen, log, output, post, trigger
 from tests.support.mock import Answer
 from tests.support.shell import Shell
-from tests.support.site import Visitor
+from tests.support.site import Visitor, marks_of
 from tests.support.waiting import until
 
 MARKUP = '<script>alert("x")</script><img src=x onerror=alert(1)>'
@@ -147,8 +147,8 @@ def test_the_graph_shows_where_a_run_with_large_steps_failed(site, ada, mock):
     server = mock.endpoint(Answer(body={"text": "x" * 200_000}))
     large = {f"get{n}": post(server.url) for n in range(12)}
     run = site.client.run(chain(**large, last=assign(x="{{ 1 / (run.id | length * 0) }}")))
-    text = ada.get(f"/runs/{run.id}").text
-    assert (text.count(' done" transform'), text.count(' failed" transform')) == (13, 1)
+    marks = list(marks_of(ada.get(f"/runs/{run.id}")).values())
+    assert (marks.count("done"), marks.count("failed")) == (13, 1)
 
 
 def test_a_form_is_typed_checked_and_handed_to_the_run(site, ada):

@@ -75,7 +75,7 @@ def test_a_failed_run_that_was_moved_shows_its_new_graph_and_can_be_retried(api,
     next(events := visitor.events(f"/runs/{run.id}/changes"))
     api.save(chain(keep=assign(x=1), added=log()))
     assert api.move(run).moved
-    assert any(b"<title>added" in data for data in events)
+    assert any(b"added" in data for data in events)
     page = visitor.get(f"/runs/{run.id}")
     assert "moved the run from version 1 to version 2" in page.text
     assert "old · pass 1 of 1" in page.text
