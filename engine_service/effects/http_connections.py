@@ -63,6 +63,8 @@ class Connections:
             has_name = isinstance(error, ConnectionError) and error.errno
             cause = os.strerror(error.errno or 0) if has_name else clip(str(error), 200)
             raise CannotConnect(cause or "the connection broke") from None
+        if not connection.is_open:
+            raise CannotConnect("the server hung up, or spoke before it was asked")
         return connection
 
     def take_idle(self, url: URL) -> Connection | None:

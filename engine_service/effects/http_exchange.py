@@ -13,6 +13,7 @@ from yarl import URL
 
 from engine_service.core.faults import Fault
 from engine_service.core.limits import KIB
+from engine_service.core.statuses import is_success
 from engine_service.core.urls import CONTROL
 from ripresa.v1.reason_pb2 import Reason
 
@@ -23,6 +24,8 @@ READ_ONLY = ("GET", "HEAD", "OPTIONS")
 
 # For a server that has answered before it has read the whole request.
 _CLOSING_SECONDS = 5
+# A server may refuse a longer request without reading the rest of it.
+_SHORT_REQUEST = 16 * KIB
 
 
 def write_request(method: str, url: URL, headers: dict[str, str], body: bytes | None) -> bytes:
@@ -42,8 +45,8 @@ class Connection(asyncio.Protocol):
     """After `send`, its `status`, `headers` and `body` are those of the reply so far."""
 
     def __init__(self) -> None:
-        self.requests = 0
         self.is_open = True
+        self._request_bytes = 0
         self._transport: Any = None
         self._parser: Any = None
         self._news: asyncio.Future[None] | None = None
@@ -66,8 +69,8 @@ class Connection(asyncio.Protocol):
     # For the sender
 
     def send(self, request: bytes, most: int) -> None:
-        """No more of the reply is read once its body is over `most` bytes."""
-        self.requests += 1
+        """It must be open. No more of the reply is read once its body is over `most` bytes."""
+        self._request_bytes = len(request)
         self._expect_reply(most, has_body=not request.startswith(b"HEAD "))
         self._parser = HttpResponseParser(self)
         # As browsers are, towards servers that are sloppy in ways that leave no doubt.
@@ -76,10 +79,7 @@ class Connection(asyncio.Protocol):
             lenient_optional_cr_before_lf=True,
             lenient_spaces_after_chunk_size=True,
         )
-        if self.is_open:
-            self._transport.write(request)
-        else:
-            self._error = ConnectionResetError()
+        self._transport.write(request)
 
     async def read_head(self) -> None:
         while not self.status:
@@ -101,9 +101,9 @@ class Connection(asyncio.Protocol):
         """Closes it, unless it is to be kept and can carry another request. True if it is open."""
         if not self._is_whole:
             self._abort()
-        elif not (keep and self._may_be_kept):
+        elif not (keep and self._may_be_kept and self.is_open) or self._request_may_be_unread:
             self.close()
-        elif self.is_open and len(self.body) > self._most:
+        elif len(self.body) > self._most:
             self._transport.resume_reading()
         self.body, self._parser = bytearray(), None
         return self.is_open
@@ -113,6 +113,12 @@ class Connection(asyncio.Protocol):
             self.is_open = False
             self._transport.close()
             self._closing = asyncio.get_running_loop().call_later(_CLOSING_SECONDS, self._abort)
+
+    @property
+    def _request_may_be_unread(self) -> bool:
+        """The server would then never get to the next request, or take this one's end for it."""
+        was_refused = self._request_bytes > _SHORT_REQUEST and not is_success(self.status)
+        return was_refused or self._transport.get_write_buffer_size() > 0
 
     def _wait(self) -> asyncio.Future[None]:
         if self._error:
@@ -161,13 +167,22 @@ class Connection(asyncio.Protocol):
             self._transport.pause_reading()
         return self._wake()
 
+    def eof_received(self) -> None:
+        # `connection_lost` comes later, and only once all of the request has been written.
+        self._nothing_more_comes(is_broken=False)
+        self.close()
+
     def connection_lost(self, exc: Exception | None) -> None:
-        # A body of no stated length ends with its connection, but not with one that breaks.
-        if self.status and self.is_open and not exc:
-            self._is_whole |= not (self._is_chunked or self.header(b"content-length"))
-        self.is_open, self._error = False, self._error or ConnectionResetError()
+        self._nothing_more_comes(is_broken=exc is not None)
+        self.is_open = False
         if self._closing:
             self._closing.cancel()
+
+    def _nothing_more_comes(self, *, is_broken: bool) -> None:
+        # A body of no stated length ends with its connection, but not with one that breaks.
+        if self.status and self.is_open and not is_broken:
+            self._is_whole |= not (self._is_chunked or self.header(b"content-length"))
+        self._error = self._error or ConnectionResetError()
         self._wake()
 
     @property
@@ -201,7 +216,7 @@ class Connection(asyncio.Protocol):
         self._is_whole = status == 101 or not self._has_body
 
     def on_body(self, piece: bytes) -> None:
-        if self._is_whole:
+        if self._is_whole or not self.status:
             raise _not_http()
         self.body += piece
 

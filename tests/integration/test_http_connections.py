@@ -2,6 +2,7 @@
 
 import asyncio
 import ssl
+from unittest.mock import Mock
 
 import pytest
 import trustme
@@ -65,6 +66,52 @@ def test_a_connection_on_which_something_comes_unasked_is_dropped(caller, server
     assert caller(server.origin, method="POST").output["body"] == "second"
 
 
+@pytest.mark.parametrize(
+    ("status", "size", "connections"),
+    [(b"200", 100_000, 1), (b"413", 100, 1), (b"413", 100_000, 2)],
+)
+def test_nothing_follows_a_long_request_that_may_have_been_refused_unread(
+    caller, server, status, size, connections
+):
+    server.will_answer(kept(b"1").replace(b"200", status))
+    caller(server.origin, "x" * size, method="POST", body="{{ input }}")
+    caller(server.origin)
+    assert server.connections == connections
+
+
+@pytest.mark.parametrize(
+    ("answer", "unwritten", "hangs_up"),
+    cases((kept(b"ok"), 1, False), (kept(b"ok"), 0, True), (OK + b"\r\nok", 1, True)),
+)
+def test_a_reply_is_read_but_its_connection_not_kept_if_the_server_has_stopped_listening(
+    answer, unwritten, hangs_up
+):
+    async def exchange():
+        # Like the event loop's, it tells of its loss only later, once all is written.
+        transport = Mock(get_write_buffer_size=lambda: unwritten)
+        (connection := Connection()).connection_made(transport)
+        connection.send(b"POST /", 1_000)
+        connection.data_received(answer)
+        if hangs_up:
+            connection.eof_received()
+        await asyncio.wait_for(connection.read_body(1_000), 1)
+        return connection.body, connection.finish(keep=True)
+
+    assert asyncio.run(exchange()) == (b"ok", False)
+
+
+def test_a_request_is_known_to_be_unsent_if_the_server_speaks_first(caller, wire, monkeypatch):
+    class Greeted(Connection):
+        def connection_made(self, transport):
+            super().connection_made(transport)
+            self.data_received(reply(503))
+
+    monkeypatch.setattr(http_connections, "Connection", Greeted)
+    monkeypatch.setattr(wire, "handle_error", Mock())  # It gets no request.
+    got = caller(wire.origin, method="POST", at_most_once=True)
+    assert (verdict(got), wire.heard) == (("connection_failed", Outcome.NOT_HAPPENED, RETRIED), [])
+
+
 def test_an_idle_connection_is_closed_and_an_at_most_once_one_at_once(caller, server, monkeypatch):
     monkeypatch.setattr(http_connections, "_IDLE_SECONDS", 0.05)
     server.will_answer(kept(b"1"))
@@ -93,6 +140,7 @@ def test_a_sloppy_reply_that_leaves_no_doubt_is_read(attempt, answer, headers):
     cases(
         (OK + b"Content-Length: 2\r\nTransfer-Encoding: chunked\r\n\r\nok", "payload_invalid"),
         (b"HTTP/1.1 000 X\r\n\r\n", "payload_invalid"),
+        (kept(b"hint").replace(b"200", b"104") + kept(b"ok"), "payload_invalid"),
         (b"HTTP/1.1 103 X\r\n\r\n" * 5_000, "payload_too_large"),
         (b"HTTP/1.1 101 X\r\nConnection: upgrade\r\nUpgrade: x\r\n\r\nx", "http_status"),
     ),
