@@ -10,6 +10,7 @@ from collections.abc import AsyncIterator, Sequence
 from engine_service.core.faults import Fault
 from engine_service.core.pacing import pace
 from engine_service.core.walk.prefixes import Part
+from engine_service.core.walk.stored import Unreadable
 from engine_service.core.walk.stored.envelope import SEALED_START, in_envelope, out_of_envelope
 from engine_service.store import ids
 from engine_service.store.database import Session
@@ -61,7 +62,7 @@ class RunSeal:
         try:
             return self._vault.open(sealed, place)
         except KeyMissing:
-            raise Fault(Reason.REASON_SECRET_KEY_MISSING, NO_KEY_FOR_RUN) from None
+            raise Unreadable(Reason.REASON_SECRET_KEY_MISSING, NO_KEY_FOR_RUN) from None
 
 
 def opened(vault: Vault, run_id: str, continuation: bytes) -> bytes:

@@ -64,11 +64,13 @@ def test_a_run_stays_sealed_through_a_failure_a_move_and_a_retry(shared, client,
     assert output(client.wait(run)) == [SECRET, len(LARGE)]
 
 
-def test_an_undo_stays_sealed_when_a_child_hands_it_over(shared, client, mock):
-    release = mock.endpoint()
+def booking(mock, release):
     book = post(mock.endpoint().url, sensitive=True)
-    book["undo"] = post(release.url, body="{{ 'hunter' ~ 2 }}")
-    client.save(chain("child", book=book))
+    return book | {"undo": post(release.url, body="{{ 'hunter' ~ 2 }}")}
+
+
+def test_an_undo_stays_sealed_when_a_child_hands_it_over(shared, client, mock):
+    client.save(chain("child", book=booking(mock, release := mock.endpoint())))
     run = client.run(chain(sub=call("child"), go=listen()))
     [child] = shared.sql("SELECT id FROM ripresa.runs WHERE parent_run_id = %s", run.id)
     assert (is_readable(shared, run), is_readable(shared, child)) == (False, False)
@@ -83,20 +85,27 @@ def test_runs_outlast_a_first_key_a_wrong_key_and_a_rotation(rig, mock, tmp_path
     assert is_readable(rig, unsealed)
     assert "stored unencrypted" in rig.engines[0].log.read_text()
     before.cancel(cancelled)
+    # This one is not sealed itself, but is about to be handed undos that are.
+    before.save(chain("child", book=booking(mock, mock.endpoint()), go=listen()))
+    parent = before.run(chain(sub=call("child")))
+    before.signal(child := before.list_runs(parent_run_id=parent.id)[0])
+    assert before.resume(child) == ["ended"]
 
     rig.worker(rig.engines[2])
     for run in (unsealed, parked):
         after.signal(run)
     assert output(after.wait(unsealed)) == [SECRET, len(LARGE)]
-    until(lambda: "RIPRESA_SECRET_KEYS" in after.get(parked).waiting.last_error)
-    assert rig.row(parked).attempts == 0
+    for run in (parked, parent):
+        until(lambda run=run: "RIPRESA_SECRET_KEYS" in after.get(run).waiting.last_error)
+        assert rig.row(run).attempts == 0
     assert [step.node_id for step in after.steps(parked.id)] == ["start", "fetch", "copy"]
     with refused("FAILED_PRECONDITION", "secret_key_missing"):
         after.get(cancelled, include_continuation=True)
 
     told = Shell(tmp_path, database_url=rig.url, secret_keys=f"{new},{old}")("admin", "rotate-key")
-    assert "runs: 2" in told
+    assert "runs: 3" in told
     assert not is_readable(rig, cancelled)
     shown = after.get(cancelled, include_continuation=True).continuation
     assert [each.value_json for each in shown.variables] == [f'"{SECRET}"']
     assert output(after.wait(parked)) == [SECRET, len(LARGE)]
+    assert state(after.wait(parent)) == "succeeded"

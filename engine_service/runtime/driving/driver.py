@@ -20,6 +20,7 @@ from engine_service.capacity.slices import compute
 from engine_service.core import needs
 from engine_service.core.faults import Fault
 from engine_service.core.walk.continuation import Wait
+from engine_service.core.walk.stored import Unreadable
 from engine_service.core.walk.turn import Turn
 from engine_service.core.walk.walk import STEPS_IN_A_COMMIT
 from engine_service.logs import log
@@ -185,7 +186,7 @@ class _Driver:
         try:
             report = await (handler.look if wait.visit.subject_id else handler.begin)(wait)
         except Exception as error:
-            if isinstance(error, Unavailable) or not isinstance(error, Fault):
+            if isinstance(error, Unavailable | Unreadable) or not isinstance(error, Fault):
                 self._break(error)
                 return self._withhold(wait)
             report = Report(error)  # Such as an unknown connection: the node fails, not the engine.

@@ -23,7 +23,10 @@ class Report(Struct):
 
 
 class Handler(ABC):
-    """Sees to one run's waits of one kind. A `Fault` that it raises fails the node."""
+    """Sees to one run's waits of one kind.
+
+    A `Fault` that it raises fails the node, unless it is `Unavailable` or `Unreadable`.
+    """
 
     # Whether its waits begin by acting on the world, which a run puts off if it must leave.
     acts = False

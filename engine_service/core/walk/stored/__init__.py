@@ -2,6 +2,7 @@
 
 from engine_service.core.walk.stored.reading import FORMATS as FORMATS
 from engine_service.core.walk.stored.reading import OnAnotherVersion as OnAnotherVersion
+from engine_service.core.walk.stored.reading import Unreadable as Unreadable
 from engine_service.core.walk.stored.reading import handed_over_undos as handed_over_undos
 from engine_service.core.walk.stored.reading import load as load
 from engine_service.core.walk.stored.reading import parse as parse

@@ -42,6 +42,10 @@ from ripresa.v1.run_pb2 import Failure
 FORMATS = (1, 2, 3)
 
 
+class Unreadable(Fault):
+    """Never a node's failure: the run stays as it is, for an engine that can read it."""
+
+
 class OnAnotherVersion(Exception):
     def __init__(self, version: int) -> None:
         self.version = version
@@ -94,8 +98,9 @@ def as_text(lines: Iterable[str]) -> str:
     return "".join(f"{line}\n" for line in lines)
 
 
-def unreadable(cause: str) -> Fault:
-    return Fault(Reason.REASON_CONTINUATION_UNREADABLE, f"cannot read the continuation: {cause}")
+def unreadable(cause: str) -> Unreadable:
+    message = f"cannot read the continuation: {cause}"
+    return Unreadable(Reason.REASON_CONTINUATION_UNREADABLE, message)
 
 
 def _failure(stored: pb.Branch) -> Failure | None:
