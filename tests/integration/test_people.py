@@ -269,6 +269,34 @@ def test_a_member_and_their_stand_in_share_one_vote(firm):
     assert [each.get("stands_in_for") for each in output(firm.ada.wait(hers))] == ["bob", None]
 
 
+@pytest.mark.parametrize("first", ["vote", "deadline"])
+def test_of_a_stand_ins_vote_and_the_deadline_the_first_to_lock_the_run_wins(rig, aside, first):
+    proxy, _ = rig.proxied()
+    firm = Company(rig, engine=rig.engines[0])
+    firm.group("finance", "bob")
+    firm.stand_in("bob", "zoe")
+    run = asked(firm, "group:finance", deadline="1s")
+    # The vote's transaction begins in time, and stops just after it has locked the run, or before.
+    trap = proxy.hold(b'"ballots":' if first == "vote" else b'[{"run_id":"%b"}]' % run.id.encode())
+    vote = aside(firm.zoe.decide, run)
+    trap.caught()
+    until(lambda: rig.sql("SELECT deadline < now() FROM ripresa.approvals") == [(True,)])
+    look = aside(firm.ada.approval, run)
+    until(lambda: firm.queued_for_locks() if first == "vote" else look.done())
+    trap.release()
+
+    seen = look.result()
+    if first == "vote":
+        assert votes(vote.result()) == votes(seen) == [("zoe", "bob")]
+        assert (word(seen, "outcome"), seen.timed_out) == ("approved", False)
+    else:
+        with refused("FAILED_PRECONDITION", "approval_settled"):
+            vote.result()
+        assert (word(seen, "outcome"), seen.timed_out) == ("rejected", True)
+        assert (votes(seen), changes(seen)) == ([], [])
+    assert (firm.ada.approval(run), rig.count("ballots")) == (seen, 0)
+
+
 def test_of_many_who_vote_at_once_each_pair_is_counted_once(firm):
     pairs = [(f"away{n}", f"sub{n}") for n in range(4)]
     for away, stand_in in pairs:
@@ -355,6 +383,7 @@ def test_an_approval_is_stuck_for_as_long_as_too_few_can_decide_it(firm):
         "escalates": asked(firm, "eve", escalate=[{"after": "1d", "to": ["zoe"]}]),
         "only the starter": asked(firm, "group:finance", four_eyes=True),
         "the starter": asked(firm, "group:finance"),
+        "a group's quorum": asked(firm, "group:finance", quorum=2),
         "deleted": asked(firm, "group:legal"),
         "cancelled": asked(firm, "eve"),
     }
@@ -370,10 +399,10 @@ def test_an_approval_is_stuck_for_as_long_as_too_few_can_decide_it(firm):
     firm.save_member("eve", "viewer")
     firm.group("finance", "ada")
     firm.ada.manage("DeleteGroup", name="legal")
-    assert stuck() == ["role", "quorum", "only the starter", "deleted"]
+    assert stuck() == ["role", "quorum", "only the starter", "a group's quorum", "deleted"]
     firm.save_member("eve")
     firm.group("finance", "zoe")
-    assert stuck() == ["deleted"]
+    assert stuck() == ["a group's quorum", "deleted"]
 
 
 def test_a_list_goes_on_past_thousands_that_do_not_fit(shared, firm):

@@ -49,17 +49,20 @@ class Company:
 
     def race(self, run, *calls):
         """Makes the calls queue for the run's row, in this order. Gives their futures."""
-        blocked = (
-            "SELECT count(*) FROM pg_stat_activity"
-            " WHERE datname = current_database() AND wait_event_type = 'Lock'"
-        )
         with ThreadPoolExecutor(len(calls)) as pool, self._rig.connect() as holder:
             holder.execute("SELECT FROM ripresa.waits WHERE run_id = %s FOR UPDATE", [run.id])
             futures = []
             for call in calls:
                 futures.append(pool.submit(call))
-                until(lambda: self._rig.sql(blocked) == [(len(futures),)])
+                until(lambda: self.queued_for_locks() == len(futures))
         return futures
+
+    def queued_for_locks(self):
+        [(count,)] = self._rig.sql(
+            "SELECT count(*) FROM pg_stat_activity"
+            " WHERE datname = current_database() AND wait_event_type = 'Lock'"
+        )
+        return count
 
     def stuck(self, **filters):
         return [each.run_id for each in self.ada.list_approvals(stuck=True, **filters)]

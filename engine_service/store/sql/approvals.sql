@@ -203,14 +203,20 @@ ORDER BY page.position DESC
     SELECT member FROM ripresa.votes WHERE approval_id = a.id))))
 
 -- name: may_be_stuck
--- It is not if enough approvers are named, or are in one group.
+-- It is not if enough approvers are named, or are in one group. The second and third cases only
+-- find that out sooner. `listed` has nobody whom `four_eyes` shuts out, which spares a look-up.
 CASE WHEN amendments ?| '{changes, involved}' THEN true
     WHEN quorum = 1 AND eligible[1] = ANY (%(approvers)s::text[]) THEN false
+    WHEN quorum <= 2 AND @first_group ? (amendments #>> '{listed, 0}')
+        AND (quorum = 1 OR @first_group ? (amendments #>> '{listed, 1}')) THEN false
     ELSE quorum > (
         SELECT greatest(
             count(*) FILTER (WHERE name = ANY (%(approvers)s::text[])),
             max(jsonb_array_length((%(groups)s::jsonb -> name) - @authors)))
         FROM unnest(eligible) AS name) END
+
+-- name: first_group
+(%(groups)s::jsonb -> eligible[1])
 
 -- name: authors
 CASE WHEN a.four_eyes THEN
