@@ -64,27 +64,37 @@ def flow_of(count):
     return graph(" ".join(wires), "large", **nodes)
 
 
-def measure(page, client, count=500, times=7, frames=180):
+def measure(page, client, count=500, times=5, frames=120):
     client.save(flow_of(count))
     page.add_init_script(NOTE_THE_OPENING)
     editor, openings = Editor(page, client.token, "/flows/large/edit"), []
     for _ in range(times):
         editor.open("/flows/large/edit")
         openings.append(page.evaluate("window.opened"))
-    assert page.locator(".box").count() == count + 1
     yield (
         f"{count} nodes, from asking for the page until it is painted, ms",
         statistics.median(openings),
     )
 
+    # Unlike the time between frames, this says little of what else the machine is doing.
+    devtools = page.context.new_cdp_session(page)
+    devtools.send("Performance.enable", {"timeDomain": "threadTicks"})
+
+    def processor_time():
+        metrics = devtools.send("Performance.getMetrics")["metrics"]
+        return 1e3 * next(each["value"] for each in metrics if each["name"] == "TaskDuration")
+
     def drag(what, start, moved):
         before = moved.get_attribute("transform")
         page.mouse.move(*start)
         page.mouse.down()
+        busy = processor_time()
         gaps = sorted(page.evaluate(DRAG, [*start, frames]))
+        busy = processor_time() - busy
         assert moved.get_attribute("transform") != before
         page.keyboard.press("Escape")
         page.mouse.up()
+        yield f"{what}: the page's processor time for a frame, ms", busy / frames
         yield f"{what}: median frame, ms", statistics.median(gaps)
         yield f"{what}: 95th percentile, ms", gaps[len(gaps) * 95 // 100]
 
@@ -94,6 +104,9 @@ def measure(page, client, count=500, times=7, frames=180):
     editor.open("/flows/large/edit")
     page.locator("#canvas").press("Control+a")
     yield from drag("dragging all boxes", editor.head("get0"), editor.box("start"))
+    editor.button("Fit").click()
+    assert page.locator(".box").count() == count + 1
+    yield from drag("panning with all in view", (x - 250, y), page.locator(".world"))
     editor.open("/flows/large/edit")
     editor.select("get0")
     waits = []

@@ -1,4 +1,5 @@
-// Draws a flow in SVG. Each drawing keeps what it can of the last, so a drag may draw every frame.
+// Draws a flow in SVG. So that a drag may draw every frame, each drawing keeps what it can of the
+// last, and of a large flow it holds only what is near the view.
 
 /** @import { Box, Path, Point, Rect, Route, Wire } from "./types.js" */
 
@@ -6,11 +7,14 @@ import { svg, update } from "./dom.js";
 import {
   areasOf,
   curveThrough,
+  grown,
+  overlap,
   partingOf,
   pointsOf,
   portOf,
   portPoint,
   rectAt,
+  union,
 } from "./geometry.js";
 import { boxShape, signShape, wireShape } from "./shapes.js";
 
@@ -26,6 +30,9 @@ import { boxShape, signShape, wireShape } from "./shapes.js";
 
 /** @type {Record<string, string>} */
 const SIGNS = { done: "✓", here: "…", failed: "✕", owed: "!", undone: "↶", stopped: "–" };
+
+// The browser paints a flow of up to this many boxes quickly enough as a whole.
+const FEW = 80;
 
 /** The elements of one sort of thing, by key. What is not asked for between two sweeps goes. */
 class Layer {
@@ -67,6 +74,10 @@ export class Picture {
   /** @type {Map<string, Rect>} */
   frames = new Map();
   bounds = rectAt([0, 0]);
+  /** @type {Drawing | undefined} */
+  #drawing;
+  // The part that is drawn.
+  #near = rectAt([0, 0]);
   world = svg(
     "g",
     { class: "world" },
@@ -87,15 +98,34 @@ export class Picture {
   draw(drawing) {
     const { frames, lanes, all } = areasOf(drawing.boxes, drawing.positions);
     [this.frames, this.bounds] = [frames, all];
+    this.#drawing = drawing;
     for (const [id, rect] of frames) this.#drawArea("frame", id, rect);
     for (const [id, rect] of lanes) this.#drawArea("lane", id, rect);
     const marks = drawing.path && new Map(Object.entries(drawing.path.marks));
     const wired = this.#drawWires(drawing, marks);
     for (const box of drawing.boxes) {
+      const rect = rectAt(drawing.positions.get(box.id) ?? [0, 0]);
+      if (!this.#isNear(union(frames.get(box.id), rect))) continue;
       const mark = marks ? (marks.get(box.id) ?? "unvisited") : "";
       this.#drawBox(box, drawing, mark, wired);
     }
     for (const layer of [this.#areas, this.#wires, this.#boxes]) layer.sweep();
+  }
+
+  /** Draws again if this part of the picture is not all there, or far too much else is. @param {Rect} view */
+  cover(view) {
+    const [near, height] = [this.#near, view.bottom - view.top];
+    const { left, top, right, bottom } = union(near, view);
+    const isCovered =
+      left === near.left && top === near.top && right === near.right && bottom === near.bottom;
+    if (isCovered && bottom - top < 2 * height) return;
+    this.#near = grown(view, height / 4);
+    if (this.#drawing) this.draw(this.#drawing);
+  }
+
+  /** @param {Rect} rect */
+  #isNear(rect) {
+    return (this.#drawing?.boxes.length ?? 0) <= FEW || overlap(this.#near, grown(rect, 30));
   }
 
   /** The wire that an element is part of. @param {Element} element */
@@ -104,7 +134,9 @@ export class Picture {
   }
 
   /** @param {string} sort @param {string} id @param {Rect} rect */
-  #drawArea(sort, id, { left, top, right, bottom }) {
+  #drawArea(sort, id, rect) {
+    if (!this.#isNear(rect)) return;
+    const { left, top, right, bottom } = rect;
     const shape = this.#areas.get(`${sort} ${id}`, "", () => svg("rect", { class: sort, rx: 14 }));
     update(shape, { x: left, y: top, width: right - left, height: bottom - top });
   }
@@ -123,6 +155,9 @@ export class Picture {
         const [box, port] = [byId.get(wire.source), portOf(wire)];
         const [from, to] = [positions.get(wire.source), positions.get(wire.target)];
         if (!(box && from && to)) continue;
+        const ends = union(this.frames.get(box.id), union(rectAt(from), rectAt(to)));
+        // It may swing out to either side.
+        if (!this.#isNear({ ...ends, left: -Infinity, right: Infinity })) continue;
         const start = portPoint(box, port, from, this.frames.get(box.id));
         const points = pointsOf(routes[`${key} ${wire.target}`], from, to, start);
         const place = siblings.length > 1 ? index + 1 : 0;

@@ -105,16 +105,18 @@ export class Viewport {
   }
 
   fit() {
-    this.#centre(this.picture.bounds, this.#scaleToFit());
+    const [{ left, top, right, bottom }, scale] = [this.picture.bounds, this.#scaleToFit()];
+    const x = (this.canvas.clientWidth - (left + right) * scale) / 2;
+    this.#show(x, (this.canvas.clientHeight - (top + bottom) * scale) / 2, scale);
     this.isSteered = true;
   }
 
   /** Shows all, if it can still be read then, and otherwise this part. @param {Rect} part */
   open(part) {
-    const { bounds } = this.picture;
-    const scale = Math.max(this.#scaleToFit(), SMALLEST_TO_READ);
-    this.#centre(bounds, scale);
-    this.#show(this.#x, MARGIN - bounds.top * scale, scale);
+    const { left, top, right } = this.picture.bounds;
+    this.#scale = Math.max(this.#scaleToFit(), SMALLEST_TO_READ);
+    this.#x = (this.canvas.clientWidth - (left + right) * this.#scale) / 2;
+    this.#y = MARGIN - top * this.#scale;
     this.reveal(part);
   }
 
@@ -137,17 +139,14 @@ export class Viewport {
     return Math.max(Math.min(1, across, down), 0.001);
   }
 
-  /** @param {Rect} rect @param {number} scale */
-  #centre({ left, top, right, bottom }, scale) {
-    const x = (this.canvas.clientWidth - (left + right) * scale) / 2;
-    this.#show(x, (this.canvas.clientHeight - (top + bottom) * scale) / 2, scale);
-  }
-
   /** @param {number} x @param {number} y @param {number} scale */
   #show(x, y, scale) {
     [this.#x, this.#y, this.#scale] = [x, y, scale];
-    this.picture.world.setAttribute("transform", `translate(${x} ${y}) scale(${scale})`);
+    const [width, height] = [this.canvas.clientWidth, this.canvas.clientHeight];
+    const [left, top] = [-x / scale, -y / scale];
+    this.picture.cover({ left, top, right: left + width / scale, bottom: top + height / scale });
     // Text that is too small to read is slow to draw all the same.
     this.canvas.classList.toggle("far", scale < 0.3);
+    this.picture.world.setAttribute("transform", `translate(${x} ${y}) scale(${scale})`);
   }
 }
