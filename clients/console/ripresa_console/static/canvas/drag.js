@@ -32,8 +32,14 @@ export function drag(press, { move, drop, click, finish }) {
     stop();
     (hasMoved ? drop : click)?.(event);
   };
+  /** @param {KeyboardEvent} event */
+  const onKey = (event) => {
+    // No shortcut may change the flow under a gesture.
+    event.stopPropagation();
+    if (event.key === "Escape") stop();
+  };
   addEventListener("pointermove", onMove, options);
   addEventListener("pointerup", onUp, options);
   addEventListener("pointercancel", stop, options);
-  addEventListener("keydown", ({ key }) => key === "Escape" && stop(), options);
+  addEventListener("keydown", onKey, options);
 }

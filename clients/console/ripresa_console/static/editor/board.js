@@ -32,7 +32,11 @@ export class Board {
       if (hasChanged(draft, selection, selectedWire, findings, outcome)) this.draw();
       if (this.#isToOpen) this.open();
       const at = node && draft.positions.get(node.id);
-      if (hasMoved(node?.id, `${at}`) && at && !this.canvas.matches(":active")) {
+      if (
+        hasMoved(node?.id, `${at}`, byId("canvas-view").hidden) &&
+        at &&
+        !this.canvas.matches(":active")
+      ) {
         this.viewport.reveal(grown(rectAt(at), 0, 30));
       }
     });

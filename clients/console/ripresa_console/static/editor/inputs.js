@@ -21,10 +21,13 @@ import { select } from "./widgets.js";
 // Enter begins a new line in these. In the others that takes Shift too.
 const LONG = ["description", "body", "message"];
 
+/** For a browser that cannot size a field to its text. @param {string} text */
+const rowsFor = (text) => Math.min(text.split("\n").length + Math.floor(text.length / 40), 10);
+
 /** @param {string} text @param {Record<string, string>} attributes */
 export function textArea(text, attributes) {
   const plain = { spellcheck: "false", autocapitalize: "none", autocomplete: "off" };
-  return html("textarea", { rows: 1, ...plain, ...attributes }, text);
+  return html("textarea", { rows: rowsFor(text), ...plain, ...attributes }, text);
 }
 
 /** @param {Binding} binding @param {string} text */

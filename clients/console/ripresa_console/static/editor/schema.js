@@ -22,6 +22,7 @@ export function schemaForm(field, given, path, set) {
   const list = html("div");
   const json = textArea("", {
     class: "code",
+    rows: "8",
     "aria-label": `${field.label}: JSON`,
     "data-key": path,
   });
