@@ -38,7 +38,7 @@ def test_dates_defaults_titled_choices_and_nullable_fields_get_inputs(api, visit
     italian = {"accept-language": "it"}
     text = visitor.get(path, **italian).text
     for markup in (
-        '<input type="date" value="2030-01-31"',
+        '<input type="date" min="1000-01-01" max="9999-12-31" value="2030-01-31"',
         '<input type="datetime-local"',
         "selected>Large</option>",
         'value="1,1250"',
