@@ -322,9 +322,7 @@ def test_every_example_is_opened_and_saved_as_it_was(client, page, edit):
         editor.open(f"/flows/{example.name}/edit")
         editor.tab("List")
         # The form of every node is built on the way.
-        page.locator("#nodes .node").first.focus()
-        for _ in example.nodes:
-            page.keyboard.press("ArrowDown")
+        page.locator("#nodes .node").evaluate_all("all => all.forEach((each) => each.click())")
         editor.save()
         assert (saved(client, example.name).version, saved(client, example.name).graph) == (
             1,

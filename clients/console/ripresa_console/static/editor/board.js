@@ -31,9 +31,12 @@ export class Board {
       const { draft, selection, selectedWire, findings, outcome, node } = editor;
       if (hasChanged(draft, selection, selectedWire, findings, outcome)) this.draw();
       if (this.#isToOpen) this.open();
-      const at = node && draft.positions.get(node.id);
+      // The view goes to the selected node, or to the first of several that were just pasted.
+      const before = (editor.past.at(-1) ?? draft).positions;
+      const id = node?.id ?? [...selection].find((each) => !before.has(each));
+      const at = draft.positions.get(id ?? "");
       if (
-        hasMoved(node?.id, `${at}`, byId("canvas-view").hidden) &&
+        hasMoved(id, `${at}`, byId("canvas-view").hidden) &&
         at &&
         !this.canvas.matches(":active")
       ) {

@@ -113,7 +113,8 @@ export class List {
     const to = { ArrowUp: here - 1, ArrowDown: here + 1, Home: 0, End: rows.length - 1 }[event.key];
     const ids = [here, to ?? -1].map((index) => this.editor.boxes[index]?.id);
     // A key that acts on the selection means the node that has the focus.
-    if (event.key === "Delete" && !this.editor.selection.has(ids[0])) this.editor.select([ids[0]]);
+    if (/^(Delete|Backspace)$/.test(event.key) && !this.editor.selection.has(ids[0]))
+      this.editor.select([ids[0]]);
     if (to === undefined || !ids[1]) return;
     event.preventDefault();
     this.editor.select(event.shiftKey ? [...this.editor.selection, ...ids] : [ids[1]]);
