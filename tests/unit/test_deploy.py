@@ -12,7 +12,7 @@ from ripresa_cli.main import app
 
 ROOT = Path(__file__).parents[2]
 DEPLOY = ROOT / "deploy"
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
 RIPRESA = typer.main.get_command(app)
 VARIABLE = re.compile(r"RIPRESA_[A-Z_]+")
 

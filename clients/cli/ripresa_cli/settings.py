@@ -27,7 +27,7 @@ MailDomains = Annotated[
     str, _setting("MAIL_DOMAINS", "Outside domains that flows may mail, with commas between.")
 ]
 SecretKeys = Annotated[
-    str, _setting("SECRET_KEYS", "Keys for connections' and webhooks' secrets. The first encrypts.")
+    str, _setting("SECRET_KEYS", "Keys for secrets and sensitive nodes. The first encrypts.")
 ]
 Retention = Annotated[
     str, _setting("RETENTION", "How long finished runs are kept, such as 30d. Default: for good.")
@@ -64,7 +64,9 @@ OidcName = Annotated[
 ]
 WebhooksOnly = Annotated[bool, _setting("WEBHOOKS_ONLY", "Serve webhooks, and no page.")]
 ConsoleAddress = Annotated[str, _setting("CONSOLE_ADDRESS", "The HOST:PORT that it listens on.")]
-ConsoleKey = Annotated[str, _setting("CONSOLE_KEY", "Seals sessions. Default: new at each start.")]
+ConsoleKey = Annotated[
+    str, _setting("CONSOLE_KEY", "Encrypts its cookies. Default: new at each start.")
+]
 PassLimit = Annotated[int, _setting("PASS_LIMIT", "Passes of one loop.", min=100, max=1_000_000)]
 VisitLimit = Annotated[int, _setting("VISIT_LIMIT", "Visits in one run.", min=500, max=1_000_000)]
 PassCap = Annotated[

@@ -39,7 +39,7 @@ def run(
     token: settings.Token = "",
     json: settings.Json = False,
 ) -> None:
-    """Start a run, and return when it ends or parks. Exit status 1 if it did not succeed."""
+    """Start a run, and return when it ends or parks. Exit status 1 if it fails or is cancelled."""
     from ripresa.operations.runs import has_started
     from ripresa.v1.engine_service_pb2 import RunRequest
     from ripresa.v1.run_service_pb2 import GetRunRequest, WatchRunRequest

@@ -640,11 +640,11 @@ class TriggerNode(_message.Message):
     start returns the first run. Calls can name the run by its flow and key.
     """
     event: _builtins.str
-    """An event of this name does: from `FireEvent`, or from the webhook of this name."""
+    """An event of this name starts a run: from `FireEvent`, or from the webhook of this name."""
     cron: _builtins.str
-    """A schedule does: five cron fields, or six with seconds first. The input is `{}`."""
+    """A schedule that starts runs: five cron fields, or six with seconds first. The input is `{}`."""
     subflow_only: _builtins.bool
-    """Only a `subflow` node does, and `Run` does not."""
+    """Only a `subflow` node may start a run, and `Run` may not."""
     time_zone: _builtins.str
     """For `cron`: an IANA name, such as `Europe/Rome`. Default UTC."""
     overlap: Global___Overlap.ValueType
