@@ -131,7 +131,8 @@ def test_an_idle_connection_is_closed_and_an_at_most_once_one_at_once(caller, se
     ),
 )
 def test_a_sloppy_reply_that_leaves_no_doubt_is_read(attempt, answer, headers):
-    output = attempt(answer).output
+    # On a connection of its own, since this server hangs up without having said that it would.
+    output = attempt(answer, at_most_once=True).output
     assert (output["body"], output["headers"] | headers) == ("ok", output["headers"])
 
 
