@@ -28,7 +28,10 @@ def no_address_in(group: str) -> str:
 
 
 class Directory(Struct):
-    """The members of an organisation who hold the `approver` role, at one moment."""
+    """The members of an organisation who hold the `approver` role, at one moment.
+
+    It may have only those who matter to the approvals at hand.
+    """
 
     # By name, whether each has a mail address.
     approvers: dict[str, bool]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from engine_service.core.panel import Amendments, Panel
-from engine_service.core.people import Directory, groups_in, members_in
+from engine_service.core.people import groups_in, members_in
 from engine_service.runtime.clock import Clock
 from engine_service.runtime.services import Services
 from engine_service.store import Store
@@ -20,15 +20,25 @@ async def check_exist(store: Store, organisation_id: int, names: Sequence[str]) 
         await store.groups.all_of(organisation_id, groups)
 
 
-async def panel_of(store: Store, organisation_id: int, record: ApprovalRecord) -> Panel:
-    directory = await store.members.directory(organisation_id)
-    [panel] = await panels_of(store, organisation_id, [record], directory)
+async def panel_of(
+    store: Store, organisation_id: int, record: ApprovalRecord, to_add: Sequence[str] = ()
+) -> Panel:
+    """It knows only those whom the approval names or will name, and those in `to_add`."""
+    [panel] = await panels_of(store, organisation_id, [record], to_add)
     return panel
 
 
 async def panels_of(
-    store: Store, organisation_id: int, records: Sequence[ApprovalRecord], directory: Directory
+    store: Store,
+    organisation_id: int,
+    records: Sequence[ApprovalRecord],
+    to_add: Sequence[str] = (),
 ) -> list[Panel]:
+    names = set(to_add)
+    for record in records:
+        escalations = record.amendments.escalations if record.amendments else []
+        names.update(record.eligible, *(each.to for each in escalations))
+    directory = await store.members.directory_of(organisation_id, names)
     versions = list({(each.flow, each.version) for each in records if each.four_eyes})
     found = await asyncio.gather(*(store.approvals.savers(organisation_id, *it) for it in versions))
     savers = dict(zip(versions, found, strict=True))
@@ -62,12 +72,17 @@ class LockedApproval:
 
     @classmethod
     async def take(
-        cls, store: Store, clock: Clock, organisation_id: int, seen: ApprovalRecord
+        cls,
+        store: Store,
+        clock: Clock,
+        organisation_id: int,
+        seen: ApprovalRecord,
+        to_add: Sequence[str] = (),
     ) -> "LockedApproval":
         """Reads it afresh. Whatever is due comes first: its deadline, or else its escalations."""
         await store.waits.lock(seen.run_id)  # As does every statement that writes an approval.
         record = await store.approvals.look(seen.id, organisation_id)
-        panel, now = await panel_of(store, organisation_id, record), clock.now()
+        panel, now = await panel_of(store, organisation_id, record, to_add), clock.now()
         if not record.settled_at:
             panel.escalate(now)
         return cls(store, record, panel, now)

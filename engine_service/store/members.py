@@ -6,10 +6,10 @@ from datetime import datetime
 import msgspec
 
 from engine_service.core.faults import Fault, quote
-from engine_service.core.people import GROUP, Directory
+from engine_service.core.people import GROUP, Directory, groups_in, members_in
 from engine_service.store.database import Session
 from engine_service.store.grouping import GroupedLookup
-from engine_service.store.rows import reader
+from engine_service.store.rows import Row, reader
 from engine_service.store.statements import statements
 from ripresa.v1.reason_pb2 import Reason
 
@@ -36,6 +36,7 @@ class Members:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._directories = GroupedLookup(session, _SQL["directory"])
+        self._parts_of_directories = GroupedLookup(session, _SQL["part_of_directory"])
 
     async def add_organisation(self, name: str) -> int | None:
         """Its id, or `None` if the name is taken."""
@@ -114,14 +115,30 @@ class Members:
         return [_read_stand_in(row) for row in rows]
 
     async def directory(self, organisation_id: int) -> Directory:
-        row = await self._directories.submit({"organisation_id": organisation_id})
-        assert row is not None
-        groups = dict[str, list[str]]()
-        for member in sorted(row.groups or ()):
-            for group in row.groups[member]:
-                groups.setdefault(GROUP + group, []).append(member)
-        stand_ins = dict(sorted(row.stand_ins.items())) if row.stand_ins else {}
-        return Directory(row.has_email or {}, groups, stand_ins)
+        """All of it, which takes as long as the organisation is large."""
+        return _read_directory(await self._directories.submit({"organisation_id": organisation_id}))
+
+    async def directory_of(
+        self, organisation_id: int, names: Collection[str], stand_in: str = ""
+    ) -> Directory:
+        """Only these members and groups, those whom `stand_in` stands in for, and their stand-ins.
+
+        Any other group has only such of its members as are among them.
+        """
+        storable = [name for name in names if "\0" not in name]
+        part = {"members": members_in(storable), "groups": groups_in(storable)}
+        wanted = {"organisation_id": organisation_id, "stand_in": stand_in, **part}
+        return _read_directory(await self._parts_of_directories.submit(wanted))
+
+
+def _read_directory(row: Row | None) -> Directory:
+    assert row is not None
+    groups = dict[str, list[str]]()
+    for member in sorted(row.groups or ()):
+        for group in row.groups[member]:
+            groups.setdefault(GROUP + group, []).append(member)
+    stand_ins = dict(sorted(row.stand_ins.items())) if row.stand_ins else {}
+    return Directory(row.has_email or {}, groups, stand_ins)
 
 
 def no_member(name: str) -> Fault:

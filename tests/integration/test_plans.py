@@ -20,7 +20,7 @@ HOT = {
     "connections": "read",
     "deliveries": "has_receipt",
     "flows": "versions",
-    "members": "directory",
+    "members": "directory part_of_directory",
     "permits": "leave",
     "places": "join position any_in",
     "relocations": "rewrite",

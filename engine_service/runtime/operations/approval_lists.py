@@ -31,12 +31,11 @@ async def search(
     stuck: bool,
 ) -> tuple[list[Listed], str]:
     """Also gives where to go on from, if it gave up before it had `count` or had seen all."""
-    directory = None
-    if decidable_by or stuck:
-        directory = await store.members.directory(organisation_id)
-        if decidable_by:
-            wanted.voter, wanted.ballots_of = decidable_by, directory.names_that_reach(decidable_by)
-        wanted.may_be_stuck_in = directory if stuck else None
+    if decidable_by:
+        own = await store.members.directory_of(organisation_id, [decidable_by], decidable_by)
+        wanted.voter, wanted.ballots_of = decidable_by, own.names_that_reach(decidable_by)
+    if stuck:
+        wanted.may_be_stuck_in = await store.members.directory(organisation_id)
 
     def fitting(page: list[Listed]) -> list[Listed]:
         return [
@@ -52,8 +51,7 @@ async def search(
         rows = await store.approvals.page(organisation_id, wanted, count)
         panels = {}
         if pending := [record for _, record in rows if not record.settled_at]:
-            directory = directory or await store.members.directory(organisation_id)
-            made = await panels_of(store, organisation_id, pending, directory)
+            made = await panels_of(store, organisation_id, pending)
             panels = {record.id: panel for record, panel in zip(pending, made, strict=True)}
         page = [Listed(position, record, panels.get(record.id)) for position, record in rows]
         found += await compute(fitting, page) if decidable_by or stuck else page

@@ -19,7 +19,7 @@ async def reassign(
     await check_exist(services.store, organisation_id, added)
 
     async def work(store: Store) -> tuple[ApprovalRecord, Panel]:
-        approval = await LockedApproval.take(store, services.clock, organisation_id, seen)
+        approval = await LockedApproval.take(store, services.clock, organisation_id, seen, added)
         if approval.record.settled_at:
             raise already_settled(approval.record)
         change = Change(

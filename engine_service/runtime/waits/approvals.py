@@ -96,10 +96,15 @@ def _next_due(record: ApprovalRecord) -> datetime:
 
 async def _first_panel(run: ActiveRun, question: needs.Question) -> Panel:
     store, origin, flow = run.services.store, run.origin, run.flow
-    directory = await run.with_retries(store.members.directory, origin.organisation_id)
-    named = list(directory.approvers) if question.approvers is None else question.approvers
     later = [name for each in question.escalations for name in each.to]
     written = (*(question.approvers or ()), *later)
+    if (named := question.approvers) is None:
+        directory = await run.with_retries(store.members.directory, origin.organisation_id)
+        named = list(directory.approvers)
+    else:
+        directory = await run.with_retries(
+            store.members.directory_of, origin.organisation_id, written
+        )
     if others := [name for name in written if not directory.approvers_named(name)]:
         await run.with_retries(check_exist, store, origin.organisation_id, others)
     authors, amendments = list[str](), Amendments(list(question.escalations))

@@ -48,10 +48,36 @@ WHERE organisation_id = %(organisation_id)s AND name > %(after)s ORDER BY name L
 -- name: directory
 SELECT a.ordinality, d.*
 FROM ROWS FROM (jsonb_to_recordset(%(rows)s) AS (organisation_id bigint)) WITH ORDINALITY a, LATERAL (
-    SELECT json_object_agg(name, email <> '' ORDER BY name) AS has_email,
-        json_object_agg(name, groups) FILTER (WHERE groups <> '{}') AS groups,
-        json_object_agg(name, stand_in) FILTER (WHERE stand_in_until > now()) AS stand_ins
+    SELECT @directory_columns
     FROM ripresa.members WHERE organisation_id = a.organisation_id AND roles @> '{approver}') d
+
+-- name: part_of_directory
+-- A member may be found twice, which makes no difference to the columns.
+SELECT a.ordinality, d.*
+FROM ROWS FROM (jsonb_to_recordset(%(rows)s) AS (
+    organisation_id bigint, members text[], groups text[], stand_in text
+)) WITH ORDINALITY a, LATERAL (
+    WITH found AS (
+        SELECT m.* FROM unnest(a.members) AS wanted, LATERAL (@wanted_member) m
+        UNION ALL
+        SELECT * FROM ripresa.members
+        WHERE organisation_id = a.organisation_id AND (groups && a.groups OR stand_in = a.stand_in)
+            -- Spares the search when it can find nobody.
+            AND (a.groups <> '{}' OR a.stand_in <> '')
+    ), their_stand_ins AS (
+        SELECT m.* FROM (SELECT stand_in FROM found WHERE stand_in_until > now()) AS f (wanted),
+            LATERAL (@wanted_member) m
+    )
+    SELECT @directory_columns
+    FROM (TABLE found UNION ALL TABLE their_stand_ins) m WHERE roles @> '{approver}') d
+
+-- name: wanted_member
+SELECT * FROM ripresa.members WHERE (organisation_id, name) = (a.organisation_id, wanted) LIMIT 1
+
+-- name: directory_columns
+json_object_agg(name, email <> '' ORDER BY name) AS has_email,
+json_object_agg(name, groups) FILTER (WHERE groups <> '{}') AS groups,
+json_object_agg(name, stand_in) FILTER (WHERE stand_in_until > now()) AS stand_ins
 
 -- name: save_stand_in
 UPDATE ripresa.members SET stand_in = %(stand_in)s, stand_in_until = %(until)s
