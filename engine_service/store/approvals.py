@@ -103,6 +103,15 @@ class Addressee(NamedTuple):
     mails: int
 
 
+class Ballots(NamedTuple):
+    """Those of one approval."""
+
+    names: list[str]
+    # The approvers among them who have an address, and a mail still to get.
+    addressees: list[Addressee]
+    has_stand_ins: bool
+
+
 class Approvals:
     def __init__(self, session: Session) -> None:
         self._session = session
@@ -169,11 +178,12 @@ class Approvals:
             count=_MOST_MAILED_AT_ONCE,
         )
 
-    async def to_mail(self, id: str, mails: int) -> tuple[list[Addressee], bool]:
-        """Those with a ballot who have had fewer mails, and whether any ballot has a stand-in."""
+    async def to_mail(self, id: str, mails: int) -> Ballots:
+        """Its addressees are those who have had fewer than `mails`."""
         row = await self._addressees.submit({"id": id, "mails": mails})
         assert row is not None
-        return [Addressee(**each) for each in row.addressees or ()], row.has_stand_ins
+        addressees = [Addressee(**each) for each in row.addressees or ()]
+        return Ballots(row.ballots or [], addressees, row.has_stand_ins)
 
     async def mailed(self, id: str, member: str, mails: int) -> bool:
         """Notes a mail, and returns whether the approval is still pending."""

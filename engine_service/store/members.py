@@ -125,7 +125,7 @@ class Members:
 
         Any other group has only such of its members as are among them.
         """
-        storable = [name for name in names if "\0" not in name]
+        storable = sorted(name for name in names if "\0" not in name)
         part = {"members": members_in(storable), "groups": groups_in(storable)}
         wanted = {"organisation_id": organisation_id, "stand_in": stand_in, **part}
         return _read_directory(await self._parts_of_directories.submit(wanted))

@@ -501,6 +501,27 @@ def test_a_branch_mails_the_stand_in_of_an_approver_who_has_no_address(site, org
         assert wait.node_id == "b" or site.link("zoe", run)
 
 
+def test_a_decision_rewrites_none_of_the_runs_other_approvals(site, organisation):
+    firm, rig = Company(site.rig, organisation), site.rig
+    firm.group("finance", "bob", "eve")
+    each = {"foreach": {"items": "[1, 2, 3]", "concurrency": 3}}
+    run = firm.ada.run(
+        graph("start>each each.body>q", each=each, q=ask(approvers=["group:finance"]))
+    )
+
+    def pending_once_parked():
+        """By id, the transaction that last wrote each."""
+        until(lambda: (row := rig.row(run)).state == "waiting" and row.due_in > 3_600)
+        query = "SELECT id, xmin::text FROM ripresa.approvals WHERE run_id = %s AND votes = 0"
+        return dict(rig.sql(query, run.id))
+
+    before = pending_once_parked()
+    firm.bob.decide(run)
+    after = pending_once_parked()
+    assert len(after) == 2
+    assert after.items() < before.items()
+
+
 # The clients
 
 

@@ -14,7 +14,7 @@ from engine_service.effects.mail_slots import LONGEST_PAUSE, SHORTEST_PAUSE, Mai
 from engine_service.messages import catalogue
 from engine_service.messages.mail import approval_html
 from engine_service.runtime.driving.active_run import ActiveRun
-from engine_service.runtime.panels import bring_up_to_date
+from engine_service.runtime.panels import bring_up_to_date, panel_of
 from engine_service.store.approvals import Addressee, ApprovalRecord
 from engine_service.store.errors import MemberDeleted
 from engine_service.store.tokens import Grant, new_secret
@@ -61,14 +61,17 @@ class Mailing:
     async def _addressees(self, due: int) -> list[Addressee]:
         """Stand-ins and the members of groups change, so they get their ballots only now."""
         services, approval = self.run.services, self.approval
-        if not approval.amendments:
-            addressees, has_stand_ins = await services.store.approvals.to_mail(approval.id, due)
-            if not has_stand_ins:
-                return addressees
-        _, panel = await bring_up_to_date(services, self.run.origin.organisation_id, approval)
-        self._votes = panel.open_votes
-        addressees, _ = await services.store.approvals.to_mail(approval.id, due)
-        return addressees
+        store, organisation_id = services.store, self.run.origin.organisation_id
+        ballots = await store.approvals.to_mail(approval.id, due)
+        if approval.amendments or ballots.has_stand_ins:
+            panel = await panel_of(store, organisation_id, approval)
+            # Each wake of a run comes here for all its open approvals. Those share their reads,
+            # but would not share a transaction.
+            if set(panel.ballots) != set(ballots.names) or panel.listed != panel.amendments.listed:
+                _, panel = await bring_up_to_date(services, organisation_id, approval)
+                ballots = await store.approvals.to_mail(approval.id, due)
+            self._votes = panel.open_votes
+        return ballots.addressees
 
     async def _send_all(self, send: Send, addressees: list[Addressee], number: int) -> None:
         """One member's full mailbox keeps the mail from no other."""

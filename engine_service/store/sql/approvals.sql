@@ -153,11 +153,13 @@ FROM ROWS FROM (jsonb_to_recordset(%(rows)s) AS (id uuid, mails integer)) WITH O
     SELECT json_agg(json_build_object(
             'member', b.member, 'email', m.email, 'locale', m.locale, 'mails', b.mails) ORDER BY b.member
         ) FILTER (WHERE b.mails < a.mails AND m.email <> '') AS addressees,
-        bool_or(m.stand_in_until > now()) IS TRUE AS has_stand_ins
-    FROM ripresa.ballots b, LATERAL (
+        bool_or(m.stand_in_until > now()) IS TRUE AS has_stand_ins,
+        json_agg(b.member) AS ballots
+    FROM ripresa.ballots b LEFT JOIN LATERAL (
         SELECT * FROM ripresa.members
-        WHERE (organisation_id, name) = (b.organisation_id, b.member) LIMIT 1) m
-    WHERE b.approval_id = a.id AND m.roles @> '{approver}') found
+        WHERE (organisation_id, name) = (b.organisation_id, b.member) LIMIT 1
+    ) m ON m.roles @> '{approver}'
+    WHERE b.approval_id = a.id) found
 
 -- name: mailed
 WITH noted AS (
