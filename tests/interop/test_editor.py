@@ -15,6 +15,7 @@ from tests.support.client import state
 from tests.support.editor import Editor, middle_of, wires_of
 from tests.support.flows import ask, assign, chain, delay, end, graph, log, output, post
 from tests.support.shell import ROOT
+from tests.support.waiting import until
 
 expect.set_options(timeout=15_000)
 
@@ -262,6 +263,65 @@ def test_a_draft_outlives_the_session_and_a_colleague_s_change_outlives_the_draf
     expect(page.locator("#standing")).to_have_text("v4")
 
 
+def test_a_merge_keeps_both_new_nodes_of_one_id_and_a_colleague_s_moves(client, page, edit):
+    editor = edit(chain(a=log()))
+    editor.select("start")
+    editor.button("Log").click()
+    editor.field("log.message").fill("Mine")
+    client.save(chain(a=log(), log=log("Theirs")), layout={"positions": {"start": {"x": 300}}})
+    page.locator("#save").click()
+    editor.button("Merge into my draft").click()
+    expect(page.locator("#saving .notice")).to_contain_text("Yours is now: log_2")
+    page.locator("#saving .primary").click()
+    expect(page.locator("#standing")).to_have_text("v3")
+    assert sorted(wires_of(saved(client).graph)) == ["a>log", "log_2>a", "start>log_2"]
+    assert [node.log.message for node in saved(client).graph.nodes[2:]] == ["Theirs", "Mine"]
+    expect(editor.box("start")).to_have_attribute("transform", "translate(300,0)")
+
+
+def test_a_new_flow_is_asked_for_its_name_and_keeps_every_digit(client, page, edit):
+    editor = edit()
+    editor.select("start")
+    page.get_by_label("Started by").select_option("cron")
+    editor.field("trigger.cron").click()
+    editor.choose("Monday to Friday at 08:30")
+    editor.button("End").click()
+    page.get_by_label("Result").select_option("output")
+    editor.field("end.output").fill('[12345678901234567891, 1.50, 1e3, "1e999"]')
+    page.locator("#save").click()
+    expect(page.locator("#new-name")).to_be_focused()
+    page.keyboard.type("mornings\n")
+    expect(page.locator("#standing")).to_have_text("v1")
+    start, last = as_json(saved(client, "mornings").graph)["nodes"]
+    assert start["trigger"] == {"cron": "30 8 * * MON-FRI"}
+    assert last["end"]["output"] == ["12345678901234567891", 1.5, 1000, "1e999"]
+
+
+def test_an_id_in_quotes_is_followed_only_beside_its_own_parallel(client, edit):
+    other = "{{ input.finished and input.kind == 'a' }}"
+    last = end([other, "{{ 'a' in steps.race.finished }}"])
+    wires = "start>race race.branch>a race.branch>b race.done>last"
+    editor = edit(graph(wires, race={"parallel": {}}, a=log(), b=log(), last=last))
+    editor.select("a")
+    editor.field("id").fill("c")
+    editor.save()
+    assert list(saved(client).graph.nodes[-1].end.output.list_value) == [
+        other,
+        "{{ 'c' in steps.race.finished }}",
+    ]
+
+
+def test_a_tab_whose_draft_another_has_replaced_asks_before_it_closes(page, edit):
+    edit()
+    (other := page.context.new_page()).goto("/new-flow")
+    for tab, text in [(page, "First"), (other, "Second")]:
+        tab.get_by_label("Description").press_sequentially(text)
+        until(lambda text=text: text in page.evaluate("JSON.stringify(localStorage)"))
+    with page.expect_event("dialog") as asked:
+        page.close(run_before_unload=True)
+    assert asked.value.type == "beforeunload"
+
+
 def test_an_import_that_is_refused_leaves_the_draft_alone(edit, page):
     editor = edit(chain(a=log("Kept")))
     editor.tab("YAML")
@@ -275,6 +335,7 @@ def test_an_import_that_is_refused_leaves_the_draft_alone(edit, page):
         expect(page.locator("#refusal")).to_contain_text(said)
     assert (text.input_value(), page.locator("#standing").inner_text()) == (before, "v1")
     text.fill(before.replace("Kept", "Typed"))
+    expect(page.locator("#side")).to_have_attribute("inert", "")
     editor.tab("Canvas")
     expect(editor.box("a")).to_contain_text("Typed")
     editor.tab("YAML")

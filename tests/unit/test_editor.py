@@ -13,11 +13,11 @@ from ripresa.kinds import ports_of
 from ripresa.v1.graph_pb2 import Graph, Layout, Position
 from ripresa_console.editor.documents import as_json, from_json
 from ripresa_console.editor.forms import forms
-from ripresa_console.editor.merging import merge
+from ripresa_console.editor.merging import merge, namesakes
 from ripresa_console.editor.scene import scene_of
 from ripresa_console.words import words
 from tests.support.branching import random_graph, spec_of
-from tests.support.flows import chain, graph, log, trigger
+from tests.support.flows import ask, assign, chain, graph, log, trigger
 
 WORDS = words("en")
 
@@ -122,8 +122,49 @@ BASE = graph("start>a start>b", a=log("A"), b=log("B"))
             graph("y>a y>b", start=None, a=log("A"), b=log("B"), y=trigger()),
             ["x"],
         ),
+        (
+            graph("start>m m>a start>b", a=log("A"), b=log("B"), m=log()),
+            graph("start>t t>a start>b", a=log("A"), b=log("B"), t=log()),
+            graph("start>t start>b t>a m>a", a=log("A"), b=log("B"), t=log(), m=log()),
+            ["start"],
+        ),
+        (
+            chain(a=log("A")),
+            graph("start>a start>b b>t", a=log("A"), b=log("B"), t=log()),
+            graph("start>a b>t", a=log("A"), t=log(), b=log("B")),
+            ["b"],
+        ),
+        (
+            graph("start>b start>a", a=log("A"), b=log("B")),
+            graph("start>a start>b start>t", a=log("A"), b=log("B"), t=log()),
+            graph("start>a start>b start>t", a=log("A"), b=log("B"), t=log()),
+            ["start"],
+        ),
     ],
-    ids=["apart", "one node", "removed and changed", "the trigger's id"],
+    ids=[
+        *("apart", "one node", "removed and changed", "the trigger's id"),
+        *("two nodes in one wire", "removed and wired", "the order of wires"),
+    ],
 )
 def test_a_merge_keeps_all_that_a_colleague_did(mine, theirs, merged, clashes):
     assert merge(*map(as_json, (BASE, mine, theirs))) == (as_json(merged), clashes)
+
+
+@pytest.mark.parametrize(
+    ("base", "mine", "theirs", "merged", "clashes"),
+    [
+        (ask("A"), ask("B"), ask("A", deadline="1d"), ask("B", deadline="1d"), []),
+        (assign(x=1), assign(x=1, y=None), assign(x=True), assign(x=True, y=None), []),
+        (assign(x=0), assign(x=False), assign(x=2), assign(x=2), ["a"]),
+        (log("A"), ask(), log("B"), log("B"), ["a"]),
+    ],
+    ids=["two fields", "true is not 1", "false is not 0", "two kinds"],
+)
+def test_a_node_is_merged_field_by_field(base, mine, theirs, merged, clashes):
+    found, named = merge(*(as_json(chain(a=node)) for node in (base, mine, theirs)))
+    assert (from_json(found), named) == (chain(a=merged), clashes)
+
+
+def test_two_new_nodes_of_one_id_are_told_from_one_that_both_have():
+    mine, theirs = (chain(a=log(who), new=log(who), same=log()) for who in ("Mine", "Theirs"))
+    assert namesakes(*map(as_json, (BASE, mine, theirs))) == ["new"]

@@ -13,7 +13,7 @@ from ripresa.files.mistakes import ReadError
 from ripresa.files.writing import dump_flow
 from ripresa.names import word
 from ripresa.v1 import engine_service_pb2 as pb
-from ripresa.v1.flow_service_pb2 import SaveFlowRequest
+from ripresa.v1.flow_service_pb2 import GetFlowRequest, SaveFlowRequest
 from ripresa.v1.graph_pb2 import Finding, Graph, Layout, Position, Wire
 from ripresa.v1.reason_pb2 import Reason
 from ripresa.v1.run_service_pb2 import ListRunsRequest, ListStepsRequest
@@ -40,6 +40,8 @@ class Question(msgspec.Struct):
     version: int = 0
     # Empty for a tidy flow. A save with none leaves the stored ones alone.
     positions: dict[str, tuple[float, float]] | None = None
+    # The nodes that the author has moved, which a merge leaves where they are.
+    moved: list[str] = []
     trial: trials.Trial = msgspec.field(default_factory=trials.Trial)
 
     async def read_graph(self) -> Graph:
@@ -127,6 +129,7 @@ async def _review(page: Page, question: Question) -> Any:
     try:
         newest = await page.client.get_flow(graph.name)
     except ripresa.NotFound:
+        graph.ClearField("name")  # It is asked for above the changes.
         changes = await asyncio.to_thread(versions.compare, Graph(), graph)
         return {"newest": 0, "savedBy": "", "changes": changes}
     old, new = newest.proto.graph, graph
@@ -138,13 +141,18 @@ async def _review(page: Page, question: Question) -> Any:
 
 async def _merge(page: Page, question: Question) -> Any:
     mine = await question.read_graph()
-    newest = await page.client.get_flow(mine.name)
-    graphs = await _base(page, mine.name, question.version), mine, newest.proto.graph
-    merged, clashes = await asyncio.to_thread(
-        lambda: merging.merge(*map(documents.as_json, graphs))
-    )
-    found = await _with_scene(page, documents.from_json(merged), question)
-    return found | {"version": newest.version, "clashes": clashes}
+    newest = await page.client.call(GetFlowRequest(name=mine.name, include_layout=True))
+    graphs = await _base(page, mine.name, question.version), mine, newest.flow.graph
+    three = [await asyncio.to_thread(documents.as_json, graph) for graph in graphs]
+    # The script knows how to rename them, and then asks again.
+    if namesakes := merging.namesakes(*three):
+        return {"namesakes": namesakes, "taken": [node.id for node in newest.flow.graph.nodes]}
+    merged, clashes = await asyncio.to_thread(merging.merge, *three)
+    moved, stored = set(question.moved), newest.layout.positions
+    theirs = {id: (at.x, at.y) for id, at in stored.items() if id not in moved}
+    question.positions = (question.positions or {}) | theirs
+    found = await _with_scene(page, await asyncio.to_thread(documents.from_json, merged), question)
+    return found | {"version": newest.flow.version, "clashes": clashes}
 
 
 async def _base(page: Page, name: str, version: int) -> Graph:

@@ -12,6 +12,15 @@ Words = dict[str, dict[str, str]]
 
 # A field's comment says which of these it is, as `Graph` explains. The first one named counts.
 _SYNTAX = re.compile("expression|template|duration|schema", re.IGNORECASE)
+# And what holds if it is left out, where that is a number or in backticks.
+_DEFAULT = re.compile(r"Default (?:`(.+?)`|(\d+)\.)|(?:`(\w+)`|(\d+)) \(the default\)")
+# For those who do not speak cron, with their keys in the catalogue.
+_SCHEDULES = {
+    "0 * * * *": "hourly",
+    "0 3 * * *": "nightly",
+    "30 8 * * MON-FRI": "on_weekdays",
+    "0 9 1 * *": "monthly",
+}
 # These have controls of their own.
 _NOT_IN_FORMS = {"Graph.nodes", "Graph.wires", "Node.position"}
 _KIND_FIELDS = Node.DESCRIPTOR.oneofs_by_name["kind"].fields
@@ -74,8 +83,11 @@ def _field(field: Any, within: str, words: Words) -> dict[str, Any]:
         "type": type,
         "isList": field.is_repeated and type != "map",
         "syntax": syntax[0].lower() if syntax else "",
+        "default": default[default.lastindex or 0] if (default := _DEFAULT.search(help)) else "",
         "offers": field.GetOptions().Extensions[offers],
     }
+    if field.full_name == "ripresa.v1.TriggerNode.cron":
+        described["examples"] = [(cron, words["editor"][key]) for cron, key in _SCHEDULES.items()]
     # To protobuf, an `optional` field is a oneof with one member.
     if oneof and len(oneof.fields) > 1:
         described["choice"] = label_of(within, oneof.name, words)

@@ -34,7 +34,12 @@ function placeAfter(draft, source) {
   return edits.freePlace(draft, source ? [x, y + ROW] : [x + COLUMN, y]);
 }
 
-/** In the selected wire, or after the selected node by its first free port. @param {Editor} editor @returns {Where} */
+/**
+ * In the selected wire, or after the selected node: by its first free port, or else before the one
+ * node that follows it.
+ * @param {Editor} editor
+ * @returns {Where}
+ */
 export function atSelection(editor) {
   if (editor.selectedWire) return { into: editor.selectedWire };
   const only = editor.graph.nodes.length === 1 ? editor.graph.nodes[0] : editor.node;
@@ -43,7 +48,8 @@ export function atSelection(editor) {
   const free = ports.find(
     (from) => from.port !== "error" && !edits.wiresOf(editor.graph, from).length,
   );
-  return { from: free ?? ports[0] };
+  const next = !free && ports[0]?.port === "ok" ? edits.wiresOf(editor.graph, ports[0]) : [];
+  return next.length === 1 ? { into: next[0] } : { from: free ?? ports[0] };
 }
 
 /** By id, the nodes that a wire from here must not reach, and why. @param {Editor} editor @param {Port} from @returns {Promise<Map<string, string>>} */

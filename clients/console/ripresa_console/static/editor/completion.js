@@ -7,7 +7,7 @@ import { expressionsIn } from "./references.js";
 import { ask } from "./server.js";
 
 /** @typedef {{ names: string[], filters: string[] }} Vocabulary */
-/** What choosing it writes, in place of the text from `start` to `end`. @typedef {{ text: string, start: number, end: number }} Suggestion */
+/** What choosing it writes, in place of the text from `start` to `end`. @typedef {{ text: string, start: number, end: number, meaning?: string }} Suggestion */
 
 const MOST = 60;
 const DURATIONS = ["1s", "30s", "5m", "1h", "1d", "7d"];
@@ -16,6 +16,9 @@ const TALLEST = 220;
 const lists = new Map();
 // Something may have been added in another tab.
 addEventListener("focus", () => lists.clear());
+
+/** @param {Field} field */
+export const hasDropDown = (field) => Boolean(field.offers || field.examples);
 
 /** @param {Field} field @returns {Promise<string[]>} */
 async function offersFor({ offers, syntax }) {
@@ -57,6 +60,13 @@ async function suggestionsFor({ value, selectionStart: caret }, field, read, isA
     if (found.includes(typed) && !isAskedFor) return [];
     return matching(found, typed).map((name) => ({ text: name + closing, ...place }));
   }
+  if (field.examples && isAskedFor)
+    return field.examples.map(([text, meaning]) => ({
+      text,
+      meaning,
+      start: 0,
+      end: value.length,
+    }));
   const offers = await offersFor(field);
   const fitting =
     isAskedFor && offers.includes(value) ? offers.slice(0, MOST) : matching(offers, value);
@@ -99,7 +109,8 @@ export function complete(input, field, vocabulary) {
     shown = found;
     const options = shown.map((each, index) => {
       const attributes = { role: "option", id: `completion${index}`, onclick: () => choose(each) };
-      return html("li", attributes, each.text.replace(/^([^{].*) }}$/, "$1"));
+      const meaning = each.meaning && html("small", {}, each.meaning);
+      return html("li", attributes, meaning, each.text.replace(/^([^{].*) }}$/, "$1"));
     });
     list.replaceChildren(...options);
     const { left, top, bottom, width } = input.getBoundingClientRect();
@@ -139,7 +150,7 @@ export function complete(input, field, vocabulary) {
   // A press on the list must leave the focus in the field.
   list.onmousedown = (event) => event.preventDefault();
   input.addEventListener("input", () => open(false));
-  input.addEventListener("click", () => (field.offers || !input.value.trim()) && open(true));
+  input.addEventListener("click", () => (hasDropDown(field) || !input.value.trim()) && open(true));
   input.addEventListener("blur", () => {
     known = undefined;
     close();

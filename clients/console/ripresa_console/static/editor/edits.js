@@ -48,6 +48,18 @@ export function freeId(wanted, taken) {
   return id;
 }
 
+/** Another id for each of these. @param {string[]} ids @param {string[]} inUse Those too. */
+export function freeIds(ids, inUse) {
+  const taken = new Set(inUse);
+  return new Map(
+    ids.map((id) => {
+      const free = freeId(id, taken);
+      taken.add(free);
+      return [id, free];
+    }),
+  );
+}
+
 /** @param {Draft} draft @param {string} id @param {Kind} kind @param {Point} at */
 export function added(draft, id, kind, at) {
   const nodes = [...draft.graph.nodes, { id, [kind.name]: {} }];
@@ -130,8 +142,8 @@ export function withoutNodes(draft, ids) {
 export function renamed(draft, names) {
   /** @param {string} id */
   const now = (id) => names.get(id) ?? id;
-  const nodes = draft.graph.nodes.map((node) => ({
-    ...withReferencesRenamed(node, names),
+  const nodes = withReferencesRenamed(draft.graph, names).map((node) => ({
+    ...node,
     id: now(node.id),
   }));
   const wires = draft.graph.wires.map((wire) => ({
@@ -159,12 +171,8 @@ export function partOf(draft, ids) {
  * @returns {[Draft, string[]]} With those ids.
  */
 export function joined(draft, part) {
-  const taken = new Set([...draft.positions.keys(), ...part.positions.keys()]);
-  const names = new Map();
-  for (const id of part.positions.keys()) {
-    names.set(id, draft.positions.has(id) ? freeId(id, taken) : id);
-    taken.add(names.get(id));
-  }
+  const doubled = [...part.positions.keys()].filter((id) => draft.positions.has(id));
+  const names = freeIds(doubled, [...draft.positions.keys(), ...part.positions.keys()]);
   const { graph, positions } = renamed(part, names);
   const rects = [...draft.positions.values()].map(rectAt);
   const places = [...positions.values()];

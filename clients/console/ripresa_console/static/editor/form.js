@@ -119,7 +119,11 @@ export class Form {
       field,
       path,
       value,
-      attributes: { ...attributes, "data-key": path },
+      attributes: {
+        ...(field.default && { placeholder: field.default }),
+        ...attributes,
+        "data-key": path,
+      },
       set: (next) => set(next, path),
       vocabulary: () => this.vocabulary(path),
     });

@@ -4,7 +4,7 @@
 /** @import { Field } from "./types.js" */
 
 import { html } from "../canvas/dom.js";
-import { complete } from "./completion.js";
+import { complete, hasDropDown } from "./completion.js";
 import { t } from "./opening.js";
 import { select } from "./widgets.js";
 
@@ -36,8 +36,8 @@ function completing({ field, attributes, vocabulary }, text) {
     ...attributes,
     class: field.syntax === "expression" ? "code" : "",
   });
-  if (field.syntax || field.offers) complete(input, field, vocabulary);
-  if (field.offers) input.classList.add("offering");
+  if (field.syntax || hasDropDown(field)) complete(input, field, vocabulary);
+  if (hasDropDown(field)) input.classList.add("offering");
   input.addEventListener("keydown", (event) => {
     const isLong = LONG.includes(field.name) || field.type === "value";
     if (event.key === "Enter" && !event.shiftKey && !isLong) event.preventDefault();
@@ -89,15 +89,26 @@ function choice({ field, value, set, attributes }) {
   return select(options, value ?? "", (chosen) => set(chosen || undefined), attributes);
 }
 
+/** Without its sign, its point, its exponent and the zeros at both ends. @param {string} number */
+const digitsOf = (number) => number.replace(/e.*|\D/gi, "").replace(/^0+|0+$/g, "");
+
+/** Puts in quotes each number that a 64-bit float would round. @param {string} json */
+function withDigitsKept(json) {
+  return json.replace(/"(?:[^"\\]|\\.)*"|(-?\d[\d.e+-]*)/gi, (token, number) =>
+    number && digitsOf(number) !== digitsOf(`${Number(number)}`) ? `"${number}"` : token,
+  );
+}
+
 /**
  * What is typed is JSON if it reads as JSON, and otherwise text. A number that would come back in
- * other digits, such as 1.10, stays text.
+ * other digits, such as 1.10, stays text. In a list or an object, only one that would be rounded.
  * @param {string} typed
  */
 export function readValue(typed) {
   try {
     const value = JSON.parse(typed);
-    return typeof value === "number" && `${value}` !== typed.trim() ? typed : value;
+    if (typeof value === "number") return `${value}` === typed.trim() ? value : typed;
+    return JSON.parse(withDigitsKept(typed));
   } catch {
     return typed;
   }

@@ -43,7 +43,7 @@ export function keepDrafts(editor) {
       key = keyOf(editor);
       if (editor.isChanged) {
         written = JSON.stringify({ ...draft, positions: [...draft.positions] });
-        for (const storage of [localStorage, sessionStorage]) storage.setItem(key, written);
+        for (const storage of [sessionStorage, localStorage]) storage.setItem(key, written);
       }
       isKept = true;
     } catch {
@@ -58,7 +58,9 @@ export function keepDrafts(editor) {
   addEventListener("pagehide", () => timer && keep());
   addEventListener("beforeunload", (event) => {
     if (timer) keep();
-    if (!isKept && editor.isChanged) event.preventDefault();
+    // A tab's own copy goes when it is closed, and another tab may have taken the shared one.
+    if (editor.isChanged && !(isKept && localStorage.getItem(key) === written))
+      event.preventDefault();
   });
   keep();
 }

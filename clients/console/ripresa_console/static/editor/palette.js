@@ -4,7 +4,7 @@
 /** @import { Kind } from "./types.js" */
 
 import { byId, html } from "../canvas/dom.js";
-import { HEADER } from "../canvas/geometry.js";
+import { HEADER, portOf } from "../canvas/geometry.js";
 import { icon } from "../canvas/icons.js";
 import { add, atSelection } from "./actions.js";
 import { wayOn } from "./edits.js";
@@ -18,8 +18,10 @@ export function showPalette(board) {
   const rank = (kind) => rankOf(search.value, [kind.name, kind.label], kind.help);
   /** @param {Kind} kind */
   const addHere = (kind) => {
-    const where = atSelection(board.editor);
-    add(board.editor, kind, where.into && !wayOn(kind) ? {} : where);
+    const { into, from } = atSelection(board.editor);
+    // One that leads nowhere cannot go into a wire, so it goes beside it.
+    const beside = into && !wayOn(kind) && { source: into.source, port: portOf(into) };
+    add(board.editor, kind, beside ? { from: beside } : { into, from });
   };
 
   /** @param {Kind} kind */

@@ -1,63 +1,73 @@
 // Makes a node's expressions follow the nodes that they read to new ids.
 
-/** @import { Field, FlowNode } from "./types.js" */
+/** @import { Wire } from "../canvas/types.js" */
+/** @import { Field, FlowNode, Graph } from "./types.js" */
 
 import { forms } from "./opening.js";
 
 const TEXT = String.raw`'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"`;
 const STEP = String.raw`(?<![\w.])steps\s*(?:\.\s*\w+|\[\s*(?:'\w+'|"\w+")\s*\])`;
 const STEP_OR_TEXT = new RegExp(`${STEP}|${TEXT}`, "gs");
+const FINISHED = new RegExp(String.raw`(${STEP})\s*(?:\.\s*|\[\s*['"])finished\b`, "g");
+const ID = /\w+(?=\W*$)/;
 const BRACE_OR_TEXT = new RegExp(`[{}]|${TEXT}`, "gs");
 
-/** @param {FlowNode} node @param {Map<string, string>} names @returns {FlowNode} */
-export function withReferencesRenamed(node, names) {
-  return inMessage(node, [...forms.kinds, ...forms.node], names);
+/** @typedef {(expression: string) => string} Rewrite */
+
+/** @param {Graph} graph @param {Map<string, string>} names @returns {FlowNode[]} */
+export function withReferencesRenamed({ nodes, wires }, names) {
+  const branches = wires.filter((wire) => wire.port === "branch" && names.has(wire.target));
+  const fields = [...forms.kinds, ...forms.node];
+  return nodes.map((node) =>
+    inMessage(node, fields, (text) => inExpression(text, names, branches)),
+  );
 }
 
-/** @param {any} message @param {Field[]} fields @param {Map<string, string>} names @returns {any} */
-function inMessage(message, fields, names) {
+/** @param {any} message @param {Field[]} fields @param {Rewrite} rewrite @returns {any} */
+function inMessage(message, fields, rewrite) {
   const changed = { ...message };
   for (const { name, syntax, fields: inner, isList } of fields) {
     if (!(name in message)) continue;
     /** @param {any} value */
     const one = (value) => {
-      if (inner) return inMessage(value, inner, names);
+      if (inner) return inMessage(value, inner, rewrite);
       // An expression may be written in braces too.
-      if (syntax === "expression") return inExpression(value, names);
-      return syntax && syntax !== "schema" ? inValue(value, names) : value;
+      if (syntax === "expression") return rewrite(value);
+      return syntax && syntax !== "schema" ? inValue(value, rewrite) : value;
     };
     changed[name] = isList ? message[name].map(one) : one(message[name]);
   }
   return changed;
 }
 
-/** @param {unknown} value @param {Map<string, string>} names @returns {unknown} */
-function inValue(value, names) {
-  if (typeof value === "string") return inTemplate(value, names);
-  if (Array.isArray(value)) return value.map((each) => inValue(each, names));
+/** @param {unknown} value @param {Rewrite} rewrite @returns {unknown} */
+function inValue(value, rewrite) {
+  if (typeof value === "string") return inTemplate(value, rewrite);
+  if (Array.isArray(value)) return value.map((each) => inValue(each, rewrite));
   if (!value || typeof value !== "object") return value;
   return Object.fromEntries(
-    Object.entries(value).map(([key, each]) => [key, inValue(each, names)]),
+    Object.entries(value).map(([key, each]) => [key, inValue(each, rewrite)]),
   );
 }
 
-/** @param {string} text @param {Map<string, string>} names */
-function inTemplate(text, names) {
+/** @param {string} text @param {Rewrite} rewrite */
+function inTemplate(text, rewrite) {
   let [done, at] = ["", 0];
   for (const [start, end] of expressionsIn(text)) {
-    done += text.slice(at, start) + inExpression(text.slice(start, end), names);
+    done += text.slice(at, start) + rewrite(text.slice(start, end));
     at = end;
   }
   return done + text.slice(at);
 }
 
-/** @param {string} text @param {Map<string, string>} names */
-function inExpression(text, names) {
-  // A `parallel`'s `finished` holds ids as text, which is then compared with one in quotes.
-  const namesBranches = /\.finished\b/.test(text);
+/** @param {string} text @param {Map<string, string>} names @param {Wire[]} branches */
+function inExpression(text, names, branches) {
+  // A `parallel`'s `finished` holds its branches' ids as text, to be compared with one in quotes.
+  const read = [...text.matchAll(FINISHED)].map(([, step]) => ID.exec(step)?.[0]);
+  const quoted = branches.filter(({ source }) => read.includes(source)).map(({ target }) => target);
   return text.replace(STEP_OR_TEXT, (found) => {
-    if (!found.startsWith("steps") && !(namesBranches && /^.\w+.$/.test(found))) return found;
-    return found.replace(/\w+(?=\W*$)/, (id) => names.get(id) ?? id);
+    if (!found.startsWith("steps") && !quoted.includes(found.slice(1, -1))) return found;
+    return found.replace(ID, (id) => names.get(id) ?? id);
   });
 }
 

@@ -1,10 +1,12 @@
 // Saves the draft, after showing how it differs. A version that came in between is merged first.
 
+/** @import { Child } from "../canvas/dom.js" */
 /** @import { Editor } from "./editor.js" */
-/** @import { Finding } from "./types.js" */
+/** @import { Draft, Finding } from "./types.js" */
 
 import { byId, focusOn, html } from "../canvas/dom.js";
 import { ownPositions, placesIn } from "./editor.js";
+import { freeIds, renamed, withGraph } from "./edits.js";
 import { findingList } from "./findings.js";
 import { t } from "./opening.js";
 import { ask, messageOf, Refusal } from "./server.js";
@@ -23,12 +25,10 @@ export class Saving {
 
   /** @param {string} note What a merge has to say. */
   async review(note = "") {
-    const { graph, baseVersion: version } = this.editor;
+    const { editor } = this;
+    const { graph, baseVersion: version } = editor;
     const name = graph.name ?? "";
-    if (!name)
-      return this.#showErrors([
-        { node: "", field: "name", message: t("needs_name"), severity: "error" },
-      ]);
+    if (!name) return this.#refuseName(t("needs_name"));
     try {
       /** @type {Finding[]} */
       const findings = (await ask("check", { graph })).findings;
@@ -36,33 +36,47 @@ export class Saving {
       if (errors.length) return this.#showErrors(errors, note);
       /** @type {{ newest: number, savedBy: string, changes: Changes }} */
       const { newest, savedBy, changes } = await ask("review", { graph, version });
-      if (newest && !version) {
-        this.#showErrors([
-          { node: "", field: "name", message: t("name_taken", { name }), severity: "error" },
-        ]);
-      } else if (newest && newest !== version) {
-        const news = html(
-          "p",
-          { class: "notice" },
-          t("overtaken", { name: savedBy, version: newest }),
-        );
-        this.#show(t("save_title", { name }), [news, ...diffOf(changes)], t("merge"), () =>
-          this.#merge(),
-        );
+      // The answer is about a draft that has changed meanwhile.
+      if (editor.graph !== graph || editor.baseVersion !== version) return void this.review(note);
+      const [title, diff] = [t("save_title", { name }), diffOf(changes)];
+      const warnings = findings.length > 0 && this.#list(findings);
+      if (!newest) {
+        this.#offerNew([warnings, ...diff]);
+      } else if (!version) {
+        this.#refuseName(t("name_taken", { name }));
+      } else if (newest !== version) {
+        const news = notice(t("overtaken", { name: savedBy, version: newest }));
+        this.#show(title, [news, ...diff], t("merge"), () => this.#merge(editor.draft));
       } else {
         const what = html("p", {}, changes.length ? t("will_be") : t("only_layout"));
-        const warnings = findings.length > 0 && this.#list(findings);
-        const body = [
-          note && html("p", { class: "notice" }, note),
-          what,
-          warnings,
-          ...diffOf(changes),
-        ];
-        this.#show(t("save_title", { name }), body, t("save"), () => this.#save(newest));
+        const body = [notice(note), what, warnings, ...diff];
+        this.#show(title, body, t("save"), () => this.#save(newest));
       }
     } catch (error) {
       this.#fail(error);
     }
+  }
+
+  /** A flow keeps its name for good, so this is the last moment to give it one. @param {Child[]} body */
+  #offerNew(body) {
+    const { editor } = this;
+    const { name } = editor.graph;
+    const input = html("input", { id: "new-name", value: name, autocomplete: "off" });
+    const field = html("p", { class: "field" }, html("label", { for: input.id }, t("name")), input);
+    const confirm = this.#show(t("new"), [field, ...body], t("save"), () => {
+      const typed = input.value.trim();
+      if (typed !== name) editor.change(withGraph(editor.draft, { name: typed }));
+      return typed && !editor.baseVersion ? this.#save(0) : this.review();
+    });
+    input.onkeydown = (event) => {
+      if (event.key !== "Enter") return;
+      event.preventDefault();
+      confirm.click();
+    };
+    const isMadeUp = !editor.saved.base.version && name === editor.saved.base.name;
+    if (!isMadeUp) return;
+    input.focus();
+    input.select();
   }
 
   /** @param {number} expected */
@@ -77,24 +91,37 @@ export class Saving {
     toast(t("saved", { version }));
   }
 
-  async #merge() {
-    const { draft, baseVersion } = this.editor;
+  /** @param {Draft} draft @param {string[]} newIds Of our nodes, where the colleague's have the old ones. @returns {Promise<void>} */
+  async #merge(draft, newIds = []) {
+    const { editor } = this;
+    const before = editor.graph;
     const positions = ownPositions(draft);
-    const { graph, scene, version, clashes } = await ask("merge", {
-      graph: draft.graph,
-      version: baseVersion,
-      positions,
-    });
-    this.editor.change({ graph, ...placesIn(scene), base: { ...draft.base, version } });
-    await this.review(clashes.length ? t("clashes", { names: clashes.join(", ") }) : "");
+    const moved = Object.keys(positions).filter(
+      (id) => `${draft.positions.get(id)}` !== `${editor.saved.positions.get(id)}`,
+    );
+    const question = { graph: draft.graph, version: editor.baseVersion, positions, moved };
+    const { namesakes, taken, graph, scene, version, clashes } = await ask("merge", question);
+    if (editor.graph !== before) return this.review();
+    if (namesakes) {
+      const names = freeIds(namesakes, [...taken, ...draft.positions.keys()]);
+      return this.#merge(renamed(draft, names), [...newIds, ...names.values()]);
+    }
+    editor.change({ graph, ...placesIn(scene), base: { ...draft.base, version } }, { select: [] });
+    const notes = [
+      newIds.length > 0 && t("namesakes", { names: newIds.join(", ") }),
+      clashes.length > 0 && t("clashes", { names: clashes.join(", ") }),
+    ];
+    await this.review(notes.filter(Boolean).join(" "));
+  }
+
+  /** @param {string} message */
+  #refuseName(message) {
+    this.#showErrors([{ node: "", field: "name", message, severity: "error" }]);
   }
 
   /** @param {Finding[]} errors */
   #showErrors(errors, note = "") {
-    this.#show(t("cannot_save"), [
-      note && html("p", { class: "notice" }, note),
-      this.#list(errors),
-    ]);
+    this.#show(t("cannot_save"), [notice(note), this.#list(errors)]);
   }
 
   /** @param {Finding[]} findings */
@@ -111,7 +138,7 @@ export class Saving {
     else this.#show(t("cannot_save"), [html("p", { class: "notice bad" }, messageOf(error))]);
   }
 
-  /** @param {string} title @param {import("../canvas/dom.js").Child[]} body @param {() => Promise<void>} [act] */
+  /** Returns the button that acts. @param {string} title @param {Child[]} body @param {() => Promise<void>} [act] */
   #show(title, body, verb = "", act = undefined) {
     const confirm = button(
       verb,
@@ -137,8 +164,12 @@ export class Saving {
     );
     if (!this.#dialog.open) this.#dialog.showModal();
     focusOn(this.#dialog, act ? ".primary" : "button");
+    return confirm;
   }
 }
+
+/** @param {string} text */
+const notice = (text) => text && html("p", { class: "notice" }, text);
 
 /** @param {Changes} changes */
 function diffOf(changes) {

@@ -62,8 +62,10 @@ export class Source {
   async #read(name, file, positions) {
     try {
       if (file.size > LARGEST_FILE) throw new Error(`${name}: ${t("too_large")}`);
+      const text = this.#text.value;
       const { graph, scene } = await ask("import", { name, data: await encoded(file), positions });
-      this.#setTyped(false);
+      // What was typed while the server read is still to be applied.
+      this.#setTyped(this.#isTyped && this.#text.value !== text);
       this.editor.change({ ...this.editor.draft, graph, ...placesIn(scene) }, { select: [] });
       return true;
     } catch (error) {
@@ -82,6 +84,9 @@ export class Source {
   #setTyped(isTyped) {
     this.#isTyped = isTyped;
     byId("typed").hidden = !isTyped;
+    // The text would undo whatever was changed beside it.
+    for (const id of ["side", "palette", "add-node", "undo", "redo", "discard"])
+      byId(id).inert = isTyped;
     if (isTyped) return;
     byId("refusal").hidden = true;
     this.#hasChanged = watcher();

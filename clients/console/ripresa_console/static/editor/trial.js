@@ -51,10 +51,10 @@ export class Trial {
     if (editor.isChanged || editor.baseVersion) this.#recall();
   }
 
-  /** @param {string} old @param {string} id */
+  /** The old id keeps its mocks too, for Undo. @param {string} old @param {string} id */
   followRename(old, id) {
     const mocks = this.#mocks.get(old);
-    if (mocks) this.#mocks.set(id, mocks).delete(old);
+    if (mocks) this.#mocks.set(id, mocks);
   }
 
   /** The names below one, in the data of the last trial. @param {string} name */

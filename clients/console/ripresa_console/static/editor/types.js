@@ -23,7 +23,9 @@
  * @property {"text" | "number" | "flag" | "enum" | "map" | "object" | "value" | "message"} type
  * @property {boolean} isList
  * @property {"" | "expression" | "template" | "duration" | "schema"} syntax
+ * @property {string} default What holds while it is empty, if that can be said in a word.
  * @property {string} offers The name of the list for its drop-down.
+ * @property {[value: string, meaning: string][]} [examples] For its drop-down, if it has no list.
  * @property {string} [choice] The label of its oneof.
  * @property {Field[]} [fields]
  * @property {[value: string, text: string][]} [options]
