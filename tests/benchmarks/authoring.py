@@ -15,7 +15,8 @@ ORDER = ROOT / "clients" / "cli" / "ripresa_cli" / "demo" / "order.yaml"
 
 def measure(rig, scale):
     folder = Path(rig.enter_context(tempfile.TemporaryDirectory()))
-    shell, cases, times = Shell(folder), max(int(1_000 * scale), 1), max(int(5 * scale), 1)
+    shell = Shell(folder, rig.forks)
+    cases, times = max(int(1_000 * scale), 1), max(int(5 * scale), 1)
     mocks = {
         "reserve": [{"output": {"body": {"price": 400}}}],
         "sign_off": [{"decision": "approve"}],

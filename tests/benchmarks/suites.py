@@ -11,6 +11,7 @@ from tests.benchmarks import (
     parked,
     queued,
     repairs,
+    tenfold,
     webhooks,
     wide,
 )
@@ -25,6 +26,7 @@ SUITES = {
     "repairs": repairs,
     "cost": cost,
     "growth": growth,
+    "tenfold": tenfold,
     "everyday": everyday,
     "authoring": authoring,
     "neighbours": neighbours,

@@ -126,7 +126,7 @@ def _engines(client, rig, scale):
 
 def _commands(client, rig, scale):
     folder = Path(rig.enter_context(tempfile.TemporaryDirectory()))
-    shell = Shell(folder, address=client.address, token=rig.token())
+    shell = Shell(folder, rig.forks, address=client.address, token=rig.token())
     (folder / "large.json").write_text(json.dumps(records(1_000_000), separators=(",", ":")))
     for name, arguments in {
         "run": ["run", "echo"],
