@@ -3,6 +3,7 @@
 import itertools
 import re
 
+import psycopg
 import pytest
 
 from engine_service.store.commits import RARER_SECTIONS, statement_with
@@ -157,3 +158,18 @@ def test_no_hot_statement_trawls_a_table_that_grows(rig, mock, history):
         hot[f"commit of {sorted(mix)}"] = (PLAN_ONCE, statement_with(mix))
     hot["pick"] = (worker.PLAN_ONCE, Statement((ROOT / "gateway_worker/pick.sql").read_text()))
     assert [(name, each) for name in hot for each in trawls(rig, *hot[name])] == []
+
+
+def test_a_page_of_the_audit_log_reads_only_its_rows_though_the_statistics_are_old(rig):
+    rig.sql("ALTER TABLE ripresa.audit SET (autovacuum_enabled = false)")
+    rig.sql(
+        "INSERT INTO ripresa.audit (organisation_id, actor, via, action, subject, detail)"
+        " SELECT 1, 'ada', '', 'SaveFlow', n, '{}' FROM generate_series(1, 20000) n"
+    )
+    values = {"organisation_id": 1, "before": 15_000, "count": 201, "since": None, "until": None}
+    values |= dict.fromkeys(["actor", "action", "subject"], "")
+    with rig.connect(cursor_factory=psycopg.ClientCursor) as connection:
+        connection.execute(PLAN_ONCE)
+        explain = f"EXPLAIN (ANALYZE, FORMAT JSON) {statements('audit')['list'].text}"
+        [([found],)] = connection.execute(explain, values)
+    assert [scan["Actual Rows"] for scan in scans(found["Plan"])] == [201]
