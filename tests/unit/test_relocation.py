@@ -1,11 +1,13 @@
 """What a move allows and what it refuses, rule by rule."""
 
 import json
+from contextvars import copy_context
 
 import pytest
 
 from engine_service.core import needs
 from engine_service.core.graph import compile_graph
+from engine_service.core.pacing import PACER, Pacer
 from ripresa.names import word
 from tests.support.flows import ask, assign, chain, delay, end, graph, log, parallel, post
 from tests.support.relocating import Run
@@ -265,3 +267,22 @@ def test_an_undo_that_is_added_behind_the_run_is_a_warning():
 def test_a_key_that_reads_the_event_is_not_worked_out_again():
     start = {"trigger": {"event": "paid", "key": "{{ event.id }}"}}
     assert found(parked(chain(wait=WAIT)), chain(start=start, wait=WAIT)) == []
+
+
+def test_ten_times_the_nodes_ahead_take_ten_times_the_work_to_check():
+    class Paces(Pacer):
+        count = 0
+
+        def pace(self):
+            self.count += 1
+
+    def work(count):
+        """Each node reads a variable that the one before it sets."""
+        nodes = {f"n{n}": assign(**{f"v{n + 1}": f"{{{{ vars.v{n} }}}}"}) for n in range(count)}
+        spec = chain(wait=WAIT, first=assign(v0=1), **nodes)
+        run, new, context = parked(spec), compile_graph(spec), copy_context()
+        context.run(PACER.set, paces := Paces())
+        assert not list(context.run(run.move, new))
+        return paces.count
+
+    assert work(300) < 12 * work(30)

@@ -2,9 +2,12 @@
 
 from collections import Counter
 from collections.abc import Callable, Container, Iterable, Iterator
+from graphlib import TopologicalSorter
+from itertools import chain
 
 from engine_service.core.graph import Graph
 from engine_service.core.nodes.node import LoopNode, Node
+from engine_service.core.paced import paced
 from engine_service.core.pacing import pace
 from engine_service.core.steps import Passes
 
@@ -40,6 +43,14 @@ def reach(
             if isinstance(node, LoopNode):
                 found |= node.body
     return found
+
+
+def ranks(graph: Graph) -> dict[str, int]:
+    """Numbers the nodes so that every wire leads to a higher number."""
+    sorter = TopologicalSorter[str]()
+    for node in paced(graph.nodes.values()):
+        sorter.add(node.id, *chain.from_iterable(node.targets.values()))
+    return {id: -index for index, id in enumerate(sorter.static_order())}
 
 
 def starved_joins(

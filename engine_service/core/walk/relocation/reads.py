@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from msgspec import UNSET
 
@@ -21,7 +22,7 @@ from engine_service.core.pacing import pace
 from engine_service.core.steps import Step
 from engine_service.core.values import Json
 from engine_service.core.walk.relocation.history import History
-from engine_service.core.walk.relocation.layout import reach, successors
+from engine_service.core.walk.relocation.layout import ranks, reach, successors
 from ripresa.text import clip
 from ripresa.v1.reason_pb2 import Reason
 
@@ -64,6 +65,10 @@ class Reads:
         self._old_reads = {(node.id, read) for node in old for read in paced(node.reads)}
         self._reported: set[tuple[str, Read]] = set()
 
+    @cached_property
+    def _ranks(self) -> dict[str, int]:
+        return ranks(self.new)
+
     def check(self, readers: set[str], before: Prospect) -> None:
         """For nodes that may also run before one another."""
         for id in sorted(readers):
@@ -95,6 +100,9 @@ class Reads:
     ) -> None:
         setters = self._setters.get(name, set())
         if name in before.vars or setters & before.to_run:
+            return
+        # The usual case. It spares each read a search through all the nodes that follow it.
+        if any(each in peers and self._ranks[each] < self._ranks[id] for each in setters):
             return
         later = set() if read.in_loop else reach(self.new, [id])
         if (setters & peers) - later:
