@@ -290,8 +290,14 @@ def test_a_new_flow_is_asked_for_its_name_and_keeps_every_digit(client, page, ed
     editor.field("end.output").fill('[12345678901234567891, 1.50, 1e3, "1e999"]')
     page.locator("#save").click()
     expect(page.locator("#new-name")).to_be_focused()
+    page.keyboard.type("my mornings\n")
+    expect(page.locator("#name-mistake")).to_contain_text("letters")
     page.keyboard.type("mornings\n")
+    expect(page.locator("#name-mistake")).to_be_empty()
+    page.keyboard.press("Enter")
     expect(page.locator("#standing")).to_have_text("v1")
+    editor.button("Undo").click()
+    expect(page.locator("#flow-name")).to_have_text("mornings")
     start, last = as_json(saved(client, "mornings").graph)["nodes"]
     assert start["trigger"] == {"cron": "30 8 * * MON-FRI"}
     assert last["end"]["output"] == ["12345678901234567891", 1.5, 1000, "1e999"]
@@ -370,6 +376,15 @@ def test_a_trial_shows_the_path_the_data_and_the_time_and_takes_a_past_run(
     with page.expect_download() as download:
         editor.button("Download as a test case").click()
     assert "output: 7" in download.value.path().read_text()
+
+
+def test_a_failed_run_leads_to_a_trial_with_its_input(client, page, edit):
+    edit(chain(a=log("{{ input.n.x }}")))
+    client.wait(run := client.run("flow", {"n": 2**53 + 1}))
+    page.goto(f"/runs/{run.id}")
+    page.get_by_role("link", name="Try in the editor").click()
+    expect(page.locator("#verdict")).to_contain_text("Failed")
+    expect(page.locator("#trial-input")).to_have_value(f'{{\n  "n": {2**53 + 1}\n}}')
 
 
 def test_every_example_is_opened_and_saved_as_it_was(client, page, edit):

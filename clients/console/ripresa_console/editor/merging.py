@@ -84,7 +84,7 @@ def _merge_nodes(base: Document, mine: Document, theirs: Document) -> tuple[Docu
     wired = {id for wire in theirs["wires"] if _key_of(wire) not in had for id in _ends(wire)}
     for id, node in their.items():
         is_missed = id not in nodes and id in wired
-        if is_missed or not _is_a_node(nodes.get(id, node)):
+        if is_missed or (id in nodes and not _is_a_node(nodes[id])):
             nodes[id] = node
             clashes.append(id)
     # Each may have given the trigger another id.

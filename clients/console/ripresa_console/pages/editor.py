@@ -31,7 +31,10 @@ async def new(page: Page) -> web.Response:
 
 
 async def edit(page: Page) -> web.Response:
-    """With `restore`, the draft is that older version, to be saved over the newest."""
+    """With `restore`, the draft is that older version, to be saved over the newest.
+
+    With `run`, the trial begins with that run's input and answers.
+    """
     name = page.request.match_info["name"]
     found = await page.client.call(GetFlowRequest(name=name, include_layout=True))
     older = None
@@ -54,6 +57,7 @@ def _render(page: Page, newest: dict[str, Any], older: object = None) -> web.Res
         return page.render("problem", 403, key="", message=message, has_form=False)
     opening = newest | {
         "older": older,
+        "run": page.request.query.get("run", ""),
         # Several people may use one browser.
         "owner": f"{page.organisation_id} {page.member}",
         "forms": forms(page.words),

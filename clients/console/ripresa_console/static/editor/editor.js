@@ -127,10 +127,13 @@ export class Editor {
   markSaved(draft, version) {
     const base = { name: draft.graph.name ?? "", version };
     /** @param {Draft} each */
-    const rebased = (each) =>
-      each.base.name === draft.base.name && each.base.version === draft.base.version
-        ? { ...each, base }
-        : each;
+    const rebased = (each) => {
+      if (each.base.name !== draft.base.name || each.base.version !== draft.base.version)
+        return each;
+      // Undo must not take a flow that was new back to a name that it never had.
+      const isUnnamed = !each.base.version && each.graph.name !== base.name;
+      return { ...each, base, graph: isUnnamed ? { ...each.graph, name: base.name } : each.graph };
+    };
     [this.past, this.future] = [this.past.map(rebased), this.future.map(rebased)];
     this.saved = rebased(draft);
     this.#show(rebased(this.draft));

@@ -66,7 +66,7 @@ function number({ value, set, attributes }) {
   /** @param {string} sign @param {string} label @param {number} by */
   const stepper = (sign, label, by) => {
     const onclick = () => {
-      input.value = `${Math.max((Number.parseInt(input.value, 10) || 0) + by, 0) || ""}`;
+      input.value = `${Math.max((Number.parseInt(input.value || input.placeholder, 10) || 0) + by, 0) || ""}`;
       input.dispatchEvent(new Event("input"));
     };
     return html("button", { type: "button", tabindex: -1, "aria-label": label, onclick }, sign);

@@ -43,7 +43,8 @@ const showView = tabs(byId("views"), async (view) => {
 });
 
 const board = new Board(editor);
-const panel = new Panel(editor, new Trial(editor), () => showSide("properties"));
+const trial = new Trial(editor);
+const panel = new Panel(editor, trial, () => showSide("properties"));
 const list = new List(editor, panel);
 const source = new Source(editor, () => board.open());
 const saving = new Saving(editor, showFindings(editor, panel));
@@ -73,3 +74,4 @@ keepChecking(editor);
 keepDrafts(editor);
 editor.tell();
 board.open();
+if (opening.run) trial.takeFrom(opening.run).then(() => showSide("trial"));

@@ -95,12 +95,13 @@ export function mocksForm(node, given, set) {
 
 /** @param {number} seconds @param {(key: string) => Record<string, string>} named @param {(seconds: number) => void} set */
 function delayInputs(seconds, named, set) {
-  let [, unit] = UNITS.find(([, length]) => seconds && seconds % length === 0) ?? UNITS[3];
+  let [, unit] = UNITS.find(([, length]) => seconds >= length) ?? UNITS[3];
   const count = html("input", {
     type: "number",
     min: 0,
     step: "any",
-    value: seconds / unit,
+    // A past run's delay stays exact until it is edited.
+    value: Number((seconds / unit).toFixed(3)),
     ...named("delay"),
   });
   const save = () => set(Math.max(count.valueAsNumber || 0, 0) * unit);

@@ -68,7 +68,7 @@ function dataView(title, json) {
 }
 
 /** Works on the text, since parsing would round large integers. @param {string} json */
-function indented(json) {
+export function indented(json) {
   let depth = 0;
   const line = (deeper = 0) => {
     depth = Math.max(depth + deeper, 0);

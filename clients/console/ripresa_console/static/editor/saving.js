@@ -10,7 +10,7 @@ import { freeIds, renamed, withGraph } from "./edits.js";
 import { findingList } from "./findings.js";
 import { t } from "./opening.js";
 import { ask, messageOf, Refusal } from "./server.js";
-import { button, toast } from "./widgets.js";
+import { button, toast, withCode } from "./widgets.js";
 
 /** @typedef {[node: string, lines: [sign: string, line: string][]][]} Changes */
 
@@ -28,11 +28,13 @@ export class Saving {
     const { editor } = this;
     const { graph, baseVersion: version } = editor;
     const name = graph.name ?? "";
-    if (!name) return this.#refuseName(t("needs_name"));
+    if (!name) return this.#askForName([], t("needs_name"));
     try {
       /** @type {Finding[]} */
       const findings = (await ask("check", { graph })).findings;
       const errors = findings.filter((each) => each.severity === "error");
+      if (errors.length === 1 && errors[0].field === "name")
+        return this.#askForName([], errors[0].message);
       if (errors.length) return this.#showErrors(errors, note);
       /** @type {{ newest: number, savedBy: string, changes: Changes }} */
       const { newest, savedBy, changes } = await ask("review", { graph, version });
@@ -41,9 +43,9 @@ export class Saving {
       const [title, diff] = [t("save_title", { name }), diffOf(changes)];
       const warnings = findings.length > 0 && this.#list(findings);
       if (!newest) {
-        this.#offerNew([warnings, ...diff]);
+        this.#askForName([warnings, ...diff]);
       } else if (!version) {
-        this.#refuseName(t("name_taken", { name }));
+        this.#askForName([], t("name_taken", { name }));
       } else if (newest !== version) {
         const news = notice(t("overtaken", { name: savedBy, version: newest }));
         this.#show(title, [news, ...diff], t("merge"), () => this.#merge(editor.draft));
@@ -57,16 +59,25 @@ export class Saving {
     }
   }
 
-  /** A flow keeps its name for good, so this is the last moment to give it one. @param {Child[]} body */
-  #offerNew(body) {
+  /**
+   * A flow keeps its name for good, so this is the last moment to give it one.
+   * @param {Child[]} body
+   * @param {string} mistake In the name that it has.
+   */
+  #askForName(body, mistake = "") {
     const { editor } = this;
     const { name } = editor.graph;
-    const input = html("input", { id: "new-name", value: name, autocomplete: "off" });
-    const field = html("p", { class: "field" }, html("label", { for: input.id }, t("name")), input);
+    const said = html("p", { id: "name-mistake", class: "mistake" }, withCode(mistake));
+    const attributes = { id: "new-name", autocomplete: "off", "aria-describedby": said.id };
+    const input = html("input", { value: name, ...attributes });
+    const label = html("label", { for: input.id }, t("name"));
+    const field = html("div", { class: "field" }, label, input, said);
     const confirm = this.#show(t("new"), [field, ...body], t("save"), () => {
       const typed = input.value.trim();
       if (typed !== name) editor.change(withGraph(editor.draft, { name: typed }));
-      return typed && !editor.baseVersion ? this.#save(0) : this.review();
+      // With a mistake, no changes were on show.
+      if (mistake || editor.baseVersion) return this.review();
+      return typed === name ? this.#save(0) : this.#save(0).catch(() => this.review());
     });
     input.onkeydown = (event) => {
       if (event.key !== "Enter") return;
@@ -74,7 +85,7 @@ export class Saving {
       confirm.click();
     };
     const isMadeUp = !editor.saved.base.version && name === editor.saved.base.name;
-    if (!isMadeUp) return;
+    if (!(mistake || isMadeUp)) return;
     input.focus();
     input.select();
   }
@@ -112,11 +123,6 @@ export class Saving {
       clashes.length > 0 && t("clashes", { names: clashes.join(", ") }),
     ];
     await this.review(notes.filter(Boolean).join(" "));
-  }
-
-  /** @param {string} message */
-  #refuseName(message) {
-    this.#showErrors([{ node: "", field: "name", message, severity: "error" }]);
   }
 
   /** @param {Finding[]} errors */

@@ -7,7 +7,7 @@ import { byId, html, replace } from "../canvas/dom.js";
 import { keyOf } from "./keeping.js";
 import { mocksForm } from "./mocks.js";
 import { kindOf, t } from "./opening.js";
-import { namesIn, outcomeView } from "./outcome.js";
+import { indented, namesIn, outcomeView } from "./outcome.js";
 import { Samples } from "./samples.js";
 import { ask, messageOf } from "./server.js";
 import { download, toast, watcher } from "./widgets.js";
@@ -41,7 +41,7 @@ export class Trial {
       this.#run(PAUSE);
     };
     byId("past-runs").onchange = ({ target }) =>
-      this.#takeFrom(/** @type {HTMLSelectElement} */ (target).value);
+      this.takeFrom(/** @type {HTMLSelectElement} */ (target).value);
     byId("test-case").onclick = () =>
       ask("test-case", this.#question()).then(
         (text) => download(`${editor.graph.name || "flow"}.test.yaml`, text),
@@ -151,11 +151,12 @@ export class Trial {
   }
 
   /** @param {string} runId */
-  async #takeFrom(runId) {
+  async takeFrom(runId) {
     if (!runId) return;
     try {
       const { input, mocks } = await ask("past-trial", { name: runId });
-      [this.#input, this.#mocks] = [input, new Map(Object.entries(mocks))];
+      [this.#input, this.#mocks] = [indented(input), new Map(Object.entries(mocks))];
+      for (const mock of [...this.#mocks.values()].flat()) mock.json = indented(mock.json ?? "");
       this.#restart();
     } catch (error) {
       toast(messageOf(error));

@@ -62,6 +62,7 @@
  * @property {number} version The newest, or 0 for a new flow.
  * @property {{ graph: Graph, scene: Scene, version: number } | null} older One to restore.
  * @property {string} owner
+ * @property {string} run The one to try the draft with, if any.
  * @property {{ graph: Field[], node: Field[], kinds: Kind[] }} forms
  * @property {Record<string, string>} words
  */
