@@ -38,6 +38,7 @@ CASES = []
 
 
 def case(large, unit):
+    """Adds the function to `CASES`, with its large size."""
     return lambda function: CASES.append((function, large, unit))
 
 
@@ -82,8 +83,7 @@ class Stack:
     def anew(self):
         """Moves to an empty organisation."""
         rig, address = self.rig, self.rig.engines[0].address
-        self.organisation = f"company{next(self._serial)}"
-        self.rpc = rig.client(organisation=self.organisation)
+        self.rpc = rig.client(organisation=f"company{next(self._serial)}")
         self.python = rig.enter_context(ripresa.Client(address, self.rpc.token))
         self.folder = Path(rig.enter_context(tempfile.TemporaryDirectory()))
         self.shell = Shell(self.folder, rig.forks, address=address, token=self.rpc.token)
