@@ -25,8 +25,7 @@ _MOST_BYTES = {False: 256 * KIB, True: 2 * MIB}
 # See `_Queue.gather`.
 _ENOUGH_ENTRIES = 24
 _LONGEST_GATHERING_SECONDS = 0.005
-_LONGEST_GAP_SECONDS = 0.001
-_IDLE_SECONDS = 0.000_04
+_IDLE_SECONDS = 0.000_2
 # A round of the event loop that takes longer than this has done some work.
 _EMPTY_ROUND_SECONDS = 0.000_02
 
@@ -60,25 +59,24 @@ class _Queue:
         self.length = 0
 
     async def gather(self) -> None:
-        """Lets more entries come, for as long as the engine is busy and they do keep coming.
+        """Lets more entries come, for as long as the engine is busy.
 
         gRPC admits calls one by one, so a crowd of callers arrives as a trickle. Sending as soon
         as the last statement was done put two or three runs in each commit; this puts a dozen.
-        An engine that has nothing else to do sends at once, as waiting would only waste its time.
+        An engine that has nothing else to do sends it, as waiting would only waste its time. But it
+        also looks idle while gRPC's thread fetches the next call, so it allows a moment for that,
+        which spares PostgreSQL a fifth of its work on plain calls.
         """
-        began = last_arrival = last_work = now = time.perf_counter()
+        began = last_work = now = time.perf_counter()
         while (
-            (length := self.length) < _ENOUGH_ENTRIES
+            self.length < _ENOUGH_ENTRIES
             and now - last_work < _IDLE_SECONDS
-            and now - last_arrival < _LONGEST_GAP_SECONDS
             and now - began < _LONGEST_GATHERING_SECONDS
         ):
             await asyncio.sleep(0)
             before, now = now, time.perf_counter()
             if now - before > _EMPTY_ROUND_SECONDS:
                 last_work = now
-            if self.length > length:
-                last_arrival = now
 
     def of_current_sender(self) -> OrderedDict[object, _Entry]:
         account = current()
