@@ -272,6 +272,11 @@ def test_a_merge_keeps_both_new_nodes_of_one_id_and_a_colleague_s_moves(client, 
     page.locator("#save").click()
     editor.button("Merge into my draft").click()
     expect(page.locator("#saving .notice")).to_contain_text("Yours is now: log_2")
+    editor.button("Close").click()
+    editor.button("Discard").click()
+    expect(page.locator("#standing")).to_have_text("v2")
+    editor.button("Undo").click()
+    page.locator("#save").click()
     page.locator("#saving .primary").click()
     expect(page.locator("#standing")).to_have_text("v3")
     assert sorted(wires_of(saved(client).graph)) == ["a>log", "log_2>a", "start>log_2"]
@@ -279,7 +284,7 @@ def test_a_merge_keeps_both_new_nodes_of_one_id_and_a_colleague_s_moves(client, 
     expect(editor.box("start")).to_have_attribute("transform", "translate(300,0)")
 
 
-def test_a_new_flow_is_asked_for_its_name_and_keeps_every_digit(client, page, edit):
+def test_a_new_flow_is_asked_for_its_name_and_no_number_is_changed(client, page, edit):
     editor = edit()
     editor.select("start")
     page.get_by_label("Started by").select_option("cron")
@@ -287,7 +292,9 @@ def test_a_new_flow_is_asked_for_its_name_and_keeps_every_digit(client, page, ed
     editor.choose("Monday to Friday at 08:30")
     editor.button("End").click()
     page.get_by_label("Result").select_option("output")
-    editor.field("end.output").fill('[12345678901234567891, 1.50, 1e3, "1e999"]')
+    editor.field("end.output").fill("[12345678901234567891]")
+    expect(editor.field("end.output")).to_have_accessible_description(re.compile("loses digits"))
+    editor.field("end.output").fill("[1e999]")
     page.locator("#save").click()
     expect(page.locator("#new-name")).to_be_focused()
     page.keyboard.type("my mornings\n")
@@ -300,7 +307,7 @@ def test_a_new_flow_is_asked_for_its_name_and_keeps_every_digit(client, page, ed
     expect(page.locator("#flow-name")).to_have_text("mornings")
     start, last = as_json(saved(client, "mornings").graph)["nodes"]
     assert start["trigger"] == {"cron": "30 8 * * MON-FRI"}
-    assert last["end"]["output"] == ["12345678901234567891", 1.5, 1000, "1e999"]
+    assert last["end"]["output"] == "[1e999]"
 
 
 def test_an_id_in_quotes_is_followed_only_beside_its_own_parallel(client, edit):

@@ -152,7 +152,9 @@ async def _merge(page: Page, question: Question) -> Any:
     theirs = {id: (at.x, at.y) for id, at in stored.items() if id not in moved}
     question.positions = (question.positions or {}) | theirs
     found = await _with_scene(page, await asyncio.to_thread(documents.from_json, merged), question)
-    return found | {"version": newest.flow.version, "clashes": clashes}
+    scene = await asyncio.to_thread(scene_of, newest.flow.graph, page.words, newest.layout)
+    saved = {"graph": three[2], "scene": scene, "version": newest.flow.version}
+    return found | {"newest": saved, "clashes": clashes}
 
 
 async def _base(page: Page, name: str, version: int) -> Graph:

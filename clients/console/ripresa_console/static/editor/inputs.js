@@ -89,26 +89,21 @@ function choice({ field, value, set, attributes }) {
   return select(options, value ?? "", (chosen) => set(chosen || undefined), attributes);
 }
 
-/** Without its sign, its point, its exponent and the zeros at both ends. @param {string} number */
-const digitsOf = (number) => number.replace(/e.*|\D/gi, "").replace(/^0+|0+$/g, "");
-
-/** Puts in quotes each number that a 64-bit float would round. @param {string} json */
-function withDigitsKept(json) {
-  return json.replace(/"(?:[^"\\]|\\.)*"|(-?\d[\d.e+-]*)/gi, (token, number) =>
-    number && digitsOf(number) !== digitsOf(`${Number(number)}`) ? `"${number}"` : token,
-  );
+/** 1e999 would be sent as null. @param {string} _ @param {unknown} value */
+function finite(_, value) {
+  if (value === Infinity || value === -Infinity) throw new RangeError();
+  return value;
 }
 
 /**
  * What is typed is JSON if it reads as JSON, and otherwise text. A number that would come back in
- * other digits, such as 1.10, stays text. In a list or an object, only one that would be rounded.
+ * other digits, such as 1.10, stays text.
  * @param {string} typed
  */
 export function readValue(typed) {
   try {
-    const value = JSON.parse(typed);
-    if (typeof value === "number") return `${value}` === typed.trim() ? value : typed;
-    return JSON.parse(withDigitsKept(typed));
+    const value = JSON.parse(typed, finite);
+    return typeof value === "number" && `${value}` !== typed.trim() ? typed : value;
   } catch {
     return typed;
   }

@@ -32,7 +32,7 @@ if (kept) {
 }
 if (older) {
   editor.change({ graph: older.graph, ...placesIn(older.scene), base });
-  toast(t("restored", { version: older.version }));
+  toast(`${t("restored", { version: older.version })} ${kept ? t("draft_replaced") : ""}`);
 }
 
 const showSide = tabs(byId("side-tabs"), () => editor.tell());

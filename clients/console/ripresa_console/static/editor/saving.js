@@ -111,13 +111,15 @@ export class Saving {
       (id) => `${draft.positions.get(id)}` !== `${editor.saved.positions.get(id)}`,
     );
     const question = { graph: draft.graph, version: editor.baseVersion, positions, moved };
-    const { namesakes, taken, graph, scene, version, clashes } = await ask("merge", question);
+    const { namesakes, taken, graph, scene, newest, clashes } = await ask("merge", question);
     if (editor.graph !== before) return this.review();
     if (namesakes) {
       const names = freeIds(namesakes, [...taken, ...draft.positions.keys()]);
       return this.#merge(renamed(draft, names), [...newIds, ...names.values()]);
     }
-    editor.change({ graph, ...placesIn(scene), base: { ...draft.base, version } }, { select: [] });
+    const base = { ...draft.base, version: newest.version };
+    editor.saved = { graph: newest.graph, ...placesIn(newest.scene), base };
+    editor.change({ graph, ...placesIn(scene), base }, { select: [] });
     const notes = [
       newIds.length > 0 && t("namesakes", { names: newIds.join(", ") }),
       clashes.length > 0 && t("clashes", { names: clashes.join(", ") }),
