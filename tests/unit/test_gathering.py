@@ -22,7 +22,6 @@ class Recorder:
 @pytest.fixture(autouse=True)
 def no_hurry(monkeypatch):
     """So that a stall of the machine cannot end a gathering."""
-    monkeypatch.setattr(grouping, "_LONGEST_GAP_SECONDS", 60)
     monkeypatch.setattr(grouping, "_LONGEST_GATHERING_SECONDS", 60)
 
 
