@@ -75,7 +75,8 @@ class _Round:
     def __init__(self, it, settings):
         self._it, self._shop, self._scale = it, settings.shop, settings.scale
         self._seconds = 5 * settings.scale
-        # Only a round that is too short to measure anything gets fewer items.
+        # Only a round that is too short to measure anything gets fewer items and callers.
+        self._most_callers = int(1_000 * settings.scale)
         self.fan_out_items = min(FAN_OUT_ITEMS, int(10_000 * settings.scale))
         self.figures, self.runs = {}, Counter()
 
@@ -90,7 +91,7 @@ class _Round:
         elif name in BY_H2LOAD:
             self.figures[name] = await self._by_h2load(name.removesuffix(" by h2load"), callers)
         else:
-            await self._by_own_client(name, callers)
+            await self._by_own_client(name, min(callers, self._most_callers))
 
     async def _by_own_client(self, name, callers):
         figures, seconds = self.figures, self._seconds

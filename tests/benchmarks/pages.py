@@ -15,7 +15,7 @@ KINDS = ("members", "groups", "tokens", "connections", "webhooks")
 
 
 def measure(rig, scale):
-    client = rig.client(rig.engine())
+    client, times = rig.client(rig.engine()), max(int(9 * scale), 1)
     fill(rig, client, int(100_000 * scale))
     fill_organisation(rig, client, int(100_000 * scale))
     [approval] = client.approvals.ListApprovals(ListApprovalsRequest(page_size=1)).approvals
@@ -61,7 +61,7 @@ def measure(rig, scale):
     visitor = Visitor(rig.console(), client.token)
     for name, path in paths.items():
         assert visitor.get(path).status == 200, name
-        yield f"{name}, ms", milliseconds(lambda path=path: visitor.get(path))
+        yield f"{name}, ms", milliseconds(lambda path=path: visitor.get(path), times)
     for path in ("/history.csv", "/admin/audit.csv"):
         began = time.perf_counter()
         rows = visitor.get(path).text.count("\r\n")

@@ -48,7 +48,7 @@ def _payloads(client, rig, scale):
     client.save_flow(
         chain("park", keep=assign(v="{{ input }}"), go=listen(), done=end("{{ steps.go }}"))
     )
-    for size in (1_000, 100_000, 1_000_000):
+    for size in (1_000, int(100_000 * scale), int(1_000_000 * scale)):
         payload = records(size)
         run = client.run("echo", payload)
         assert run.output == payload
@@ -127,10 +127,11 @@ def _engines(client, rig, scale):
 def _commands(client, rig, scale):
     folder = Path(rig.enter_context(tempfile.TemporaryDirectory()))
     shell = Shell(folder, rig.forks, address=client.address, token=rig.token())
-    (folder / "large.json").write_text(json.dumps(records(1_000_000), separators=(",", ":")))
+    size = int(1_000_000 * scale)
+    (folder / "large.json").write_text(json.dumps(records(size), separators=(",", ":")))
     for name, arguments in {
         "run": ["run", "echo"],
-        "run, 1,000,000 bytes": ["run", "echo", "--input", "@large.json"],
+        f"run, {size:,} bytes": ["run", "echo", "--input", "@large.json"],
         "save": ["save", ROOT / "examples" / "refund.yaml"],
         "show, 500 steps": ["show", client.run("long").id],
         "runs": ["runs"],

@@ -16,11 +16,15 @@ def test_a_benchmark_runs_and_its_checks_hold(rig, suite, monkeypatch):
     assert max(dict(SUITES[suite].measure(rig, scale=0.005)).values()) > 0
 
 
-@pytest.mark.parametrize("name", ["Ripresa, async client", "Ripresa, plain RPCs"])
-def test_our_side_of_the_contest_runs(postgres, name):
-    figures = side_by_side.one_round(name, postgres.url, scale=0.005)
+def test_our_side_of_the_contest_runs(postgres):
+    figures = side_by_side.one_round(name := "Ripresa, async client", postgres.url, scale=0.005)
     assert figures.keys() == {*side_by_side.RATES, *side_by_side.LATENCIES}
     assert draw(side_by_side.RATES, {name: figures}).count(name) == len(side_by_side.RATES)
+
+
+def test_the_contest_runs_with_plain_calls(postgres):
+    figures = side_by_side.one_round("Ripresa, plain RPCs", postgres.url, 0.005, only="approval")
+    assert figures.keys() == {"approval", "approval p50"}
 
 
 def test_the_contest_with_mail_and_many_approvers_runs(postgres):

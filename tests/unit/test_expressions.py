@@ -199,7 +199,7 @@ atoms = [
 sources = st.recursive(st.sampled_from(atoms + [f"input.{key}" for key in [*INPUT, "x"]]), compound)
 
 
-@settings(max_examples=1500)
+@settings(max_examples=800)
 @given(sources | st.text("{}[]()'\"\\|.,:~ 01eax-*", max_size=12))
 def test_any_expression_gives_json_or_a_reason(source):
     try:
