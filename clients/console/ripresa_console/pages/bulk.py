@@ -17,7 +17,7 @@ from ripresa_console.page import Page, Problem
 from ripresa_console.pages.runs import filtered
 from ripresa_console.story.standing import retry_mark
 
-_MOST_RUNS = 1_000
+_MOST_RUNS = 500
 # Of 200 runs each. Not every run in them is one that the action applies to.
 _MOST_PAGES = 25
 _STATES = {
