@@ -17,6 +17,8 @@ from engine_service.store.tokens import Caller
 T = TypeVar("T")
 
 _CALL_BYTES = 24 * KIB
+# So many calls of each kind are taken however far the organisation's runs have gone over its share.
+_FEW_CALLS = 8
 # With this many calls of one kind open, an organisation's next ones give way to other callers.
 _MANY_CALLS = 300
 # An organisation gets one prompt refusal in each such interval. Further ones are delayed, by up to
@@ -45,9 +47,11 @@ class Shares:
     def open_account(self, caller: Caller, rpc: str) -> Account:
         """Opens the account that the call's memory is charged to, and makes it the current one."""
         room, organisation_id = self._memory.room, caller.scope or 0
-        if self._memory.refuses_calls(organisation_id):
+        lane = ("call", rpc)
+        has_some = self._open[organisation_id, lane] >= _FEW_CALLS
+        if has_some and self._memory.refuses_calls(organisation_id):
             raise Overloaded(room.what)
-        account = Account(self._memory, organisation_id, ("call", rpc), _CALL_BYTES)
+        account = Account(self._memory, organisation_id, lane, _CALL_BYTES)
         account.make_current()
         self._open[account.lane] += 1
         return account

@@ -7,16 +7,20 @@ import random
 import re
 import time
 import tracemalloc
+from contextvars import copy_context
 
 import pytest
 
+from engine_service.api.shares import Shares
 from engine_service.capacity.memory import LEAST_LIMIT, Account, Memory, footprint, together
+from engine_service.capacity.room import Overloaded
 from engine_service.capacity.slices import compute
 from engine_service.capacity.subprocess import Subprocess
 from engine_service.core.limits import MIB
 from engine_service.core.pacing import in_subprocess, pace
 from engine_service.core.values import decode
 from engine_service.startup import memory_limit
+from engine_service.store.tokens import Caller
 from service_common.settings import CannotStart
 
 
@@ -46,6 +50,21 @@ def test_accounts_that_all_grow_stay_near_their_share_and_all_finish(seed):
     asyncio.run(main())
     assert whole / 4 < most < whole / 2 + 7 * step
     assert (memory.room.free, memory.room.taken) == (whole, {})
+
+
+def test_runs_that_are_far_over_their_share_leave_room_for_a_few_calls_of_each_kind():
+    shares, caller = Shares(memory := Memory(LEAST_LIMIT)), Caller(1, "ada", frozenset())
+    Account(memory, 1, "flow", 0).settle(memory.room.free * 3 // 4)
+
+    def open_calls(rpc, count):
+        return [copy_context().run(shares.open_account, caller, rpc) for _ in range(count)]
+
+    waiting = open_calls("WaitRun", 8)
+    with pytest.raises(Overloaded):
+        open_calls("WaitRun", 1)
+    open_calls("CancelRun", 8)
+    shares.close_account(waiting[0])
+    open_calls("WaitRun", 1)
 
 
 @pytest.mark.parametrize(
