@@ -109,8 +109,8 @@ async def serve(settings: Settings, stop: asyncio.Event) -> None:
         store, memory = Store(database, vault=settings.vault), Memory(settings.memory_limit)
         claims = Claims(store.waits, settings.claim)
         hints = Hints(store.waits)
-        dispatcher = Dispatcher(store.commands, hints)
         clock = Clock(await database.clock())
+        dispatcher = Dispatcher(store.commands, clock, hints)
         services = Services(
             store,
             http,

@@ -17,6 +17,7 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from engine_service.runtime.background.hints import Hints
+from engine_service.runtime.clock import Clock
 from engine_service.store.commands import (
     MOST_LAPSES_AT_ONCE,
     AgentPool,
@@ -67,8 +68,8 @@ class _Listener:
 
 
 class Dispatcher:
-    def __init__(self, commands: Commands, hints: Hints) -> None:
-        self._commands, self._hints = commands, hints
+    def __init__(self, commands: Commands, clock: Clock, hints: Hints) -> None:
+        self._commands, self._clock, self._hints = commands, clock, hints
         self._lease = commands.lease.total_seconds()
         self.lapse_every = self._lease / 10
         self._agents: dict[AgentPool, _Agents] = {}
@@ -237,10 +238,11 @@ class Dispatcher:
         if now > self._lapsed_at + self._lease / 2:
             self._in_reach_since = now
         self._lapsed_at, count = now, MOST_LAPSES_AT_ONCE
+        # A time and not a yes, because an outage may begin while the statement is on its way.
+        run_out_by = self._clock.now() if now >= self._in_reach_since + self._lease else None
         try:
             while count >= MOST_LAPSES_AT_ONCE:
-                is_too_soon = now < self._in_reach_since + self._lease
-                if count := await self._commands.lapse(only_timeouts=is_too_soon):
+                if count := await self._commands.lapse(run_out_by):
                     self._hints.send()
         except Unavailable:
             self._in_reach_since = time.monotonic()

@@ -133,12 +133,15 @@ class Commands:
         rows = await self._session.fetch(_SQL["with_queued"], rows=asked)
         return [AgentPool(row.organisation_id, row.connection) for row in rows]
 
-    async def lapse(self, *, only_timeouts: bool) -> int:
-        """Returns how many commands it has ended or queued again."""
+    async def lapse(self, run_out_by: datetime | None) -> int:
+        """Returns how many commands it has ended or queued again.
+
+        It sees to those that have timed out, and to the leases that had run out by this time.
+        """
         [row] = await self._session.fetch(
             _SQL["lapse"],
             origin=PULL,
-            may_lapse=not only_timeouts,
+            run_out_by=run_out_by,
             most=MOST_LAPSES_AT_ONCE,
             most_hand_outs=limits.HAND_OUTS,
         )

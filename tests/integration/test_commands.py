@@ -332,3 +332,18 @@ def test_a_result_is_stored_before_it_is_acknowledged_even_if_its_run_cannot_com
     assert rig.sql("SELECT state, answer FROM ripresa.commands") == [("succeeded", b"3")]
     commit.release()
     assert output(client.wait(run)) == 3
+
+
+def test_no_lease_lapses_that_ran_out_while_the_database_stood_still(rig):
+    proxy, client = rig.proxied(claim_seconds=2)
+    agent = ByHand(rig, agent_token(client))
+    client.run(flow(at_most_once=True), detach=True)
+    [command] = agent.take()
+    # An engine that has just started lets no lease lapse anyway.
+    for _ in range(5):
+        time.sleep(0.5)
+        assert agent.renew(command)
+    (lapse := proxy.hold(b"pull://")).caught()
+    until(lambda: rig.sql("SELECT id FROM ripresa.commands WHERE lease_until < now()"))
+    lapse.release()
+    assert agent.finish(command, "3")

@@ -101,7 +101,8 @@ WITH RECURSIVE queues AS (
         WHERE (organisation_id, name) = (q.organisation_id, q.connection))
 ), found AS MATERIALIZED (
     (SELECT run_id, id, state, lease_until FROM ripresa.commands
-        WHERE state = 'out' AND lease_until <= now() AND (%(may_lapse)s OR lease_until = deadline)
+        WHERE state = 'out' AND lease_until <= now()
+            AND (lease_until <= %(run_out_by)s::timestamptz OR lease_until = deadline)
         ORDER BY lease_until LIMIT %(most)s)
     UNION ALL
     (SELECT c.* FROM stranded q, LATERAL (
