@@ -173,8 +173,10 @@ def _listen(listener: Listener, services: Services, health: Health) -> grpc.aio.
     memory = services.admission.memory
     authenticator, intake = Authenticator(services.store), Intake(memory.limit)
     router = Router(authenticator, intake, Shares(memory), services.metrics)
-    routes = [router.route(service, make(services)) for service, make in HANDLERS.items()]
-    return listener.open([*routes, *open_services.routes(_NAMES, health.statuses)])
+    routes = open_services.routes(_NAMES, health.statuses)
+    for service, make in HANDLERS.items():
+        routes |= router.route(service, make(services))
+    return listener.open(routes)
 
 
 async def _drain(services: Services, server: grpc.aio.Server, health: Health) -> None:

@@ -14,6 +14,7 @@ from grpc_health.v1 import health, health_pb2
 from grpc_reflection.v1alpha import reflection, reflection_pb2
 
 from engine_service.api.intake import Context
+from engine_service.api.listening import Routes
 from engine_service.core.limits import KIB
 
 _LARGEST_REQUEST = 4 * KIB
@@ -46,7 +47,7 @@ class _SmallRequests:
         return None
 
 
-def routes(names: Sequence[str], statuses: Any) -> list[grpc.GenericRpcHandler]:
+def routes(names: Sequence[str], statuses: Any) -> Routes:
     """`statuses` is the health servicer, and `names` are the other services."""
     servicer: Any = reflection.aio.ReflectionServicer(
         [*names, health.SERVICE_NAME, reflection.SERVICE_NAME]
@@ -75,16 +76,12 @@ def routes(names: Sequence[str], statuses: Any) -> list[grpc.GenericRpcHandler]:
     def write(response: Message) -> bytes:
         return response.SerializeToString()
 
-    return [
-        grpc.method_handlers_generic_handler(
-            health.SERVICE_NAME,
-            {
-                "Check": grpc.stream_unary_rpc_method_handler(check, None, write),
-                "Watch": grpc.stream_stream_rpc_method_handler(watch, None, write),
-            },
-        ),
-        grpc.method_handlers_generic_handler(
-            reflection.SERVICE_NAME,
-            {"ServerReflectionInfo": grpc.stream_stream_rpc_method_handler(reflect, None, write)},
-        ),
-    ]
+    return {
+        health.SERVICE_NAME: {
+            "Check": grpc.stream_unary_rpc_method_handler(check, None, write),
+            "Watch": grpc.stream_stream_rpc_method_handler(watch, None, write),
+        },
+        reflection.SERVICE_NAME: {
+            "ServerReflectionInfo": grpc.stream_stream_rpc_method_handler(reflect, None, write)
+        },
+    }

@@ -27,6 +27,7 @@ from engine_service.api.access import (
 )
 from engine_service.api.errors import status_of, translate
 from engine_service.api.intake import Context, Intake, charge_for
+from engine_service.api.listening import Routes
 from engine_service.api.shares import Shares
 from engine_service.capacity.memory import SMALL_BYTES, Account
 from engine_service.capacity.slices import note_arrival
@@ -54,7 +55,7 @@ class Router(NamedTuple):
     shares: Shares
     metrics: Metrics
 
-    def route(self, service: ServiceDescriptor, handlers: object) -> grpc.GenericRpcHandler:
+    def route(self, service: ServiceDescriptor, handlers: object) -> Routes:
         """Serves each RPC, `GetRun` say, with the method `handlers.get_run(caller, request)`."""
         routes: dict[str, grpc.RpcMethodHandler[bytes, bytes]] = {}
         for method in service.methods:
@@ -68,7 +69,7 @@ class Router(NamedTuple):
                 routes[method.name] = grpc.stream_stream_rpc_method_handler(rpc.stream)
             else:
                 routes[method.name] = grpc.stream_unary_rpc_method_handler(rpc.unary)
-        return grpc.method_handlers_generic_handler(service.full_name, routes)
+        return {service.full_name: routes}
 
 
 class _Rpc:
@@ -97,7 +98,7 @@ class _Rpc:
         began, caller = time.monotonic(), None
         try:
             caller = await self._authorised_caller(context)
-            account = await self._shares.begin_call(caller, self._name, context)
+            account = await self._shares.begin_call(caller, self._name)
             reply = await answer(_Call(context, caller, account, began))
         except grpc.aio.BaseError:
             raise  # The caller has gone.

@@ -7,7 +7,6 @@ from collections.abc import Awaitable, Callable, Hashable
 from typing import TypeVar
 from weakref import WeakValueDictionary
 
-from engine_service.api.intake import Context
 from engine_service.capacity.memory import Account, Memory
 from engine_service.capacity.room import Overloaded
 from engine_service.capacity.slices import take_slow_slice
@@ -70,10 +69,13 @@ class Shares:
         due = self._next_refusal[organisation_id] = min(due, now + _SLOWEST_REFUSAL)
         await asyncio.sleep(due - now)
 
-    async def begin_call(self, caller: Caller, rpc: str, context: Context) -> Account:
+    async def begin_call(self, caller: Caller, rpc: str) -> Account:
         account = self.open_account(caller, rpc)
-        # Closed only once the reply has left, as a caller may be slow to read it.
-        context.add_done_callback(lambda _: self.close_account(account))  # type: ignore[arg-type]
+        # The call's task ends only once the reply has left, which a caller may be slow to read.
+        # A callback on gRPC's context would do too, but leaves each call to the garbage collector.
+        task = asyncio.current_task()
+        assert task
+        task.add_done_callback(lambda _: self.close_account(account))
         if self._open[account.lane] > _MANY_CALLS:
             await take_slow_slice()
         if rpc == "Run" and account.is_full:
