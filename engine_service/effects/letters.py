@@ -1,4 +1,4 @@
-"""A mail, and its bytes."""
+"""A mail, its bytes, and what became of it."""
 
 import email.policy
 import email.utils
@@ -45,6 +45,34 @@ class Letter(msgspec.Struct):
         message["Auto-Submitted"] = "auto-generated"
         message["X-Ripresa-Category"] = self.category
         return message.as_bytes(policy=_WIRE)
+
+
+class Refusal(msgspec.Struct):
+    words: str
+    is_final: bool
+
+
+class Trouble(Refusal):
+    """What ended the session. It is about the server, and not about any one address."""
+
+    may_have_arrived: bool = False
+
+
+class Delivery(msgspec.Struct):
+    """What became of a letter. An address that is in neither list was cut off by the trouble."""
+
+    reached: set[str] = set()
+    refused: dict[str, Refusal] = {}
+    trouble: Trouble | None = None
+
+    def add(self, later: "Delivery") -> None:
+        self.reached |= later.reached
+        self.refused |= later.refused
+        self.trouble = later.trouble
+
+
+def not_taking_mail(cause: str) -> str:
+    return f"the mail server is not taking mail: {cause}"
 
 
 def _header(text: str) -> str:

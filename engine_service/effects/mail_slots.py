@@ -6,6 +6,7 @@ import random
 from collections import Counter
 from collections.abc import AsyncIterator
 from datetime import timedelta
+from weakref import WeakValueDictionary
 
 from engine_service.capacity.room import Room
 
@@ -39,6 +40,8 @@ class MailSlots:
     def __init__(self) -> None:
         self._connections = Room("connections to the mail server", _CONNECTIONS)
         self._waiting = Counter[int]()
+        # Only the first in each organisation's line watches for a connection to be freed.
+        self._lines = WeakValueDictionary[int, asyncio.Lock]()
         self._freed = asyncio.Event()
         self._last_change = 0.0
         # By organisation, when the last run that was turned away may come back.
@@ -62,15 +65,16 @@ class MailSlots:
     async def _wait(self, organisation_id: int) -> None:
         if self._waiting[organisation_id] >= _MOST_WAITING:
             raise self._turn_away(organisation_id)
-        self._waiting += (one := Counter([organisation_id]))
+        self._waiting[organisation_id] += 1
+        line = self._lines.setdefault(organisation_id, asyncio.Lock())
         try:
-            async with asyncio.timeout_at(self._last_change + _PATIENCE_SECONDS):
+            async with asyncio.timeout_at(self._last_change + _PATIENCE_SECONDS), line:
                 while self._connections.is_full(organisation_id):
                     await self._freed.wait()
         except TimeoutError:
             raise self._turn_away(organisation_id) from None
         finally:
-            self._waiting -= one
+            self._waiting[organisation_id] -= 1
 
     def _turn_away(self, organisation_id: int) -> MailBusy:
         now = asyncio.get_running_loop().time()

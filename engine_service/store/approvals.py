@@ -121,6 +121,7 @@ class Approvals:
         self._amendments = GroupedStatement(session, _SQL["amend"])
         self._savers = GroupedLookup(session, _SQL["savers"])
         self._addressees = GroupedLookup(session, _SQL["to_mail"])
+        self._mails = GroupedStatement(session, _SQL["mailed"])
 
     async def look(self, id: str, organisation_id: int) -> ApprovalRecord:
         """Reads an approval, and first applies its deadline if that has passed."""
@@ -187,7 +188,7 @@ class Approvals:
 
     async def mailed(self, id: str, member: str, mails: int) -> bool:
         """Notes a mail, and returns whether the approval is still pending."""
-        return bool(await self._session.one(_SQL["mailed"], id=id, member=member, mails=mails))
+        return bool(await self._mails.submit({"id": id, "member": member, "mails": mails}))
 
     async def page(
         self, organisation_id: int, wanted: ApprovalFilter, count: int

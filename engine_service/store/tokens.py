@@ -2,13 +2,14 @@
 
 import hashlib
 import secrets
+from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 
 import msgspec
 
 from engine_service.store.commands import PULL, AgentPool
 from engine_service.store.database import Session
-from engine_service.store.grouping import GroupedLookup
+from engine_service.store.grouping import GroupedLookup, GroupedStatement
 from engine_service.store.ids import new_id
 from engine_service.store.rows import reader
 from engine_service.store.statements import statements
@@ -55,7 +56,16 @@ class Grant(msgspec.Struct):
     lifetime: timedelta | None = None
     may_act_for: bool = False
     may_decide_for: bool = False
-    approval_id: str | None = None
+
+
+class Link(msgspec.Struct):
+    """What the token in a mail allows: one approval, to one member while they keep this address."""
+
+    organisation_id: int
+    member: str
+    email: str
+    approval_id: str
+    expires_at: datetime
 
 
 class Token(msgspec.Struct):
@@ -79,6 +89,7 @@ class Tokens:
         # Grouped, so that a flood of made-up tokens takes one connection and no more.
         self._bearers = GroupedLookup(session, _SQL["bearer"])
         self._agents = GroupedLookup(session, _SQL["agent"])
+        self._new_links = GroupedStatement(session, _SQL["add_links"])
 
     async def bearer_of(self, secret: str) -> Caller | None:
         if secret.startswith(_AGENT_PREFIX):
@@ -114,6 +125,18 @@ class Tokens:
         fields, id = msgspec.structs.asdict(grant), new_id(datetime.now(UTC))
         [row] = await self._session.fetch(_SQL["add"], id=id, hash=hash_of(secret), **fields)
         return _read_token(row)
+
+    async def add_links(self, links: Mapping[str, Link]) -> dict[str, str]:
+        """Takes them by their secrets, and gives the secret of each member who still exists."""
+        now = datetime.now(UTC)
+        items = [
+            msgspec.structs.asdict(link) | {"id": new_id(now), "hash": hash_of(secret)}
+            for secret, link in links.items()
+        ]
+        rows = await self._new_links.submit_together(items, 0)
+        return {
+            links[secret].member: secret for secret, row in zip(links, rows, strict=True) if row
+        }
 
     async def add_for_agent(
         self, pool: AgentPool, description: str, lifetime: timedelta | None, secret: str

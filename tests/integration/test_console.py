@@ -3,12 +3,13 @@
 import json
 import re
 import uuid
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import pytest
+from msgspec.structs import replace
 
 from engine_service.store.enrolment import directly
-from engine_service.store.tokens import Grant
+from engine_service.store.tokens import Grant, Link
 from ripresa.v1.run_pb2 import Run
 from tests.support.client import refused, state
 from tests.support.flows import ask, assign, chain, end, listen, log, output, post, trigger
@@ -303,14 +304,12 @@ def test_expired_links_are_forgotten_and_nothing_else(rig):
     [(organisation_id,)] = rig.sql("SELECT id FROM ripresa.organisations")
 
     async def work(store):
-        for name, seconds, approval_id in (
-            ("expired link", -1, str(uuid.uuid4())),
-            ("link", 600, str(uuid.uuid4())),
-            ("expired token", -1, None),
-        ):
-            lifetime = timedelta(seconds=seconds)
-            grant = Grant(organisation_id, "bob", name, lifetime, approval_id=approval_id)
-            await store.tokens.add(grant, name)
+        for name, minutes in (("expired link", -1), ("link", 10)):
+            until = datetime.now(UTC) + timedelta(minutes=minutes)
+            link = Link(organisation_id, "bob", name, str(uuid.uuid4()), until)
+            assert await store.tokens.add_links({name: link}) == {"bob": name}
+        assert not await store.tokens.add_links({"other": replace(link, member="gone")})
+        await store.tokens.add(Grant(organisation_id, "bob", "expired token", timedelta(-1)), "old")
         await store.tokens.forget_expired_links()
 
     directly(rig.url, work)

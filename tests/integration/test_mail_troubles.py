@@ -1,6 +1,7 @@
 """A mail server that misbehaves halfway: nobody is mailed twice, and nobody is left out."""
 
 import time
+from collections import Counter
 
 import pytest
 from aiosmtpd.smtp import AuthResult
@@ -42,6 +43,7 @@ def served(postgres, tmp_path_factory):
 @pytest.fixture
 def office(served):
     office = served[1]
+    office.hang_up()
     office.mails, office.refusals = [], {}
     office.knows_password, office.hangs_on_quit = True, False
     return office
@@ -72,6 +74,22 @@ def test_a_server_that_hangs_on_quit_has_taken_the_mail(client, office):
         "",
     )
     assert (office.audience("approval"), office.audience("general")) == (["ada"], ["ada"])
+
+
+def test_a_connection_carries_ten_mails_and_is_ended_when_no_more_follow(client, office):
+    emails = [f"n{n}@partner.test" for n in range(25)]
+    assert state(client.run(chain(one=notify(), many=notify(emails=emails)))) == "succeeded"
+    assert list(Counter(mail.connection for mail in office.mails).values()) == [10, 10, 6]
+    until(lambda: not office.open_connections)
+
+
+@pytest.mark.parametrize("how", ["hangs up", "says 421"])
+def test_a_server_that_ends_a_used_connection_costs_no_attempt(client, office, how):
+    once = chain(tell=notify(retry={"attempts": 1}))
+    assert state(client.run(once)) == "succeeded"
+    office.hang_up() if how == "hangs up" else office.sender_answers.append("421 enough")
+    assert state(client.run(once)) == "succeeded"
+    assert len({mail.connection for mail in office.mails}) == len(office.mails) == 2
 
 
 def test_after_a_451_halfway_the_rest_are_mailed_and_only_they(client, office):
@@ -146,7 +164,7 @@ def test_a_refused_outside_address_keeps_the_mail_from_no_other_and_alone_is_ret
 
 def test_an_undo_mails_outside_addresses_and_a_broken_session_mails_none_twice(client, office):
     sorry = notify(emails=["ann@partner.test", "bo@partner.test", "cy@partner.test"])
-    office.sender_answers = [None, None, "421 closing"]
+    office.sender_answers = [None, None, "421 closing", "421 closed"]
     run = client.run(chain(tell=notify() | {"undo": sorry}, stop={"end": {"fail": "No stock"}}))
     assert reason(client.wait(run)) == "ended_with_failure"
     assert office.audience("general") == ["ada", "ann", "bo", "cy"]

@@ -30,6 +30,7 @@ HOT = {
     "signals": "add oldest unread graph",
     "sign_ins": "bearer end",
     "steps": "page",
+    "tokens": "add_links",
     "waits": "claim renew close wake lock request_cancel is_cancel_requested"
     " nudged clear_nudge retry_now reopen versions",
 }

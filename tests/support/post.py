@@ -19,6 +19,8 @@ class PostOffice:
         self.port, self._options, self._controller = free_port(), options, None
         self.url = f"smtp://127.0.0.1:{self.port}"
         self.mails = []
+        # The connections on which a mail has begun, and that the sender has not ended.
+        self.open_connections = set()
         # By address, the answer to give instead of taking it.
         self.refusals = {}
         # The answers to the next `MAIL FROM` and `DATA` commands, in turn. `None` takes it.
@@ -38,6 +40,14 @@ class PostOffice:
         if self._controller:
             self._controller.stop()
 
+    def hang_up(self):
+        """On every connection, as a server does that finds them idle."""
+        for connection in list(self.open_connections):
+            if transport := connection.transport:
+                self._controller.loop.call_soon_threadsafe(transport.abort)
+                until(transport.is_closing)
+        self.open_connections.clear()
+
     def received(self, count):
         until(lambda: len(self.mails) >= count)
         return self.mails
@@ -47,12 +57,14 @@ class PostOffice:
         return sorted(to.partition("@")[0] for mail in mails for to in mail.recipients)
 
     async def handle_MAIL(self, server, session, envelope, address, options):
+        self.open_connections.add(server)
         if self.sender_answers and (answer := self.sender_answers.pop(0)):
             return answer
         envelope.mail_from = address
         return "250 OK"
 
     async def handle_QUIT(self, server, session, envelope):
+        self.open_connections.discard(server)
         await asyncio.sleep(60 if self.hangs_on_quit else 0)
         return "221 Bye"
 
@@ -65,7 +77,7 @@ class PostOffice:
         if self.data_answers and (answer := self.data_answers.pop(0)):
             return answer
         mail = email.message_from_bytes(envelope.content, policy=email.policy.default)
-        mail.recipients = envelope.rcpt_tos
+        mail.recipients, mail.connection = envelope.rcpt_tos, server
         self.mails.append(mail)
         if self.hangs_up_on_data:
             self.hangs_up_on_data = False

@@ -4,6 +4,7 @@ Nothing is queued. Each ballot counts the mails that its member has had, the tim
 due, and a mail that fails is simply still due when the run next wakes.
 """
 
+from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
@@ -16,10 +17,10 @@ from engine_service.messages.mail import approval_html
 from engine_service.runtime.driving.active_run import ActiveRun
 from engine_service.runtime.panels import bring_up_to_date, panel_of
 from engine_service.store.approvals import Addressee, ApprovalRecord
-from engine_service.store.errors import MemberDeleted
-from engine_service.store.tokens import Grant, new_secret
+from engine_service.store.tokens import Link, new_secret
 
 _SESSION_SECONDS = 120
+_LINKS_AT_ONCE = 20
 # For this long after the deadline, a link still shows what became of its approval.
 _LINK_LINGERS = timedelta(days=7)
 
@@ -76,9 +77,8 @@ class Mailing:
     async def _send_all(self, send: Send, addressees: list[Addressee], number: int) -> None:
         """One member's full mailbox keeps the mail from no other."""
         mailed = self.run.services.store.approvals.mailed
-        for addressee in addressees:
-            letter = self._letter(addressee, number, await self._link(addressee))
-            delivery = await send(letter)
+        async for addressee, link in self._with_links(addressees):
+            delivery = await send(self._letter(addressee, number, link))
             if trouble := delivery.trouble:
                 # Even after a final one the mail stays due, for a reminder or an operator's retry.
                 self._problem, self._must_retry = trouble.words, not trouble.is_final
@@ -92,25 +92,25 @@ class Mailing:
             ):
                 return  # It has been settled meanwhile.
 
-    async def _link(self, addressee: Addressee) -> str:
-        """Each mail gets a new one, as only its hash is kept."""
-        run, approval, secret = self.run, self.approval, new_secret()
-        services = run.services
-        if not services.console_url:
-            return ""
-        lifetime = approval.deadline - services.clock.now() + _LINK_LINGERS
-        grant = Grant(
-            run.origin.organisation_id,
-            addressee.member,
-            addressee.email,
-            lifetime,
-            approval_id=approval.id,
-        )
-        try:
-            await run.with_retries(services.store.tokens.add, grant, secret)
-        except MemberDeleted:
-            return ""
-        return f"{services.console_url}/decide/{approval.id}/{secret}"
+    async def _with_links(
+        self, addressees: list[Addressee]
+    ) -> AsyncIterator[tuple[Addressee, str]]:
+        """Each mail gets a new link, as only its hash is kept. With no console there is none."""
+        run, approval, url = self.run, self.approval, self.run.services.console_url
+        until = approval.deadline + _LINK_LINGERS
+        for first in range(0, len(addressees), _LINKS_AT_ONCE):
+            some = addressees[first : first + _LINKS_AT_ONCE]
+            links = {
+                new_secret(): Link(
+                    run.origin.organisation_id, it.member, it.email, approval.id, until
+                )
+                for it in some
+            }
+            add = run.services.store.tokens.add_links
+            secrets = await run.with_retries(add, links) if url else {}
+            for each in some:
+                secret = secrets.get(each.member)
+                yield each, f"{url}/decide/{approval.id}/{secret}" if secret else ""
 
     def _letter(self, addressee: Addressee, number: int, link: str) -> Letter:
         approval, sentences = self.approval, catalogue(addressee.locale)["mail"]

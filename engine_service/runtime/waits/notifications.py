@@ -13,8 +13,8 @@ from engine_service.core.needs import Effect, MailRequest, Reply
 from engine_service.core.outcomes import FailedAttempt, Outcome, Postponed
 from engine_service.core.people import groups_in, members_in, no_address_in
 from engine_service.core.walk.continuation import Visit
-from engine_service.effects.letters import Letter
-from engine_service.effects.mail import Delivery, Mailer
+from engine_service.effects.letters import Delivery, Letter
+from engine_service.effects.mail import Mailer
 from engine_service.effects.mail_slots import MailBusy
 from engine_service.runtime.driving.active_run import ActiveRun
 from engine_service.store.members import Member

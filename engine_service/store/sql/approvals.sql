@@ -162,10 +162,20 @@ FROM ROWS FROM (jsonb_to_recordset(%(rows)s) AS (id uuid, mails integer)) WITH O
     WHERE b.approval_id = a.id) found
 
 -- name: mailed
-WITH noted AS (
-    UPDATE ripresa.ballots SET mails = %(mails)s WHERE approval_id = %(id)s AND member = %(member)s
+-- Returns those whose approval is still pending. A ballot that is locked is about to be removed.
+WITH asked AS (
+    SELECT * FROM ROWS FROM (jsonb_to_recordset(%(rows)s) AS (id uuid, member text, mails integer))
+    WITH ORDINALITY
+), free AS MATERIALIZED (
+    SELECT a.* FROM asked a, LATERAL (
+        SELECT FROM ripresa.ballots WHERE (approval_id, member) = (a.id, a.member)
+        FOR UPDATE SKIP LOCKED) b
+), noted AS (
+    UPDATE ripresa.ballots b SET mails = f.mails
+    FROM free f WHERE b.approval_id = ANY (ARRAY[f.id]) AND b.member = ANY (ARRAY[f.member])
 )
-SELECT true FROM ripresa.approvals WHERE id = %(id)s AND outcome = 'pending'
+SELECT ordinality FROM asked, LATERAL (SELECT outcome FROM ripresa.approvals WHERE id = asked.id LIMIT 1) a
+WHERE a.outcome = 'pending'
 
 -- name: list
 -- Planned afresh for its values, so that only one of the three parts of `page` is left: a member's

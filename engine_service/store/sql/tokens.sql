@@ -21,12 +21,31 @@ WHERE t.revoked_at IS NULL AND (t.expires_at IS NULL OR t.expires_at > now())
 -- name: add
 -- The update changes nothing. It makes a statement that is sent twice return its row again.
 INSERT INTO ripresa.tokens (
-    id, hash, organisation_id, member, description, may_act_for, may_decide_for, approval_id,
-    expires_at)
+    id, hash, organisation_id, member, description, may_act_for, may_decide_for, expires_at)
 VALUES (%(id)s, %(hash)s, %(organisation_id)s, %(member)s, %(description)s, %(may_act_for)s,
-    %(may_decide_for)s, %(approval_id)s, now() + %(lifetime)s::interval)
+    %(may_decide_for)s, now() + %(lifetime)s::interval)
 ON CONFLICT (hash) DO UPDATE SET hash = excluded.hash
 RETURNING @member_token
+
+-- name: add_links
+-- Returns those whose member still exists.
+WITH asked AS MATERIALIZED (
+    SELECT a.* FROM ROWS FROM (jsonb_to_recordset(%(rows)s) AS (
+        id uuid, hash text, organisation_id bigint, member text, email text, approval_id uuid,
+        expires_at timestamptz
+    )) WITH ORDINALITY a, LATERAL (
+        SELECT FROM ripresa.members
+        WHERE (organisation_id, name) = (a.organisation_id, a.member) FOR KEY SHARE) m
+), added AS (
+    INSERT INTO ripresa.tokens (
+        id, hash, organisation_id, member, description, may_act_for, may_decide_for, approval_id,
+        expires_at)
+    SELECT id, decode(hash, 'base64'), organisation_id, member, email, false, false, approval_id,
+        expires_at
+    FROM asked
+    ON CONFLICT DO NOTHING
+)
+SELECT ordinality FROM asked
 
 -- name: add_for_agent
 INSERT INTO ripresa.agent_tokens (id, hash, organisation_id, connection, description, expires_at)
