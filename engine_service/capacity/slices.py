@@ -19,10 +19,13 @@ from weakref import WeakValueDictionary
 from engine_service.capacity.computation import Computation
 from engine_service.capacity.memory import Account, current
 from engine_service.capacity.subprocess import Subprocess
-from engine_service.core.limits import MIB
+from engine_service.core.limits import KIB, MIB
 
 T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")
+
+# So little is parsed in less time than taking a turn would cost.
+QUICK_BYTES = 2 * KIB
 
 _FIRST_SLICE_SECONDS = 0.002
 _SLICE_SECONDS = 0.0005
@@ -204,3 +207,8 @@ class _Slices:
 _SLICES = _Slices()
 compute, note_arrival = _SLICES.compute, _SLICES.note_arrival
 take_slice, take_slow_slice = _SLICES.take_slice, _SLICES.take_slow_slice
+
+
+async def compute_over(size: int, function: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
+    """`compute`, for a function that only parses so many bytes."""
+    return function(*arguments) if size <= QUICK_BYTES else await compute(function, *arguments)

@@ -66,7 +66,7 @@ class Amendments(Struct, omit_defaults=True):
 
     @property
     def taken_off(self) -> set[str]:
-        names = set[str]()
+        names: set[str] = set()
         for change in self.changes:
             if change.kind == "reassigned":
                 names = names.union(change.removed).difference(change.added)
@@ -228,14 +228,15 @@ class Panel:
                     yield member, name
 
     def _deciders(self) -> dict[str, list[str]]:
-        deciders = dict[str, list[str]]()
+        deciders: dict[str, list[str]] = {}
         for member, name in self._deciders_by_name(self.eligible):
             deciders.setdefault(member, []).append(name)
         return deciders
 
     def _deciders_to_come(self) -> Iterator[str]:
         """Those of today and of the escalations, one by one, as a few are usually enough."""
-        taken_off, seen = self.amendments.taken_off, set[str]()
+        seen: set[str] = set()
+        taken_off = self.amendments.taken_off
         later = (name for each in self.amendments.escalations for name in each.to)
         for member, name in self._deciders_by_name(chain(self.eligible, later)):
             if member not in seen and name not in taken_off:

@@ -19,7 +19,7 @@ from engine_service.core.graph.ties import Callee, check_descent, not_found
 from engine_service.core.limits import Limits
 from engine_service.core.mock_world import Halt, MockWorld
 from engine_service.core.nodes.node import LoopNode
-from engine_service.core.nodes.subflow import outcome_of
+from engine_service.core.nodes.subflow import child_fault, child_reply
 from engine_service.core.pacing import pace
 from engine_service.core.recording import Recording
 from engine_service.core.steps import Step, open_steps
@@ -205,7 +205,12 @@ class Simulation:
             del parent.children[each.run.id]
             if any(step.durable for step in (*each.steps, *self._open_steps(each))):
                 parent.walk.tell(wait, needs.NotYet(self.now), self.now)
-            parent.walk.tell(wait, outcome_of(each.run, handed_over), self.now)
+            if isinstance(ending, needs.Succeeded):
+                parent.walk.tell(
+                    wait, child_reply(each.run.flow, ending.output, handed_over), self.now
+                )
+            else:
+                parent.walk.tell(wait, child_fault(each.run), self.now)
             parent.has_undos_coming |= bool(handed_over)
             self._wake(parent, self.now)
 

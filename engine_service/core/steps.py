@@ -28,7 +28,7 @@ class Progress(msgspec.Struct, array_like=True):
     item: str = ""
 
 
-class Step(msgspec.Struct, array_like=True):
+class Step(msgspec.Struct, array_like=True, gc=False):
     """Stored as MessagePack, by position. A new field goes at the end, with a default."""
 
     position: int

@@ -9,7 +9,7 @@ from typing import Self
 from yarl import URL
 
 from engine_service.capacity.memory import SMALL_BYTES, USUAL_GROWTH, make_room, make_room_to_parse
-from engine_service.capacity.slices import compute
+from engine_service.capacity.slices import QUICK_BYTES, compute
 from engine_service.core import limits, outcomes, urls
 from engine_service.core.connections import MASK
 from engine_service.core.faults import Fault, quote
@@ -31,8 +31,6 @@ from engine_service.logs import log
 from ripresa.text import write_duration
 from ripresa.v1.reason_pb2 import Reason
 
-# A reply this small is read in less time than taking a turn would cost.
-_QUICK_BYTES = 2 * limits.KIB
 _MOST_REDIRECTS = 10
 _REDIRECTS = (301, 302, 303, 307, 308)
 # Any other header of the flow's own may be a credential, and stays at its origin.
@@ -93,7 +91,7 @@ class _Attempt:
                 replies.as_output, self._status, headers, raw, self._credentials, wants_bytes
             )
             coding = headers.get("content-encoding", "")
-            if len(raw) <= _QUICK_BYTES and not coding:
+            if len(raw) <= QUICK_BYTES and not coding:
                 output = read()
             else:
                 content = await compute(replies.content_of, raw, coding) if coding else raw

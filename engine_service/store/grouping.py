@@ -24,7 +24,8 @@ _ENTRIES_IN_A_TURN = 8
 _MOST_BYTES = {False: 256 * KIB, True: 2 * MIB}
 # See `_Queue.gather`.
 _ENOUGH_ENTRIES = 24
-_LONGEST_GATHERING_SECONDS = 0.005
+_LONGEST_GATHERING_SECONDS = 0.015
+_LONGEST_GAP_SECONDS = 0.005
 _IDLE_SECONDS = 0.000_2
 # A round of the event loop that takes longer than this has done some work.
 _EMPTY_ROUND_SECONDS = 0.000_02
@@ -49,34 +50,52 @@ class _Entry(msgspec.Struct):
     answers: list[_Answer]
 
 
+_Lanes = OrderedDict[Hashable, OrderedDict[object, _Entry]]
+
+
 class _Queue:
     """Entries that wait for a statement. Senders take turns, so a flood delays only itself."""
 
     def __init__(self) -> None:
         # By organisation, then by lane (such as one flow's runs), then by a key that is the same
         # for look-ups that can share a row.
-        self.entries = OrderedDict[int, OrderedDict[Hashable, OrderedDict[object, _Entry]]]()
+        self.entries: OrderedDict[int, _Lanes] = OrderedDict()
         self.length = 0
 
-    async def gather(self) -> None:
-        """Lets more entries come, for as long as the engine is busy.
+    def gather(self) -> asyncio.Future[None]:
+        """Lets more entries come, for as long as they do and the engine is busy.
 
         gRPC admits calls one by one, so a crowd of callers arrives as a trickle. Sending as soon
-        as the last statement was done put two or three runs in each commit; this puts a dozen.
+        as the last statement was done put two or three runs in each commit; this puts twenty.
         An engine that has nothing else to do sends it, as waiting would only waste its time. But it
         also looks idle while gRPC's thread fetches the next call, so it allows a moment for that,
         which spares PostgreSQL a fifth of its work on plain calls.
         """
-        began = last_work = now = time.perf_counter()
-        while (
-            self.length < _ENOUGH_ENTRIES
-            and now - last_work < _IDLE_SECONDS
-            and now - began < _LONGEST_GATHERING_SECONDS
-        ):
-            await asyncio.sleep(0)
-            before, now = now, time.perf_counter()
-            if now - before > _EMPTY_ROUND_SECONDS:
+        loop, length = asyncio.get_running_loop(), self.length
+        gathered = loop.create_future()
+        began = last_entry = last_work = last_look = time.perf_counter()
+
+        # Once in each round of the event loop. A callback takes a third of the time of a task.
+        def look() -> None:
+            nonlocal length, last_entry, last_work, last_look
+            now = time.perf_counter()
+            if now - last_look > _EMPTY_ROUND_SECONDS:
                 last_work = now
+            if self.length > length:
+                length, last_entry = self.length, now
+            last_look = now
+            if (
+                length < _ENOUGH_ENTRIES
+                and now - last_work < _IDLE_SECONDS
+                and now - last_entry < _LONGEST_GAP_SECONDS
+                and now - began < _LONGEST_GATHERING_SECONDS
+            ):
+                loop.call_soon(look)
+            elif not gathered.done():
+                gathered.set_result(None)
+
+        look()
+        return gathered
 
     def of_current_sender(self) -> OrderedDict[object, _Entry]:
         account = current()
@@ -150,7 +169,8 @@ class GroupedStatement:
             while queue.entries:
                 if self._has_crowd and not is_large:
                     await queue.gather()
-                entries, count, size = list[_Entry](), 0, 0
+                entries: list[_Entry] = []
+                count = size = 0
                 while queue.entries and count < _MOST_ITEMS and size < _MOST_BYTES[is_large]:
                     for entry in queue.take(1 if is_large else _ENTRIES_IN_A_TURN):
                         entries.append(entry)

@@ -133,7 +133,7 @@ class Members:
 
 def _read_directory(row: Row | None) -> Directory:
     assert row is not None
-    groups = dict[str, list[str]]()
+    groups: dict[str, list[str]] = {}
     for member in sorted(row.groups or ()):
         for group in row.groups[member]:
             groups.setdefault(GROUP + group, []).append(member)

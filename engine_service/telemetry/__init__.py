@@ -34,6 +34,8 @@ _NO_SPAN = nullcontext(Span())
 
 
 class Traces:
+    is_on = False
+
     def span(
         self, name: str, parent: Mapping[str, str] | None = None, *, is_request: bool = False
     ) -> AbstractContextManager[Span]:

@@ -28,6 +28,8 @@ class _OtlpSpan(Span):
 
 
 class OtlpTraces(Traces):
+    is_on = True
+
     def __init__(self, endpoint: str) -> None:
         # `OTEL_SERVICE_NAME` and `OTEL_RESOURCE_ATTRIBUTES` go over our default.
         resource = Resource.create({"service.name": "ripresa"})

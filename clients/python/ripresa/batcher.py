@@ -71,7 +71,8 @@ class _Stream:
         self._unsent_bytes += size
         self.takes_calls = self._count < _MOST_CALLS and self._unsent_bytes < _MOST_BYTES
         self._unsent.calls.add(**{field: request})
-        self._answers[index] = answer = asyncio.Future[Any]()
+        answer: asyncio.Future[Any] = asyncio.Future()
+        self._answers[index] = answer
         self._wake.set()
         try:
             return await answer

@@ -8,7 +8,7 @@ from engine_service.core.values import FLOW_NAME, Json, decode, read_flow_name, 
 from ripresa.text import clip
 from ripresa.v1.graph_pb2 import SubflowNode
 from ripresa.v1.reason_pb2 import Reason
-from ripresa.v1.run_pb2 import RUN_STATE_SUCCEEDED, Run
+from ripresa.v1.run_pb2 import Run
 
 
 class Subflow(Node):
@@ -35,10 +35,13 @@ class Subflow(Node):
         return Call(self._flow(scope), self.version, input, text, scope.now)
 
 
-def outcome_of(child: Run, undos: bytes = b"") -> ChildReply | ChildFault:
-    """What an ended child means to its parent."""
-    if child.state == RUN_STATE_SUCCEEDED:
-        return ChildReply(decode(child.output_json), {"flow": child.flow}, undos=undos)
+def child_reply(flow: str, output: bytes, undos: bytes) -> ChildReply:
+    """What a child that has succeeded means to its parent."""
+    return ChildReply(decode(output), {"flow": flow}, undos=undos)
+
+
+def child_fault(child: Run) -> ChildFault:
+    """What a child that has failed or been cancelled means to its parent."""
     failure, what = child.failure, "was cancelled"
     if child.HasField("failure"):
         why = f"{clip(failure.message, 300)} [{short_name(failure.reason)}]"

@@ -24,7 +24,7 @@ class FirstVisit(Struct):
     start: datetime
 
 
-class Visit(Struct):
+class Visit(Struct, gc=False):
     node: Node
     position: int
     start: datetime

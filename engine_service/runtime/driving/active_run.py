@@ -16,7 +16,6 @@ from engine_service.runtime.driving.claims import Claim
 from engine_service.runtime.driving.journal import Journal
 from engine_service.runtime.graphs import LoadedFlow
 from engine_service.runtime.services import Services
-from engine_service.store.approvals import ApprovalRecord
 from engine_service.store.commits import FIRST_EPOCH, FirstCommit
 from engine_service.store.records import Origin, RunRecord
 
@@ -42,8 +41,6 @@ class ActiveRun(Struct):
     on_stored: Callable[[RunRecord], object] | None = None
     # The run that is driving it, and stands still meanwhile.
     parent: "ActiveRun | None" = None
-    # The approval that it was parked on, if the claim found that settled. It saves a read.
-    settled_approval: ApprovalRecord | None = None
     # The stored commands, and those in the journal, that its handler has met.
     command_ids: set[str] = set()
     # How long it stays for news after it has moved, before it parks.

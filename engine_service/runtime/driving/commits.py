@@ -134,7 +134,9 @@ async def _write(run: ActiveRun, status: Status, own: list[Commit]) -> RunRecord
     runs: list[tuple[ActiveRun, Status]] = [(run, status)]
     while runs[0][0].unstored and (parent := runs[0][0].parent):
         runs.insert(0, (parent, status_of(parent, None)))
-    commits, places, actions = list[Commit](), [], list[StoreAction]()
+    commits: list[Commit] = []
+    actions: list[StoreAction] = []
+    places = []
     for each, its_status in runs:
         places.append(len(commits))
         commits += own if each is run else as_commits(each, its_status)

@@ -11,7 +11,7 @@ come during a commit share the next one.
 
 import asyncio
 import contextlib
-from collections.abc import Callable, Collection
+from collections.abc import Awaitable, Callable, Collection
 from datetime import datetime
 from functools import partial
 
@@ -41,8 +41,14 @@ from engine_service.store.records import Ending, RunRecord
 from ripresa.v1 import continuation_pb2 as pb
 
 
-async def drive(run: ActiveRun, now: datetime, trace: dict[str, str] | None = None) -> RunRecord:
+def drive(
+    run: ActiveRun, now: datetime, trace: dict[str, str] | None = None
+) -> Awaitable[RunRecord]:
     """Raises `ClaimLost` if the run is no longer this engine's."""
+    return _in_a_span(run, now, trace) if run.services.traces.is_on else _Driver(run).drive(now)
+
+
+async def _in_a_span(run: ActiveRun, now: datetime, trace: dict[str, str] | None) -> RunRecord:
     traces = run.services.traces
     with traces.span(run.origin.flow or "inline", run.walk.trace or trace) as span:
         span.note("ripresa.run_id", run.origin.id)

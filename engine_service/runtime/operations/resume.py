@@ -4,7 +4,7 @@ import contextlib
 from datetime import timedelta
 
 from engine_service.capacity.memory import SMALL_BYTES, make_room_to_parse
-from engine_service.capacity.slices import compute
+from engine_service.capacity.slices import compute_over
 from engine_service.core.faults import Fault
 from engine_service.core.limits import KIB
 from engine_service.core.walk import stored
@@ -15,6 +15,7 @@ from engine_service.runtime.driving.claims import Claim, ClaimLost
 from engine_service.runtime.driving.driver import drive
 from engine_service.runtime.operations import schedules
 from engine_service.runtime.services import Services
+from engine_service.runtime.waits.approvals import tell_verdict
 from engine_service.runtime.waits.queues import park_if_queued
 from engine_service.runtime.watching.watchers import ENDED
 from engine_service.store import Store
@@ -24,38 +25,35 @@ from engine_service.store.records import RunRecord
 from engine_service.store.waits import Claimed
 from ripresa.names import word
 from ripresa.text import clip
-from ripresa.v1.engine_service_pb2 import ResumeOutcome, ResumeResult
+from ripresa.v1 import engine_service_pb2 as pb
 
 # Each resume reads and parses all of a run's data, so a loop over a long list that parked on every
 # pass would be quadratic. A large run stays in the engine for some ten times as long as that takes.
 _LARGE_BYTES = 64 * KIB
 _LINGER_FOR_A_KIB, _LONGEST_LINGER = timedelta(microseconds=200), timedelta(seconds=1)
 
-_TAKEN = ResumeOutcome.RESUME_OUTCOME_TAKEN
-_NOT_FOUND = ResumeOutcome.RESUME_OUTCOME_NOT_FOUND
-
 
 async def resume(
     services: Services, run_id: str, organisation_id: int | None, epoch: int | None
-) -> ResumeResult:
+) -> pb.ResumeResult:
     """Never raises: one run's trouble is its own result, and no business of its batch."""
-    result = ResumeResult(run_id=run_id, outcome=ResumeOutcome.RESUME_OUTCOME_UNAVAILABLE)
+    result = pb.ResumeResult(run_id=run_id, outcome=pb.RESUME_OUTCOME_UNAVAILABLE)
     if services.draining.is_set() or services.lacks_key.is_set():
         return result
     claimed = None
     try:
         claimed = await _claim(services, run_id, organisation_id, epoch)
         run = await _walk(services, claimed) if claimed else None
-        otherwise = ResumeOutcome.RESUME_OUTCOME_PARKED
+        otherwise = pb.RESUME_OUTCOME_PARKED
         if run is None:
             run = await services.store.runs.find(run_id, organisation_id)
-            otherwise = _TAKEN if run else _NOT_FOUND
+            otherwise = pb.RESUME_OUTCOME_TAKEN if run else pb.RESUME_OUTCOME_NOT_FOUND
         ended = run and run.state in ENDED
-        result.outcome = ResumeOutcome.RESUME_OUTCOME_ENDED if ended else otherwise
+        result.outcome = pb.RESUME_OUTCOME_ENDED if ended else otherwise
     except Unavailable:
         pass
     except Exception as error:
-        result.outcome, result.error = ResumeOutcome.RESUME_OUTCOME_BROKE, _explain(error)
+        result.outcome, result.error = pb.RESUME_OUTCOME_BROKE, _explain(error)
         if claimed:
             result.epoch = claimed.epoch
         log.error(
@@ -65,7 +63,8 @@ async def resume(
             exc_info=not isinstance(error, Fault),
             extra={"run_id": run_id},
         )
-    services.metrics.resume_ended(word(result, "outcome"))
+    if services.metrics.is_on:
+        services.metrics.resume_ended(word(result, "outcome"))
     return result
 
 
@@ -119,7 +118,7 @@ async def load_claimed(
         return ActiveRun.restored(services, claimed.origin, flow, claimed.input, state, claim)
 
     try:
-        run = await compute(restore)
+        run = await compute_over(claimed.size, restore)
     except stored.OnAnotherVersion as moved:
         # The claim waited for a move's lock, and so read the new continuation but the old version.
         claimed.origin.version = moved.version
@@ -128,7 +127,9 @@ async def load_claimed(
     claim.is_cancelled = claimed.cancel_requested
     if claimed.size > _LARGE_BYTES:
         run.linger = min(claimed.size // KIB * _LINGER_FOR_A_KIB, _LONGEST_LINGER)
-    run.settled_approval, run.has_places = claimed.settled, claimed.has_places
+    run.has_places = claimed.has_places
+    if claimed.settled:
+        tell_verdict(run, claimed.settled)
     return run
 
 

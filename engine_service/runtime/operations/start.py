@@ -89,7 +89,7 @@ class _Launch:
         self._is_stored = self.was_started_earlier = False
         self._callers_account = current()
         # The id of the run that the caller gets. Cancelled if the caller hangs up.
-        self.answer = asyncio.Future[str]()
+        self.answer: asyncio.Future[str] = asyncio.Future()
         self.first_sight: RunRecord | None = None
 
     async def run(self, place: Place, account: Account) -> None:

@@ -35,13 +35,13 @@ class Approvals(Handler):
 
     async def look(self, wait: Wait) -> Report:
         run, id = self._run, wait.visit.subject_id
-        known = (run.settled_approval, *run.journal.approvals)
-        if (record := next((each for each in known if each and each.id == id), None)) is None:
+        if (
+            record := next((each for each in run.journal.approvals if each.id == id), None)
+        ) is None:
             record = await self._read(id)
         if record.outcome == "withdrawn":
-            raise ClaimLost(
-                run.origin.id
-            )  # While a walk waits for it, only the run's end does that.
+            # While a walk waits for it, only the run's end does that.
+            raise ClaimLost(run.origin.id)
         if record.settled_at:
             return Report(_verdict(record), min(record.settled_at, record.deadline))
         return self._pending(wait, record)
@@ -88,6 +88,15 @@ class Approvals(Handler):
         return NotYet(min(wake_at, _next_due(approval)), last_error)
 
 
+def tell_verdict(run: ActiveRun, record: ApprovalRecord) -> None:
+    """For the approval that a claim has found settled. The run is spared a read and a turn."""
+    for wait in run.walk.waits:
+        if wait.visit.subject_id == record.id and record.outcome != "withdrawn":
+            assert record.settled_at
+            at = min(record.settled_at, record.deadline, run.services.clock.now())
+            run.walk.tell(wait, _verdict(record), at)
+
+
 def _next_due(record: ApprovalRecord) -> datetime:
     """Its next escalation, or else its deadline."""
     escalations = record.amendments and record.amendments.escalations
@@ -107,7 +116,8 @@ async def _first_panel(run: ActiveRun, question: needs.Question) -> Panel:
         )
     if others := [name for name in written if not directory.approvers_named(name)]:
         await run.with_retries(check_exist, store, origin.organisation_id, others)
-    authors, amendments = list[str](), Amendments(list(question.escalations))
+    authors: list[str] = []
+    amendments = Amendments(list(question.escalations))
     if question.four_eyes:
         authors = [origin.started_by, origin.started_via, flow.saved_by, flow.saved_via]
         amendments.involved = run.walk.continuation.involved

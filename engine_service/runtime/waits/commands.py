@@ -7,8 +7,7 @@ that wait has gone. In between, agents change it, and whatever ends it nudges th
 import asyncio
 from functools import partial
 
-from engine_service.capacity.memory import SMALL_BYTES
-from engine_service.capacity.slices import compute
+from engine_service.capacity.slices import compute_over
 from engine_service.core import limits
 from engine_service.core.faults import Fault, short_name
 from engine_service.core.needs import AgentRequest, Effect, NotYet, Reply
@@ -99,8 +98,8 @@ class Commands(Handler):
         return NotYet(self._clock.now() + self._run.services.child_fallback)
 
     async def _answer(self, wait: Wait, record: CommandRecord) -> Reply | Fault:
-        read = partial(_read_answer, *_need_of(wait), record)
-        answer = await compute(read) if len(record.answer or b"") > SMALL_BYTES else read()
+        size = len(record.answer or b"")
+        answer = await compute_over(size, _read_answer, *_need_of(wait), record)
         if not isinstance(answer, Postponed):
             outcome = short_name(answer.reason) if isinstance(answer, Fault) else "ok"
             took = (record.ended_at or self._clock.now()) - time_of(wait.visit.subject_id)

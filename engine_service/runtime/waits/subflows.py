@@ -10,11 +10,11 @@ from functools import partial
 
 import msgspec
 
-from engine_service.capacity.slices import compute
+from engine_service.capacity.slices import compute, compute_over
 from engine_service.core import limits, needs
 from engine_service.core.faults import Fault
 from engine_service.core.graph.ties import Callee, check_descent, not_found
-from engine_service.core.nodes.subflow import outcome_of
+from engine_service.core.nodes.subflow import child_fault, child_reply
 from engine_service.core.walk import stored
 from engine_service.core.walk.continuation import Wait
 from engine_service.logs import log_broken
@@ -95,19 +95,22 @@ class Subflows(Handler):
         return refused
 
     async def _report(self, child: RunRecord) -> Report:
-        if not isinstance(child.status, Ending):
+        if not isinstance(ending := child.status, Ending):
             return self._not_yet()
-        undos = b""
-        if child.state == "succeeded" and child.status.undos_left:
+        if ending.outcome != "succeeded":
+            return Report(child_fault(describe_run(child)), ending.ended_at)
+        output, undos = ending.output or b"", b""
+        if ending.undos_left:
             read = partial(self._store.runs.get, with_continuation=True)
             data = (
-                child.status.continuation
+                ending.continuation
                 or (await self._run.with_retries(read, child.origin.id, None)).continuation
             )
             self._run.walk.continuation.stays_sealed |= is_sealed(data := data or b"")
             data = opened(self._run.services.vault, child.origin.id, data)
             undos = await compute(stored.handed_over_undos, data)
-        return Report(await compute(outcome_of, describe_run(child), undos), child.status.ended_at)
+        reply = await compute_over(len(output), child_reply, child.origin.flow, output, undos)
+        return Report(reply, ending.ended_at)
 
     def _not_yet(self) -> Report:
         """The child's end will nudge this run. The time is only for a child that says nothing."""
