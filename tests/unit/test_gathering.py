@@ -23,6 +23,7 @@ class Recorder:
 def no_hurry(monkeypatch):
     """So that a stall of the machine cannot end a gathering."""
     monkeypatch.setattr(grouping, "_LONGEST_GATHERING_SECONDS", 60)
+    monkeypatch.setattr(grouping, "_LONGEST_GAP_SECONDS", 60)
 
 
 def sizes_of_a_trickle(first, count):
@@ -41,7 +42,23 @@ def sizes_of_a_trickle(first, count):
 
 
 def test_a_busy_engine_gathers_a_crowd_and_sends_the_rest_once_it_is_idle():
-    assert sizes_of_a_trickle(first=2, count=30) == [2, 24, 6]
+    # Enough is 24, and one more comes in the round that it takes to notice.
+    assert sizes_of_a_trickle(first=2, count=30) == [2, 25, 5]
+
+
+def test_a_busy_engine_stops_gathering_once_no_more_come(monkeypatch):
+    monkeypatch.setattr(grouping, "_LONGEST_GAP_SECONDS", 0.002)
+
+    async def rounds_of_other_work():
+        statement, rounds = grouping.GroupedStatement(Recorder(), ""), 0
+        await asyncio.gather(*map(statement.submit, range(2)))
+        answer = statement.submit_together([0], 0)
+        while not answer.done() and (rounds := rounds + 1) < 100:
+            time.sleep(0.001)  # noqa: ASYNC251
+            await asyncio.sleep(0)
+        return rounds
+
+    assert asyncio.run(rounds_of_other_work()) < 10
 
 
 def test_a_lone_caller_does_not_wait_for_company():
