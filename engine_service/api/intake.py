@@ -21,6 +21,7 @@ from ripresa import LARGEST_REQUEST
 Context = grpc.aio.ServicerContext[Any, Any]
 
 _AT_ONCE = 4
+_COPIES_WHILE_WAITING = 3
 _MEMBERS_KEPT = 4_096
 _LONGEST_SECONDS = 60
 # All who call without a token share one member's slots, and their requests are small.
@@ -40,21 +41,30 @@ class Intake:
             slots = self._slots[member] = asyncio.Semaphore(_AT_ONCE)
         seconds = _STRANGERS_SECONDS if caller is STRANGER else _LONGEST_SECONDS
         async with slots:
-            try:
-                async with asyncio.timeout(seconds):
-                    data = await context.read()
-            except TimeoutError:
-                raise Overloaded("requests arriving") from None
-            return await charge_for(data, account)
+            return await charge_for(await _read(context, seconds), account)
+
+
+async def _read(context: Context, seconds: float) -> Any:
+    try:
+        async with asyncio.timeout(seconds):
+            return await context.read()
+    except TimeoutError:
+        raise Overloaded("requests arriving") from None
 
 
 async def charge_for(data: Any, account: Account) -> Any:
     """Charges a large message to the account before it is parsed, or refuses it."""
-    if data is not grpc.aio.EOF and len(data) > SMALL_BYTES:
-        # For the copy that gRPC has just made, and for measuring it.
-        await take_slice(for_bytes=6 * len(data))
-        if account.is_full:
-            raise Overloaded("large requests")
-        account.add(size := footprint(data))
-        await take_slice(for_bytes=size // 4)
+    if data is grpc.aio.EOF or (length := len(data)) <= SMALL_BYTES:
+        return data
+    # Many may be waiting for their turn, so each is counted, or else let go, before it waits.
+    if account.is_full:
+        data = None
+    account.add(waiting := 0 if data is None else _COPIES_WHILE_WAITING * length)
+    # For the copy that gRPC has just made, and for measuring it.
+    await take_slice(for_bytes=6 * length)
+    account.add(-waiting)
+    if data is None or account.is_full:
+        raise Overloaded("large requests")
+    account.add(size := footprint(data))
+    await take_slice(for_bytes=size // 4)
     return data

@@ -1,6 +1,7 @@
 """Accounts of memory, turns on the event loop, and the subprocess."""
 
 import asyncio
+import contextlib
 import json
 import os
 import random
@@ -11,6 +12,7 @@ from contextvars import copy_context
 
 import pytest
 
+from engine_service.api.intake import charge_for
 from engine_service.api.shares import Shares
 from engine_service.capacity.memory import LEAST_LIMIT, Account, Memory, footprint, together
 from engine_service.capacity.room import Overloaded
@@ -65,6 +67,24 @@ def test_runs_that_are_far_over_their_share_leave_room_for_a_few_calls_of_each_k
     open_calls("CancelRun", 8)
     shares.close_account(waiting[0])
     open_calls("WaitRun", 1)
+
+
+def test_large_requests_that_arrive_together_are_counted_or_let_go_before_they_wait():
+    memory = Memory(LEAST_LIMIT)
+
+    async def receive():
+        with Account(memory, 1, "call", 0) as account, contextlib.suppress(Overloaded):
+            return len(await charge_for(b" " * 4 * MIB, account))
+
+    async def main():
+        return await asyncio.gather(*(receive() for _ in range(60)))
+
+    tracemalloc.start()
+    taken = asyncio.run(main())
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert set(taken) == {4 * MIB, None}
+    assert peak < memory.room.free / 2
 
 
 @pytest.mark.parametrize(
