@@ -47,8 +47,5 @@ async def resolve(allowed: Sequence[Network], host: str, port: int | None) -> li
     found = await asyncio.get_running_loop().getaddrinfo(host, port, type=socket.SOCK_STREAM)
     if addresses := [each for each in found if permitted(str(each[4][0]), allowed)]:
         return list(addresses)
-    raise unsent(Reason.REASON_ADDRESS_REFUSED, refused(host), final=True)
-
-
-def refused(host: str | None) -> str:
-    return f"{host} is not a public address, and is not in RIPRESA_HTTP_ALLOW"
+    message = f"{host} is not a public address, and is not in RIPRESA_HTTP_ALLOW"
+    raise unsent(Reason.REASON_ADDRESS_REFUSED, message, final=True)
