@@ -4,11 +4,11 @@ A step is written once, when its visit ends. Until then it is read from the cont
 facts rather than a sentence, so that each reader gets it in their own language.
 """
 
-from datetime import UTC, datetime
+from datetime import datetime
 
 import msgspec
 
-from engine_service.core.times import write_time
+from engine_service.core.times import get_time, write_time
 from ripresa.v1 import continuation_pb2 as pb
 from ripresa.v1.reason_pb2 import REASON_JOIN_NEVER_FILLS
 
@@ -79,7 +79,7 @@ def open_steps(strand: pb.Continuation, passes: Passes = ()) -> list[Step]:
         passes = (*passes, (step.node_id, loop.passes - 1))
     if strand.HasField("wait"):
         wait, its_loop = strand.wait, steps.get(strand.wait.visit.position)
-        until = write_time(wait.until_time.ToDatetime(UTC), "seconds")
+        until = write_time(get_time(wait.until_time), "seconds")
         step = steps[wait.visit.position] = _open(wait.visit, WAIT_KINDS[wait.kind], passes)
         step.facts = {"until": until}
         if its_loop:  # It pauses between two passes.
@@ -102,7 +102,7 @@ def _open_loop(loop: pb.OpenLoop, passes: Passes) -> Step:
 
 
 def _open(visit: pb.OpenVisit, variant: str, passes: Passes) -> Step:
-    start = visit.start_time.ToDatetime(UTC)
+    start = get_time(visit.start_time)
     return Step(
         visit.position,
         visit.node_id,

@@ -12,6 +12,7 @@ from ripresa.text import write_duration
 from ripresa.v1.reason_pb2 import Reason
 
 ZERO = timedelta()
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 _DAY = 86_400
 _UNITS = {
@@ -166,3 +167,8 @@ def write_time(time: datetime, precision: str = "microseconds") -> str:
 def put_time(into: Timestamp, time: datetime) -> None:
     """`FromDatetime` at a fifth of the cost, which counts as every reply holds several times."""
     into.seconds, into.nanos = int(time.timestamp() // 1), time.microsecond * 1_000
+
+
+def get_time(stored: Timestamp) -> datetime:
+    """For what `put_time` has written. It skips the checks that make `ToDatetime` slow."""
+    return EPOCH + timedelta(0, stored.seconds, stored.nanos // 1_000)

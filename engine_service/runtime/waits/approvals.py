@@ -7,7 +7,7 @@ from engine_service.core import needs
 from engine_service.core.faults import Fault
 from engine_service.core.needs import NotYet
 from engine_service.core.panel import Amendments, Panel
-from engine_service.core.people import groups_in
+from engine_service.core.people import groups_in, members_in
 from engine_service.core.times import write_time
 from engine_service.core.values import decode
 from engine_service.core.walk.continuation import Wait
@@ -123,7 +123,8 @@ async def _first_panel(run: ActiveRun, question: needs.Question) -> Panel:
         amendments.involved = run.walk.continuation.involved
     panel = Panel([], question.quorum, (), authors, amendments, directory)
     panel.add(named)
-    if panel.is_stuck:
+    # Each member whom it has just named is a decider, and usually there are enough of those.
+    if len(members_in(panel.eligible)) < question.quorum and panel.is_stuck:
         rule = ", and not have saved the flow, or started or moved the run" if authors else ""
         raise Fault(
             Reason.REASON_QUORUM_UNREACHABLE,

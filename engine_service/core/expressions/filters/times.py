@@ -13,7 +13,7 @@ from engine_service.core.expressions.numbers import Exact, divide, exact
 from engine_service.core.expressions.scope import failed
 from engine_service.core.faults import Fault, quote
 from engine_service.core.schedule import read_zone
-from engine_service.core.times import ZERO, Span, read_span, read_time_as_written, write_time
+from engine_service.core.times import EPOCH, ZERO, Span, read_span, read_time_as_written, write_time
 from engine_service.core.values import Json
 
 Zone = Annotated[tzinfo | None, read_zone]
@@ -22,7 +22,6 @@ _FEE = 200
 # Python builds a regular expression for each format that it is to read by.
 _PARSING_FEE = 2_000
 _MOST_CHARACTERS = 200
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _LAST_SECOND = datetime(9999, 12, 31, tzinfo=UTC).timestamp()
 _MICROSECOND = timedelta(microseconds=1)
 _DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
@@ -84,7 +83,7 @@ def _since(
 @register("timestamp")
 def _timestamp(value: str) -> int:
     """As whole seconds since 1970."""
-    return (_read(value) - _EPOCH) // timedelta(seconds=1)
+    return (_read(value) - EPOCH) // timedelta(seconds=1)
 
 
 def _codes(format: str, known: list[str]) -> list[str]:
@@ -167,7 +166,7 @@ def _parse_time(
         if format is None:
             if abs(value) > _LAST_SECOND:
                 raise failed("a number must be seconds since 1970, not milliseconds")
-            return write_time(_EPOCH + round(exact(value) * 1_000_000) * _MICROSECOND)
+            return write_time(EPOCH + round(exact(value) * 1_000_000) * _MICROSECOND)
         value = str(value)
     time = _parse(value.strip(), format)
     if time.tzinfo is None:

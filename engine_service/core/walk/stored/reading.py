@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from copy import copy
-from datetime import UTC
 
 import msgspec
 from google.protobuf.message import DecodeError
@@ -17,7 +16,7 @@ from engine_service.core.outcomes import Outcome
 from engine_service.core.paced import paced
 from engine_service.core.pacing import pace
 from engine_service.core.steps import Passes, read_passes
-from engine_service.core.times import ZERO
+from engine_service.core.times import ZERO, get_time
 from engine_service.core.values import Json, decode
 from engine_service.core.walk import undos
 from engine_service.core.walk.bindings import Bindings, Lines
@@ -70,7 +69,7 @@ def load(data: bytes, graph: Graph, parts: Sequence[Part] = (), version: int = 0
             reader.undoing(message.undoing) if message.HasField("undoing") else None,
             copy(message.moved) if message.HasField("moved") else None,
         )
-    except (KeyError, IndexError, ValueError, msgspec.DecodeError):
+    except (KeyError, IndexError, ValueError, OverflowError, msgspec.DecodeError):
         raise unreadable("it does not fit the run's graph") from None
 
 
@@ -211,7 +210,7 @@ class _Reader:
         return self._prefixes.join(stored.number, stored.parts, rest)
 
     def _wait(self, stored: pb.OpenWait, strand: Strand, passes: Passes) -> Wait:
-        visit, until = self._visit(stored.visit, strand, passes), stored.until_time.ToDatetime(UTC)
+        visit, until = self._visit(stored.visit, strand, passes), get_time(stored.until_time)
         if isinstance(visit.node, EffectNode) and visit.node.at_most_once:
             # Whichever engine wrote this, it would not be waiting had an attempt ended in doubt.
             visit.outcome = Outcome.NOT_HAPPENED
@@ -221,7 +220,7 @@ class _Reader:
         if strand.loops and strand.loops[-1].visit.position == stored.position:
             return strand.loops[-1].visit  # It is the loop itself that waits, or that failed.
         node = (stored.undo and self._undo_node) or self._nodes[stored.node_id]
-        start = stored.start_time.ToDatetime(UTC)
+        start = get_time(stored.start_time)
         visit = Visit(
             node, stored.position, start, passes, stored.durable, stored.failures, stored.subject_id
         )
@@ -231,5 +230,5 @@ class _Reader:
             visit.reached = tuple(stored.reached)
             if stored.HasField("first_visit"):
                 first = stored.first_visit
-                visit.first_visit = FirstVisit(first.position, first.start_time.ToDatetime(UTC))
+                visit.first_visit = FirstVisit(first.position, get_time(first.start_time))
         return visit
