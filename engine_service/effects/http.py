@@ -20,13 +20,8 @@ from engine_service.effects import http_replies as replies
 from engine_service.effects.addresses import Network
 from engine_service.effects.credentials import NO_CREDENTIALS, Credentials
 from engine_service.effects.http_connections import CannotConnect, Connections
-from engine_service.effects.http_exchange import (
-    HEADER_BYTES,
-    HEADERS_TOO_LARGE,
-    READ_ONLY,
-    Connection,
-    write_request,
-)
+from engine_service.effects.http_exchange import READ_ONLY, Connection, write_request
+from engine_service.effects.http_parsing import HEADER_BYTES, HEADERS_TOO_LARGE, IncomingReply
 from engine_service.logs import log
 from ripresa.text import write_duration
 from ripresa.v1.reason_pb2 import Reason
@@ -111,13 +106,14 @@ class _Attempt:
             self._status, self._reply_headers = 0, {}
             url, connection = self._url, await self._send()
             try:
-                self._status, headers = connection.status, replies.read_headers(connection.headers)
+                reply = connection.reply
+                self._status, headers = reply.status, replies.read_headers(reply.headers)
                 if len(encode(headers)) > HEADER_BYTES:
                     raise Fault(Reason.REASON_PAYLOAD_TOO_LARGE, HEADERS_TOO_LARGE)
                 self._reply_headers = headers
-                if self._status not in _REDIRECTS or not self._redirect(connection):
+                if self._status not in _REDIRECTS or not self._redirect(reply):
                     await _read_body(connection, headers, time_limit)
-                    return bytes(connection.body)
+                    return bytes(reply.body)
             finally:
                 if connection.finish(keep=self._shares_connections):
                     self._connections.keep(url, connection)
@@ -139,16 +135,16 @@ class _Attempt:
             except BaseException as error:
                 connection.finish(keep=False)
                 # The server may just have closed the idle connection. Only a read is sent again.
-                was_stale = used and isinstance(error, OSError) and not used.has_received
+                was_stale = used and isinstance(error, OSError) and not used.reply.has_begun
                 if not (was_stale and self._method in READ_ONLY):
                     raise
             used = None
 
-    def _redirect(self, connection: Connection) -> bool:
+    def _redirect(self, reply: IncomingReply) -> bool:
         """Makes the next hop ready, or notes why there is none."""
         if self._status == 303 and self._method not in READ_ONLY:
             self._work_is_done = True  # "See Other" points to the result of a request.
-        location = (connection.header(b"location") or b"").decode(errors="surrogateescape")
+        location = (reply.header(b"location") or b"").decode(errors="surrogateescape")
         if not location:
             self._why_not_followed = " with no `location`"
         elif (url := urls.resolve(self._url, location)) is None:
@@ -254,9 +250,9 @@ async def _read_body(
 ) -> None:
     """Reads the body as it was sent, but stops as soon as it is over the limit."""
     await connection.read_body(SMALL_BYTES)
-    start, coding = connection.body, headers.get("content-encoding", "")
+    start, coding = connection.reply.body, headers.get("content-encoding", "")
     if len(start) > SMALL_BYTES or (coding and replies.inflates_past(SMALL_BYTES, start, coding)):
-        stated = 0 if coding else int(connection.header(b"content-length") or 0)
+        stated = 0 if coding else int(connection.reply.header(b"content-length") or 0)
         # This wait is the engine's doing, and so is not taken from the server's time.
         loop = asyncio.get_running_loop()
         left = (time_limit.when() or 0) - loop.time()

@@ -9,7 +9,7 @@ from engine_service.core.media import ContentType, write_base64
 from engine_service.core.pacing import pace
 from engine_service.core.values import Json, paced_encode, read_payload
 from engine_service.effects.credentials import Credentials
-from engine_service.effects.http_exchange import HEADER_BYTES
+from engine_service.effects.http_parsing import HEADER_BYTES
 from ripresa.v1.reason_pb2 import Reason
 
 # How much to read. Compression makes some content a little larger.

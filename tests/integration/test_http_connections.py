@@ -95,7 +95,7 @@ def test_a_reply_is_read_but_its_connection_not_kept_if_the_server_has_stopped_l
         if hangs_up:
             connection.eof_received()
         await asyncio.wait_for(connection.read_body(1_000), 1)
-        return connection.body, connection.finish(keep=True)
+        return connection.reply.body, connection.finish(keep=True)
 
     assert asyncio.run(exchange()) == (b"ok", False)
 
@@ -161,7 +161,7 @@ def test_a_reply_is_the_same_however_it_arrives(cuts, is_chunked):
         for piece in filter(None, pieces):
             connection.data_received(piece)
         await connection.read_body(1_000)
-        return connection.status, connection.headers, connection.body
+        return connection.reply.status, connection.reply.headers, connection.reply.body
 
     body, header = b"0123456789" * 4, "X-Empty:"
     answer = chunked(body, 7, "a/b", header) if is_chunked else reply(200, body, "a/b", header)
