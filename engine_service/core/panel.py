@@ -102,7 +102,7 @@ class Panel:
                 name in deciders
                 and stand_in in self.directory.approvers
                 and stand_in not in unable
-                and not self.amendments.added_by(stand_in).issuperset(deciders[name])
+                and not self._has_added(stand_in, name, deciders[name])
             ):
                 votes.setdefault(stand_in, name)
         return votes
@@ -180,12 +180,13 @@ class Panel:
         """False if it is so already. After a refusal the panel is not to be stored."""
         if own := {change.actor, change.via}.intersection(change.added):
             raise handover_refused(f"{own.pop()} cannot reassign an approval to themselves")
-        taken_off, was_stuck = self.amendments.taken_off, self.is_stuck
-        change.removed = [name for name in change.removed if name not in taken_off]
-        if not change.removed and set(change.added).issubset(self.eligible):
+        if self._is_repeat(change):
             return False
         self._check_reassignment(change.removed, change.added)
         change.added = [name for name in change.added if name not in self.eligible]
+        if not (change.removed or change.added):
+            return False
+        was_stuck = self.is_stuck
         self.amendments.changes.append(change)
         self._take_out(change.removed)
         self.add(change.added)
@@ -243,6 +244,21 @@ class Panel:
                 seen.add(member)
                 yield member
 
+    def _has_added(self, admin: str, decider: str, names: Collection[str]) -> bool:
+        """Whether they added the decider, or all of these names, which make them one."""
+        added = self.amendments.added_by(admin)
+        return decider in added or added.issuperset(names)
+
+    def _is_repeat(self, change: Change) -> bool:
+        """Whether this reassignment has been made, and still holds."""
+        removed, added = set(change.removed), set(change.added)
+        earlier = (each for each in self.amendments.changes if each.kind == "reassigned")
+        return (
+            self.amendments.taken_off.issuperset(removed)
+            and added.issubset(self.eligible)
+            and any(removed == set(each.removed) and added >= set(each.added) for each in earlier)
+        )
+
     def _take_out(self, names: Collection[str]) -> None:
         self.eligible = [name for name in self.eligible if name not in names]
 
@@ -255,7 +271,11 @@ class Panel:
             if name in done:
                 message = f"{name}'s vote has been cast, and a vote is final"
                 raise Fault(Reason.REASON_VOTE_CAST, message)
+        taken_off = self.amendments.taken_off
         for name in removed:
+            # Or two admins who each hand on the same vote would make two of it.
+            if name in taken_off:
+                raise handover_refused(f"{name} has been taken off already")
             if name not in named:
                 raise handover_refused(f"{quote(name)} is not among those who were asked")
         for name in members_in(added):

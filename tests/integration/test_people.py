@@ -203,6 +203,7 @@ def test_a_reassignment_that_breaks_a_rule_changes_nothing(firm):
         ("vic", "zoe", HANDOVER_REFUSED),
         ("bob", "zoe", VOTE_CAST),
         ("eve", "bob", VOTE_CAST),
+        ("", "bob", VOTE_CAST),
         ("eve", "ann", ("INVALID_ARGUMENT", "quorum_unreachable")),
         ("eve", "eve", ("INVALID_ARGUMENT", "field_conflict")),
         ("eve", "", ("INVALID_ARGUMENT", "field_missing")),
@@ -212,6 +213,15 @@ def test_a_reassignment_that_breaks_a_rule_changes_nothing(firm):
         with refused(*why):
             firm.reassign(run, remove, add)
     assert (firm.ada.approval(run), audited(firm, "ReassignApproval")) == (before, [])
+
+
+def test_of_two_admins_who_hand_on_the_same_vote_the_second_is_refused(firm):
+    firm.know("ann", "zoe")
+    run = asked(firm, "bob", "eve", quorum=2)
+    firm.reassign(run, "bob", "ann")
+    with refused(*HANDOVER_REFUSED):
+        firm.reassign(run, "bob", "zoe", by=firm.hire("root", "admin"))
+    assert firm.ada.approval(run).eligible == ["eve", "ann"]
 
 
 def test_an_admin_gets_no_vote_from_their_own_reassignment(firm):
@@ -403,6 +413,14 @@ def test_an_approval_is_stuck_for_as_long_as_too_few_can_decide_it(firm):
     firm.save_member("eve")
     firm.group("finance", "zoe")
     assert stuck() == ["a group's quorum", "deleted"]
+
+
+def test_a_member_who_is_deleted_and_made_again_finds_what_they_can_decide(firm):
+    run = asked(firm, "bob")
+    firm.ada.manage("DeleteMember", name="bob")
+    firm.hire("bob")
+    assert (firm.stuck(), firm.bob.approval(run).decidable_for) == ([], "bob")
+    assert inbox(firm.bob) == [run.id]
 
 
 def test_a_list_goes_on_past_thousands_that_do_not_fit(shared, firm):

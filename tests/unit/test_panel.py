@@ -59,6 +59,13 @@ def test_one_who_is_taken_off_comes_back_by_no_group_escalation_or_standing_in()
     assert panel.open_votes["a"] == "a"
 
 
+def test_an_admin_gets_no_vote_by_bringing_back_one_whom_they_stand_in_for():
+    panel = panel_of("group:x", 1, {"a": "g"}, x="ab")
+    panel.reassign(Change("reassigned", START, ["a"], ["c"], "f"))
+    panel.reassign(Change("reassigned", START, [], ["a"], "g"))
+    assert panel.open_votes == {"a": "a", "b": "b", "c": "c"}
+
+
 class Story:
     """One approval's life. It keeps its own account of who must have no vote."""
 

@@ -23,10 +23,8 @@ ON CONFLICT (organisation_id, name) DO UPDATE
 SET roles = excluded.roles, email = excluded.email, locale = excluded.locale
 
 -- name: delete
-WITH ballots_removed AS (
-    DELETE FROM ripresa.ballots
-    WHERE (organisation_id, member) = (%(organisation_id)s, %(name)s) AND organisation_id > 0
-), no_longer_a_stand_in AS (
+-- Their ballots stay: pending approvals still name them, and they may be made again.
+WITH no_longer_a_stand_in AS (
     UPDATE ripresa.members SET stand_in = NULL, stand_in_until = NULL
     WHERE (organisation_id, stand_in) = (%(organisation_id)s, %(name)s)
 )
