@@ -3,6 +3,7 @@
 import csv
 import http.client
 import io
+import json
 
 import pytest
 
@@ -45,6 +46,16 @@ def test_the_audit_log_is_exported_whole_from_any_of_its_pages(site, api, visito
     second = visitor.get(link_to(visitor.get("/admin/audit?action=SaveConnection"), "Next page"))
     subjects = [row["subject"] for row in records(visitor.get(link_to(second, "Export as CSV")))]
     assert len(subjects) == len(set(subjects)) == 450
+
+
+def test_an_audit_log_of_large_groups_is_exported(site, api, visitor, organisation):
+    api.manage("SaveGroup", group={"name": (name := f"all-{organisation}")})
+    members = [f"firstname.lastname{n}@subsidiary.example.com" for n in range(1_000)]
+    detail = json.dumps({"name": name, "members": members})
+    site.rig.multiply("audit", 200, f"subject = '{name}'", detail=f"'{detail}'")
+    rows = records(visitor.get("/admin/audit.csv?action=SaveGroup"))
+    assert (len(rows), rows[0]["detail_json"]) == (201, detail)
+    assert "Shortened" in visitor.get("/admin/audit").text
 
 
 def test_an_export_that_breaks_off_fails_and_says_so(site, api, visitor, organisation):

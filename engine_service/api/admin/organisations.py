@@ -6,7 +6,7 @@ from engine_service.api.requests import Paging
 from engine_service.core.faults import Fault
 from engine_service.core.times import put_time
 from engine_service.store import Store
-from engine_service.store.audit import AuditFilter
+from engine_service.store.audit import AuditFilter, Entry
 from engine_service.store.members import Member
 from engine_service.store.tokens import Caller, Grant, new_secret
 from ripresa.v1 import admin_service_pb2 as pb
@@ -60,15 +60,18 @@ class OrganisationHandlers:
         found = await self._store.audit.page(
             caller.scope, wanted, int(paging.token or 2**63 - 1), paging.count
         )
-        page, token = paging.cut(found, lambda entry: entry.id)
-        response = pb.ListAuditEntriesResponse(next_page_token=token)
-        for entry in page:
-            added = response.entries.add(
-                actor=entry.actor,
-                via=entry.via,
-                action=entry.action,
-                subject=entry.subject,
-                detail_json=entry.detail,
-            )
-            put_time(added.time, entry.at)
+        response = pb.ListAuditEntriesResponse()
+        paging.fill(response, ((str(entry.id), _describe(entry)) for entry in found))
         return response
+
+
+def _describe(entry: Entry) -> pb.AuditEntry:
+    described = pb.AuditEntry(
+        actor=entry.actor,
+        via=entry.via,
+        action=entry.action,
+        subject=entry.subject,
+        detail_json=entry.detail,
+    )
+    put_time(described.time, entry.at)
+    return described
