@@ -19,6 +19,8 @@ _ALGORITHMS = [f"{family}{bits}" for family in ("RS", "PS", "ES") for bits in (2
 _ALGORITHMS += ["Ed25519", "EdDSA"]
 # RFC 7515 has unknown header parameters ignored, unless `crit` names them.
 _SIGNATURES = jws.JWSRegistry(algorithms=_ALGORITHMS, strict_check_header=False)
+# The library's 512 bytes are too few for a header that holds certificates.
+_SIGNATURES.max_header_length = 32_768
 # How far the provider's clock may be from ours.
 _LEEWAY_SECONDS = 60
 

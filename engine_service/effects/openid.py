@@ -8,6 +8,7 @@ import base64
 import hashlib
 import re
 import secrets
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
@@ -15,7 +16,7 @@ import aiohttp
 import msgspec
 from async_lru import alru_cache
 from joserfc.errors import JoseError
-from joserfc.jwk import KeySet
+from joserfc.jwk import KeySet, import_key
 from yarl import URL
 
 from engine_service.core.faults import Fault, quote
@@ -66,6 +67,10 @@ class _Discovery(msgspec.Struct):
     scopes_supported: list[str] = []
     token_endpoint_auth_methods_supported: list[str] = []
     authorization_response_iss_parameter_supported: bool = False
+
+
+class _Keys(msgspec.Struct):
+    keys: list[Any]
 
 
 class _Tokens(msgspec.Struct):
@@ -175,11 +180,14 @@ class Provider:
         return tokens.id_token
 
     async def _read_keys(self, url: str) -> KeySet:
-        published: Any = await self._ask(url, dict)
-        try:
-            return KeySet.import_key_set(published)
-        except (JoseError, LookupError, TypeError, ValueError):
-            raise _unusable(url, "its keys cannot be read") from None
+        keys = []
+        for published in (await self._ask(url, _Keys)).keys:
+            # RFC 7517 has a key ignored if it is not understood, such as one on another curve.
+            with suppress(JoseError, LookupError, TypeError, ValueError):
+                keys.append(import_key(published))
+        if not keys:
+            raise _unusable(url, "its keys cannot be read")
+        return KeySet(keys)
 
     async def _ask(
         self,

@@ -86,6 +86,10 @@ def test_each_family_of_public_key_signatures_is_taken():
         assert verify(sign(claims(), key, alg=algorithm), rsa, edwards).subject == "u-1"
 
 
+def test_a_header_may_hold_the_provider_s_certificates():
+    assert verify(sign(claims(), KEY, x5c=["A" * 2_000] * 3)).subject == "u-1"
+
+
 def unsigned(header):
     parts = (json.dumps(part).encode() for part in (header, claims()))
     return ".".join(base64.urlsafe_b64encode(part).decode().rstrip("=") for part in parts) + "."
@@ -142,6 +146,14 @@ def test_a_new_key_works_at_once_and_a_withdrawn_one_stops(provider):
     assert sign_in(provider, between=lambda: setattr(provider, "key", new_key())) == "u-1"
     others = {"keys": Answer(body=KeySet([new_key()]).as_dict())}
     assert "invalid_key_id" in sign_in(provider, between=lambda: provider.instead.update(others))
+
+
+@pytest.mark.parametrize(
+    "other", [{"kty": "EC", "crv": "BP-256", "x": "AA", "y": "AA"}, {"kty": "RSA", "x5c": ["AA"]}]
+)
+def test_a_key_that_cannot_be_read_does_not_spoil_the_others(provider, other):
+    provider.instead["keys"] = Answer(body={"keys": [other, provider.key.as_dict(private=False)]})
+    assert sign_in(provider) == "u-1"
 
 
 @pytest.mark.parametrize(
