@@ -111,6 +111,20 @@ def test_a_link_that_has_died_shows_what_was_typed(site, api, bob):
     assert "What you typed Mine" in words_of(his.post(link, decision="reject", comment="Mine").text)
 
 
+@pytest.mark.parametrize(("time", "form"), [("11:00", {}), ("09:00", {"by": "09:00:00+02:00"})])
+def test_a_rejection_carries_no_defaults_that_were_left_alone(api, visitor, time, form):
+    properties = {
+        "by": {"type": "string", "format": "date-time", "default": "2030-07-01T09:00:00Z"},
+        "note": {"type": "string", "default": ""},
+    }
+    run = api.run(chain(q=ask(form={"type": "object", "properties": properties})))
+    # The page's script shows a default in the browser's zone.
+    typed = {"field0": f"2030-07-01T{time}", "field1": "", "zone": "Europe/Rome"}
+    visitor.submit(path_of(run), decision="reject", **typed)
+    [vote] = api.approval(run).decisions
+    assert json.loads(vote.form_json.replace("2030-07-01T", "") or "{}") == form
+
+
 def test_a_rejection_carries_its_form_or_says_why_it_cannot(api, visitor):
     whole, part, empty = (api.run(chain(q=ask(form=REASON))) for _ in range(3))
     visitor.submit(path_of(whole), decision="reject", field0="Too dear")

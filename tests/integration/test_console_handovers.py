@@ -39,6 +39,15 @@ def test_an_admin_finds_a_stuck_approval_and_reassigns_it(site, firm):
     assert rows_of(ada.get("/history?stuck=on")) == []
 
 
+def test_a_reassignment_that_changes_nothing_says_so_and_keeps_its_comment(site, firm):
+    firm.know("bob")
+    run = firm.ada.run(chain(q=ask(approvers=["bob"])))
+    path = f"/approvals/{run.waiting.approval_id}/reassign"
+    answer = Visitor(site.url, firm.ada.token).submit(path, add="bob", comment="Please hurry")
+    assert (answer.status, "Nothing was changed" in answer.text) == (400, True)
+    assert "Please hurry</textarea>" in answer.text
+
+
 def test_a_member_names_a_stand_in_who_decides_from_their_own_inbox(site, firm):
     bob, sam = (Visitor(site.url, each.token) for each in firm.know("bob", "sam"))
     run = firm.ada.run(chain(q=ask(approvers=["bob"])))

@@ -1,11 +1,14 @@
 """An approval's JSON Schema as the inputs of a form."""
 
+import re
+from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from ripresa.payloads import to_json
 from ripresa_console.numbers import write_number
+from ripresa_console.times import read_time
 
 Schema = dict[str, Any]
 
@@ -81,13 +84,33 @@ def defaults(inputs: list[Input], language: str) -> dict[str, str]:
                 fields[input.name] = write_number(value, language)
             case "date-time", str(value):
                 with suppress(ValueError, OverflowError):
-                    time = datetime.fromisoformat(value).astimezone(UTC)
-                    fields[input.name] = f"{time:%Y-%m-%dT%H:%M:%S}".removesuffix(":00")
+                    fields[input.name] = _in_utc(datetime.fromisoformat(value))
             case "text" | "date", str(value):
                 fields[input.name] = value
             case _, value:
                 fields[input.name] = to_json(value)
     return fields
+
+
+def is_untouched(inputs: list[Input], fields: Mapping[str, str], language: str) -> bool:
+    """Whether the inputs hold nothing, or just their defaults."""
+    typed = {name: text for name, text in fields.items() if name.startswith("field") and text}
+    for input in inputs:
+        # The page's script shows a default time in the browser's zone.
+        if input.kind == "date-time" and input.name in typed:
+            with suppress(ValueError, OverflowError):
+                typed[input.name] = _in_utc(read_time(typed[input.name], fields))
+    given = {name: text for name, text in defaults(inputs, language).items() if text}
+    return typed in ({}, given)
+
+
+def names_in(typed: str) -> list[str]:
+    """No name holds a space, a comma or a semicolon, so any pasted list can be read."""
+    return list(dict.fromkeys(re.findall(r"[^\s,;]+", typed)))
+
+
+def _in_utc(time: datetime) -> str:
+    return f"{time.astimezone(UTC):%Y-%m-%dT%H:%M:%S}".removesuffix(":00")
 
 
 def _input(name: str, key: str, part: Any, root: Schema, *, is_required: bool) -> Input:

@@ -72,6 +72,11 @@ class Page:
         passing = ("form_key", "token", "back", "unsent")
         return {name: value for name, value in self.form.items() if name not in passing}
 
+    @property
+    def comment(self) -> str:
+        """The posted one, with the line breaks that were typed: a browser sends each as CRLF."""
+        return self.form.get("comment", "").replace("\r\n", "\n")
+
     @cached_property
     def client(self) -> ripresa.AsyncClient:
         """With the session's token, or else the one in a mail's link."""

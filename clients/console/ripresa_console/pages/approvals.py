@@ -72,8 +72,7 @@ async def decide(page: Page) -> web.Response:
     if (decision := _DECISIONS.get(page.form.get("decision", ""))) is None:
         raise Problem(400, "stale")
     approval = await page.client.get_approval(page.request.match_info["id"])
-    said = page.words["approval"]
-    comment = page.form.get("comment", "").replace("\r\n", "\n")
+    said, comment = page.words["approval"], page.comment
     request = pb.DecideRequest(approval_id=approval.id, decision=decision, comment=comment)
     if answers := _answers(page, approval):
         if answers.unreadable:
@@ -94,8 +93,7 @@ async def decide(page: Page) -> web.Response:
 def _answers(page: Page, approval: Approval) -> Answers | None:
     """A rejection needs no form, but carries one in which something was typed."""
     inputs, decision = forms.inputs(approval.form), page.form["decision"]
-    typed = {name: text for name, text in page.form.items() if name.startswith("field") and text}
-    is_touched = typed and typed != forms.defaults(inputs, page.language)
+    is_touched = not forms.is_untouched(inputs, page.form, page.language)
     if not (inputs and (decision == "approve" or (decision == "reject" and is_touched))):
         return None
     return Answers(inputs, page.form, page.language, page.decimal_mark)

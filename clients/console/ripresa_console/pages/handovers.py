@@ -1,6 +1,5 @@
 """Handing votes to others: an admin's reassignment of one approval, and a member's stand-in."""
 
-import re
 from datetime import datetime, timedelta
 
 from aiohttp import web
@@ -8,6 +7,7 @@ from aiohttp import web
 import ripresa
 from ripresa import Approval
 from ripresa.v1.admin_service_pb2 import ListGroupsRequest, ListPeopleRequest
+from ripresa_console.forms import names_in
 from ripresa_console.page import Page, Problem
 from ripresa_console.times import read_time
 
@@ -36,18 +36,20 @@ async def show_reassignment(page: Page, error: str = "") -> web.Response:
 
 async def reassign(page: Page) -> web.Response:
     form, said = page.form, page.words["handover"]
-    # No name holds a space, a comma or a semicolon.
-    if not (added := re.findall(r"[^\s,;]+", form.get("add", ""))):
+    if not (added := names_in(form.get("add", ""))):
         return await show_reassignment(page, said["nobody_added"])
+    before = await page.client.get_approval(page.request.match_info["id"])
     try:
         approval = await page.client.reassign(
-            page.request.match_info["id"],
+            before.id,
             add=added,
             remove=[name.removeprefix(_TAKE_OFF) for name in form if name.startswith(_TAKE_OFF)],
-            comment=form.get("comment", "").replace("\r\n", "\n"),
+            comment=page.comment,
         )
     except _REFUSALS as error:
         return await show_reassignment(page, f"{said['unchanged']} {error.message}")
+    if _reassignments(approval) == _reassignments(before):
+        return await show_reassignment(page, said["so_already"])
     return page.go_to(f"/approvals/{approval.id}", "reassigned")
 
 
@@ -87,6 +89,10 @@ def _end_of_last_day(page: Page) -> datetime | None:
         return read_time(page.form.get("last_day", ""), page.form) + timedelta(days=1)
     except (ValueError, OverflowError):
         return None
+
+
+def _reassignments(approval: Approval) -> int:
+    return sum(each.kind == "reassigned" for each in approval.changes)
 
 
 def _open_names(approval: Approval) -> list[str]:

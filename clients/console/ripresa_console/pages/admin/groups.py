@@ -1,8 +1,7 @@
-import re
 from collections.abc import Mapping
 
 from ripresa.v1 import admin_service_pb2 as pb
-from ripresa_console.forms import Input
+from ripresa_console.forms import Input, names_in
 from ripresa_console.page import Page
 from ripresa_console.pages.admin.resource import Resource
 
@@ -20,6 +19,5 @@ class Groups(Resource):
     def request(
         self, name: str, form: Mapping[str, str], item: pb.Group | None
     ) -> pb.SaveGroupRequest:
-        # No name holds a space, a comma or a semicolon, so any pasted list can be read.
-        members = dict.fromkeys(re.findall(r"[^\s,;]+", form.get("members", "")))
+        members = names_in(form.get("members", ""))
         return pb.SaveGroupRequest(group=pb.Group(name=name, members=members))
