@@ -129,6 +129,8 @@ def test_a_connection_s_secrets_are_never_shown_and_never_dropped_unasked(api, v
 
     bare = {"origin": "https://crm.example.com", "rate": "5/s"}
     assert "These would be lost: OAuth2, URL, x-key." in send(visitor, edit, **bare).text
+    cut_off = secrets | {"origin": "https://crm.example.com/?"}
+    assert "These would be lost: URL." in send(visitor, edit, **cut_off).text
     assert send(visitor, edit, **secrets, concurrency="3").status == 303
     assert (connection(api).concurrency, connection(api).credential_names) == (3, ["x-key"])
     send(visitor, edit, **bare, may_drop="yes")

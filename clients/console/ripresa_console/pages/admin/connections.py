@@ -1,5 +1,6 @@
-import re
 from collections.abc import Mapping
+
+from yarl import URL
 
 from ripresa.v1 import admin_service_pb2 as pb
 from ripresa_console.forms import Input
@@ -15,7 +16,6 @@ _OAUTH2 = {
     "oauth2_parameters": "lines",
     "oauth2_secret_in_body": "check",
 }
-_PATH_OR_QUERY = re.compile(r"://[^/?]*[/?].")
 
 
 class Connections(Resource):
@@ -93,6 +93,13 @@ def _secrets_of(connection: pb.Connection) -> set[str]:
 def _as_it_would_be(request: pb.SaveConnectionRequest) -> pb.Connection:
     return pb.Connection(
         credential_names=map(str.lower, request.credentials),
-        has_secret_url=bool(_PATH_OR_QUERY.search(request.origin)),
+        has_secret_url=_has_path_or_query(request.origin),
         uses_oauth2=request.HasField("oauth2"),
     )
+
+
+def _has_path_or_query(origin: str) -> bool:
+    try:
+        return URL(origin).raw_path_qs not in ("", "/")
+    except ValueError:
+        return True  # The engine refuses it and says why, so nothing is lost.
