@@ -4,8 +4,6 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import msgspec
-
 from engine_service.api import requests
 from engine_service.api.requests import Paging
 from engine_service.core.faults import Fault, quote
@@ -108,7 +106,7 @@ class SignInHandlers:
             await store.audit.record(caller, "LinkIdentity", identity.member, identity)
 
         await self._store.transaction(work)
-        return pb.LinkIdentityResponse(identity=pb.Identity(**msgspec.structs.asdict(identity)))
+        return pb.LinkIdentityResponse(identity=_describe_identity(identity))
 
     async def list_identities(
         self, caller: Caller, request: pb.ListIdentitiesRequest
@@ -120,9 +118,7 @@ class SignInHandlers:
             caller.organisation_id, member, paging.token, paging.count
         )
         response = pb.ListIdentitiesResponse()
-        paging.fill(
-            response, ((key, pb.Identity(**msgspec.structs.asdict(each))) for key, each in found)
-        )
+        paging.fill(response, ((key, _describe_identity(each)) for key, each in found))
         return response
 
     async def unlink_identity(
@@ -164,6 +160,10 @@ def _describe(begun: SignIn) -> pb.Session:
     session = pb.Session(secret=begun.secret)
     put_time(session.expire_time, begun.expires_at)
     return session
+
+
+def _describe_identity(it: Identity) -> pb.Identity:
+    return pb.Identity(member=it.member, issuer=it.issuer, subject=it.subject)
 
 
 def _malformed(_: str) -> Fault:

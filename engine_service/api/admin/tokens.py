@@ -21,46 +21,12 @@ class TokenHandlers:
     async def create_token(
         self, caller: Caller, request: pb.CreateTokenRequest
     ) -> pb.CreateTokenResponse:
-        if request.agent and caller.scope is not None:
-            return await self._create_agents_token(caller, request)
-        may_act_for, secret = request.may_act_for or request.may_decide_for, new_secret()
-        if caller.scope is not None:
-            member = requests.existing("member", request.member, requests.NAME, no_member)
-        elif request.member or request.agent or may_act_for:
-            raise Fault(Reason.REASON_PERMISSION_DENIED, "the owner can make only a worker's token")
-        else:
-            member = "worker"
-        description = requests.short_text("description", request.description)
-        lifetime = _lifetime(request.lifetime)
-        grant = Grant(
-            caller.scope, member, description, lifetime, may_act_for, request.may_decide_for
-        )
+        is_for_agent = bool(request.agent) and caller.scope is not None
+        secret = new_agent_secret() if is_for_agent else new_secret()
+        add = _add_for_agent if is_for_agent else _add_for_member
 
         async def work(store: Store) -> Token:
-            if caller.scope is not None:
-                await store.members.get(caller.scope, member)
-            token = await store.tokens.add(grant, secret)
-            await store.audit.record(caller, "CreateToken", token.id, token)
-            return token
-
-        token = await self._store.transaction(work)
-        return pb.CreateTokenResponse(token=_describe(token), secret=secret)
-
-    async def _create_agents_token(
-        self, caller: Caller, request: pb.CreateTokenRequest
-    ) -> pb.CreateTokenResponse:
-        if request.member or request.may_act_for or request.may_decide_for:
-            message = "an agent's token belongs to no member, and can act for none"
-            raise Fault(Reason.REASON_FIELD_CONFLICT, message)
-        name = requests.existing("agent", request.agent, requests.NAME, _no_agent)
-        description = requests.short_text("description", request.description)
-        pool, lifetime = AgentPool(caller.organisation_id, name), _lifetime(request.lifetime)
-        secret = new_agent_secret()
-
-        async def work(store: Store) -> Token:
-            token = await store.tokens.add_for_agent(pool, description, lifetime, secret)
-            if token is None:
-                raise _no_agent(name)
+            token = await add(store, caller, request, secret)
             await store.audit.record(caller, "CreateToken", token.id, token)
             return token
 
@@ -90,6 +56,39 @@ class TokenHandlers:
             return token
 
         return pb.RevokeTokenResponse(token=_describe(await self._store.transaction(work)))
+
+
+async def _add_for_member(
+    store: Store, caller: Caller, request: pb.CreateTokenRequest, secret: str
+) -> Token:
+    """The owner has no members, and makes a worker's token."""
+    may_act_for = request.may_act_for or request.may_decide_for
+    if caller.scope is not None:
+        member = requests.existing("member", request.member, requests.NAME, no_member)
+    elif request.member or request.agent or may_act_for:
+        raise Fault(Reason.REASON_PERMISSION_DENIED, "the owner can make only a worker's token")
+    else:
+        member = "worker"
+    description = requests.short_text("description", request.description)
+    lifetime = _lifetime(request.lifetime)
+    if caller.scope is not None:
+        await store.members.get(caller.scope, member)
+    grant = Grant(caller.scope, member, description, lifetime, may_act_for, request.may_decide_for)
+    return await store.tokens.add(grant, secret)
+
+
+async def _add_for_agent(
+    store: Store, caller: Caller, request: pb.CreateTokenRequest, secret: str
+) -> Token:
+    if request.member or request.may_act_for or request.may_decide_for:
+        message = "an agent's token belongs to no member, and can act for none"
+        raise Fault(Reason.REASON_FIELD_CONFLICT, message)
+    name = requests.existing("agent", request.agent, requests.NAME, _no_agent)
+    description = requests.short_text("description", request.description)
+    pool, lifetime = AgentPool(caller.organisation_id, name), _lifetime(request.lifetime)
+    if (token := await store.tokens.add_for_agent(pool, description, lifetime, secret)) is None:
+        raise _no_agent(name)
+    return token
 
 
 def _lifetime(text: str) -> timedelta | None:

@@ -20,7 +20,7 @@ _COLUMNS = (
 
 
 async def search(page: Page) -> web.Response:
-    # Only an admin may list the members, so the picker offers those who were lately asked.
+    # The picker offers only those who were lately asked: all members could take many calls.
     latest = await page.client.call(pb.ListApprovalsRequest(page_size=20))
     members = {name for approval in latest.approvals for name in approval.eligible}
     found = await find(page, request := _filtered(page))

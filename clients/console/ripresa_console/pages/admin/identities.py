@@ -1,7 +1,6 @@
 from collections.abc import Mapping
 
 from ripresa.v1 import sign_in_service_pb2 as pb
-from ripresa.v1.admin_service_pb2 import ListMembersRequest
 from ripresa_console.forms import Input
 from ripresa_console.page import Page
 from ripresa_console.pages.admin.resource import Resource
@@ -15,10 +14,8 @@ class Identities(Resource):
     can_be_edited = False
 
     async def inputs(self, page: Page, item: pb.Identity | None) -> list[Input]:
-        members = (await page.client.call(ListMembersRequest(page_size=200))).members
-        names = [(each.name, "") for each in members]
         return [
-            self.input(page, "member", "name", names, is_required=True),
+            await self.member_input(page, is_required=True),
             self.input(page, "subject", "name", is_required=True),
             self.input(page, "issuer", "name"),
         ]

@@ -13,6 +13,7 @@ from aiohttp import web
 from google.protobuf.message import Message
 from yarl import URL
 
+from ripresa.v1.admin_service_pb2 import ListMembersRequest
 from ripresa_console.forms import Input
 from ripresa_console.page import Page
 
@@ -97,3 +98,9 @@ class Resource(ABC):
         words = page.words[self.name]
         schema = {"title": words[name], "description": words.get(f"{name}_help")}
         return Input(name, name, kind, schema, list(options), is_required, False)
+
+    async def member_input(self, page: Page, *, is_required: bool = False) -> Input:
+        """It offers the first members by name. Any other can be typed."""
+        members = (await page.client.call(ListMembersRequest(page_size=200))).members
+        names = [(each.name, "") for each in members]
+        return self.input(page, "member", "name", names, is_required=is_required)

@@ -21,11 +21,10 @@ class Tokens(Resource):
     removed = "revoked"
 
     async def inputs(self, page: Page, item: pb.Token | None) -> list[Input]:
-        members = (await page.client.call(pb.ListMembersRequest(page_size=200))).members
         connections = page.client.each(pb.ListConnectionsRequest(page_size=200))
         agents = [(each.name, each.name) async for each in connections if each.origin == "pull://"]
         return [
-            self.input(page, "member", "name", [(each.name, "") for each in members]),
+            await self.member_input(page),
             *([self.input(page, "agent", "choice", agents)] if agents else []),
             self.input(page, "description"),
             self.input(page, "lifetime", "name", is_required=True),
