@@ -66,6 +66,15 @@ def test_reminders_go_only_to_those_who_have_not_voted(rig, office):
     assert (state(client.wait(run)), client.visits(run)) == ("succeeded", ["start", "q"])
 
 
+def test_an_approver_who_gets_an_address_later_is_mailed_with_the_next_reminder(rig, office):
+    office.open()
+    client = rig.up()
+    assert state(client.run(chain(q=ask(approvers=["ada"], remind_every="1s")))) == "waiting"
+    ada = {"name": "ada", "roles": ["ROLE_APPROVER", "ROLE_ADMIN"], "email": "ada@example.com"}
+    client.manage("SaveMember", member=ada)
+    assert office.received(1)[0]["to"] == "ada@example.com"
+
+
 def test_a_mail_server_that_is_down_is_shown_and_retried_and_loses_nothing(rig, office):
     client = rig.up()
     asked, told = (

@@ -28,10 +28,10 @@ class Approvals(Handler):
         self._mailing: dict[str, bool] = {}
 
     async def begin(self, wait: Wait) -> Report:
-        record, has_addressees = await _draft(self._run, wait)
+        record, may_have_mail = await _draft(self._run, wait)
         self._run.walk.attach(wait, record.id)
         self._run.journal.approvals.append(record)
-        return self._pending(wait, record) if has_addressees else Report(NotYet(_next_due(record)))
+        return self._pending(wait, record) if may_have_mail else Report(NotYet(_next_due(record)))
 
     async def look(self, wait: Wait) -> Report:
         run, id = self._run, wait.visit.subject_id
@@ -135,7 +135,7 @@ async def _first_panel(run: ActiveRun, question: needs.Question) -> Panel:
 
 
 async def _draft(run: ActiveRun, wait: Wait) -> tuple[ApprovalRecord, bool]:
-    """The approval to ask, and whether there is any mail to send about it."""
+    """The approval to ask, and whether there may be mail to send about it, now or later."""
     visit, question, origin = wait.visit, wait.need, run.origin
     assert isinstance(question, needs.Question)
     panel = await _first_panel(run, question)
@@ -159,8 +159,11 @@ async def _draft(run: ActiveRun, wait: Wait) -> tuple[ApprovalRecord, bool]:
     )
     if question.escalations or panel.amendments.involved or groups_in(panel.eligible):
         write_into(record, panel)
+    if not run.services.mailer:
+        return record, False
+    # Whoever has no address today may have one by the time of a reminder.
     has_email = panel.directory.approvers
-    return record, bool(run.services.mailer) and any(has_email[name] for name in panel.open_votes)
+    return record, bool(question.remind_every) or any(has_email[name] for name in panel.open_votes)
 
 
 def _verdict(record: ApprovalRecord) -> needs.Verdict:
