@@ -110,7 +110,7 @@ async def serve(settings: Settings, stop: asyncio.Event) -> None:
         claims = Claims(store.waits, settings.claim)
         hints = Hints(store.waits)
         clock = Clock(await database.clock())
-        dispatcher = Dispatcher(store.commands, clock, hints)
+        dispatcher = Dispatcher(store.commands, clock, hints, settings.metrics)
         services = Services(
             store,
             http,

@@ -23,8 +23,12 @@ from ripresa.v1 import command_service_pb2 as pb
 
 T = TypeVar("T")
 
+# Ends a sealed command's lease, so that any engine knows to seal its answer without a look-up.
+_SEALED = ":sealed"
 # The run, the command, and the number of the hand-out.
-_LEASE = re.compile(rf"({requests.UUID.pattern}):({requests.UUID.pattern}):([0-9]{{1,4}})")
+_LEASE = re.compile(
+    rf"({requests.UUID.pattern}):({requests.UUID.pattern}):([0-9]{{1,4}})(?:{_SEALED})?"
+)
 _MOST_IN_A_CALL = 1_000
 _USUAL_WAIT_SECONDS, _LONGEST_WAIT_SECONDS = 20, 60
 _PROGRESS_BYTES = 4 * limits.KIB
@@ -59,8 +63,9 @@ class CommandHandlers:
         response = pb.TakeCommandsResponse(connection=pool.connection)
         response.lease_duration.FromTimedelta(self._lease)
         for each in taken:
+            mark = _SEALED if each.is_sealed else ""
             response.commands.add(
-                lease=f"{each.run_id}:{each.id}:{each.hand_outs}",
+                lease=f"{each.run_id}:{each.id}:{each.hand_outs}{mark}",
                 name=each.name.decode(),
                 arguments_json=each.arguments.decode(),
                 idempotency_key=each.idempotency_key,
@@ -114,7 +119,7 @@ def _read_lease(pool: AgentPool, lease: str) -> tuple[int, str, str, str, int]:
 
 def _read_result(pool: AgentPool, result: pb.CommandResult) -> Result:
     """The run checks a result, so that a bad one fails its own node and holds up no other."""
-    lease = _read_lease(pool, result.lease)
+    lease = *_read_lease(pool, result.lease), result.lease.endswith(_SEALED)
     if not result.HasField("failure"):
         # One byte over the limit is enough to show that it was too large.
         text = result.result_json.encode()[: limits.PAYLOAD_BYTES + 1]

@@ -16,6 +16,8 @@ import time
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
+from engine_service.core.faults import Fault, short_name
+from engine_service.logs import log
 from engine_service.runtime.background.hints import Hints
 from engine_service.runtime.clock import Clock
 from engine_service.store.commands import (
@@ -25,12 +27,16 @@ from engine_service.store.commands import (
     HandOut,
     Renewal,
     Result,
+    Verdict,
 )
 from engine_service.store.database import Unavailable
+from engine_service.telemetry import Metrics
+from ripresa.v1.reason_pb2 import Reason
 
 POLL_SECONDS = 0.05
 # If the run has not committed a result by then, it is stored in its command's row after all.
 _SECONDS_TO_COMMIT = 0.2
+_NO_KEY = "no key in this engine's RIPRESA_SECRET_KEYS can decrypt a command"
 
 
 @dataclass(slots=True)
@@ -43,6 +49,7 @@ class _Agents:
     waiting: int = 0
     # When this engine last stored that they are there.
     noted_at: float = float("-inf")
+    lacks_key: bool = False
 
 
 @dataclass(slots=True)
@@ -68,8 +75,8 @@ class _Listener:
 
 
 class Dispatcher:
-    def __init__(self, commands: Commands, clock: Clock, hints: Hints) -> None:
-        self._commands, self._clock, self._hints = commands, clock, hints
+    def __init__(self, commands: Commands, clock: Clock, hints: Hints, metrics: Metrics) -> None:
+        self._commands, self._clock, self._hints, self._metrics = commands, clock, hints, metrics
         self._lease = commands.lease.total_seconds()
         self.lapse_every = self._lease / 10
         self._agents: dict[AgentPool, _Agents] = {}
@@ -133,11 +140,15 @@ class Dispatcher:
         committed = await self._give_to_runs(results)
         others = [each for each in results if committed.get(each.id) is not each]
         verdicts = await self._commands.finish(others) if others else []
-        for result, is_new in zip(others, verdicts, strict=True):
-            if is_new and not self._tell(result.id, result):
+        for result, verdict in zip(others, verdicts, strict=True):
+            if verdict is Verdict.STORED and not self._tell(result.id, result):
                 self._hints.send()
-        left = iter(verdicts)
-        return [committed.get(each.id) is each or next(left) is not None for each in results]
+        if Verdict.KEY_MISSING in verdicts:
+            # An agent sends its results again after an error, but forgets one that is refused.
+            self._metrics.run_held_up(short_name(Reason.REASON_SECRET_KEY_MISSING))
+            raise Fault(Reason.REASON_SECRET_KEY_MISSING, f"{_NO_KEY}, or store its result")
+        left = (verdict is not Verdict.REFUSED for verdict in verdicts)
+        return [committed.get(each.id) is each or next(left) for each in results]
 
     async def _give_to_runs(self, results: Sequence[Result]) -> dict[str, Result]:
         """Returns the results that runs which wait here have taken and committed, by their command.
@@ -170,7 +181,11 @@ class Dispatcher:
             agents = self._agents[pool] = _Agents()
         if (now := time.monotonic()) > agents.noted_at + self._lease / 3:
             agents.noted_at = now
-            await self._commands.note_agent(pool)
+            if lacks_key := await self._commands.note_agent(pool):
+                self._metrics.run_held_up(short_name(Reason.REASON_SECRET_KEY_MISSING))
+                if not agents.lacks_key:
+                    log.error("%s of %s, so it is left for another", _NO_KEY, pool.connection)
+            agents.lacks_key = lacks_key
         return agents
 
     # For runs

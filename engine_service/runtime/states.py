@@ -20,8 +20,11 @@ def snapshot(vault: Vault, run_id: str, state: Continuation, graph: Graph) -> st
     return taken
 
 
-def seal_for(vault: Vault, run_id: str, state: Continuation, graph: Graph) -> RunSeal | None:
-    if not (graph.keeps_secrets or state.stays_sealed):
+def seal_for(
+    vault: Vault, run_id: str, state: Continuation, graph: Graph, *, is_secret: bool = False
+) -> RunSeal | None:
+    """For the state and what is made from it. `is_secret` is for what needs a seal regardless."""
+    if not (is_secret or graph.keeps_secrets or state.stays_sealed):
         return None
     if not vault.has_key:
         _warn_once()

@@ -52,7 +52,7 @@ class Store:
         session = session or database
         self.approvals = Approvals(session)
         self.audit = Audit(session)
-        self.commands = Commands(session, database.claim)
+        self.commands = Commands(session, database.claim, vault)
         self.commits = Commits(session, database.claim)
         self.connections = Connections(session)
         self.deliveries = Deliveries(session)

@@ -1,7 +1,11 @@
-"""The commands of agents that call in. `sql/commands.sql` lists the states that they go through."""
+"""The commands of agents that call in. `sql/commands.sql` lists the states that they go through.
+
+What this module gives is never sealed, and nor is a result that it is given.
+"""
 
 from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime, timedelta
+from enum import Enum, auto
 from typing import NamedTuple
 
 import msgspec
@@ -9,8 +13,10 @@ import msgspec
 from engine_service.core import limits
 from engine_service.store.database import Session
 from engine_service.store.grouping import Blob, GroupedLookup, GroupedStatement, as_json
-from engine_service.store.rows import reader
+from engine_service.store.rows import Row, reader
+from engine_service.store.sealing import RunSeal
 from engine_service.store.statements import statements
+from engine_service.store.vault import Vault
 
 _SQL = statements("commands")
 
@@ -30,7 +36,7 @@ class AgentPool(NamedTuple):
     connection: str
 
 
-class NewCommand(msgspec.Struct):
+class NewCommand(msgspec.Struct, omit_defaults=True):
     id: str
     connection: str
     name: bytes
@@ -40,6 +46,11 @@ class NewCommand(msgspec.Struct):
     timeout_seconds: float
     at_most_once: bool
     sensitive: bool
+    key_id: str | None = None
+
+    def seal(self, seal: RunSeal) -> None:
+        self.arguments = Blob(seal.seal_command(self.id, "arguments", self.arguments))
+        self.key_id = seal.key_id
 
 
 class HandOut(msgspec.Struct):
@@ -51,6 +62,7 @@ class HandOut(msgspec.Struct):
     idempotency_key: str
     trace_parent: str
     timeout: timedelta
+    is_sealed: bool
 
 
 class Lease(msgspec.Struct):
@@ -68,9 +80,21 @@ class Renewal(Lease):
 
 
 class Result(Lease):
+    # Whether its command is, and so whether the answer is to be. It is refused if this is wrong.
+    is_sealed: bool
     # `succeeded` or `failed`.
     state: str
     answer: Blob
+
+
+class Verdict(Enum):
+    """What has become of a result."""
+
+    STORED = auto()
+    STORED_BEFORE = auto()
+    REFUSED = auto()
+    # Its lease holds, but only an engine that has its command's key can store it.
+    KEY_MISSING = auto()
 
 
 class CommandRecord(msgspec.Struct):
@@ -97,12 +121,22 @@ _read_record = reader(CommandRecord)
 _read_summary = reader(CommandSummary)
 
 
+def _read_verdict(row: Row | None) -> Verdict:
+    if row is None:
+        return Verdict.REFUSED
+    if row.lacks_key:
+        return Verdict.KEY_MISSING
+    return Verdict.STORED if row.is_new else Verdict.STORED_BEFORE
+
+
 class Commands:
-    def __init__(self, session: Session, claim: timedelta) -> None:
-        self._session = session
+    def __init__(self, session: Session, claim: timedelta, vault: Vault) -> None:
+        self._session, self._vault = session, vault
+        # One text, since a statement with a list among its parameters does not keep its cursor.
+        self._key_ids = " ".join(vault.key_ids)
         self.lease = min(claim, _LEASE)
         self._renewals = GroupedStatement(session, _SQL["renew"], lease=self.lease)
-        self._results = GroupedStatement(session, _SQL["finish"])
+        self._results = GroupedStatement(session, _SQL["finish"], key_ids=self._key_ids)
         self._cancels = GroupedStatement(session, _SQL["cancel"])
         self._reads = GroupedLookup(session, _SQL["read"])
 
@@ -110,27 +144,47 @@ class Commands:
 
     async def take(self, pool: AgentPool, most: int) -> list[HandOut]:
         rows = await self._session.fetch(
-            _SQL["take"], **pool._asdict(), most=most, most_bytes=_MOST_BYTES, lease=self.lease
+            _SQL["take"],
+            **pool._asdict(),
+            most=most,
+            most_bytes=_MOST_BYTES,
+            lease=self.lease,
+            key_ids=self._key_ids,
         )
-        return [_read_hand_out(row) for row in rows]
+        taken = [_read_hand_out(row) for row in rows]
+        for each in taken:
+            if each.is_sealed:
+                seal = RunSeal(self._vault, each.run_id)
+                each.arguments = seal.open_command(each.id, "arguments", each.arguments)
+        return taken
 
     async def renew(self, renewals: Sequence[Renewal]) -> list[bool]:
         """For each, whether its agent is to go on."""
         size = sum(len(each.progress or b"") for each in renewals)
         return [row is None for row in await self._renewals.submit_together(renewals, size)]
 
-    async def finish(self, results: Sequence[Result]) -> list[bool | None]:
-        """For each: true if it is stored now, false if it was before, `None` if it is refused."""
+    async def finish(self, results: Sequence[Result]) -> list[Verdict]:
         size = sum(len(each.answer) for each in results)
-        rows = await self._results.submit_together(results, size)
-        return [row.is_new if row else None for row in rows]
+        rows = await self._results.submit_together([*map(self._as_stored, results)], size)
+        return [_read_verdict(row) for row in rows]
 
-    async def note_agent(self, pool: AgentPool) -> None:
-        await self._session.fetch(_SQL["note_agent"], **pool._asdict())
+    def _as_stored(self, result: Result) -> Result:
+        if not result.is_sealed:
+            return result
+        answer = b""  # With no key it cannot be stored, and the statement only judges its lease.
+        if self._vault.has_key:
+            seal = RunSeal(self._vault, result.run_id)
+            answer = seal.seal_command(result.id, "answer", result.answer)
+        return msgspec.structs.replace(result, answer=Blob(answer))
+
+    async def note_agent(self, pool: AgentPool) -> bool:
+        """Returns whether the pool's oldest command waits for a key that this engine lacks."""
+        row = await self._session.one(_SQL["note_agent"], **pool._asdict(), key_ids=self._key_ids)
+        return bool(row and row.lacks_key)
 
     async def with_queued(self, pools: Collection[AgentPool]) -> list[AgentPool]:
         asked = as_json([each._asdict() for each in pools])
-        rows = await self._session.fetch(_SQL["with_queued"], rows=asked)
+        rows = await self._session.fetch(_SQL["with_queued"], rows=asked, key_ids=self._key_ids)
         return [AgentPool(row.organisation_id, row.connection) for row in rows]
 
     async def lapse(self, run_out_by: datetime | None) -> int:
@@ -150,8 +204,13 @@ class Commands:
     # For runs
 
     async def read(self, run_id: str, id: str) -> CommandRecord | None:
-        row = await self._reads.read_sized({"run_id": run_id, "id": id})
-        return _read_record(row) if row else None
+        """Raises `Unreadable` for an answer that no key opens."""
+        if (row := await self._reads.read_sized({"run_id": run_id, "id": id})) is None:
+            return None
+        record = _read_record(row)
+        if row.is_sealed and record.answer:
+            record.answer = RunSeal(self._vault, run_id).open_command(id, "answer", record.answer)
+        return record
 
     async def ended(self, run_ids: Mapping[str, str]) -> list[str]:
         """Takes the run of each command, and gives the commands that have ended or are gone."""

@@ -1,11 +1,14 @@
-"""Encrypts the state of runs that hold something from a `sensitive` node.
+"""Encrypts the state and the commands of runs that hold something from a `sensitive` node.
 
 The whole continuation is sealed, and each of its parts, as a secret may have been copied into any
 variable, loop or undo. Each says by its first bytes whether it is sealed, so a run may have both
 kinds, and one that has nothing sealed pays only for a look at those bytes.
+
+An agent's answer may begin with any bytes, so a command says in its `key_id` whether it is sealed.
 """
 
 from collections.abc import AsyncIterator, Sequence
+from typing import Literal
 
 from engine_service.core.faults import Fault
 from engine_service.core.pacing import pace
@@ -14,6 +17,7 @@ from engine_service.core.walk.stored import Unreadable
 from engine_service.core.walk.stored.envelope import SEALED_START, in_envelope, out_of_envelope
 from engine_service.store import ids
 from engine_service.store.database import Session
+from engine_service.store.rows import Row
 from engine_service.store.statements import statements
 from engine_service.store.vault import KeyMissing, Vault
 from ripresa.v1.reason_pb2 import Reason
@@ -24,6 +28,8 @@ _SQL = statements("sealing")
 # A part that is not sealed is a piece of JSON, which never holds this byte.
 _SEALED_PART = b"\0"
 _RUNS_AT_A_TIME = 2_000
+
+_Column = Literal["arguments", "answer"]
 
 
 def is_sealed(continuation: bytes) -> bool:
@@ -36,6 +42,11 @@ class RunSeal:
     def __init__(self, vault: Vault, run_id: str) -> None:
         # AES-GCM is good for only 2^32 messages under one key, and every commit is one.
         self._vault = vault.derived(f"run {run_id}".encode())
+
+    @property
+    def key_id(self) -> str:
+        """Of the key that it seals under."""
+        return self._vault.key_ids[0]
 
     def seal(self, continuation: bytes) -> bytes:
         return in_envelope(self._vault.seal(continuation, b""))
@@ -57,6 +68,12 @@ class RunSeal:
             else part
             for part in parts
         ]
+
+    def seal_command(self, id: str, column: _Column, data: bytes) -> bytes:
+        return self._vault.seal(data, f"command {id} {column}".encode())
+
+    def open_command(self, id: str, column: _Column, sealed: bytes) -> bytes:
+        return self._open(sealed, f"command {id} {column}".encode())
 
     def _open(self, sealed: bytes, place: bytes) -> bytes:
         try:
@@ -84,29 +101,34 @@ async def rotate(session: Session, vault: Vault) -> tuple[int, list[str]]:
     Engines go on meanwhile, so call it outside a transaction: it then holds one row at a time.
     """
     count, unopened = 0, []
-    async for run_id in _sealed_runs(session):
+    async for run in _sealed_runs(session):
+        seal = RunSeal(vault, run.id)
         try:
-            await _rotate_run(session, RunSeal(vault, run_id), run_id)
+            if run.is_sealed:
+                await _rotate_state(session, seal, run.id)
+            for id in run.commands:
+                await _rotate_command(session, seal, run.id, id)
             count += 1
         except Fault as fault:
             if fault.reason != Reason.REASON_SECRET_KEY_MISSING:
                 raise
-            unopened.append(run_id)
+            unopened.append(run.id)
     return count, unopened
 
 
-async def _sealed_runs(session: Session) -> AsyncIterator[str]:
+async def _sealed_runs(session: Session) -> AsyncIterator[Row]:
+    """Those whose state is sealed, or one of whose commands is."""
     after = ids.FIRST
     while rows := await session.search(
         _SQL["runs"], after=after, count=_RUNS_AT_A_TIME, start=SEALED_START
     ):
         after = rows[-1].id
         for row in rows:
-            if row.is_sealed:
-                yield row.id
+            if row.is_sealed or row.commands:
+                yield row
 
 
-async def _rotate_run(session: Session, seal: RunSeal, run_id: str) -> None:
+async def _rotate_state(session: Session, seal: RunSeal, run_id: str) -> None:
     # The wait row comes first: if the run is ended from outside meanwhile, its continuation is
     # copied to `runs` as it is. Whatever else changes it is an engine, sealing under the first key.
     for table in ("wait", "run"):
@@ -119,3 +141,18 @@ async def _rotate_run(session: Session, seal: RunSeal, run_id: str) -> None:
         if row := await session.one(_SQL["read_part"], **which):
             [part] = seal.seal_parts(seal.open_parts([Part(place.number, place.index, row.data)]))
             await session.fetch(_SQL["replace_part"], old=row.data, new=part.data, **which)
+
+
+async def _rotate_command(session: Session, seal: RunSeal, run_id: str, id: str) -> None:
+    def afresh(column: _Column, old: bytes | None) -> bytes | None:
+        return old and seal.seal_command(id, column, seal.open_command(id, column, old))
+
+    if row := await session.one(_SQL["read_command"], run_id=run_id, id=id):
+        await session.fetch(
+            _SQL["replace_command"],
+            run_id=run_id,
+            id=id,
+            key_id=seal.key_id,
+            arguments=afresh("arguments", row.arguments),
+            answer=afresh("answer", row.answer),
+        )

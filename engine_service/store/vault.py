@@ -36,6 +36,8 @@ class Vault:
         if any(len(key) != _KEY_BYTES for key in decoded):
             raise ValueError(f"a key is {_KEY_BYTES} bytes")
         self._keys, self.has_key = decoded, bool(decoded)
+        # Names for the keys that give nothing away, so that a row can say which one it needs.
+        self.key_ids = [hmac.digest(key, b"key id", "sha256")[:8].hex() for key in decoded]
 
     def derived(self, purpose: bytes) -> "Vault":
         """One whose keys are made from these, for this purpose alone."""

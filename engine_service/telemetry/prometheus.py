@@ -20,7 +20,7 @@ class PrometheusMetrics(Metrics):
         )
         self._runs = Counter("ripresa_runs", "Runs that this engine has ended.", ["outcome"])
         self._held_up = Counter(
-            "ripresa_runs_held_up", "Runs parked by a fault of the installation.", ["reason"]
+            "ripresa_runs_held_up", "Runs held up by a fault of the installation.", ["reason"]
         )
         self._resumes = Counter("ripresa_resumes", "Attempts to resume a run.", ["outcome"])
         self._database = Gauge("ripresa_database_up", "1 while it can store runs.")

@@ -68,7 +68,7 @@ def test_a_run_stays_for_an_agent_that_is_waiting(shared, client, agent, aside):
     working = aside(lambda: [agent.finish(*agent.take(), str(n)) for n in range(2)])
     run = client.wait(client.run(chain(a=act(), b=act(), done=end("{{ [steps.a, steps.b] }}"))))
     assert (output(run), working.result()) == ([0, 1], [True, True])
-    assert shared.sql("SELECT FROM ripresa.commands WHERE run_id = %s", run.id) in (None, [])
+    assert shared.sql("SELECT id FROM ripresa.commands WHERE run_id = %s", run.id) == []
 
 
 def test_commands_go_out_oldest_first_and_bounded_by_bytes(client, agent):

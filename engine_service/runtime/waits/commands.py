@@ -22,6 +22,7 @@ from engine_service.core.outcomes import (
 from engine_service.core.times import ZERO
 from engine_service.core.values import read_payload
 from engine_service.core.walk.continuation import Wait
+from engine_service.runtime import states
 from engine_service.runtime.waits.handler import Handler, Report
 from engine_service.store.commands import AgentPool, CommandRecord, NewCommand
 from engine_service.store.grouping import Blob
@@ -51,6 +52,9 @@ class Commands(Handler):
             effect.at_most_once,
             wait.visit.node.sensitive,
         )
+        vault, state, graph = run.services.vault, run.walk.continuation, run.flow.graph
+        if seal := states.seal_for(vault, run.origin.id, state, graph, is_secret=command.sensitive):
+            command.seal(seal)
         run.walk.attach_command(wait, command.id)
         run.journal.commands.append(command)
         run.command_ids.add(command.id)

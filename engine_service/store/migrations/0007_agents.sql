@@ -14,6 +14,8 @@ CREATE TABLE ripresa.commands (
     timeout         interval NOT NULL,
     at_most_once    boolean NOT NULL,
     sensitive       boolean NOT NULL,
+    -- If set, `arguments` and `answer` are encrypted, and this names the key of `arguments`.
+    key_id          text,
     state           text NOT NULL DEFAULT 'queued'
         CHECK (state IN ('queued', 'out', 'succeeded', 'failed', 'timed out', 'lapsed', 'withdrawn')),
     -- A lease is good only while this is the number that it was given with.

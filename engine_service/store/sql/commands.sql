@@ -10,6 +10,8 @@
 --
 -- What ends a command, but for a cancel, nudges its run in the same statement, and so locks the
 -- wait row first. `take` and `renew` touch no wait row, and never wait for a row.
+--
+-- An engine neither takes nor finishes a sealed command whose key it lacks.
 
 -- name: take
 -- A connection's rate and concurrency hold here, as a command is no attempt until it is handed out.
@@ -20,6 +22,7 @@ WITH limited AS MATERIALIZED (
 ), oldest AS MATERIALIZED (
     SELECT run_id, id, length(arguments) AS size FROM ripresa.commands
     WHERE (organisation_id, connection) = (%(organisation_id)s, %(connection)s) AND state = 'queued'
+        AND @has_key
     ORDER BY organisation_id, connection, id LIMIT least(%(most)s, (SELECT room FROM limited))
     FOR UPDATE SKIP LOCKED
 ), fitting AS (
@@ -37,7 +40,8 @@ WITH limited AS MATERIALIZED (
     SELECT organisation_id, connection, run_id, 0, id, now(), clock_timestamp() + rate_period
     FROM taken, limited WHERE rate_period IS NOT NULL
 )
-SELECT run_id::text, id::text, hand_outs, name, arguments, idempotency_key, trace_parent, timeout
+SELECT run_id::text, id::text, hand_outs, name, arguments, idempotency_key, trace_parent, timeout,
+    key_id IS NOT NULL AS is_sealed
 FROM taken ORDER BY taken.id
 
 -- name: renew
@@ -58,31 +62,34 @@ SELECT a.ordinality FROM asked a LEFT JOIN LATERAL (@its_command) c ON true
 WHERE (@holds AND c.state = 'out' AND NOT c.is_cancelled AND now() < c.deadline) IS NOT TRUE
 
 -- name: finish
--- Returns the results that are stored, and whether by this statement. A lease that has run out is
--- still good until `lapse` has seen it.
+-- Returns the results that are stored, and whether by this statement, and those that want another
+-- engine's key. A lease that has run out is still good until `lapse` has seen it.
 WITH asked AS (
-    SELECT * FROM ROWS FROM (jsonb_to_recordset(%(rows)s) AS (@lease_columns, state text, answer integer[]))
-    WITH ORDINALITY
+    SELECT * FROM ROWS FROM (jsonb_to_recordset(%(rows)s) AS (
+        @lease_columns, is_sealed boolean, state text, answer integer[])) WITH ORDINALITY
 ), own AS MATERIALIZED (
-    SELECT a.* FROM asked a, LATERAL (@its_command) c WHERE @holds
+    SELECT a.* FROM asked a, LATERAL (@its_command) c
+    WHERE @holds AND a.is_sealed = (c.key_id IS NOT NULL)
 ), locked AS MATERIALIZED (
     SELECT run_id FROM ripresa.waits
     WHERE run_id = ANY (ARRAY(SELECT run_id FROM own)) AND @short_lock_timeout
     ORDER BY depth, run_id FOR UPDATE
 ), held AS MATERIALIZED (
-    SELECT a.*, c.state AS was, c.deadline FROM own a, LATERAL (@its_command FOR UPDATE) c
+    SELECT a.*, c.state AS was, c.deadline, @has_key AS has_key
+    FROM own a, LATERAL (@its_command FOR UPDATE) c
     WHERE @holds AND (SELECT count(*) FROM locked) >= 0
 ), finished AS (
     UPDATE ripresa.commands c
     SET state = x.state, answer = substr(%(blobs)s::bytea, x.answer[1], x.answer[2]), ended_at = now()
-    FROM held x WHERE @is_x AND x.was = 'out' AND now() <= x.deadline
+    FROM held x WHERE @is_x AND x.was = 'out' AND now() <= x.deadline AND x.has_key
     RETURNING x.ordinality, c.run_id
 ), nudged AS (
     @nudge WHERE run_id = ANY (ARRAY(SELECT run_id FROM finished))
 )
-SELECT ordinality, true AS is_new FROM finished
+SELECT ordinality, true AS is_new, false AS lacks_key FROM finished
 UNION ALL
-SELECT ordinality, false FROM held WHERE was IN ('succeeded', 'failed')
+SELECT ordinality, false, was = 'out' FROM held
+WHERE was IN ('succeeded', 'failed') OR (was = 'out' AND NOT has_key)
 
 -- name: lapse
 -- Deals with the leases that have run out, and with the queues that no agent can take from.
@@ -142,7 +149,8 @@ WHERE c.run_id = ANY (ARRAY[a.run_id]) AND c.id = coalesce(a.id, c.id) AND ended
 
 -- name: read
 SELECT a.ordinality, coalesce(length(c.answer), 0) AS size, c.state, c.hand_outs, c.is_cancelled,
-    c.ended_at, CASE WHEN length(c.answer) <= a.most_bytes THEN c.answer END AS answer
+    c.ended_at, CASE WHEN length(c.answer) <= a.most_bytes THEN c.answer END AS answer,
+    c.key_id IS NOT NULL AS is_sealed
 FROM ROWS FROM (jsonb_to_recordset(%(rows)s) AS (run_id uuid, id uuid, most_bytes integer))
     WITH ORDINALITY a, LATERAL (@its_command) c
 
@@ -157,6 +165,7 @@ SELECT a.organisation_id, a.connection
 FROM jsonb_to_recordset(%(rows)s) AS a(organisation_id bigint, connection text), LATERAL (
     SELECT FROM ripresa.commands
     WHERE (organisation_id, connection) = (a.organisation_id, a.connection) AND state = 'queued'
+        AND @has_key
     ORDER BY organisation_id, connection, id LIMIT 1) c
 
 -- name: of_run
@@ -166,10 +175,15 @@ SELECT id::text, connection, state, hand_outs, progress, coalesce((
 FROM ripresa.commands c WHERE run_id = %(run_id)s
 
 -- name: note_agent
-INSERT INTO ripresa.agents (organisation_id, connection, seen_at)
+-- Returns whether this engine lacks the oldest command's key. One that is passed over becomes that.
+INSERT INTO ripresa.agents AS a (organisation_id, connection, seen_at)
 SELECT organisation_id, name, now() FROM ripresa.connections
 WHERE (organisation_id, name) = (%(organisation_id)s, %(connection)s) FOR KEY SHARE
 ON CONFLICT (organisation_id, connection) DO UPDATE SET seen_at = excluded.seen_at
+RETURNING (
+    SELECT @has_key FROM ripresa.commands
+    WHERE (organisation_id, connection) = (a.organisation_id, a.connection) AND state = 'queued'
+    ORDER BY organisation_id, connection, id LIMIT 1) IS FALSE AS lacks_key
 
 -- name: lease_columns
 organisation_id bigint, connection text, run_id uuid, id uuid, hand_outs integer
@@ -180,6 +194,10 @@ SELECT * FROM ripresa.commands WHERE run_id = a.run_id AND id = a.id LIMIT 1
 -- name: holds
 -- Whether `a` is the last hand-out of `c`, and comes from an agent of its connection.
 (c.organisation_id, c.connection, c.hand_outs) = (a.organisation_id, a.connection, a.hand_outs)
+
+-- name: has_key
+-- True too of a command that is not sealed.
+(strpos(%(key_ids)s, key_id) IS DISTINCT FROM 0)
 
 -- name: is_x
 c.run_id = ANY (ARRAY[x.run_id]) AND c.id = ANY (ARRAY[x.id])

@@ -229,13 +229,13 @@ dropped_parts AS (
 added_commands AS (
     INSERT INTO ripresa.commands (
         run_id, id, organisation_id, connection, name, arguments, idempotency_key, trace_parent,
-        timeout, at_most_once, sensitive)
+        timeout, at_most_once, sensitive, key_id)
     SELECT c.run_id, n.id, c.organisation_id, n.connection, decode(n.name, 'base64'),
         substr(%(blobs)s::bytea, n.arguments[1], n.arguments[2]), n.idempotency_key, n.trace_parent,
-        make_interval(secs => n.timeout_seconds), n.at_most_once, n.sensitive
+        make_interval(secs => n.timeout_seconds), n.at_most_once, n.sensitive, n.key_id
     FROM accepted c, jsonb_to_recordset(c.commands) AS n(
         id uuid, connection text, name text, arguments integer[], idempotency_key text,
-        trace_parent text, timeout_seconds float, at_most_once boolean, sensitive boolean)
+        trace_parent text, timeout_seconds float, at_most_once boolean, sensitive boolean, key_id text)
     ON CONFLICT DO NOTHING
 ),
 dropped_commands AS (
