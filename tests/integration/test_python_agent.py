@@ -101,6 +101,23 @@ def test_progress_is_shown_and_a_cancel_arrives(client, serve):
         until(lambda: len(stopped) == 2)
 
 
+def test_it_stops_though_more_results_wait_than_it_has_room_for(shared, client, serve, monkeypatch):
+    monkeypatch.setattr("ripresa.agents.agent._PATIENCE_SECONDS", 0)
+    done = threading.Semaphore(0)
+
+    def work():
+        done.release()
+
+    runs = [client.run(chain(do=act())) for _ in range(3)]
+    with shared.connect() as other:
+        # No result can be stored while this lasts.
+        other.execute("SELECT FROM ripresa.waits WHERE run_id = %s FOR UPDATE", [runs[0].id])
+        with serve(work, concurrency=1):
+            assert all(done.acquire(timeout=30) for _ in runs)
+            time.sleep(0.1)  # For the last result to join the others.
+        assert state(client.get(runs[0])) == "waiting"
+
+
 def test_a_members_token_ends_it_with_a_clear_error(shared, client):
     agent = ripresa.Agent(shared.engines[0].address, client.token)
     agent.command(lambda: None, name="work")

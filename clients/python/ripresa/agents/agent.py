@@ -202,7 +202,7 @@ class _Session:
 
     async def _send(self, request: pb.FinishCommandsRequest) -> None:
         with contextlib.suppress(NotAllowed, Invalid):
-            while not (self._is_over and self._has_lost_patience):
+            while not self._has_lost_patience:
                 if response := await self._try(request):
                     for lease in response.refused_leases:
                         log.info("the result of lease %s came too late", lease)
@@ -211,8 +211,10 @@ class _Session:
 
     @property
     def _has_lost_patience(self) -> bool:
-        since = self._away_since
-        return since is not None and time.monotonic() > since + _PATIENCE_SECONDS
+        # Not `_is_over`: with many results unsent, `_keep_taking` ends only once some have gone.
+        if self._running or not self._stopping.is_set() or self._away_since is None:
+            return False
+        return time.monotonic() > self._away_since + _PATIENCE_SECONDS
 
     async def _try(self, request: Any) -> Any:
         """`None`, after a pause, if the call may work the next time."""
