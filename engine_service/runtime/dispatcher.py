@@ -13,7 +13,8 @@ answered after that commit.
 import asyncio
 import contextlib
 import time
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from engine_service.core.faults import Fault, short_name
@@ -49,6 +50,7 @@ class _Agents:
     waiting: int = 0
     # When this engine last stored that they are there.
     noted_at: float = float("-inf")
+    has_renewed: bool = False
     lacks_key: bool = False
 
 
@@ -79,7 +81,7 @@ class Dispatcher:
         self._commands, self._clock, self._hints, self._metrics = commands, clock, hints, metrics
         self._lease = commands.lease.total_seconds()
         self.lapse_every = self._lease / 10
-        self._agents: dict[AgentPool, _Agents] = {}
+        self._agents = defaultdict[AgentPool, _Agents](_Agents)
         # By the id of their command.
         self._listeners: dict[str, _Listener] = {}
         # By the id of a command whose run has its result: what to call once it has committed that.
@@ -95,7 +97,7 @@ class Dispatcher:
     ) -> list[HandOut]:
         """Waits up to `seconds` for a command. A statement that is under way is never cut short."""
         give_up = time.monotonic() + seconds
-        agents = await self._note(pool)
+        agents = self._agents[pool]
 
         async def take_as_first_in_line() -> list[HandOut]:
             while not self._is_closed:
@@ -110,6 +112,7 @@ class Dispatcher:
         agents.waiting += 1
         self._someone_waits.set()
         try:
+            await self._note(pool, agents)
             async with asyncio.timeout(seconds):
                 await agents.line.acquire()
             try:
@@ -132,28 +135,32 @@ class Dispatcher:
 
     async def renew(self, pool: AgentPool, renewals: Sequence[Renewal]) -> list[bool]:
         """For each, whether its agent is to go on."""
-        await self._note(pool)
+        # Stored in the background, as a renewal must wait for nothing else.
+        self._agents[pool].has_renewed = True
         return await self._commands.renew(renewals)
 
     async def finish(self, results: Sequence[Result]) -> list[bool]:
         """For each, whether it is stored."""
-        committed = await self._give_to_runs(results)
-        others = [each for each in results if committed.get(each.id) is not each]
-        verdicts = await self._commands.finish(others) if others else []
-        for result, verdict in zip(others, verdicts, strict=True):
+        async with self._given_to_runs(results) as committed:
+            others = {n: r for n, r in enumerate(results) if committed.get(r.id) is not r}
+            verdicts = await self._commands.finish([*others.values()]) if others else []
+        for result, verdict in zip(others.values(), verdicts, strict=True):
             if verdict is Verdict.STORED and not self._tell(result.id, result):
                 self._hints.send()
         if Verdict.KEY_MISSING in verdicts:
             # An agent sends its results again after an error, but forgets one that is refused.
             self._metrics.run_held_up(short_name(Reason.REASON_SECRET_KEY_MISSING))
             raise Fault(Reason.REASON_SECRET_KEY_MISSING, f"{_NO_KEY}, or store its result")
-        left = (verdict is not Verdict.REFUSED for verdict in verdicts)
-        return [committed.get(each.id) is each or next(left) for each in results]
+        refused = {n for n, each in zip(others, verdicts, strict=True) if each is Verdict.REFUSED}
+        # The store also refuses a result whose row a slow commit, which holds it, has just deleted.
+        return [n not in refused or committed.get(r.id) is r for n, r in enumerate(results)]
 
-    async def _give_to_runs(self, results: Sequence[Result]) -> dict[str, Result]:
-        """Returns the results that runs which wait here have taken and committed, by their command.
+    @contextlib.asynccontextmanager
+    async def _given_to_runs(self, results: Sequence[Result]) -> AsyncIterator[dict[str, Result]]:
+        """Gives the results that runs which wait here have taken and committed, by their command.
 
         That saves the statement `finish`, which is a fifth of PostgreSQL's work on a command.
+        Those that are committed later join them, for as long as the block lasts.
         """
         given, committed, all_committed = dict[str, Result](), dict[str, Result](), asyncio.Event()
 
@@ -171,14 +178,12 @@ class Dispatcher:
                 with contextlib.suppress(TimeoutError):
                     async with asyncio.timeout(_SECONDS_TO_COMMIT):
                         await all_committed.wait()
+            yield committed
         finally:
             for id in given:
                 del self._uncommitted[id]
-        return committed
 
-    async def _note(self, pool: AgentPool) -> _Agents:
-        if (agents := self._agents.get(pool)) is None:
-            agents = self._agents[pool] = _Agents()
+    async def _note(self, pool: AgentPool, agents: _Agents) -> None:
         if (now := time.monotonic()) > agents.noted_at + self._lease / 3:
             agents.noted_at = now
             if lacks_key := await self._commands.note_agent(pool):
@@ -186,7 +191,6 @@ class Dispatcher:
                 if not agents.lacks_key:
                     log.error("%s of %s, so it is left for another", _NO_KEY, pool.connection)
             agents.lacks_key = lacks_key
-        return agents
 
     # For runs
 
@@ -237,10 +241,11 @@ class Dispatcher:
                 self._tell(id, None)
 
     async def keep_track_of_agents(self) -> None:
-        """An agent that is waiting for a command is there, and one that has been silent is gone."""
+        """An agent that waits or renews is there, and one that has been silent is gone."""
         for pool, agents in list(self._agents.items()):
-            if agents.waiting:
-                await self._note(pool)
+            if agents.waiting or agents.has_renewed:
+                agents.has_renewed = False
+                await self._note(pool, agents)
             elif time.monotonic() > agents.noted_at + self._lease:
                 del self._agents[pool]
 
@@ -256,6 +261,7 @@ class Dispatcher:
         # A time and not a yes, because an outage may begin while the statement is on its way.
         run_out_by = self._clock.now() if now >= self._in_reach_since + self._lease else None
         try:
+            await self._commands.requeue()
             while count >= MOST_LAPSES_AT_ONCE:
                 if count := await self._commands.lapse(run_out_by):
                     self._hints.send()

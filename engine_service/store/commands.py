@@ -3,6 +3,8 @@
 What this module gives is never sealed, and nor is a result that it is given.
 """
 
+import time
+import uuid
 from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime, timedelta
 from enum import Enum, auto
@@ -27,6 +29,8 @@ _MOST_BYTES = 1 * limits.MIB
 MOST_LAPSES_AT_ONCE = 1_000
 # An engine whose claims are set shorter than this shortens its leases too.
 _LEASE = timedelta(seconds=10)
+# For so many leases, a `take` that got no answer may yet reach the database.
+_LEASES_TO_ARRIVE = 6
 
 
 class AgentPool(NamedTuple):
@@ -139,24 +143,46 @@ class Commands:
         self._results = GroupedStatement(session, _SQL["finish"], key_ids=self._key_ids)
         self._cancels = GroupedStatement(session, _SQL["cancel"])
         self._reads = GroupedLookup(session, _SQL["read"])
+        # The sendings of `take` that got no answer, and until when to look for what they took.
+        self._unanswered: dict[uuid.UUID, float] = {}
 
     # For agents
 
     async def take(self, pool: AgentPool, most: int) -> list[HandOut]:
-        rows = await self._session.fetch(
-            _SQL["take"],
-            **pool._asdict(),
-            most=most,
-            most_bytes=_MOST_BYTES,
-            lease=self.lease,
-            key_ids=self._key_ids,
-        )
+        sendings: list[uuid.UUID] = []
+
+        def parameters() -> dict[str, object]:
+            sendings.append(uuid.uuid4())
+            return {
+                **pool._asdict(),
+                "most": most,
+                "most_bytes": _MOST_BYTES,
+                "lease": self.lease,
+                "key_ids": self._key_ids,
+                "sending": sendings[-1],
+            }
+
+        try:
+            rows = await self._session.fetch_afresh(_SQL["take"], parameters)
+            sendings.pop()
+        finally:
+            until = time.monotonic() + _LEASES_TO_ARRIVE * self.lease.total_seconds()
+            self._unanswered |= dict.fromkeys(sendings, until)
         taken = [_read_hand_out(row) for row in rows]
         for each in taken:
             if each.is_sealed:
                 seal = RunSeal(self._vault, each.run_id)
                 each.arguments = seal.open_command(each.id, "arguments", each.arguments)
         return taken
+
+    async def requeue(self) -> None:
+        """Undoes the hand-outs that this engine never heard of, and so gave to no agent."""
+        if self._unanswered:
+            now, asked = time.monotonic(), list(self._unanswered)
+            await self._session.fetch(_SQL["requeue"], sendings=asked)
+            for sending in asked:
+                if self._unanswered[sending] < now:
+                    del self._unanswered[sending]
 
     async def renew(self, renewals: Sequence[Renewal]) -> list[bool]:
         """For each, whether its agent is to go on."""

@@ -153,6 +153,12 @@ class Session(ABC):
 
         return await self.use(work)
 
+    async def fetch_afresh(
+        self, statement: Statement, parameters: Callable[[], dict[str, Any]]
+    ) -> list[Row]:
+        """As `fetch`, but each time that the statement is sent it has parameters of its own."""
+        return await self.use(lambda each: _Transaction(each).fetch(statement, **parameters()))
+
     async def one(self, statement: Statement, **parameters: Any) -> Row | None:
         return next(iter(await self.fetch(statement, **parameters)), None)
 

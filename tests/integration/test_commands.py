@@ -17,6 +17,9 @@ from tests.support.rig import Rig
 from tests.support.waiting import until
 
 RETRY = {"attempts": 2, "backoff": "1ms"}
+# How statements look on their way to the database.
+DROP, FINISH = b'"dropped_commands":[', b'"answer":['
+TAKE = (4).to_bytes(4) + (1 << 20).to_bytes(4)  # The most bytes to hand out, after its length.
 
 
 def flow(**fields):
@@ -40,6 +43,15 @@ def hasty(postgres, tmp_path_factory):
         rig.up(claim_seconds=2)
         rig.engine()
         yield rig
+
+
+@pytest.fixture(scope="module")
+def troubled(postgres, tmp_path_factory):
+    """An engine whose leases last two seconds, and the proxy between it and the database."""
+    with Rig(postgres.url, tmp_path_factory.mktemp("troubled"), forks=True) as rig:
+        proxy, _ = rig.proxied(claim_seconds=2)
+        rig.worker()
+        yield rig, proxy
 
 
 def test_a_run_parks_until_an_agent_has_done_its_command(client, agent):
@@ -320,16 +332,18 @@ def test_a_run_that_stays_takes_a_result_only_under_the_right_lease(shared, clie
     assert output(client.wait(run)) == 3
 
 
-def test_a_result_is_stored_before_it_is_acknowledged_even_if_its_run_cannot_commit(rig):
-    proxy, client = rig.proxied()
-    rig.worker()
-    agent = ByHand(rig, agent_token(client))
+def test_a_result_is_stored_before_it_is_acknowledged_even_if_its_run_cannot_commit(
+    troubled, organisation
+):
+    rig, proxy = troubled
+    agent = ByHand(rig, agent_token(client := rig.client(organisation=organisation)))
     agent.take(wait=0)
-    commit = proxy.hold(b'"dropped_commands":[')
+    commit = proxy.hold(DROP)
     run = client.run(flow(), detach=True)
     assert agent.finish(*agent.take(), "3")
     commit.caught()
-    assert rig.sql("SELECT state, answer FROM ripresa.commands") == [("succeeded", b"3")]
+    stored = rig.sql("SELECT state, answer FROM ripresa.commands WHERE run_id = %s", run.id)
+    assert stored == [("succeeded", b"3")]
     commit.release()
     assert output(client.wait(run)) == 3
 
@@ -347,3 +361,82 @@ def test_no_lease_lapses_that_ran_out_while_the_database_stood_still(rig):
     until(lambda: rig.sql("SELECT id FROM ripresa.commands WHERE lease_until < now()"))
     lapse.release()
     assert agent.finish(command, "3")
+
+
+def test_no_lease_lapses_while_the_database_can_be_read_but_commits_nothing(rig):
+    client = rig.client(rig.engine(claim_seconds=1))
+    agent = ByHand(rig, agent_token(client))
+    time.sleep(1)  # An engine that has just started lets no lease lapse anyway.
+    client.run(flow(at_most_once=True), detach=True)
+    [command] = agent.take()
+    try:
+        rig.sql("ALTER SYSTEM SET synchronous_standby_names = 'absent'")
+        rig.sql("SELECT pg_reload_conf()")
+        until(
+            lambda: rig.sql(
+                "SELECT 1 FROM ripresa.commands WHERE lease_until < now() - '0.3s'::interval"
+            )
+        )
+    finally:
+        rig.sql("ALTER SYSTEM RESET synchronous_standby_names")
+        rig.sql("SELECT pg_reload_conf()")
+    assert agent.finish(command, "3")
+
+
+def test_a_hand_out_that_its_engine_never_heard_of_does_not_count(troubled, organisation):
+    rig, proxy = troubled
+    agent = ByHand(rig, agent_token(client := rig.client(organisation=organisation)))
+    run = client.run(flow(at_most_once=True))
+    lost = proxy.strand(TAKE)
+    [first] = agent.take()
+    lost.caught()
+    # The statement that was cut off still arrives, and takes the next command for nobody.
+    behind = client.run(flow(at_most_once=True))
+    lost.release()
+    [second] = agent.take(wait=2)
+    assert (agent.finish(first, "1"), agent.finish(second, "2")) == (True, True)
+    assert (second.lease[-2:], [output(client.wait(each)) for each in (run, behind)]) == (
+        ":1",
+        [1, 2],
+    )
+
+
+def test_a_result_that_a_slow_commit_holds_is_not_reported_as_refused(
+    troubled, organisation, aside
+):
+    rig, proxy = troubled
+    agent = ByHand(rig, agent_token(client := rig.client(organisation=organisation)))
+    agent.take(wait=0)
+    commit, finish = proxy.hold(DROP), proxy.hold(FINISH)
+    run = client.run(flow(), detach=True)
+    finishing = aside(agent.finish, *agent.take(), "3")
+    finish.caught()
+    commit.release()
+    assert output(client.wait(run)) == 3
+    finish.release()
+    assert finishing.result()
+
+
+def test_the_time_that_a_take_waits_for_a_lock_is_not_the_agents(shared, client, agent, aside):
+    client.manage("SaveConnection", name="agent", origin="pull://", concurrency=1)
+    run = client.run(flow(timeout="1h"))
+    with shared.connect() as other:
+        other.execute("SELECT ripresa.room_for_commands(c) FROM ripresa.connections c")
+        taking = aside(agent.take)
+        until(lambda: shared.sql("SELECT 1 FROM pg_locks WHERE NOT granted"))
+        [(released,)] = other.execute("SELECT clock_timestamp()")
+    assert len(taking.result()) == 1
+    [(began,)] = shared.sql(
+        "SELECT deadline - timeout FROM ripresa.commands WHERE run_id = %s", run.id
+    )
+    assert began > released
+
+
+def test_a_renewal_does_not_wait_for_the_note_that_its_agent_is_there(hasty, organisation, aside):
+    client = hasty.client(organisation=organisation)
+    near, far = (ByHand(hasty, agent_token(client), engine) for engine in hasty.engines)
+    client.run(flow())
+    [command] = near.take()
+    with hasty.connect() as other:
+        other.execute("SELECT FROM ripresa.agents FOR UPDATE")
+        assert aside(far.renew, command).result(timeout=5)

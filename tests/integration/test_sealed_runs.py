@@ -129,7 +129,7 @@ def telling(**fields):
 
 def test_a_command_is_sealed_if_its_node_is_sensitive_or_its_run_is_sealed(rig, mock):
     client = rig.client(rig.engine())
-    taker, finisher = (ByHand(rig, agent_token(client), each) for each in (None, rig.engine()))
+    taker, finisher = (ByHand(rig, agent_token(client), each) for each in (rig.engine(), None))
     done = end("{{ steps.do }}")
     copying = chain(
         fetch=post(mock.endpoint(Answer(body={"word": SECRET})).url, sensitive=True),
@@ -138,11 +138,9 @@ def test_a_command_is_sealed_if_its_node_is_sensitive_or_its_run_is_sealed(rig, 
     )
     plain, sensitive = (chain(do=telling(sensitive=each), done=done) for each in (False, True))
     for flow, is_clear in [(plain, True), (sensitive, False), (copying, False)]:
-        run = client.run(flow, detach=True)
+        run = client.run(flow)
         [command] = taker.take()
         assert json.loads(command.arguments_json) == {"word": SECRET}
-        # Until it has parked, the run would take the answer at once, and delete the row.
-        until(lambda run=run: rig.row(run).state == "waiting")
         if not is_clear:
             assert not finisher.finish(Command(lease=command.lease.removesuffix(":sealed")), "1")
         assert finisher.finish(command, f'"{SECRET}"')

@@ -20,6 +20,7 @@ CREATE TABLE ripresa.commands (
         CHECK (state IN ('queued', 'out', 'succeeded', 'failed', 'timed out', 'lapsed', 'withdrawn')),
     -- A lease is good only while this is the number that it was given with.
     hand_outs       smallint NOT NULL DEFAULT 0,
+    taken_by        uuid,            -- Which sending of `take` made the last hand-out.
     deadline        timestamptz,     -- `timeout` after the last hand-out.
     lease_until     timestamptz,     -- Never past the deadline.
     is_cancelled    boolean NOT NULL DEFAULT false,

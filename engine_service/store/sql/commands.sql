@@ -4,12 +4,13 @@
 --   from     by      to
 --   queued   take    out
 --   queued   cancel  withdrawn, as also when its connection no longer calls in
+--   out      requeue queued, as if never taken, if the engine did not hear what `take` took
 --   out      renew   out, for one more lease, unless it is cancelled
 --   out      finish  succeeded or failed
 --   out      lapse   timed out, if past its deadline. Else queued, or lapsed if it may not go out again
 --
 -- What ends a command, but for a cancel, nudges its run in the same statement, and so locks the
--- wait row first. `take` and `renew` touch no wait row, and never wait for a row.
+-- wait row first. `take`, `requeue` and `renew` touch no wait row, and never wait for a row.
 --
 -- An engine neither takes nor finishes a sealed command whose key it lacks.
 
@@ -26,13 +27,15 @@ WITH limited AS MATERIALIZED (
     ORDER BY organisation_id, connection, id LIMIT least(%(most)s, (SELECT room FROM limited))
     FOR UPDATE SKIP LOCKED
 ), fitting AS (
-    SELECT run_id, id FROM (
+    -- Not `now()`, which is from before any wait for a lock.
+    SELECT run_id, id, clock_timestamp() AS taken_at FROM (
         SELECT *, row_number() OVER (ORDER BY id) AS place, sum(size) OVER (ORDER BY id) AS total
         FROM oldest) o
     WHERE place = 1 OR total <= %(most_bytes)s
 ), taken AS (
     UPDATE ripresa.commands c SET state = 'out', hand_outs = hand_outs + 1, progress = NULL,
-        deadline = now() + timeout, lease_until = now() + least(timeout, %(lease)s)
+        taken_by = %(sending)s, deadline = taken_at + timeout,
+        lease_until = taken_at + least(timeout, %(lease)s)
     FROM fitting x WHERE @is_x
     RETURNING c.*
 ), counted AS (
@@ -43,6 +46,15 @@ WITH limited AS MATERIALIZED (
 SELECT run_id::text, id::text, hand_outs, name, arguments, idempotency_key, trace_parent, timeout,
     key_id IS NOT NULL AS is_sealed
 FROM taken ORDER BY taken.id
+
+-- name: requeue
+-- One that has been cancelled meanwhile is left to lapse, which nudges its run.
+UPDATE ripresa.commands c SET state = 'queued', hand_outs = hand_outs - 1
+FROM (
+    SELECT run_id, id FROM ripresa.commands
+    WHERE state = 'out' AND taken_by = ANY (%(sendings)s::uuid[]) AND NOT is_cancelled
+    FOR UPDATE SKIP LOCKED) x
+WHERE @is_x
 
 -- name: renew
 -- Returns the leases to stop. A row that is locked has other chances before its lease lapses.
@@ -136,8 +148,14 @@ WITH RECURSIVE queues AS (
     FROM judged x WHERE @is_x
 ), nudged AS (
     @nudge WHERE run_id = ANY (ARRAY(SELECT run_id FROM judged WHERE state <> 'queued'))
+), written AS MATERIALIZED (
+    -- A database whose disk or standby hangs holds up renewals, but still answers reads. Locking a row
+    -- is a write, so while any lease is out this statement is held up too, and its engine notices.
+    SELECT FROM ripresa.agents WHERE (
+        SELECT true FROM ripresa.commands WHERE state = 'out' ORDER BY lease_until LIMIT 1)
+    LIMIT 1 FOR KEY SHARE SKIP LOCKED
 )
-SELECT count(*) FROM judged
+SELECT count(*), (SELECT count(*) FROM written) AS written FROM judged
 
 -- name: cancel
 -- In a transaction that has locked the run's wait row. With no id, for all of the run's commands.
