@@ -21,14 +21,15 @@ Row = Sequence[str | int | Timestamp]
 _CALL_SECONDS = 15
 # Without it, Excel does not take the file for UTF-8.
 _BYTE_ORDER_MARK = "\ufeff"
+# Some spreadsheets skip spaces before a formula, or take its signs in full width.
+_BLANK, _FORMULA_SIGN = r"[\s\x00-\x1f\ufeff]", r"[=+\-@\uff1d\uff0b\uff0d\uff20]"
 _NOT_READ_AS_TEXT = re.compile(
-    r"""
-    # A formula. Some spreadsheets skip spaces before it, or take its signs in full width.
-    [\s\x00-\x1f\ufeff]* [=+\-@\uff1d\uff0b\uff0d\uff20]
+    rf"""
+    {_BLANK}* {_FORMULA_SIGN}
     # A number or a date, which would lose its leading zeros, its last digits or its spelling.
     | (?= \D* \d ) (?:
         [\d\s.,:/%()$€£e+-] | [ap]m
-        | (?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec) [a-z]{0,6}+
+        | (?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec) [a-z]{{0,6}}+
     )++ \Z
     # A truth value, or an error such as #N/A.
     | (?: true | false | \#[a-z]\S* ) \Z
@@ -37,6 +38,12 @@ _NOT_READ_AS_TEXT = re.compile(
     """,
     re.VERBOSE | re.IGNORECASE,
 )
+# A spreadsheet that expects another separator than the file's takes no notice of our quotes, and
+# begins a cell after each of these. By the file's separator: where such a cell needs an apostrophe.
+_SPLITS_TO_MARK = {
+    separator: re.compile(rf"""(?<={split})(?='|(?:(?!{split}){_BLANK}|")*+{_FORMULA_SIGN})""")
+    for separator, split in ((",", r"[;\t\r\n]"), (";", r"[,\t\r\n]"))
+}
 
 
 async def stream(
@@ -78,12 +85,15 @@ async def stream(
 def as_csv(rows: Iterable[Row], separator: str) -> bytes:
     text = io.StringIO()
     writer = csv.writer(text, delimiter=separator, quoting=csv.QUOTE_ALL)
-    writer.writerows(map(_cell, row) for row in rows)
+    writer.writerows([_cell(value, separator) for value in row] for row in rows)
     return text.getvalue().encode()
 
 
-def _cell(value: str | int | Timestamp) -> str | int:
+def _cell(value: str | int | Timestamp, separator: str) -> str | int:
     if isinstance(value, Timestamp):
         # The one form of a time that spreadsheets read in every language.
         return f"{value.ToDatetime():%Y-%m-%d %H:%M:%S}" if value.seconds else ""
-    return f"'{value}" if isinstance(value, str) and _NOT_READ_AS_TEXT.match(value) else value
+    if isinstance(value, int):
+        return value
+    marked = _SPLITS_TO_MARK[separator].sub("'", value)
+    return f"'{marked}" if _NOT_READ_AS_TEXT.match(value) else marked
