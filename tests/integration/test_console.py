@@ -259,7 +259,6 @@ def test_a_form_sent_twice_starts_one_run(site, ada):
         "/flows/none",
         "/flows/x?version=99999999999",
         "/runs?since=yesterday",
-        "/runs?until=9999-12-31",
         "/runs?states=odd",
         "/runs?label=odd",
         "/runs?page=odd",

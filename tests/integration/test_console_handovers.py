@@ -55,6 +55,7 @@ def test_a_member_names_a_stand_in_who_decides_from_their_own_inbox(site, firm):
     for last_day, said in (
         ("", "Give a stand-in and a last day"),
         ("2020-01-01", "today or later"),
+        ("9999-12-31", "within 400 days"),
     ):
         refusal = bob.submit("/stand-in", stand_in="sam", last_day=last_day)
         assert (said in refusal.text, 'value="sam"' in refusal.text) == (True, True)

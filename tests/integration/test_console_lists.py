@@ -53,6 +53,11 @@ def test_a_date_is_a_day_in_the_reader_s_zone(visitor, invoice, zone):
         assert found(visitor.get(f"/runs?key=INV-7&since={date}&until={date}&zone={zone}")) == runs
 
 
+@pytest.mark.parametrize("zone", ["", "Pacific/Kiritimati", "Pacific/Pago_Pago"])
+def test_the_last_date_that_can_be_picked_leaves_nothing_out(visitor, invoice, zone):
+    assert found(visitor.get(f"/runs?key=INV-7&until=9999-12-31&zone={zone}")) == ["billing INV-7"]
+
+
 def test_a_list_counts_its_runs_and_leads_back_to_its_first_page(api, visitor):
     for _ in range(52):
         api.run(chain())

@@ -2,9 +2,11 @@
 
 import html
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+import ripresa
 from tests.support.client import state
 from tests.support.flows import assign, chain, graph, listen, log, post, trigger
 from tests.support.mock import Answer
@@ -120,6 +122,25 @@ def test_a_bulk_cancel_spares_a_schedule_s_next_run_and_needs_the_role(
     assert (state(api.get(run)), state(api.get(tick))) == ("cancelled", "waiting")
 
 
+def test_runs_that_start_after_the_preview_crowd_out_none_that_it_showed(site, api, visitor):
+    api.save(chain(hear=listen()))
+    shown = api.run("flow")
+    preview = visitor.get("/runs/all/cancel?flow=flow")
+    with (
+        ripresa.Client(site.rig.engines[0].address, api.token) as ours,
+        ThreadPoolExecutor(50) as pool,
+    ):
+        list(pool.map(ours.run, ["flow"] * 600))
+    said = confirm(visitor, preview)
+    assert ("Done 1" in said, "Left alone" in said, "more may fit" in said) == (True, False, True)
+    assert [run.id for run in api.list_runs(states=["RUN_STATE_CANCELLED"])] == [shown.id]
+
+
+def test_a_preview_names_the_filter_for_stuck_runs(visitor):
+    assert "Only stuck runs" in visitor.get("/runs/all/cancel?stuck=on").text
+    assert "Only stuck runs" not in visitor.get("/runs/all/cancel").text
+
+
 def test_a_bulk_move_says_beforehand_which_runs_it_would_strand(api, visitor):
     api.save(chain(first=listen("a"), second=listen("b")))
     movable, stranded = api.run("flow"), api.run("flow")
@@ -145,3 +166,9 @@ def test_a_schedule_shows_its_skipped_ticks_and_can_be_paused(api, visitor):
     assert "Paused by ada" in visitor.get("/flows").text
     assert "Next:" in visitor.follow(visitor.submit("/flows/often/unpause")).text
     visitor.submit("/flows/often/pause")
+
+
+def test_a_backfill_from_the_last_time_that_can_be_picked_is_refused_on_its_page(api, visitor):
+    api.save(chain("yearly", start=trigger(cron="0 0 1 1 *")))
+    page = visitor.get("/flows/yearly/schedule?first=9999-12-31T23:59&zone=America/New_York")
+    assert (page.status, "no later than" in page.text) == (400, True)

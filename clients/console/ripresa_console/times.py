@@ -6,12 +6,14 @@ the field `zone` of each form that takes a date.
 
 import re
 from collections.abc import Mapping
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 from google.protobuf.timestamp_pb2 import Timestamp
 from markupsafe import Markup
 
+# The last day that can be picked ends later than this, and west of UTC so do its last hours.
+LAST_TIME = datetime.max.replace(tzinfo=UTC)
 _AS_THE_ENGINE_WRITES = re.compile(r"(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ)")
 
 
@@ -41,3 +43,9 @@ def read_time(typed: str, fields: Mapping[str, str]) -> datetime:
     except (LookupError, OSError):
         raise ValueError("there is no such time zone") from None
     return time.replace(tzinfo=time.tzinfo or zone)
+
+
+def end_of_day(typed: str, fields: Mapping[str, str]) -> datetime:
+    """When the day that `read_time` reads is over."""
+    start = read_time(typed, fields)
+    return LAST_TIME if start.date() == LAST_TIME.date() else start + timedelta(days=1)

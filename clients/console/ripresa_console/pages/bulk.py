@@ -46,15 +46,16 @@ async def preview(page: Page) -> web.Response:
 
 
 async def carry_out(page: Page) -> web.Response:
-    choice, named = await _choose(page), set(page.form.get("runs", "").split(","))
-    runs = [run for run in choice.runs if _name(run) in named]
+    named = set(page.form.get("runs", "").split(",")) - {""}
+    choice = await _choose(page, named)
+    runs = choice.runs
     if choice.action == "move":
         results = await page.client.move_all(runs, choice.version)
     elif choice.action == "retry":
         results = await page.client.retry_all(runs)
     else:
         results = await page.client.cancel_all(runs)
-    return _render(page, choice, results, named=[], left_alone=len(named - {""}) - len(runs))
+    return _render(page, choice, results, named=[], left_alone=len(named) - len(runs))
 
 
 def _render(
@@ -76,7 +77,8 @@ def _name(run: Run) -> str:
     return f"{run.id} {retry_mark(run)}"
 
 
-async def _choose(page: Page) -> Choice:
+async def _choose(page: Page, named: set[str] | None = None) -> Choice:
+    """The newest runs that the action applies to, or those of them all that a form has named."""
     action, request = page.request.match_info["action"], filtered(page)
     version = 0
     if action == "move":
@@ -88,13 +90,18 @@ async def _choose(page: Page) -> Choice:
     request.with_error = action == "retry"
     request.page_size, request.page_token = 200, ""
     runs: list[Run] = []
+    # Runs that have started since the form was made come first, and must not crowd out its own.
+    oldest_id = min(named).partition(" ")[0] if named else None
     for _ in range(_MOST_PAGES if request.states else 0):
         found = await page.client.call(request)
         runs += filter(applies, map(Run, found.runs))
         request.page_token = found.next_page_token
-        if not request.page_token or len(runs) >= _MOST_RUNS:
+        has_enough = len(runs) >= _MOST_RUNS and (not oldest_id or runs[-1].id <= oldest_id)
+        if not request.page_token or has_enough:
             break
     has_more = bool(request.page_token) or len(runs) > _MOST_RUNS
+    if named is not None:
+        runs = [run for run in runs if _name(run) in named]
     return Choice(action, version, runs[:_MOST_RUNS], has_more)
 
 

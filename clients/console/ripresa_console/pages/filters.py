@@ -1,14 +1,13 @@
 """What the lists have in common."""
 
 from collections.abc import Collection, Sized
-from datetime import timedelta
 from typing import Any
 
 from aiohttp import web
 
 from ripresa.names import short_names
 from ripresa_console.page import Page, Problem, redirect
-from ripresa_console.times import read_time
+from ripresa_console.times import end_of_day, read_time
 
 
 def narrow(request: Any, page: Page) -> None:
@@ -19,7 +18,7 @@ def narrow(request: Any, page: Page) -> None:
         if since := query.get("since"):
             request.from_time.FromDatetime(read_time(since, query))
         if until := query.get("until"):
-            request.to_time.FromDatetime(read_time(until, query) + timedelta(days=1))
+            request.to_time.FromDatetime(end_of_day(until, query))
     except (ValueError, OverflowError):
         raise Problem(400, "bad_filter") from None
 

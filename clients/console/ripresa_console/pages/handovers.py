@@ -1,6 +1,6 @@
 """Handing votes to others: an admin's reassignment of one approval, and a member's stand-in."""
 
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from aiohttp import web
 
@@ -9,7 +9,7 @@ from ripresa import Approval
 from ripresa.v1.admin_service_pb2 import ListGroupsRequest, ListPeopleRequest
 from ripresa_console.forms import names_in
 from ripresa_console.page import Page, Problem
-from ripresa_console.times import read_time
+from ripresa_console.times import end_of_day
 
 _REFUSALS = (ripresa.Invalid, ripresa.Conflict, ripresa.NotFound)
 # Before a member's or a group's name, in the name of the box that takes it off.
@@ -86,7 +86,7 @@ async def change_stand_in(page: Page) -> web.Response:
 
 def _end_of_last_day(page: Page) -> datetime | None:
     try:
-        return read_time(page.form.get("last_day", ""), page.form) + timedelta(days=1)
+        return end_of_day(page.form.get("last_day", ""), page.form)
     except (ValueError, OverflowError):
         return None
 

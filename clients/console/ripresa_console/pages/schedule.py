@@ -14,7 +14,7 @@ from ripresa.results import Tick
 from ripresa.v1 import flow_service_pb2 as pb
 from ripresa_console.page import Page, Problem, redirect
 from ripresa_console.pages.filters import render_list
-from ripresa_console.times import read_time
+from ripresa_console.times import LAST_TIME, read_time
 
 _REFUSALS = (ripresa.Invalid, ripresa.Conflict)
 
@@ -66,7 +66,7 @@ async def back(page: Page) -> web.Response:
 def _span(name: str, fields: Mapping[str, str]) -> pb.BackfillFlowRequest:
     request, now = pb.BackfillFlowRequest(name=name), datetime.now(UTC)
     try:
-        request.from_time.FromDatetime(read_time(fields.get("first", ""), fields))
+        request.from_time.FromDatetime(min(read_time(fields.get("first", ""), fields), LAST_TIME))
         last = read_time(fields["last"], fields) if fields.get("last") else now
         request.to_time.FromDatetime(min(last, now))
     except (ValueError, OverflowError):
