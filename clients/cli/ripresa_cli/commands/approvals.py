@@ -1,16 +1,14 @@
 from collections.abc import Callable
-from itertools import islice
 from typing import Annotated
 
 import typer
 
 from ripresa.v1 import approval_service_pb2 as pb
-from ripresa.v1.run_service_pb2 import GetRunRequest
 from ripresa_cli import settings
 from ripresa_cli.commands import arguments
-from ripresa_cli.commands.calls import Options
+from ripresa_cli.commands.calls import Options, say_list
 from ripresa_cli.connection import connect
-from ripresa_cli.output import as_dict, say, say_json
+from ripresa_cli.output import say, say_json
 
 ApprovalId = Annotated[
     str, typer.Argument(metavar="APPROVAL", help="As `ripresa approvals` lists it.")
@@ -36,6 +34,12 @@ def approvals(
     """List the approvals that you can decide now."""
     from ripresa_cli.report import say_approval
 
+    def say_all(found: list[pb.Approval]) -> None:
+        for approval in found:
+            say_approval(approval)
+        if not found:
+            say("none")
+
     request = pb.ListApprovalsRequest(
         decidable=not (every or stuck or decided_by),
         stuck=stuck,
@@ -46,17 +50,8 @@ def approvals(
         request.from_time.FromDatetime(arguments.time_of(since, -1))
     with connect(address, token) as client:
         if run:
-            request.run_id = client.call(GetRunRequest(**arguments.which_run(run))).run.id
-        listed = client.each(request)
-        found = list(islice(listed, limit))
-        has_more = not json and next(listed, None) is not None
-    if json:
-        return say_json(list(map(as_dict, found)))
-    for approval in found:
-        say_approval(approval)
-    if has_more:
-        say(f"there are more than these {limit:,}; raise --limit to list them")
-    return None if found else say("none")
+            request.run_id = arguments.id_of_run(client, run)
+        say_list(client, request, say_all, limit, json=json)
 
 
 def reassign(

@@ -6,11 +6,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from ripresa.files.text import read_text
+from ripresa.text import quote
 from ripresa_cli.files import inputs
 from ripresa_cli.output import Problem
 
 if TYPE_CHECKING:
     from datetime import datetime
+
+    from ripresa import Client
 
 RunName = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, or FLOW:KEY.")]
 JsonText = Annotated[str, typer.Option(help="JSON, or @FILE for a file of JSON or YAML.")]
@@ -26,10 +29,30 @@ def which_run(name: str) -> dict[str, Any]:
     return {"flow": flow, "key": key} if colon else {"run_id": name}
 
 
+def id_of_run(client: "Client", name: str) -> str:
+    """For a request that takes no flow and key."""
+    from ripresa.v1.run_service_pb2 import GetRunRequest
+
+    run_id: str = client.call(GetRunRequest(**which_run(name))).run.id
+    return run_id
+
+
 def pairs(given: list[str] | None) -> dict[str, str]:
-    if any("=" not in pair for pair in given or ()):
-        raise Problem("write each pair as NAME=VALUE")
-    return dict(pair.split("=", 1) for pair in given or ())
+    found: dict[str, str] = {}
+    for pair in given or ():
+        name, equals, value = pair.partition("=")
+        if not equals:
+            raise Problem("write each pair as NAME=VALUE")
+        if found.setdefault(name, value) != value:
+            raise Problem(f"{quote(name)} is given twice, and can have only one value")
+    return found
+
+
+def not_empty(given: str | None) -> str | None:
+    """For an option whose default does something else, which an unset "$VARIABLE" must not pick."""
+    if given == "":
+        raise typer.BadParameter("it is empty")
+    return given
 
 
 def json_text(argument: str) -> str:

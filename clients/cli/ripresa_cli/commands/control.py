@@ -61,7 +61,9 @@ def fire(
         say(f"signal {each.name} for {each.flow}:{each.key}: {where}")
     for refusal in response.refusals:
         say(f"{refusal.flow} refused it: {refusal.message} [{word(refusal, 'reason')}]", fg="red")
-    return None if response.runs or response.signals else say("no flow listens for this event")
+    if not (response.runs or response.signals):
+        say("no flow listens for this event, or no `when` picked it")
+    return None
 
 
 def kept_signals(

@@ -12,6 +12,7 @@ from ripresa_cli.commands import arguments
 from ripresa_cli.output import Problem
 
 if TYPE_CHECKING:
+    from ripresa import Client
     from ripresa.v1.run_service_pb2 import ListRunsRequest
 
 
@@ -32,17 +33,19 @@ class Filters(NamedTuple):
         False
     )
 
-    def request(self) -> "ListRunsRequest":
+    def request(self, client: "Client") -> "ListRunsRequest":
         from ripresa.operations.runs import only_stuck
         from ripresa.v1.run_pb2 import RunState
         from ripresa.v1.run_service_pb2 import ListRunsRequest
 
+        # An id is not looked up, as the children of a deleted run can still be listed.
+        parent_id = arguments.id_of_run(client, self.parent) if ":" in self.parent else self.parent
         request = ListRunsRequest(
             flow=self.flow,
             version=self.on_version,
             key=self.key,
             labels=arguments.pairs(self.labels),
-            parent_run_id=self.parent,
+            parent_run_id=parent_id,
         )
         known = short_names(RunState.DESCRIPTOR)[1]
         for state in self.states or ():

@@ -73,8 +73,13 @@ def retry(
     context: typer.Context,
     run: OneRun = "",
     skip_with: Annotated[
-        str, typer.Option(metavar="JSON", help="Pass over the failed effect, with this result.")
-    ] = "",
+        str | None,
+        typer.Option(
+            metavar="JSON",
+            callback=arguments.not_empty,
+            help="Pass over the failed effect, with this result.",
+        ),
+    ] = None,
     fresh_key: Annotated[
         bool,
         typer.Option(
@@ -100,7 +105,7 @@ def retry(
     if run and not dry_run:
         request = pb.RetryRunRequest(
             **arguments.which_run(run),
-            skip_with_output_json=arguments.json_text(skip_with),
+            skip_with_output_json=arguments.json_text(skip_with or ""),
             fresh_key=fresh_key,
             version=version,
         )
@@ -206,7 +211,7 @@ def _runs(client: "Client", run: str, wanted: Filters, usual_states: list[str]) 
 
     if run:
         return [Run(client.call(pb.GetRunRequest(**arguments.which_run(run))).run)]
-    request = wanted._replace(states=wanted.states or usual_states).request()
+    request = wanted._replace(states=wanted.states or usual_states).request(client)
     request.page_size = 200
     # An engine of an earlier release ignores the version, and lists the runs of them all.
     return [Run(each) for each in client.each(request) if wanted.on_version in (0, each.version)]

@@ -11,7 +11,7 @@ from ripresa.text import quote
 from ripresa_cli import settings
 from ripresa_cli.commands import arguments
 from ripresa_cli.commands.authoring import read_valid
-from ripresa_cli.commands.calls import list_as_table
+from ripresa_cli.commands.calls import as_table, say_list
 from ripresa_cli.commands.filters import Filters, with_filters
 from ripresa_cli.connection import connect
 from ripresa_cli.output import Problem, as_dict, say, say_json
@@ -155,13 +155,12 @@ def runs(
     from ripresa.text import clip
     from ripresa_cli.report import explain, flow_label, format_time, state_label
 
-    request = wanted.request()
-    request.page_size = min(limit, 200)
-
     def row(each: "Run") -> list[str]:
         why = clip(explain(each), 100)
         return [each.id, flow_label(each), state_label(each), format_time(each.start_time), why]
 
-    list_as_table(
-        (address, token, json), request, ("RUN", "FLOW", "STATE", "START", "WHY"), row, limit
-    )
+    table = as_table(("RUN", "FLOW", "STATE", "START", "WHY"), row)
+    with connect(address, token) as client:
+        request = wanted.request(client)
+        request.page_size = min(limit, 200)
+        say_list(client, request, table, limit, json=json)

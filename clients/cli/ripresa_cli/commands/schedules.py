@@ -43,8 +43,14 @@ def backfill(
     flow: str,
     first: Annotated[str, typer.Option("--from", metavar="TIME", help=_TIME)],
     last: Annotated[
-        str, typer.Option("--to", metavar="TIME", help="Likewise, and included. Default: now.")
-    ] = "",
+        str | None,
+        typer.Option(
+            "--to",
+            metavar="TIME",
+            callback=arguments.not_empty,
+            help="Likewise, and included. Default: now.",
+        ),
+    ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count the ticks.")] = False,
     address: settings.Address = "",
     token: settings.Token = "",

@@ -13,8 +13,14 @@ def stand_in(
     name: Annotated[str, typer.Argument(metavar="[STAND_IN]", help="An approver.")] = "",
     until: Annotated[str, typer.Option(metavar="TIME", help="RFC 3339, or how long: 14d.")] = "",
     member: Annotated[
-        str, typer.Option("--for", metavar="MEMBER", help="Who is away, if not you. For admins.")
-    ] = "",
+        str | None,
+        typer.Option(
+            "--for",
+            metavar="MEMBER",
+            callback=arguments.not_empty,
+            help="Who is away, if not you. For admins.",
+        ),
+    ] = None,
     end: Annotated[bool, typer.Option("--end", help="End the present one now.")] = False,
     address: settings.Address = "",
     token: settings.Token = "",
@@ -27,8 +33,10 @@ def stand_in(
         raise Problem("give a stand-in and --until, or else --end")
     options = address, token, json
     if end:
-        return call_and_say(options, pb.EndStandInRequest(member=member), lambda _: "no stand-in")
-    request = pb.SaveStandInRequest(member=member, stand_in=name)
+        return call_and_say(
+            options, pb.EndStandInRequest(member=member or ""), lambda _: "no stand-in"
+        )
+    request = pb.SaveStandInRequest(member=member or "", stand_in=name)
     request.until_time.FromDatetime(arguments.time_of(until, +1))
 
     def describe(response: pb.SaveStandInResponse) -> str:
