@@ -3,6 +3,7 @@
 import json
 import shutil
 import sys
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -245,3 +246,12 @@ def test_each_command_takes_its_own_from_a_glob_of_flows_and_tests(command, ours
     assert versions(ours) == {"refund": 1, "snapshot": 1}
     assert "no flow in" in command("save", ROOT / "examples/refund.test.yaml", status=1)
     assert "no tests" in command("test", ROOT / "examples/refund.yaml", status=1)
+
+
+def test_a_run_that_starts_later_is_not_taken_for_its_schedule_s_next_one(command, write, ours):
+    ours.save_flow(flow("callee"))
+    ours.save_flow(flow("yearly", "callee", trigger={"cron": "0 0 1 1 *"}))
+    later = ours.run("yearly", start_time=datetime.now(UTC) + timedelta(hours=1))
+    write(flow("yearly", trigger={"cron": "0 0 1 1 *"}))
+    assert f"run {later.id} of version 1" in command("apply", "flows", "--prune", status=1)
+    assert versions(ours) == {"callee": 1, "yearly": 1}

@@ -1,6 +1,5 @@
 """Acts on all the runs that match some filters, and reports as it goes."""
 
-import contextlib
 import time
 from collections import Counter
 from collections.abc import Callable, Container
@@ -8,13 +7,11 @@ from typing import Any, Protocol
 
 import typer
 
-from ripresa import Client, Conflict, NotFound
+from ripresa import Conflict
 from ripresa.bulk import OnResult, Result
 from ripresa.findings import Finding
 from ripresa.names import place_of, word
 from ripresa.results import Run
-from ripresa.v1.continuation_pb2 import WAIT_KIND_START
-from ripresa.v1.flow_service_pb2 import GetFlowRequest
 from ripresa_cli.output import as_dict, say, say_json
 from ripresa_cli.report import flow_label
 
@@ -26,17 +23,6 @@ class Action(Protocol):
     """Such as `Client.cancel_all`."""
 
     def __call__(self, runs: list[Run], *, on_result: OnResult) -> object: ...
-
-
-def without_next_ticks(client: Client, runs: list[Run]) -> list[Run]:
-    """A schedule's next run is replaced once it is cancelled, so each repeat would cost a tick."""
-    unstarted = [run for run in runs if run.version and run.proto.waiting.kind == WAIT_KIND_START]
-    ticks = {}
-    for name in {run.flow for run in unstarted}:
-        with contextlib.suppress(NotFound):
-            ticks[name] = client.call(GetFlowRequest(name=name)).flow.next_tick_time
-    left_out = {run.id for run in unstarted if run.proto.start_time == ticks.get(run.flow)}
-    return [run for run in runs if run.id not in left_out]
 
 
 def act_on(

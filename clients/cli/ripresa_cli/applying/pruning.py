@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
 from engine_service.core.graph.ties import Callee
+from ripresa.results import Run
 from ripresa.text import clip
-from ripresa.v1.continuation_pb2 import WAIT_KIND_START
 from ripresa.v1.run_pb2 import RUN_STATE_RUNNING, RUN_STATE_WAITING
 from ripresa.v1.run_service_pb2 import ListRunsRequest
 from ripresa_cli.applying.versions import FlowVersions
+from ripresa_cli.next_ticks import without_next_ticks
 
 
 def sure_breakages(versions: FlowVersions, unwanted: list[str]) -> Iterator[str]:
@@ -58,17 +59,10 @@ def _unfinished(versions: FlowVersions) -> dict[Callee, str]:
     """One run for each version that has any. A run stays on its version, and so do its calls."""
     found: dict[Callee, str] = {}
     request = ListRunsRequest(states=[RUN_STATE_RUNNING, RUN_STATE_WAITING], page_size=200)
-    for run in versions.client.each(request):
-        if run.version and (flow := Callee(run.flow, run.version)) not in found:
-            graph = versions.graph(flow)
-            # A schedule's next run does not count: it is removed along with its flow's version.
-            is_next_tick = (
-                run.waiting.kind == WAIT_KIND_START
-                and graph
-                and any(node.trigger.cron for node in graph.nodes)
-            )
-            if not is_next_tick:
-                found[flow] = run.id
+    runs = (Run(each) for each in versions.client.each(request) if each.version)
+    # A schedule's next run does not count: it is removed along with its flow's version.
+    for run in without_next_ticks(versions.client, runs):
+        found.setdefault(Callee(run.flow, run.version), run.id)
     return found
 
 

@@ -51,6 +51,7 @@ def cancel(
 ) -> None:
     """Stop a run and its descendants, or every unfinished run that matches."""
     from ripresa_cli import bulk
+    from ripresa_cli.next_ticks import without_next_ticks
     from ripresa_cli.report import say_run
 
     _check_choice(context, run, wanted)
@@ -61,7 +62,8 @@ def cancel(
             return say_json(response) if json else say_run(response.run)
         runs = _runs(client, run, wanted, ["running", "waiting"])
         if not run:
-            runs = bulk.without_next_ticks(client, runs)
+            # A schedule's next run is replaced once cancelled, so each repeat would cost a tick.
+            runs = list(without_next_ticks(client, runs))
         if dry_run:
             return bulk.only_list(runs, "would be cancelled", ("succeeded", "failed"), json=json)
         action = partial(client.cancel_all, skip_undo=skip_undo, rate=rate)
