@@ -46,7 +46,7 @@ class ApprovalHandlers(StandInHandlers):
             requests.short_text("decided_by", request.decided_by) or None,
             outcomes,
             requests.identifier("run_id", request.run_id, no_run) if request.run_id else None,
-            *paging.id_range(request.from_time, request.to_time),
+            *paging.id_range(request),
         )
         found, response.next_page_token = await approval_lists.search(
             self._services.store,

@@ -114,7 +114,7 @@ class EngineHandlers:
         )
 
     def _not_before(self, request: pb.RunRequest) -> datetime | None:
-        time, now = requests.moment("start_time", request.start_time), self._services.clock.now()
+        time, now = requests.moment(request, "start_time"), self._services.clock.now()
         if time and time - now > limits.WAIT:
             raise Fault(Reason.REASON_VALUE_OUT_OF_RANGE, "start_time is more than 30 days ahead")
         return time if time and time > now else None
@@ -139,7 +139,7 @@ def _simulate(
         FlowSet(request.graphs).runnable(),
         {name: mocks.visits for name, mocks in request.mocks.items()},
         bounds,
-        requests.moment("start_time", request.start_time) or START,
+        requests.moment(request, "start_time") or START,
         recording=Recording(request.recorded_nodes),
         cancel_at=request.cancel_at,
         labels=requests.labels(request.labels),

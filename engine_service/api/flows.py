@@ -112,8 +112,8 @@ class FlowHandlers:
         self, caller: Caller, request: pb.BackfillFlowRequest
     ) -> pb.BackfillFlowResponse:
         name = requests.flow_name("name", request.name)
-        first = requests.moment("from_time", request.from_time)
-        last = requests.moment("to_time", request.to_time) or self._services.clock.now()
+        first = requests.moment(request, "from_time")
+        last = requests.moment(request, "to_time") or self._services.clock.now()
         if first is None:
             raise requests.missing("from_time")
         if not _EARLIEST_TICK <= first <= last:

@@ -7,7 +7,6 @@ from typing import Any, Protocol, TypeVar
 
 from google.protobuf.message import Message
 from google.protobuf.struct_pb2 import Struct
-from google.protobuf.timestamp_pb2 import Timestamp
 
 from engine_service.capacity.memory import SMALL_BYTES
 from engine_service.capacity.slices import compute
@@ -112,10 +111,10 @@ def _as_json(struct: Struct) -> str:
     return paced_encode(from_struct(struct, "input", remedy, limits.PAYLOAD_BYTES)).decode()
 
 
-def moment(field: str, time: Timestamp) -> datetime | None:
+def moment(request: Message, field: str) -> datetime | None:
     """`None` if it is not set."""
     try:
-        return time.ToDatetime(UTC) if time.seconds or time.nanos else None
+        return getattr(request, field).ToDatetime(UTC) if request.HasField(field) else None
     except ValueError:
         raise Fault(Reason.REASON_VALUE_OUT_OF_RANGE, f"{field} is not a valid time") from None
 
@@ -154,8 +153,8 @@ class Paging:
             items.append(item)
             size, last = size + item.ByteSize(), key
 
-    def id_range(self, from_time: Timestamp, to_time: Timestamp) -> tuple[str, str]:
+    def id_range(self, request: Message) -> tuple[str, str]:
         """The first id and the one past the last, for a list that is newest first."""
-        since, until = moment("from_time", from_time), moment("to_time", to_time)
+        since, until = moment(request, "from_time"), moment(request, "to_time")
         past = ids.first_id_at(until) if until else ids.PAST_THE_LAST
         return ids.first_id_at(since) if since else ids.FIRST, min(past, self.token or past)

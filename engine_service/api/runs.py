@@ -126,7 +126,7 @@ class RunHandlers:
             requests.short_text("flow", request.flow) or None,
             requests.labels(request.labels),
             requests.identifier("parent_run_id", parent, no_run) if parent else None,
-            *paging.id_range(request.from_time, request.to_time),
+            *paging.id_range(request),
             overdue_by,
             requests.in_range("min_attempts", request.min_attempts, 2**31) or None,
             requests.short_text("key", request.key) or None,

@@ -21,7 +21,7 @@ class StandInHandlers:
     ) -> pb.SaveStandInResponse:
         member = _whose(caller, request.member)
         stand_in = requests.existing("stand_in", request.stand_in, requests.NAME, no_member)
-        if (until := requests.moment("until_time", request.until_time)) is None:
+        if (until := requests.moment(request, "until_time")) is None:
             raise requests.missing("until_time")
         if not (now := self._services.clock.now()) < until <= now + limits.MOST_WAIT:
             message = f"until_time must be in the future, and within {limits.MOST_WAIT.days} days"

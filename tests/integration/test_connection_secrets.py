@@ -217,6 +217,7 @@ def test_a_refusal_does_not_repeat_the_secret(client):
         {"origin": f"htps://host/{KEY}"},
         {"origin": "grpc://host:1", "oauth2": oauth2},
         {"oauth2": oauth2, "credentials": {"Authorization": KEY}},
+        {"credentials": {"x-key": KEY, "X-Key": KEY * 2}},
         {"oauth2": oauth2 | {"token_url": f"host/{KEY}"}},
         {"oauth2": oauth2 | {"client_secret": f"{KEY}\nb"}},
     ):

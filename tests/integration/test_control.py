@@ -52,6 +52,7 @@ def test_list_runs_by_each_filter_newest_first(client, mock):
         ["succeeded"],
     )
     assert (listed(to_time=between), len(listed(from_time=between))) == (["failed", "succeeded"], 3)
+    assert listed(to_time={"seconds": 0}) == []
     assert listed(flow="'; --", labels={"%s": "'"}) == []
     gate.set()
 

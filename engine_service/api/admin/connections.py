@@ -164,6 +164,8 @@ def _origin(text: str) -> str:
 
 def _credentials(given: Mapping[str, str]) -> dict[str, str]:
     credentials = {name.lower(): value.strip() for name, value in given.items()}
+    if len(credentials) < len(given):
+        raise requests.invalid("two credentials have names that differ only in case")
     size = sum(len(name) + len(value) for name, value in credentials.items())
     limits.check_size("the credentials", size, _CREDENTIAL_BYTES)
     for name, value in credentials.items():

@@ -54,8 +54,8 @@ class OrganisationHandlers:
             requests.short_text("actor", request.actor),
             requests.short_text("action", request.action),
             requests.short_text("subject", request.subject),
-            requests.moment("from_time", request.from_time),
-            requests.moment("to_time", request.to_time),
+            requests.moment(request, "from_time"),
+            requests.moment(request, "to_time"),
         )
         found = await self._store.audit.page(
             caller.scope, wanted, int(paging.token or 2**63 - 1), paging.count
