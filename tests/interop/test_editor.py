@@ -1,5 +1,6 @@
 """Drawing flows in Chromium. With `SCREENSHOTS=DIR`, it leaves pictures of the editor there."""
 
+import json
 import os
 import re
 
@@ -308,6 +309,27 @@ def test_a_new_flow_is_asked_for_its_name_and_no_number_is_changed(client, page,
     start, last = as_json(saved(client, "mornings").graph)["nodes"]
     assert start["trigger"] == {"cron": "30 8 * * MON-FRI"}
     assert last["end"]["output"] == "[1e999]"
+
+
+def test_minus_zero_outlives_typing_a_reload_the_clipboard_and_a_save(client, page, edit):
+    editor = edit(chain(a={"set": {"values": {"kept": -0.0, "text": "-0.0", "typed": [-0.0]}}}))
+    editor.select("a")
+    editor.field("set.values[2]").press("End")
+    for key in ("ArrowLeft", ",", "1"):
+        page.keyboard.press(key)
+    page.reload()
+    editor.select("a")
+    for key in ("Control+c", "Control+v"):
+        page.keyboard.press(key)
+    editor.drag(editor.port("a"), editor.head("a_2"))
+    expect(page.locator(".wire")).to_have_count(2)
+    editor.save()
+    # As text, since to Python -0.0 equals 0.
+    values = [
+        json.dumps(node["set"], sort_keys=True)
+        for node in as_json(saved(client).graph)["nodes"][1:]
+    ]
+    assert values == ['{"values": {"kept": -0.0, "text": "-0.0", "typed": [-0.0, 1.0]}}'] * 2
 
 
 def test_an_id_in_quotes_is_followed_only_beside_its_own_parallel(client, edit):

@@ -7,6 +7,7 @@
 import { COLUMN, portOf, ROW } from "../canvas/geometry.js";
 import { placesIn } from "./editor.js";
 import * as edits from "./edits.js";
+import { toJson } from "./json.js";
 import { addableKinds, t } from "./opening.js";
 import { pick } from "./picker.js";
 import { ask, encoded } from "./server.js";
@@ -119,7 +120,7 @@ export function copied(editor) {
     const [x, y] = positions.get(node.id) ?? [];
     return { ...node, position: { x, y } };
   });
-  return nodes.length ? JSON.stringify({ nodes, wires: graph.wires }, null, 2) : "";
+  return nodes.length ? toJson({ nodes, wires: graph.wires }, 2) : "";
 }
 
 /** Takes any piece of a flow file. @param {Editor} editor @param {string} text */

@@ -5,6 +5,7 @@
 
 import { html } from "../canvas/dom.js";
 import { complete, hasDropDown } from "./completion.js";
+import { toJson } from "./json.js";
 import { t } from "./opening.js";
 import { select } from "./widgets.js";
 
@@ -103,7 +104,7 @@ function finite(_, value) {
 export function readValue(typed) {
   try {
     const value = JSON.parse(typed, finite);
-    return typeof value === "number" && `${value}` !== typed.trim() ? typed : value;
+    return typeof value === "number" && toJson(value) !== typed.trim() ? typed : value;
   } catch {
     return typed;
   }
@@ -112,8 +113,8 @@ export function readValue(typed) {
 /** @param {unknown} value */
 function writeValue(value) {
   if (typeof value === "string" && readValue(value) === value) return value;
-  const short = JSON.stringify(value);
-  return short.length < 40 ? short : JSON.stringify(value, null, 2);
+  const short = toJson(value);
+  return short.length < 40 ? short : toJson(value, 2);
 }
 
 /** Says how it has read what was typed, unless that is plain. @param {Binding} binding */

@@ -4,6 +4,7 @@
 /** @import { Editor } from "./editor.js" */
 /** @import { Draft } from "./types.js" */
 
+import { toJson } from "./json.js";
 import { opening, t } from "./opening.js";
 import { toast, watcher } from "./widgets.js";
 
@@ -42,7 +43,7 @@ export function keepDrafts(editor) {
       if (localStorage.getItem(key) === written) localStorage.removeItem(key);
       key = keyOf(editor);
       if (editor.isChanged) {
-        written = JSON.stringify({ ...draft, positions: [...draft.positions] });
+        written = toJson({ ...draft, positions: [...draft.positions] });
         for (const storage of [sessionStorage, localStorage]) storage.setItem(key, written);
       }
       isKept = true;

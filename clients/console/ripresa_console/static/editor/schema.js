@@ -5,6 +5,7 @@
 
 import { html } from "../canvas/dom.js";
 import { nameInput, readValue, textArea } from "./inputs.js";
+import { toJson } from "./json.js";
 import { t } from "./opening.js";
 import { rows } from "./rows.js";
 import { select } from "./widgets.js";
@@ -28,7 +29,7 @@ export function schemaForm(field, given, path, set) {
   });
   const mistake = html("p", { class: "mistake", role: "alert" });
   const showJson = () => {
-    json.value = schema ? JSON.stringify(schema, null, 2) : "";
+    json.value = schema ? toJson(schema, 2) : "";
   };
 
   /** @param {Property[]} all @param {string} from */

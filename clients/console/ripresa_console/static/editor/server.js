@@ -1,6 +1,7 @@
 // Asks the console. `editor/calls.py` is the other end.
 
 import { byId } from "../canvas/dom.js";
+import { toJson } from "./json.js";
 import { t } from "./opening.js";
 
 /** The server has read the question, and says why it cannot be done. */
@@ -17,7 +18,7 @@ export class Refusal extends Error {
 export async function ask(call, question) {
   const body = new FormData();
   body.set("form_key", byId("editor").dataset.formKey ?? "");
-  body.set("json", JSON.stringify(question));
+  body.set("json", toJson(question));
   const response = await fetch(`/editor/${call}`, { method: "POST", body }).catch(() => null);
   if (response?.status === 413) throw new Refusal(t("too_large"));
   const isAnswer = response?.headers.get("content-type") === "application/json";
