@@ -47,6 +47,10 @@ def saved(client, name="flow"):
     return client.flows.GetFlow(GetFlowRequest(name=name)).flow
 
 
+def stored_by(tab, storage="localStorage"):
+    return tab.evaluate(f"JSON.stringify({storage})")
+
+
 def run_the_race_twice(client, name):
     assert sorted(wires_of(saved(client, name).graph)) == sorted(RACE)
     run, decided = client.run(name), set()
@@ -351,10 +355,45 @@ def test_a_tab_whose_draft_another_has_replaced_asks_before_it_closes(page, edit
     (other := page.context.new_page()).goto("/new-flow")
     for tab, text in [(page, "First"), (other, "Second")]:
         tab.get_by_label("Description").press_sequentially(text)
-        until(lambda text=text: text in page.evaluate("JSON.stringify(localStorage)"))
+        until(lambda text=text: text in stored_by(page))
     with page.expect_event("dialog") as asked:
         page.close(run_before_unload=True)
     assert asked.value.type == "beforeunload"
+
+
+def test_signing_out_asks_about_drafts_and_then_removes_them_from_every_tab(page, edit):
+    editor = edit(chain(a=log()))
+    (away := page.context.new_page()).goto("/flows/flow/edit?restore=1")
+    away.goto("/static/icon.svg")
+    (beside := page.context.new_page()).goto("/new-flow")
+    beside.get_by_label("Description").fill("Plans")
+    editor.tab("Try it")
+    until(lambda: "trial" in stored_by(page, "sessionStorage") and "Plans" in stored_by(page))
+    editor.tab("Properties")
+    editor.field("description").fill("Secret")
+    editor.button("Sign out").click()
+    expect(page.locator(".asking a")).to_have_text(["New flow", "flow"])
+    editor.button("Stay signed in").click()
+    assert "Secret" in stored_by(page) and "draft" in stored_by(away, "sessionStorage")
+
+    editor.button("Sign out").click()
+    editor.button("Discard and sign out").click()
+    away.goto("/sign-in")
+    for tab in (page, beside, away):
+        expect(tab.get_by_label("Your token")).to_be_visible()
+        assert stored_by(tab, "{...localStorage, ...sessionStorage}") == "{}"
+
+
+def test_a_draft_is_neither_offered_to_another_member_nor_removed_by_them(site, page, edit):
+    editor = edit()
+    editor.field("description").fill("Mine")
+    editor.settle()
+    # The same name in another organisation.
+    other = Editor(page, site.rig.token(organisation="elsewhere"))
+    expect(other.field("description")).to_have_value("")
+    other.button("Sign out").click()
+    expect(page.get_by_label("Your token")).to_be_visible()
+    expect(edit().field("description")).to_have_value("Mine")
 
 
 def test_an_import_that_is_refused_leaves_the_draft_alone(edit, page):

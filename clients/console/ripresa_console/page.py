@@ -58,6 +58,11 @@ class Page:
         return words(self.language)
 
     @property
+    def owner(self) -> str:
+        """Whose the editor's drafts are, as several people may use one browser."""
+        return f"{self.organisation_id} {self.member}"
+
+    @property
     def decimal_mark(self) -> str | None:
         return numbers.decimal_mark(self.language, self.request.headers.get("accept-language", ""))
 

@@ -58,8 +58,7 @@ def _render(page: Page, newest: dict[str, Any], older: object = None) -> web.Res
     opening = newest | {
         "older": older,
         "run": page.request.query.get("run", ""),
-        # Several people may use one browser.
-        "owner": f"{page.organisation_id} {page.member}",
+        "owner": page.owner,
         "forms": forms(page.words),
         "words": page.words["editor"] | page.words["state"],
     }

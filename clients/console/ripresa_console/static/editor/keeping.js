@@ -1,18 +1,20 @@
-// Keeps the draft in the browser until it is saved, so it outlives a reload or an ended session.
-// Each tab has its own copy too, so that two tabs on one flow do not swap drafts in a reload.
+// Keeps the draft in the browser until it is saved or its author signs out, so it outlives a reload
+// or an expired session. Each tab has its own copy too, so that two tabs on one flow do not swap
+// drafts in a reload.
 
 /** @import { Editor } from "./editor.js" */
 /** @import { Draft } from "./types.js" */
 
+import { keyFor, onSignOutElsewhere, stampTab } from "../kept.js";
 import { toJson } from "./json.js";
 import { opening, t } from "./opening.js";
 import { toast, watcher } from "./widgets.js";
 
 const PAUSE = 300;
 
-/** All new flows share one key. @param {Editor} editor */
+/** All new flows share one key. @param {Editor} editor @param {"draft" | "trial"} what */
 export function keyOf({ saved: { base } }, what = "draft") {
-  return `ripresa ${what} ${opening.owner} ${base.version ? base.name : ""}`;
+  return keyFor(what, opening.owner, base.version ? base.name : "");
 }
 
 /** @param {Editor} editor @returns {Draft | undefined} */
@@ -33,6 +35,10 @@ export function keepDrafts(editor) {
   // Only what this tab has shown is its to remove: the shared copy may be another tab's by now.
   /** @type {string | null} */
   let written = null;
+  // Whether another tab has put its own draft in the shared copy's place.
+  let isReplaced = false;
+  /** The draft that its author agreed to lose by signing out. @type {Draft | undefined} */
+  let givenUp;
 
   function keep() {
     clearTimeout(timer);
@@ -43,10 +49,11 @@ export function keepDrafts(editor) {
       if (localStorage.getItem(key) === written) localStorage.removeItem(key);
       key = keyOf(editor);
       if (editor.isChanged) {
+        stampTab(opening.owner);
         written = toJson({ ...draft, positions: [...draft.positions] });
         for (const storage of [sessionStorage, localStorage]) storage.setItem(key, written);
       }
-      isKept = true;
+      [isKept, isReplaced] = [true, false];
     } catch {
       if (isKept) toast(t("not_kept"));
       isKept = false;
@@ -56,9 +63,22 @@ export function keepDrafts(editor) {
   editor.listen(() => {
     if (hasChanged(editor.draft, editor.saved)) timer ||= setTimeout(keep, PAUSE);
   });
-  addEventListener("pagehide", () => timer && keep());
+  for (const name of ["pagehide", "signing-out"]) addEventListener(name, () => timer && keep());
+  addEventListener("storage", (event) => {
+    if (event.key === key && event.newValue) isReplaced = event.newValue !== written;
+  });
+  addEventListener("signed-out", () => {
+    if (isKept) givenUp = editor.draft;
+  });
+  // The draft must not stay on the screen either. If the other tab could not see it to ask about
+  // it, the browser asks here.
+  onSignOutElsewhere(opening.owner, () => {
+    if (isKept && !isReplaced) givenUp = editor.draft;
+    location.assign("/sign-in");
+  });
   addEventListener("beforeunload", (event) => {
     if (timer) keep();
+    if (editor.draft === givenUp) return;
     // A tab's own copy goes when it is closed, and another tab may have taken the shared one.
     if (editor.isChanged && !(isKept && localStorage.getItem(key) === written))
       event.preventDefault();

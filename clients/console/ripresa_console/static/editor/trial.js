@@ -4,9 +4,10 @@
 /** @import { FlowNode, Mock, Outcome } from "./types.js" */
 
 import { byId, html, replace } from "../canvas/dom.js";
+import { stampTab } from "../kept.js";
 import { keyOf } from "./keeping.js";
 import { mocksForm } from "./mocks.js";
-import { kindOf, t } from "./opening.js";
+import { kindOf, opening, t } from "./opening.js";
 import { indented, namesIn, outcomeView } from "./outcome.js";
 import { Samples } from "./samples.js";
 import { ask, messageOf } from "./server.js";
@@ -166,6 +167,7 @@ export class Trial {
   // These may hold a real run's data, so they are kept only for as long as the tab is open.
   #remember() {
     try {
+      stampTab(opening.owner);
       sessionStorage.setItem(
         keyOf(this.editor, "trial"),
         JSON.stringify([this.#input, [...this.#mocks]]),
