@@ -38,6 +38,8 @@ export class Editor {
   outcome = null;
   /** The field that the last change was typed in, if any. */
   typedIn = "";
+  /** What is typed in the YAML view, until the draft has taken it in. @type {string | undefined} */
+  typedYaml;
   /** The graph to tidy as soon as the server has laid it out. @type {Graph | undefined} */
   toTidy;
   #changedAt = 0;
@@ -60,6 +62,10 @@ export class Editor {
 
   get isChanged() {
     return this.graph !== this.saved.graph || this.draft.positions !== this.saved.positions;
+  }
+
+  get hasUnsavedWork() {
+    return this.isChanged || this.typedYaml !== undefined;
   }
 
   /** The version that saving would follow, or 0 if the draft's name is a new one. */

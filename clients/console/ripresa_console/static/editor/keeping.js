@@ -17,12 +17,14 @@ export function keyOf({ saved: { base } }, what = "draft") {
   return keyFor(what, opening.owner, base.version ? base.name : "");
 }
 
-/** @param {Editor} editor @returns {Draft | undefined} */
+/** @param {Editor} editor @returns {[Draft, typedYaml: string | undefined] | undefined} */
 export function keptDraft(editor) {
   try {
     const key = keyOf(editor);
     const kept = JSON.parse(sessionStorage.getItem(key) ?? localStorage.getItem(key) ?? "null");
-    return kept ? { ...kept, positions: new Map(kept.positions) } : undefined;
+    if (!kept) return undefined;
+    const { typedYaml, ...draft } = kept;
+    return [{ ...draft, positions: new Map(draft.positions) }, typedYaml];
   } catch {
     return undefined; // The browser keeps nothing for this site.
   }
@@ -37,20 +39,20 @@ export function keepDrafts(editor) {
   let written = null;
   // Whether another tab has put its own draft in the shared copy's place.
   let isReplaced = false;
-  /** The draft that its author agreed to lose by signing out. @type {Draft | undefined} */
-  let givenUp;
+  // Whether its author has agreed to lose it by signing out.
+  let isGivenUp = false;
 
   function keep() {
     clearTimeout(timer);
     timer = 0;
-    const { draft } = editor;
+    const { draft, typedYaml } = editor;
     try {
       sessionStorage.removeItem(key);
       if (localStorage.getItem(key) === written) localStorage.removeItem(key);
       key = keyOf(editor);
-      if (editor.isChanged) {
+      if (editor.hasUnsavedWork) {
         stampTab(opening.owner);
-        written = toJson({ ...draft, positions: [...draft.positions] });
+        written = toJson({ ...draft, positions: [...draft.positions], typedYaml });
         for (const storage of [sessionStorage, localStorage]) storage.setItem(key, written);
       }
       [isKept, isReplaced] = [true, false];
@@ -61,27 +63,30 @@ export function keepDrafts(editor) {
   }
 
   editor.listen(() => {
-    if (hasChanged(editor.draft, editor.saved)) timer ||= setTimeout(keep, PAUSE);
+    if (!hasChanged(editor.draft, editor.saved, editor.typedYaml)) return;
+    isGivenUp = false;
+    timer ||= setTimeout(keep, PAUSE);
   });
   for (const name of ["pagehide", "signing-out"]) addEventListener(name, () => timer && keep());
   addEventListener("storage", (event) => {
     if (event.key === key && event.newValue) isReplaced = event.newValue !== written;
   });
   addEventListener("signed-out", () => {
-    if (isKept) givenUp = editor.draft;
+    isGivenUp = isKept;
   });
   // The draft must not stay on the screen either. If the other tab could not see it to ask about
   // it, the browser asks here.
   onSignOutElsewhere(opening.owner, () => {
-    if (isKept && !isReplaced) givenUp = editor.draft;
+    isGivenUp = isKept && !isReplaced;
     location.assign("/sign-in");
   });
   addEventListener("beforeunload", (event) => {
     if (timer) keep();
-    if (editor.draft === givenUp) return;
+    if (isGivenUp) return;
     // A tab's own copy goes when it is closed, and another tab may have taken the shared one.
-    if (editor.isChanged && !(isKept && localStorage.getItem(key) === written))
+    if (editor.hasUnsavedWork && !(isKept && localStorage.getItem(key) === written))
       event.preventDefault();
   });
+  hasChanged(editor.draft, editor.saved, editor.typedYaml);
   keep();
 }

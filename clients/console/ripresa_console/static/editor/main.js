@@ -25,7 +25,7 @@ const { graph, scene, version, older } = opening;
 const base = { name: graph.name ?? "", version };
 const editor = new Editor({ graph, ...placesIn(scene), base }, scene);
 
-const kept = keptDraft(editor);
+const [kept, typedYaml] = keptDraft(editor) ?? [];
 if (kept) {
   editor.change(kept);
   toast(t("draft_back"));
@@ -71,7 +71,11 @@ handleGestures(board);
 showPalette(board);
 showToolbar(editor);
 keepChecking(editor);
-keepDrafts(editor);
 editor.tell();
 board.open();
+if (typedYaml !== undefined) {
+  source.resume(typedYaml);
+  showView("yaml-view");
+}
+keepDrafts(editor);
 if (opening.run) trial.takeFrom(opening.run).then(() => showSide("trial"));

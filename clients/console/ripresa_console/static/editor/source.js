@@ -12,8 +12,6 @@ const LARGEST_FILE = 2 << 20;
 
 export class Source {
   #text = /** @type {HTMLTextAreaElement} */ (byId("yaml"));
-  // Whether the text holds typing that the draft does not.
-  #isTyped = false;
   #hasChanged = watcher();
   #applying = Promise.resolve();
 
@@ -24,10 +22,7 @@ export class Source {
     editor.listen(() => this.#refresh());
     this.#text.oninput = () => this.#setTyped(true);
     byId("apply").onclick = () => this.apply();
-    byId("revert").onclick = () => {
-      this.#setTyped(false);
-      this.#refresh();
-    };
+    byId("revert").onclick = () => this.#setTyped(false);
     byId("import").onclick = () => file.click();
     file.onchange = async () => {
       const [chosen] = file.files ?? [];
@@ -45,7 +40,16 @@ export class Source {
         (error) => this.#say(error),
       );
     };
-    addEventListener("beforeunload", (event) => this.#isTyped && event.preventDefault());
+  }
+
+  get #isTyped() {
+    return this.editor.typedYaml !== undefined;
+  }
+
+  /** Goes on with what was typed before the page was left. @param {string} text */
+  resume(text) {
+    Object.assign(this.#text, { value: text, readOnly: false });
+    this.#setTyped(true);
   }
 
   /** Takes what was typed into the draft. Returns whether none is left over. */
@@ -65,8 +69,9 @@ export class Source {
       const text = this.#text.value;
       const { graph, scene } = await ask("import", { name, data: await encoded(file), positions });
       // What was typed while the server read is still to be applied.
-      this.#setTyped(this.#isTyped && this.#text.value !== text);
+      const isLeftOver = this.#isTyped && this.#text.value !== text;
       this.editor.change({ ...this.editor.draft, graph, ...placesIn(scene) }, { select: [] });
+      this.#setTyped(isLeftOver);
       return true;
     } catch (error) {
       this.#say(error);
@@ -82,14 +87,16 @@ export class Source {
 
   /** @param {boolean} isTyped */
   #setTyped(isTyped) {
-    this.#isTyped = isTyped;
+    this.editor.typedYaml = isTyped ? this.#text.value : undefined;
     byId("typed").hidden = !isTyped;
     // The text would undo whatever was changed beside it.
     for (const id of ["side", "palette", "add-node", "undo", "redo", "discard"])
       byId(id).inert = isTyped;
-    if (isTyped) return;
-    byId("refusal").hidden = true;
-    this.#hasChanged = watcher();
+    if (!isTyped) {
+      byId("refusal").hidden = true;
+      this.#hasChanged = watcher();
+    }
+    this.editor.tell();
   }
 
   async #refresh() {
