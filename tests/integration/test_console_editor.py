@@ -141,3 +141,15 @@ def test_a_past_run_is_tried_again_and_becomes_a_test_that_passes(api, asks, moc
     [suite] = read_suites(tmp_path / "flow.test.yaml")
     assert suite.cases[0].expect.keys() == {"state", "output", "visits", "elapsed"}
     assert [result.differences for result in run_suite(suite, Limits()).results] == [[]]
+
+
+def test_a_trial_fails_a_sub_flow_as_a_run_would_and_shows_what_an_undo_sent(asks):
+    made = post("https://example.com/make") | {"undo": post("https://example.com/unmake")}
+    flow = chain(make=made, child=call("other"))
+    reply = {"outcome": "output", "json": '{"status": 200}'}
+    trial = {"mocks": {"make": [reply], "child": [{"outcome": "error"}]}}
+    tried = asks("try", flow=flow, trial=trial)
+    assert tried["failure"].startswith("child: subflow_failed")
+    sent = [json.loads(step["request"]) for step in tried["steps"] if step["node"] == "make"]
+    assert [each["path"] for each in sent] == ["/make", "/unmake"]
+    assert "error: subflow_failed" in asks("test-case", flow=flow, trial=trial)

@@ -22,6 +22,8 @@ from ripresa_console.story.path import mark_of, path_of
 
 _REASONS = short_names(Reason.DESCRIPTOR)[1]
 _DECISIONS = {"approve": DECISION_APPROVE, "reject": DECISION_REJECT}
+# A trial must fail as a run could, since the flow may read the reason.
+_USUAL_REASONS = {"subflow": "subflow_failed", "notify": "mail_failed"}
 _STEPS_SHOWN, _DATA_SHOWN = 500, 20_000
 _LONGEST = timedelta(days=400).total_seconds()
 
@@ -30,7 +32,8 @@ class Mock(msgspec.Struct):
     outcome: Literal["output", "approve", "reject", "timeout", "error"]
     # An output or a form. JSON stays text on its way, which keeps every integer exact.
     json: str = ""
-    reason: str = "connection_failed"
+    # Of an error. With none, it is the usual one for the node's kind.
+    reason: str = ""
     # In seconds.
     after: Annotated[float, msgspec.Meta(ge=0, le=_LONGEST)] = 0
 
@@ -43,12 +46,27 @@ class Trial(msgspec.Struct):
 
 def request_for(graph: Graph, trial: Trial) -> pb.SimulateRequest:
     senders = [node.id for node in graph.nodes if _sends(node.WhichOneof("kind") or "")]
+    undos = [_undo_of(node.id) for node in graph.nodes if node.HasField("undo")]
     request = pb.SimulateRequest(
-        graphs=[graph], input_json=trial.input.strip() or "{}", recorded_nodes=senders
+        graphs=[graph], input_json=trial.input.strip() or "{}", recorded_nodes=senders + undos
     )
-    for id, mocks in trial.mocks.items():
+    for id, mocks in _with_reasons(graph, trial).items():
         request.mocks[id].visits.extend(_as_message(id, mock) for mock in mocks)
     return request
+
+
+def _with_reasons(graph: Graph, trial: Trial) -> dict[str, list[Mock]]:
+    kinds = {node.id: node.WhichOneof("kind") or "" for node in graph.nodes}
+    mocks = {}
+    for id, visits in trial.mocks.items():
+        usual = _USUAL_REASONS.get(kinds.get(id, ""), "connection_failed")
+        mocks[id] = [msgspec.structs.replace(each, reason=each.reason or usual) for each in visits]
+    return mocks
+
+
+def _undo_of(id: str) -> str:
+    """What a simulation calls this node's undo."""
+    return f"{id}.undo"
 
 
 def _sends(kind: str) -> bool:
@@ -80,16 +98,22 @@ def _read_json(place: str, text: str) -> Any:
 
 def outcome_of(graph: Graph, response: pb.SimulateResponse) -> dict[str, Any]:
     run, steps = Run(response.run), list(map(Step, response.steps))
+    failure = response.run.failure
     path = path_of(run, outline(graph), steps, len(steps))
     sent: dict[str, list[str]] = {}
     for request in response.requests:
         sent.setdefault(request.node, []).append(request.request_json)
     requests = {id: iter(each) for id, each in sent.items()}
+
+    def request_of(step: Step) -> str:
+        sender = _undo_of(step.node_id) if step.undo else step.node_id
+        return next(requests.get(sender, iter(())), "")
+
     return {
         "state": run.state,
         "elapsed": write_duration(_length(run)),
         "output": clip(response.run.output_json, _DATA_SHOWN),
-        "failure": response.run.failure.message,
+        "failure": ": ".join(filter(None, (failure.node_id, failure.message))),
         "path": path.as_json(),
         "count": len(steps),
         "steps": [
@@ -101,9 +125,7 @@ def outcome_of(graph: Graph, response: pb.SimulateResponse) -> dict[str, Any]:
                 ),
                 "message": clip(step.message, 500),
                 "output": clip(step.proto.output_json, _DATA_SHOWN),
-                "request": ""
-                if step.undo
-                else clip(next(requests.get(step.node_id, iter(())), ""), _DATA_SHOWN),
+                "request": clip(request_of(step), _DATA_SHOWN),
             }
             for step in steps[:_STEPS_SHOWN]
         ],
@@ -122,7 +144,7 @@ def as_test(graph: Graph, trial: Trial, response: pb.SimulateResponse) -> str:
     expect |= {"visits": visits, "elapsed": write_duration(_length(run))}
     mocks = {
         id: [_as_written(id, mock) for mock in each]
-        for id, each in trial.mocks.items()
+        for id, each in _with_reasons(graph, trial).items()
         if id in visits
     }
     case = {"name": "as tried in the editor", "input": _read_json("input", trial.input)}

@@ -30,7 +30,7 @@ export function outcomeView(editor, { steps, count, output }) {
       html(
         "div",
         { class: "line" },
-        html("h2", {}, id),
+        html("h2", { class: "code" }, id),
         button(t("all_steps"), () => editor.select([]), "add"),
       ),
       shown.length
