@@ -55,6 +55,18 @@ def test_a_form_knows_which_fields_the_engine_reads_as_expressions_or_templates(
     assert checked > 80
 
 
+def test_a_choice_that_is_left_open_says_what_holds():
+    described = forms(WORDS)
+    fields = described["graph"] + [each for kind in described["kinds"] for each in kind["fields"]]
+    defaults = {field["name"]: field["default"] for field in fields if field["type"] == "enum"}
+    assert defaults == {
+        "on_failure": "undo",
+        "overlap": "skip",
+        "level": "info",
+        "on_timeout": "reject",
+    }
+
+
 def assert_apart(positions):
     for (x, y), (other_x, other_y) in combinations(positions.values(), 2):
         assert abs(x - other_x) >= 200 or abs(y - other_y) >= 68

@@ -14,6 +14,8 @@ Words = dict[str, dict[str, str]]
 _SYNTAX = re.compile("expression|template|duration|schema", re.IGNORECASE)
 # And what holds if it is left out, where that is a number or in backticks.
 _DEFAULT = re.compile(r"Default (?:`(.+?)`|(\d+)\.)|(?:`(\w+)`|(\d+)) \(the default\)")
+# An enum says so at its unspecified value.
+_SAME_AS = re.compile(r"[Tt]he same as (\w+)")
 # For those who do not speak cron, with their keys in the catalogue.
 _SCHEDULES = {
     "0 * * * *": "hourly",
@@ -98,6 +100,8 @@ def _field(field: Any, within: str, words: Words) -> dict[str, Any]:
     if type == "enum":
         prefix, numbers = short_names(field.enum_type)
         described["options"] = [(prefix + name.upper(), name) for name in numbers]
+        unset = read_comments().get(f"{field.enum_type.full_name}.{prefix}UNSPECIFIED", "")
+        described["default"] = same[1] if (same := _SAME_AS.search(unset)) else ""
     return described
 
 

@@ -86,7 +86,7 @@ function flag({ value, set, attributes }) {
 /** @param {Binding} binding */
 function choice({ field, value, set, attributes }) {
   /** @type {[string, string][]} */
-  const options = [["", t("default")], ...(field.options ?? [])];
+  const options = [["", `${field.default} ${t("default")}`.trim()], ...(field.options ?? [])];
   return select(options, value ?? "", (chosen) => set(chosen || undefined), attributes);
 }
 
