@@ -14,7 +14,7 @@ from ripresa_console.editor.documents import as_json
 from tests.benchmarks.editor import measure
 from tests.support.client import state
 from tests.support.editor import Editor, middle_of, wires_of
-from tests.support.flows import ask, assign, chain, delay, end, graph, log, output, post
+from tests.support.flows import ask, assign, chain, delay, end, graph, log, output, post, trigger
 from tests.support.shell import ROOT
 from tests.support.waiting import until
 
@@ -374,7 +374,8 @@ def test_signing_out_asks_about_drafts_and_then_removes_them_from_every_tab(page
     editor.button("Sign out").click()
     expect(page.locator(".asking a")).to_have_text(["New flow", "flow"])
     editor.button("Stay signed in").click()
-    assert "Secret" in stored_by(page) and "draft" in stored_by(away, "sessionStorage")
+    assert "Secret" in stored_by(page)
+    assert "draft" in stored_by(away, "sessionStorage")
 
     editor.button("Sign out").click()
     editor.button("Discard and sign out").click()
@@ -446,6 +447,27 @@ def test_a_trial_shows_the_path_the_data_and_the_time_and_takes_a_past_run(
     with page.expect_download() as download:
         editor.button("Download as a test case").click()
     assert "output: 7" in download.value.path().read_text()
+
+
+def test_the_palette_gives_a_parallel_two_branches_and_a_first_trial_fits(page, edit):
+    fields = {"people": {"type": "array"}, "day": {"type": "string", "format": "date"}}
+    flow = graph(
+        "start>both both.branch>each each.body>get",
+        start=trigger(input_schema={"type": "object", "properties": fields}),
+        both={"parallel": {}},
+        each={"foreach": {"items": "input.people"}},
+        get=post("https://example.com/{{ item.name }}"),
+    )
+    editor = edit(flow)
+    editor.select("both")
+    editor.button("Approval").click()
+    editor.field("approval.title").fill("Go?")
+    expect(page.locator(".lane")).to_have_count(2)
+    page.locator("#properties").evaluate("panel => panel.scrollTop = panel.scrollHeight")
+    editor.select("get")
+    expect(page.locator("#properties h2")).to_be_in_viewport()
+    editor.tab("Try it")
+    expect(page.locator("#verdict")).to_contain_text("Succeeded")
 
 
 def test_a_failed_run_leads_to_a_trial_with_its_input(client, page, edit):

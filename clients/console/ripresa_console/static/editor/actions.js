@@ -46,8 +46,11 @@ export function atSelection(editor) {
   const only = editor.graph.nodes.length === 1 ? editor.graph.nodes[0] : editor.node;
   const box = editor.boxes.find(({ id }) => id === only?.id);
   const ports = box?.ports.map((port) => ({ source: box.id, port })) ?? [];
+  // A `parallel` is of little use before it has two branches.
+  const room = (/** @type {Port} */ { port }) =>
+    box?.kind === "parallel" && port === box.bodyPort ? 2 : 1;
   const free = ports.find(
-    (from) => from.port !== "error" && !edits.wiresOf(editor.graph, from).length,
+    (from) => from.port !== "error" && edits.wiresOf(editor.graph, from).length < room(from),
   );
   const next = !free && ports[0]?.port === "ok" ? edits.wiresOf(editor.graph, ports[0]) : [];
   return next.length === 1 ? { into: next[0] } : { from: free ?? ports[0] };

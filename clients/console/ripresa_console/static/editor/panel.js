@@ -31,12 +31,14 @@ export class Panel {
     this.trial = trial;
     this.editor = editor;
     this.show = show;
-    const [isAnother, areWiresOthers] = [watcher(), watcher()];
+    const [isAnother, areWiresOthers, isOtherSelected] = [watcher(), watcher(), watcher()];
     editor.listen(() => {
       const { node, selectedWire, selection, graph, findings } = editor;
       const subject = node ?? selectedWire ?? (selection.size ? selection : graph);
       const isRebuilt = isAnother(subject) && !this.#isWriting;
       if (isRebuilt) this.#build();
+      // The top says whose fields these are. Undo rebuilds the form too, and must not scroll it.
+      if (isOtherSelected(node?.id, selectedWire) && isRebuilt) this.element.scrollTop = 0;
       if (areWiresOthers(graph.wires, findings, node?.id) || isRebuilt) this.#refresh();
     });
     for (const name of ["focusin", "pointerover"]) {

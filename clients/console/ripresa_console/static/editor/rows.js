@@ -53,8 +53,11 @@ export function rows(field, given, most, { empty, save, row }) {
     );
   };
   function draw() {
-    const add = button(`+ ${t("add")}`, () => rearrange([...items, empty], items.length), "add");
-    add.ariaLabel = `${t("add")}: ${field.label}`;
+    const label = `${t("add")}: ${field.label}`;
+    // Below a boxed row it is far from its heading, and may follow an inner list's own button.
+    const text = field.fields && items.length ? label : t("add");
+    const add = button(`+ ${text}`, () => rearrange([...items, empty], items.length), "add");
+    add.ariaLabel = label;
     add.dataset.key = add.ariaLabel;
     element.replaceChildren(...items.map(drawRow), ...(items.length < most ? [add] : []));
   }

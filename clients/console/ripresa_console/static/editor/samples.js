@@ -4,6 +4,19 @@
 
 import { kindOf } from "./opening.js";
 
+/** By a schema's `format`, where plain text would not fit it. @type {Record<string, string>} */
+const FORMATTED = {
+  email: "ada@example.com",
+  date: "2030-01-31",
+  "date-time": "2030-01-31T09:00:00Z",
+  time: "09:00:00Z",
+  duration: "P1D",
+  uri: "https://example.com/",
+  uuid: "123e4567-e89b-12d3-a456-426614174000",
+  ipv4: "192.0.2.1",
+  ipv6: "2001:db8::1",
+};
+
 export class Samples {
   /** The paths that the flow's texts name, such as `input.order.id`. @type {Set<string>} */
   #paths;
@@ -19,7 +32,7 @@ export class Samples {
 
   get input() {
     const schema = this.graph.nodes.find((node) => node.trigger)?.trigger.input_schema;
-    return JSON.stringify(schema ? fitting(schema) : this.#at("input", {}), null, 2);
+    return JSON.stringify(this.#fitting({ type: "object", ...schema }, "input"), null, 2);
   }
 
   /** @param {FlowNode} node @returns {Mock} */
@@ -27,11 +40,40 @@ export class Samples {
     const { mock, name } = kindOf(node);
     const { form } = node[name];
     if (mock === "decision")
-      return { outcome: "approve", json: form ? JSON.stringify(fitting(form)) : "" };
+      return {
+        outcome: "approve",
+        json: form ? JSON.stringify(this.#fitting({ type: "object", ...form }, "form")) : "",
+      };
     const path = `steps.${node.id}`;
     const output =
       mock === "reply" ? { status: 200, body: this.#at(`${path}.body`, {}) } : this.#at(path, {});
     return { outcome: "output", json: JSON.stringify(output) };
+  }
+
+  /**
+   * A value that is likely to fit a JSON Schema. What the schema leaves open, such as the items of
+   * a plain list, is made to fit what the flow reads from it.
+   * @param {any} schema
+   * @param {string} path
+   * @returns {unknown}
+   */
+  #fitting(schema, path) {
+    const given = schema?.default ?? schema?.const ?? schema?.examples?.[0] ?? schema?.enum?.[0];
+    if (given !== undefined) return given;
+    const type = [schema?.type].flat()[0];
+    if (type === "array") {
+      const item = this.#fitting(schema.items, this.#lists.has(path) ? "item" : `${path}[]`);
+      return [item, item];
+    }
+    if (type === "number" || type === "integer")
+      return schema.minimum ?? (schema.exclusiveMinimum ?? 0) + 1;
+    if (type === "string") return FORMATTED[schema.format] ?? "text";
+    if (type === "boolean") return true;
+    if (!schema?.properties) return this.#at(path, type ? {} : 1);
+    const properties = Object.entries(schema.properties);
+    return Object.fromEntries(
+      properties.map(([name, each]) => [name, this.#fitting(each, `${path}.${name}`)]),
+    );
   }
 
   /** A value with all the keys that are read from it. @param {string} path @param {unknown} otherwise @returns {unknown} */
@@ -45,18 +87,4 @@ export class Samples {
     if (!keys.size || path.split(".").length > 8) return otherwise;
     return Object.fromEntries([...keys].map((key) => [key, this.#at(`${path}.${key}`)]));
   }
-}
-
-/** A value that is likely to fit a JSON Schema. @param {any} schema @returns {unknown} */
-function fitting(schema) {
-  const given = schema?.default ?? schema?.const ?? schema?.examples?.[0] ?? schema?.enum?.[0];
-  if (given !== undefined) return given;
-  const type = [schema?.type].flat()[0];
-  if (type === "array") return [fitting(schema.items), fitting(schema.items)];
-  if (type === "number" || type === "integer")
-    return schema.minimum ?? (schema.exclusiveMinimum ?? 0) + 1;
-  if (type === "string") return "text";
-  if (type === "boolean") return true;
-  const properties = Object.entries(schema?.properties ?? {});
-  return Object.fromEntries(properties.map(([name, each]) => [name, fitting(each)]));
 }
