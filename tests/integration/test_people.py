@@ -97,6 +97,7 @@ def test_a_refused_form_gives_a_member_of_a_group_no_lasting_place(firm):
 def test_groups_and_escalations_are_checked_on_save_and_when_asked(firm):
     firm.group("empty")
     escalate = [{"after": "8d", "to": ["nobody"]}, {"to": ["group:none"]}, {"after": "1d"}]
+    escalate.append({"after": "2d", "to": [""]})
     flow = chain(
         q=ask(approvers=["group:empty"], quorum=5, escalate=escalate),
         tell={"notify": {"subject": "News", "to": ["group:empty"]}},
@@ -109,6 +110,7 @@ def test_groups_and_escalations_are_checked_on_save_and_when_asked(firm):
         ("approval.escalate[1].after", "field_missing"),
         ("approval.escalate[1].to[0]", "group_not_found"),
         ("approval.escalate[2].to", "field_missing"),
+        ("approval.escalate[3].to[0]", "value_out_of_range"),
         ("notify.to[0]", "mail_failed"),
     }
     flow = chain(q=ask(approvers=["group:{{ input }}"]))

@@ -67,7 +67,8 @@ class Approval(Node):
     def _read_escalation(
         self, spec: graph_pb2.Escalation, name: str, fields: Fields
     ) -> tuple[Duration, Callable[[Scope], list[str] | None]]:
-        fields.require(f"{name}.to", "".join(spec.to))
+        if not spec.to:
+            fields.require(f"{name}.to", "")
         given = spec.after if fields.require(f"{name}.after", spec.after) else "1ms"
         after = fields.duration(f"{name}.after", given, least=timedelta(milliseconds=1))
         if after.fixed and (deadline := self._deadline.fixed) and after.fixed >= deadline:

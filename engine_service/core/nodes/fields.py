@@ -229,7 +229,7 @@ class Fields:
             if field.constant is UNSET:
                 self.wants(field, (*TEXT_KINDS, list), "a name or a list of names")
             parts.append(self.parsed(field, read_names))
-            if type(fixed := field.fixed()) is str:
+            if type(fixed := field.fixed()) is str and fixed:
                 self.members.setdefault(fixed, field.name)
             else:
                 self.names_all_members = False
