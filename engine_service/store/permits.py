@@ -59,7 +59,7 @@ class Permits:
         """Gives back the ticket of a visit that is not to make its attempt."""
         await self._session.fetch(_SQL["leave"], run_id=run_id, visit=visit)
 
-    async def awaited(self) -> list[PermitRequest]:
-        """A `look` at each connection for which some attempt waits."""
-        rows = await self._session.fetch(_SQL["awaited"])
+    async def to_look_at(self) -> list[PermitRequest]:
+        """A `look` at each connection for which some attempt waits, or a permit has lapsed."""
+        rows = await self._session.fetch(_SQL["to_look_at"])
         return [PermitRequest("look", row.organisation_id, row.connection) for row in rows]

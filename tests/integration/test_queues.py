@@ -307,3 +307,28 @@ def test_a_run_can_read_its_start_its_key_and_its_labels(client):
     assert datetime.fromisoformat(told.pop("start_time")) == run.start_time.ToDatetime(UTC)
     assert told == {"id": run.id, "flow": "flow", "key": "k", "labels": {"team": "ops"}}
     assert output(client.run(chain(done=end("{{ [run.key, run.labels] }}")))) == [None, {}]
+
+
+def test_a_look_that_reaches_the_database_late_wakes_the_run_that_it_lets_in(rig, aside):
+    proxy, client = rig.proxied()
+    client.save(limited({"limit": 1}))
+    holder = client.run("flow")
+    late, parking = proxy.strand(b',"epoch":0}]'), proxy.hold(b'"kind":"queue"')
+    starting = aside(client.run, "flow")
+    parking.caught()  # It has looked again, and has heard that it must wait.
+    client.cancel(holder)
+    late.release(), parking.release()
+    until(lambda: rig.row(starting.result()).due_in <= 0, seconds=5)
+
+
+def test_a_higher_limit_holds_for_a_run_that_joined_while_it_was_being_saved(rig, aside):
+    proxy, client = rig.proxied()
+    client.save(limited({"limit": 1}))
+    client.run("flow")
+    commit = proxy.hold(b"COMMIT\0")
+    saving = aside(client.save, limited({"limit": 2}))
+    commit.caught()
+    run = client.run("flow")
+    assert is_queued(run)
+    commit.release(), saving.result()
+    until(lambda: rig.row(run).due_in <= 0, seconds=5)

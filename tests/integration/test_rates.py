@@ -175,3 +175,40 @@ def test_an_engine_that_stalls_with_a_permit_sends_nothing_on_it_later(rig, mock
     assert (waits_its_turn(run := late.result()), len(server.calls)) == (True, 1)
     gate.set()
     assert [state(other.wait(each)) for each in (prompt, run)] == ["succeeded"] * 2
+
+
+def test_an_ask_that_reaches_the_database_late_wakes_the_run_that_it_lets_in(rig, mock, aside):
+    proxy, client = rig.proxied()
+    send = connect(client, server := mock.endpoint(), rate="1/d")()
+    client.run(chain(send=send))
+    late = proxy.strand(b'"action":"ask"')
+    client.signal(run := client.run(chain(go=listen(), send=send)))
+    parking = proxy.hold(b'"kind":"connection"')
+    resuming = aside(client.resume, run)
+    parking.caught()  # It has asked again, and has heard that it must wait.
+    connect(client, server, rate="2/d")
+    late.release(), parking.release(), resuming.result()
+    until(lambda: rig.row(run).due_in <= 0, seconds=5)
+    assert client.resume(run) == ["ended"]
+
+
+def test_the_end_of_an_attempt_is_stored_although_the_database_fails_it_once(rig, mock, gate):
+    client = rig.up()
+    server = mock.endpoint(Answer(gate=gate), Answer())
+    send = connect(client, server, concurrency=1)(timeout="60s")
+    first = client.run(chain(send=send), detach=True)
+    server.called()
+    with rig.connect() as blocker:
+        blocker.execute("LOCK ripresa.permits")
+        gate.set()
+        waiting = "FROM pg_stat_activity WHERE wait_event = 'relation' AND query LIKE %s"
+        until(lambda: rig.sql(f"SELECT pg_cancel_backend(pid) {waiting}", "%hand_out_permits%"))
+    assert state(client.wait(first)) == "succeeded"
+    assert state(client.wait(client.run(chain(send=send)), seconds=5)) == "succeeded"
+
+
+def test_permits_go_although_their_connection_is_not_used_again(rig, mock):
+    client = rig.client(rig.engine())
+    client.run(chain(send=connect(client, mock.endpoint(), rate="5/500ms")()))
+    assert rig.count("permits") == 1
+    until(lambda: rig.count("permits") == 0, seconds=5)

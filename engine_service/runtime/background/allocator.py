@@ -57,7 +57,7 @@ class Allocator:
 
     async def _hand_out(self) -> None:
         await self.queue_status()
-        await asyncio.gather(*map(self.request_permit, await self._store.permits.awaited()))
+        await asyncio.gather(*map(self.request_permit, await self._store.permits.to_look_at()))
 
     def _follow_up(self, has_nudged: bool, again_at: datetime | None) -> None:
         if has_nudged:

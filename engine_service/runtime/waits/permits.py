@@ -95,9 +95,10 @@ async def _use(
         if began - asked <= patience:
             return await work()
     finally:
-        # Also if this was cancelled. Should the end not be stored, the permit lapses.
+        # Also if this was cancelled. A permit whose end is not stored blocks others until it lapses.
         if not is_refused:
             end = msgspec.structs.replace(use, action="end", seconds=time.monotonic() - began)
-            services.walks.spawn(attempt(partial(request, end)))
+            store_end = partial(services.claims.retry_while_database_is_down, request, end)
+            services.walks.spawn(attempt(store_end))
     # The patience grows, or a slow database would let nothing be sent.
     return await _use(run, ask, seconds, work, 2 * patience)

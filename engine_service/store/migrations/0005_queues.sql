@@ -50,11 +50,13 @@ CREATE INDEX places_in_order ON ripresa.places (organisation_id, flow, stage, ke
 
 -- The queues in which a run may be able to get a place. Whoever joins or leaves one only adds a row here.
 CREATE TABLE ripresa.queue_changes (
+    -- For a run that joins, its ticket, until it has asked where it stands.
     id              bigint PRIMARY KEY DEFAULT nextval('ripresa.tickets'),
     organisation_id bigint NOT NULL,
     flow            text COLLATE "C" NOT NULL,
-    stage           smallint NOT NULL,
-    key             text COLLATE "C" NOT NULL
+    -- Both are NULL for all of the flow's queues.
+    stage           smallint,
+    key             text COLLATE "C"
 ) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 5000);
 
 CREATE FUNCTION ripresa.give_up_places() RETURNS trigger LANGUAGE plpgsql
@@ -214,10 +216,27 @@ BEGIN
     has_more := EXISTS (SELECT FROM ripresa.queue_changes);
     IF has_more THEN
         PERFORM pg_advisory_xact_lock(hashtextextended('ripresa.places', 0));
-        -- They get their answer below. One that has lost its claim does not count.
-        awake := ARRAY(
-            SELECT a.run_id FROM jsonb_to_recordset(asked) AS a(run_id uuid, epoch bigint)
-            WHERE a.epoch = (SELECT epoch FROM ripresa.waits WHERE run_id = a.run_id AND state = 'claimed'));
+        -- These get their answer below, and need no nudge. That is sure only the first time that a run
+        -- asks: a statement that was sent twice may get here after the run has been told to wait.
+        WITH claimed AS (
+            SELECT a.run_id, (SELECT max(ticket) FROM ripresa.places WHERE run_id = a.run_id) AS ticket
+            FROM jsonb_to_recordset(asked) AS a(run_id uuid, epoch bigint)
+            WHERE a.epoch = (SELECT epoch FROM ripresa.waits WHERE run_id = a.run_id AND state = 'claimed')
+        ), first_time AS (
+            UPDATE ripresa.queue_changes SET id = DEFAULT FROM claimed WHERE id = ANY (ARRAY[ticket])
+            RETURNING run_id)
+        SELECT ARRAY(TABLE first_time) INTO awake;
+        -- A flow's queues are listed only here, under the lock, as a save cannot see the runs that
+        -- join before it commits.
+        WITH flows AS (
+            DELETE FROM ripresa.queue_changes WHERE id = ANY (ARRAY(
+                SELECT id FROM (SELECT * FROM ripresa.queue_changes ORDER BY id LIMIT 1000) oldest
+                WHERE stage IS NULL))
+            RETURNING organisation_id, flow)
+        INSERT INTO ripresa.queue_changes (organisation_id, flow, stage, key)
+        SELECT f.*, queues.* FROM flows f, LATERAL (
+            SELECT DISTINCT stage, key FROM ripresa.places
+            WHERE (organisation_id, flow, state) = (f.organisation_id, f.flow, 'waiting')) queues;
         -- A stage at a time, so that a run can pass them all in one call.
         FOR this_stage IN -1..4 LOOP
             FOR queue IN
@@ -377,7 +396,9 @@ DECLARE
     each_connection record;
     r ripresa.permit_request;
     granted record;
+    claimed bigint[];  -- The requests whose runs have not lost their claims.
     awake bigint[];
+    new_ticket bigint;
     period interval;
 BEGIN
     FOR each_connection IN
@@ -390,6 +411,7 @@ BEGIN
         GROUP BY 1, 2 ORDER BY 1, 2  -- All who lock several connections do so in this order.
     LOOP
         period := coalesce((ripresa.room_on_connection(each_connection.organisation_id, each_connection.connection)).period, '0');
+        claimed := '{}';
         awake := '{}';
         FOREACH r IN ARRAY each_connection.requests LOOP
             IF r.action = 'end' THEN
@@ -400,13 +422,16 @@ BEGIN
                 AND NOT EXISTS (SELECT FROM ripresa.permits WHERE attempt = r.attempt)
             THEN
                 INSERT INTO ripresa.permits (organisation_id, connection, run_id, visit)
-                VALUES (r.organisation_id, r.connection, r.run_id, r.visit) ON CONFLICT DO NOTHING;
-                -- It gets its answer below. One that has lost its claim does not count.
-                awake := awake || ARRAY(
-                    SELECT ticket FROM ripresa.permits
-                    WHERE (run_id, visit, connection) = (r.run_id, r.visit, r.connection) AND attempt IS NULL
-                        AND r.epoch = (
-                            SELECT epoch FROM ripresa.waits WHERE run_id = r.run_id AND state = 'claimed'));
+                VALUES (r.organisation_id, r.connection, r.run_id, r.visit) ON CONFLICT DO NOTHING
+                RETURNING ticket INTO new_ticket;
+                IF r.epoch = (SELECT epoch FROM ripresa.waits WHERE run_id = r.run_id AND state = 'claimed') THEN
+                    claimed := claimed || r.ordinality;
+                    -- It gets its answer below, and needs no nudge. As with a place, that is sure
+                    -- only the first time that it asks.
+                    IF new_ticket IS NOT NULL THEN
+                        awake := awake || new_ticket;
+                    END IF;
+                END IF;
             END IF;
         END LOOP;
 
@@ -424,7 +449,7 @@ BEGIN
                     (SELECT ticket FROM ripresa.permits WHERE attempt = r.attempt),
                     (SELECT ticket FROM ripresa.permits
                         WHERE (run_id, visit, connection) = (r.run_id, r.visit, r.connection)
-                            AND attempt IS NULL AND busy_until IS NOT NULL AND ticket = ANY (awake)));
+                            AND attempt IS NULL AND busy_until IS NOT NULL AND r.ordinality = ANY (claimed)));
             END IF;
             ordinality := r.ordinality;
             is_granted := CASE r.action

@@ -16,18 +16,17 @@ WITH asked AS (
     FROM asked a JOIN unfinished USING (run_id), ROWS FROM (
         jsonb_to_recordset(a.queues) AS (stage smallint, key text, "limit" integer, rule text)) WITH ORDINALITY q
     ON CONFLICT DO NOTHING
-    RETURNING organisation_id, flow, stage, key, state
+    RETURNING organisation_id, flow, stage, key, state, ticket
 )
-INSERT INTO ripresa.queue_changes (organisation_id, flow, stage, key)
-SELECT DISTINCT organisation_id, flow, stage, key FROM joined WHERE state = 'waiting'
+INSERT INTO ripresa.queue_changes (id, organisation_id, flow, stage, key)
+SELECT min(ticket), organisation_id, flow, stage, key FROM joined WHERE state = 'waiting'
+GROUP BY organisation_id, flow, stage, key
 
 -- name: hand_out
 SELECT * FROM ripresa.hand_out_places(%(rows)s)
 
 -- name: review
-INSERT INTO ripresa.queue_changes (organisation_id, flow, stage, key)
-SELECT DISTINCT organisation_id, flow, stage, key FROM ripresa.places
-WHERE (organisation_id, flow) = (%(organisation_id)s, %(flow)s) AND state = 'waiting'
+INSERT INTO ripresa.queue_changes (organisation_id, flow) VALUES (%(organisation_id)s, %(flow)s)
 
 -- name: any_in
 SELECT run_id::text FROM ripresa.places
