@@ -59,3 +59,11 @@ def test_a_run_after_a_save_gets_the_new_version_on_any_engine(rig):
         author.save(chain(done=end(version)))
         assert output(starter.run("flow")) == version
     assert rig.count("runs") == 3
+
+
+def test_a_save_is_in_no_conflict_with_itself_when_the_answer_to_its_commit_is_lost(rig):
+    proxy, client = rig.proxied()
+    proxy.deafen(b"COMMIT\0")
+    assert client.save(chain(), expected_version=0).version == 1
+    with refused("ABORTED", "version_conflict"):
+        client.save(chain(), expected_version=0)

@@ -85,9 +85,18 @@ async def save(
         raise InvalidGraph(findings)
     data, schedule = spec.SerializeToString(deterministic=True), graph.trigger.schedule
     layout = None if layout is None else checked_layout(layout, spec)
+    added: FlowVersion | None = None
 
     async def work(store: Store) -> FlowVersion:
+        nonlocal added
         row = await store.flows.lock(organisation_id, name)
+        # This runs again if the answer to its commit is lost, and is in no conflict with itself.
+        if (
+            added
+            and added.version <= row.newest
+            and added == await store.flows.read(organisation_id, name, added.version)
+        ):
+            return added
         newest = _check_version(row, name, expected)
         if layout is not None:
             await store.layouts.save(organisation_id, name, layout)
@@ -120,10 +129,13 @@ async def save(
             )
         else:
             await store.flows.update(row)
-        return await store.flows.read(organisation_id, name, row.newest)
+        added = await store.flows.read(organisation_id, name, row.newest)
+        return added
 
     saved = await services.store.transaction(work)
     services.graphs.versions.cache_invalidate(organisation_id, name)
+    if graph.trigger.concurrency:
+        services.allocator.hand_out_soon()
     if schedule:
         services.hints.send()
     return saved, findings
