@@ -3,6 +3,7 @@
 import json
 import threading
 from datetime import timedelta
+from signal import SIGTERM
 
 import ripresa
 from engine_service.store.enrolment import directly
@@ -12,6 +13,7 @@ from tests.support.client import pages, reason, refused
 from tests.support.flows import chain, end, graph, listen, output, parallel, post, trigger
 from tests.support.mock import Answer
 from tests.support.shell import Shell
+from tests.support.waiting import until
 
 KEY = "{{ input.invoice }}"
 PAID = {"event": "psp", "when": "event.type == 'paid'", "key": KEY, "name": "paid"}
@@ -149,3 +151,34 @@ def test_the_command_line_and_the_client_give_a_type_and_say_where_a_signal_went
         assert [each.run_id for each in python.fire("psp", payload, type="paid").signals] == [
             run.id
         ]
+
+
+# How the statement that keeps a signal looks on its way to the database.
+KEEP = b'"run_id":"","flow"'
+
+
+def test_a_signal_that_a_run_has_taken_is_not_kept_for_the_next_by_a_slow_repeat(rig, aside):
+    client = rig.up()
+    proxy, slow = rig.proxied()
+    client.save(chain(start=START, a=listen("paid", deadline="0s")))
+    keeping = proxy.hold(KEEP)
+    repeat = aside(fire, slow, "paid", request_id="r1")
+    keeping.caught()
+    fire(client, "paid", request_id="r1")
+    assert reason(client.wait(*fire(client, "created").runs)) == "unspecified"
+    keeping.release(), repeat.result()
+    assert reason(client.wait(*fire(client, "created").runs)) == "signal_timeout"
+
+
+def test_an_engine_that_is_stopping_does_not_pass_one_flows_refusal_off_as_final(rig, aside):
+    proxy, client = rig.proxied()
+    client.save(chain("odd", start=trigger(event="psp", when="input.invoice")))
+    client.save(TWO_PAYMENTS)
+    listening = proxy.hold(b'"event":"psp"')
+    firing = aside(fire, client, "created")
+    listening.caught()
+    rig.engines[0].signal(SIGTERM)
+    until(lambda: "stopping" in rig.engines[0].log.read_text())
+    listening.release()
+    with refused("UNAVAILABLE", "engine_stopping"):
+        firing.result()

@@ -15,6 +15,7 @@ from engine_service.core.values import encode
 from engine_service.runtime.kept_signals import send_or_keep
 from engine_service.runtime.operations.start import NewRun, start
 from engine_service.runtime.services import Services
+from engine_service.runtime.watching.watchers import stopping
 from engine_service.store.database import Unavailable
 from engine_service.store.grouping import Blob
 from engine_service.store.records import RunRecord
@@ -43,6 +44,8 @@ class Fired(msgspec.Struct):
     runs: dict[Target, RunRecord] = {}
     # Those of `runs` that the event did not start: they held its key already.
     key_holders: set[Target] = set()
+    # And those that an earlier call with this request id has started.
+    started_earlier: set[Target] = set()
     # The run that has each signal, or "" if it is kept for one.
     signals: dict[Target, str] = {}
     # One flow's refusal does not stop the others.
@@ -117,8 +120,9 @@ class Firing:
             event=event,
         )
         started = await start(self._services, new_run, detach=True)
-        if not (started.by_this_call or started.by_this_request_id_earlier):
-            self._fired.key_holders.add(target)
+        if not started.by_this_call:
+            fired, is_repeat = self._fired, started.by_this_request_id_earlier
+            (fired.started_earlier if is_repeat else fired.key_holders).add(target)
         return started.record
 
     async def _signal(self, target: Target) -> str:
@@ -134,6 +138,8 @@ class Firing:
 
     def _refuse(self, target: Target, fault: Fault) -> None:
         """The engine's own trouble is no flow's refusal, and fails the whole call."""
-        if isinstance(fault, Unavailable | Overloaded) or self._services.draining.is_set():
+        if isinstance(fault, Unavailable | Overloaded):
             raise fault
+        if self._services.draining.is_set():
+            raise stopping()  # Whatever the fault, as the other flows still need the event.
         self._fired.refusals[target] = fault

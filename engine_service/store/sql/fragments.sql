@@ -40,3 +40,9 @@ id::text, member, description, may_act_for, may_decide_for, created_at, expires_
 -- Always true. A batch that waited long for one row would hold up every run behind it, and behind a
 -- pooler no session has this setting.
 (SELECT set_config('lock_timeout', '500ms', true)) IS NOT NULL
+
+-- name: latest_runs_of_key
+-- The ids among which a signal `a`, sent by key, is looked for in case it is a repeat.
+ARRAY(SELECT id FROM ripresa.runs
+    WHERE (organisation_id, flow, key) = (a.organisation_id, a.flow, a.key)
+    ORDER BY ended_at DESC LIMIT 100)

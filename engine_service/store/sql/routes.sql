@@ -24,9 +24,13 @@ SELECT %(organisation_id)s, unnest(%(events)s::text[]), %(flow)s
 ON CONFLICT DO NOTHING
 
 -- name: keep
--- Gives a row for each signal that is kept, by this statement or an earlier one.
+-- Gives a row for each signal that is kept, by this statement or an earlier one. A run may have
+-- collected that one since, and even have ended.
 WITH asked AS (
-    SELECT a.*, k.count, k.is_kept,
+    SELECT a.*, k.count, k.is_kept OR (
+            SELECT true FROM ripresa.signals
+            WHERE request_id = a.request_id AND run_id = ANY (@latest_runs_of_key) LIMIT 1
+        ) AS is_repeat,
         row_number() OVER (PARTITION BY organisation_id, flow, key ORDER BY ordinality)
     FROM ROWS FROM (jsonb_to_recordset(%(rows)s) AS (
             organisation_id bigint, flow text, key text, name text, payload integer[],
@@ -36,14 +40,14 @@ WITH asked AS (
             SELECT count(*), bool_or(request_id = a.request_id) AS is_kept FROM ripresa.kept_signals
             WHERE (organisation_id, flow, key) = (a.organisation_id, a.flow, a.key)) k
 ), taken AS (
-    SELECT * FROM asked WHERE is_kept OR count + row_number <= %(most)s::integer ORDER BY ordinality
+    SELECT * FROM asked WHERE is_repeat OR count + row_number <= %(most)s::integer ORDER BY ordinality
 ), added AS (
     INSERT INTO ripresa.kept_signals (
         organisation_id, flow, key, request_id, id, name, payload, digest, event)
     SELECT organisation_id, flow, key, request_id,
         nextval(pg_get_serial_sequence('ripresa.signals', 'id')), name,
         substr(%(blobs)s::bytea, payload[1], payload[2]), decode(digest, 'base64'), event
-    FROM taken
+    FROM taken WHERE is_repeat IS NOT TRUE
     ON CONFLICT DO NOTHING
 )
 SELECT ordinality FROM taken

@@ -32,10 +32,7 @@ WITH asked AS (
     FROM asked a LEFT JOIN locked w USING (run_id) LEFT JOIN LATERAL (
         -- Sent by key, a signal may have gone to an earlier run with that key.
         SELECT run_id, digest FROM ripresa.signals
-        WHERE request_id = a.request_id AND run_id = ANY (a.run_id || ARRAY(
-            SELECT id FROM ripresa.runs
-            WHERE (organisation_id, flow, key) = (a.organisation_id, a.flow, a.key)
-            ORDER BY ended_at DESC LIMIT 100))
+        WHERE request_id = a.request_id AND run_id = ANY (a.run_id || @latest_runs_of_key)
         LIMIT 1) earlier ON true
     WHERE is_own_run IS NOT TRUE
         OR w.ctid IS NOT DISTINCT FROM (SELECT ctid FROM ripresa.waits WHERE run_id = a.run_id)
