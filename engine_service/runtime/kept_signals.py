@@ -61,9 +61,15 @@ async def collect(store: Store, key: RunKey, run_id: str) -> None:
 
 async def forget_old(store: Store, age: timedelta = KEPT_FOR) -> None:
     """A webhook's sender was told that its signal was accepted, so the loss is listed."""
-    while forgotten := await store.routes.forget_kept(age):
+
+    async def forget_some(transaction: Store) -> bool:
+        forgotten = await transaction.routes.forget_kept(age)
         missed = (_as_missed(each, each.webhook) for each in forgotten if each.webhook)
-        await asyncio.gather(*map(store.deliveries.add_missed, missed))
+        await asyncio.gather(*map(transaction.deliveries.add_missed, missed))
+        return bool(forgotten)
+
+    while await store.transaction(forget_some):
+        pass
 
 
 def _as_missed(signal: Forgotten, webhook: str) -> MissedDelivery:

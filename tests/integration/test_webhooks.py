@@ -3,8 +3,10 @@
 import contextlib
 import json
 import socket
+import struct
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
+from functools import partial
 from urllib.parse import urlencode, urlsplit
 
 import pytest
@@ -17,11 +19,14 @@ from ripresa.v1 import run_service_pb2 as run_pb
 from ripresa.v1 import webhook_service_pb2 as pb
 from tests.support.client import pages, refused
 from tests.support.flows import chain, end, listen, output, trigger
+from tests.support.proxy import Proxy
 from tests.support.senders import SECRET, SIGNERS, deliver, save_webhook, send, sign
 from tests.support.shell import Shell
 from tests.support.waiting import until
 
 OTHER_SECRET = "whsec_" + "b3RoZXIg" * 4
+# How an interval looks on its way to the database: its size, microseconds, days and months.
+AGE_OF_A_MICROSECOND = struct.pack("!iqii", 16, 1, 0, 0)
 FORM = {"content-type": "application/x-www-form-urlencoded"}
 
 
@@ -176,6 +181,17 @@ def test_a_kept_signal_that_no_run_came_for_is_listed(site, api):
     assert (word(listed, "reason"), "`INV-7`" in listed.message) == ("run_not_found", True)
 
 
+def test_a_kept_signal_is_listed_although_the_answer_to_its_removal_is_lost(site, api):
+    url, route = save_webhook(api, "token"), {"event": "psp", "key": "{{ input }}", "name": "paid"}
+    api.save(chain(start=trigger(key="{{ input }}", signals=[route]), go=listen()))
+    deliver(url, "token", "INV-7")
+    with contextlib.closing(Proxy(site.rig.url)) as proxy:
+        proxy.deafen(AGE_OF_A_MICROSECOND)
+        forget = partial(kept_signals.forget_old, age=timedelta.resolution)
+        directly(proxy.url, forget, atomically=False)
+    assert missed(api) == [("unmatched", "run_not_found")]
+
+
 def test_a_start_that_its_key_turns_away_is_listed_unless_it_also_signals(api):
     url, key = save_webhook(api, "token"), "{{ input.order }}"
     route = {"event": "psp", "when": "event.type == 'line'", "key": key, "name": "line"}
@@ -229,6 +245,13 @@ def test_receipts_and_the_list_are_forgotten_only_when_old(site, api):
     for age, reply, listed in ((timedelta(hours=1), "repeated", 1), (timedelta(0), "accepted", 0)):
         directly(site.rig.url, lambda store, age=age: store.deliveries.forget(age))
         assert (deliver(url, "stripe", {"id": "a"})[1], len(missed(api))) == (reply, listed)
+
+
+def test_a_repeat_that_only_its_run_remembers_is_not_said_to_be_accepted(site, api):
+    url, _ = save_webhook(api, "stripe"), api.save(echo())
+    deliver(url, "stripe", {"id": "a"})
+    directly(site.rig.url, lambda store: store.deliveries.forget(timedelta(0)))
+    assert (deliver(url, "stripe", {"id": "a"})[1], len(api.list_runs())) == ("repeated", 1)
 
 
 @pytest.mark.parametrize(

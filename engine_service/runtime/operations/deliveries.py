@@ -96,10 +96,10 @@ class _Delivery:
         resent = _take_out(fired, Reason.REASON_REQUEST_ID_REUSED)
         if reached := [*fired.runs, *fired.signals, *resent]:
             await self._store.add_receipts([each for t in reached for each in receipts[t]])
-        if fired.signals or fired.runs.keys() - fired.key_holders:
+        if fired.signals or fired.runs.keys() - fired.key_holders - fired.started_earlier:
             outcome = "accepted"
         else:
-            outcome = "repeated" if resent or any(had_it) else "unmatched"
+            outcome = "repeated" if resent or fired.started_earlier or any(had_it) else "unmatched"
         await self._account_for_the_rest(fired, is_taken=outcome != "unmatched")
         return outcome
 
