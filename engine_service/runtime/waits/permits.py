@@ -95,7 +95,7 @@ async def _use(
         if began - asked <= patience:
             return await work()
     finally:
-        # Also if this was cancelled. A permit whose end is not stored blocks others until it lapses.
+        # Also if this was cancelled. Until its end is stored, a permit keeps others waiting.
         if not is_refused:
             end = msgspec.structs.replace(use, action="end", seconds=time.monotonic() - began)
             store_end = partial(services.claims.retry_while_database_is_down, request, end)
