@@ -108,14 +108,12 @@ class Connection:
         self._mails, self._needs_reset = self._mails + 1, True
 
     async def _begin_another(self) -> bool:
-        """False if the server has had enough of this connection. Nothing is lost by that."""
+        """False if it is refused, as the server may only have had enough of this connection."""
         try:
             if self._needs_reset:
                 await self._client.rset()
             await self._client.mail(self._sender)
         except (aiosmtplib.SMTPException, OSError):
-            if self._client.is_connected:
-                raise
             return False
         return True
 

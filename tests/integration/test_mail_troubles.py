@@ -83,11 +83,11 @@ def test_a_connection_carries_ten_mails_and_is_ended_when_no_more_follow(client,
     until(lambda: not office.open_connections)
 
 
-@pytest.mark.parametrize("how", ["hangs up", "says 421"])
+@pytest.mark.parametrize("how", ["hangs up", "421 closing", "554 enough"])
 def test_a_server_that_ends_a_used_connection_costs_no_attempt(client, office, how):
     once = chain(tell=notify(retry={"attempts": 1}))
     assert state(client.run(once)) == "succeeded"
-    office.hang_up() if how == "hangs up" else office.sender_answers.append("421 enough")
+    office.hang_up() if how == "hangs up" else office.sender_answers.append(how)
     assert state(client.run(once)) == "succeeded"
     assert len({mail.connection for mail in office.mails}) == len(office.mails) == 2
 
@@ -96,7 +96,7 @@ def test_after_a_451_halfway_the_rest_are_mailed_and_only_they(client, office):
     everyone = add_members(client, 149)
     for answers in (office.data_answers, office.sender_answers):
         office.mails = []
-        answers += [None, "451 try later"]
+        answers += [None, "451 try later", "451 try later"]
         run = client.run(chain(tell=notify(), done=end("{{ steps.tell.recipients }}")))
         assert output(run) == office.audience("general") == everyone
         assert [len(mail.recipients) for mail in office.mails] == [100, 50]
