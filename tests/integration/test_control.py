@@ -302,6 +302,18 @@ def test_retention_removes_only_finished_runs_and_is_off_until_set(rig):
     until(lambda: rig.count("runs") == rig.count("steps") == rig.count("signals") == 0)
 
 
+def test_retention_spares_a_grandchild_that_a_retry_would_need(rig, mock):
+    client = rig.up(retention="1s")
+    client.save(chain("grandchild", call=post(mock.endpoint(Answer(400), Answer()).url)))
+    client.save(chain("child", sub=call("grandchild")))
+    root = client.run(graph("start>sub sub.error>go", sub=call("child"), go=listen()))
+    later = client.run(chain())
+    until(lambda: later.id not in {run.id for run in client.list_runs()})
+    assert rig.count("runs") == 3
+    client.signal(root)
+    until(lambda: rig.count("runs") == 0)
+
+
 def test_retry_ends_an_effects_pause(client, mock):
     server = mock.endpoint(Answer(503), Answer())
     client.retry(run := client.run(chain(call=post(server.url, retry={"backoff": "1h"}))))

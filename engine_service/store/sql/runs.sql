@@ -123,11 +123,15 @@ SELECT count(*) FROM gone
 
 -- name: expired
 -- Walks the primary key, which is in order of time, so no index on ended_at has to be kept up.
--- A child stays for as long as its parent may yet look for it.
-SELECT id::text, ended_at < %(cutoff)s AND NOT coalesce((
-        SELECT outcome <> 'succeeded' AND coalesce(ended_at >= %(cutoff)s, true)
-            OR (outcome = 'failed' AND undos_left > 0)
-        FROM ripresa.runs WHERE id = r.parent_run_id), false) AS may_go
+-- A run stays for as long as its parent may yet look for it, if only after a retry further up.
+SELECT id::text, ended_at < %(cutoff)s AND NOT EXISTS (
+    WITH RECURSIVE above AS (
+        SELECT parent_run_id AS next_id, false AS may_go_on
+        UNION ALL
+        SELECT p.parent_run_id,
+            coalesce(p.ended_at >= %(cutoff)s, true) OR (p.outcome = 'failed' AND p.undos_left > 0)
+        FROM above JOIN ripresa.runs p ON p.id = next_id AND p.outcome <> 'succeeded')
+    SELECT FROM above WHERE may_go_on) AS may_go
 FROM ripresa.runs r WHERE id > %(after)s AND id < %(past_id)s ORDER BY r.id LIMIT %(count)s
 
 -- name: children
