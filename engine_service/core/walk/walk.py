@@ -188,6 +188,11 @@ class Walk:
             for wait in self.waits:
                 self.continuation.park_for(wait)
 
+    def close(self) -> None:
+        """Frees its data. Nothing can be asked of it afterwards."""
+        self._shared.turn.steps.clear()
+        del self.continuation, self._shared, self._scheduler, self._agenda
+
     # What the driver asks
 
     @property

@@ -85,6 +85,8 @@ class Subflows(Handler):
     async def drop_refused_children(self) -> list[tuple[Wait, Fault]]:
         """After a commit was refused for a key: the waits whose child cannot start, and why."""
         run, refused = self._run, []
+        if not run.journal.children:
+            return []
         waits = {wait.visit.subject_id: wait for wait in run.walk.waits}
         for child in list(run.journal.children):
             if child.origin and child.wait and await self._is_key_held(child.origin):
