@@ -26,6 +26,13 @@ def ada(site):
     return Visitor(site.url, site.client.token)
 
 
+def test_a_script_is_sent_again_only_if_it_has_changed(site):
+    first = (visitor := Visitor(site.url)).get("/static/console.js")
+    assert (first.status, first.headers["cache-control"]) == (200, "no-cache")
+    known = {"if-none-match": first.headers["etag"]}
+    assert visitor.get("/static/console.js", **known).status == 304
+
+
 def test_opening_a_link_decides_nothing_and_posting_to_it_does(site):
     site.approver("bob")
     run = site.client.run(chain(q=ask("Ship it?")))

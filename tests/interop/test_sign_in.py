@@ -206,6 +206,17 @@ def test_a_typed_form_outlasts_a_denial_and_the_choice_of_an_organisation(site, 
     assert page.evaluate("sessionStorage.length") == 0
 
 
+def test_nobody_can_click_before_slow_scripts_have_come(site, page):
+    def slowly(route):
+        page.wait_for_timeout(500)
+        route.continue_()
+
+    page.route("**/static/unsent.js", slowly)
+    run = lose_a_vote(site, page, site.client)
+    sign_in(page, "ada-1")
+    expect_the_vote_back(page, site.client, run)
+
+
 def test_without_scripts_a_typed_form_waits_while_another_tab_signs_in(site, new_page):
     run = lose_a_vote(site, page := new_page(java_script_enabled=False), site.client)
     with page.context.expect_page() as opened:

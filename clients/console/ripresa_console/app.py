@@ -155,3 +155,6 @@ async def _nowhere(page: Page) -> web.StreamResponse:
 
 async def _add_headers(request: web.Request, response: web.StreamResponse) -> None:
     response.headers.update(_HEADERS)
+    if request.path.startswith("/static/"):
+        # A browser may keep these, but must ask whether they are still the same.
+        response.headers["cache-control"] = "no-cache"
