@@ -135,3 +135,13 @@ def test_a_filter_that_is_left_empty_is_refused(client, shell):
     run = client.run("flow")
     assert "--key is ''" in shell("cancel", "--flow", "flow", "--key", "", status=1)
     assert state(client.get(run)) == "waiting"
+
+
+def test_a_run_that_is_already_cancelled_is_said_to_be_so_in_a_dry_run_too(client, shell):
+    gone, parked = (client.run(chain(go=listen())) for _ in range(2))
+    client.cancel(gone)
+    assert shell("cancel", gone.id, "--dry-run").endswith("\n1 already cancelled\n")
+    for options, outcome in ((["--dry-run"], "would be cancelled"), ([], "cancelled")):
+        answer = shell.json("cancel", "--state", "cancelled", "--state", "waiting", *options)
+        outcomes = {each["run"]["id"]: each["outcome"] for each in answer["results"]}
+        assert outcomes == {gone.id: "already cancelled", parked.id: outcome}

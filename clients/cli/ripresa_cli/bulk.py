@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Container
+from collections.abc import Callable
 from typing import Any, Protocol
 
 import typer
@@ -63,7 +63,7 @@ def act_on(
         raise typer.Exit(1)
 
 
-def only_list(runs: list[Run], outcome: str, refused_states: Container[str], *, json: bool) -> None:
+def pretend(*refused_states: str) -> Action:
     """For a dry run that has nothing to ask the engine."""
 
     def do_nothing(runs: list[Run], *, on_result: OnResult) -> None:
@@ -71,7 +71,7 @@ def only_list(runs: list[Run], outcome: str, refused_states: Container[str], *, 
             error = Conflict(f"its state is {run.state}") if run.state in refused_states else None
             on_result(Result(run, error))
 
-    act_on(runs, do_nothing, lambda _: outcome, json=json)
+    return do_nothing
 
 
 def say_result(result: Result, outcome: str) -> None:

@@ -64,10 +64,19 @@ def cancel(
         if not run:
             # A schedule's next run is replaced once cancelled, so each repeat would cost a tick.
             runs = list(without_next_ticks(client, runs))
+        cancelled_before = {each.id for each in runs if each.state == "cancelled"}
+
+        def outcome_of(result: "Result") -> str:
+            if result.run.id in cancelled_before:
+                return "already cancelled"
+            if dry_run:
+                return "would be cancelled"
+            return "cancelled" if result.run.state == "cancelled" else "undoing"
+
         if dry_run:
-            return bulk.only_list(runs, "would be cancelled", ("succeeded", "failed"), json=json)
+            return bulk.act_on(runs, bulk.pretend("succeeded", "failed"), outcome_of, json=json)
         action = partial(client.cancel_all, skip_undo=skip_undo, rate=rate)
-        return bulk.act_on(runs, action, _outcome_of_cancel, json=json)
+        return bulk.act_on(runs, action, outcome_of, json=json)
 
 
 @with_filters
@@ -120,7 +129,8 @@ def retry(
         version = version and _version_for_all(client, run, wanted, version)
         runs = _runs(client, run, wanted, [] if wanted.stuck else ["failed"])
         if dry_run and not version:
-            return bulk.only_list(runs, "would be retried", ("succeeded", "cancelled"), json=json)
+            pretend = bulk.pretend("succeeded", "cancelled")
+            return bulk.act_on(runs, pretend, lambda _: "would be retried", json=json)
         if dry_run:
             is_overruled = fresh_key or bool(skip_with)
             check = partial(client.move_all, version=version, dry_run=True, fresh_key=is_overruled)
@@ -217,7 +227,3 @@ def _runs(client: "Client", run: str, wanted: Filters, usual_states: list[str]) 
     request.page_size = 200
     # An engine of an earlier release ignores the version, and lists the runs of them all.
     return [Run(each) for each in client.each(request) if wanted.on_version in (0, each.version)]
-
-
-def _outcome_of_cancel(result: "Result") -> str:
-    return "cancelled" if result.run.state == "cancelled" else "undoing"
