@@ -5,6 +5,7 @@ import pytest
 from tests.support.client import child_of, state
 from tests.support.flows import call, chain, listen, post, trigger
 from tests.support.mock import Answer
+from tests.support.shell import Shell
 
 
 def test_an_empty_result_to_skip_with_does_not_send_the_effect_again(client, shell, mock):
@@ -45,3 +46,9 @@ def test_a_list_that_its_limit_cuts_short_says_so(client, shell):
 def test_an_event_that_a_flow_passed_over_is_not_said_to_have_no_listener(client, shell):
     client.save(chain(start=trigger(event="order", when="input.amount > 1")))
     assert "no `when` picked it" in shell("fire", "order", "--payload", '{"amount": 1}')
+
+
+@pytest.mark.parametrize("command", [("migrate",), ("admin", "init", "acme")])
+def test_an_empty_database_url_does_not_mean_the_machines_default_database(tmp_path, command):
+    shell = Shell(tmp_path, PGHOST=tmp_path)
+    assert "Invalid value" in shell(*command, "--database-url", "", status=2)

@@ -4,6 +4,8 @@ from typing import Annotated, Any
 
 import typer
 
+from ripresa_cli.commands.arguments import not_empty
+
 
 def _setting(name: str, help: str, **options: Any) -> Any:
     flag = "--" + name.lower().replace("_", "-")
@@ -17,7 +19,13 @@ def _clock(name: str, help: str) -> Any:
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Address = Annotated[str, _setting("ADDRESS", "The engine's HOST:PORT.")]
 Token = Annotated[str, _setting("TOKEN", "A bearer token.", show_default=False)]
-DatabaseUrl = Annotated[str, _setting("DATABASE_URL", "PostgreSQL 14 or later.")]
+# PostgreSQL's client library would take an empty one for the machine's default database.
+DatabaseUrl = Annotated[
+    str, _setting("DATABASE_URL", "PostgreSQL 14 or later.", callback=not_empty)
+]
+DevDatabaseUrl = Annotated[
+    str, _setting("DATABASE_URL", "PostgreSQL 14 or later. Default: a private one.")
+]
 HttpAllow = Annotated[
     str, _setting("HTTP_ALLOW", "Private networks that http nodes may reach, with commas between.")
 ]

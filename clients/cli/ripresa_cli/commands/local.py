@@ -36,7 +36,7 @@ def dev(
         int,
         typer.Option(min=0, max=65_535, help="The engine's; the console takes the next. 0: any."),
     ] = DEFAULT_PORT,
-    database_url: settings.DatabaseUrl = "",
+    database_url: settings.DevDatabaseUrl = "",
     keep: Annotated[
         list[str] | None,
         typer.Option(metavar="VARIABLE", help="Use one that it ignores, such as RIPRESA_SMTP_URL."),
