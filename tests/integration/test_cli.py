@@ -1,6 +1,7 @@
 import os
 import re
 import signal
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -13,10 +14,10 @@ from engine_service.messages import catalogue
 from ripresa.v1.run_pb2 import Run
 from ripresa_cli.local.processes import free_port
 from tests.support.client import Client, open_channel, state
-from tests.support.flows import chain, delay, listen, post, trigger
+from tests.support.flows import ask, chain, delay, listen, post, trigger
 from tests.support.mock import Answer
 from tests.support.rig import new_database
-from tests.support.shell import ROOT, Shell
+from tests.support.shell import RIPRESA, ROOT, Shell
 from tests.support.waiting import until
 
 REFUND = ROOT / "examples" / "refund.yaml"
@@ -224,3 +225,26 @@ def test_a_service_does_not_start_beside_a_client_of_another_version(tmp_path):
     (installed / "METADATA").write_text("Name: ripresa-client\nVersion: 99\n")
     printed = Shell(tmp_path, PYTHONPATH=tmp_path)("console", status=1)
     assert "ripresa-client 99 are both installed" in printed
+
+
+def test_watch_goes_on_across_a_restart_of_the_engine_and_repeats_no_step(rig, tmp_path):
+    engine, client = rig.engine(), rig.client()
+    run = client.run(chain(go=listen()))
+    environment = Shell(tmp_path, address=engine.address, token=client.token).environment
+    with subprocess.Popen(
+        [RIPRESA, "watch", run.id], env=environment, stdout=subprocess.PIPE, text=True
+    ) as watch:
+        try:
+            assert [watch.stdout.readline().split()[2] for _ in range(2)] == ["start", "go"]
+            engine.restart()
+            Shell(tmp_path, address=engine.address, token=client.token)("cancel", run.id)
+            assert watch.stdout.read() == f"run {run.id}  flow (inline)  cancelled\n"
+        finally:
+            watch.kill()
+
+
+def test_watch_offers_no_approval_of_a_run_that_has_ended(client, connected):
+    client.cancel(run := client.run(chain(check=ask())))
+    printed = connected("watch", run.id, status=1)
+    assert "The run ended before this step did." in printed
+    assert "ripresa approve" not in printed
