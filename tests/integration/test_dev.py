@@ -34,7 +34,8 @@ def add_dev(url, secret):
 
 
 def test_dev_leaves_an_installations_database_alone_even_if_it_once_got_in(rig, tmp_path):
-    (tmp_path / "secrets.json").write_text(json.dumps({"worker": "dev's", "key": new_key()}))
+    tokens = {"dev": "a", "author": "b", "approver": "c", "worker": "dev's"}
+    (tmp_path / "secrets.json").write_text(json.dumps({**tokens, "key": new_key()}))
     add_dev(rig.url, "dev's")
     # A migration would be tried, were the database touched.
     rig.sql("DELETE FROM ripresa.migrations")
@@ -100,3 +101,19 @@ def test_two_stacks_in_productions_shell_mail_only_if_asked_and_are_told_apart(
     # What was sealed there opens in a shell without production's key.
     with (clean := Shell(tmp_path)).dev():
         assert "succeeded" in clean("run", flow)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "says"),
+    [
+        ("secrets.json", '{"dev": "cut sho', "secrets.json is damaged"),
+        ("secrets.json", '{"api_key": "x"}', "secrets.json is damaged"),
+        ("postgres/init.sql", "", "postgres/PG_VERSION: No such file"),
+        ("mail", "", "mail: File exists"),
+    ],
+)
+def test_a_file_in_the_way_of_the_data_is_named_and_left_as_it_is(tmp_path, name, text, says):
+    (file := tmp_path / name).parent.mkdir(exist_ok=True)
+    file.write_text(text)
+    assert says in Shell(tmp_path)("dev", "--data", ".", "--port", 0, status=1)
+    assert file.read_text() == text

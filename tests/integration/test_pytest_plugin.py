@@ -20,7 +20,16 @@ left = {}
 
 @pytest.fixture(scope="session")
 def ripresa_settings():
-    return {"RIPRESA_INLINE_DELAY_SECONDS": "0.01", "RIPRESA_MAIL_DOMAINS": "partner.test"}
+    return {
+        "RIPRESA_INLINE_DELAY_SECONDS": "0.01",
+        "RIPRESA_MAIL_DOMAINS": "partner.test",
+        "RIPRESA_CONSOLE_URL": "https://console.test",
+        "RIPRESA_RETENTION": "30d",
+    }
+
+def test_settings_that_a_shell_may_not_give_reach_the_engine(ripresa_stack):
+    [engine] = [each for each in psutil.Process().children() if "engine" in each.cmdline()]
+    assert engine.environ().get("RIPRESA_RETENTION") == "30d"
 
 def test_leaves_a_mess(ripresa_organisation, ripresa_client):
     ripresa_client.save_flow(NIGHTLY)
@@ -28,6 +37,7 @@ def test_leaves_a_mess(ripresa_organisation, ripresa_client):
     while not (mails := ripresa_organisation.mails()):
         time.sleep(0.02)
     assert [mail["subject"] for mail in mails] == ["Approval needed: Refund 900 EUR?"]
+    assert "https://console.test/decide/" in mails[0].get_body(["plain"]).get_content()
     left.update(address=ripresa_client.address, token=ripresa_organisation.token)
     ripresa_client.close()
     pathlib.Path("pids").write_text(" ".join(str(p.pid) for p in psutil.Process().children()))
@@ -94,7 +104,7 @@ def test_a_users_tests_get_a_stack_and_never_reach_the_one_in_their_environment(
         production.setblocking(False)
         with pytest.raises(BlockingIOError):
             production.accept()
-    assert "7 passed" in printed
+    assert "8 passed" in printed
     pids = list(map(int, (tmp_path / "pids").read_text().split()))
     assert (len(pids), any(map(psutil.pid_exists, pids))) == (3, False)
 

@@ -88,6 +88,11 @@ def main() -> None:
     except (Problem, ReadError, Fault, CannotStart) as error:
         complain(error)
         sys.exit(1)
+    except OSError as error:
+        if not error.filename:
+            raise
+        complain(Problem(f"{error.filename}: {error.strerror}"))
+        sys.exit(1)
     except Exception as error:
         # Looked up only now, so that the commands that call no engine never load the client.
         if not isinstance(error, ripresa.Error):

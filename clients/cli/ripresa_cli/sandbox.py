@@ -15,7 +15,7 @@ from engine_service.store.tokens import new_secret
 from ripresa import Client, Conflict, NotFound, Tls
 from ripresa.names import long_name
 from ripresa.v1 import admin_service_pb2 as admin_pb
-from ripresa_cli.local.stack import local_stack
+from ripresa_cli.local.stack import NOT_INHERITED, local_stack
 from ripresa_cli.output import Problem
 
 _MEMBER = "tester"
@@ -84,11 +84,13 @@ class Sandbox:
 
 @contextmanager
 def sandbox(folder: Path, environment: Mapping[str, str]) -> Iterator[Sandbox]:
-    """Always on a database of its own, in `folder`."""
+    """Always on a database of its own, in `folder`. `environment` must be meant for this stack."""
     with ExitStack() as stack:
         log = stack.enter_context((folder / "log").open("ab"))
         try:
-            local = stack.enter_context(local_stack(folder, 0, "", environment, log))
+            local = stack.enter_context(
+                local_stack(folder, 0, "", environment, log, keep=NOT_INHERITED)
+            )
         except Problem as problem:
             raise Problem(f"{problem.message}\n{(folder / 'log').read_text()}") from None
         enrolment.enrol(local.database_url, "dev", {}, {"owner": (token := new_secret())})

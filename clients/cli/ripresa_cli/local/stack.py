@@ -103,9 +103,9 @@ def local_stack(
             "RIPRESA_ADDRESS": address,
             "RIPRESA_DATABASE_URL": database_url,
             "RIPRESA_TOKEN": tokens["worker"],
-            "RIPRESA_CONSOLE_URL": console_url,
-            "RIPRESA_WEBHOOK_URL": console_url,
         }
+        if with_console:
+            settings |= {"RIPRESA_CONSOLE_URL": console_url, "RIPRESA_WEBHOOK_URL": console_url}
         engine = Process(ripresa("engine"), env=settings, stdout=log, stderr=log)
         stack.callback(engine.stop)
         worker = Process(ripresa("worker"), env=settings, stdout=log, stderr=log)
@@ -204,4 +204,14 @@ def _lock_home(home: Path) -> Iterator[dict[str, str]]:
             text = json.dumps({**tokens, "key": vault.new_key()})
             file.write(text)
             file.flush()
-        yield json.loads(text)
+        yield _read_secrets(text, home / "secrets.json")
+
+
+def _read_secrets(text: str, path: Path) -> dict[str, str]:
+    try:
+        secrets = json.loads(text)
+        return {name: secrets[name] for name in (*_MEMBERS, "worker", "key")}
+    except (ValueError, KeyError, TypeError):
+        raise Problem(
+            f"{path} is damaged, or is another program's; restore it, or give another --data"
+        ) from None
