@@ -2,6 +2,7 @@
 
 import json
 import re
+import subprocess
 from itertools import pairwise
 from xml.etree import ElementTree
 
@@ -17,7 +18,7 @@ from ripresa.files.mistakes import ReadError
 from ripresa_cli.files.cases import read_suites
 from tests.support.flows import call, chain
 from tests.support.oracle import graphs, spec_of
-from tests.support.shell import ROOT, Shell
+from tests.support.shell import RIPRESA, ROOT, Shell
 
 CASES = sorted((ROOT / "tests" / "cases").glob("*.yaml"))
 FLOW = """\
@@ -127,6 +128,7 @@ def test_a_mocked_failure_is_retried_as_a_real_one_would_be(shell, mock, elapsed
     ("case", "says"),
     [
         ("{mocks: {cal: {output: 1}}}", "t.yaml:3:14: no node `cal` to mock; did you mean `call`"),
+        ("{mocks: {oops: {error: http_status}}}", "t.yaml:3:14: `log` nodes take no mock"),
         ("{mocks: {call: {output: 1, timeout: true}}}", "exactly one of"),
         ("{expect: {reason: http_stats}}", "did you mean `http_status`"),
         ("{expect: {outptu: 1}}", "did you mean `output`"),
@@ -219,3 +221,29 @@ def test_each_attempt_answers_after_its_own_time(shell):
     attempts = "[{output: {status: 503}, after: 2s}, {output: {}, after: 3s}]"
     case = "{input: {items: [1]}, mocks: {call: {attempts: %s}}, expect: {elapsed: 1h5s}}"
     assert "1 passed" in shell("test", write_cases(shell, case % attempts))
+
+
+def test_a_flow_that_is_missing_is_traced_to_the_test_that_names_it(shell):
+    (file := shell.folder / "t.yaml").write_text("cases: [{}]\nflows: [pay.yaml, gone.yaml]")
+    with pytest.raises(ReadError, match=r"t.yaml:2:19: no file `gone.yaml`"):
+        list(read_suites(file))
+
+
+def test_a_case_that_cannot_be_started_fails_alone_and_with_its_place(shell):
+    file = write_cases(shell, "{start_time: 9999-01-01T00:00:00Z}", "{input: {items: []}}")
+    printed = shell("test", file, status=1)
+    assert "(t.yaml:3:5)\n      start_time is after the year 8000" in printed
+    assert printed.endswith("1 passed, 1 failed\n")
+
+
+def test_tests_can_come_through_a_pipe(shell):
+    text = f"flows: [{shell.folder}/pay.yaml]\ncases: [{{input: {{items: []}}}}]"
+    done = subprocess.run(
+        [RIPRESA, "test", "/dev/stdin"], input=text, capture_output=True, text=True
+    )
+    assert done.stdout.endswith("1 passed, 0 failed\n"), done.stderr
+
+
+def test_a_path_that_cannot_be_looked_at_is_named_with_the_cause(shell):
+    name = "x" * 300
+    assert shell("validate", name, status=1) == f"error: {name}: File name too long\n"

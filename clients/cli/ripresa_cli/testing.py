@@ -81,7 +81,10 @@ def run_suite(suite: Suite, limits: Limits) -> Report:
             )
             differences = _route(case, flows.graphs[0].trigger, case.event) if case.event else []
             if not differences and case.expect.keys() - ABOUT_THE_EVENT:
-                differences = _compare(case, *simulation.run(case.input, case.event), recording)
+                try:
+                    differences = _compare(case, *simulation.run(case.input, case.event), recording)
+                except Fault as fault:
+                    differences = [fault.message]
         results.append(Result(case.name, case.place, time.perf_counter() - began, differences))
 
     graph = suite.flows[0].graph

@@ -53,13 +53,11 @@ def test(
 ) -> None:
     """Walk flows with mocks and a virtual clock, and compare with what the files expect."""
     from engine_service.core.limits import Limits
-    from ripresa.files.flow import holds_flow
-    from ripresa.files.source import Source
     from ripresa_cli import testing
     from ripresa_cli.files.cases import read_suites
     from ripresa_cli.files.flows import files_in
 
-    if not (files := [path for path in files_in(files) if not holds_flow(Source(path))]):
+    if not (suites := [suite for path in files_in(files) for suite in read_suites(path)]):
         raise Problem("no tests were given: a file of tests has `flows` and `cases`")
     limits = Limits(
         pass_limit,
@@ -68,7 +66,7 @@ def test(
         visit_cap=visit_cap,
         wait_cap=timedelta(days=wait_cap_days),
     )
-    reports = [testing.run_suite(suite, limits) for path in files for suite in read_suites(path)]
+    reports = [testing.run_suite(suite, limits) for suite in suites]
     results = [result for report in reports for result in report.results]
     failed = sum(bool(result.differences) for result in results)
     if junit:

@@ -16,7 +16,7 @@ from engine_service.core.recording import FIELDS
 from engine_service.core.simulation import START
 from engine_service.core.times import ZERO, check_duration, read_duration, read_time
 from engine_service.core.values import Json, encode
-from ripresa.files.flow import FlowFile
+from ripresa.files.flow import FlowFile, holds_flow
 from ripresa.files.mistakes import Mistake, ReadError
 from ripresa.files.source import Source, is_null
 from ripresa.names import short_names
@@ -36,6 +36,7 @@ _STATES = ("succeeded", "failed", "cancelled")
 ABOUT_THE_EVENT = {"started", "signals"}
 _ATTEMPT = ("output", "error", "code", "timeout")
 _OUTCOMES = (*_ATTEMPT, "decision", "attempts")
+_MOCKED_KINDS = (*FIELDS, "approval", "signal")
 
 
 @dataclass
@@ -61,7 +62,9 @@ class Suite:
 
 
 def read_suites(path: Path) -> Iterator[Suite]:
-    source = Source(path)
+    """A flow's file has none."""
+    if holds_flow(source := Source(path)):
+        return
     if not source.documents:
         raise ReadError(Mistake(str(path), "it holds no tests"))
     for document in source.documents:
@@ -72,18 +75,22 @@ def read_suites(path: Path) -> Iterator[Suite]:
         }
         if not all(parts.values()):
             raise source.problem(document, "a test needs `flows` and `cases`")
-        flows = [
-            FlowFile.read(path.parent / source.text(node))
-            if isinstance(node, ScalarNode)
-            else FlowFile(source, node)
-            for node in parts["flows"]
-        ]
+        flows = [_read_flow(source, node) for node in parts["flows"]]
         reader, cases = _CaseReader(source, flows), []
         with source.gathering:
             for number, node in enumerate(parts["cases"], 1):
                 with source.gathering:
                     cases.append(reader.case(node, number))
         yield Suite(flows, cases)
+
+
+def _read_flow(source: Source, node: Node) -> FlowFile:
+    if not isinstance(node, ScalarNode):
+        return FlowFile(source, node)
+    name = source.text(node)
+    if not (path := source.path.parent / name).is_file():
+        raise source.problem(node, f"no file {quote(name)}; a path is relative to the test file")
+    return FlowFile.read(path)
 
 
 def _read_after(text: str) -> timedelta:
@@ -161,6 +168,9 @@ class _CaseReader:
         return SignalTarget(*(self._source.text(fields[name]) for name in SignalTarget._fields))
 
     def _mocks(self, node: Node) -> dict[str, list[Mock]]:
+        for name, (key, _) in self._source.entries(node).items():
+            if (kind := self._kinds.get(name)) and kind not in _MOCKED_KINDS:
+                raise self._source.problem(key, f"`{kind}` nodes take no mock")
         return {
             name: [self._mock(item) for item in self._source.items(value)]
             for name, value in self._by_node(node, self._kinds, "to mock").items()
