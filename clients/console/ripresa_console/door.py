@@ -53,8 +53,8 @@ class Door:
             if page.is_link and isinstance(error, ripresa.NotAllowed):
                 return self._explain(page, 403, "dead_link")
             if session and error.reason == "token_invalid":
-                self.sessions.end(response := await sign_in.ask(page))
-                return response
+                # The cookie stays. By the time this answer arrives, it may be a new sign-in's.
+                return await sign_in.ask(page)
             return self._explain(page, _STATUSES.get(type(error), 500), message=error.message)
 
     async def _answer(self, page: Page) -> web.StreamResponse:
