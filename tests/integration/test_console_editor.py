@@ -14,6 +14,7 @@ from tests.support.flows import ask, call, chain, end, graph, listen, log, paral
 from tests.support.mock import Answer
 from tests.support.shell import ROOT
 from tests.support.site import Visitor, data_of
+from tests.support.waiting import until
 
 START = "nodes:\n  - {id: start, trigger: {}}\n"
 
@@ -98,6 +99,16 @@ def test_namesakes_in_two_organisations_keep_their_drafts_apart(site, organisati
     )
 
 
+def test_the_answer_to_an_ended_session_leaves_the_cookie_to_a_later_sign_in(site, api):
+    token = api.manage("CreateToken", member="ada")
+    visitor = Visitor(site.url, token.secret)
+    api.manage("RevokeToken", token_id=token.token.id)
+    until(lambda: visitor.get("/new-flow").status == 303)
+    assert visitor.cookies["ripresa_session"].value
+    answer = visitor.post("/editor/check")
+    assert (answer.status, answer.headers["set-cookie"]) == (403, None)
+
+
 def test_drop_downs_list_what_the_organisation_has(api, asks):
     api.save(chain("child", a=log()))
     api.manage("SaveGroup", group={"name": "finance", "members": ["ada"]})
@@ -112,6 +123,15 @@ def test_drop_downs_list_what_the_organisation_has(api, asks):
         "connections": ["shop"],
         "agents": ["robot"],
     }
+
+
+def passing_case(asks, flow, trial, folder):
+    """The trial as a test case, once `ripresa test` has passed it."""
+    (folder / "flow.yaml").write_text(asks("write", flow=flow))
+    (folder / "flow.test.yaml").write_text(asks("test-case", flow=flow, trial=trial))
+    [suite] = read_suites(folder / "flow.test.yaml")
+    assert [result.differences for result in run_suite(suite, Limits()).results] == [[]]
+    return suite.cases[0]
 
 
 def test_a_past_run_is_tried_again_and_becomes_a_test_that_passes(api, asks, mock, tmp_path):
@@ -136,11 +156,29 @@ def test_a_past_run_is_tried_again_and_becomes_a_test_that_passes(api, asks, moc
     tried = asks("try", flow=flow, trial=trial)
     assert (tried["state"], tried["output"]) == ("succeeded", real.output_json)
     assert (tried["path"]["marks"]["get"], tried["path"]["marks"]["hear"]) == ("failed", "stopped")
-    (tmp_path / "flow.yaml").write_text(asks("write", flow=flow))
-    (tmp_path / "flow.test.yaml").write_text(asks("test-case", flow=flow, trial=trial))
-    [suite] = read_suites(tmp_path / "flow.test.yaml")
-    assert suite.cases[0].expect.keys() == {"state", "output", "visits", "elapsed"}
-    assert [result.differences for result in run_suite(suite, Limits()).results] == [[]]
+    case = passing_case(asks, flow, trial, tmp_path)
+    assert case.expect.keys() == {"state", "output", "visits", "elapsed"}
+
+
+def test_a_past_run_s_undos_answer_in_its_trial_and_in_its_test(api, asks, mock, tmp_path):
+    api.save(chain("child", done=end(1)))
+    flow = chain(
+        make=post(mock.endpoint().url) | {"undo": post(mock.endpoint(Answer(status=400)).url)},
+        tell=post(mock.endpoint().url) | {"undo": call("child")},
+        stop={"end": {"fail": "No"}},
+    )
+    run = api.wait(api.run(flow))
+    trial = asks("past-trial", name=run.id)
+    assert trial["mocks"].keys() == {"make", "tell", "tell.undo", "make.undo"}
+    case = passing_case(asks, flow, trial, tmp_path)
+    assert case.expect["undos"] == ["tell"]
+    assert "reason: undo_failed" in (tmp_path / "flow.test.yaml").read_text()
+
+
+def test_a_join_that_never_fills_is_no_visit_in_a_trial_s_test(asks, tmp_path):
+    wires = "start>pick pick.then>a pick.else>b a>both b>both"
+    flow = graph(wires, pick={"condition": {"when": "true"}}, a=log(), b=log(), both={"join": {}})
+    assert passing_case(asks, flow, {}, tmp_path).expect["visits"] == ["start", "pick", "a"]
 
 
 def test_a_trial_fails_a_sub_flow_as_a_run_would_and_shows_what_an_undo_sent(asks):

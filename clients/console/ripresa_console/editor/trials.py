@@ -40,7 +40,7 @@ class Mock(msgspec.Struct):
 
 class Trial(msgspec.Struct):
     input: str = "{}"
-    # By node, one for each visit.
+    # By the name of a node or of its undo, one for each visit.
     mocks: dict[str, list[Mock]] = {}
 
 
@@ -57,6 +57,7 @@ def request_for(graph: Graph, trial: Trial) -> pb.SimulateRequest:
 
 def _with_reasons(graph: Graph, trial: Trial) -> dict[str, list[Mock]]:
     kinds = {node.id: node.WhichOneof("kind") or "" for node in graph.nodes}
+    kinds |= {_undo_of(node.id): node.undo.WhichOneof("kind") or "" for node in graph.nodes}
     mocks = {}
     for id, visits in trial.mocks.items():
         usual = _USUAL_REASONS.get(kinds.get(id, ""), "connection_failed")
@@ -67,6 +68,11 @@ def _with_reasons(graph: Graph, trial: Trial) -> dict[str, list[Mock]]:
 def _undo_of(id: str) -> str:
     """What a simulation calls this node's undo."""
     return f"{id}.undo"
+
+
+def _name_of(step: Step) -> str:
+    """What its mock and its requests go by."""
+    return _undo_of(step.node_id) if step.undo else step.node_id
 
 
 def _sends(kind: str) -> bool:
@@ -106,8 +112,7 @@ def outcome_of(graph: Graph, response: pb.SimulateResponse) -> dict[str, Any]:
     requests = {id: iter(each) for id, each in sent.items()}
 
     def request_of(step: Step) -> str:
-        sender = _undo_of(step.node_id) if step.undo else step.node_id
-        return next(requests.get(sender, iter(())), "")
+        return next(requests.get(_name_of(step), iter(())), "")
 
     return {
         "state": run.state,
@@ -138,14 +143,19 @@ def _length(run: Run) -> timedelta:
 
 def as_test(graph: Graph, trial: Trial, response: pb.SimulateResponse) -> str:
     """A file for `ripresa test`, which expects what the trial gave."""
-    run, visits = Run(response.run), [step.node_id for step in response.steps if not step.undo]
+    run, steps = Run(response.run), list(map(Step, response.steps))
+    # The step of a `join` that never filled says that it had no visit.
+    visits = [each.node_id for each in steps if not each.undo and each.reason != "join_never_fills"]
     expect: dict[str, Any] = {"state": run.state}
     expect |= {"reason": run.failure.reason} if run.failure else {"output": run.output}
     expect |= {"visits": visits, "elapsed": write_duration(_length(run))}
+    if ended := [each for each in steps if each.undo and each.elapsed is not None]:
+        expect["undos"] = [each.node_id for each in ended if not each.reason]
+    used = set(map(_name_of, steps))
     mocks = {
         id: [_as_written(id, mock) for mock in each]
         for id, each in _with_reasons(graph, trial).items()
-        if id in visits
+        if id in used
     }
     case = {"name": "as tried in the editor", "input": _read_json("input", trial.input)}
     case |= {"mocks": mocks, "expect": expect}
@@ -165,12 +175,12 @@ def _as_written(id: str, mock: Mock) -> dict[str, Any]:
 
 
 def trial_from(run: Run, steps: list[Step]) -> Trial:
-    """The input of a past run, and what the world answered at each of its visits."""
+    """The input of a past run, and what the world answered at each of its visits and undos."""
     trial = Trial(run.proto.input_json or "{}")
     for step in steps:
         is_over = step.elapsed is not None or step.stopped
-        if step.kind in KINDS and mock_style(step.kind) and is_over and not step.undo:
-            trial.mocks.setdefault(step.node_id, []).append(_mock_from(step))
+        if step.kind in KINDS and mock_style(step.kind) and is_over:
+            trial.mocks.setdefault(_name_of(step), []).append(_mock_from(step))
     return trial
 
 

@@ -5,7 +5,7 @@
 import { html, replace } from "../canvas/dom.js";
 import { icon } from "../canvas/icons.js";
 import { textArea } from "./inputs.js";
-import { kindOf, t } from "./opening.js";
+import { forms, kindOf, t } from "./opening.js";
 import { button, iconButton, select } from "./widgets.js";
 
 /** @type {[string, number][]} */
@@ -16,6 +16,17 @@ const UNITS = [
   ["s", 1],
 ];
 const MOST_VISITS_SHOWN = 20;
+const UNDO = forms.node.find(({ name }) => name === "undo")?.label;
+
+/** What a trial calls this node's undo. @param {string} id */
+export const undoOf = (id) => `${id}.undo`;
+
+/** The node, and its undo in the shape of a node, if the world answers them. @param {FlowNode} node @returns {FlowNode[]} */
+export function mockablesOf(node) {
+  const undo = { ...node.undo, id: undoOf(node.id), label: `${node.label || node.id} · ${UNDO}` };
+  // With no undo, or one that is still empty, that has no kind.
+  return [node, undo].filter((each) => kindOf(each)?.mock);
+}
 
 /** @param {FlowNode} node @param {Mock[]} given One for each visit. @param {(mocks: Mock[]) => void} set */
 export function mocksForm(node, given, set) {

@@ -6,8 +6,8 @@
 import { byId, html, replace } from "../canvas/dom.js";
 import { stampTab } from "../kept.js";
 import { keyOf } from "./keeping.js";
-import { mocksForm } from "./mocks.js";
-import { kindOf, opening, t } from "./opening.js";
+import { mockablesOf, mocksForm, undoOf } from "./mocks.js";
+import { opening, t } from "./opening.js";
 import { indented, namesIn, outcomeView } from "./outcome.js";
 import { Samples } from "./samples.js";
 import { ask, messageOf } from "./server.js";
@@ -54,17 +54,18 @@ export class Trial {
 
   /** The old id keeps its mocks too, for Undo. @param {string} old @param {string} id */
   followRename(old, id) {
-    const mocks = this.#mocks.get(old);
-    if (mocks) this.#mocks.set(id, mocks);
+    for (const [from, to] of [
+      [old, id],
+      [undoOf(old), undoOf(id)],
+    ]) {
+      const mocks = this.#mocks.get(from);
+      if (mocks) this.#mocks.set(to, mocks);
+    }
   }
 
   /** The names below one, in the data of the last trial. @param {string} name */
   namesBelow(name) {
     return namesIn(name, this.#inputField.value, this.#last);
-  }
-
-  get #mockable() {
-    return this.editor.graph.nodes.filter((node) => kindOf(node).mock);
   }
 
   /** @param {FlowNode} node */
@@ -73,9 +74,10 @@ export class Trial {
   }
 
   #question() {
-    const mocks = this.#mockable.map((node) => [node.id, this.#mocksOf(node)]);
+    const { graph } = this.editor;
+    const mocks = graph.nodes.flatMap(mockablesOf).map((each) => [each.id, this.#mocksOf(each)]);
     return {
-      graph: this.editor.graph,
+      graph,
       trial: { input: this.#inputField.value, mocks: Object.fromEntries(mocks) },
     };
   }
@@ -95,15 +97,13 @@ export class Trial {
 
   /** With a node selected, only what concerns that node. */
   #draw() {
-    const { node } = this.editor;
-    const forms = this.#mockable
-      .filter((each) => !node || each === node)
-      .map((each) =>
-        mocksForm(each, this.#mocksOf(each), (mocks) => {
-          this.#mocks.set(each.id, mocks);
-          this.#run(PAUSE);
-        }),
-      );
+    const { node, graph } = this.editor;
+    const forms = (node ? [node] : graph.nodes).flatMap(mockablesOf).map((each) =>
+      mocksForm(each, this.#mocksOf(each), (mocks) => {
+        this.#mocks.set(each.id, mocks);
+        this.#run(PAUSE);
+      }),
+    );
     replace(byId("mocks"), forms.length > 0 && html("h2", {}, t("mocks")), ...forms);
     this.#drawSteps();
   }
