@@ -9,7 +9,7 @@ from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
 from ripresa.files.flow import FlowFile
-from ripresa.v1.flow_service_pb2 import GetFlowRequest
+from ripresa.v1.flow_service_pb2 import DeleteFlowRequest, GetFlowRequest
 from ripresa_console.editor.documents import as_json
 from tests.benchmarks.editor import measure
 from tests.support.client import state
@@ -350,12 +350,51 @@ def test_an_id_in_quotes_is_followed_only_beside_its_own_parallel(client, edit):
     ]
 
 
-def test_a_tab_whose_draft_another_has_replaced_asks_before_it_closes(page, edit):
-    edit()
-    (other := page.context.new_page()).goto("/new-flow")
-    for tab, text in [(page, "First"), (other, "Second")]:
-        tab.get_by_label("Description").press_sequentially(text)
-        until(lambda text=text: text in stored_by(page))
+def test_a_closed_tab_s_draft_outlives_the_draft_of_another_tab(page, edit):
+    editor = edit(chain(a=log()))
+    (other := page.context.new_page()).goto(page.url)
+    other.get_by_label("Description").fill("First")
+    until(lambda: "First" in stored_by(page))
+    other.close()
+    editor.field("description").fill("Second")
+    page.reload()
+    expect(editor.field("description")).to_have_value("Second")
+    expect(page.locator("#toast")).to_contain_text("Another draft is kept")
+    editor.button("Discard").click()
+    page.reload()
+    expect(editor.field("description")).to_have_value("First")
+    assert "Second" not in stored_by(page)
+
+
+def test_restoring_a_version_neither_takes_in_a_draft_nor_removes_it(client, page, edit):
+    client.save(first := chain(a=log("One")))
+    editor = edit(chain(a=log("Two")))
+    editor.tab("YAML")
+    expect(text := page.locator("#yaml")).to_have_value(re.compile("Two"))
+    text.fill(typed := text.input_value().replace("Two", "Typed"))
+    editor.open("/flows/flow/edit?restore=1")
+    editor.save()
+    assert saved(client).graph == first
+    page.reload()
+    expect(text).to_have_value(typed)
+
+
+def test_a_draft_whose_flow_was_deleted_is_saved_under_its_name(client, edit):
+    editor = edit(chain(a=log()))
+    editor.field("description").fill("Mine")
+    client.flows.DeleteFlow(DeleteFlowRequest(name="flow"))
+    editor.save()
+    assert saved(client).graph.description == "Mine"
+
+
+def test_a_tab_whose_draft_another_has_taken_over_asks_before_it_closes(page, edit):
+    edit().field("description").press_sequentially("First")
+    until(lambda: "First" in stored_by(page))
+    (other := page.context.new_page()).goto("/static/icon.svg")
+    until(lambda: "First" in stored_by(other))
+    other.goto("/new-flow")
+    other.get_by_label("Description").fill("Second")
+    until(lambda: "First" not in stored_by(page))
     with page.expect_event("dialog") as asked:
         page.close(run_before_unload=True)
     assert asked.value.type == "beforeunload"
@@ -447,6 +486,19 @@ def test_a_trial_shows_the_path_the_data_and_the_time_and_takes_a_past_run(
     with page.expect_download() as download:
         editor.button("Download as a test case").click()
     assert "output: 7" in download.value.path().read_text()
+
+
+def test_an_undo_has_a_mock_that_follows_its_node_s_id(page, edit):
+    make = post("https://example.com/make") | {"undo": post("https://example.com/unmake")}
+    editor = edit(chain(make=make, stop={"end": {"fail": "No"}}))
+    editor.tab("Try it")
+    page.get_by_label("make.undo: outcome").select_option("error")
+    expect(page.locator("#verdict")).to_contain_text("the undo of `make` failed")
+    editor.tab("Properties")
+    editor.select("make")
+    editor.field("id").fill("build")
+    editor.tab("Try it")
+    expect(page.get_by_label("build.undo: outcome")).to_have_value("error")
 
 
 def test_the_palette_gives_a_parallel_two_branches_and_a_first_trial_fits(page, edit):

@@ -4,12 +4,26 @@
 // and opened again. So a tab that keeps something copies the owner's stamp from `localStorage`.
 // Signing out removes the stamp, and each tab empties itself once it sees that.
 
-// A member's name may hold spaces, and a flow's may not.
-const KEY = /^ripresa (?<what>draft|trial|stamp) (?<owner>.*) (?<flow>\S*)$/s;
+// A member's name may hold spaces, and a flow's may not. A draft in `localStorage` has a time too,
+// since a flow may have several.
+const KEY = /^(?:(?<time>[\d.]+) )?ripresa (?<what>draft|trial|stamp) (?<owner>.*) (?<flow>\S*)$/s;
 
 /** @param {"draft" | "trial" | "stamp"} what @param {string} owner @param {string} flow Empty for a new one. */
 export function keyFor(what, owner, flow = "") {
   return `ripresa ${what} ${owner} ${flow}`;
+}
+
+/** The drafts of one flow that outlive their tabs, the newest first. @param {string} key */
+export function sharedDrafts(key) {
+  return everything()
+    .filter((each) => each.time && each.key === `${each.time} ${key}`)
+    .sort((a, b) => Number(b.time) - Number(a.time))
+    .map((each) => ({ key: each.key, text: localStorage.getItem(each.key) }));
+}
+
+/** Under a key of its own, so it takes no other's place. @param {string} key @param {string} text */
+export function shareDraft(key, text) {
+  localStorage.setItem(`${Date.now() + Math.random()} ${key}`, text);
 }
 
 /** To be called before this tab keeps anything. Throws if it cannot. @param {string} owner */
@@ -27,7 +41,10 @@ export function flowsWithDrafts(owner) {
 
 /** @param {string} owner */
 export function forget(owner) {
-  for (const each of everything()) if (each.owner === owner) each.storage.removeItem(each.key);
+  // The stamp goes first, so that other tabs know why their drafts go.
+  const own = everything().filter((each) => each.owner === owner);
+  own.sort((a, b) => Number(b.what === "stamp") - Number(a.what === "stamp"));
+  for (const { storage, key } of own) storage.removeItem(key);
 }
 
 /** Empties this tab of what was kept for anyone who has signed out since. */
@@ -51,8 +68,8 @@ function everything() {
   try {
     return [localStorage, sessionStorage].flatMap((storage) =>
       Object.keys(storage).flatMap((key) => {
-        const { what, owner, flow } = KEY.exec(key)?.groups ?? {};
-        return what ? [{ storage, key, what, owner, flow }] : [];
+        const { time, what, owner, flow } = KEY.exec(key)?.groups ?? {};
+        return what ? [{ storage, key, time, what, owner, flow }] : [];
       }),
     );
   } catch {

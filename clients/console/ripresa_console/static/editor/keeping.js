@@ -1,11 +1,11 @@
 // Keeps the draft in the browser until it is saved or its author signs out, so it outlives a reload
-// or an expired session. Each tab has its own copy too, so that two tabs on one flow do not swap
-// drafts in a reload.
+// or an expired session. A flow may have several, and a tab replaces only the one that it has shown.
+// Each tab has its own copy too, so that two tabs on one flow do not swap drafts in a reload.
 
 /** @import { Editor } from "./editor.js" */
 /** @import { Draft } from "./types.js" */
 
-import { keyFor, onSignOutElsewhere, stampTab } from "../kept.js";
+import { keyFor, onSignOutElsewhere, shareDraft, sharedDrafts, stampTab } from "../kept.js";
 import { toJson } from "./json.js";
 import { opening, t } from "./opening.js";
 import { toast, watcher } from "./widgets.js";
@@ -17,11 +17,11 @@ export function keyOf({ saved: { base } }, what = "draft") {
   return keyFor(what, opening.owner, base.version ? base.name : "");
 }
 
-/** @param {Editor} editor @returns {[Draft, typedYaml: string | undefined] | undefined} */
+/** This tab's own, or else the newest. @param {Editor} editor @returns {[Draft, typedYaml: string | undefined] | undefined} */
 export function keptDraft(editor) {
   try {
     const key = keyOf(editor);
-    const kept = JSON.parse(sessionStorage.getItem(key) ?? localStorage.getItem(key) ?? "null");
+    const kept = JSON.parse(sessionStorage.getItem(key) ?? sharedDrafts(key)[0]?.text ?? "null");
     if (!kept) return undefined;
     const { typedYaml, ...draft } = kept;
     return [{ ...draft, positions: new Map(draft.positions) }, typedYaml];
@@ -30,17 +30,18 @@ export function keptDraft(editor) {
   }
 }
 
-/** @param {Editor} editor */
+/** Returns whether the flow has drafts besides this tab's. @param {Editor} editor */
 export function keepDrafts(editor) {
   const hasChanged = watcher();
   let [key, timer, isKept] = [keyOf(editor), 0, true];
-  // Only what this tab has shown is its to remove: the shared copy may be another tab's by now.
   /** @type {string | null} */
   let written = null;
-  // Whether another tab has put its own draft in the shared copy's place.
+  // Whether another tab has opened this one's draft, and then changed or discarded it.
   let isReplaced = false;
   // Whether its author has agreed to lose it by signing out.
   let isGivenUp = false;
+
+  const sharedCopies = () => sharedDrafts(key).filter(({ text }) => text === written);
 
   function keep() {
     clearTimeout(timer);
@@ -48,12 +49,13 @@ export function keepDrafts(editor) {
     const { draft, typedYaml } = editor;
     try {
       sessionStorage.removeItem(key);
-      if (localStorage.getItem(key) === written) localStorage.removeItem(key);
-      key = keyOf(editor);
+      for (const copy of sharedCopies()) localStorage.removeItem(copy.key);
+      [key, written] = [keyOf(editor), null];
       if (editor.hasUnsavedWork) {
         stampTab(opening.owner);
         written = toJson({ ...draft, positions: [...draft.positions], typedYaml });
-        for (const storage of [sessionStorage, localStorage]) storage.setItem(key, written);
+        sessionStorage.setItem(key, written);
+        if (!sharedCopies().length) shareDraft(key, written);
       }
       [isKept, isReplaced] = [true, false];
     } catch {
@@ -68,8 +70,8 @@ export function keepDrafts(editor) {
     timer ||= setTimeout(keep, PAUSE);
   });
   for (const name of ["pagehide", "signing-out"]) addEventListener(name, () => timer && keep());
-  addEventListener("storage", (event) => {
-    if (event.key === key && event.newValue) isReplaced = event.newValue !== written;
+  addEventListener("storage", ({ oldValue, newValue }) => {
+    if (written && [oldValue, newValue].includes(written)) isReplaced = newValue !== written;
   });
   addEventListener("signed-out", () => {
     isGivenUp = isKept;
@@ -84,9 +86,9 @@ export function keepDrafts(editor) {
     if (timer) keep();
     if (isGivenUp) return;
     // A tab's own copy goes when it is closed, and another tab may have taken the shared one.
-    if (editor.hasUnsavedWork && !(isKept && localStorage.getItem(key) === written))
-      event.preventDefault();
+    if (editor.hasUnsavedWork && !(isKept && sharedCopies().length)) event.preventDefault();
   });
   hasChanged(editor.draft, editor.saved, editor.typedYaml);
   keep();
+  return sharedDrafts(key).some(({ text }) => text !== written);
 }

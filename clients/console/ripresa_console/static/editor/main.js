@@ -25,15 +25,10 @@ const { graph, scene, version, older } = opening;
 const base = { name: graph.name ?? "", version };
 const editor = new Editor({ graph, ...placesIn(scene), base }, scene);
 
-const [kept, typedYaml] = keptDraft(editor) ?? [];
-if (kept) {
-  editor.change(kept);
-  toast(t("draft_back"));
-}
-if (older) {
-  editor.change({ graph: older.graph, ...placesIn(older.scene), base });
-  toast(`${t("restored", { version: older.version })} ${kept ? t("draft_replaced") : ""}`);
-}
+// A version to restore is a draft of its own, and any other stays kept beside it.
+const [kept, typedYaml] = (!older && keptDraft(editor)) || [];
+if (kept) editor.change(kept);
+if (older) editor.change({ graph: older.graph, ...placesIn(older.scene), base });
 
 const showSide = tabs(byId("side-tabs"), () => editor.tell());
 const showView = tabs(byId("views"), async (view) => {
@@ -77,5 +72,11 @@ if (typedYaml !== undefined) {
   source.resume(typedYaml);
   showView("yaml-view");
 }
-keepDrafts(editor);
+const hasOtherDrafts = keepDrafts(editor);
+const notes = [
+  kept && t("draft_back"),
+  older && t("restored", { version: older.version }),
+  hasOtherDrafts && t("other_draft"),
+].filter(Boolean);
+if (notes.length) toast(notes.join(" "));
 if (opening.run) trial.takeFrom(opening.run).then(() => showSide("trial"));

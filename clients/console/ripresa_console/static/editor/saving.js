@@ -75,8 +75,8 @@ export class Saving {
     const confirm = this.#show(t("new"), [field, ...body], t("save"), () => {
       const typed = input.value.trim();
       if (typed !== name) editor.change(withGraph(editor.draft, { name: typed }));
-      // With a mistake, no changes were on show.
-      if (mistake || editor.baseVersion) return this.review();
+      // With a mistake, no changes were on show. With its old name back, others were.
+      if (mistake || (typed !== name && editor.baseVersion)) return this.review();
       return typed === name ? this.#save(0) : this.#save(0).catch(() => this.review());
     });
     input.onkeydown = (event) => {
