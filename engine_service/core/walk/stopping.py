@@ -8,12 +8,13 @@ Its effect in flight is then waited for only if that could add an undo.
 """
 
 from engine_service.core import needs
+from engine_service.core.steps import Passes
 from engine_service.core.walk.agenda import Agenda, Entry
 from engine_service.core.walk.bindings import Bindings, Lines
 from engine_service.core.walk.continuation import Loser, Straggler, Strand, Wait
 from engine_service.core.walk.forks import Branch
 from engine_service.core.walk.strands import ATTEMPTS, TIMED, Walker
-from engine_service.core.walk.undos import is_in_doubt
+from engine_service.core.walk.undos import is_in_doubt, put_off
 from engine_service.core.walk.visits import Shared
 from ripresa.v1.continuation_pb2 import WAIT_KIND_EFFECT, WAIT_KIND_RETRY, WAIT_KIND_SUBFLOW
 
@@ -53,13 +54,13 @@ class Stopping:
             elif entry:
                 self._stop_waiting(entry)
             branch.walker.abandon(loser.undos)
-        if top.fork:
-            top.fork.remove(top, has_succeeded=False)
+        passes: Passes = ()
+        if fork := top.fork:
+            fork.remove(top, has_succeeded=False)
+            passes = (*fork.loop.visit.passes, (fork.loop.node.id, top.index))
         if heir:
             heir.inherit(loser.undos)
-        elif loser.stragglers:
-            self._shared.continuation.begin_undoing().losers.append(loser)
-        else:
+        elif not put_off(self._shared.continuation, loser, passes):
             self._shared.make_due(loser.undos)
 
     def branch_of(self, straggler: Straggler, loser: Loser, relative: Walker) -> Branch:
@@ -70,6 +71,10 @@ class Stopping:
     def let_go(self, branch: Branch, loser: Loser) -> None:
         """For a straggler that has settled. With the last of them, the loser's undos fall due."""
         strand, undoing = branch.walker.strand, self._shared.continuation.begin_undoing()
+        if loser not in undoing.losers:  # It has become part of a loser around it.
+            loser = next(
+                it for it in undoing.losers if any(each.strand is strand for each in it.stragglers)
+            )
         branch.walker.abandon(loser.undos)
         loser.stragglers = [each for each in loser.stragglers if each.strand is not strand]
         if not loser.stragglers:

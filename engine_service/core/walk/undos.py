@@ -20,7 +20,7 @@ from engine_service.core.outcomes import Outcome
 from engine_service.core.paced import paced, paced_sort
 from engine_service.core.steps import Passes
 from engine_service.core.walk.bindings import Lines
-from engine_service.core.walk.continuation import Continuation, Strand, Visit
+from engine_service.core.walk.continuation import Continuation, Loser, Strand, Visit
 from ripresa.v1.continuation_pb2 import WAIT_KIND_COMMAND, WAIT_KIND_EFFECT, WAIT_KIND_SUBFLOW
 from ripresa.v1.reason_pb2 import Reason
 
@@ -94,6 +94,25 @@ def render_in_doubt(visit: Visit, scope: Scope) -> Undo:
 def newest_first(undos: Lines) -> list[bytes]:
     ordered = [(read_undo(line).order, line) for line in paced(undos.lines())]
     return [line for _, line in paced_sort(ordered, reverse=True)]
+
+
+def put_off(state: Continuation, loser: Loser, passes: Passes) -> bool:
+    """For a branch or pass that is lost. True if its undos must wait for stragglers.
+
+    Earlier losers inside it become part of it: what they have in flight may build on its work.
+    """
+    if (undoing := state.undoing) and (loser.undos.count or loser.stragglers):
+        others = []
+        for each in undoing.losers:
+            if each.stragglers[0].passes[: len(passes)] == passes:
+                loser.undos.take_over(each.undos)
+                loser.stragglers += each.stragglers
+            else:
+                others.append(each)
+        undoing.losers = others
+    if loser.stragglers:
+        state.begin_undoing().losers.append(loser)
+    return bool(loser.stragglers)
 
 
 def count_left(state: Continuation, awaited: Container[int]) -> int:
