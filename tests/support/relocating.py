@@ -6,7 +6,7 @@ from datetime import timedelta
 from engine_service.core import needs
 from engine_service.core.walk import Walk, stored
 from engine_service.core.walk.relocation import History, Relocation
-from engine_service.core.walk.reopen import Retry
+from engine_service.core.walk.reopen import Retry, stopped_at, strand_at_fault
 from ripresa.v1.reason_pb2 import Reason
 from tests.support.walking import START, USUAL, begin, dump, reloaded, verdict
 
@@ -21,6 +21,7 @@ class Run:
         self.steps, self.now, self.ending = [], START, None
         # By idempotency key: the node, its passes and the body.
         self.requests = {}
+        self.failure = lambda: needs.NodeFault(Reason.REASON_HTTP_STATUS, "no")
         self.walk, self._open = begin(graph, self.input), {}
 
     def turn(self):
@@ -58,11 +59,13 @@ class Run:
     def reload(self):
         self.walk, self._open = reloaded(self.walk, self.graph, self.input, USUAL, self.now), {}
 
-    def move(self, new, **options):
+    def move(self, new, *, overrules_failure=False, **options):
         """Gives the findings. After an error the run is as it was."""
         state = stored.load(dump(self.walk.continuation), self.graph)
         history = History(state, self.graph, new)
         history.add(sorted(self.steps, key=lambda step: step.position))
+        if overrules_failure:
+            options["overruled"] = stopped_at(strand_at_fault(state))
         relocation = Relocation(state, self.graph, new, history, USUAL, self.now, **options)
         relocation.carry_out(self.walk.scope)
         if not relocation.findings.errors:
@@ -72,9 +75,9 @@ class Run:
             self.reload()
         return relocation.findings
 
-    def retry(self):
+    def retry(self, **options):
         self.reload()
-        Retry(self.walk.continuation, self.ending.failure.reason, self.now).reopen()
+        Retry(self.walk.continuation, self.ending.failure.reason, self.now, **options).reopen()
         self.ending = None
         self.reload()
         return self
@@ -103,7 +106,6 @@ class Run:
             agrees = self.world.agrees(wait.visit.node.id, wait.visit.passes)
             answer = verdict("approved" if agrees else "rejected")
             if not isinstance(wait.need, needs.Question):
-                failure = needs.NodeFault(Reason.REASON_HTTP_STATUS, "no")
-                answer = needs.Reply({"status": 200}) if agrees else failure
+                answer = needs.Reply({"status": 200}) if agrees else self.failure()
             self.walk.tell(self._open.pop(wait.visit.position), answer, self._due(wait))
         return bool(due)

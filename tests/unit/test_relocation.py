@@ -2,14 +2,16 @@
 
 import json
 from contextvars import copy_context
+from datetime import timedelta
 
 import pytest
 
 from engine_service.core import needs
 from engine_service.core.graph import compile_graph
+from engine_service.core.outcomes import bad_status
 from engine_service.core.pacing import PACER, Pacer
 from ripresa.names import word
-from tests.support.flows import ask, assign, chain, delay, end, graph, log, parallel, post
+from tests.support.flows import act, ask, assign, chain, delay, end, graph, log, parallel, post
 from tests.support.relocating import Run
 
 URL = "http://example.com"
@@ -112,6 +114,35 @@ def test_an_approval_on_a_way_that_the_run_did_not_take_is_not_behind_it():
     run = parked(graph("start>if if.then>wait", **{"if": YES}, wait=WAIT))
     new = graph("start>if if.then>wait if.else>check", **{"if": YES}, wait=WAIT, check=ask())
     assert found(run, new) == []
+
+
+def test_a_node_behind_the_run_that_is_now_of_another_kind_has_not_been_done():
+    done = end("{{ steps.check.status }}")
+    run = parked(chain(check=PAY, wait=WAIT, done=done))
+    assert found(run, chain(check=ask(), wait=WAIT)) == ["error node_skipped check"]
+    assert found(run, chain(check=act(), wait=WAIT, done=done)) == [
+        "error value_missing done",
+        "warning node_skipped check",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("wires", "nodes"),
+    [
+        ("start>each each.body>check each.done>wait", {"each": each(), "check": log()}),
+        (
+            "start>race race.branch>soon race.branch>check race.done>wait",
+            {"race": parallel(need=1), "soon": delay(0), "check": ask()},
+        ),
+    ],
+)
+def test_an_approval_that_nobody_has_decided_may_not_come_behind_the_run(wires, nodes):
+    run = parked(graph(wires, **nodes, wait=WAIT))
+    new = graph(wires, **nodes | {"check": ask()}, wait=WAIT)
+    if "race" in nodes:
+        assert found(run, new) == []
+        new = chain(check=ask(), wait=WAIT)
+    assert found(run, new) == ["error node_skipped check"]
 
 
 def test_an_output_that_was_hidden_and_never_read_is_gone_even_with_a_default():
@@ -250,6 +281,33 @@ def test_an_effect_in_doubt_keeps_its_key_unless_its_request_has_changed(changed
     assert found(given_up, chain(pay=changed)) == ["error request_changed pay"]
     assert found(given_up, chain(pay=changed), fresh_key=True) == []
     assert len(given_up.go_on().requests) == 2
+
+
+@pytest.mark.parametrize(("body", "keys"), [("old", 1), ("new", 2)])
+def test_a_changed_request_does_not_get_the_key_under_which_the_old_was_refused(body, keys):
+    retry = {"attempts": 2, "backoff": "1h"}
+    run = Run(compile_graph(chain(pay=post(URL, body="old", retry=retry))), World("pay"))
+    run.failure = lambda: bad_status(429, "later", {}, timedelta())
+    due = run.go_on(lambda run: run.walk.may_park).walk.wake_time
+    assert found(run, chain(pay=post(URL, body=body, retry=retry))) == []
+    assert (run.walk.wake_time, run.walk.may_park) == (due, True)
+    assert run.go_on().ending.failure.message.endswith("(attempt 2)")
+    assert len(run.requests) == keys
+
+
+def test_a_retry_with_a_fresh_key_moves_a_run_in_which_several_passes_are_in_doubt():
+    def paying(url):
+        pay = post(url) | {"undo": PAY}
+        spec = graph("start>each each.body>pay", each=each(concurrency=3), pay=pay)
+        spec.on_failure = "ON_FAILURE_HOLD"
+        return spec
+
+    run, new = Run(compile_graph(paying(URL)), World("pay")), paying(f"{URL}/mended")
+    run.failure = lambda: bad_status(502, "no", {}, timedelta())
+    assert set(found(run.go_on(), new, fresh_key=True)) == {"error request_changed pay"}
+    assert found(run, new, fresh_key=True, overrules_failure=True) == []
+    run.world = World()
+    assert (run.retry(fresh_key=True).go_on().output, len(run.requests)) == ({}, 6)
 
 
 def test_a_run_that_failed_on_a_mistake_is_retried_on_the_version_that_mends_it():

@@ -18,9 +18,10 @@ from engine_service.core.nodes.node import LoopNode, Node
 from engine_service.core.nodes.repeat import Repeat
 from engine_service.core.outcomes import Outcome
 from engine_service.core.steps import Step
-from engine_service.core.walk.continuation import Loop, Strand, Visit
+from engine_service.core.walk.continuation import Continuation, Loop, Strand, Visit, Wait
 from engine_service.core.walk.relocation.layout import body_of
 from engine_service.core.walk.strands import ATTEMPTS
+from ripresa.v1.continuation_pb2 import WAIT_KIND_CONNECTION
 from ripresa.v1.reason_pb2 import Reason
 
 # What a run keeps when the node that it waits at has changed.
@@ -37,6 +38,7 @@ class Stranded(Exception):
 
 @dataclass
 class OpenVisits:
+    state: Continuation
     new: Graph
     bounds: Limits
     now: datetime
@@ -78,7 +80,8 @@ class OpenVisits:
         )
         # A retry follows the child that failed the run, just as a wait does.
         is_asking = new.kind in _KEPT if wait else new.kind == "subflow" and visit.subject_id
-        if visit is self.overruled or not (is_in_doubt or is_asking):
+        was_refused = wait and visit.failures
+        if visit is self.overruled or not (is_in_doubt or is_asking or was_refused):
             return
         before = _instruction_of(old, visit, old_scope)
         after = _instruction_of(new, visit, replace(old_scope, steps=strand.outputs.values))
@@ -88,6 +91,9 @@ class OpenVisits:
                 self.findings.warning(Reason.REASON_NEVER_APPLIES, new.id, "undo", message)
             if not _is_same_request(before, after):
                 self._give_up(strand, visit, has_undo=bool(old.undo))
+        elif wait and was_refused:
+            if not _is_same_request(before, after):
+                self._change_key(strand, wait)
         elif isinstance(after, Fault):
             message = f"the run stands here, and would fail at once: {after.message}"
             self.findings.error(after.reason, new.id, new.kind, message)
@@ -104,7 +110,7 @@ class OpenVisits:
         wait, remedy = strand.wait, ""
         if not self.fresh_key:
             remedy = "To send it as a new one, ask for a fresh key"
-        elif has_undo and not wait:
+        elif has_undo and not (wait or self.overruled):
             # Were the doubt forgotten now, the run could be undone without this node's undo.
             remedy = "It has an undo, so ask for the fresh key in a retry to this version"
         if remedy:
@@ -118,10 +124,20 @@ class OpenVisits:
             if visit.subject_id:
                 self.commands_given_up.append(visit.subject_id)
             strand.push_again(visit)
-            instruction = Leave("", facts={"message": "it was given up for a fresh key"})
-            self.steps.append(visit.step(self.now, instruction, b"", Reason.REASON_REQUEST_CHANGED))
+            self._end(visit)
         else:
             visit.outcome, visit.first_visit, visit.reached = Outcome.NOT_HAPPENED, None, ()
+
+    def _change_key(self, strand: Strand, wait: Wait) -> None:
+        """The server may know the old key, and answer the changed request with its old refusal."""
+        self._end(old := wait.visit)
+        wait.visit = self.state.begin_visit(strand, old.node, self.now, old.passes)
+        wait.visit.failures, wait.visit.durable = old.failures, old.durable
+        self.is_due |= wait.kind == WAIT_KIND_CONNECTION  # Each visit asks for its own permit.
+
+    def _end(self, visit: Visit) -> None:
+        instruction = Leave("", facts={"message": "it was given up for a fresh key"})
+        self.steps.append(visit.step(self.now, instruction, b"", Reason.REASON_REQUEST_CHANGED))
 
 
 def _change_in_loop(loop: Loop, new: LoopNode, bounds: Limits) -> tuple[str, str] | None:

@@ -28,6 +28,12 @@ class Order:
 
     def __post_init__(self) -> None:
         self._missed, self._skipped, self._done_already = set[str](), set[str](), set[str]()
+        # Only their ids are the same, so the run has never been to what they now are.
+        self.of_another_kind = {
+            id
+            for id, node in paced(self.new.nodes.items())
+            if self.old.nodes.get(id, node).kind != node.kind
+        }
 
     def note(
         self,
@@ -38,8 +44,8 @@ class Order:
         was_ahead: set[str],
     ) -> None:
         """For one pass. `visited` and `was_ahead` are as under the old version."""
-        # What is in `visited` with no step was skipped by an earlier move, which has said so.
-        self._skipped |= behind - ahead - visited - {self.new.trigger.id}
+        passed = behind - ahead - {self.new.trigger.id}
+        self._skipped |= {id for id in passed if not (id in visited and self._is_settled(id))}
         self._done_already |= ahead & visited & self.history.current[passes].keys()
         self._missed |= was_ahead - ahead
         self.ahead |= ahead
@@ -64,6 +70,13 @@ class Order:
                     where = "in another loop or branch" if is_elsewhere else "ahead of the run"
                     message = f"the run has done it, and would do it again: it is now {where}"
                     self.findings.error(Reason.REASON_PLACE_CHANGED, id, "id", message)
+
+    def _is_settled(self, id: str) -> bool:
+        """For a node that counts as visited. With no step, an earlier move has reported it."""
+        if self.new.nodes[id].kind != "approval":
+            return id not in self.of_another_kind
+        step = self.history.ever.get(id)
+        return bool(step and step.kind == "approval" and step.port)  # Else it was withdrawn.
 
     def _report_skipped(self, id: str, kind: str) -> None:
         add, message = self.findings.error, "the run is past it, and would go on unapproved"

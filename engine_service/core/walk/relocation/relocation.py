@@ -45,7 +45,7 @@ class Relocation:
         self.findings = Findings()
         self._state, self._old, self._new, self._history = state, old, new, history
         self._bounds, self._now = new.bounds(installation), now
-        self._open = OpenVisits(new, self._bounds, now, fresh_key, overruled, self.findings)
+        self._open = OpenVisits(state, new, self._bounds, now, fresh_key, overruled, self.findings)
         self._order = Order(old, new, history, self.findings)
 
     @property
@@ -223,10 +223,11 @@ class Relocation:
         for id, step in done.items():
             if step.output and has_output(nodes[id], step) and id not in strand.outputs.texts:
                 strand.outputs.put(id, decode(step.output), step.output)
-        trail.skipped -= steps.keys() & strand.visited
+        trail.skipped -= done.keys()
         trail.behind = passed_over(self._new, trail) - {at}
         for id in done.keys() & trail.visited:
-            trail.behind |= body_of(nodes[id]) - body_of(self._old.nodes.get(id))
+            was_there = body_of(self._old.nodes.get(id)) - self._order.of_another_kind
+            trail.behind |= body_of(nodes[id]) - was_there
         self._reads.behind |= trail.behind
         return trail
 
