@@ -247,3 +247,16 @@ def test_tests_can_come_through_a_pipe(shell):
 def test_a_path_that_cannot_be_looked_at_is_named_with_the_cause(shell):
     name = "x" * 300
     assert shell("validate", name, status=1) == f"error: {name}: File name too long\n"
+
+
+def test_a_form_that_no_approver_could_send_fails_a_case_that_does_not_expect_that(shell):
+    (shell.folder / "pay.yaml").write_text("""
+nodes: [{id: start, trigger: {}}, {id: ask, approval: {title: Go, form: {required: [why]}}}]
+wires: {source: start, target: ask}
+""")
+    case = "{mocks: {ask: {decision: approve}}, expect: %s}"
+    file = write_cases(shell, case % "{state: failed}", case % "{reason: form_invalid}")
+    [report] = shell.json("test", file, status=1)
+    [said], passed = (result["differences"] for result in report["results"])
+    assert re.fullmatch(r"it failed: .*why.* \[form_invalid\]", said)
+    assert passed == []

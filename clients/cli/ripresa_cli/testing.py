@@ -140,8 +140,11 @@ def _compare(case: Case, run: Run, steps: list[Step], recording: Recording) -> l
     for node, expected in expect.get("requests", {}).items():
         sent = [each for each in recording.requests if each.node == node]
         differences += islice(_request_differences(node, expected, sent), _MOST_DIFFERENCES)
-    if reason == "mock_missing" or (differences and reason != "none"):
-        differences.append(f"it failed at {run.failure.node_id}: {run.failure.message} [{reason}]")
+    # No real run fails with these, so they must not pass for `state: failed`.
+    is_mistake = reason == "mock_missing" or (reason == "form_invalid" and "reason" not in expect)
+    if is_mistake or (differences and reason != "none"):
+        place = run.failure.node_id and f" at {run.failure.node_id}"
+        differences.append(f"it failed{place}: {run.failure.message} [{reason}]")
     return differences
 
 
