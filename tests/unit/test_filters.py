@@ -132,3 +132,20 @@ def test_reading_a_body_that_cannot_be_had_fails_with_its_reason(source):
 )
 def test_a_reply_is_read_as_http_means_it(source, expected):
     assert value_of(source, "LINK", STEPS) == expected
+
+
+@pytest.mark.parametrize(
+    ("step", "is_found"),
+    [
+        ({"headers": ["Name", "Age"]}, True),
+        ({"status": "done", "headers": ["Name", "Age"]}, True),
+        ({"headers": "Name,Age"}, True),
+        ({"headers": {"Name": 0}}, True),
+        ({"status": 200, "headers": {"Name": "Ada"}}, True),
+        ({"headers": {"name": 0}}, False),
+        ({"status": 200, "headers": {"name": "Ada"}}, True),
+    ],
+)
+def test_only_the_headers_of_a_reply_are_searched_in_any_case(step, is_found):
+    source = "['Name' in steps.read.headers, 'Name' not in steps[input].headers]"
+    assert value_of(source, "read", {"read": step}) == [is_found, not is_found]

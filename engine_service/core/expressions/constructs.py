@@ -129,23 +129,30 @@ def _comparison(
         with compiler.checking():
             mistakes.check_operator(relation, *pair)
     first, *rest = (each.evaluate for each in operands)
-    if _is_headers(children[-1]):
-        relations = [*relations[:-1], _among_headers(relations[-1])]
+    if step := _step_of_headers(children[-1]):
+        among_headers = _among_headers(relations[-1], compiler.compile(step).evaluate)
+        relations = [*relations[:-1], among_headers]
     if len(rest) == 1 and type(literal := operands[1].value) in (int, str):
         return parts.giving(bool, parts.apply_to_literal(relations[0], first, literal, False))
     return parts.giving(bool, parts.compare(first, list(zip(relations, rest, strict=True))))
 
 
-def _is_headers(node: nodes.Node) -> bool:
+def _step_of_headers(node: nodes.Node) -> nodes.Expr | None:
+    """The `get` of `steps.get.headers`."""
     match _split_path(node):
-        case nodes.Name(name="steps"), [_, nodes.Const(value="headers")]:
-            return True
-    return False
+        case nodes.Name(name="steps"), [step, nodes.Const(value="headers")]:
+            return step
+    return None
 
 
-def _among_headers(relation: operators.Binary) -> operators.Binary:
-    """For `'Link' in steps.get.headers`."""
-    return lambda scope, name, headers: relation(scope, header_name(name), headers)
+def _among_headers(relation: operators.Binary, step: Evaluate) -> operators.Binary:
+    """For `'Link' in steps.get.headers`. Any other step's `headers` are ordinary data."""
+
+    def apply(scope: Scope, name: Json, headers: Json) -> Json:
+        reply = follow(scope.steps, [step(scope)], None)
+        return relation(scope, header_name(reply, name), headers)
+
+    return apply
 
 
 def _test(compiler: "Compiler", node: nodes.Test) -> Part:

@@ -45,14 +45,15 @@ def _in_a_reply(parent: Json, container: dict[str, Json], key: str, absent: Json
             case {"reason": str(reason), "message": str(message)} if reason in _BODY_ERRORS:
                 raise UnreadableBody(_BODY_ERRORS[reason], message)
     if _is_reply(parent) and parent["headers"] is container:
-        return container.get(header_name(key), absent)
+        return container.get(header_name(parent, key), absent)
     return absent
 
 
-def header_name(name: Json) -> Json:
-    """As a reply stores it."""
+def header_name(reply: Json, name: Json) -> Json:
+    """As the reply stores it. It stays as it is for a value that is no reply."""
     is_name = type(name) is str and len(name) <= limits.NAME_CHARACTERS
-    return name.lower() if is_name else name
+    has_headers = _is_reply(reply) and type(reply["headers"]) is dict
+    return name.lower() if is_name and has_headers and name not in reply["headers"] else name
 
 
 def _is_reply(value: Json) -> bool:
