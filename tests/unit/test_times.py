@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta, timezone
 
 import pytest
 
+from engine_service.core.expressions import expression
 from engine_service.core.times import AmbiguousDuration, read_duration
 from tests.support.expressions import assert_gives, failure_of, value_of
 
@@ -70,6 +71,12 @@ ROME = "'Europe/Rome'"
         (f"'2030-01-31' | parse_time(zone={ROME})", "2030-01-30T23:00:00.000000Z"),
         (f"'2030-07-01 12:00' | parse_time(zone={ROME})", "2030-07-01T10:00:00.000000Z"),
         (f"input.late | parse_time(zone={ROME})", "2030-01-01T09:00:00.000000Z"),
+        ("['20300131', '2030-W05-4'] | each(it | parse_time)", ["2030-01-31"] * 2),
+        ("'20300131t0900z' | parse_time", "2030-01-31T09:00:00.000000Z"),
+        (
+            "['2030-01-31', '2030-01-31 00:00'] | each(it < '2030-01-31T00:00:00Z')",
+            [True] * 2,
+        ),
         ("1893456000.25 | parse_time", "2030-01-01T00:00:00.250000Z"),
         (
             "[input.early | since(input.late), input.late | since(input.early, 'days') * 24]",
@@ -95,7 +102,10 @@ def test_what_times_give(source, expected):
         ("now | shift(input)", "9000 years", "`shift` cannot take"),
         ("now | date('%F', input)", "Rome", "not a time zone"),
         ("input | date", "2030-01-31T09:00:00", "read it with `parse_time`"),
-        ("input | date", "2030-02-30", "`date` cannot take `2030-02-30`"),
+        ("input | date", "2030-02-30", "`2030-02-30` is not a day of the calendar"),
+        ("now | since(input)", "2030-02-30", "`2030-02-30` is not a day of the calendar"),
+        ("input | parse_time(zone='UTC')", "1701011200123", "give its format"),
+        ("input | parse_time(zone='UTC')", "2030-01-31-05:00", "give its format"),
         ("input | parse_time", "2030-01-31T09:00:00", "zone='UTC'"),
         ("input | parse_time", "31/01/2030", "give its format"),
         ("input | parse_time", 1893456000000, "not milliseconds"),
@@ -106,6 +116,12 @@ def test_what_is_no_time_fails(source, input, cause):
     failure = failure_of(source, input)
     assert failure.startswith("expression_failed")
     assert cause in failure
+
+
+def test_a_day_that_does_not_exist_is_found_on_save():
+    assert expression("now | since('2030-02-30')").mistakes == (
+        "`since`: `2030-02-30` is not a day of the calendar",
+    )
 
 
 def test_a_capital_m_is_a_minute_only_in_a_flow_that_is_already_stored():

@@ -25,6 +25,8 @@ _MOST_CHARACTERS = 200
 _LAST_SECOND = datetime(9999, 12, 31, tzinfo=UTC).timestamp()
 _MICROSECOND = timedelta(microseconds=1)
 _DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
+# Python takes any character after the date, and so would read 1701011200123 as a time in 1701.
+_ISO_8601 = re.compile(r"[0-9]{4}-?(?:[0-9]{2}-?[0-9]{2}|W[0-9]{2}-?[0-9]?)(?P<clock>[T ].+)?")
 _CODE = re.compile(r"%([-:]?.?)", re.DOTALL)
 # Only codes that mean the same on every machine.
 _READ_CODES = [*"YymdHIMSfpaAbBjz%"]
@@ -41,7 +43,10 @@ def _is_date(text: str) -> bool:
 def _read(text: str, zone: tzinfo | None = None) -> datetime:
     """On the clock of `zone`, or else by its own offset. A date stands for its midnight."""
     if _is_date(text):
-        return datetime.fromisoformat(text.strip()).replace(tzinfo=zone or UTC)
+        try:
+            return datetime.fromisoformat(text.strip()).replace(tzinfo=zone or UTC)
+        except ValueError:
+            raise failed(f"{quote(text)} is not a day of the calendar") from None
     try:
         time = read_time_as_written(text)
     except Fault as fault:
@@ -168,21 +173,22 @@ def _parse_time(
                 raise failed("a number must be seconds since 1970, not milliseconds")
             return write_time(EPOCH + round(exact(value) * 1_000_000) * _MICROSECOND)
         value = str(value)
-    time = _parse(value.strip(), format)
+    time, has_time_of_day = _parse(value.strip(), format)
     if time.tzinfo is None:
         if zone is None:
-            if _has_time_of_day(format) if format else not _is_date(value):
+            if has_time_of_day:
                 raise _no_zone()
             return time.date().isoformat()
         time = time.replace(tzinfo=zone)
     return write_time(time.astimezone(UTC))
 
 
-def _parse(text: str, format: str | None) -> datetime:
+def _parse(text: str, format: str | None) -> tuple[datetime, bool]:
+    """Also gives whether the text has a time of day."""
     with suppress(ValueError):
         if len(text) <= _MOST_CHARACTERS and format:
-            return datetime.strptime(text, format)  # noqa: DTZ007
-        if len(text) <= _MOST_CHARACTERS:
-            return datetime.fromisoformat(text.upper())
+            return datetime.strptime(text, format), _has_time_of_day(format)  # noqa: DTZ007
+        if len(text) <= _MOST_CHARACTERS and (found := _ISO_8601.fullmatch(text.upper())):
+            return datetime.fromisoformat(found[0]), bool(found["clock"])
     wanted = f"of the form {quote(format)}" if format else "in ISO 8601; give its format"
     raise failed(f"{quote(text)} is not a time {wanted}")
