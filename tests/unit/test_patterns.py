@@ -22,6 +22,7 @@ from tests.support.expressions import assert_gives, failure_of, scope_of, value_
         ("input | regex_split('[=,] *')", ["é", "12", "B", "3"]),
         (r"input | regex_replace('(?P<k>.)=(\\d+)', '\\2\\\\\\g<k>\\$1')", r"12\é$1, 3\B$1"),
         ("input[:2] | regex_replace('', '-')", "-é-=-"),
+        (r"('ab' ~ input[0] ~ 'c') | regex_split('\\B')", ["a", "béc"]),
         ("[input is matching '(?i)b=', input is matching '^B']", [True, False]),
         ("['a1', 'b'] | reject('matching', '[0-9]')", ["b"]),
     ],

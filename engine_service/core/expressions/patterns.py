@@ -68,8 +68,10 @@ class Pattern:
         scope.charge(2 * self._size + 16 * len(self.source))
         start, window = 0, max(_STEPS_AT_ONCE // self._size, _FIRST_WINDOW)
         while start <= len(text) and (spans := self._next_match(scope, text, start, window)):
-            yield spans
             begin, end = spans[0]
+            # `\B` also matches between the bytes of one character.
+            if begin < end or begin == _boundary(text, begin):
+                yield spans
             start, window = end if end > begin else _boundary(text, end + 1), _FIRST_WINDOW
 
     def _next_match(self, scope: Scope, text: bytes, start: int, window: int) -> Spans:
