@@ -29,6 +29,9 @@ ORDER = {
     },
     "required": ["id"],
 }
+DRAFT_4 = {"$schema": "http://json-schema.org/draft-04/schema#"}
+DRAFT_7 = {"$schema": "http://json-schema.org/draft-07/schema#"}
+REFERRING = {"$ref": "#/definitions/a", "definitions": {"a": {}}, "title": "A"}
 AN_ORDER = {"id": "0e000e00-0000-4000-8000-000000000e00", "sku": "ABC-1", "price": 19.99}
 
 
@@ -111,6 +114,13 @@ def test_a_refusal_names_its_place(part, said):
     assert f"at {said}" in finding.message
 
 
+@pytest.mark.parametrize("uri", ["", "#"])
+def test_a_draft_that_is_the_schema_itself_is_refused(uri):
+    [finding] = validate(flow({"$schema": uri})).errors
+    assert "at `$schema`" in finding.message
+    assert "is not draft 4, 6, 7" in finding.message
+
+
 def test_a_reference_is_never_fetched_or_read(mock, tmp_path):
     endpoint, file = mock.endpoint(), tmp_path / "schema.json"
     file.write_text("{}")
@@ -124,7 +134,16 @@ def test_a_reference_is_never_fetched_or_read(mock, tmp_path):
     ("schema", "said"),
     [
         ({"items": {"format": "emial"}}, "at `items`, the format `emial` is not checked; did you"),
-        ({"$schema": "http://json-schema.org/draft-07/schema#", "format": "uuid"}, "not checked"),
+        (DRAFT_7 | {"format": "uuid"}, "not checked"),
+        (DRAFT_4 | {"const": 1}, "`const` checks nothing before draft 6"),
+        (DRAFT_7 | {"unevaluatedProperties": False}, "checks nothing before draft 2019-09"),
+        (DRAFT_7 | REFERRING | {"maximum": 5}, "`maximum` checks nothing beside `$ref`"),
+        (DRAFT_7 | REFERRING, None),
+        (REFERRING | {"maximum": 5}, None),
+        (DRAFT_7 | {"items": [{}], "additionalItems": False, "if": {}, "then": {}}, None),
+        ({"prefixItems": [{}], "additionalItems": False}, "`additionalItems` checks nothing"),
+        ({"else": {"required": ["a"]}}, "`else` checks nothing without `if`"),
+        ({"minContains": 2}, "`minContains` checks nothing without `contains`"),
         ({"requried": ["a"]}, "so it checks nothing; did you mean `required`?"),
         ({"amount": {"type": "number"}}, "a field goes under `properties`"),
         ({"type": "string", "nullable": True}, "to admit null"),

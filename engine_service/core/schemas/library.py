@@ -11,7 +11,7 @@ from jsonschema_rs import FancyRegexOptions, RegexOptions
 
 from engine_service.core.faults import quote
 from engine_service.core.limits import KIB
-from engine_service.core.schemas.parts import Part, all_parts, below
+from engine_service.core.schemas.parts import Part, all_parts, below, unusable
 from engine_service.core.values import Json, as_text, decode, hashable
 from ripresa.text import clip
 
@@ -24,6 +24,24 @@ _ALL_PATTERNS = FancyRegexOptions(backtrack_limit=10_000_000)
 _BARE_ADDRESS = jsonschema_rs.EmailOptions(allow_display_text=False)
 _NO_FIT = " does not fit its schema"
 _TYPES = "string, number, integer, boolean, object, array, null"
+_NEWEST = "https://json-schema.org/draft/2020-12/schema"
+_DRAFTS: dict[type, int] = {
+    jsonschema_rs.Draft4Validator: jsonschema_rs.Draft4,
+    jsonschema_rs.Draft6Validator: jsonschema_rs.Draft6,
+    jsonschema_rs.Draft7Validator: jsonschema_rs.Draft7,
+    jsonschema_rs.Draft201909Validator: jsonschema_rs.Draft201909,
+}
+
+
+def draft_of(schema: dict[str, Json]) -> int:
+    """A later draft has a greater number."""
+    uri = schema.get("$schema", _NEWEST)
+    try:
+        reader = jsonschema_rs.validator_cls_for({"$schema": uri})
+    except jsonschema_rs.ReferencingError:
+        # A schema that names itself, as with `#`, can be built.
+        raise unusable("$schema", _no_such_draft(uri)) from None
+    return _DRAFTS.get(reader, jsonschema_rs.Draft202012)
 
 
 def plain_validator(text: bytes) -> Validator | None:
@@ -98,9 +116,13 @@ def _locate(error: Exception, schema: Json) -> tuple[str, str]:
                 if key.endswith(("ref", "Ref")):
                     cause = f"{quote(uri)} is not a part of this schema, such as `#/$defs/name`"
                 elif key == "$schema":
-                    cause = f"{quote(uri)} is not draft 4, 6, 7, 2019-09 or 2020-12"
+                    cause = _no_such_draft(uri)
                 return below(part.place, key), cause
     return "", cause
+
+
+def _no_such_draft(uri: str) -> str:
+    return f"{quote(uri)} is not draft 4, 6, 7, 2019-09 or 2020-12"
 
 
 def _first_line(error: Exception) -> str:
