@@ -49,8 +49,8 @@ def _abs(value: Number) -> Number:
 
 @register("int", gives=int)
 def _int(value: str | Number | bool | None, default: Json = UNSET) -> Json:
-    """A whole number, cut towards zero. Text that is no whole number fails. With a `default`
-    nothing fails: `'2.5'` gives 2, and what is no number gives `default`."""
+    """A whole number, cut towards zero. Text that is no whole number fails. With a `default`,
+    `'2.5'` gives 2, and `null` or text that is no number gives `default`."""
     if value is not None and not isinstance(value, str):
         return checked(int(exact(value)))
     try:
@@ -63,7 +63,7 @@ def _int(value: str | Number | bool | None, default: Json = UNSET) -> Json:
 
 @register("float", gives=float)
 def _float(value: str | Number | bool | None, default: Json = UNSET) -> Json:
-    """A decimal number. What is no number fails, or gives `default`."""
+    """A decimal number. `null`, or text that is no number, fails or gives `default`."""
     try:
         if math.isfinite(number := float("" if value is None else value)):
             return number
