@@ -286,6 +286,19 @@ def test_a_retry_goes_on_from_an_undo_that_failed_in_a_child(client, shop, repai
     assert all(step.message for step in client.steps(run.id))
 
 
+def test_a_parent_runs_the_undos_of_a_child_that_held_and_has_since_succeeded(client, shop):
+    shop.answers["c"] = [Answer(400)]
+    client.save(holding(chain("child", b=shop.do("b"), c=shop.do("c"))))
+    wires = "start>a a>child child.error>go"
+    run = client.run(graph(wires, a=shop.do("a"), child=call("child"), go=listen()))
+    [child] = client.list_runs(flow="child")
+    assert state(client.wait(client.retry(child))) == "succeeded"
+    assert reason(client.wait(client.cancel(run))) == "undo_failed"
+    client.retry(run)
+    assert (state(client.wait(run)), shop.log[4:]) == ("cancelled", ["unc", "unb", "una"])
+    assert all(step.message for step in client.steps(run.id))
+
+
 def test_a_loser_settles_and_undoes_while_the_winner_goes_on(rig, shop):
     client = rig.up(claim_seconds=1)
     gate, again = shop.hold("b"), threading.Event()

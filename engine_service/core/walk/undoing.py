@@ -9,10 +9,12 @@ Losers' undos run in the same way, but beside the walk. An undo that fails for g
 from engine_service.core import needs
 from engine_service.core.expressions.scope import Scope
 from engine_service.core.faults import Fault, quote, short_name
+from engine_service.core.instructions import Leave
 from engine_service.core.needs import Answer
 from engine_service.core.walk import undos
 from engine_service.core.walk.agenda import Agenda
-from engine_service.core.walk.continuation import Undoing
+from engine_service.core.walk.bindings import Lines
+from engine_service.core.walk.continuation import Undoing, Visit
 from engine_service.core.walk.forks import Branch
 from engine_service.core.walk.stopping import Stopping, gather
 from engine_service.core.walk.strands import Block, Exit, Walker
@@ -49,6 +51,17 @@ class UndoRunner(Walker):
             return self._make(self.visit, self.visit.node.visit(self.scope))
         except Fault as fault:
             return self.fail(self.visit, fault)
+
+    def _conclude(self, visit: Visit, answer: needs.Reply | needs.Verdict | needs.Silence) -> None:
+        if not (isinstance(answer, needs.ChildReply) and undos.is_left_to_child(visit.node)):
+            return super()._conclude(visit, answer)
+        # The child has succeeded, so it hands its undos over. They come before the older ones.
+        self._leave_with_undo(visit, Leave("ok", {}, answer.facts), answer.undos)
+        handed_over, self.strand.undos = self.strand.undos, Lines()
+        lines, after = self.undoing.due.lines(), self.undoing.done + 1
+        lines[after:after] = undos.newest_first(handed_over)
+        self.undoing.due = Lines(bytearray(b"\n".join([*lines, b""])))
+        return None
 
 
 class Undoer:
@@ -168,8 +181,6 @@ def _whether_undone(answer: Answer | None) -> Answer | None:
     """A child that has run all its undos reads as failed or cancelled, which here is a success."""
     if isinstance(answer, needs.ChildFault) and not answer.owes_undos:
         return needs.Reply({}, variant="end")
-    if isinstance(answer, needs.ChildReply):
-        return Fault(Reason.REASON_UNDO_FAILED, "its child was retried, and has succeeded instead")
     return answer
 
 
