@@ -110,6 +110,12 @@ def test_a_new_join_counts_the_wires_that_the_run_has_come_along():
     assert sent(run.go_on()) == ["pay", "ship"]
 
 
+def test_a_join_at_the_start_of_an_open_loops_body_does_not_hinder_a_move():
+    wires = "start>each each.body>both each.body>pay pay>both both>wait"
+    spec = graph(wires, each=each(), pay=PAY, both=JOIN, wait=WAIT)
+    assert found(parked(spec), spec) == []
+
+
 def test_an_approval_on_a_way_that_the_run_did_not_take_is_not_behind_it():
     run = parked(graph("start>if if.then>wait", **{"if": YES}, wait=WAIT))
     new = graph("start>if if.then>wait if.else>check", **{"if": YES}, wait=WAIT, check=ask())

@@ -45,8 +45,8 @@ class Ahead:
         self.reads.check(ahead, before)
         self.order.note(level.passes, strand.visited, trail.behind, ahead, was_ahead)
 
-        starved = starved_joins(new, trail.stack, trail.arrivals, ahead | at) - trail.visited
-        starved -= starved_joins(old, level.old_stack, strand.arrivals, was_ahead | at)
+        starved = starved_joins(new, new_next, trail.arrivals, ahead) - trail.visited
+        starved -= starved_joins(old, old_next, strand.arrivals, was_ahead)
         for id in sorted(starved):
             message = "one of its wires comes from a node that the run is past, or will not reach"
             self.findings.error(Reason.REASON_JOIN_NEVER_FILLS, id, "join", message)
