@@ -107,6 +107,17 @@ def test_retry_moves_first_and_a_changed_request_in_doubt_needs_a_fresh_key(clie
     assert (first.key != second.key, json.loads(second.body)) == (True, {"cents": 100})
 
 
+def test_a_request_that_changes_between_two_attempts_gets_a_new_key(client, mock):
+    server, later = mock.endpoint(Answer(429), Answer()), {"attempts": 2, "backoff": "1h"}
+    client.save(chain(charge=post(server.url, body={"cents": 1}, retry=later)))
+    run = client.run("flow")
+    client.save(chain(charge=post(server.url, body={"cents": 100}, retry=later)))
+    assert client.move(run).run.waiting.wake_time == run.waiting.wake_time
+    assert state(client.wait(client.retry(run))) == "succeeded"
+    first, second = server.calls
+    assert (first.key != second.key, json.loads(second.body)) == (True, {"cents": 100})
+
+
 def test_a_failed_run_stays_failed_and_keeps_its_key_and_its_undos(client, mock):
     refunds, server = mock.endpoint(), mock.endpoint(HANG_UP, Answer())
     paid = post(mock.endpoint().url)

@@ -141,6 +141,7 @@ def test_a_move_to_an_equal_version_is_never_refused_and_changes_nothing():
                     retries, run.world = 0, World(seed, failures=0)
                     if run.ending.failure.reason != Reason.REASON_APPROVAL_REJECTED:
                         run.retry()
-            sent = sorted(run.requests.values())
+            # A retry keeps the key only if a reload left the effect in doubt, which is chance.
+            sent = set(run.requests.values())
             ends.append((run.ending, run.visits, sent))
         assert ends[0] == ends[1], seed
