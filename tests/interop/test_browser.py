@@ -29,6 +29,8 @@ from tests.support.senders import save_webhook
 from tests.support.shell import ROOT
 from tests.support.site import Visitor
 
+expect.set_options(timeout=15_000)
+
 FORM = {
     "type": "object",
     "required": ["amount"],
@@ -58,11 +60,13 @@ def test_numbers_typed_on_the_italian_page_reach_the_run_as_they_were_meant(site
     page.context.add_cookies([{"name": "ripresa_language", "value": "it", "url": site.url}])
     page.goto(site.link("bob", run))
     fields = page.locator("form.decide input:visible")
-    for number, typed in enumerate(["12,50", "1.250,50", "1.250"]):
-        fields.nth(number).press_sequentially(typed)
+    typed = ["12,50", "1.250,50", "1.250"]
+    for number, text in enumerate(typed):
+        fields.nth(number).press_sequentially(text)
     page.get_by_role("button", name="Approva").click()
     expect(page.get_by_role("alert")).to_contain_text("1250 oppure 1.25")
-    assert [field.input_value() for field in fields.all()] == ["12,50", "1.250,50", "1.250"]
+    for number, text in enumerate(typed):
+        expect(fields.nth(number)).to_have_value(text)
     fields.nth(2).fill("1250")
     page.get_by_role("button", name="Approva").click()
     assert output(site.client.wait(run)) == {"a": 12.5, "b": 1250.5, "c": 1250}
@@ -108,7 +112,8 @@ def test_the_keyboard_alone_makes_a_token_whose_secret_is_shown_once(site, page)
     secret = page.evaluate("navigator.clipboard.readText()")
     assert site.rig.client(token=secret).manage("GetCaller").member == "ada"
 
-    page.get_by_role("link", name="Members").click()
+    with page.expect_navigation():
+        page.get_by_role("link", name="Members").click()
     for move in (page.go_back, page.reload):
         move()
         expect(page.locator("tbody tr")).to_have_count(2)
@@ -134,9 +139,11 @@ def test_a_vote_typed_before_the_session_ended_is_there_after_signing_in(site, p
     page.get_by_label("Amount").fill("12")
     page.get_by_label("Comment").fill("\nTwo\nlines")
     page.context.clear_cookies()
-    page.get_by_role("button", name="Approve").click()
+    with page.expect_navigation():
+        page.get_by_role("button", name="Approve").click()
     page.get_by_label("Your token").fill(site.client.token)
-    page.get_by_role("button", name="Sign in").click()
+    with page.expect_navigation():
+        page.get_by_role("button", name="Sign in").click()
     page.get_by_role("button", name="Approve").click()
     site.client.wait(run)
     [vote] = site.client.approval(run).decisions
@@ -148,11 +155,11 @@ def test_leaving_a_page_with_something_typed_asks_first(site, page):
     page.goto(f"/sign-in?token={site.client.token}")
     page.goto(f"/approvals/{run.waiting.approval_id}")
     page.get_by_label("Comment").press_sequentially("Mine")
-    asked = []
-    page.on("dialog", lambda dialog: (asked.append(dialog.type), dialog.dismiss()))
-    page.get_by_role("button", name="Change").click(no_wait_after=True)
+    page.on("dialog", lambda dialog: dialog.dismiss())
+    with page.expect_event("dialog") as asked:
+        page.get_by_role("button", name="Change").click(no_wait_after=True)
+    assert asked.value.type == "beforeunload"
     expect(page.get_by_label("Comment")).to_have_value("Mine")
-    assert asked == ["beforeunload"]
 
 
 def test_dates_and_times_are_typed_in_the_browser_s_zone(site, page):
@@ -302,6 +309,7 @@ def test_every_page_is_accessible_and_fits(site, page, paths, width, language, l
     found = {}
 
     def check(name):
+        page.wait_for_load_state()
         if folder := os.environ.get("SCREENSHOTS"):
             page.screenshot(path=f"{folder}/{name}-{width}.png", full_page=True)
         if (scan := Axe().run(page)).violations_count:

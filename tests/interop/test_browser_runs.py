@@ -18,6 +18,13 @@ def open_run(site, page, run, token=None):
         page.goto(f"/runs/{run.id}")
 
 
+def expect_what_a_new_page_holds(page):
+    """An update may still be on its way."""
+    (fresh := page.context.new_page()).goto(page.url)
+    text = fresh.locator("#live").inner_text()
+    expect(page.locator("#live")).to_have_text(text, use_inner_text=True)
+
+
 def test_a_run_s_page_follows_the_run_and_can_cancel_it(site, page):
     run = site.client.run(chain(first=listen("a"), note=log("Halfway"), second=listen("b")))
     page.goto(f"/sign-in?token={site.client.token}")
@@ -78,10 +85,7 @@ def test_a_failed_run_s_page_follows_someone_else_s_retry(site, page, mock):
     site.client.retry(run)
     expect(page.locator(".heading .badge")).to_have_text("Succeeded")
     expect(page.locator("#retry")).to_have_count(0)
-    # What the updates made of the page is what a new one holds.
-    updated = page.locator("#live").inner_text()
-    page.reload()
-    assert page.locator("#live").inner_text() == updated
+    expect_what_a_new_page_holds(page)
 
 
 def test_a_large_graph_fits_zooms_and_pans_and_an_update_leaves_the_view_alone(site, page):
@@ -126,6 +130,4 @@ def test_passes_that_end_out_of_order_update_the_page_in_place(site, page):
         expect(page.locator("progress")).to_have_attribute("value", str(ended))
     expect(page.locator("#waits h2")).to_have_text("Open waits: 11")
     expect(page.locator(".heading .badge")).to_have_text("Waiting")
-    updated = page.locator("#live").inner_text()
-    page.reload()
-    assert page.locator("#live").inner_text() == updated
+    expect_what_a_new_page_holds(page)

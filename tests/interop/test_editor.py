@@ -77,7 +77,7 @@ def test_the_mouse_alone_draws_a_loop_a_race_and_an_approval(client, page, edit)
         editor.choose(kind)
 
     editor.drag(middle_of(editor.button("End")), (x, y + 700))
-    editor.drag(editor.port("start"), editor.head("end"))
+    editor.connect("start", "end")
     editor.drag(middle_of(editor.button("Repeat")), (x, y + 140))
     for _ in range(2):
         editor.button("More").click()
@@ -90,6 +90,7 @@ def test_the_mouse_alone_draws_a_loop_a_race_and_an_approval(client, page, edit)
     page.get_by_label("Length").select_option("duration")
     editor.field("delay.duration").click()
     editor.choose("1h")
+    editor.settle()
     expect(page.locator("#tally")).to_have_text("No problems")
     assert [page.locator(each).count() for each in (".frame", ".lane")] == [2, 2]
     assert page.locator(".order").all_text_contents() == ["1", "2"]
@@ -188,6 +189,7 @@ def test_wires_keep_their_order_take_a_node_and_follow_a_case_s_port(client, pag
     editor.select("pick")
     editor.field("switch.cases[0].port").fill("sure")
     page.keyboard.press("Tab")
+    editor.settle()
     editor.button("Move pick · sure → b up").click()
     editor.save()
     assert wires_of(saved(client).graph) == [
@@ -206,8 +208,7 @@ def test_several_nodes_are_copied_moved_and_removed_and_all_of_it_is_undone(clie
     for key in ("Control+c", "Control+v"):
         keys.press(key)
     expect(page.locator(".box.selected .name")).to_have_text(["a_2", "b_2"])
-    editor.drag(editor.port("c"), editor.head("a_2"))
-    expect(page.locator(".wire")).to_have_count(5)
+    editor.connect("c", "a_2")
     editor.select("b")
     keys.press("Delete")
     editor.button("Tidy").click()
@@ -325,8 +326,8 @@ def test_minus_zero_outlives_typing_a_reload_the_clipboard_and_a_save(client, pa
     editor.select("a")
     for key in ("Control+c", "Control+v"):
         page.keyboard.press(key)
-    editor.drag(editor.port("a"), editor.head("a_2"))
-    expect(page.locator(".wire")).to_have_count(2)
+    expect(editor.box("a_2")).to_be_visible()
+    editor.connect("a", "a_2")
     editor.save()
     # As text, since to Python -0.0 equals 0.
     values = [
@@ -387,7 +388,7 @@ def test_a_draft_whose_flow_was_deleted_is_saved_under_its_name(client, edit):
     assert saved(client).graph.description == "Mine"
 
 
-def test_a_tab_whose_draft_another_has_taken_over_asks_before_it_closes(page, edit):
+def test_a_tab_whose_draft_another_has_taken_over_asks_before_it_is_left(page, edit):
     edit().field("description").press_sequentially("First")
     until(lambda: "First" in stored_by(page))
     (other := page.context.new_page()).goto("/static/icon.svg")
@@ -395,9 +396,12 @@ def test_a_tab_whose_draft_another_has_taken_over_asks_before_it_closes(page, ed
     other.goto("/new-flow")
     other.get_by_label("Description").fill("Second")
     until(lambda: "First" not in stored_by(page))
+    page.on("dialog", lambda dialog: dialog.accept())
+    # A reload asks as closing does, and Chromium can crash over a tab that is left half closed.
     with page.expect_event("dialog") as asked:
-        page.close(run_before_unload=True)
+        page.reload()
     assert asked.value.type == "beforeunload"
+    expect(page.get_by_label("Description")).to_have_value("First")
 
 
 def test_signing_out_asks_about_drafts_and_then_removes_them_from_every_tab(page, edit):
@@ -421,7 +425,7 @@ def test_signing_out_asks_about_drafts_and_then_removes_them_from_every_tab(page
     away.goto("/sign-in")
     for tab in (page, beside, away):
         expect(tab.get_by_label("Your token")).to_be_visible()
-        assert stored_by(tab, "{...localStorage, ...sessionStorage}") == "{}"
+        until(lambda tab=tab: stored_by(tab, "{...localStorage, ...sessionStorage}") == "{}")
 
 
 def test_a_draft_is_neither_offered_to_another_member_nor_removed_by_them(site, page, edit):
@@ -557,6 +561,7 @@ def test_axe_finds_nothing(edit, page, width, scheme):
     page.emulate_media(color_scheme=scheme)
 
     def check(name):
+        editor.settle()
         if folder := os.environ.get("SCREENSHOTS"):
             page.screenshot(path=f"{folder}/editor-{name}-{width}-{scheme}.png", full_page=True)
         if (scan := Axe().run(page)).violations_count:
@@ -570,7 +575,6 @@ def test_axe_finds_nothing(edit, page, width, scheme):
     editor.choose("HTTP request")
     editor.field("http.method").click()
     page.locator("#completions li").first.wait_for()
-    editor.settle()
     check("list")
     editor.button("Undo").click()
     editor.tab("Canvas")

@@ -51,8 +51,17 @@ class Editor:
         self.pull(start, end)
         self.page.mouse.up()
 
+    def connect(self, source, target):
+        """A wire is added only once the server has said that it breaks no rule."""
+        start, end = self.port(source), self.head(target)
+        count = (wires := self.page.locator(".wire")).count()
+        self.drag(start, end)
+        expect(wires).to_have_count(count + 1)
+
     def choose(self, text):
         """From the list that is open."""
+        # The picker is drawn anew when the flow's own nodes join it, which would lose a click.
+        expect(self.page.locator("#picker[open] [aria-busy=true]")).to_have_count(0)
         self.page.locator("[role=option]:visible").filter(
             has=self.page.get_by_text(text, exact=True)
         ).click()
