@@ -260,3 +260,26 @@ wires: {source: start, target: ask}
     [said], passed = (result["differences"] for result in report["results"])
     assert re.fullmatch(r"it failed: .*why.* \[form_invalid\]", said)
     assert passed == []
+
+
+def test_validate_refuses_two_flows_of_one_name_but_not_two_with_none(shell):
+    (shell.folder / "copy.yaml").write_text(FLOW)
+    printed = shell("validate", "pay.yaml", "copy.yaml", status=1)
+    assert re.search("copy.yaml:1:.* pay.yaml has the name `pay` too", printed)
+    for name in ("a.yaml", "b.yaml"):
+        (shell.folder / name).write_text(FLOW.removeprefix("name: pay\n"))
+    assert shell("validate", "a.yaml", "b.yaml").count(": ok") == 2
+
+
+def test_one_expected_address_needs_no_list(shell):
+    (shell.folder / "t.yaml").write_text("""
+flows:
+  - nodes:
+      - {id: start, trigger: {}}
+      - {id: mail, notify: {subject: Hi, to: [ann], emails: [bob@example.com]}}
+    wires: [{source: start, target: mail}]
+cases:
+  - mocks: {mail: {output: {}}}
+    expect: {requests: {mail: {to: ann, emails: bob@example.com}}}
+""")
+    assert "1 passed" in shell("test", "t.yaml")

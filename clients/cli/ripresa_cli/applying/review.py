@@ -4,9 +4,7 @@ from engine_service.core.findings import Findings
 from engine_service.core.graph import examine
 from engine_service.core.graph.ties import Callee
 from ripresa import Client
-from ripresa.text import quote
 from ripresa.v1.engine_service_pb2 import ValidateRequest
-from ripresa.v1.graph_pb2 import SEVERITY_ERROR, Finding
 from ripresa.v1.reason_pb2 import Reason
 from ripresa_cli.applying.versions import FlowVersions
 from ripresa_cli.files.flows import Checked
@@ -16,24 +14,6 @@ _ABOUT_CALLS = (
     Reason.REASON_SUBFLOW_TOO_DEEP,
     Reason.REASON_SUBFLOW_NOT_FOUND,
 )
-
-
-def check_names(checked: list[Checked]) -> None:
-    """Adds a finding to each flow that has no name of its own."""
-    first: dict[str, Checked] = {}
-    for each in checked:
-        if each.error or not each.file:
-            continue
-        if not (name := each.file.graph.name):
-            reason, message = Reason.REASON_FIELD_MISSING, "a flow that is saved needs a `name`"
-        elif first.setdefault(name, each) is not each:
-            reason = Reason.REASON_FIELD_INVALID
-            message = f"{first[name].path} has the name {quote(name)} too"
-        else:
-            continue
-        each.findings.append(
-            Finding(reason=reason, severity=SEVERITY_ERROR, field="name", message=message)
-        )
 
 
 def review(client: Client, checked: list[Checked]) -> FlowVersions:

@@ -43,7 +43,7 @@ def apply(
 ) -> None:
     """Make the saved flows match a folder. If one file has errors, nothing is changed."""
     from ripresa_cli.applying.changes import plan
-    from ripresa_cli.applying.review import check_names, review
+    from ripresa_cli.applying.review import review
     from ripresa_cli.files import flows
 
     report = _Report(dry_run=dry_run or check, json=json)
@@ -52,7 +52,7 @@ def apply(
         if not (folder and Path(folder).is_dir()):
             raise Problem(f"no folder `{folder}`")
         report.files = flows.check([Path(folder)])
-        check_names(report.files)
+        flows.check_names(report.files)
         report.stop_if_invalid()
         with connect(address, token) as client:
             versions = review(client, report.files)

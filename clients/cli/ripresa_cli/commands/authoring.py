@@ -27,9 +27,10 @@ class Form(StrEnum):
 
 def validate(files: Files, json: settings.Json = False) -> None:
     """Report everything that is wrong with flow files, and with the calls among them."""
-    from ripresa_cli.files.flows import check
+    from ripresa_cli.files.flows import check, check_names
 
-    checked = check(files)
+    # A flow that is only run inline needs no name.
+    check_names(checked := check(files), required=False)
     if json:
         say_json([each.as_json() for each in checked])
     else:

@@ -16,8 +16,8 @@ def save(
     json: settings.Json = False,
 ) -> None:
     """Save flow files as new versions. If one has errors, none is saved."""
-    from ripresa_cli.applying.review import check_names, review
-    from ripresa_cli.files.flows import check
+    from ripresa_cli.applying.review import review
+    from ripresa_cli.files.flows import check, check_names
 
     check_names(checked := check(files))
     stop_if_invalid(checked, "nothing was saved")

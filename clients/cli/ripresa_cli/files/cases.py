@@ -257,7 +257,7 @@ class _CaseReader:
                 case "query" | "form":
                     pairs = source.data(value).items()
                     request[name] = {key: self._as_sent(each) for key, each in pairs}
-                case "to" if not is_null(value):
+                case "to" | "emails" if not is_null(value):
                     request[name] = list(map(source.text, source.items(value)))
                 case "method":
                     request[name] = source.text(value).upper()

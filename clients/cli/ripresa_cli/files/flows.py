@@ -12,7 +12,9 @@ from ripresa.files.flow import FlowFile, holds_tests
 from ripresa.files.mistakes import ReadError
 from ripresa.files.source import Source
 from ripresa.names import word
+from ripresa.text import quote
 from ripresa.v1.graph_pb2 import SEVERITY_ERROR, Finding
+from ripresa.v1.reason_pb2 import Reason
 from ripresa_cli.output import Problem, as_dict, complain, say, say_excerpt
 
 
@@ -62,6 +64,24 @@ def check(paths: list[Path]) -> list[Checked]:
     for (each, file), findings in zip(read, together.findings, strict=True):
         each.findings = list(filter(file.stands_alone, findings))
     return checked
+
+
+def check_names(checked: list[Checked], *, required: bool = True) -> None:
+    """Adds a finding to each flow that has no name of its own."""
+    first: dict[str, Checked] = {}
+    for each in checked:
+        if each.error or not each.file or not (required or each.file.graph.name):
+            continue
+        if not (name := each.file.graph.name):
+            reason, message = Reason.REASON_FIELD_MISSING, "a flow that is saved needs a `name`"
+        elif first.setdefault(name, each) is not each:
+            reason = Reason.REASON_FIELD_INVALID
+            message = f"{first[name].path} has the name {quote(name)} too"
+        else:
+            continue
+        each.findings.append(
+            Finding(reason=reason, severity=SEVERITY_ERROR, field="name", message=message)
+        )
 
 
 def _read(path: Path) -> Checked | None:
