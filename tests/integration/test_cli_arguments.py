@@ -2,6 +2,7 @@
 
 import pytest
 
+from ripresa_cli.local.processes import free_port
 from tests.support.client import child_of, state
 from tests.support.flows import call, chain, listen, post, trigger
 from tests.support.mock import Answer
@@ -52,3 +53,8 @@ def test_an_event_that_a_flow_passed_over_is_not_said_to_have_no_listener(client
 def test_an_empty_database_url_does_not_mean_the_machines_default_database(tmp_path, command):
     shell = Shell(tmp_path, PGHOST=tmp_path)
     assert "Invalid value" in shell(*command, "--database-url", "", status=2)
+
+
+def test_the_console_says_first_that_an_address_is_malformed(tmp_path):
+    shell = Shell(tmp_path, address=f"127.0.0.1:{free_port()}")
+    assert "as HOST:PORT" in shell("console", "--console-address", "nonsense", status=1)

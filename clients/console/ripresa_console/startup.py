@@ -20,6 +20,7 @@ def run(
     plaintext: bool,
 ) -> None:
     """`address` is the engine's, and `console_address` the one to listen on."""
+    host, port = host_and_port("RIPRESA_CONSOLE_ADDRESS", console_address)
     is_https = console_origin(console_url).startswith("https:")
     if not (is_https or plaintext or is_loopback(console_address)):
         raise CannotStart(
@@ -28,7 +29,6 @@ def run(
         )
     if 0 < len(console_key) < 32:
         raise CannotStart("RIPRESA_CONSOLE_KEY is too short; make one with `ripresa admin new-key`")
-    host, port = host_and_port("RIPRESA_CONSOLE_ADDRESS", console_address)
     settings = Settings(host, port, is_https, console_key, webhooks_only)
     # The console has no token. Each page calls the engine with that of the person signed in.
     engine = AsyncClient(address, "none", patience=0.5)
