@@ -48,6 +48,14 @@ def test_the_demo_parks_kills_the_engine_and_finishes(shell):
     ]
 
 
+def test_a_demo_that_is_interrupted_does_not_report_success(shell):
+    with subprocess.Popen([RIPRESA, "demo"], env=shell.environment, stdout=subprocess.PIPE) as demo:
+        demo.stdout.readline()  # It prints only once it handles signals.
+        demo.send_signal(signal.SIGINT)
+        demo.communicate(timeout=90)
+    assert demo.returncode == 130
+
+
 def test_dev_is_found_with_no_set_up_and_its_data_and_tokens_last(shell):
     with shell.dev() as (_, first):
         assert shell("save", REFUND) == "refund is at version 1\n"

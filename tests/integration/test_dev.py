@@ -1,6 +1,7 @@
 """`ripresa dev` in a shell that was set up for production, and beside another `ripresa dev`."""
 
 import json
+import os
 import subprocess
 
 import psycopg
@@ -10,8 +11,9 @@ from google.protobuf.json_format import MessageToJson
 from engine_service.store import enrolment, schema
 from engine_service.store.members import Member
 from engine_service.store.vault import new_key
-from ripresa_cli.local.postgres import find_binaries
+from ripresa_cli.local.postgres import find_binaries, private_postgres
 from ripresa_cli.local.processes import free_port
+from ripresa_cli.output import Problem
 from tests.support.flows import chain, post
 from tests.support.post import PostOffice
 from tests.support.rig import new_database
@@ -109,6 +111,7 @@ def test_two_stacks_in_productions_shell_mail_only_if_asked_and_are_told_apart(
         ("secrets.json", '{"dev": "cut sho', "secrets.json is damaged"),
         ("secrets.json", '{"api_key": "x"}', "secrets.json is damaged"),
         ("postgres/init.sql", "", "postgres/PG_VERSION: No such file"),
+        ("postgres/PG_VERSION", "9.6\n", "postgres is not the data of `ripresa dev`"),
         ("mail", "", "mail: File exists"),
     ],
 )
@@ -117,3 +120,23 @@ def test_a_file_in_the_way_of_the_data_is_named_and_left_as_it_is(tmp_path, name
     file.write_text(text)
     assert says in Shell(tmp_path)("dev", "--data", ".", "--port", 0, status=1)
     assert file.read_text() == text
+
+
+def test_dev_gives_up_on_another_programs_cluster(tmp_path):
+    with private_postgres(tmp_path) as server, psycopg.connect(server.url) as connection:
+        connection.execute("ALTER ROLE ripresa NOLOGIN")
+    with (tmp_path / "postgres/postgresql.conf").open("a") as settings:
+        settings.write("port = 5433\n")
+    said = Shell(tmp_path)("dev", "--data", ".", "--port", 0, status=1)
+    assert "postgres is not the data of `ripresa dev`" in said
+    assert "not permitted to log in" in said
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root changes the owner of the data")
+def test_root_does_not_take_over_another_users_cluster(postgres, tmp_path):
+    (data := tmp_path / "postgres").mkdir()
+    with psycopg.connect(postgres.url) as connection:
+        (data / "PG_VERSION").write_text(str(connection.info.server_version // 10_000))
+    with pytest.raises(Problem, match="do not belong to"), private_postgres(tmp_path):
+        pass
+    assert data.stat().st_uid == 0

@@ -24,7 +24,7 @@ def demo() -> None:
     for name in set(os.environ) - {"RIPRESA_POSTGRES_BIN", "RIPRESA_LANGUAGE"}:
         if name.startswith("RIPRESA_"):
             del os.environ[name]
-    exit_on_signals()
+    exit_on_signals(is_failure=True)
     run_demo()
 
 

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import psycopg
+from psycopg import pq
 
 from engine_service.store.schema import OLDEST_POSTGRESQL
 from ripresa_cli.local import conda_forge
@@ -26,18 +27,26 @@ _FETCHED_MAJOR = 16
 
 
 class Postgres:
-    def __init__(self, process: Process, url: str, log: Path) -> None:
+    def __init__(self, process: Process, url: str, data: Path, log: Path) -> None:
         self.process = process
         self.url = url
+        self._data = data
         self._log = log
 
     def wait_until_ready(self) -> None:
         """Restarts a server that exits, as an earlier one may still be shutting down."""
         give_up = time.monotonic() + 10
+        was_up = False
         while True:
             try:
                 return psycopg.connect(self.url).close()
-            except psycopg.OperationalError:
+            except psycopg.OperationalError as error:
+                # A server that was up both before and after the attempt has refused it for good.
+                is_up = pq.PGconn.ping(self.url.encode()) == pq.Ping.OK
+                if was_up and is_up:
+                    why = str(error).partition("\n")[0].rpartition("failed: ")[2]
+                    raise _not_ours(self._data, why) from None
+                was_up = is_up
                 time.sleep(0.02 if self.process.alive else 0.3)
             if not self.process.alive:
                 if time.monotonic() > give_up:
@@ -49,8 +58,7 @@ class Postgres:
 def private_postgres(home: Path) -> Iterator[Postgres]:
     """Serves the data in `home/postgres`, which is created if it is not there."""
     data, log_path = home / "postgres", home / "postgres.log"
-    version_file = data / "PG_VERSION"
-    binaries = find_binaries(int(version_file.read_text()) if data.exists() else None)
+    binaries = find_binaries(_major_version(data) if data.exists() else None)
     with ExitStack() as stack:
         # In /tmp whatever TMPDIR says, as a socket's path must be short.
         sockets = Path(stack.enter_context(tempfile.TemporaryDirectory(None, "ripresa-", "/tmp")))
@@ -79,12 +87,24 @@ def private_postgres(home: Path) -> Iterator[Postgres]:
 
         path, handles = user.grant_access(data)
         server = [str(user.binaries / "postgres"), "-D", path, "-k", str(sockets), "-h", ""]
+        server += ["-p", "5432"]  # It names the socket, and the data's own settings may differ.
         process = Process(server, signal.SIGINT, user.account, pass_fds=handles, **options)
         stack.callback(process.stop)
         url = f"postgresql://ripresa@/postgres?host={sockets}&port=5432"
-        postgres = Postgres(process, url, log_path)
+        postgres = Postgres(process, url, data, log_path)
         postgres.wait_until_ready()
         yield postgres
+
+
+def _major_version(data: Path) -> int:
+    version = (data / "PG_VERSION").read_text(errors="replace").strip()
+    if not version.isdecimal() or int(version) < OLDEST_POSTGRESQL:
+        raise _not_ours(data, f"its PG_VERSION is not {OLDEST_POSTGRESQL} or later")
+    return int(version)
+
+
+def _not_ours(data: Path, why: str) -> Problem:
+    return Problem(f"{data} is not the data of `ripresa dev` ({why}); give another --data")
 
 
 class _ServerUser:
@@ -112,6 +132,10 @@ class _ServerUser:
         """Returns the server's path to the folder, and the file descriptors it must inherit."""
         if self._account is None:
             return str(folder.resolve()), []
+        version = folder / "PG_VERSION"
+        if version.exists() and version.stat().st_uid != self._account.pw_uid:
+            # Taking the folder would stop its owner's server from starting.
+            raise _not_ours(folder, f"its files do not belong to the user {self._account.pw_name}")
         shutil.chown(folder, self._account.pw_uid, self._account.pw_gid)
         # A folder that is already open can be entered without any right to its parents, so their
         # permissions need not be widened.

@@ -82,7 +82,10 @@ def free_port(wanted: int = 0) -> int:
         return int(server.getsockname()[1])
 
 
-def exit_on_signals() -> None:
-    """Turns a request to stop into an orderly exit, through every `with` and `finally`."""
+def exit_on_signals(*, is_failure: bool = False) -> None:
+    """Turns a request to stop into an orderly exit, through every `with` and `finally`.
+
+    If being stopped is a failure, the status is 128 plus the signal's number, as in a shell.
+    """
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, lambda *_: sys.exit(0))
+        signal.signal(number, lambda got, _: sys.exit(128 + got if is_failure else 0))
