@@ -20,6 +20,7 @@ from engine_service.core.limits import Limits
 from engine_service.core.mock_world import Halt, MockWorld
 from engine_service.core.nodes.node import LoopNode
 from engine_service.core.nodes.subflow import child_fault, child_reply
+from engine_service.core.nodes.trigger import key_in_use
 from engine_service.core.pacing import pace
 from engine_service.core.recording import Recording
 from engine_service.core.steps import Step, open_steps
@@ -82,6 +83,8 @@ class Simulation:
     # When each run goes on. At one instant children go first, so their parent sees them all.
     _heap: list[tuple[datetime, int, int, _Simulated]] = field(default_factory=list)
     _tickets: "itertools.count[int]" = field(default_factory=itertools.count)
+    # By flow and key, the last child that was started with it.
+    _key_holders: dict[tuple[str, str], Run] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self._world = MockWorld(self.mocks, self.recording)
@@ -237,7 +240,12 @@ class Simulation:
         if graph is None:
             message = f"{not_found(Callee(call.flow)).message}, and no mock"
             raise Halt(Reason.REASON_MOCK_MISSING, message, wait.visit.node.id)
-        child = self._start(graph, call.input, graph.trigger.admit(call.input), parent.chain)
+        key = graph.trigger.admit(call.input)
+        if key and (holder := self._key_holders.get((graph.name, key))) and not holder.state:
+            raise key_in_use(key)
+        child = self._start(graph, call.input, key, parent.chain)
+        if key:
+            self._key_holders[graph.name, key] = child.run
         child.parent, parent.children[child.run.id] = (parent, wait), child
         parent.walk.attach(wait, child.run.id)
 

@@ -4,7 +4,7 @@ import pytest
 
 from ripresa.v1.engine_service_pb2 import SimulateRequest
 from tests.support.client import reason, refused, state
-from tests.support.flows import ask, call, chain, delay, end, graph, output, post
+from tests.support.flows import ask, call, chain, delay, end, graph, output, post, trigger
 from tests.support.mock import Answer
 
 
@@ -101,3 +101,18 @@ def test_a_simulation_can_be_cancelled_at_a_node_and_then_undoes(client):
     assert [json.loads(each.request_json)["path"] for each in simulated.requests] == ["/refund"]
     with refused("INVALID_ARGUMENT", "field_invalid"):
         simulate(client, flow, mocks=mocks, cancel_at="nowhere")
+
+
+@pytest.mark.parametrize(("concurrency", "reasons"), [(1, []), (3, ["key_in_use"])])
+def test_a_child_holds_its_key_until_it_ends_as_a_real_one_does(client, concurrency, reasons):
+    child = chain("child", start=trigger(key="{{ input }}"))
+    flow = graph(
+        "start>each each.body>sub each.done>done",
+        each={"foreach": {"items": "[1, 1, 2]", "concurrency": concurrency, "tolerate": 1}},
+        sub=call("child", input="{{ item }}"),
+        done=end("{{ steps.each.failures }}"),
+    )
+    client.save(child)
+    simulated = output(simulate(client, flow, child).run)
+    assert [failure["reason"] for failure in simulated] == reasons
+    assert simulated == output(client.wait(client.run(flow)))

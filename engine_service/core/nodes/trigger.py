@@ -2,7 +2,7 @@ from zoneinfo import ZoneInfo
 
 from engine_service.core.events import Event
 from engine_service.core.expressions import Scope
-from engine_service.core.faults import Fault
+from engine_service.core.faults import Fault, quote
 from engine_service.core.instructions import Leave
 from engine_service.core.nodes.concurrency import Concurrency
 from engine_service.core.nodes.fields import Fields, bare_scope
@@ -77,6 +77,11 @@ class Trigger(Node):
         elif self._schema:
             with fields.checking("input_schema"):
                 self._schema.check("a scheduled run's input, {}", {}, Reason.REASON_FIELD_CONFLICT)
+
+
+def key_in_use(key: str | None) -> Fault:
+    message = f"another unfinished run has the key {quote(key or '')}"
+    return Fault(Reason.REASON_KEY_IN_USE, message)
 
 
 def _zone(name: str, fields: Fields) -> ZoneInfo:
