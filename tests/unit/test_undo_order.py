@@ -42,3 +42,16 @@ def test_a_loser_waits_for_what_the_losers_inside_it_have_in_flight(reloads):
         **dict.fromkeys(["never", "never_either"], delay("1h")),
     )
     assert undone(spec, reloads) == ["beside", "slow_too", "slow", "first"]
+
+
+@pytest.mark.parametrize("reloads", [False, True])
+def test_a_tolerated_pass_waits_for_what_the_losers_inside_it_have_in_flight(reloads):
+    spec = graph(
+        "start>each each.body>first first>race race.branch>slow race.branch>soon race.done>no",
+        each={"foreach": {"items": "[1]", "tolerate": 1}},
+        race=parallel(need=1),
+        **dict.fromkeys(["first", "slow"], UNDONE),
+        soon=delay("1s"),
+        no=post("http://example.com"),
+    )
+    assert undone(spec, reloads) == ["slow", "first"]

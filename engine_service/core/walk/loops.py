@@ -17,9 +17,9 @@ from engine_service.core.nodes.node import LoopNode
 from engine_service.core.paced import paced, paced_sort
 from engine_service.core.steps import Passes
 from engine_service.core.values import Json, encode
-from engine_service.core.walk import attempts
+from engine_service.core.walk import attempts, undos
 from engine_service.core.walk.bindings import Lines
-from engine_service.core.walk.continuation import Loop, Strand, Visit, Wait
+from engine_service.core.walk.continuation import Loop, Loser, Strand, Visit, Wait
 from engine_service.core.walk.visits import Shared, VisitLog
 from ripresa.text import clip
 from ripresa.v1.continuation_pb2 import WAIT_KIND_DELAY, WaitKind
@@ -186,7 +186,8 @@ class Loops(VisitLog):
             is_tolerated = has_tolerance(loop)
             note_failed_pass(loop, loop.passes - 1, fault.reason, listed)
             if is_tolerated:
-                self._shared.make_due(loop.undos)
+                if not undos.put_off(self._shared.continuation, Loser(loop.undos), self.passes):
+                    self._shared.make_due(loop.undos)
                 loop.undos = Lines()
                 del self.strand.stack[loop.floor :]
                 self.strand.forget(loop.node.body)
