@@ -13,7 +13,7 @@ from tests.support.agent import Agent
 from tests.support.calling_in import ByHand, agent_token
 from tests.support.client import refused, state
 from tests.support.flows import act, chain, end, graph, listen, output, parallel, post
-from tests.support.mock import Answer
+from tests.support.mock import HANG_UP, Answer
 from tests.support.waiting import until
 
 
@@ -212,3 +212,32 @@ def test_permits_go_although_their_connection_is_not_used_again(rig, mock):
     client.run(chain(send=connect(client, mock.endpoint(), rate="5/500ms")()))
     assert rig.count("permits") == 1
     until(lambda: rig.count("permits") == 0, seconds=5)
+
+
+def tickets(shared, run):
+    return shared.sql(
+        "SELECT visit FROM ripresa.permits WHERE run_id = %s AND attempt IS NULL", run.id
+    )
+
+
+def test_a_run_that_is_moved_off_a_connection_stops_waiting_for_it(client, mock, shared):
+    server = mock.endpoint()
+    client.save(chain(send=connect(client, server, rate="1/h")(), go=listen()))
+    client.run("flow", 1)
+    run = client.when(client.run("flow", 2), waits_its_turn)
+    client.save(chain(send=post(server.url), go=listen()))
+    assert client.move(run).moved
+    assert tickets(shared, run) == []
+    client.when(run, lambda now: now.waiting.node_id == "go")
+
+
+@pytest.mark.parametrize("first", [Answer(429), HANG_UP], ids=["refused", "in doubt"])
+def test_a_move_that_changes_the_key_leaves_no_request_for_a_permit(client, mock, shared, first):
+    send = connect(client, mock.endpoint(first), rate="1/h")
+    client.save(chain(send=send(body="old", retry={"backoff": "0s"})))
+    run = client.when(client.run("flow"), waits_its_turn)
+    [old] = tickets(shared, run)
+    client.save(chain(send=send(body="new")))
+    assert client.move(run, fresh_key=True).moved
+    assert old not in tickets(shared, run)
+    assert len(until(lambda: tickets(shared, run))) == 1

@@ -58,6 +58,7 @@ class Plan:
     detail: dict[str, int] = field(default_factory=dict)
     shutting_out: ShuttingOut | None = None
     commands_given_up: list[str] = field(default_factory=list)
+    permits_given_up: list[int] = field(default_factory=list)
 
     @property
     def is_due(self) -> bool:
@@ -77,6 +78,8 @@ class Plan:
             raise HasChanged
         for id in self.commands_given_up:
             await store.commands.cancel(self.run.origin.id, id)
+        for position in self.permits_given_up:
+            await store.permits.leave(self.run.origin.id, position)
         await store.audit.record(caller, "MoveRun", self.run.origin.id, self.detail)
         return True
 
@@ -158,9 +161,8 @@ async def plan(
     snapshot = states.snapshot(services.vault, origin.id, state, new.graph)
     moved, rewrite = _as_stored(record, version, state, snapshot, relocation)
     detail = {"from": origin.version, "to": version, "fresh_key": fresh_key}
-    return Plan(
-        moved, relocation.findings, rewrite, detail, shutting_out, relocation.commands_given_up
-    )
+    given_up = relocation.commands_given_up, relocation.permits_given_up
+    return Plan(moved, relocation.findings, rewrite, detail, shutting_out, *given_up)
 
 
 async def _version(services: Services, origin: Origin, wanted: int) -> int:

@@ -11,7 +11,7 @@ from engine_service.core.findings import Findings
 from engine_service.core.graph import Graph
 from engine_service.core.instructions import Instruction, Leave, Send
 from engine_service.core.limits import Limits
-from engine_service.core.needs import HttpRequest, Listen
+from engine_service.core.needs import AgentRequest, HttpRequest, Listen
 from engine_service.core.nodes.effect import EffectNode
 from engine_service.core.nodes.foreach import Foreach
 from engine_service.core.nodes.node import LoopNode, Node
@@ -47,6 +47,8 @@ class OpenVisits:
     findings: Findings
     steps: list[Step] = field(default_factory=list)
     commands_given_up: list[str] = field(default_factory=list)
+    # The positions of the visits that are no longer to use the permit that they have asked for.
+    permits_given_up: list[int] = field(default_factory=list)
     is_due: bool = False
 
     def counterpart(self, id: str, kind: str) -> Node:
@@ -81,18 +83,23 @@ class OpenVisits:
         # A retry follows the child that failed the run, just as a wait does.
         is_asking = new.kind in _KEPT if wait else new.kind == "subflow" and visit.subject_id
         was_refused = wait and visit.failures
-        if visit is self.overruled or not (is_in_doubt or is_asking or was_refused):
+        awaits_permit = wait and wait.kind == WAIT_KIND_CONNECTION
+        if visit is self.overruled or not (
+            is_in_doubt or is_asking or was_refused or awaits_permit
+        ):
             return
         before = _instruction_of(old, visit, old_scope)
         after = _instruction_of(new, visit, replace(old_scope, steps=strand.outputs.values))
+        if awaits_permit and _connection_of(before) != _connection_of(after):
+            self._give_up_permit(visit)
         if is_in_doubt:
             if old.undo and not new.undo:
                 message = "it is gone, so the effect, which may have happened, will not be undone"
                 self.findings.warning(Reason.REASON_NEVER_APPLIES, new.id, "undo", message)
             if not _is_same_request(before, after):
                 self._give_up(strand, visit, has_undo=bool(old.undo))
-        elif wait and was_refused:
-            if not _is_same_request(before, after):
+        elif wait and (was_refused or awaits_permit):
+            if was_refused and not _is_same_request(before, after):
                 self._change_key(strand, wait)
         elif isinstance(after, Fault):
             message = f"the run stands here, and would fail at once: {after.message}"
@@ -124,18 +131,25 @@ class OpenVisits:
             if visit.subject_id:
                 self.commands_given_up.append(visit.subject_id)
             strand.push_again(visit)
-            self._end(visit)
+            self._end(wait)
         else:
             visit.outcome, visit.first_visit, visit.reached = Outcome.NOT_HAPPENED, None, ()
 
     def _change_key(self, strand: Strand, wait: Wait) -> None:
         """The server may know the old key, and answer the changed request with its old refusal."""
-        self._end(old := wait.visit)
+        self._end(wait)
+        old = wait.visit
         wait.visit = self.state.begin_visit(strand, old.node, self.now, old.passes)
         wait.visit.failures, wait.visit.durable = old.failures, old.durable
-        self.is_due |= wait.kind == WAIT_KIND_CONNECTION  # Each visit asks for its own permit.
 
-    def _end(self, visit: Visit) -> None:
+    def _give_up_permit(self, visit: Visit) -> None:
+        self.permits_given_up.append(visit.position)
+        self.is_due = True
+
+    def _end(self, wait: Wait) -> None:
+        visit = wait.visit
+        if wait.kind == WAIT_KIND_CONNECTION:
+            self._give_up_permit(visit)  # Each visit asks for its own.
         instruction = Leave("", facts={"message": "it was given up for a fresh key"})
         self.steps.append(visit.step(self.now, instruction, b"", Reason.REASON_REQUEST_CHANGED))
 
@@ -174,6 +188,13 @@ def _instruction_of(node: Node, visit: Visit, scope: Scope) -> Instruction | Fau
         return node.visit_again(scope)
     except Fault as fault:
         return node.discreet(fault)
+
+
+def _connection_of(instruction: Instruction | Fault) -> str:
+    request = instruction.request if isinstance(instruction, Send) else None
+    if isinstance(request, AgentRequest):
+        return request.server
+    return request.connection if isinstance(request, HttpRequest) else ""
 
 
 def _is_same_request(old: Instruction | Fault, new: Instruction | Fault) -> bool:

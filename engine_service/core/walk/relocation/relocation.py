@@ -59,6 +59,11 @@ class Relocation:
         return self._open.commands_given_up
 
     @property
+    def permits_given_up(self) -> list[int]:
+        """The positions of the visits whose requests for a permit are to be withdrawn."""
+        return self._open.permits_given_up
+
+    @property
     def is_due(self) -> bool:
         """Whether the run must be looked at now, as it no longer waits for the same thing."""
         return self._open.is_due
