@@ -187,18 +187,30 @@ class RunHandlers:
         return pb.CancelRunResponse(run=describe_run(record))
 
     async def retry_run(self, caller: Caller, request: pb.RetryRunRequest) -> pb.RetryRunResponse:
-        run_id, skip = await self._run_id(caller, request), None
+        if not request.dry_run_of:
+            run_id = await self._run_id(caller, request)
+        elif request.run_id or request.flow or request.key:
+            message = "`dry_run_of` names the run, so give no `run_id`, `flow` or `key`"
+            raise Fault(Reason.REASON_FIELD_CONFLICT, message)
+        else:
+            run_id = requests.identifier("dry_run_of", request.dry_run_of, no_run)
+        skip = None
         if request.skip_with_output_json:
             if request.fresh_key:
                 message = "give `skip_with_output_json` or `fresh_key`, not both"
                 raise Fault(Reason.REASON_FIELD_CONFLICT, message)
             output, _ = await requests.payload("the output", request.skip_with_output_json)
             skip = Reply(output, {"member": caller.name}, "skipped")
-        version = requests.in_range("version", request.version, 2**31)
-        record = await retry(
-            self._services, caller, run_id, skip, fresh_key=request.fresh_key, version=version
+        record, findings = await retry(
+            self._services,
+            caller,
+            run_id,
+            skip,
+            fresh_key=request.fresh_key,
+            version=requests.in_range("version", request.version, 2**31),
+            dry_run=bool(request.dry_run_of),
         )
-        return pb.RetryRunResponse(run=describe_run(record))
+        return pb.RetryRunResponse(run=describe_run(record), findings=findings)
 
     async def move_run(self, caller: Caller, request: pb.MoveRunRequest) -> pb.MoveRunResponse:
         record, findings, moved = await relocate.move(

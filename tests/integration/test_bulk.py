@@ -8,7 +8,7 @@ import pytest
 import ripresa
 from tests.support.client import child_of, state
 from tests.support.flows import ask, call, chain, end, graph, listen, post, trigger
-from tests.support.mock import Answer
+from tests.support.mock import HANG_UP, Answer
 
 ONCE = {"retry": {"attempts": 1}}
 
@@ -145,3 +145,36 @@ def test_a_run_that_is_already_cancelled_is_said_to_be_so_in_a_dry_run_too(clien
         answer = shell.json("cancel", "--state", "cancelled", "--state", "waiting", *options)
         outcomes = {each["run"]["id"]: each["outcome"] for each in answer["results"]}
         assert outcomes == {gone.id: "already cancelled", parked.id: outcome}
+
+
+@pytest.mark.parametrize("option", [["--fresh-key"], ["--skip-with", "{}"]])
+def test_a_dry_retry_to_another_version_says_what_the_real_one_does(client, shell, mock, option):
+    server = mock.endpoint(HANG_UP, Answer())
+
+    def save(body):
+        flow = chain(send=post(server.url, body=body, **ONCE) | {"undo": post(server.url)})
+        flow.on_failure = "ON_FAILURE_HOLD"
+        client.save(flow)
+
+    save("old")
+    failed = client.get(client.run("flow"))
+    save("new")
+    retry = ["retry", failed.id, "--version", 2]
+    assert "[request_changed]" in shell(*retry, "--dry-run", status=1)
+    assert shell(*retry, *option, "--dry-run").endswith("\n1 would be retried\n")
+    assert (client.get(failed), audited(client, "RetryRun")) == (failed, [])
+    shell(*retry, *option)
+    assert state(client.wait(failed)) == "succeeded"
+
+
+def test_a_dry_retry_tells_of_refusals_and_changes_nothing(client, python, shell, mock):
+    server = mock.endpoint(Answer(400), Answer(400), Answer())
+    client.save(chain(start=trigger(key="{{ input }}"), send=post(server.url), go=listen()))
+    free, taken, parked = (python.run("flow", key) for key in "abb")
+    results = python.retry_all([free, taken, parked], dry_run=True)
+    reasons = {each.run.id: each.error and each.error.reason for each in results}
+    assert reasons == {free.id: None, taken.id: "key_in_use", parked.id: "retry_refused"}
+    assert "1 would be retried, 1 refused" in shell(
+        "retry", "--flow", "flow", "--dry-run", status=1
+    )
+    assert (state(client.get(free)), len(server.calls)) == ("failed", 3)

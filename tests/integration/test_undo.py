@@ -342,3 +342,23 @@ def test_a_kept_request_is_not_shown_and_retention_spares_a_run_that_holds(rig, 
     plain = client.run(chain(no=GIVE_UP))
     until(lambda: plain.id not in {run.id for run in client.list_runs()})
     assert "hunter2" not in str(client.get(held, include_continuation=True))
+
+
+def test_a_skip_is_refused_if_the_undo_cannot_be_rendered_from_its_output(client, shop):
+    shop.answers["a"] = [Answer(400)]
+    run = client.run(holding(chain(a=shop.do("a", "un{{ steps.a.body.id }}"), no=GIVE_UP)))
+    with refused("FAILED_PRECONDITION", "retry_refused") as seen:
+        client.retry(run, skip_with_output_json='{"body": {}}')
+    assert "with that output, `a` would fail: its undo" in seen.message
+
+
+def test_a_child_is_not_retried_once_a_run_above_it_has_undone_its_work(client, shop):
+    shop.answers["b"] = [Answer(400)]
+    client.save(chain("inner", b=shop.do("b")))
+    client.save(chain("outer", sub=call("inner")))
+    client.wait(client.run(chain(a=shop.do("a"), sub=call("outer"))))
+    for flow in ("inner", "outer"):
+        with refused("FAILED_PRECONDITION", "retry_refused") as seen:
+            client.retry(*client.list_runs(flow=flow))
+        assert "has undone its work" in seen.message
+    assert shop.log == ["a", "b", "una"]

@@ -13,7 +13,7 @@ from ripresa.results import Run
 from ripresa.transport import rpc_for
 from ripresa.v1.engine_service_pb2 import BatchRequest, BatchResponse
 from ripresa.v1.graph_pb2 import SEVERITY_ERROR
-from ripresa.v1.run_service_pb2 import MoveRunResponse
+from ripresa.v1.run_service_pb2 import MoveRunResponse, RetryRunResponse
 
 _MOST_CALLS = 250
 # At a given rate, a batch is sent about this often.
@@ -46,6 +46,10 @@ def result_of_move(response: MoveRunResponse) -> Result:
     return result
 
 
+def result_of_retry(response: RetryRunResponse) -> Result:
+    return Result(Run(response.run), None, list(map(Finding, response.findings)))
+
+
 @dataclass
 class Bulk:
     runs: Runs
@@ -54,6 +58,8 @@ class Bulk:
     request: Any
     rate: float | None
     on_result: OnResult | None
+    # The request's field for the run's id.
+    run_field: str = "run_id"
     results: list[Result] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -103,7 +109,7 @@ class Batch:
         for run in self._sent.values():
             call = getattr(request.calls.add(), self._bulk.call)
             call.CopyFrom(self._bulk.request)
-            call.run_id = run.id
+            setattr(call, self._bulk.run_field, run.id)
         return request
 
     def take(self, response: BatchResponse) -> None:
@@ -111,8 +117,10 @@ class Batch:
             run = self._sent.pop(each.index)
             if each.HasField("move_run"):
                 self._bulk.add(result_of_move(each.move_run))
-            elif not each.HasField("error"):
-                self._bulk.add(Result(Run(getattr(each, self._bulk.call).run)))
+            elif each.HasField("retry_run"):
+                self._bulk.add(result_of_retry(each.retry_run))
+            elif each.HasField("cancel_run"):
+                self._bulk.add(Result(Run(each.cancel_run.run)))
             else:
                 self._refused(
                     run, from_status(each.error.code, each.error.message, each.error.details)

@@ -72,6 +72,11 @@ class Walker(Loops):
         except Fault as fault:
             return self.fail(self.visit, fault)
 
+    def skip(self, wait: Wait, output: needs.Reply) -> None:
+        """Ends an effect's wait with an operator's output. A fault is theirs, and is raised."""
+        self.visit, self.scope.now, self.scope.work = wait.visit, self._shared.now, 0
+        self._end_wait(wait, output)
+
     # Visits
 
     def _reach(self) -> Block | None:

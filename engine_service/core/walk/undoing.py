@@ -14,7 +14,7 @@ from engine_service.core.needs import Answer
 from engine_service.core.walk import undos
 from engine_service.core.walk.agenda import Agenda
 from engine_service.core.walk.bindings import Lines
-from engine_service.core.walk.continuation import Undoing, Visit
+from engine_service.core.walk.continuation import Undoing, Visit, Wait
 from engine_service.core.walk.forks import Branch
 from engine_service.core.walk.stopping import Stopping, gather
 from engine_service.core.walk.strands import Block, Exit, Walker
@@ -51,6 +51,10 @@ class UndoRunner(Walker):
             return self._make(self.visit, self.visit.node.visit(self.scope))
         except Fault as fault:
             return self.fail(self.visit, fault)
+
+    def skip(self, wait: Wait, output: needs.Reply) -> None:
+        super().skip(wait, output)
+        self.undoing.step_on()
 
     def _conclude(self, visit: Visit, answer: needs.Reply | needs.Verdict | needs.Silence) -> None:
         if not (isinstance(answer, needs.ChildReply) and undos.is_left_to_child(visit.node)):

@@ -168,11 +168,12 @@ class Walk:
         if (entry := self._agenda.find(wait)) and entry.answer is None:
             self._agenda.end_at(entry, now)
 
-    def skip(self, wait: Wait, output: needs.Reply) -> list[Step] | None:
-        """Ends an effect's wait, and goes no further. `None` if the output cannot be kept."""
+    def skip(self, wait: Wait, output: needs.Reply) -> list[Step]:
+        """Ends an effect's wait, and goes no further. Raises `Fault` if that output fails it."""
         entry, self._shared.turn = self._agenda.remove(wait), Turn()
         assert entry
-        return None if entry.branch.walker.proceed(output) else self._shared.turn.steps
+        entry.branch.walker.skip(wait, output)
+        return self._shared.turn.steps
 
     def end_pauses(self, now: datetime) -> bool:
         """For an operator who wants it tried again at once. False if nothing waits for that."""

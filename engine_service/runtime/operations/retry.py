@@ -1,14 +1,18 @@
 """`RetryRun` and `UndoRun`: each puts a failed run back on the queue."""
 
+import contextlib
 from datetime import datetime
 from typing import NamedTuple
 
 from engine_service.capacity.slices import compute
 from engine_service.core import needs
-from engine_service.core.faults import Fault
+from engine_service.core.faults import Fault, quote
+from engine_service.core.findings import Findings
 from engine_service.core.nodes.approval import Approval
 from engine_service.core.nodes.concurrency import Queue
-from engine_service.core.walk import stored, undos
+from engine_service.core.steps import Step
+from engine_service.core.walk import Walk, stored, undos
+from engine_service.core.walk.continuation import Wait
 from engine_service.core.walk.reopen import (
     Retry,
     force_undos,
@@ -55,6 +59,10 @@ class _Plan(NamedTuple):
     queues: list[Queue]
 
 
+class _RollBack(Exception):
+    """Ends the transaction of a dry run, which has met every refusal that a real one would."""
+
+
 async def retry(
     services: Services,
     caller: Caller,
@@ -62,12 +70,15 @@ async def retry(
     skip: needs.Reply | None,
     *,
     fresh_key: bool,
-    version: int = 0,
-) -> RunRecord:
+    version: int,
+    dry_run: bool,
+) -> tuple[RunRecord, Findings]:
     record = await services.store.runs.get(run_id, caller.organisation_id, **_WHOLE)
     is_unfinished = isinstance(record.status, WaitRow) and not (skip or (fresh_key and not version))
     if not (is_unfinished or record.state == "failed"):
         raise refused("it has not failed")
+    if not is_unfinished and describe_run(record).failure.reason != REASON_UNDO_FAILED:
+        await _check_runs_above(services, record.origin)
     move = relocate.Plan(record)
     if version:
         overrules = not is_unfinished and bool(skip or fresh_key)
@@ -90,7 +101,13 @@ async def retry(
         await join_again(store, ((each.origin, each.queues) for each in plans))
         how = {"skip": bool(skip), "fresh_key": fresh_key}
         await store.audit.record(caller, "RetryRun", run_id, how)
+        if dry_run:
+            raise _RollBack
 
+    if dry_run:
+        with contextlib.suppress(_RollBack):
+            await services.store.transaction(work)
+        return record, move.findings
     if is_unfinished:  # It may well be refused half way, which would undo a whole group's work.
         await services.store.transaction(work)
     else:
@@ -100,7 +117,7 @@ async def retry(
             key = RunKey(origin.organisation_id, origin.flow, origin.key)
             await kept_signals.collect(services.store, key, origin.id)
     services.hints.send()
-    return await services.store.runs.get(run_id, None)
+    return await services.store.runs.get(run_id, None), move.findings
 
 
 async def undo(services: Services, caller: Caller, run_id: str) -> RunRecord:
@@ -144,6 +161,15 @@ async def _has_undone(services: Services, record: RunRecord) -> bool:
         return False
     data = opened(services.vault, record.origin.id, record.continuation)
     return (await compute(stored.parse, data)).undoing.is_final
+
+
+async def _check_runs_above(services: Services, origin: Origin) -> None:
+    """A child does its parent's work. Once that is undone, nobody would undo what it did next."""
+    find = services.store.runs.find
+    while (id := origin.parent_run_id) and (parent := await find(id, None, with_continuation=True)):
+        if isinstance(parent.status, Ending) and await _has_undone(services, parent):
+            raise refused(f"the run {id} above it has undone its work; start a new run")
+        origin = parent.origin
 
 
 async def _end_pauses(services: Services, store: Store, run_id: str) -> bool:
@@ -217,9 +243,7 @@ async def _plan(
     run = await compute(ActiveRun.restored, services, origin, flow, record.input, state, claim)
     run.journal.steps += reopening.steps
     if skip and culprit.wait:
-        if (steps := await compute(run.walk.skip, culprit.wait, skip)) is None:
-            raise refused("the output does not fit in the run's state")
-        run.journal.steps += steps
+        run.journal.steps += await compute(_skip, run.walk, culprit.wait, skip)
     [commit] = commits.as_commits(run, commits.status_of(run, now))
     plans = [_Plan(origin, ending.ended_at, commit, await queues_of(run))]
     for id in holding:
@@ -233,6 +257,15 @@ async def _plan(
             fault.message = f"its child {child.origin.id}: {fault.message}"
             raise
     return plans
+
+
+def _skip(walk: Walk, wait: Wait, output: needs.Reply) -> list[Step]:
+    try:
+        return walk.skip(wait, output)
+    except Fault as fault:
+        node = wait.visit.node
+        why = node.discreet(fault).message
+        raise refused(f"with that output, {quote(node.id)} would fail: {why}") from None
 
 
 async def _check_start_over(services: Services, child_id: str, child: RunRecord | None) -> None:

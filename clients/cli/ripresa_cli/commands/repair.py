@@ -15,6 +15,7 @@ from ripresa_cli.output import Problem, as_dict, say_json
 
 if TYPE_CHECKING:
     from ripresa import Client, Result, Run
+    from ripresa.bulk import OnResult
 
 OneRun = Annotated[
     str, typer.Argument(metavar="RUN", help="A run's id, or FLOW:KEY. Or give filters instead.")
@@ -113,13 +114,13 @@ def retry(
     from ripresa_cli import bulk
 
     _check_choice(context, run, wanted)
+    request = pb.RetryRunRequest(
+        skip_with_output_json=arguments.json_text(skip_with or ""),
+        fresh_key=fresh_key,
+        version=version,
+    )
     if run and not dry_run:
-        request = pb.RetryRunRequest(
-            **arguments.which_run(run),
-            skip_with_output_json=arguments.json_text(skip_with or ""),
-            fresh_key=fresh_key,
-            version=version,
-        )
+        request.MergeFrom(pb.RetryRunRequest(**arguments.which_run(run)))
         return call_and_say(
             (address, token, json), request, lambda response: f"run {response.run.id} is going on"
         )
@@ -128,15 +129,27 @@ def retry(
     with connect(address, token) as client:
         version = version and _version_for_all(client, run, wanted, version)
         runs = _runs(client, run, wanted, [] if wanted.stuck else ["failed"])
-        if dry_run and not version:
-            pretend = bulk.pretend("succeeded", "cancelled")
-            return bulk.act_on(runs, pretend, lambda _: "would be retried", json=json)
-        if dry_run:
-            is_overruled = fresh_key or bool(skip_with)
-            check = partial(client.move_all, version=version, dry_run=True, fresh_key=is_overruled)
-            return bulk.act_on(runs, check, lambda _: "would be retried", json=json)
-        action = partial(client.retry_all, version=version, fresh_key=fresh_key, rate=rate)
-        return bulk.act_on(runs, action, lambda _: "retried", json=json)
+        action: bulk.Action = partial(
+            client.retry_all, version=version, fresh_key=fresh_key, dry_run=dry_run, rate=rate
+        )
+        if skip_with:  # Which `retry_all` does not take.
+            action = partial(_dry_retry, client, request)
+        outcome = "would be retried" if dry_run else "retried"
+        return bulk.act_on(runs, action, lambda _: outcome, json=json)
+
+
+def _dry_retry(
+    client: "Client", request: pb.RetryRunRequest, runs: list["Run"], *, on_result: "OnResult"
+) -> None:
+    from ripresa import Conflict, Result
+    from ripresa.bulk import result_of_retry
+
+    [run] = runs
+    request.dry_run_of = run.id
+    try:
+        on_result(result_of_retry(client.call(request)))
+    except Conflict as error:
+        on_result(Result(run, error, error.findings))
 
 
 @with_filters

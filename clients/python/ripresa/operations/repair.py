@@ -74,12 +74,17 @@ class RepairOperations:
         *,
         fresh_key: bool = False,
         version: int = 0,
+        dry_run: bool = False,
         rate: float | None = None,
         on_result: OnResult | None = None,
     ) -> Bulk:
-        """`retry` for each, at most `rate` a second. One that is refused stops no other."""
+        """`retry` for each, at most `rate` a second. One that is refused stops no other.
+
+        A dry run gives the same errors and findings, and changes nothing.
+        """
         request = runs_pb.RetryRunRequest(fresh_key=fresh_key, version=version)
-        return Bulk(runs, "retry_run", request, rate, on_result)
+        run_field = "dry_run_of" if dry_run else "run_id"
+        return Bulk(runs, "retry_run", request, rate, on_result, run_field)
 
     @All
     def move_all(

@@ -549,6 +549,7 @@ class RetryRunRequest(_message.Message):
     KEY_FIELD_NUMBER: _builtins.int
     FRESH_KEY_FIELD_NUMBER: _builtins.int
     VERSION_FIELD_NUMBER: _builtins.int
+    DRY_RUN_OF_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     """The run."""
     skip_with_output_json: _builtins.str
@@ -565,6 +566,10 @@ class RetryRunRequest(_message.Message):
     """
     version: _builtins.int
     """Moves the run to this version first. If the move or the retry is refused, neither is made."""
+    dry_run_of: _builtins.str
+    """A run's id, instead of `run_id`. The call is answered or refused as that run's retry would be,
+    and changes nothing. It is no flag, because an engine that did not know one would retry the run.
+    """
     def __init__(
         self,
         *,
@@ -574,10 +579,11 @@ class RetryRunRequest(_message.Message):
         key: _builtins.str = ...,
         fresh_key: _builtins.bool = ...,
         version: _builtins.int = ...,
+        dry_run_of: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["flow", b"flow", "fresh_key", b"fresh_key", "key", b"key", "run_id", b"run_id", "skip_with_output_json", b"skip_with_output_json", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["dry_run_of", b"dry_run_of", "flow", b"flow", "fresh_key", b"fresh_key", "key", b"key", "run_id", b"run_id", "skip_with_output_json", b"skip_with_output_json", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -590,18 +596,24 @@ class RetryRunResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     RUN_FIELD_NUMBER: _builtins.int
+    FINDINGS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def run(self) -> _run_pb2.Run:
-        """The run, about to go on."""
+        """The run, about to go on. After a dry run, it is as it was."""
+
+    @_builtins.property
+    def findings(self) -> _containers.RepeatedCompositeFieldContainer[_graph_pb2.Finding]:
+        """The warnings of the move, if a `version` was given."""
 
     def __init__(
         self,
         *,
         run: _run_pb2.Run | None = ...,
+        findings: _abc.Iterable[_graph_pb2.Finding] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["run", b"run"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["run", b"run"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["findings", b"findings", "run", b"run"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
