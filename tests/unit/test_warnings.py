@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 
 from ripresa.names import word
-from tests.support.flows import act, assign, graph, log, validate
+from tests.support.flows import act, assign, graph, listen, log, validate
 from tests.support.oracle import graphs, recursive_walk, spec_of
 
 IF = {"condition": {"when": "input.x"}}
@@ -84,3 +84,27 @@ def test_loops_that_are_certain_to_pass_the_visit_limit(inner, body, warned):
         a=body,
     )
     assert warnings(spec) == [("visit_limit", "outer")] * warned
+
+
+@pytest.mark.parametrize(
+    ("wires", "message", "warned"),
+    [
+        ("start>if if.then>work if.else>tell", "{{ steps.work.id }}", True),
+        ("start>if if.then>work if.else>tell", "{{ steps.work.id | default(0) }}", False),
+        ("start>if if.then>work if.else>tell work>tell", "{{ steps.work.id }}", False),
+        ("start>if if.then>work start>work if.else>tell", "{{ steps.work.id }}", False),
+        ("start>if if.then>work if.then>tell", "{{ steps.work.id }}", False),
+    ],
+)
+def test_a_read_of_a_node_on_the_other_side_of_a_choice(wires, message, warned):
+    spec = graph(wires, **{"if": IF}, work=act(), tell=log(message))
+    assert warnings(spec) == [("value_missing", "tell")] * warned
+
+
+@pytest.mark.parametrize(
+    ("wires", "warned"),
+    [("paid.timeout>tell", True), ("paid>tell", False), ("paid>tell paid.timeout>tell", False)],
+)
+def test_a_read_of_a_signal_that_has_not_come(wires, warned):
+    spec = graph(f"start>paid {wires}", paid=listen(), tell=log("{{ steps.paid.amount }}"))
+    assert warnings(spec) == [("value_missing", "tell")] * warned

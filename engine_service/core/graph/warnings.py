@@ -10,6 +10,7 @@ from engine_service.core.findings import Findings
 from engine_service.core.graph.branches import check_branches
 from engine_service.core.graph.joins import check_joins
 from engine_service.core.graph.order import Order
+from engine_service.core.graph.ports import Ports
 from engine_service.core.graph.visits import left_early
 from engine_service.core.graph.wiring import Wiring
 from engine_service.core.limits import Limits
@@ -30,10 +31,12 @@ def warn(reads: dict[str, list[Read]], wiring: Wiring, order: Order, findings: F
         for name in node.values if isinstance(node, Set) else ():
             pace()
             setters.setdefault(name, []).append(id)
-    can_break = left_early(wiring)
+    can_break, ports = left_early(wiring), Ports(wiring)
     for id, node in wiring.nodes.items():
         for read in reads[id]:
             pace()
+            if message := _always_missing(id, read, wiring, ports):
+                findings.warning(Reason.REASON_VALUE_MISSING, id, read.field, message)
             if read.reference.name == "vars" and (key := read.reference.key) is not None:
                 if key not in setters:
                     message = f"no node sets {quote(key)}{findings.suggestion(key, setters)}"
@@ -48,8 +51,23 @@ def warn(reads: dict[str, list[Read]], wiring: Wiring, order: Order, findings: F
                 "value; use `until`, or set the value first"
             )
             findings.warning(Reason.REASON_REPEAT_NEVER_STARTS, id, "repeat.when", message)
-    check_joins(wiring, findings)
+    check_joins(wiring, ports, findings)
     check_branches(wiring, findings)
+
+
+def _always_missing(id: str, read: Read, wiring: Wiring, ports: Ports) -> str:
+    """What to say, if the ports that lead to a read mean that its step has left nothing."""
+    name, step = read.reference[:2]
+    if name != "steps" or step is None or not read.is_unguarded:
+        return ""
+    has_timed_out = ports.needed[id] & ports.bit.get((step, "timeout"), 0)
+    if clash := ports.needed[step] & ports.excluded[id]:
+        why = f"it lies behind another port of `{ports.owner(clash)}`, which takes only one"
+    elif wiring.nodes[step].kind == "signal" and has_timed_out:
+        why = "behind its `timeout` port, no signal has come"
+    else:
+        return ""
+    return f"`steps.{step}` is always missing here: {why}"
 
 
 def _set_too_late(id: str, read: Read, setters: list[str], wiring: Wiring, order: Order) -> str:
