@@ -62,13 +62,13 @@ def answer(need: needs.Need, mock: Mock, failures: int, now: datetime) -> Mocked
         return Mocked(given, at) if given else None
     is_late = kind == "timeout" or at > need.until
     match need, kind:
+        case needs.Listen(), "timeout" | "output_json" | "error" if is_late:
+            return Mocked(needs.Silence(), need.until, parks=True)
         case _, "error" if error := error_of(mock):
             return Mocked(error, at, parks=at > now)
         case needs.Question() as question, "timeout" | "decision" if mock.timeout or mock.decision:
             verdict = _verdict(question, None if is_late else mock, at)
             return Mocked(verdict, question.until if is_late else at, parks=True)
-        case needs.Listen(), "timeout" | "output_json" if is_late:
-            return Mocked(needs.Silence(), need.until, parks=True)
         case needs.Listen(name), "output_json":
             return Mocked(Reply(output_of(mock), {"name": name}), at, parks=at > now)
         case needs.Call(flow), "output_json":

@@ -283,3 +283,15 @@ cases:
     expect: {requests: {mail: {to: ann, emails: bob@example.com}}}
 """)
     assert "1 passed" in shell("test", "t.yaml")
+
+
+def test_a_signals_deadline_comes_before_a_later_mocked_error(shell):
+    (shell.folder / "t.yaml").write_text("""
+flows:
+  - nodes: [{id: start, trigger: {}}, {id: paid, signal: {name: paid, deadline: 1d}}]
+    wires: [{source: start, target: paid}]
+cases:
+  - mocks: {paid: {error: payload_invalid, after: 2d}}
+    expect: {reason: signal_timeout, elapsed: 1d}
+""")
+    assert "1 passed" in shell("test", "t.yaml")
