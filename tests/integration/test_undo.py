@@ -7,8 +7,9 @@ import pytest
 
 from ripresa.v1.run_pb2 import Run
 from ripresa.v1.run_service_pb2 import CancelRunRequest, DeleteRunRequest, UndoRunRequest
+from tests.support.calling_in import ByHand, agent_token
 from tests.support.client import child_of, reason, refused, state
-from tests.support.flows import ask, call, chain, end, graph, listen, output, parallel, post
+from tests.support.flows import act, ask, call, chain, end, graph, listen, output, parallel, post
 from tests.support.mock import HANG_UP, Answer
 from tests.support.waiting import until
 
@@ -362,3 +363,20 @@ def test_a_child_is_not_retried_once_a_run_above_it_has_undone_its_work(client, 
             client.retry(*client.list_runs(flow=flow))
         assert "has undone its work" in seen.message
     assert shop.log == ["a", "b", "una"]
+
+
+def test_a_command_may_be_answered_in_the_turn_in_which_its_branch_is_stopped(rig):
+    client = rig.client(rig.engine())  # With no worker, one resume finds both answers.
+    agent = ByHand(rig, agent_token(client))
+    flow = graph(
+        "start>fork fork.branch>a fork.branch>b",
+        fork=parallel(),
+        a=act("a"),
+        b=act("b") | {"undo": act("unb")},
+    )
+    run = client.run(flow)
+    commands = {each.name: each for each in agent.take(limit=2)}
+    agent.finish(commands["a"], code="NOT_FOUND")
+    agent.finish(commands["b"])
+    client.resume(run)
+    assert [each.name for each in agent.take(wait=0)] == ["unb"]

@@ -80,6 +80,8 @@ class Commands(Handler):
     def stop(self, wait: Wait) -> None:
         """The walk still waits to hear whether it had been handed out, and what came of that."""
         run, id = self._run, wait.visit.subject_id
+        if not id:
+            return  # The turn that stopped it has gone on to take its answer.
         run.command_ids.add(id)
         run.journal.actions.append(lambda store: store.commands.cancel(run.origin.id, id))
 
