@@ -353,16 +353,24 @@ def test_a_skip_is_refused_if_the_undo_cannot_be_rendered_from_its_output(client
     assert "with that output, `a` would fail: its undo" in seen.message
 
 
-def test_a_child_is_not_retried_once_a_run_above_it_has_undone_its_work(client, shop):
-    shop.answers["b"] = [Answer(400)]
+@pytest.mark.parametrize("status", [200, 400], ids=["undone", "an undo has failed"])
+def test_a_child_is_not_retried_once_a_run_above_it_has_begun_to_undo(client, shop, status):
+    shop.answers |= {"b": [Answer(400)], "una": [Answer(status)]}
     client.save(chain("inner", b=shop.do("b")))
     client.save(chain("outer", sub=call("inner")))
     client.wait(client.run(chain(a=shop.do("a"), sub=call("outer"))))
     for flow in ("inner", "outer"):
         with refused("FAILED_PRECONDITION", "retry_refused") as seen:
             client.retry(*client.list_runs(flow=flow))
-        assert "has undone its work" in seen.message
+        assert "has begun to undo its work" in seen.message
     assert shop.log == ["a", "b", "una"]
+
+
+def test_the_child_of_an_undo_can_be_retried_by_itself(client, shop):
+    shop.answers["refund"] = [Answer(400)]
+    client.save(chain("refund", send=post(shop.server.url, body=["refund"])))
+    client.wait(client.run(chain(a=shop.do("a") | {"undo": call("refund")}, no=GIVE_UP)))
+    assert state(client.wait(client.retry(*client.list_runs(flow="refund")))) == "succeeded"
 
 
 def test_a_command_may_be_answered_in_the_turn_in_which_its_branch_is_stopped(rig):

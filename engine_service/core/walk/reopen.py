@@ -11,8 +11,10 @@ from engine_service.core.nodes.approval import Approval
 from engine_service.core.nodes.effect import EffectNode
 from engine_service.core.nodes.node import LoopNode
 from engine_service.core.outcomes import Outcome
+from engine_service.core.paced import paced
 from engine_service.core.steps import Step
 from engine_service.core.walk.continuation import Continuation, FirstVisit, Strand, Visit, Wait
+from engine_service.core.walk.undos import read_undo
 from ripresa.v1.continuation_pb2 import WAIT_KIND_EFFECT, WAIT_KIND_RETRY, WAIT_KIND_SUBFLOW
 from ripresa.v1.reason_pb2 import Reason
 from ripresa.v1.run_pb2 import Failure
@@ -142,6 +144,14 @@ def strand_at_fault(state: Continuation) -> Strand:
 def has_undone(state: Continuation) -> bool:
     undoing = state.undoing
     return bool(undoing and undoing.is_final and undoing.done == undoing.due.count)
+
+
+def children_of_undos(state: Continuation) -> set[str]:
+    """Those that an undo has started, and those whose own undos the run is still to wait for."""
+    undoing = state.begin_undoing()
+    left = paced(undoing.due.lines()[undoing.done :])
+    started = {visit.subject_id for _, visit in subjects(state)}
+    return started | {read_undo(line).child_id for line in left}
 
 
 def force_undos(state: Continuation, failure: Failure, now: datetime) -> list[str]:

@@ -15,6 +15,7 @@ from engine_service.core.walk import Walk, stored, undos
 from engine_service.core.walk.continuation import Wait
 from engine_service.core.walk.reopen import (
     Retry,
+    children_of_undos,
     force_undos,
     has_undone,
     refused,
@@ -157,19 +158,34 @@ async def _carry_out(store: Store, plans: list[_Plan]) -> None:
 
 
 async def _has_undone(services: Services, record: RunRecord) -> bool:
-    if record.status.undos_left or record.continuation is None:
+    return not record.status.undos_left and await _is_undoing_all(services, record)
+
+
+async def _is_undoing_all(services: Services, record: RunRecord) -> bool:
+    """True too once the last undo has run."""
+    if record.continuation is None:
         return False
     data = opened(services.vault, record.origin.id, record.continuation)
     return (await compute(stored.parse, data)).undoing.is_final
 
 
 async def _check_runs_above(services: Services, origin: Origin) -> None:
-    """A child does its parent's work. Once that is undone, nobody would undo what it did next."""
+    """A child does its parent's work. If that is given up, nobody would undo what it did next."""
     find = services.store.runs.find
-    while (id := origin.parent_run_id) and (parent := await find(id, None, with_continuation=True)):
-        if isinstance(parent.status, Ending) and await _has_undone(services, parent):
-            raise refused(f"the run {id} above it has undone its work; start a new run")
+    while (id := origin.parent_run_id) and (parent := await find(id, None, **_WHOLE)):
+        if await _undoes_without(services, parent, origin.id):
+            raise refused(f"the run {id} above it has begun to undo its work; start a new run")
         origin = parent.origin
+
+
+async def _undoes_without(services: Services, parent: RunRecord, child_id: str) -> bool:
+    """Whether it has begun to undo everything, and none of the undos left is this child's."""
+    origin, data = parent.origin, parent.continuation
+    if data is None or not await _is_undoing_all(services, parent):
+        return False
+    flow = await services.graphs.of(origin, parent.graph)
+    state = await compute(states.load, services.vault, origin.id, data, flow.graph, parent.parts)
+    return child_id not in await compute(children_of_undos, state)
 
 
 async def _end_pauses(services: Services, store: Store, run_id: str) -> bool:
