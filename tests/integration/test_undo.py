@@ -388,3 +388,12 @@ def test_a_command_may_be_answered_in_the_turn_in_which_its_branch_is_stopped(ri
     agent.finish(commands["b"])
     client.resume(run)
     assert [each.name for each in agent.take(wait=0)] == ["unb"]
+
+
+def test_undoing_a_parent_undoes_what_its_failed_child_has_done_since(client, shop):
+    shop.answers["b"] = [Answer(400)]
+    client.save(chain("child", b=shop.do("b")))
+    parent = client.run(holding(chain(a=shop.do("a"), sub=call("child"))))
+    client.wait(client.retry(*client.list_runs(flow="child")))
+    client.wait(undo(client, parent))
+    assert shop.log == ["a", "b", "b", "unb", "una"]

@@ -10,9 +10,10 @@ from engine_service.core.faults import Fault, quote
 from engine_service.core.findings import Findings
 from engine_service.core.nodes.approval import Approval
 from engine_service.core.nodes.concurrency import Queue
+from engine_service.core.outcomes import Outcome
 from engine_service.core.steps import Step
 from engine_service.core.walk import Walk, stored, undos
-from engine_service.core.walk.continuation import Wait
+from engine_service.core.walk.continuation import Continuation, Wait
 from engine_service.core.walk.reopen import (
     Retry,
     children_of_undos,
@@ -217,6 +218,8 @@ async def _plan(
         states.load, services.vault, origin.id, record.continuation, flow.graph, record.parts
     )
     failure = describe_run(record).failure
+    if to_undo and not state.undoing:
+        await _doubt_retried_children(services.store, state)
     holding = force_undos(state, failure, now) if to_undo else []
     if has_undone(state):
         raise refused("its undos have run, so it cannot go forwards again; start a new run")
@@ -273,6 +276,15 @@ async def _plan(
             fault.message = f"its child {child.origin.id}: {fault.message}"
             raise
     return plans
+
+
+async def _doubt_retried_children(store: Store, state: Continuation) -> None:
+    """A child that failed with nothing to undo may have been retried by itself, and acted since."""
+    for strand, visit in subjects(state):
+        if visit is strand.failed and visit.outcome == Outcome.NOT_HAPPENED:
+            child = await store.runs.find(visit.subject_id, None)
+            if child and (isinstance(child.status, WaitRow) or child.status.undos_left):
+                visit.outcome = Outcome.UNKNOWN
 
 
 def _skip(walk: Walk, wait: Wait, output: needs.Reply) -> list[Step]:
