@@ -243,7 +243,9 @@ class RunHandlers:
         event = Event(name, value, type, requests.request_id(request.request_id) or "")
         firing = Firing(self._services, caller, event, payload, event.id)
         fired, response = await firing.reach(await firing.find_targets()), pb.FireEventResponse()
-        for record in fired.runs.values():
+        for target, record in fired.runs.items():
+            if target in fired.key_holders:
+                response.key_holder_ids.append(record.origin.id)
             response.runs.append(describe_run(record))
             response.runs[-1].ClearField("output_json")
         for (flow, _, signal), run_id in fired.signals.items():

@@ -153,6 +153,18 @@ def test_the_command_line_and_the_client_give_a_type_and_say_where_a_signal_went
         ]
 
 
+def test_an_event_says_when_a_run_had_its_key_already(client, shared, tmp_path):
+    client.save(TWO_PAYMENTS)
+    first, repeat, second = (fire(client, "created", request_id=id) for id in "aab")
+    assert first.key_holder_ids == repeat.key_holder_ids == []
+    assert second.key_holder_ids == [first.runs[0].id]
+    address, payload = shared.engines[0].address, {"invoice": "A", "type": "created"}
+    shell = Shell(tmp_path, address=address, token=client.token)
+    assert "nothing was started" in shell("fire", "psp", "--payload", json.dumps(payload))
+    with ripresa.Client(address, client.token) as python:
+        assert python.fire("psp", payload).key_holder_ids == [first.runs[0].id]
+
+
 # How the statement that keeps a signal looks on its way to the database.
 KEEP = b'"run_id":"","flow"'
 

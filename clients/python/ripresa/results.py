@@ -255,5 +255,6 @@ class SentSignal(View):
 
 class Fired(View):
     runs = Field[list[Run]](each(Run))
+    key_holder_ids = Field[list[str]](each(str))
     signals = Field[list[SentSignal]](each(SentSignal))
     refusals = Field[list[Refusal]](each(Refusal))

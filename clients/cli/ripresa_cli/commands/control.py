@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from ripresa.names import word
+from ripresa.text import quote
 from ripresa.v1 import run_service_pb2 as pb
 from ripresa_cli import settings
 from ripresa_cli.commands import arguments
@@ -56,6 +57,8 @@ def fire(
         return say_json(response)
     for run in response.runs:
         say_run(run)
+        if run.id in response.key_holder_ids:
+            say(f"  nothing was started: this run has the key {quote(run.key)}", fg="yellow")
     for each in response.signals:
         where = f"sent to run {each.run_id}" if each.run_id else "kept, as there is no run yet"
         say(f"signal {each.name} for {each.flow}:{each.key}: {where}")

@@ -847,6 +847,7 @@ class FireEventResponse(_message.Message):
     RUNS_FIELD_NUMBER: _builtins.int
     REFUSALS_FIELD_NUMBER: _builtins.int
     SIGNALS_FIELD_NUMBER: _builtins.int
+    KEY_HOLDER_IDS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def runs(self) -> _containers.RepeatedCompositeFieldContainer[_run_pb2.Run]:
         """One for each flow that took it, without its output. As with `Run`, a flow whose key is held
@@ -861,16 +862,21 @@ class FireEventResponse(_message.Message):
     def signals(self) -> _containers.RepeatedCompositeFieldContainer[Global___SentSignal]:
         """One for each signal that a trigger's `signals` made of it."""
 
+    @_builtins.property
+    def key_holder_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Those of `runs` that held their flow's key already, so that the event's payload was not used."""
+
     def __init__(
         self,
         *,
         runs: _abc.Iterable[_run_pb2.Run] | None = ...,
         refusals: _abc.Iterable[Global___Refusal] | None = ...,
         signals: _abc.Iterable[Global___SentSignal] | None = ...,
+        key_holder_ids: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["refusals", b"refusals", "runs", b"runs", "signals", b"signals"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["key_holder_ids", b"key_holder_ids", "refusals", b"refusals", "runs", b"runs", "signals", b"signals"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
