@@ -171,8 +171,3 @@ def no_run(run_id: str) -> Fault:
 
 def has_ended(run_id: str) -> Fault:
     return Fault(Reason.REASON_RUN_ENDED, f"run {run_id} has already ended")
-
-
-def key_in_use(key: str | None) -> Fault:
-    message = f"another unfinished run has the key {quote(key or '')}"
-    return Fault(Reason.REASON_KEY_IN_USE, message)

@@ -20,6 +20,7 @@ from tests.support.flows import (
     end,
     graph,
     listen,
+    log,
     output,
     parallel,
     post,
@@ -213,6 +214,17 @@ def test_on_a_failure_effects_settle_and_a_retry_repeats_nothing_that_succeeded(
         2,
         1,
     )
+
+
+@pytest.mark.parametrize("winner", [delay("50ms"), log("at once")], ids=["later", "at once"])
+def test_the_key_of_a_losers_child_is_free_for_the_node_after_the_race(client, winner):
+    client.save(chain("child", start=trigger(key="k"), wait=listen(), done=end(1)))
+    run = client.run(forked({"need": 1}, done=call("child"), loser=call("child"), winner=winner))
+    until(lambda: client.get(run).waiting.node_id == "done" or client.get(run).failure.reason)
+    assert not client.get(run).failure.message
+    child = until(lambda: client.get(run).waiting.child_run_id)
+    client.signal(Run(id=child))
+    assert state(client.wait(run)) == "succeeded"
 
 
 def test_children_of_passes_run_side_by_side_and_a_key_is_held_by_one(client):

@@ -13,6 +13,7 @@ from engine_service.capacity.slices import compute
 from engine_service.core import limits
 from engine_service.core.events import Event
 from engine_service.core.faults import Fault, quote, short_name
+from engine_service.core.nodes.trigger import key_in_use
 from engine_service.core.values import encode
 from engine_service.core.webhooks.bodies import read_body
 from engine_service.core.webhooks.schemes import SCHEMES, Scheme
@@ -20,7 +21,6 @@ from engine_service.runtime.operations.events import Fired, Firing, Target
 from engine_service.runtime.services import Services
 from engine_service.store.deliveries import MissedDelivery
 from engine_service.store.ids import new_id
-from engine_service.store.runs import key_in_use
 from engine_service.store.tokens import Caller
 from engine_service.store.vault import KeyMissing
 from engine_service.store.webhooks import CALLER_PREFIX

@@ -10,6 +10,7 @@ from engine_service.core.faults import Fault, quote
 from engine_service.core.findings import Findings
 from engine_service.core.nodes.approval import Approval
 from engine_service.core.nodes.concurrency import Queue
+from engine_service.core.nodes.trigger import key_in_use
 from engine_service.core.outcomes import Outcome
 from engine_service.core.steps import Step
 from engine_service.core.walk import Walk, stored, undos
@@ -38,7 +39,6 @@ from engine_service.store.commits import Commit
 from engine_service.store.errors import KeyTaken
 from engine_service.store.records import Ending, Origin, RunRecord, WaitRow
 from engine_service.store.routes import RunKey
-from engine_service.store.runs import key_in_use
 from engine_service.store.sealing import opened
 from engine_service.store.tokens import Caller
 from ripresa.v1.reason_pb2 import (

@@ -15,6 +15,7 @@ from engine_service.core import limits, needs
 from engine_service.core.faults import Fault
 from engine_service.core.graph.ties import Callee, check_descent, not_found
 from engine_service.core.nodes.subflow import child_fault, child_reply
+from engine_service.core.nodes.trigger import key_in_use
 from engine_service.core.walk import stored
 from engine_service.core.walk.continuation import Wait
 from engine_service.logs import log_broken
@@ -30,7 +31,6 @@ from engine_service.store.errors import KeyTaken
 from engine_service.store.grouping import Blob
 from engine_service.store.ids import new_id
 from engine_service.store.records import Ending, Origin, RunRecord
-from engine_service.store.runs import key_in_use
 from engine_service.store.sealing import is_sealed, opened
 from ripresa.v1.reason_pb2 import Reason
 
@@ -46,6 +46,9 @@ class Subflows(Handler):
         run = self._run
         assert isinstance(wait.need, needs.Call)
         child = await self._new_child(wait.need)
+        if child.origin.key and run.journal.actions:
+            # The next commit may cancel a loser's child that has this key, so ask after that.
+            return Report(needs.NotYet(self._clock.now()))
         await self._check_key(child.origin)
         run.walk.attach(wait, child.origin.id)
         if run.walk.is_forked:
