@@ -13,14 +13,19 @@ T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")
 Call = tuple[Callable[..., Any], tuple[Any, ...]]
 
+# Reading the thread's own time is a system call, so slices that begin this close share a reading.
+_TRUSTED_SECONDS = 0.000_4
+
 
 class Computation(Pacer):
     """It can make one call after another, as starting a greenlet costs twenty switches."""
 
     def __init__(self) -> None:
         self._greenlet = greenlet(self._serve)
-        # Of its last slice: how long it may be, and when it began by each clock.
-        self._seconds = self._began = self._began_in_thread = 0.0
+        # Of its last slice: how long it may be, and when it began.
+        self._seconds = self._began = 0.0
+        # How far the thread's own time was behind the wall clock, and when that was read.
+        self._thread_lag = self._read_at = 0.0
         # `None` once the call has returned.
         self.call: Call | None = None
         self.result: Any = None
@@ -29,7 +34,10 @@ class Computation(Pacer):
 
     def go_on(self, seconds: float) -> None:
         """Returns when the call has ended or is suspended. Raises what the call raises."""
-        self._seconds, self._began, self._began_in_thread = seconds, monotonic(), thread_time()
+        now = monotonic()
+        if now - self._read_at > _TRUSTED_SECONDS:
+            self._read_at, self._thread_lag = now, now - thread_time()
+        self._seconds, self._began = seconds, now
         self._greenlet.switch()
 
     @property
@@ -40,7 +48,9 @@ class Computation(Pacer):
         away for milliseconds, and treating that as slow work doubled what a run cost.
         """
         passed = monotonic() - self._began
-        return passed if passed <= self._seconds else thread_time() - self._began_in_thread
+        if passed <= self._seconds:
+            return passed
+        return max(thread_time() + self._thread_lag - self._began, 0)
 
     def discard_if_unfinished(self) -> None:
         if self.call:
