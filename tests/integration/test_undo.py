@@ -390,10 +390,11 @@ def test_a_command_may_be_answered_in_the_turn_in_which_its_branch_is_stopped(ri
     assert [each.name for each in agent.take(wait=0)] == ["unb"]
 
 
-def test_undoing_a_parent_undoes_what_its_failed_child_has_done_since(client, shop):
+@pytest.mark.parametrize("own", [["a"], []], ids=["and its own work", "with none of its own"])
+def test_undoing_a_parent_undoes_what_its_failed_child_has_done_since(client, shop, own):
     shop.answers["b"] = [Answer(400)]
     client.save(chain("child", b=shop.do("b")))
-    parent = client.run(holding(chain(a=shop.do("a"), sub=call("child"))))
+    parent = client.run(holding(chain(**{id: shop.do(id) for id in own}, sub=call("child"))))
     client.wait(client.retry(*client.list_runs(flow="child")))
     client.wait(undo(client, parent))
-    assert shop.log == ["a", "b", "b", "unb", "una"]
+    assert shop.log == [*own, "b", "b", "unb", *(f"un{id}" for id in own)]
