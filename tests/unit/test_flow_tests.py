@@ -262,10 +262,10 @@ wires: {source: start, target: ask}
     assert passed == []
 
 
-def test_validate_refuses_two_flows_of_one_name_but_not_two_with_none(shell):
+def test_validate_warns_of_two_flows_of_one_name_but_not_two_with_none(shell):
     (shell.folder / "copy.yaml").write_text(FLOW)
-    printed = shell("validate", "pay.yaml", "copy.yaml", status=1)
-    assert re.search("copy.yaml:1:.* pay.yaml has the name `pay` too", printed)
+    printed = shell("validate", "pay.yaml", "copy.yaml")
+    assert re.search("copy.yaml:1:.* warning: .*pay.yaml has the name `pay` too", printed)
     for name in ("a.yaml", "b.yaml"):
         (shell.folder / name).write_text(FLOW.removeprefix("name: pay\n"))
     assert shell("validate", "a.yaml", "b.yaml").count(": ok") == 2

@@ -29,8 +29,7 @@ def validate(files: Files, json: settings.Json = False) -> None:
     """Report everything that is wrong with flow files, and with the calls among them."""
     from ripresa_cli.files.flows import check, check_names
 
-    # A flow that is only run inline needs no name.
-    check_names(checked := check(files), required=False)
+    check_names(checked := check(files), for_saving=False)
     if json:
         say_json([each.as_json() for each in checked])
     else:

@@ -13,7 +13,7 @@ from ripresa.files.mistakes import ReadError
 from ripresa.files.source import Source
 from ripresa.names import word
 from ripresa.text import quote
-from ripresa.v1.graph_pb2 import SEVERITY_ERROR, Finding
+from ripresa.v1.graph_pb2 import SEVERITY_ERROR, SEVERITY_WARNING, Finding
 from ripresa.v1.reason_pb2 import Reason
 from ripresa_cli.output import Problem, as_dict, complain, say, say_excerpt
 
@@ -66,11 +66,15 @@ def check(paths: list[Path]) -> list[Checked]:
     return checked
 
 
-def check_names(checked: list[Checked], *, required: bool = True) -> None:
-    """Adds a finding to each flow that has no name of its own."""
+def check_names(checked: list[Checked], *, for_saving: bool = True) -> None:
+    """Adds a finding to each flow that has no name of its own.
+
+    A flow that is only checked needs no name, and two of one name may be meant for two engines.
+    """
+    severity = SEVERITY_ERROR if for_saving else SEVERITY_WARNING
     first: dict[str, Checked] = {}
     for each in checked:
-        if each.error or not each.file or not (required or each.file.graph.name):
+        if each.error or not each.file or not (for_saving or each.file.graph.name):
             continue
         if not (name := each.file.graph.name):
             reason, message = Reason.REASON_FIELD_MISSING, "a flow that is saved needs a `name`"
@@ -80,7 +84,7 @@ def check_names(checked: list[Checked], *, required: bool = True) -> None:
         else:
             continue
         each.findings.append(
-            Finding(reason=reason, severity=SEVERITY_ERROR, field="name", message=message)
+            Finding(reason=reason, severity=severity, field="name", message=message)
         )
 
 
