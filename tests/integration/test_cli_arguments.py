@@ -58,3 +58,9 @@ def test_an_empty_database_url_does_not_mean_the_machines_default_database(tmp_p
 def test_the_console_says_first_that_an_address_is_malformed(tmp_path):
     shell = Shell(tmp_path, address=f"127.0.0.1:{free_port()}")
     assert "as HOST:PORT" in shell("console", "--console-address", "nonsense", status=1)
+
+
+def test_help_on_a_narrow_terminal_cuts_no_name_short(tmp_path):
+    shell = Shell(tmp_path, COLUMNS="80")
+    assert "RIPRESA_OIDC_CLIENT_SECRET" in shell("engine", "--help")
+    assert "Write flows" in shell("--help")

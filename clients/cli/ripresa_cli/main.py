@@ -5,8 +5,10 @@ import gc
 import re
 import sys
 from collections.abc import Callable
+from typing import Any
 
 import typer
+from typer.core import TyperGroup
 
 import ripresa
 from engine_service.core.faults import Fault
@@ -28,7 +30,18 @@ from ripresa_cli.commands import (
 from ripresa_cli.output import Problem, complain
 from service_common.settings import CannotStart
 
+
+class _InPanels(TyperGroup):
+    """Lists of commands are drawn in panels. Options are not: a panel cuts a long name short."""
+
+    def format_help(self, ctx: Any, formatter: Any) -> None:
+        self.rich_markup_mode = "rich"
+        super().format_help(ctx, formatter)
+
+
 app = typer.Typer(
+    cls=_InPanels,
+    rich_markup_mode=None,
     help="A durable engine for automation flows.",
     no_args_is_help=True,
     pretty_exceptions_enable=False,
@@ -73,7 +86,7 @@ _PANELS: dict[str, list[Callable[..., object]]] = {
 for panel, commands in _PANELS.items():
     for command in commands:
         app.command(rich_help_panel=panel)(command)
-app.add_typer(admin.app, name="admin", rich_help_panel="Operate it")
+app.add_typer(admin.app, name="admin", cls=_InPanels, rich_help_panel="Operate it")
 
 
 def main() -> None:

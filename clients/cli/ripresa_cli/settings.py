@@ -13,7 +13,7 @@ def _setting(name: str, help: str, **options: Any) -> Any:
 
 
 def _clock(name: str, help: str) -> Any:
-    return _setting(name, help, metavar="SECONDS", rich_help_panel="Clocks (can only be shortened)")
+    return _setting(name, f"{help} It can only be shortened.", metavar="SECONDS")
 
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
