@@ -200,6 +200,34 @@ def test_wires_keep_their_order_take_a_node_and_follow_a_case_s_port(client, pag
     ]
 
 
+def test_a_button_that_is_drawn_anew_while_it_is_pressed_takes_its_click(client, page, edit):
+    choice = {"switch": {"cases": [{"when": "input.x", "port": "yes"}]}}
+    wires = "start>pick pick.yes>a pick.yes>b pick.yes>c"
+    editor = edit(graph(wires, pick=choice, a=log(), b=log(), c=log()))
+    editor.select("pick")
+    editor.field("id").fill("choose")
+    editor.button("Move pick · yes → b up").click()
+    editor.field("switch.cases[0].port").fill("sure")
+    editor.button("Remove choose · yes → c").click()
+    # The server's findings come between the press and its end.
+    editor.field("label").fill("Choose")
+    editor.button("Add a wire from choose · sure").hover()
+    page.mouse.down()
+    editor.settle()
+    page.mouse.up()
+    editor.choose("→ c")
+    editor.tab("List")
+    editor.field("id").fill("decide")
+    page.locator("#nodes").get_by_label("Add a wire from choose · sure").click()
+    expect(page.locator("#picker-title")).to_have_text("After decide · sure")
+    page.keyboard.press("Escape")
+    editor.field("id").fill("last")
+    page.locator("#nodes .node").first.click()
+    expect(editor.field("id")).to_have_value("start")
+    editor.save()
+    assert wires_of(saved(client).graph) == ["start>last", *(f"last.sure>{id}" for id in "bac")]
+
+
 def test_several_nodes_are_copied_moved_and_removed_and_all_of_it_is_undone(client, page, edit):
     editor, keys = edit(chain(a=log(), b=log("{{ steps.a.message }}"), c=log())), page.keyboard
     (x, top), (_, bottom) = editor.head("a"), editor.head("b")
@@ -288,6 +316,30 @@ def test_a_merge_keeps_both_new_nodes_of_one_id_and_a_colleague_s_moves(client, 
     assert sorted(wires_of(saved(client).graph)) == ["a>log", "log_2>a", "start>log_2"]
     assert [node.log.message for node in saved(client).graph.nodes[2:]] == ["Theirs", "Mine"]
     expect(editor.box("start")).to_have_attribute("transform", "translate(300,0)")
+
+
+@pytest.mark.parametrize(("moves", "is_merged"), [(False, False), (True, False), (True, True)])
+def test_a_kept_draft_saves_only_the_positions_that_its_author_changed(
+    client, page, edit, moves, is_merged
+):
+    editor = edit(chain(a=log()))
+    editor.field("description").fill("Mine")
+    if moves:
+        editor.select("a")
+        page.keyboard.press("ArrowRight")
+    theirs = {"positions": {"start": {"x": 300}, "a": {"x": 300, "y": 140}}}
+    client.save(chain(a=log("Theirs") if is_merged else log()), layout=theirs)
+    page.reload()
+    editor.settle()
+    if is_merged:
+        page.locator("#save").click()
+        editor.button("Merge into my draft").click()
+        expect(page.locator("#saving ins")).to_contain_text("Mine")
+        editor.button("Close").click()
+    editor.save()
+    stored = client.flows.GetFlow(GetFlowRequest(name="flow", include_layout=True)).layout
+    places = {id: at.x for id, at in stored.positions.items()}
+    assert places == {"start": 300, "a": 10 if moves else 300}
 
 
 def test_a_new_flow_is_asked_for_its_name_and_no_number_is_changed(client, page, edit):

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -40,7 +41,7 @@ class Question(msgspec.Struct):
     version: int = 0
     # Empty for a tidy flow. A save with none leaves the stored ones alone.
     positions: dict[str, tuple[float, float]] | None = None
-    # The nodes that the author has moved, which a merge leaves where they are.
+    # The nodes that the author has moved, which a merge and a save leave where they are.
     moved: list[str] = []
     trial: trials.Trial = msgspec.field(default_factory=trials.Trial)
 
@@ -148,9 +149,7 @@ async def _merge(page: Page, question: Question) -> Any:
     if namesakes := merging.namesakes(*three):
         return {"namesakes": namesakes, "taken": [node.id for node in newest.flow.graph.nodes]}
     merged, clashes = await asyncio.to_thread(merging.merge, *three)
-    moved, stored = set(question.moved), newest.layout.positions
-    theirs = {id: (at.x, at.y) for id, at in stored.items() if id not in moved}
-    question.positions = (question.positions or {}) | theirs
+    question.positions = (question.positions or {}) | _unmoved(newest.layout, question)
     found = await _with_scene(page, await asyncio.to_thread(documents.from_json, merged), question)
     scene = await asyncio.to_thread(scene_of, newest.flow.graph, page.words, newest.layout)
     saved = {"graph": three[2], "scene": scene, "version": newest.flow.version}
@@ -166,10 +165,14 @@ async def _base(page: Page, name: str, version: int) -> Graph:
 
 
 async def _save(page: Page, question: Question) -> Any:
+    graph = await question.read_graph()
+    if question.positions and question.version:
+        with suppress(ripresa.NotFound):  # The save then reports the conflict.
+            newest = await page.client.call(GetFlowRequest(name=graph.name, include_layout=True))
+            theirs = _unmoved(newest.layout, question)
+            question.positions = {id: theirs.get(id, at) for id, at in question.positions.items()}
     request = SaveFlowRequest(
-        graph=await question.read_graph(),
-        expected_version=question.version,
-        layout=_layout(question),
+        graph=graph, expected_version=question.version, layout=_layout(question)
     )
     return (await page.client.call(request)).flow.version
 
@@ -204,6 +207,12 @@ async def _past_trial(page: Page, question: Question) -> Any:
 async def _with_scene(page: Page, graph: Graph, question: Question) -> dict[str, Any]:
     scene = await asyncio.to_thread(scene_of, graph, page.words, _layout(question))
     return {"graph": await asyncio.to_thread(documents.as_json, graph), "scene": scene}
+
+
+def _unmoved(stored: Layout, question: Question) -> dict[str, tuple[float, float]]:
+    """The stored positions of the nodes that the author has not moved."""
+    moved = set(question.moved)
+    return {id: (at.x, at.y) for id, at in stored.positions.items() if id not in moved}
 
 
 def _layout(question: Question) -> Layout | None:

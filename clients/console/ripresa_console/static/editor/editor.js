@@ -21,6 +21,18 @@ export function ownPositions({ isTidy, positions }) {
   return isTidy ? {} : Object.fromEntries(positions);
 }
 
+/** @param {Omit<Draft, "base">} saved @param {number} version @returns {Draft["base"]} */
+export function baseOf({ graph, positions, isTidy }, version) {
+  return { name: graph.name ?? "", version, isTidy, positions: Object.fromEntries(positions) };
+}
+
+/** The nodes that the author has placed since the draft began. @param {Draft} draft */
+export function movedIn(draft) {
+  return Object.entries(ownPositions(draft))
+    .filter(([id, at]) => `${at}` !== `${draft.base.positions?.[id]}`)
+    .map(([id]) => id);
+}
+
 export class Editor {
   /** @type {Draft[]} */
   past = [];
@@ -88,6 +100,14 @@ export class Editor {
     return this.#boxes;
   }
 
+  /**
+   * Foresees what the server will say, so that nothing jumps under the pointer until it has.
+   * @param {(box: Box) => Partial<Box>} change
+   */
+  amendBoxes(change) {
+    this.scene = { ...this.scene, boxes: this.boxes.map((box) => ({ ...box, ...change(box) })) };
+  }
+
   /** @param {string} id */
   nodeOf(id) {
     return this.graph.nodes.find((node) => node.id === id);
@@ -131,7 +151,7 @@ export class Editor {
 
   /** @param {Draft} draft The one that was sent. @param {number} version */
   markSaved(draft, version) {
-    const base = { name: draft.graph.name ?? "", version };
+    const base = baseOf(draft, version);
     /** @param {Draft} each */
     const rebased = (each) => {
       if (each.base.name !== draft.base.name || each.base.version !== draft.base.version)

@@ -66,21 +66,13 @@ export class List {
       this.editor.select([box.id]);
       this.panel.focus();
     };
-    // A field that hands over its value as it is left has the list redrawn, and no click follows.
-    /** @param {MouseEvent} event */
-    const onmousedown = (event) => {
-      if (event.button) return;
-      event.preventDefault();
-      /** @type {HTMLElement | null} */ (document.activeElement)?.blur();
-      if (!row.isConnected && this.editor.nodeOf(box.id)) open();
-    };
     const name = html("span", {}, html("strong", {}, box.title), " ", html("small", {}, about));
     const row = html(
       "li",
       { class: box.depth ? "inner" : "" },
       html(
         "button",
-        { type: "button", class: "node", "data-key": box.id, onclick: open, onmousedown },
+        { type: "button", class: "node", "data-key": box.id, onclick: open },
         icon(box.kind, box.family),
         name,
       ),

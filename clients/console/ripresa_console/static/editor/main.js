@@ -5,7 +5,8 @@ import { byId } from "../canvas/dom.js";
 import { atSelection, offer, tidy } from "./actions.js";
 import { Board } from "./board.js";
 import { keepChecking } from "./checking.js";
-import { Editor, placesIn } from "./editor.js";
+import { keepClicks } from "./clicks.js";
+import { baseOf, Editor, placesIn } from "./editor.js";
 import { showFindings } from "./findings.js";
 import { handleGestures } from "./gestures.js";
 import { keepDrafts, keptDraft } from "./keeping.js";
@@ -22,7 +23,7 @@ import { Trial } from "./trial.js";
 import { tabs, toast } from "./widgets.js";
 
 const { graph, scene, version, older } = opening;
-const base = { name: graph.name ?? "", version };
+const base = baseOf({ graph, ...placesIn(scene) }, version);
 const editor = new Editor({ graph, ...placesIn(scene), base }, scene);
 
 // A version to restore is a draft of its own, and any other stays kept beside it.
@@ -63,6 +64,7 @@ handleKeys(editor, {
   toGraph: () => (byId("list-view").hidden ? board.canvas.focus() : list.focus()),
 });
 handleGestures(board);
+for (const id of ["properties", "nodes", "trial", "all-findings"]) keepClicks(byId(id));
 showPalette(board);
 showToolbar(editor);
 keepChecking(editor);

@@ -180,8 +180,12 @@ export class Panel {
       const isStillUsed = JSON.stringify(changed).includes(
         JSON.stringify({ port: old }).slice(1, -1),
       );
-      if (old && now && !isStillUsed)
+      if (old && now && !isStillUsed) {
         next = withPortRenamed(next, { source: node.id, port: old }, now);
+        this.editor.amendBoxes(({ id, ports }) =>
+          id === node.id ? { ports: ports.map((port) => (port === old ? now : port)) } : {},
+        );
+      }
     }
     this.#write(next, { typedIn: path && `${node.id} ${path}` });
   }
@@ -206,6 +210,12 @@ export class Panel {
       const before = this.editor.node;
       const draft = renamed(this.editor.draft, new Map([[old, id]]));
       this.trial.followRename(old, id);
+      const now = (/** @type {string} */ each) => (each === old ? id : each);
+      this.editor.amendBoxes((box) => ({
+        id: now(box.id),
+        owner: now(box.owner),
+        branch: now(box.branch),
+      }));
       this.#write(draft, { select: [id] });
       // Its own fields may now say something else. The focus is given time to land first.
       if (JSON.stringify({ ...before, id }) === JSON.stringify(this.editor.node)) return;

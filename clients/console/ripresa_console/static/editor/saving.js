@@ -5,7 +5,7 @@
 /** @import { Draft, Finding } from "./types.js" */
 
 import { byId, focusOn, html } from "../canvas/dom.js";
-import { ownPositions, placesIn } from "./editor.js";
+import { baseOf, movedIn, ownPositions, placesIn } from "./editor.js";
 import { freeIds, renamed, withGraph } from "./edits.js";
 import { findingList } from "./findings.js";
 import { t } from "./opening.js";
@@ -92,11 +92,12 @@ export class Saving {
 
   /** @param {number} expected */
   async #save(expected) {
-    const { draft, saved } = this.editor;
-    // A colleague may have moved boxes, which makes no version. That stands if we have moved none.
-    const isAsSaved = draft.isTidy ? saved.isTidy : draft.positions === saved.positions;
-    const positions = isAsSaved && expected ? null : ownPositions(draft);
-    const version = await ask("save", { graph: draft.graph, version: expected, positions });
+    const { draft } = this.editor;
+    // A colleague may have moved boxes, which makes no version. That stands where we have not.
+    const moved = movedIn(draft);
+    const isUntouched = !moved.length && draft.isTidy === draft.base.isTidy;
+    const positions = isUntouched && expected ? null : ownPositions(draft);
+    const version = await ask("save", { graph: draft.graph, version: expected, positions, moved });
     this.#dialog.close();
     this.editor.markSaved(draft, version);
     toast(t("saved", { version }));
@@ -106,10 +107,7 @@ export class Saving {
   async #merge(draft, newIds = []) {
     const { editor } = this;
     const before = editor.graph;
-    const positions = ownPositions(draft);
-    const moved = Object.keys(positions).filter(
-      (id) => `${draft.positions.get(id)}` !== `${editor.saved.positions.get(id)}`,
-    );
+    const [positions, moved] = [ownPositions(draft), movedIn(draft)];
     const question = { graph: draft.graph, version: editor.baseVersion, positions, moved };
     const { namesakes, taken, graph, scene, newest, clashes } = await ask("merge", question);
     if (editor.graph !== before) return this.review();
@@ -117,8 +115,9 @@ export class Saving {
       const names = freeIds(namesakes, [...taken, ...draft.positions.keys()]);
       return this.#merge(renamed(draft, names), [...newIds, ...names.values()]);
     }
-    const base = { ...draft.base, version: newest.version };
-    editor.saved = { graph: newest.graph, ...placesIn(newest.scene), base };
+    const theirs = { graph: newest.graph, ...placesIn(newest.scene) };
+    const base = baseOf(theirs, newest.version);
+    editor.saved = { ...theirs, base };
     editor.change({ graph, ...placesIn(scene), base }, { select: [] });
     const notes = [
       newIds.length > 0 && t("namesakes", { names: newIds.join(", ") }),

@@ -12,7 +12,15 @@
  * @property {Map<string, Point>} positions
  * @property {Record<string, Route>} routes
  * @property {boolean} isTidy Whether the author has placed no box since the last tidying.
- * @property {{ name: string, version: number }} base The version that it began from.
+ * @property {Base} base
+ */
+
+/**
+ * @typedef {object} Base The version that a draft began from, and where its nodes then stood.
+ * @property {string} name
+ * @property {number} version
+ * @property {Record<string, Point>} [positions] A draft that an older console kept has none.
+ * @property {boolean} [isTidy]
  */
 
 /**
