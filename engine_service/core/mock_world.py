@@ -59,6 +59,9 @@ class MockWorld:
             mocked = mocks.answer(need, self._chosen[which], visit.failures, now)
         except mocks.BadForm as bad:
             raise Halt(bad.fault.reason, bad.fault.message) from None
+        except mocks.BadStatus:
+            message = f"the `status` in the mock of {quote(name)} must be a whole number, unquoted"
+            raise Halt(Reason.REASON_MOCK_MISSING, message, node.id) from None
         if mocked is None:
             message = f"the mock of {quote(name)} does not suit a node of its kind"
             raise Halt(Reason.REASON_MOCK_MISSING, message, node.id)

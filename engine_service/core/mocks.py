@@ -40,6 +40,10 @@ class Mocked(NamedTuple):
     parks: bool = False
 
 
+class BadStatus(Exception):
+    """A mistake in the test: a `status` that no server could have sent."""
+
+
 class BadForm(Exception):
     """A mistake in the test, which a real approver would have been made to correct."""
 
@@ -146,7 +150,9 @@ def _http_reply(request: str, output: Json, now: datetime) -> Reply | Fault:
     if type(headers := given.get("headers")) is dict:
         given["headers"] = {name.lower(): value for name, value in paced(headers.items())}
         pause = retry_after(as_text(given["headers"].get("retry-after", "")), now)
-    if type(status := given.get("status", 200)) is int and not is_success(status):
+    if type(status := given.get("status", 200)) is not int:
+        raise BadStatus
+    if not is_success(status):
         return bad_status(status, f"{request} answered {status}", output, pause)
     return Reply(output, {"request": request, "status": str(status)})
 

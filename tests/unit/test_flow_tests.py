@@ -262,6 +262,18 @@ wires: {source: start, target: ask}
     assert passed == []
 
 
+def test_a_status_that_is_no_number_fails_the_case_whatever_it_expects(shell):
+    (shell.folder / "pay.yaml").write_text("""
+nodes: [{id: start, trigger: {}}, {id: call, http: {url: "https://example.com"}}]
+wires: {source: start, target: call}
+""")
+    case = '{mocks: {call: {output: {status: "500"}}}, expect: {state: %s}}'
+    file = write_cases(shell, case % "succeeded", case % "failed")
+    [report] = shell.json("test", file, status=1)
+    for result in report["results"]:
+        assert "the `status` in the mock of `call` must be" in result["differences"][-1]
+
+
 def test_validate_warns_of_two_flows_of_one_name_but_not_two_with_none(shell):
     (shell.folder / "copy.yaml").write_text(FLOW)
     printed = shell("validate", "pay.yaml", "copy.yaml")
