@@ -146,6 +146,16 @@ class Runs:
         row = await self._descendants.submit({"run_id": run_id})
         return row.ids if row else []
 
+    async def failed_below(self, run_id: str) -> set[tuple[str, datetime]]:
+        """Its failed children, and theirs, each with the time at which it failed."""
+        rows = await self._session.fetch(_SQL["failed_below"], run_id=run_id)
+        return {(row.id, row.ended_at) for row in rows}
+
+    async def lock(self, run_id: str) -> bool:
+        """Returns whether an engine has claimed it. Its wait row is to be locked first."""
+        row = await self._session.one(_SQL["lock"], run_id=run_id)
+        return bool(row and row.is_claimed)
+
     async def delete(self, run_ids: list[str], ended_before: datetime | None = None) -> int:
         """Removes those that have ended, with their steps and signals."""
         [row] = await self._session.fetch(

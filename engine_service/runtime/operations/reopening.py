@@ -19,6 +19,7 @@ from engine_service.core.walk.reopen import (
     force_undos,
     has_undone,
     refused,
+    stopped_at,
     strand_at_fault,
     subjects,
 )
@@ -28,6 +29,7 @@ from engine_service.runtime.driving import commits
 from engine_service.runtime.driving.active_run import ActiveRun
 from engine_service.runtime.driving.claims import Claim
 from engine_service.runtime.services import Services
+from engine_service.runtime.waits import cancelling
 from engine_service.runtime.waits.queues import queues_of
 from engine_service.store import Store
 from engine_service.store.commits import Commit
@@ -51,6 +53,10 @@ class Plan(NamedTuple):
     failed_at: datetime
     commit: Commit
     queues: list[Queue]
+    # For a run that is to undo: the children that it waits for, which may have been retried,
+    awaited: list[str]
+    # and the runs below it that had failed when this was planned.
+    failed_below: set[tuple[str, datetime]]
 
 
 async def plan(
@@ -67,9 +73,11 @@ async def plan(
     assert record.input is not None
     flow, state = await services.graphs.of(origin, record.graph), await _state_of(services, record)
     failure = describe_run(record).failure
-    for visit in await _retried_children(services.store, state) if to_undo else ():
+    failed_below = await services.store.runs.failed_below(origin.id) if to_undo else set()
+    for visit in await _retried_children(services, state) if to_undo else ():
         visit.outcome = Outcome.UNKNOWN
-    holding = force_undos(state, failure, now) if to_undo else []
+    awaited = force_undos(state, failure, now) if to_undo else []
+    holding = list(awaited)
     if has_undone(state):
         raise refused("its undos have run, so it cannot go forwards again; start a new run")
     culprit, reason = strand_at_fault(state), failure.reason
@@ -113,10 +121,10 @@ async def plan(
     if skip and culprit.wait:
         run.journal.steps += await compute(_skip, run.walk, culprit.wait, skip)
     [commit] = commits.as_commits(run, commits.status_of(run, now))
-    plans = [Plan(origin, ending.ended_at, commit, await queues_of(run))]
+    plans = [Plan(origin, ending.ended_at, commit, await queues_of(run), awaited, failed_below)]
     for id in holding:
         child = await services.store.runs.find(id, None, **WHOLE)
-        if child and child.state == "failed" and child.status.undos_left:
+        if child and child.state == "failed" and await has_work_to_undo(services, child):
             plans += await plan(services, child, None, fresh_key=False, to_undo=True)
     for child, its_fresh_key in children:
         try:
@@ -128,24 +136,59 @@ async def plan(
 
 
 async def carry_out(store: Store, plans: list[Plan]) -> None:
-    for origin, failed_at, commit, _ in plans:
+    for origin, failed_at, commit, _, awaited, failed_below in plans:
         try:
             epoch = await store.waits.reopen(origin.id, failed_at)
         except KeyTaken:
             raise key_in_use(origin.key) from None
         if epoch is None:
             raise refused("another call has just retried or deleted it")
+        # A retry below it locks this run, so from here on there is none that this cannot see.
+        if failed_below and not failed_below <= await store.runs.failed_below(origin.id):
+            raise refused("another call has just retried or deleted a run below it; try again")
         commit.epoch = epoch
         await store.commits.write([commit])
+        for child_id in awaited:
+            await cancelling.cancel(store, child_id)
 
 
-async def check_runs_above(services: Services, origin: Origin) -> None:
-    """A child does its parent's work. If that is given up, nobody would undo what it did next."""
-    find = services.store.runs.find
-    while (id := origin.parent_run_id) and (parent := await find(id, None, **WHOLE)):
-        if await _undoes_without(services, parent, origin.id):
+async def check_runs_above(services: Services, store: Store, record: RunRecord) -> None:
+    """A child does its parent's work. If that is given up, nobody would undo what it did next.
+
+    It locks those runs from the top down, so the answer holds until `store`'s transaction ends.
+    """
+    ids, origin = list[str](), record.origin
+    while (id := origin.parent_run_id) and (above := await store.runs.find(id, None)):
+        ids.insert(0, id)
+        origin = above.origin
+    locked = []
+    for id in ids:
+        await store.waits.lock(id)
+        is_claimed = await store.runs.lock(id)
+        if parent := await store.runs.find(id, None, **WHOLE):
+            locked.append((parent, is_claimed))
+    child = record
+    for parent, is_claimed in reversed(locked):
+        id = parent.origin.id
+        if await _undoes_without(services, parent, child.origin.id):
             raise refused(f"the run {id} above it has begun to undo its work; start a new run")
-        origin = parent.origin
+        # A parked run looks at its child afresh, and so finds this one going on.
+        will_look = child is record and not is_claimed
+        if await _may_undo_without(services, parent, child, will_look=will_look):
+            raise refused(f"the run {id} above it has yet to act on the failure; try again later")
+        child = parent
+
+
+async def _may_undo_without(
+    services: Services, parent: RunRecord, child: RunRecord, *, will_look: bool
+) -> bool:
+    """Whether it is unfinished, and stands at a child that it takes to have nothing to undo."""
+    if isinstance(parent.status, Ending) or child.state != "failed" or child.status.undos_left:
+        return False
+    for strand in (await _state_of(services, parent)).root.with_branches():
+        if (visit := stopped_at(strand)) and visit.subject_id == child.origin.id:
+            return not (strand.wait and will_look)
+    return False
 
 
 async def _undoes_without(services: Services, parent: RunRecord, child_id: str) -> bool:
@@ -155,17 +198,27 @@ async def _undoes_without(services: Services, parent: RunRecord, child_id: str) 
     return child_id not in await compute(children_of_undos, await _state_of(services, parent))
 
 
-async def has_retried_child(services: Services, record: RunRecord) -> bool:
-    return bool(await _retried_children(services.store, await _state_of(services, record)))
+async def has_work_to_undo(services: Services, record: RunRecord) -> bool:
+    """For a failed run: its own, or what a retry has done below it."""
+    if record.status.undos_left:
+        return True
+    return bool(await _retried_children(services, await _state_of(services, record)))
 
 
-async def _retried_children(store: Store, state: Continuation) -> list[Visit]:
-    """A child that failed with nothing to undo may have been retried by itself, and acted since."""
+async def _retried_children(services: Services, state: Continuation) -> list[Visit]:
+    """A child that failed with nothing to undo may have been retried by itself, and acted since.
+
+    So may a run below that child.
+    """
     visits = []
     for strand, visit in () if state.undoing else subjects(state):
         if visit is strand.failed and visit.outcome == Outcome.NOT_HAPPENED:
-            child = await store.runs.find(visit.subject_id, None)
-            if child and (isinstance(child.status, WaitRow) or child.status.undos_left):
+            child = await services.store.runs.find(visit.subject_id, None, **WHOLE)
+            if child and (
+                isinstance(child.status, WaitRow)
+                or child.status.undos_left
+                or (child.state == "failed" and await has_work_to_undo(services, child))
+            ):
                 visits.append(visit)
     return visits
 

@@ -40,8 +40,7 @@ async def retry(
     is_unfinished = isinstance(record.status, WaitRow) and not (skip or (fresh_key and not version))
     if not (is_unfinished or record.state == "failed"):
         raise refused("it has not failed")
-    if not is_unfinished and describe_run(record).failure.reason != REASON_UNDO_FAILED:
-        await reopening.check_runs_above(services, record.origin)
+    goes_forwards = not is_unfinished and describe_run(record).failure.reason != REASON_UNDO_FAILED
     move = relocate.Plan(record)
     if version:
         overrules = not is_unfinished and bool(skip or fresh_key)
@@ -54,6 +53,8 @@ async def retry(
         plans = await reopening.plan(services, move.run, skip, fresh_key=fresh_key)
 
     async def work(store: Store) -> None:
+        if goes_forwards:
+            await reopening.check_runs_above(services, store, record)
         if not await move.carry_out(store, caller):
             raise refused("it has changed since it was read; try again")
         if is_unfinished and not (
@@ -73,7 +74,9 @@ async def retry(
         with contextlib.suppress(_RollBack):
             await services.store.transaction(work)
         return record, move.findings
-    if is_unfinished:  # It may well be refused half way, which would undo a whole group's work.
+    # An unfinished run may well be refused half way, which would undo a whole group's work.
+    # A child locks the runs above it first, and a group would lock those in no order.
+    if is_unfinished or record.origin.parent_run_id:
         await services.store.transaction(work)
     else:
         await services.store.shared_transaction(record.origin, work)
@@ -93,7 +96,7 @@ async def undo(services: Services, caller: Caller, run_id: str) -> RunRecord:
         return record
     unfinished, _ = await services.store.runs.children(run_id)
     if record.state != "failed" or not (
-        status.undos_left or unfinished or await reopening.has_retried_child(services, record)
+        unfinished or await reopening.has_work_to_undo(services, record)
     ):
         why = "it has none" if record.state == "failed" else "it has not failed"
         raise Fault(REASON_RETRY_REFUSED, f"cannot run the run's undos: {why}")

@@ -149,3 +149,18 @@ WITH RECURSIVE below (ordinality, id, outcome, depth) AS (
 )
 SELECT ordinality, array_agg(id::text ORDER BY depth, id) AS ids
 FROM below WHERE outcome = 'unfinished' GROUP BY ordinality
+
+-- name: failed_below
+WITH RECURSIVE below (id, ended_at) AS (
+    SELECT %(run_id)s::uuid, NULL::timestamptz
+    UNION ALL
+    SELECT c.id, c.ended_at
+    FROM below, LATERAL (SELECT * FROM ripresa.runs WHERE parent_run_id = below.id OFFSET 0) c
+    WHERE c.outcome = 'failed'
+)
+SELECT id::text, ended_at FROM below WHERE ended_at IS NOT NULL
+
+-- name: lock
+-- A run that has ended has no wait row to lock. This keeps it from being reopened.
+SELECT EXISTS (SELECT FROM ripresa.waits WHERE run_id = r.id AND state = 'claimed') AS is_claimed
+FROM ripresa.runs r WHERE id = %(run_id)s FOR SHARE
