@@ -118,6 +118,29 @@ def test_it_stops_though_more_results_wait_than_it_has_room_for(shared, client, 
         assert state(client.get(runs[0])) == "waiting"
 
 
+def test_a_plain_function_is_told_to_stop_when_its_agent_gives_up(shared, client):
+    agent, calls = ripresa.Agent(shared.engines[0].address, agent_token(client)), []
+    over = threading.Event()
+
+    @agent.command
+    def work(call: ripresa.Call):
+        calls.append(call)
+        over.wait()
+
+    async def main():
+        task = asyncio.create_task(agent.serve_async())
+        await asyncio.to_thread(until, lambda: calls)
+        task.cancel()
+        await asyncio.wait([task])
+
+    client.run(chain(a=act(timeout="1h")), detach=True)
+    try:
+        asyncio.run(main())
+        assert calls[0].cancelled
+    finally:
+        over.set()
+
+
 def test_a_members_token_ends_it_with_a_clear_error(shared, client):
     agent = ripresa.Agent(shared.engines[0].address, client.token)
     agent.command(lambda: None, name="work")

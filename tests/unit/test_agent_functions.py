@@ -74,6 +74,7 @@ def test_other_arguments_go_to_kwargs():
         (ValueError("no ink"), "UNKNOWN: ValueError: no ink"),
         (ValueError("\ud800"), "UNKNOWN: ValueError: ?"),
         (StopIteration(), "UNKNOWN: RuntimeError: the function raised StopIteration"),
+        (BaseException("out of time"), "UNKNOWN: BaseException: out of time"),
         (ripresa.Refuse("no such order"), "FAILED_PRECONDITION: no such order"),
         (ripresa.TryAgain("busy", after=3), "UNAVAILABLE: busy"),
     ],

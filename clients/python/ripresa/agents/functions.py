@@ -67,6 +67,7 @@ class Function:
             text = "" if value is None else to_json(value, "the result")
             return CommandResult(result_json=text[: _RESULT_CHARACTERS + 1])
         except asyncio.CancelledError:
+            call.cancel()  # A thread goes on, though its agent has given up and renews no lease.
             return failure("CANCELLED", "it was told to stop")
         except Refuse as error:
             return failure("FAILED_PRECONDITION", str(error))
@@ -75,7 +76,9 @@ class Function:
             pause = min(max(error.after, timedelta()), _LONGEST_PAUSE)
             result.failure.retry_after.FromTimedelta(pause)
             return result
-        except (Exception, SystemExit) as error:
+        except (KeyboardInterrupt, GeneratorExit):
+            raise
+        except BaseException as error:
             if call.saw_cancel:
                 return failure("CANCELLED", f"it was told to stop: {error}")
             log.exception("%s failed, for run %s", self._name, call.run_id)
