@@ -3,6 +3,8 @@
 import asyncio
 import inspect
 import itertools
+import math
+import pickle
 import signal
 import subprocess
 import sys
@@ -17,6 +19,7 @@ import pytest
 
 import ripresa
 from ripresa.v1.admin_service_pb2 import ListMembersRequest
+from ripresa.v1.engine_service_pb2 import BatchStreamResponse
 from ripresa_cli.local.processes import free_port
 from tests.support.flows import chain, end, listen, post, trigger
 from tests.support.mock import Answer
@@ -143,6 +146,22 @@ def test_a_run_says_whether_the_call_started_it(ours):
         *[(first.id, True), (first.id, False), (first.id, False)]
     ]
     assert ("started=False" in repr(other), ours.get_run(first).started) == (True, None)
+
+
+def test_zero_is_a_request_id_like_any_other(ours):
+    assert [ours.run(chain(), request_id=0).started for _ in range(2)] == [True, False]
+
+
+def test_a_timeout_may_be_endless(ours):
+    assert ours.run(chain(), timeout=math.inf).state == "succeeded"
+
+
+def test_a_failed_runs_error_can_cross_to_another_process(ours):
+    run = ours.run(chain(done=end("{{ 1 // input }}")), 0)
+    with pytest.raises(ripresa.RunFailed) as raised:
+        run.result()
+    copy = pickle.loads(pickle.dumps(raised.value))
+    assert (copy.run, copy.reason, str(copy)) == (run, run.failure.reason, str(raised.value))
 
 
 def test_a_retry_keeps_an_effects_key_unless_asked_for_a_fresh_one(ours, mock):
@@ -353,6 +372,74 @@ def test_a_batch_with_a_bad_token_is_refused_at_once(shared):
             return await asyncio.gather(*calls, return_exceptions=True)
 
     assert {error.reason for error in asyncio.run(main())} == {"token_invalid"}
+
+
+def test_a_retry_whose_stream_ends_unanswered_is_not_sent_again(shared, client):
+    parked = client.run(chain(go=listen()))
+
+    class CutOff(ripresa.AsyncClient):
+        async def _batch_stream(self, messages):
+            """Ends with no error, as when the engine dies during a write."""
+            await anext(messages)
+            yield BatchStreamResponse()
+
+    async def main():
+        async with CutOff(shared.engines[0].address, client.token) as ours:
+            calls = ours.retry(parked.id), ours.signal(parked.id, "other")
+            return await asyncio.gather(*calls, return_exceptions=True)
+
+    error, signalled = asyncio.run(main())
+    assert (type(error), signalled) == (ripresa.Unavailable, parked.id)
+
+
+def test_a_cancel_that_comes_with_the_answer_is_not_lost(shared, client):
+    async def main():
+        class Cancelling(ripresa.AsyncClient):
+            async def _send(self, request):
+                reply = await super()._send(request)
+                asyncio.get_running_loop().call_soon(task.cancel)
+                return reply
+
+        async def work():
+            await ours.run(chain(), timeout=30)
+            await asyncio.sleep(0)
+
+        async with Cancelling(shared.engines[0].address, client.token) as ours:
+            await asyncio.wait([task := asyncio.create_task(work())])
+        return task.cancelled()
+
+    assert asyncio.run(main())
+
+
+def test_closing_the_client_ends_its_calls_with_an_error(shared, client, aside):
+    parked = client.run(chain(go=listen()))
+    with ripresa.Client(shared.engines[0].address, client.token) as ours:
+        waiting, changes = aside(ours.wait, parked.id), ours.watch(parked.id)
+        next(changes)
+    for call in (waiting.result, lambda: list(changes), lambda: ours.get_run(parked.id)):
+        with pytest.raises(ripresa.Error, match="the client is closed"):
+            call()
+
+
+@pytest.mark.parametrize("waits", [1, 2], ids=["alone", "batched"])
+def test_closing_the_async_client_cancels_no_task_of_its_callers(shared, client, waits):
+    parked = client.run(chain(go=listen()))
+
+    async def main():
+        async def watch():
+            async for _ in other.watch(parked.id):
+                watching.set()
+
+        watching = asyncio.Event()
+        async with ripresa.AsyncClient(shared.engines[0].address, client.token) as ours:
+            other = ours.as_caller(client.token)
+            calls = [other.wait(parked.id) for _ in range(waits)]
+            under_way = asyncio.gather(*calls, watch(), return_exceptions=True)
+            await watching.wait()
+        later = ours.get_run(parked.id), ours.run("flow"), ours.run("flow"), watch()
+        return await under_way + await asyncio.gather(*later, return_exceptions=True)
+
+    assert {repr(each) for each in asyncio.run(main())} == {"Error('the client is closed')"}
 
 
 def test_a_program_that_never_closes_its_client_ends_quietly(shared, client):

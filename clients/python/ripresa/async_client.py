@@ -2,7 +2,8 @@
 
 import asyncio
 import copy
-from collections.abc import AsyncIterable, AsyncIterator
+from collections.abc import AsyncIterable, AsyncIterator, Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, Self, TypeVar
 
@@ -11,7 +12,7 @@ import tenacity
 
 from ripresa.batcher import Batcher
 from ripresa.bulk import Batch, Bulk, Result
-from ripresa.errors import Error, Timeout, Unavailable, from_rpc
+from ripresa.errors import Error, Timeout, Unavailable, client_closed, from_rpc
 from ripresa.methods import Asynchronous, Plan
 from ripresa.operations import Operations
 from ripresa.transport import (
@@ -38,6 +39,7 @@ class AsyncClient(Endpoint, Operations, Asynchronous):
         await self.close()
 
     async def close(self) -> None:
+        self._closed.set()
         await self._channel.close(grace=0.1)
         await self._batcher.wait_closed()
 
@@ -47,6 +49,7 @@ class AsyncClient(Endpoint, Operations, Asynchronous):
         """A client for someone else, on this one's connection. Closing either closes both."""
         other = copy.copy(self)
         other._channel, other._batcher = self._channel, Batcher(other._send, other._batch_stream)
+        other._closed = self._closed
         other._metadata = metadata_for(token, act_for, language)
         return other
 
@@ -57,15 +60,21 @@ class AsyncClient(Endpoint, Operations, Asynchronous):
         return grpc.aio.insecure_channel(self.address, CHANNEL_OPTIONS)
 
     @cached_property
+    def _closed(self) -> asyncio.Event:
+        return asyncio.Event()
+
+    @cached_property
     def _batcher(self) -> Batcher:
         return Batcher(self._send, self._batch_stream)
 
     async def _one(self, plan: Plan[T]) -> T:
         call = self._call_with_retries(with_request_id(plan.request))
+        if plan.timeout is None:
+            return plan.read(await call)
         try:
-            return plan.read(
-                await (call if plan.timeout is None else asyncio.wait_for(call, plan.timeout))
-            )
+            # Not `wait_for`: in Python 3.11 it loses a cancel that comes together with the answer.
+            async with asyncio.timeout(plan.timeout):
+                return plan.read(await call)
         except TimeoutError:
             raise Timeout(f"no answer within {plan.timeout} s") from None
 
@@ -106,25 +115,25 @@ class AsyncClient(Endpoint, Operations, Asynchronous):
 
     async def _send(self, request: Any) -> Any:
         rpc = rpc_for(request.DESCRIPTOR)
-        call: Any = self._channel.unary_unary(rpc.path, None, rpc.response_type.FromString)
-        try:
+        with self._translating_errors():
+            call: Any = self._channel.unary_unary(rpc.path, None, rpc.response_type.FromString)
             return await call(serialized(request), metadata=self._metadata)
-        except grpc.RpcError as error:
-            raise from_rpc(error, self.address) from None
 
     def _stream(self, request: Any) -> AsyncIterator[Any]:
         rpc = rpc_for(request.DESCRIPTOR)
-        method: Any = self._channel.unary_stream(rpc.path, None, rpc.response_type.FromString)
-        return self._replies(method(serialized(request), metadata=self._metadata))
+        with self._translating_errors():
+            method: Any = self._channel.unary_stream(rpc.path, None, rpc.response_type.FromString)
+            return self._replies(method(serialized(request), metadata=self._metadata))
 
     async def _batch_stream(
         self, messages: AsyncIterator[BatchStreamRequest]
     ) -> AsyncIterator[Any]:
         rpc = rpc_for(BatchStreamRequest.DESCRIPTOR)
-        method: Any = self._channel.stream_stream(
-            rpc.path, BatchStreamRequest.SerializeToString, rpc.response_type.FromString
-        )
-        call = method(messages, metadata=self._metadata)
+        with self._translating_errors():
+            method: Any = self._channel.stream_stream(
+                rpc.path, BatchStreamRequest.SerializeToString, rpc.response_type.FromString
+            )
+            call = method(messages, metadata=self._metadata)
         try:
             async for message in self._replies(call):
                 yield message
@@ -136,9 +145,21 @@ class AsyncClient(Endpoint, Operations, Asynchronous):
 
     async def _replies(self, call: Any) -> AsyncIterator[Any]:
         try:
-            async for message in call:
-                yield message
-        except grpc.RpcError as error:
-            raise from_rpc(error, self.address) from None
+            with self._translating_errors():
+                async for message in call:
+                    yield message
         finally:
             call.cancel()
+
+    @contextmanager
+    def _translating_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except grpc.RpcError as error:
+            raise from_rpc(error, self.address) from None
+        except (asyncio.CancelledError, grpc.aio.UsageError):
+            # A closing channel raises `CancelledError` in tasks that nobody has cancelled.
+            task = asyncio.current_task()
+            if self._closed.is_set() and task and not task.cancelling():
+                raise client_closed() from None
+            raise

@@ -7,6 +7,7 @@ from typing import Any
 from google.protobuf import message_factory
 
 from ripresa.errors import Unavailable, from_status
+from ripresa.transport import rpc_for
 from ripresa.v1.engine_service_pb2 import BatchCall, BatchResult, BatchStreamRequest
 
 OpenStream = Callable[[AsyncIterator[BatchStreamRequest]], AsyncIterator[Any]]
@@ -45,8 +46,11 @@ class Batcher:
                 self._tasks.add(task := asyncio.create_task(self._current.run(self._open_stream)))
                 task.add_done_callback(self._tasks.discard)
                 task.add_done_callback(self._current.close)
-            if (reply := await self._current.call(field, request, size)) is not None:
+            stream = self._current
+            if (reply := await stream.call(field, request, size)) is not None:
                 return reply
+            if stream.was_opened and not rpc_for(request.DESCRIPTOR).is_repeatable:
+                raise Unavailable("no answer came; it may have been done")
         return await self._send_alone(request)
 
     async def wait_closed(self) -> None:
@@ -59,6 +63,7 @@ class _Stream:
 
     def __init__(self) -> None:
         self.takes_calls = True
+        self.was_opened = False
         self._count = 0
         self._unsent = BatchStreamRequest()
         self._unsent_bytes = 0
@@ -66,7 +71,7 @@ class _Stream:
         self._wake = asyncio.Event()
 
     async def call(self, field: str, request: Any, size: int) -> Any:
-        """The reply, or `None` if the call should be sent alone instead."""
+        """The reply, or `None` if the stream was never opened, or has ended without one."""
         index, self._count = self._count, self._count + 1
         self._unsent_bytes += size
         self.takes_calls = self._count < _MOST_CALLS and self._unsent_bytes < _MOST_BYTES
@@ -86,6 +91,7 @@ class _Stream:
         if self._count == 1:  # One call costs less as an ordinary RPC.
             self.takes_calls = False
             return
+        self.was_opened = True
         async for response in open_stream(self._messages()):
             for result in response.results:
                 self._deliver(result)

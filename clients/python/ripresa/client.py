@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, Self, TypeVar
 
@@ -9,7 +10,7 @@ import grpc
 import tenacity
 
 from ripresa.bulk import Batch, Bulk, Result
-from ripresa.errors import Unavailable, from_rpc
+from ripresa.errors import Unavailable, client_closed, from_rpc
 from ripresa.methods import Blocking, Plan
 from ripresa.operations import Operations
 from ripresa.transport import (
@@ -23,9 +24,14 @@ from ripresa.transport import (
 
 T = TypeVar("T")
 
+# gRPC's clock overflows in the year 2262, and takes a later deadline for one that has passed.
+_LONGEST_TIMEOUT_SECONDS = 1e9
+
 
 class Client(Endpoint, Operations, Blocking):
     """Safe to share among threads."""
+
+    _is_closed = False
 
     def __enter__(self) -> Self:
         return self
@@ -34,6 +40,7 @@ class Client(Endpoint, Operations, Blocking):
         self.close()
 
     def close(self) -> None:
+        self._is_closed = True
         self._channel.close()
 
     @cached_property
@@ -70,7 +77,9 @@ class Client(Endpoint, Operations, Blocking):
         batch.finish()
 
     def _call_with_retries(self, request: Any, timeout: float | None) -> Any:
-        deadline = None if timeout is None else time.monotonic() + timeout
+        deadline = None
+        if timeout is not None:
+            deadline = time.monotonic() + min(timeout, _LONGEST_TIMEOUT_SECONDS)
         try:
             return self._send(request, deadline)
         except Unavailable:
@@ -81,16 +90,23 @@ class Client(Endpoint, Operations, Blocking):
     def _send(self, request: Any, deadline: float | None) -> Any:
         timeout = None if deadline is None else deadline - time.monotonic()
         rpc = rpc_for(request.DESCRIPTOR)
-        call: Any = self._channel.unary_unary(rpc.path, None, rpc.response_type.FromString)
-        try:
+        with self._translating_errors():
+            call: Any = self._channel.unary_unary(rpc.path, None, rpc.response_type.FromString)
             return call(serialized(request), timeout, self._metadata)
-        except grpc.RpcError as error:
-            raise from_rpc(error, self.address) from None
 
     def _stream(self, request: Any) -> Iterator[Any]:
         rpc = rpc_for(request.DESCRIPTOR)
-        call: Any = self._channel.unary_stream(rpc.path, None, rpc.response_type.FromString)
-        try:
+        with self._translating_errors():
+            call: Any = self._channel.unary_stream(rpc.path, None, rpc.response_type.FromString)
             yield from call(serialized(request), None, self._metadata)
-        except grpc.RpcError as error:
-            raise from_rpc(error, self.address) from None
+
+    @contextmanager
+    def _translating_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (grpc.RpcError, ValueError) as error:
+            if self._is_closed:
+                raise client_closed() from None
+            if isinstance(error, grpc.RpcError):
+                raise from_rpc(error, self.address) from None
+            raise

@@ -71,6 +71,11 @@ _KINDS: dict[int, type[Error]] = {
 }
 
 
+def client_closed() -> Error:
+    """Not `Unavailable`, which invites another try."""
+    return Error("the client is closed")
+
+
 def from_status(code: int, message: str, details: Iterable[Any]) -> Error:
     info, found = ErrorInfo(), ValidateResponse()
     for detail in details:

@@ -119,6 +119,10 @@ class RunFailed(Error):
         why = f"failed at {failure.node_id}: {failure.message}" if failure else f"is {run.state}"
         super().__init__(f"run {run.id} {why}", failure.reason if failure else "")
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        # For process pools and task queues. Pickle would give the message in place of the run.
+        return type(self), (self.run,), vars(self)
+
 
 class Step(View):
     position = Field[int]()

@@ -162,7 +162,7 @@ def has_started(response: engine_pb.RunResponse, given_request_id: object) -> bo
 
     If the caller gave no request id, the client made a new one, so no other call can have used it.
     """
-    return response.started or (response.started_earlier and not given_request_id)
+    return response.started or (response.started_earlier and given_request_id in ("", None))
 
 
 def only_stuck(request: runs_pb.ListRunsRequest) -> None:
