@@ -1,10 +1,10 @@
-"""A child that an operator retries by itself, while a run above it fails or is undone."""
+"""A failed child that goes on, by itself or to undo, while a run above it fails or is undone."""
 
 import pytest
 
-from tests.integration.test_undo import Shop, holding, undo
-from tests.support.client import child_of, refused, state
-from tests.support.flows import call, chain, graph, listen, parallel
+from tests.integration.test_undo import GIVE_UP, Shop, holding, undo
+from tests.support.client import child_of, reason, refused, state
+from tests.support.flows import call, chain, graph, listen, log, parallel
 from tests.support.mock import Answer
 from tests.support.proxy import COMMIT
 
@@ -103,3 +103,17 @@ def test_undoing_a_run_undoes_what_its_failed_grandchild_has_done_since(client, 
     client.when(inner, lambda now: now.waiting.node_id == "go" or state(now) == "succeeded")
     assert client.wait(undo(client, top)).undos_left == 0
     assert shop.log == [*own, "b", "b", "unb", *(f"un{id}" for id in own)]
+
+
+def test_a_run_hears_of_the_undos_of_a_grandchild_whose_parent_has_succeeded(rig, shop):
+    client = rig.client(rig.engine())
+    gate = shop.hold("una")
+    client.save(holding(chain("inner", a=shop.do("a"), b=shop.do("b"))))
+    client.save(graph("start>sub sub.error>caught", "outer", sub=call("inner"), caught=log()))
+    top = client.wait(client.run(chain(sub=call("outer"), no=GIVE_UP)))
+    assert reason(top) == "undo_failed"
+    client.retry(top)
+    assert client.resume(top) == ["parked"]
+    rig.worker()
+    gate.set()
+    assert (reason(client.wait(top, 20)), shop.log) == ("ended_with_failure", ["a", "b", "una"])

@@ -5,7 +5,7 @@ branch's child is stored parked and due instead, so that the branches' children 
 """
 
 from collections.abc import Awaitable, Callable
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import partial
 
 import msgspec
@@ -35,6 +35,8 @@ from engine_service.store.sealing import is_sealed, opened
 from ripresa.v1.reason_pb2 import Reason
 
 Drive = Callable[[ActiveRun, datetime], Awaitable[RunRecord]]
+
+_SHORTEST_POLL = timedelta(seconds=1)
 
 
 class Subflows(Handler):
@@ -78,6 +80,8 @@ class Subflows(Handler):
             return self._not_yet()
         if (record := await run.with_retries(self._store.runs.find, id, None)) is None:
             raise Fault(Reason.REASON_SUBFLOW_CHILD_MISSING, f"the child run {id} has been deleted")
+        if record.origin.parent_run_id != run.origin.id and not isinstance(record.status, Ending):
+            return self._poll(wait)
         return await self._report(record)
 
     def stop(self, wait: Wait) -> None:
@@ -120,6 +124,15 @@ class Subflows(Handler):
     def _not_yet(self) -> Report:
         """The child's end will nudge this run. The time is only for a child that says nothing."""
         return Report(needs.NotYet(self._clock.now() + self._run.services.child_fallback))
+
+    def _poll(self, wait: Wait) -> Report:
+        """For the undos of a run further down, whose end nudges only its own parent.
+
+        That parent has succeeded, and has handed this wait over with its undos.
+        """
+        now = self._clock.now()
+        pause = max((now - wait.visit.first.start) / 4, _SHORTEST_POLL)
+        return Report(needs.NotYet(now + min(pause, self._run.services.child_fallback)))
 
     async def _new_child(self, call: needs.Call) -> ActiveRun:
         run, flows, callee = self._run, self._store.flows, Callee(call.flow, call.version)
