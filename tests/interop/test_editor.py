@@ -161,6 +161,9 @@ def test_findings_come_as_one_types_and_a_new_id_is_followed(client, page, edit)
     editor.field("log.message").fill("{{ steps.done }}")
     expect(editor.field("log.message")).to_have_accessible_description(re.compile("only run later"))
     expect(editor.box("a")).to_have_class(re.compile("has-error"))
+    editor.tab("Try it")
+    expect(page.locator("#verdict code").first).to_be_visible()
+    editor.tab("Properties")
     editor.button("Undo").click()
     expect(editor.field("log.message")).to_have_value("x")
     editor.field("id").fill("first")
@@ -226,6 +229,43 @@ def test_a_button_that_is_drawn_anew_while_it_is_pressed_takes_its_click(client,
     expect(editor.field("id")).to_have_value("start")
     editor.save()
     assert wires_of(saved(client).graph) == ["start>last", *(f"last.sure>{id}" for id in "bac")]
+
+
+def test_an_id_that_is_being_typed_is_taken_before_a_drag_or_a_reload(page, edit):
+    editor = edit(chain(a=log()))
+    editor.select("a")
+    x, y = editor.head("a")
+    editor.field("id").fill("first")
+    editor.drag((x, y), (x + 200, y))
+    expect(editor.box("first")).to_have_attribute("transform", "translate(200,140)")
+    editor.field("id").fill("second")
+    page.reload()
+    expect(editor.box("second")).to_be_visible()
+
+
+def test_a_tap_on_the_palette_does_not_give_a_typed_id_to_the_new_node(site, browser, client):
+    client.save(chain(a=log()))
+    with browser.new_context(base_url=site.url, locale="en-GB", has_touch=True) as context:
+        editor = Editor(context.new_page(), client.token, "/flows/flow/edit")
+        editor.select("a")
+        editor.field("id").fill("first")
+        editor.button("Delay").tap()
+        expect(editor.box("first")).to_contain_text("Log")
+        expect(editor.box("delay")).to_be_visible()
+
+
+def test_save_stops_at_what_is_typed_but_not_applied(client, page, edit):
+    editor = edit(chain(a=assign(x=1)))
+    editor.select("a")
+    editor.button("Add: Values").click()
+    page.keyboard.type("x")
+    page.get_by_label("Values 2: Value").fill("Hello")
+    editor.tab("Try it")
+    page.locator("#save").click()
+    expect(page.locator("#toast")).to_contain_text("A name is given twice")
+    page.get_by_label("Values 2: Name").fill("y")
+    editor.save()
+    assert dict(saved(client).graph.nodes[1].set.values) == {"x": 1, "y": "Hello"}
 
 
 def test_several_nodes_are_copied_moved_and_removed_and_all_of_it_is_undone(client, page, edit):

@@ -67,6 +67,16 @@ def test_a_choice_that_is_left_open_says_what_holds():
     }
 
 
+def test_every_field_of_a_form_has_a_label_in_the_catalogue():
+    def labels(fields):
+        for field in fields:
+            yield field["label"]
+            yield from labels(field.get("fields", []))
+
+    known = {*WORDS["node_field"].values(), *WORDS["node_kind"].values()}
+    assert {label for fields in forms(WORDS).values() for label in labels(fields)} <= known
+
+
 def assert_apart(positions):
     for (x, y), (other_x, other_y) in combinations(positions.values(), 2):
         assert abs(x - other_x) >= 200 or abs(y - other_y) >= 68

@@ -9,7 +9,7 @@ import { curveThrough, overlap, portPoint, rectAt } from "../canvas/geometry.js"
 import { connect, offer, refusalsFor } from "./actions.js";
 import { inserted, moved, wayOn } from "./edits.js";
 import { kindOf } from "./opening.js";
-import { toast } from "./widgets.js";
+import { leaveField, toast } from "./widgets.js";
 
 /** @param {Board} board */
 export function handleGestures(board) {
@@ -20,9 +20,10 @@ export function handleGestures(board) {
   };
   canvas.addEventListener("pointerdown", (press) => {
     if (press.button > 1 || !press.isPrimary) return;
-    // So that a field which is being typed in hands over its value first.
-    /** @type {HTMLElement | null} */ (document.activeElement)?.blur();
-    const target = /** @type {Element} */ (press.target);
+    leaveField();
+    // A new id has had its box drawn anew.
+    const pressed = /** @type {Element} */ (press.target);
+    const target = (!pressed.isConnected && document.elementFromPoint(press.x, press.y)) || pressed;
     const id = target.closest(".box")?.getAttribute("data-id");
     const port = target.closest(".port")?.getAttribute("data-port");
     const wire = board.picture.wireAt(target);

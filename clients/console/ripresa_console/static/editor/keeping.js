@@ -8,7 +8,7 @@
 import { keyFor, onSignOutElsewhere, shareDraft, sharedDrafts, stampTab } from "../kept.js";
 import { toJson } from "./json.js";
 import { opening, t } from "./opening.js";
-import { toast, watcher } from "./widgets.js";
+import { leaveField, toast, watcher } from "./widgets.js";
 
 const PAUSE = 300;
 
@@ -83,6 +83,7 @@ export function keepDrafts(editor) {
     location.assign("/sign-in");
   });
   addEventListener("beforeunload", (event) => {
+    if (!isGivenUp) leaveField();
     if (timer) keep();
     if (isGivenUp) return;
     // A tab's own copy goes when it is closed, and another tab may have taken the shared one.

@@ -48,7 +48,10 @@ const saving = new Saving(editor, showFindings(editor, panel));
 async function save() {
   // A field that hands over its value only when it is left.
   byId("save").focus();
-  if (await source.apply()) await saving.review();
+  if (!(await source.apply())) return;
+  const mistake = panel.showMistake();
+  if (mistake) toast(`${t("cannot_save")}\n${mistake}`);
+  else await saving.review();
 }
 
 byId("save").onclick = save;

@@ -10,6 +10,7 @@ import { add, atSelection } from "./actions.js";
 import { wayOn } from "./edits.js";
 import { addableKinds, t } from "./opening.js";
 import { rankOf } from "./picker.js";
+import { leaveField } from "./widgets.js";
 
 /** @param {Board} board */
 export function showPalette(board) {
@@ -63,6 +64,8 @@ export function showPalette(board) {
 
 /** @param {Board} board @param {PointerEvent} press @param {Kind} kind @param {() => void} click */
 function carry(board, press, kind, click) {
+  // A finger moves the focus only after the new node has become the selected one.
+  leaveField();
   const ghost = html("div", { class: "ghost" }, icon(kind.name, kind.family), kind.label);
   /** @param {PointerEvent} event */
   const wireUnder = (event) => (wayOn(kind) ? board.under(event).wire : undefined);

@@ -58,6 +58,14 @@ export class Panel {
     }
   }
 
+  /** Brings up a field whose text the draft could not take, if there is one, and returns why. */
+  showMistake() {
+    const mistake = this.element.querySelector(".mistake:not(:empty)");
+    if (mistake) this.show();
+    mistake?.scrollIntoView({ block: "nearest" });
+    return mistake?.textContent;
+  }
+
   #build() {
     const { node, selectedWire, selection } = this.editor;
     this.#form = new Form((path) => this.#vocabulary(path));

@@ -11,7 +11,7 @@ import { opening, t } from "./opening.js";
 import { indented, namesIn, outcomeView } from "./outcome.js";
 import { Samples } from "./samples.js";
 import { ask, messageOf } from "./server.js";
-import { download, toast, watcher } from "./widgets.js";
+import { download, toast, watcher, withCode } from "./widgets.js";
 
 const PAUSE = 250;
 
@@ -191,7 +191,7 @@ export class Trial {
 
 /** @param {Outcome | string} outcome Or why there is none. */
 function verdictOf(outcome) {
-  if (typeof outcome === "string") return [html("p", { class: "notice bad" }, outcome)];
+  if (typeof outcome === "string") return [html("p", { class: "notice bad" }, withCode(outcome))];
   const badge = html("span", { class: `badge ${outcome.state}` }, t(outcome.state));
   const time = html("span", {}, t("virtual_time", { time: outcome.elapsed }));
   const failure = outcome.failure ? [html("p", { class: "notice bad" }, outcome.failure)] : [];

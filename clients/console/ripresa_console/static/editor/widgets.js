@@ -21,6 +21,11 @@ export function announce(text) {
   byId("announcer").textContent = text;
 }
 
+/** An id or a port that is being typed is handed over only when its field is left. */
+export function leaveField() {
+  /** @type {HTMLElement | null} */ (document.activeElement)?.blur();
+}
+
 /** @param {string} text @param {() => unknown} onclick */
 export function button(text, onclick, className = "") {
   return html("button", { type: "button", class: className, "data-key": text, onclick }, text);
