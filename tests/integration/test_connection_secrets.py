@@ -234,3 +234,13 @@ def test_an_undo_goes_through_the_connection_too(client, shared, mock):
     client.cancel(run)
     assert server.called(2).target[33:] == f"{SECRET_PART}&undo=1"
     assert KEY not in everything_about(client, shared, client.wait(run))
+
+
+def test_the_command_drops_no_secret_unless_it_is_told_to(shell):
+    save = ("admin", "save-connection", "crm", "https://api.example.com")
+    shell(*save, "--credential", "X-Key=the secret")
+    assert "secrets of `crm`: x-key" in shell(*save, "--rate", "5/s", status=1)
+    shell(*save, "--rate", "5/s", "--credential", "X-Key=another secret")
+    assert "x-key" in shell("admin", "connections")
+    shell(*save, "--drop-secrets")
+    assert "x-key" not in shell("admin", "connections")

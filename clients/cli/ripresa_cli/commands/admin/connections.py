@@ -1,3 +1,4 @@
+from collections.abc import Iterable
 from typing import Annotated
 
 import typer
@@ -7,6 +8,7 @@ from ripresa_cli import settings
 from ripresa_cli.commands import arguments
 from ripresa_cli.commands.calls import call_and_say, list_as_table
 from ripresa_cli.commands.services import database_problems
+from ripresa_cli.connection import connect
 from ripresa_cli.output import Problem, say, say_json
 
 app = typer.Typer()
@@ -71,6 +73,9 @@ def save_connection(
     oauth2_secret_in_body: Annotated[
         bool, typer.Option("--oauth2-secret-in-body", help="For a server that takes no Basic.")
     ] = False,
+    drop_secrets: Annotated[
+        bool, typer.Option("--drop-secrets", help="Drop those that it has and are not given again.")
+    ] = False,
     address: settings.Address = "",
     token: settings.Token = "",
     json: settings.Json = False,
@@ -94,7 +99,24 @@ def save_connection(
         concurrency=concurrency or 0,
         oauth2=oauth2 if oauth2.ByteSize() else None,
     )
-    call_and_say((address, token, json), request, lambda _: f"saved {name}")
+    with connect(address, token) as client:
+        if not drop_secrets:
+            _refuse_to_drop_secrets(client.each(pb.ListConnectionsRequest()), request)
+        response = client.call(request)
+    say_json(response) if json else say(f"saved {name}")
+
+
+def _refuse_to_drop_secrets(
+    connections: Iterable[pb.Connection], request: pb.SaveConnectionRequest
+) -> None:
+    from service_common.connections import dropped_secrets
+
+    old = next((each for each in connections if each.name == request.name), None)
+    if old and (lost := dropped_secrets(old, request)):
+        raise Problem(
+            f"saving would drop these secrets of `{old.name}`: {', '.join(lost)}. "
+            "Give them again, or pass --drop-secrets"
+        )
 
 
 @app.command()

@@ -1,11 +1,10 @@
 from collections.abc import Mapping
 
-from yarl import URL
-
 from ripresa.v1 import admin_service_pb2 as pb
 from ripresa_console.forms import Input
 from ripresa_console.page import Page
 from ripresa_console.pages.admin.resource import Mistake, Resource
+from service_common.connections import dropped_secrets, secrets_of
 
 # The kind of each input.
 _OAUTH2 = {
@@ -25,7 +24,7 @@ class Connections(Resource):
     folded = _OAUTH2.keys()
 
     async def inputs(self, page: Page, item: pb.Connection | None) -> list[Input]:
-        has_secrets = item and _secrets_of(item)
+        has_secrets = item and secrets_of(item)
         return [
             self.input(page, "origin", "name", is_required=True),
             self.input(page, "credentials", "secret_lines"),
@@ -66,10 +65,8 @@ class Connections(Resource):
             rate=form.get("rate", ""),
             concurrency=int(concurrency),
         )
-        # Saving replaces every secret, and the form cannot come with them filled in.
-        lost = _secrets_of(item) - _secrets_of(_as_it_would_be(request)) if item else None
-        if lost and "may_drop" not in form:
-            raise Mistake("may_drop", "would_drop", secrets=", ".join(sorted(lost)))
+        if item and "may_drop" not in form and (lost := dropped_secrets(item, request)):
+            raise Mistake("may_drop", "would_drop", secrets=", ".join(lost))
         return request
 
 
@@ -83,23 +80,3 @@ def _pairs(form: Mapping[str, str], field: str, separator: str) -> dict[str, str
         elif line.strip():
             raise Mistake(field, "bad_line", number=str(number), separator=separator)
     return pairs
-
-
-def _secrets_of(connection: pb.Connection) -> set[str]:
-    others = {"URL": connection.has_secret_url, "OAuth2": connection.uses_oauth2}
-    return {*connection.credential_names, *(name for name, has in others.items() if has)}
-
-
-def _as_it_would_be(request: pb.SaveConnectionRequest) -> pb.Connection:
-    return pb.Connection(
-        credential_names=map(str.lower, request.credentials),
-        has_secret_url=_has_path_or_query(request.origin),
-        uses_oauth2=request.HasField("oauth2"),
-    )
-
-
-def _has_path_or_query(origin: str) -> bool:
-    try:
-        return URL(origin).raw_path_qs not in ("", "/")
-    except ValueError:
-        return True  # The engine refuses it and says why, so nothing is lost.
