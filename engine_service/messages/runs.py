@@ -86,7 +86,11 @@ def _put_waits(run: Run, row: WaitRow, commands: Mapping[str, CommandSummary]) -
         run.undoing = True
     if due_at := row.due_at or row.wake_at:
         put_time(run.due_time, due_at)
+    # A cancel ends these at once, but the row lists them until an engine takes the run up.
+    over = ("approval", "signal", "delay") if row.undoing and not row.attempts else ()
     for each in unpack_waits(row.all_waits) if row.all_waits and row.kind != "queue" else ():
+        if each.kind in over:
+            continue
         waiting = run.waits.add(node_id=each.node_id, kind=_KINDS[each.kind])
         waiting.last_error = each.last_error
         waiting.approval_id = each.subject_id if each.kind == "approval" else ""
@@ -101,7 +105,7 @@ def _put_waits(run: Run, row: WaitRow, commands: Mapping[str, CommandSummary]) -
             run.waiting.attempts, run.waiting.last_error = row.attempts, row.last_error
         if row.wake_at:
             put_time(run.waiting.wake_time, row.wake_at)
-    elif row.wake_at or row.last_error:
+    elif row.kind not in over and (row.wake_at or row.last_error):
         _put_waiting(run.waiting, row)
         if commands and row.kind == "command":
             _put_command(run.waiting.command, commands[max(commands)])

@@ -60,12 +60,7 @@ def cancel(
         if run and not dry_run:
             request = pb.CancelRunRequest(**arguments.which_run(run), skip_undo=skip_undo)
             response = client.call(request)
-            if json:
-                return say_json(response)
-            # A run with undos lists the waits that this has ended, until an engine takes it up.
-            response.run.ClearField("waiting")
-            response.run.ClearField("waits")
-            return say_run(response.run)
+            return say_json(response) if json else say_run(response.run)
         runs = _runs(client, run, wanted, ["running", "waiting"])
         if not run:
             # A schedule's next run is replaced once cancelled, so each repeat would cost a tick.
