@@ -4,6 +4,7 @@ import trustme
 import ripresa
 from ripresa.tls import Tls
 from ripresa_cli.local.processes import free_port
+from ripresa_cli.local.stack import wait_until_listening
 from tests.support.flows import chain, delay
 from tests.support.shell import Shell
 
@@ -53,3 +54,22 @@ def test_plaintext_beyond_loopback_must_be_asked_for(tmp_path):
         bool(Tls().credentials(f"{host}:1")) for host in ("localhost", "[::1]", "example.com")
     ] == [False, False, True]
     assert Tls(plaintext=True).credentials("example.com:1") is None
+
+
+def test_a_failure_of_tls_names_its_cause(rig, tmp_path):
+    (authority := trustme.CA()).cert_pem.write_to_path(ca := str(tmp_path / "ca.pem"))
+    trustme.CA().cert_pem.write_to_path(other_ca := str(tmp_path / "other.pem"))
+    certificate, key = issue(authority, "other.example", tmp_path)
+    secure, plain = rig.engine(wait=False, tls_cert=certificate, tls_key=key), rig.engine()
+    wait_until_listening(secure.address, secure)
+    for engine, tls, cause in [
+        (secure, Tls(ca), "for another name"),
+        (secure, Tls(other_ca), "not trusted"),
+        (plain, Tls(ca), "speaks plaintext"),
+        (secure, Tls(), "needs TLS"),
+    ]:
+        with (
+            ripresa.Client(engine.address, rig.token(), tls=tls, patience=0.1) as client,
+            pytest.raises(ripresa.Unavailable, match=cause),
+        ):
+            client.run(chain())

@@ -70,6 +70,15 @@ _KINDS: dict[int, type[Error]] = {
     for code in codes
 }
 
+# Why no engine answers, by what gRPC says of it. The first that matches is taken.
+_CAUSES = {
+    "hostname verification": ": TLS failed, as its certificate is for another name",
+    "certificate_verify_failed": ": TLS failed, as its certificate is not trusted or has expired",
+    "wrong_version_number": ": TLS failed, as it speaks plaintext",
+    "ssl|tls|handshake|verification": ": TLS failed",
+    "failed to connect.*socket closed": ": it hung up, as one does that needs TLS or a certificate",
+}
+
 
 def client_closed() -> Error:
     """Not `Unavailable`, which invites another try."""
@@ -93,10 +102,7 @@ def from_rpc(error: Any, address: str) -> Error:
             status = Status.FromString(value)
             return from_status(status.code, status.message, status.details)
     if error.code() == StatusCode.UNAVAILABLE:
-        about_tls = re.search(
-            "ssl|tls|handshake|verification", error.details() or "", re.IGNORECASE
-        )
-        return Unavailable(
-            f"no engine answers at {address}" + (": TLS failed" if about_tls else "")
-        )
+        details = error.details() or ""
+        causes = (cause for sign, cause in _CAUSES.items() if re.search(sign, details, re.I))
+        return Unavailable(f"no engine answers at {address}{next(causes, '')}")
     return from_status(error.code().value[0], error.details(), ())
