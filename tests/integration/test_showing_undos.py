@@ -31,7 +31,7 @@ def test_a_run_says_what_it_has_undone_and_what_is_left(shell, ours, mock):
     gate.set()
     ours.wait(run, timeout=30)
     watched = shell("watch", run.id, status=1)
-    story = f"✓ charge.*↩ charge.*✗ reserve.*failed, 1 undo left.*ripresa retry {run.id}"
+    story = f"✓ charge.*↩ charge.*✗ reserve +undo: .*failed, 1 undo left.*ripresa retry {run.id}"
     assert re.search(story, watched, re.S)
 
     ours.retry(run)

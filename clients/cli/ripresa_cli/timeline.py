@@ -66,6 +66,8 @@ def say_step(step: Step, since: Timestamp, width: int) -> None:
     else:
         mark, colour = ("✗", "red") if step.reason else ("✓", None) if ended else ("…", "yellow")
     notes = [f"{passes_label(step.passes)}:"] if step.passes else []
+    if step.undo and mark != "↩":
+        notes.append("undo:")
     notes.append(clip(step.message, 300))
     if step.reason:
         notes.append(f"[{word(step, 'reason')}]")
