@@ -13,6 +13,7 @@ from typing import Any
 import uvloop
 
 from service_common import logs
+from service_common.event_loop import EventLoop
 from service_common.settings import CannotStart
 
 
@@ -36,7 +37,7 @@ def run_until_stopped(service: Callable[[asyncio.Event], Coroutine[Any, Any, Non
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
         await service(stop)
 
-    uvloop.run(main())
+    uvloop.run(main(), loop_factory=EventLoop)
 
 
 def _refuse_mixed_versions() -> None:
