@@ -268,6 +268,24 @@ def test_save_stops_at_what_is_typed_but_not_applied(client, page, edit):
     assert dict(saved(client).graph.nodes[1].set.values) == {"x": 1, "y": "Hello"}
 
 
+def test_the_status_bar_counts_what_is_typed_but_not_applied(page, edit):
+    editor, tally = edit(chain(a=ask(), b=log())), page.locator("#tally")
+    editor.select("a")
+    expect(tally).to_have_text("No problems")
+    editor.field("approval.quorum").fill("two")
+    expect(tally).to_have_text("Errors: 1")
+    expect(page.locator("#all-findings")).to_contain_text("not a whole number")
+    editor.select("b")
+    expect(tally).to_have_text("No problems")
+
+
+def test_the_list_says_once_what_a_node_and_its_undo_share(page, edit):
+    request = post("https://example.com/{{ vars.x }}")
+    edit(chain(a=request | {"undo": request})).tab("List")
+    expect(page.locator("#tally")).to_have_text("Warnings: 2")
+    expect(page.locator("#nodes .findings p")).to_have_text(["no node sets x"])
+
+
 def test_several_nodes_are_copied_moved_and_removed_and_all_of_it_is_undone(client, page, edit):
     editor, keys = edit(chain(a=log(), b=log("{{ steps.a.message }}"), c=log())), page.keyboard
     (x, top), (_, bottom) = editor.head("a"), editor.head("b")

@@ -45,10 +45,15 @@ export function showFindings(editor, panel) {
   }
 
   const hasChanged = watcher();
-  editor.listen(() => {
+  function list() {
     byId("editor").dataset.checked = `${editor.checked === editor.graph}`;
-    if (!editor.checked || !hasChanged(editor.findings)) return;
-    const { error = [], warning = [] } = Object.groupBy(editor.findings, (each) => each.severity);
+    const mistakes = panel.mistakes.map((each) => each.textContent ?? "");
+    if (!editor.checked || !hasChanged(editor.findings, mistakes.join())) return;
+    const node = editor.node?.id ?? "";
+    /** @type {Finding[]} */
+    const unapplied = mistakes.map((message) => ({ node, field: "", message, severity: "error" }));
+    const all = [...unapplied, ...editor.findings];
+    const { error = [], warning = [] } = Object.groupBy(all, (each) => each.severity);
     const counts = [
       error.length > 0 && t("errors", { count: error.length }),
       warning.length > 0 && t("warnings", { count: warning.length }),
@@ -57,10 +62,12 @@ export function showFindings(editor, panel) {
     // Saying it again would have a screen reader read it again.
     if (byId("tally").textContent !== text) byId("tally").textContent = text;
     byId("findings").className = error.length ? "error" : warning.length ? "warning" : "clean";
-    replace(
-      byId("all-findings"),
-      editor.findings.length > 0 && findingList([...error, ...warning], go),
-    );
-  });
+    /** @param {Finding} each */
+    const open = (each) => (unapplied.includes(each) ? panel.showMistake() : go(each));
+    replace(byId("all-findings"), all.length > 0 && findingList([...error, ...warning], open));
+  }
+  editor.listen(list);
+  // What the draft could not take changes nothing in the editor, so only the panel shows it.
+  new MutationObserver(list).observe(panel.element, { childList: true, subtree: true });
   return go;
 }

@@ -62,6 +62,8 @@ export class List {
     const about = [box.kindName, box.title !== box.id && box.id, within, box.summary]
       .filter(Boolean)
       .join(" · ");
+    // No field is named here, so what two fields share is said once.
+    const distinct = [...new Map(findings.map((each) => [each.message, each])).values()];
     const open = () => {
       this.editor.select([box.id]);
       this.panel.focus();
@@ -84,7 +86,7 @@ export class List {
       html(
         "div",
         { class: "findings" },
-        ...findings.map((each) => html("p", { class: each.severity }, withCode(each.message))),
+        ...distinct.map((each) => html("p", { class: each.severity }, withCode(each.message))),
       ),
     );
     row.style.setProperty("--depth", `${Math.min(box.depth, 6)}`);

@@ -58,9 +58,14 @@ export class Panel {
     }
   }
 
-  /** Brings up a field whose text the draft could not take, if there is one, and returns why. */
+  /** For each field whose text the draft could not take, the element that says why. */
+  get mistakes() {
+    return [...this.element.querySelectorAll(".mistake:not(:empty)")];
+  }
+
+  /** Brings up the first such field, if there is one, and returns why. */
   showMistake() {
-    const mistake = this.element.querySelector(".mistake:not(:empty)");
+    const mistake = this.mistakes.at(0);
     if (mistake) this.show();
     mistake?.scrollIntoView({ block: "nearest" });
     return mistake?.textContent;
