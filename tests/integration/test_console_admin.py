@@ -67,6 +67,19 @@ def test_a_form_replaces_nothing_that_its_reader_has_not_seen(api, visitor):
     assert all('value="mine@example.com"' in page.text for page in (taken, stale, gone))
 
 
+def test_nothing_is_deleted_that_has_changed_since_the_question(api, visitor):
+    api.manage("SaveGroup", group={"name": "finance"})
+    opened = hidden_fields(visitor.get(path := "/admin/groups/remove?id=finance"))
+    api.manage("SaveGroup", group={"name": "finance", "members": ["ada"]})
+    # As when the form comes back after its session has ended.
+    opened = hidden_fields(visitor.post(path, **opened, unsent="yes"))
+    stale = visitor.post(path, **opened)
+    assert names(visitor, "groups") == ["finance"]
+    assert ("has changed since" in stale.text, rows_of(stale)[0][2]) == (True, "ada")
+    visitor.post(path, **hidden_fields(stale))
+    assert names(visitor, "groups") == []
+
+
 def test_the_last_admin_is_told_why_she_stays(visitor):
     refused = send(visitor, "/admin/members/remove?id=ada")
     assert (refused.status, names(visitor, "members")) == (409, ["ada"])

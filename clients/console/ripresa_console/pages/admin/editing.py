@@ -1,7 +1,7 @@
 """The list, the form and the removal of every kind of thing that admins manage.
 
 The engine's calls create or replace, whichever applies. So a form first looks at what is there, and
-replaces nothing that its reader has not seen.
+replaces or removes nothing that its reader has not seen.
 """
 
 import hashlib
@@ -86,13 +86,16 @@ async def ask_before_removing(page: Page, error: str = "") -> web.Response:
     if item is None or not resource.may_change(page, item):
         return page.go_to(resource.path, "already_gone")
     status = 409 if error else 200
-    return page.render("admin/remove", status, resource=resource, item=item, error=error)
+    seen = _digest(item) if error else page.form.get("seen", _digest(item))
+    return page.render("admin/remove", status, resource=resource, item=item, seen=seen, error=error)
 
 
 async def remove(page: Page) -> web.Response:
     resource, item = await _look_up(page)
     if item is None or not resource.may_change(page, item):
         return page.go_to(resource.path, "already_gone")
+    if page.form.get("seen") != _digest(item):
+        return await ask_before_removing(page, page.words["admin"]["changed"])
     try:
         await page.client.call(resource.removal(item))
     except (ripresa.Invalid, ripresa.NotFound, ripresa.Conflict) as error:
