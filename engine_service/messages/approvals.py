@@ -1,5 +1,7 @@
 """An approval, as callers see it."""
 
+from collections.abc import Collection
+
 from engine_service.core.panel import Amendments, Panel
 from engine_service.core.people import groups_in
 from engine_service.core.times import put_time
@@ -48,7 +50,7 @@ def describe(record: ApprovalRecord, panel: Panel | None = None, caller: str = "
         put_time(added.time, vote.cast_at)
     if amendments:
         approval.groups.extend(groups_in(record.eligible))
-        _add_amendments(approval, amendments)
+        _add_amendments(approval, amendments, panel.authors if panel else ())
     if panel:
         votes = panel.open_votes
         approval.stuck, approval.decidable_for = panel.is_stuck, votes.get(caller, "")
@@ -57,7 +59,9 @@ def describe(record: ApprovalRecord, panel: Panel | None = None, caller: str = "
     return approval
 
 
-def _add_amendments(approval: pb.Approval, amendments: Amendments) -> None:
+def _add_amendments(
+    approval: pb.Approval, amendments: Amendments, authors: Collection[str]
+) -> None:
     for change in amendments.changes:
         added = approval.changes.add(
             kind=pb.ApprovalChangeKind.ValueType(_CHANGES[change.kind]),
@@ -69,5 +73,7 @@ def _add_amendments(approval: pb.Approval, amendments: Amendments) -> None:
         )
         put_time(added.time, change.at)
     if approval.outcome == pb.APPROVAL_OUTCOME_PENDING:
+        barred = amendments.taken_off.union(authors, amendments.involved)
         for escalation in amendments.escalations:
-            put_time(approval.escalations.add(to=escalation.to).time, escalation.at)
+            if to := [name for name in escalation.to if name not in barred]:
+                put_time(approval.escalations.add(to=to).time, escalation.at)

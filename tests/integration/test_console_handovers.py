@@ -4,9 +4,9 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from tests.support.company import Company, changes
+from tests.support.company import Company, changes, votes
 from tests.support.flows import ask, chain
-from tests.support.site import Visitor, link_to, rows_of, words_of
+from tests.support.site import Visitor, hidden_fields, link_to, rows_of, words_of
 
 
 @pytest.fixture
@@ -68,3 +68,38 @@ def test_a_member_names_a_stand_in_who_decides_from_their_own_inbox(site, firm):
     sam.submit(f"/approvals/{run.waiting.approval_id}", decision="approve")
     assert rows_of(bob.get("/history"))[0][1] == "Approved sam for bob"
     assert rows_of(bob.follow(bob.submit("/stand-in", end="bob"))) == []
+
+
+def test_a_vote_is_not_cast_for_another_member_than_its_page_named(site, firm):
+    firm.stand_in("ann", "sam")
+    firm.stand_in("carla", "sam")
+    run = firm.ada.run(chain(q=ask(approvers=["ann", "carla"], quorum=2)))
+    sam, path = Visitor(site.url, firm.sam.token), f"/approvals/{run.waiting.approval_id}"
+    opened = sam.get("/")
+    assert "standing in for ann" in opened.text
+    Visitor(site.url, firm.ann.token).submit(path, decision="approve")
+
+    typed = {"decision": "approve", "comment": "As agreed"}
+    stale = sam.post(path, **hidden_fields(opened), **typed)
+    assert votes(firm.ada.approval(run)) == [("ann", "")]
+    for said in ("the vote of carla, not that of ann", "As agreed</textarea>"):
+        assert said in stale.text
+    # The second of two clicks is a repeat, and no vote for someone else.
+    assert [sam.post(path, **hidden_fields(stale), **typed).status for _ in "12"] == [303, 303]
+    assert votes(firm.ada.approval(run)) == [("ann", ""), ("sam", "carla")]
+
+
+def test_a_stand_in_who_has_lost_the_role_is_shown_as_that(site, firm):
+    firm.stand_in("ann", "sam")
+    firm.save_member("sam", "viewer")
+    [row] = rows_of(Visitor(site.url, firm.ann.token).get("/stand-in"))
+    assert row[:2] == ["ann", "sam (no longer an approver)"]
+
+
+def test_no_escalation_is_promised_to_those_who_are_taken_off_or_shut_out(site, firm):
+    firm.know("ann", "bob", "eve")
+    escalate = [{"after": "1d", "to": ["ada", "ann", "eve"]}, {"after": "2d", "to": ["ann"]}]
+    run = firm.ada.run(chain(q=ask(approvers=["ann"], four_eyes=True, escalate=escalate)))
+    assert [each.to for each in firm.reassign(run, "ann", "bob").escalations] == [["eve"]]
+    page = Visitor(site.url, firm.ada.token).get(f"/approvals/{run.waiting.approval_id}")
+    assert "Escalates to eve ·" in words_of(page.text)

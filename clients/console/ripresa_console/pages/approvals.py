@@ -73,6 +73,11 @@ async def decide(page: Page) -> web.Response:
         raise Problem(400, "stale")
     approval = await page.client.get_approval(page.request.match_info["id"])
     said, comment = page.words["approval"], page.comment
+    # Whose vote a stand-in casts can change while the page is open, and a vote is final.
+    shown, actual = page.form.get("vote_of"), approval.decidable_for
+    if shown and actual and shown != actual:
+        why = page.words["handover"]["other_vote"].format(member=actual, other=shown)
+        return await show(page, f"{said['not_recorded']} {why}")
     request = pb.DecideRequest(approval_id=approval.id, decision=decision, comment=comment)
     if answers := _answers(page, approval):
         if answers.unreadable:

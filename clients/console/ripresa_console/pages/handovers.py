@@ -20,16 +20,17 @@ async def show_reassignment(page: Page, error: str = "") -> web.Response:
     if not _is_admin(page):
         raise Problem(403, "admins_only")
     approval = await page.client.get_approval(page.request.match_info["id"])
-    asked, approvers = _open_names(approval), await _other_approvers(page)
+    asked, approvers = _open_names(approval), await _approvers(page)
     groups = [
         f"group:{each.name}" async for each in page.client.each(ListGroupsRequest(page_size=200))
     ]
+    left_out = {*asked, page.member}
     return page.render(
         "reassign",
         400 if error else 200,
         approval=approval,
         boxes={_TAKE_OFF + name: name for name in asked},
-        offered=[name for name in (*groups, *approvers) if name not in asked],
+        offered=[name for name in (*groups, *approvers) if name not in left_out],
         error=error,
     )
 
@@ -59,11 +60,13 @@ async def show_stand_ins(page: Page, error: str = "") -> web.Response:
         raise Problem(403, "approvers_only")
     is_admin = _is_admin(page)
     listed = page.client.stand_ins(involving="" if is_admin else page.member)
+    approvers = await _approvers(page)
     return page.render(
         "stand_ins",
         400 if error else 200,
         stand_ins=[each async for each in listed],
-        offered=await _other_approvers(page),
+        approvers=set(approvers),
+        offered=[name for name in approvers if name != page.member],
         is_admin=is_admin,
         error=error,
     )
@@ -102,9 +105,9 @@ def _open_names(approval: Approval) -> list[str]:
     return [*(f"group:{name}" for name in approval.groups), *members]
 
 
-async def _other_approvers(page: Page) -> list[str]:
+async def _approvers(page: Page) -> list[str]:
     people = page.client.each(ListPeopleRequest(page_size=200))
-    return [each.name async for each in people if each.is_approver and each.name != page.member]
+    return [each.name async for each in people if each.is_approver]
 
 
 def _is_admin(page: Page) -> bool:
