@@ -72,6 +72,9 @@ class Amendments(Struct, omit_defaults=True):
                 names = names.union(change.removed).difference(change.added)
         return names
 
+    def times_added(self, name: str) -> int:
+        return sum(each.kind == "reassigned" and name in each.added for each in self.changes)
+
     def added_by(self, member: str) -> set[str]:
         own = (each for each in self.changes if member in (each.actor, each.via))
         return {name for each in own if each.kind == "reassigned" for name in each.added}

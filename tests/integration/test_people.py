@@ -475,6 +475,22 @@ def test_each_who_comes_to_have_a_vote_is_mailed_once_with_a_link_that_works(sit
     assert told.recipients == ["bob@example.com", "eve@example.com"]
 
 
+def test_a_member_who_is_asked_again_gets_a_mail_that_is_not_taken_for_a_repeat(site, organisation):
+    firm = Company(site.rig, organisation)
+    firm.know("sam")
+    run = asked(firm, "ann")
+    site.link("ann", run)
+    firm.reassign(run, "ann", "sam")
+    site.link("sam", run)
+    firm.reassign(run, "sam", "ann")
+
+    def mails():
+        return [mail for mail in site.office.mails if run.waiting.approval_id in text_of(mail)]
+
+    until(lambda: len(mails()) == 3)
+    assert len({mail["message-id"] for mail in mails()}) == 3
+
+
 def test_reminders_go_only_to_those_who_still_have_a_vote(site, organisation):
     firm = Company(site.rig, organisation)
     firm.group("finance", "ann", "bob", "eve", "zoe")

@@ -129,11 +129,15 @@ class Mailing:
             sentences["link" if link else "how"],
         )
         paragraphs = (title, description, *notes, f"{link or commands}\n")
+        key = f"{approval.id} {addressee.member} {number}"
+        # Whoever was taken off and is asked again must not have the mail dropped as a repeat.
+        if approval.amendments and (times := approval.amendments.times_added(addressee.member)):
+            key += f" {times}"
         return Letter(
             [addressee.email],
             sentences["reminder" if addressee.mails else "request"].format(title=title),
             "\n\n".join(filter(None, paragraphs)),
             "approval",
-            f"{approval.id} {addressee.member} {number}",
+            key,
             approval_html(addressee.locale, title, description, notes, link) if link else "",
         )

@@ -232,7 +232,9 @@ class Approval(_message.Message):
 
     @_builtins.property
     def escalations(self) -> _containers.RepeatedCompositeFieldContainer[Global___PlannedEscalation]:
-        """The escalations that are still to come, earliest first."""
+        """The escalations that are still to come, earliest first, without those who are taken off or
+        shut out.
+        """
 
     @_builtins.property
     def stand_ins(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
