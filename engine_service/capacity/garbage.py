@@ -11,7 +11,7 @@ from typing import NoReturn
 
 import psutil
 
-from engine_service.capacity.memory import Memory
+from engine_service.capacity.memory import BASE_BYTES, Memory
 
 # A few hundred runs in progress must stay under it, or a burst spends a fifth of its time here.
 _YOUNG_OBJECTS = 50_000
@@ -19,6 +19,9 @@ _CHECK_SECONDS = 0.1
 # A look at the young objects costs a busy engine a few milliseconds. So it is made this often, or
 # as soon as the process has grown by this part of its limit.
 _YOUNG_SECONDS, _YOUNG_GROWTH_PART = 1, 0.002
+# A look goes through all that has been made since the last and is still in use. With thousands of
+# runs in progress, one look a second took 280 ms. So with this much in use, they come in short order.
+_CROWDED_BYTES, _CROWDED_SECONDS = 1_000 * BASE_BYTES, 0.025
 # Going through everything takes a second near the limit. So it waits, counted in looks at the young
 # objects, until the engine holds little data, or until memory is running out.
 _DUE = 50
@@ -31,7 +34,8 @@ async def keep_collecting(memory: Memory) -> NoReturn:
     process, last_full = psutil.Process(), 0.0
     last_young = young_due = 0.0
     while True:
-        await asyncio.sleep(_CHECK_SECONDS)
+        is_crowded = memory.used_bytes > _CROWDED_BYTES
+        await asyncio.sleep(_CROWDED_SECONDS if is_crowded else _CHECK_SECONDS)
         resident = process.memory_info().rss / memory.limit
         # Freed memory does not always go back to the system, so being high is no sign by itself.
         last_full, last_young = min(last_full, resident), min(last_young, resident)
@@ -40,6 +44,6 @@ async def keep_collecting(memory: Memory) -> NoReturn:
         ):
             gc.collect()
             last_full = resident
-        elif resident > last_young + _YOUNG_GROWTH_PART or monotonic() > young_due:
+        elif is_crowded or resident > last_young + _YOUNG_GROWTH_PART or monotonic() > young_due:
             gc.collect(1)
             last_young, young_due = resident, monotonic() + _YOUNG_SECONDS

@@ -53,8 +53,12 @@ class Memory:
         self._released, self._waiting = asyncio.Event(), 0
 
     @property
+    def used_bytes(self) -> int:
+        return self._counted - self.room.free
+
+    @property
     def used_part(self) -> float:
-        return 1 - self.room.free / self._counted
+        return self.used_bytes / self._counted
 
     def refuses_calls(self, organisation_id: int) -> bool:
         """Calls get more than the share, or nobody could cancel the runs that have filled it."""
