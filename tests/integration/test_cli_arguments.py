@@ -1,5 +1,7 @@
 """The command line drops nothing that it was given, and says when a list goes on."""
 
+from importlib import metadata
+
 import pytest
 
 from ripresa_cli.local.processes import free_port
@@ -58,6 +60,10 @@ def test_an_empty_database_url_does_not_mean_the_machines_default_database(tmp_p
 def test_the_console_says_first_that_an_address_is_malformed(tmp_path):
     shell = Shell(tmp_path, address=f"127.0.0.1:{free_port()}")
     assert "as HOST:PORT" in shell("console", "--console-address", "nonsense", status=1)
+
+
+def test_the_version_is_that_of_the_installed_package(tmp_path):
+    assert Shell(tmp_path)("--version").split() == ["ripresa", metadata.version("ripresa")]
 
 
 def test_help_on_a_narrow_terminal_cuts_no_name_short(tmp_path):

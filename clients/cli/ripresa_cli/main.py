@@ -5,7 +5,7 @@ import gc
 import re
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 from typer.core import TyperGroup
@@ -46,6 +46,24 @@ app = typer.Typer(
     no_args_is_help=True,
     pretty_exceptions_enable=False,
 )
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib import metadata  # Slow to import, and most commands do without it.
+
+        print(f"ripresa {metadata.version('ripresa')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
 
 _PANELS: dict[str, list[Callable[..., object]]] = {
     "Try it": [local.demo, local.dev, local.env, local.mail],
