@@ -20,7 +20,7 @@ _CHECK_SECONDS = 0.1
 # as soon as the process has grown by this part of its limit.
 _YOUNG_SECONDS, _YOUNG_GROWTH_PART = 1, 0.002
 # A look goes through all that has been made since the last and is still in use. With thousands of
-# runs in progress, one look a second took 280 ms. So with this much in use, they come in short order.
+# runs in progress, one look a second took 280 ms. So with this much in use, it looks more often.
 _CROWDED_BYTES, _CROWDED_SECONDS = 1_000 * BASE_BYTES, 0.025
 # Going through everything takes a second near the limit. So it waits, counted in looks at the young
 # objects, until the engine holds little data, or until memory is running out.
