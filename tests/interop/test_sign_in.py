@@ -215,6 +215,8 @@ def test_nobody_can_click_before_slow_scripts_have_come(site, page):
     run = lose_a_vote(site, page, site.client)
     sign_in(page, "ada-1")
     expect_the_vote_back(page, site.client, run)
+    # The last page's script may still be held up, and its error would fall on the next test.
+    page.unroute_all(behavior="ignoreErrors")
 
 
 def test_without_scripts_a_typed_form_waits_while_another_tab_signs_in(site, new_page):
