@@ -100,6 +100,8 @@ def test_slack_gets_its_challenge_and_its_forms_are_read(api):
     url, _ = save_webhook(api, "slack"), api.save(echo(when="event.type != 'reaction_added'"))
     challenge = {"type": "url_verification", "challenge": "3eZbrw1a"}
     assert deliver(url, "slack", challenge) == (200, "3eZbrw1a")
+    assert send(url, b"ssl_check=1&token=gIkuvaNz", FORM) == (200, "")
+    assert send(url, b"ssl_check=1&command=/ship", FORM)[0] == 401
     assert deliver(url, "slack", {"event": {"type": "reaction_added"}}) == (200, "")
     command, action = {"command": "/ship", "text": "a & b"}, {"type": "block_actions"}
     for form in (command, {"payload": json.dumps(action)}):

@@ -19,6 +19,8 @@ Headers = Mapping[str, str]
 
 # How far a signed time may be from now. The senders who sign one all advise five minutes.
 TOLERANCE_SECONDS = 300
+# How Slack checks the certificate of a slash command's URL.
+_SSL_CHECK = re.compile(rb"(?:token=\w{0,99}&)?ssl_check=1(?:&token=\w{0,99})?")
 
 
 class Proof(NamedTuple):
@@ -66,6 +68,10 @@ class Scheme(ABC):
     def fingerprints(self, type: str, id: str, body: bytes) -> list[str]:
         """What a repeat is known by. The first cannot be changed without the secret."""
         return _of_id(id) or [_of_body(body)]
+
+    def is_probe(self, body: bytes) -> bool:
+        """Whether it is a request that the sender does not sign, and that only wants a 200."""
+        return False
 
     def handshake(self, payload: Json) -> str | None:
         """The answer to a request that only checks the URL, and is no event."""
@@ -144,10 +150,13 @@ class Slack(Scheme):
         id = text_at(payload, "event_id") or text_at(payload, "trigger_id")
         return type or text_at(payload, "type"), id
 
+    def is_probe(self, body: bytes) -> bool:
+        return bool(_SSL_CHECK.fullmatch(body))
+
     def handshake(self, payload: Json) -> str | None:
         if text_at(payload, "type") == "url_verification":
             return text_at(payload, "challenge")
-        return "" if text_at(payload, "ssl_check") else None
+        return None
 
     def reply(self, outcome: str) -> str:
         return ""  # Slack would show any text to whoever typed the command.

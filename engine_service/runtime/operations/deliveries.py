@@ -64,6 +64,8 @@ class _Delivery:
 
     async def take(self, scheme: Scheme, secrets: list[str]) -> tuple[str, str]:
         headers, body, event = self._request.headers, self._request.body, self._event
+        if scheme.is_probe(body):
+            return "unspecified", ""
         outcome_on_fault = "unverified"
         try:
             if self._request.is_too_large or len(body) > limits.PAYLOAD_BYTES:
