@@ -71,7 +71,7 @@ class IncomingReply:
     def on_header(self, name: bytes, value: bytes) -> None:
         if self.status:
             return  # A trailer.
-        self.headers.append((name, value))
+        self.headers.append((name.rstrip(), value))
         self._header_bytes += len(name) + len(value)
         if len(self.headers) > HEADERS or self._header_bytes > HEADER_BYTES:
             raise _head_too_large()
@@ -84,6 +84,10 @@ class IncomingReply:
             self.headers = []  # Only a hint that the reply is on its way.
             return
         self.status, self.keeps_alive = status, status != 101 and self._parser.should_keep_alive()
+        if status in (204, 304) or not self._has_body:
+            # Some servers send the body all the same, and it would spoil the next reply.
+            length = int(self.header(b"content-length") or 0)
+            self.keeps_alive &= not (length or self.header(b"transfer-encoding"))
         # The parser cannot know that the request was a HEAD.
         self.is_whole = status == 101 or not self._has_body
 

@@ -38,8 +38,11 @@ def server():
         ("POST", OK + b"Transfer-Encoding: chunked\r\n\r\n1\r\n1\r\n0\r\nX: y\r\n\r\n", 1),
         ("POST", b"HTTP/1.1 100 Continue\r\n\r\n" + kept(b"1"), 1),
         ("POST", b"HTTP/1.1 204 X\r\n\r\n", 1),
-        ("GET", b"HTTP/1.1 304 X\r\nContent-Length: 5\r\n\r\n", 1),
-        ("HEAD", OK + b"Content-Length: 5\r\n\r\n", 1),
+        ("GET", b"HTTP/1.1 304 X\r\nContent-Length: 0\r\n\r\n", 1),
+        # A body that should not be there may yet come, as late as with the next reply.
+        ("POST", b"HTTP/1.1 204 X\r\nContent-Length: 2\r\n\r\n", 2),
+        ("GET", b"HTTP/1.1 304 X\r\nTransfer-Encoding: chunked\r\n\r\n", 2),
+        ("HEAD", OK + b"Content-Length: 5\r\n\r\n", 2),
         ("POST", reply(200, b"1"), 2),
         ("POST", kept(b"1").replace(b"1.1", b"1.0"), 2),
         # What follows a reply must never be taken for the next one, which may be another run's.
