@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import re
 import urllib.parse
 from functools import lru_cache
 
@@ -14,6 +15,12 @@ from engine_service.effects.url_secrets import NO_WORDS, SHORTEST, Words, secret
 # Some servers take their key as a login's user name, with one of these words for a password.
 _STAND_IN_PASSWORDS = ("x-oauth-basic", "api_token")
 _SHORTEST_KEY = 16
+_PERCENT_ESCAPE = re.compile("%[0-9A-F]{2}")
+# What the usual JSON writers of Go, Java and .NET escape, though JSON does not ask it.
+_JSON_ESCAPES = [
+    {ord(character): f"\\u{ord(character):{digits}}" for character in characters}
+    for characters, digits in (("<>&", "04x"), ("<>&'=", "04x"), ("<>&'+`", "04X"))
+]
 
 
 class Credentials:
@@ -98,7 +105,10 @@ def _masked(value: Json, forms: list[str], words: Words) -> Json:
 def _all_forms(values: tuple[str, ...], others: tuple[str, ...]) -> list[tuple[str, bytes]]:
     """Each way in which a secret may be echoed, with how that looks inside a JSON string."""
     secrets = {secret for value in values for secret in _secrets_in(value) if secret}
-    forms = {form for secret in paced(secrets.union(others)) for form in _forms(secret)}
+    secrets.update(others)
+    # A key in Base64 is as good without its padding.
+    secrets |= {bare for secret in secrets if len(bare := secret.rstrip("=")) >= SHORTEST}
+    forms = {form for secret in paced(secrets) for form in _forms(secret)}
     # Longest first, or masking a short form could leave the rest of a longer one showing.
     ordered = sorted(forms, key=lambda form: (-len(form), form))
     return [(form, encode(form)[1:-1]) for form in ordered]
@@ -107,8 +117,8 @@ def _all_forms(values: tuple[str, ...], others: tuple[str, ...]) -> list[tuple[s
 def _secrets_in(value: str) -> list[str]:
     """The value, and what a server may echo of it: a token, a cookie or a login's password."""
     scheme, _, rest = value.partition(" ")
-    cookies = (cookie.partition("=")[2].strip('" ') for cookie in value.split(";"))
-    parts = [rest.strip(), *cookies]
+    cookies = [cookie.partition("=")[2].strip('" ') for cookie in value.split(";")]
+    parts = [rest.strip(), *cookies, *map(urllib.parse.unquote, cookies)]
     if scheme.lower() == "basic":
         with contextlib.suppress(ValueError):
             login = base64.b64decode(rest).decode()
@@ -130,12 +140,14 @@ def _secrets_of_login(login: str) -> list[str]:
 
 def _forms(secret: str) -> list[str]:
     in_json = encode(secret)[1:-1].decode()
+    in_urls = [urllib.parse.quote(secret, safe) for safe in ("", "/", "!'()*")]
+    in_urls.append(urllib.parse.quote_plus(secret))
     return [
         secret,
         in_json,
         in_json.replace("/", "\\/"),
-        urllib.parse.quote(secret),
-        urllib.parse.quote(secret, safe=""),
-        urllib.parse.quote_plus(secret),
+        *map(in_json.translate, _JSON_ESCAPES),
+        *in_urls,
+        *(_PERCENT_ESCAPE.sub(lambda found: found[0].lower(), each) for each in in_urls),
         base64.b64encode(secret.encode()).decode().rstrip("="),
     ]

@@ -1,5 +1,6 @@
 """Turns the bytes of a reply into what `steps.<id>` holds."""
 
+import re
 import zlib
 from collections.abc import Iterable
 
@@ -19,6 +20,8 @@ RAW_BYTES = limits.PAYLOAD_BYTES + 16 * limits.KIB
 _MOST_BODY_BYTES = limits.STATE_BYTES - 2 * HEADER_BYTES
 # Both `body` and `body_base64` are kept only if that leaves the run some state to work with.
 _MOST_BYTES_FOR_BOTH = 3 * limits.STATE_BYTES // 4
+# Any other word in `content-encoding`, such as `identity` or a stray `utf-8`, is ignored.
+_COMPRESSION = re.compile(r"\b(?:gzip|deflate|br|zstd)\b")
 _GZIP_MARK = b"\x1f"
 _SLICE = 4 * limits.KIB
 
@@ -123,17 +126,18 @@ def _decompress(raw: bytes, coding: str) -> bytes:
 
 def _inflate(raw: bytes | bytearray, coding: str, limit: int) -> bytes:
     """Stops as soon as it is over the limit."""
-    match coding.lower() if raw else "":
-        case "gzip" | "x-gzip":
+    match _COMPRESSION.findall(coding.lower()) if raw else []:
+        case []:
+            return bytes(raw)
+        case ["gzip"]:
             window = 16 + zlib.MAX_WBITS
-        case "deflate":
+        case ["deflate"]:
             # Some servers leave out the zlib wrapper that `deflate` calls for.
             window = zlib.MAX_WBITS if raw[0] & 0xF == 8 else -zlib.MAX_WBITS
-        case "br" | "zstd":
-            message = f"the reply is compressed with {coding}; only gzip and deflate can be read"
+        case names:
+            how = "more than once" if names[1:] else f"with {names[0]}"
+            message = f"the reply is compressed {how}; only gzip or deflate can be read"
             raise Fault(Reason.REASON_PAYLOAD_INVALID, message)
-        case _:
-            return bytes(raw)
     content, stream = bytearray(), zlib.decompressobj(window)
     for start in range(0, len(raw), _SLICE):
         rest = bytes(raw[start : start + _SLICE])

@@ -110,6 +110,7 @@ def test_a_body_that_cannot_be_had_is_a_success_that_keeps_its_bytes(read, kind,
         (reply(200, b"plain", JSON, GZIP), "payload_invalid"),
         (reply(200, gzip.compress(TEXT)[:-8] + bytes(8), JSON, GZIP), "payload_invalid"),
         (reply(200, b"\x0b\x00", JSON, "Content-Encoding: br"), "payload_invalid"),
+        (reply(200, gzip.compress(gzip.compress(TEXT)), "", GZIP, GZIP), "payload_invalid"),
     ),
 )
 def test_bytes_that_cannot_be_had_whole_are_not_kept(read, answer, why):
@@ -142,6 +143,7 @@ def test_a_reply_too_large_for_both_forms_keeps_the_one_that_the_flow_reads(read
         (reply(200, zlib.compress(TEXT), "", DEFLATE), TEXT),
         (reply(200, zlib.compress(TEXT, wbits=-15), "", DEFLATE), TEXT),
         (reply(200, b"", "", GZIP), b""),
+        (reply(200, gzip.compress(TEXT), "", f"{GZIP}, identity"), TEXT),
         ([CHUNKED, b"1\r\na\r\n", b"1\r\nb\r\n0\r\n\r\n"], b"ab"),
         ([reply(200, b"a", length=False), b"b"], b"ab"),
         (b"HTTP/1.1 103 Early Hints\r\n\r\n" + reply(200, b"a"), b"a"),
@@ -158,6 +160,7 @@ def test_every_framing_gives_the_same_bytes(read, answer, content):
         (reply(200, gzip.compress(TEXT)[:2_000], "", GZIP), "connection_failed"),
         (reply(200, gzip.compress(TEXT)[:-1], "", GZIP, length=False), "connection_failed"),
         (reply(200, zlib.compress(TEXT)[:2_000], "", DEFLATE), "connection_failed"),
+        (reply(200, TEXT).replace(b"Length:", b"Length :")[:-1], "connection_failed"),
         (CHUNKED + b"1\r\na\r\n", "connection_failed"),
         ([CHUNKED, b"1\r\na\r\n", b"no size\r\n"], "connection_failed"),
         ([reply(200, b"half", length=False), b" more", RESET], "connection_failed"),
@@ -233,6 +236,23 @@ def test_only_the_secret_of_a_login_is_redacted(login, echo, seen):
         {"authorization": f"Basic {base64.b64encode(login.encode()).decode()}"}
     )
     assert credentials.redact(echo) == seen.replace("?", "[redacted]")
+
+
+@pytest.mark.parametrize(
+    ("value", "echo"),
+    [
+        ("Bearer s3cr/t+token==", "s3cr%2ft%2btoken%3d%3d"),
+        ("Bearer s3cr/t+token==", "s3cr/t+token"),
+        ("Bearer s3cr/t+token==", r"s3cr/t\u002Btoken=="),
+        ("Bearer s3cr/t+token==", r"s3cr/t+token\u003d\u003d"),
+        ("pass&word=<1>", r"pass\u0026word=\u003c1\u003e"),
+        ("p@ssword!(1)", "p%40ssword!(1)"),
+        ("sid=s%3Acookie.value", "s:cookie.value"),
+    ],
+)
+def test_a_secret_is_found_however_a_common_library_escapes_it(read, value, echo):
+    answer = reply(200, f"bad key {echo}.".encode())
+    assert read(answer, credentials={"x-key": value})["body"] == "bad key [redacted]."
 
 
 @pytest.mark.parametrize(
