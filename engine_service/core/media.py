@@ -13,6 +13,9 @@ from ripresa.v1.reason_pb2 import Reason
 
 _CHARSET = re.compile(r""";\s*+charset\s*+=\s*+["']?([\w.:-]+)""", re.ASCII | re.IGNORECASE)
 _TEXT = re.compile(r"text/|.*[/+-](?:json|xml|yaml|javascript|ndjson|urlencoded)$")
+# A browser reads these as other charsets, with more characters or another byte order. A server
+# takes them at their word.
+_SENT_AS_NAMED = ("us-ascii", "ascii", "iso-8859-1", "latin1", "iso-8859-9", "utf-16")
 _FROM_URL_SAFE = bytes.maketrans(b"-_", b"+/")
 
 
@@ -20,15 +23,16 @@ class ContentType(NamedTuple):
     # Such as `text/plain`, in lower case. Empty if none is stated.
     kind: str
     encoding: webencodings.Encoding
+    # As it is stated, in lower case.
+    charset: str
 
     @staticmethod
     @lru_cache(maxsize=32)
     def read(header: str) -> "ContentType":
         """Takes any header at all. As in a browser, a charset that is not the web's is ignored."""
         kind = header.partition(";")[0].partition(",")[0].strip().lower()
-        charset = _CHARSET.search(header)
-        encoding = webencodings.lookup(charset[1]) if charset else None
-        return ContentType(kind, encoding or webencodings.UTF8)
+        charset = found[1].lower() if (found := _CHARSET.search(header)) else ""
+        return ContentType(kind, webencodings.lookup(charset) or webencodings.UTF8, charset)
 
     @property
     def is_json(self) -> bool:
@@ -47,9 +51,11 @@ class ContentType(NamedTuple):
 
     def encode(self, text: str) -> bytes:
         try:
+            if self.charset in _SENT_AS_NAMED:
+                return text.encode(self.charset)
             return webencodings.encode(text, self.encoding)
         except UnicodeError:
-            message = f"it has a character that the charset {self.encoding.name} cannot hold"
+            message = f"it has a character that the charset {self.charset or 'utf-8'} cannot hold"
             raise Fault(Reason.REASON_FIELD_INVALID, message) from None
 
 

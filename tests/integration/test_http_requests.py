@@ -186,6 +186,17 @@ def test_text_is_sent_in_the_charset_that_its_header_names():
     assert request_of(url=HOST, form={"a": "日"}, headers=japanese).body == b"a=%93%FA"
 
 
+def test_a_server_reads_back_what_was_sent_by_the_charset_that_it_is_told():
+    def labelled(charset):
+        return {"content-type": f"application/json; charset={charset}"}
+
+    for charset in ("ISO-8859-1", "UTF-16"):
+        sent = request_of(url=HOST, body=["é"], headers=labelled(charset)).body
+        assert sent == '["é"]'.encode(charset)
+    fails("iso-8859-1 cannot hold", "5 €", body="{{ input }}", headers=labelled("ISO-8859-1"))
+    fails("us-ascii cannot hold", "é", body="{{ input }}", headers=labelled("us-ascii"))
+
+
 @pytest.mark.parametrize(
     ("fields", "value", "words"),
     [

@@ -67,7 +67,10 @@ def from_base64(value: Json, content_type: str) -> Body:
 
 def _plain(value: Json, content_type: str) -> Body:
     if type(value) is not str:
-        return Body(content_type or "application/json", write_value("the body", value))
+        content = write_value("the body", value)
+        if (stated := ContentType.read(content_type)).charset:
+            content = stated.encode(content.decode())
+        return Body(content_type or "application/json", content)
     content_type = content_type or "text/plain; charset=utf-8"
     return Body(content_type, ContentType.read(content_type).encode(value))
 
