@@ -75,7 +75,7 @@ class _Attempt:
         # What has happened so far.
         self._redirects = 0
         self._may_have_arrived = False
-        self._work_is_done = False
+        self._work_may_be_done = self._work_is_done = False
 
     async def make(self) -> Reply | Fault:
         try:
@@ -144,6 +144,8 @@ class _Attempt:
         """Makes the next hop ready, or notes why there is none."""
         if self._status == 303 and self._method not in READ_ONLY:
             self._work_is_done = True  # "See Other" points to the result of a request.
+        elif self._status in (301, 302) and self._method not in READ_ONLY:
+            self._work_may_be_done = True  # It may mean "ask there instead" or "done, see there".
         location = (reply.header(b"location") or b"").decode(errors="surrogateescape")
         if not location:
             self._why_not_followed = " with no `location`"
@@ -152,10 +154,9 @@ class _Attempt:
             where = self._credentials.redact(self._reply_headers["location"]).partition("?")[0]
             where = MASK if self._credentials.has_secret_url else where
             self._why_not_followed = f": it moved to {quote(where)}, which is no http or https URL"
-        elif self._method == "POST" and self._status in (301, 302):
-            # It may mean "ask there instead" or "done, see there". Either guess could be wrong.
-            where = self._show(url)
-            self._why_not_followed = f": it moved to {where}, and a POST does not follow"
+        elif self._work_may_be_done and (self._method == "POST" or self._effect.at_most_once):
+            who = "a POST" if self._method == "POST" else "an `at_most_once` request"
+            self._why_not_followed = f": it moved to {self._show(url)}, and {who} does not follow"
         elif self._would_give_away_a_secret(url):
             self._why_not_followed = f": it moved to {url.origin()}, which must not get its secrets"
         elif self._redirects == _MOST_REDIRECTS:
@@ -230,7 +231,10 @@ class _Attempt:
         if self._work_is_done:
             return outcomes.spoiled(Reason.REASON_HTTP_STATUS, message, output, final=True)
         pause = retry_after(self._reply_headers.get("retry-after", ""), datetime.now(UTC))
-        return outcomes.bad_status(self._status, message, output, pause)
+        failure = outcomes.bad_status(self._status, message, output, pause)
+        if self._work_may_be_done:
+            failure.outcome = outcomes.Outcome.UNKNOWN
+        return failure
 
     def _message(self, what: str) -> str:
         route = f", redirected to {self._show(self._url)}" if self._redirects else ""

@@ -72,7 +72,7 @@ class OAuth2Client:
                 token.renew_at = -math.inf
             if not may_be_revoked:
                 return answer
-            # The server has not done the work, so this is safe even under `at_most_once`.
+            # Safe even under `at_most_once`, which follows no redirect that leaves a doubt.
             if needs_permit:
                 self._postponed[effect.idempotency_key] = True
                 return Postponed("the server refused the OAuth2 token that was kept", ZERO)
@@ -150,7 +150,7 @@ def _read_token(body: Json) -> tuple[str, float]:
 def _is_unauthorised(answer: Reply | Fault) -> bool:
     return (
         isinstance(answer, FailedAttempt)
-        and answer.outcome == Outcome.NOT_HAPPENED
+        and answer.outcome != Outcome.HAPPENED
         and answer.output.get("status") == 401
     )
 

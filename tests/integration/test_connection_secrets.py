@@ -135,6 +135,14 @@ def test_a_revoked_token_is_replaced_once_within_the_attempt(client, mock):
     assert len(never.calls) == 2
 
 
+def test_a_revoked_token_is_replaced_behind_a_redirect_too(client, mock):
+    server, flow = connect(client, mock)
+    client.run(flow)
+    server.tokens.clear()
+    old = mock.endpoint(Answer(301, headers={"location": server.api.url}))
+    assert state(client.run(chain(a=through(old.url, method="PUT")))) == "succeeded"
+
+
 def test_attempts_that_wait_for_a_token_do_not_pile_up_past_the_rate(client, mock):
     gate, api = threading.Event(), mock.endpoint()
     issuer = mock.endpoint(Answer(body={"access_token": "a-slow-token"}, gate=gate))

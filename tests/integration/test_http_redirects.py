@@ -76,6 +76,14 @@ def test_a_failure_on_a_later_hop_never_says_that_the_first_did_not_happen(attem
         assert verdict(attempt(*answers)) == expected
 
 
+@pytest.mark.parametrize("status", [301, 302])
+def test_a_write_may_have_been_done_before_it_was_redirected(attempt, wire, status):
+    for method, outcome in (("DELETE", Outcome.UNKNOWN), ("GET", Outcome.NOT_HAPPENED)):
+        assert attempt(moved(status, "/list"), reply(405), method=method).outcome == outcome
+    fault = attempt(moved(status, "first"), method="PATCH", at_most_once=True)
+    assert (verdict(fault), len(wire.heard)) == (("http_status", Outcome.UNKNOWN, FINAL), 1)
+
+
 def test_credentials_do_not_come_back_with_a_request_that_has_left_their_origin(caller, wire):
     with Wire() as other:
         other.will_answer(moved(307, f"{wire.origin}/admin"))
