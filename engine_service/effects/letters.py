@@ -14,6 +14,8 @@ import msgspec
 from engine_service.core.nodes.notify import one_line
 
 _WIRE = email.policy.compat32.clone(linesep="\r\n")
+# The most that RFC 2047 allows in a line with encoded text, the header's name included.
+_ENCODED_LINE = 76
 
 
 class Letter(msgspec.Struct):
@@ -39,7 +41,7 @@ class Letter(msgspec.Struct):
             message = MIMEMultipart("alternative", boundary, parts)
         message["From"] = sender
         message["To"] = ", ".join(self.to)
-        message["Subject"] = _header(one_line(self.subject))
+        message["Subject"] = _subject(one_line(self.subject))
         message["Date"] = email.utils.formatdate(usegmt=True)
         message["Message-ID"] = f"<{hashlib.sha256(self.key.encode()).hexdigest()[:32]}@{domain}>"
         message["Auto-Submitted"] = "auto-generated"
@@ -75,9 +77,11 @@ def not_taking_mail(cause: str) -> str:
     return f"the mail server is not taking mail: {cause}"
 
 
-def _header(text: str) -> str:
+def _subject(text: str) -> str:
     # Text that only looks encoded is encoded too, or a reader would decode it.
-    return text if _is_plain(text) and "=?" not in text else Header(text, "utf-8").encode()
+    if _is_plain(text) and "=?" not in text:
+        return text
+    return Header(text, "utf-8", _ENCODED_LINE, header_name="Subject").encode()
 
 
 def _is_plain(text: str) -> bool:

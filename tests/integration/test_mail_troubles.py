@@ -215,6 +215,14 @@ def test_a_subject_from_data_goes_out_on_one_line(client, office, subject, sent)
     assert (mail["subject"].strip(), mail["bcc"]) == (sent, None)
 
 
+def test_a_long_encoded_subject_keeps_to_the_lines_that_rfc_2047_allows(client, office):
+    subject = "La richiesta di rimborso dell'ordine 12345 è stata approvata dal responsabile"
+    client.run(chain(tell=notify(subject=subject)))
+    [mail] = office.mails
+    lines = f"Subject: {dict(mail.raw_items())['Subject']}".splitlines()
+    assert (mail["subject"], max(map(len, lines)) <= 76) == (subject, True)
+
+
 def test_a_long_mail_arrives_whole(client, office):
     body = "Două rânduri.\n.\n" * 5_000
     client.run(chain(tell=notify(body="{{ input }}")), body)
