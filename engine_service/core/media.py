@@ -1,6 +1,7 @@
 """Content types, and the two ways in which a flow holds bytes: as text, or as Base64."""
 
 import binascii
+import codecs
 import re
 from functools import lru_cache
 from typing import NamedTuple
@@ -16,6 +17,10 @@ _TEXT = re.compile(r"text/|.*[/+-](?:json|xml|yaml|javascript|ndjson|urlencoded)
 # A browser reads these as other charsets, with more characters or another byte order. A server
 # takes them at their word.
 _SENT_AS_NAMED = ("us-ascii", "ascii", "iso-8859-1", "latin1", "iso-8859-9", "utf-16")
+# How the web reads ISO-8859-1 too. Python's own codec refuses five of the bytes.
+_WINDOWS_1252 = "".join(
+    bytes([byte]).decode("cp1252", "ignore") or chr(byte) for byte in range(256)
+)
 _FROM_URL_SAFE = bytes.maketrans(b"-_", b"+/")
 
 
@@ -45,7 +50,9 @@ class ContentType(NamedTuple):
     def decode(self, content: bytes) -> str:
         try:
             return webencodings.decode(content, self.encoding, "strict")[0]
-        except UnicodeError:
+        except UnicodeDecodeError as error:
+            if error.encoding == "charmap" and self.encoding.name == "windows-1252":
+                return codecs.charmap_decode(content, "strict", _WINDOWS_1252)[0]
             message = f"the reply is not text in {self.encoding.name}"
             raise Fault(Reason.REASON_PAYLOAD_INVALID, message) from None
 

@@ -68,6 +68,7 @@ def bytes_of(output):
         (JSON, b'\xef\xbb\xbf{"a": 1}', {"a": 1}),
         (JSON, '"é"'.encode("utf-16"), "é"),
         (f"{JSON}; charset=ISO-8859-15", b'"\xa4"', "€"),
+        ("text/plain; charset=ISO-8859-1", b"\x80\x9d\xe9", "€\x9dé"),
         (f"{JSON}; charset=utf8mb4", '"é"'.encode(), "é"),
         (f"Application/Problem+JSON, {JSON}", b"[1]", [1]),
         ('text/csv; Charset="Windows-31J"', "①髙".encode("cp932"), "①髙"),
