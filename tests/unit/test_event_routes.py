@@ -96,3 +96,10 @@ def test_a_flow_test_gives_the_trigger_an_event(tmp_path, case, says):
 def test_a_case_that_could_check_nothing_is_refused(tmp_path, case):
     with pytest.raises(ReadError):
         differences(tmp_path, case)
+
+
+def test_a_case_can_name_an_event_that_has_capitals(tmp_path):
+    path = tmp_path / "bill.test.yaml"
+    path.write_text(FLOW.replace("bank", "Bank.Paid") + "  - {event: {name: Bank.Paid}}")
+    [suite] = read_suites(path)
+    assert suite.cases[0].event.name == "Bank.Paid"

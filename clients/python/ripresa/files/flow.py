@@ -190,7 +190,9 @@ class FlowFile:
             return text
         if NUMBER.fullmatch(text) and field.type == field.TYPE_DOUBLE:
             return float(text)
-        if NUMBER.fullmatch(text) and float(text).is_integer() and abs(float(text)) < 2**31:
+        # To many, `20.000` is twenty thousand.
+        is_number = NUMBER.fullmatch(text) and not text.endswith(".000")
+        if is_number and float(text).is_integer() and abs(float(text)) < 2**31:
             return int(float(text))
         kind = "number" if field.type == field.TYPE_DOUBLE else "whole number below 2^31"
         raise self.source.problem(node, f"`{field.name}` is a {kind}, not {quote(text)}")

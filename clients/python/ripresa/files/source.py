@@ -26,6 +26,7 @@ FLOAT_TAG = "tag:yaml.org,2002:float"
 _TEXT_TAG = "tag:yaml.org,2002:str"
 _MOST_VALUES = 500_000
 _CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
+_TWO_WORDS = re.compile(r"[^\W\d] [^\W\d]")
 
 
 class Source:
@@ -112,9 +113,7 @@ class Source:
             if self._origin.after(node.start_mark).startswith("! "):
                 raise self.problem(node, typography.LEADING_BANG)
             rest = self._origin.after(node.end_mark)
-            if "#" in rest and not (
-                text[:1].isdigit() or NUMBER.fullmatch(text) or text in BOOLEANS
-            ):
+            if "#" in rest and not (_is_a_measure(text) or text in BOOLEANS):
                 self._refuse(node, typography.cut_short(text, rest))
             if not text.isascii():
                 self._refuse(node, typography.misread(text))
@@ -123,10 +122,11 @@ class Source:
         return text
 
     def choice(self, node: Node, words: Collection[str], prefix: str = "") -> str:
-        word = self.text(node).lower().removeprefix(prefix.lower())
+        given = self.text(node)
+        word = given if given in words else given.lower().removeprefix(prefix.lower())
         if word not in words:
             hint = did_you_mean(word, words) if len(words) > 6 else f": {', '.join(words)}"
-            raise self.problem(node, f"{quote(self.text(node))} is not one of the choices{hint}")
+            raise self.problem(node, f"{quote(given)} is not one of the choices{hint}")
         return word
 
     def flag(self, node: Node) -> bool:
@@ -215,6 +215,11 @@ def is_spelt_simply(number: str) -> bool:
     if value.is_integer():
         return abs(value) < 2**53 and str(int(value)) == number
     return repr(value) == number and "e" not in number and math.isfinite(value)
+
+
+def _is_a_measure(text: str) -> bool:
+    """A number, a duration or a schedule, as against a sentence such as `2nd reminder for`."""
+    return bool(NUMBER.fullmatch(text) or (text[:1].isdigit() and not _TWO_WORDS.search(text)))
 
 
 def _says_the_same(text: str, number: float) -> bool:

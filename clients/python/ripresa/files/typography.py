@@ -102,8 +102,8 @@ def misread(text: str) -> str:
 
 
 def cut_short(text: str, rest_of_line: str) -> str:
-    """The same, for text that a `#` cuts short: `Order #{{ id }}`, `Ticket #12`, `#alerts`."""
-    if re.match(r" #(?:\d|\{\{)" if text else r" +#[^\s#]", rest_of_line):
+    """The same, for text that a `#` cuts short: `Order #A{{ id }}`, `Ticket #12`, `#alerts`."""
+    if re.match(r" #(?:\d|(?![\s#]).*\{\{)" if text else r" +#[^\s#]", rest_of_line):
         return (
             f"YAML takes {quote(rest_of_line.strip())} for a comment; put the text in quotes or,"
             " if it is a comment, a space after the #"
