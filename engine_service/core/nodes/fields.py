@@ -143,8 +143,10 @@ class Fields:
             self.warning(name, Reason.REASON_NEVER_APPLIES, message)
         return field
 
-    def text(self, name: str, source: str, *, in_loop: bool = False) -> Field:
-        return self._template(name, lambda: source, in_loop)
+    def text(
+        self, name: str, source: str, *, in_loop: bool = False, is_data: bool = False
+    ) -> Field:
+        return self._template(name, lambda: source, in_loop, is_data=is_data)
 
     def url(self, name: str, source: str) -> Field:
         if not self.require(name, source):
@@ -153,10 +155,12 @@ class Fields:
         return self._compile(name, lambda: urls.url_template(source))
 
     def value(self, name: str, value: Value) -> Field:
-        return self._template(name, lambda: from_value(value, "value", _EXACT_NUMBER))
+        return self._template(name, lambda: from_value(value, "value", _EXACT_NUMBER), is_data=True)
 
     def object(self, name: str, struct: Struct) -> Field:
-        return self._template(name, lambda: from_struct(struct, "value", _EXACT_NUMBER))
+        return self._template(
+            name, lambda: from_struct(struct, "value", _EXACT_NUMBER), is_data=True
+        )
 
     def values(self, name: str, struct: Struct) -> dict[str, Field]:
         fields = {}
@@ -225,7 +229,7 @@ class Fields:
         """Gives `None` if the list is left out, which means everyone. An empty one means nobody."""
         parts = []
         for index, source in enumerate(sources):
-            field = self.text(f"{name}[{index}]", source)
+            field = self.text(f"{name}[{index}]", source, is_data=True)
             if field.constant is UNSET:
                 self.wants(field, (*TEXT_KINDS, list), "a name or a list of names")
             parts.append(self.parsed(field, read_names))
@@ -255,9 +259,11 @@ class Fields:
 
         return read
 
-    def _template(self, name: str, read: Callable[[], Json], in_loop: bool = False) -> Field:
+    def _template(
+        self, name: str, read: Callable[[], Json], in_loop: bool = False, *, is_data: bool
+    ) -> Field:
         def build() -> Expression:
-            self._doubt(name, unread_in(value := read()))
+            self._doubt(name, unread_in(value := read(), is_data=is_data))
             return expressions.template(value)
 
         return self._compile(name, build, in_loop)

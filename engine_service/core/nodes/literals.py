@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterator
 
+from engine_service.core.expressions import Expression
+from engine_service.core.expressions.templates import split
 from engine_service.core.faults import quote
 from engine_service.core.pacing import pace
 from engine_service.core.values import Json
@@ -15,21 +17,28 @@ _IN_QUOTES = re.compile(r"""(['"])\{\{([^{}'"]+)\}\}\1""")
 _SEARCHED = 10_000
 
 
-def unread_in(value: Json) -> Iterator[str]:
-    """What to say of each such text or key in a template."""
+def unread_in(value: Json, *, is_data: bool = False) -> Iterator[str]:
+    """What to say of each such text or key in a template. Data need not be text."""
     pace()
     if type(value) is list:
         for item in value:
-            yield from unread_in(item)
+            yield from unread_in(item, is_data=is_data)
     elif type(value) is dict:
         for key, item in value.items():
             yield from unread_in_key(key)
-            yield from unread_in(item)
+            yield from unread_in(item, is_data=is_data)
     elif type(value) is str and "{{" not in value:
         text = value[:_SEARCHED]
         if found := _BARE.fullmatch(text) or _IN_OTHER_BRACES.search(text):
             template = quote("{{ " + found[1] + " }}")
             yield f"{quote(found[0])} is used as plain text; for its value, write {template}"
+    elif is_data and type(value) is str and value.startswith("{{") and value.endswith("\n"):
+        match list(split(value.rstrip())):
+            case [Expression(kinds=kinds)] if kinds != {str}:
+                yield (
+                    f"the line break after {quote(value.rstrip())} makes text of its value; "
+                    "in YAML, write `>-` for `>`, or `|-` for `|`"
+                )
 
 
 def unread_in_key(key: str, *, can_be_computed: bool = True) -> Iterator[str]:
