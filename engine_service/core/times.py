@@ -37,6 +37,7 @@ _WORDS = re.compile(rf"(?:{_NUMBER} *[a-z]{{1,12}} *){{1,6}}")
 _ISO = re.compile(rf"p(?=.)((?:{_NUMBER}[ymwd]){{0,4}})(?:t((?:{_NUMBER}[hms]){{1,3}}))?")
 _SECONDS = re.compile(rf"{_NUMBER}(?:e-?[0-9]{{1,3}})?")
 _CAPITAL_M = re.compile(r"[0-9] *M(?![A-Za-z])")
+_M_AFTER_YEARS = re.compile(r"[0-9] *y[a-z]* *[0-9.]+ *m(?![a-z])")
 _TIME = re.compile(
     r"([0-9]{4}-[0-9]{2}-[0-9]{2}[T ][0-9]{2}:[0-9]{2}(?::[0-9]{2})?)(?:[.,]([0-9]{1,30}))?"
     r" ?(Z|[+-][0-9]{2}(?::?[0-9]{2})?)?",
@@ -102,6 +103,11 @@ def _read_parts(text: str) -> list[tuple[str, str]]:
             raise AmbiguousDuration(
                 Reason.REASON_FIELD_INVALID,
                 f"in {quote(text)}, `M` could be minutes or months; write `m` or `month`",
+            )
+        if _M_AFTER_YEARS.search(unsigned):
+            raise Fault(
+                Reason.REASON_FIELD_INVALID,
+                f"in {quote(text)}, `m` could be minutes or months; write `min` or `mo`",
             )
     if not parts or any(unit not in _UNITS and unit not in _MONTHS for _, unit in parts):
         raise Fault(

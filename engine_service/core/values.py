@@ -222,6 +222,12 @@ def as_text(value: Json) -> str:
     return value if type(value) is str else paced_encode(value).decode()
 
 
+def as_key(value: Json) -> str:
+    """What a value is put under in an object, and looked up by. `7.0` equals `7`, so is "7"."""
+    is_whole = type(value) is float and value.is_integer()
+    return as_text(int(as_written(value)) if is_whole else value)
+
+
 def describe(value: Json) -> str:
     return TYPE_NAMES[type(value)]
 

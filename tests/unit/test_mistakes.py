@@ -28,6 +28,7 @@ from tests.support.flows import assign, chain
         ("'a' ~ {{ input.b }}", "needs no braces"),
         ("$.input.a", "no `$`"),
         ("now | shift(2d)", "goes in quotes"),
+        ("input.due > 2030-01-31", "a date goes in quotes"),
         ("[x.a for x in input.l]", "each(it.name)"),
         ("steps.get.headers.content-type", "write `['content-type']`"),
         ("input.x-request-id.a", "write `['x-request-id']`"),
@@ -53,6 +54,11 @@ def test_what_cannot_be_read_says_what_to_write(source, advice):
     assert advice in raised.value.message
 
 
+def test_the_cause_of_a_syntax_error_is_on_one_line():
+    with pytest.raises(Fault, match=r"unexpected ','$"):
+        expression("input.a > 1,000")
+
+
 @pytest.mark.parametrize(
     ("source", "advice"),
     [
@@ -66,10 +72,16 @@ def test_what_cannot_be_read_says_what_to_write(source, advice):
         ("input.l | length > '3'", "cannot put a number and text in order"),
         ("input.a == 'x' or 'y'", "x in [a, b]"),
         ("input.a in 5", "cannot look for"),
+        ("input.due == 2030-11-30", "a date goes in quotes"),
+        ("input.a in ['new', 'open' 'held']", "a comma"),
+        ("input.a == 'O''Brien'", "double quotes"),
+        ("input.net * 1.22 | round(2)", "`round` takes only the `1.22`"),
+        ("input.price * 100 | int | abs", "as in `(a * b) | int`"),
         ("(input.l | selectattr('a')).name", "`first`"),
         ("(input.a | split).length", "`| length`"),
         ("now.year", "date('%Y')"),
-        ("input.l[1.5]", "a whole number"),
+        ("input.l[[1]]", "a whole number"),
+        ("(input.a | split)[1.5]", "a list has no `1.5`"),
         ("input.l[::0]", "a slice takes"),
         ("input.l | sort(false, true)", "as its `attribute`"),
         ("input.l | map('count')", "each(it | count)"),
@@ -97,6 +109,9 @@ def test_what_cannot_be_read_says_what_to_write(source, advice):
         ("now | date('YYYY-MM-DD')", "write it like %Y-%m-%d"),
         ("now | date('%c')", "`%c` is not one of"),
         ("now | date(zone='Rome')", "not a time zone"),
+        ("now | date('%Y-%M-%d')", "the month is `%m`"),
+        ("now | shift('1y6m')", "minutes or months"),
+        ("now | shift('1Y6M2D3H')", "minutes or months"),
         ("input.a | parse_time('%Y-%M-%d')", "the month is `%m`"),
         ("input.a | parse_time('%Y-%m-%d %H:%M')", "zone='UTC'"),
     ],
@@ -112,7 +127,10 @@ def test_what_no_data_could_make_right_is_a_mistake(source, advice):
      "input.l | each(it.a-it.b)", "input.a | int(null) is none", "input.a | default(1) | upper",
      "(input.a or 1) == 'x'", "input.a | date(input.format, input.zone)", "input.l | each(0)",
      "input.a | regex_replace('a', '$1')", "(input.a + input.b)[0]", "input.a / (input.b - 1)",
-     "input.a | parse_time('%Y %H', input.zone)", "input.l | select(input.test)", "9 ** 4000"],
+     "input.a | parse_time('%Y %H', input.zone)", "input.l | select(input.test)", "9 ** 4000",
+     "input.a + input.b | round(2)", "input.a / 100 | float", "now | date('%M:%S')",
+     "now | date('%F %-H:%M')", "now | shift('1y 2d 3h 6m')", "now | shift('P1YT6M')",
+     "['', '', '2030-11-30', '\"\" \"\"']"],
 )  # fmt: skip
 def test_what_may_be_right_is_let_through(source):
     assert expression(source).mistakes == ()

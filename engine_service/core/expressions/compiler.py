@@ -84,7 +84,7 @@ def _compile(source: str) -> tuple[Expression, int]:
         raise invalid(f"{quote(source)} is nested too deep") from None
     except UnicodeEncodeError:
         raise syntax.unreadable(source, "it holds half of a surrogate pair") from None
-    found = tuple(dict.fromkeys(compiler.mistakes))[:_MOST_MISTAKES]
+    found = tuple(dict.fromkeys([*syntax.misreadings(source), *compiler.mistakes]))[:_MOST_MISTAKES]
     if hint := "-" in source and syntax.hyphenated_key(source, compiler.all_names()):
         if not NAMES.keys() >= {each.name for each in compiler.references}:
             raise invalid(hint)

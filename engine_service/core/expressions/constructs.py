@@ -14,7 +14,7 @@ from engine_service.core.expressions.paths import BODY_KEYS, UnreadableBody, fol
 from engine_service.core.expressions.scope import LEFT_OUT, Missing, Scope, failed, invalid
 from engine_service.core.faults import Fault
 from engine_service.core.paced import paced
-from engine_service.core.values import NUMBERS, Json, describe, encode
+from engine_service.core.values import CONTAINERS, NUMBERS, Json, as_key, describe, encode
 from ripresa.text import clip
 
 if TYPE_CHECKING:
@@ -48,6 +48,7 @@ def compile_node(compiler: "Compiler", node: nodes.Node) -> Part:
             operand = compiler.compile(node.node).evaluate
             return parts.giving(bool, lambda scope: not operand(scope))
         case nodes.BinExpr():
+            _check_last_operand(compiler, node)
             operands = compiler.compile_all([node.left, node.right])
             return _arithmetic(compiler, node.operator, *operands)
         case nodes.UnaryExpr():
@@ -95,6 +96,21 @@ def _check_alternatives(compiler: "Compiler", node: nodes.Or) -> None:
         case nodes.Compare(ops=[nodes.Operand(op="eq", expr=nodes.Const())]), nodes.Const() as last:
             if last.value and last.value is not True:
                 compiler.mistakes.append("`x == a or b` is never false; write `x in [a, b]`")
+
+
+def _check_last_operand(compiler: "Compiler", node: nodes.BinExpr) -> None:
+    """`net * 1.22 | round(2)` rounds only the 1.22, which nobody would write out to that end."""
+    last = node.right
+    while isinstance(last, nodes.Filter) and isinstance(last.node, nodes.Filter):
+        last = last.node
+    match last:
+        case nodes.Filter(
+            name="round" | "int" | "abs", node=nodes.Const(value=int() | float() as n)
+        ):
+            compiler.mistakes.append(
+                f"`{last.name}` takes only the `{clip(str(n))}` before it; put the whole in "
+                f"brackets, as in `(a {node.operator} b) | {last.name}`"
+            )
 
 
 def _conditional(compiler: "Compiler", node: nodes.CondExpr) -> Part:
@@ -266,7 +282,7 @@ def _computed_path(name: str, read: Evaluate, keys: list[Evaluate]) -> Evaluate:
 
 
 def _absent(name: str, keys: list[Json]) -> Missing:
-    shown = (clip(str(key)) if type(key) in (str, int) else f"({describe(key)})" for key in keys)
+    shown = (f"({describe(key)})" if type(key) in CONTAINERS else clip(as_key(key)) for key in keys)
     return Missing(".".join([name, *shown]))
 
 

@@ -13,7 +13,7 @@ from engine_service.core.expressions.operators import COMPARISONS, Binary
 from engine_service.core.expressions.parts import Kinds, Part
 from engine_service.core.expressions.scope import Scope, TooMuchWork, failed
 from engine_service.core.faults import Fault, quote
-from engine_service.core.values import NUMBERS, TYPE_NAMES, Json
+from engine_service.core.values import CONTAINERS, NUMBERS, TYPE_NAMES, Json
 
 # The types that most operators take come first, so the first try mostly succeeds.
 _SAMPLES: dict[type, Json] = {
@@ -73,7 +73,7 @@ def _check_equality(left: Kinds, right: Kinds) -> None:
 
 def check_path(container: Part, keys: list[Part]) -> None:
     for key in keys:
-        if key.kinds.isdisjoint({str, int}):
+        if key.kinds.issubset(CONTAINERS):
             raise failed("a key must be text, and an index a whole number")
     key = keys[0]
     if not container.kinds.isdisjoint({dict, list, str} if int in key.kinds else {dict}):

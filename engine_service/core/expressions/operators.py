@@ -15,6 +15,7 @@ from engine_service.core.values import (
     LARGE_FLOAT,
     NUMBERS,
     Json,
+    as_key,
     as_written,
     describe,
     hashable,
@@ -102,9 +103,9 @@ def _ordering(compare: Callable[[Json, Json], bool]) -> Binary:
 def _is_in(scope: Scope, part: Json, whole: Json) -> bool:
     if type(whole) is list:
         return _is_in_list(scope, part, whole)
-    if type(part) is str and type(whole) is dict:
+    if type(part) not in CONTAINERS and type(whole) is dict:
         scope.weigh(part)
-        return part in whole
+        return as_key(part) in whole
     if type(part) is str and type(whole) is str:
         scope.weigh(whole)
         return substrings.has(whole, part)

@@ -9,7 +9,7 @@ from engine_service.core import limits
 from engine_service.core.expressions.numbers import plain
 from engine_service.core.expressions.operators import Binary
 from engine_service.core.expressions.scope import LEFT_OUT, Missing, Scope, check_room
-from engine_service.core.values import TYPE_NAMES, Json, as_text
+from engine_service.core.values import TYPE_NAMES, Json, as_key, as_text
 
 Evaluate = Callable[[Scope], Json]
 Kinds = frozenset[type]
@@ -154,7 +154,7 @@ def build_list(values: Iterable[Json]) -> list[Json]:
 
 def build_object(pairs: Iterator[tuple[Json, Json]]) -> dict[str, Json]:
     return {
-        as_text(key): value for key, value in pairs if value is not LEFT_OUT and key is not LEFT_OUT
+        as_key(key): value for key, value in pairs if value is not LEFT_OUT and key is not LEFT_OUT
     }
 
 

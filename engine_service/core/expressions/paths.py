@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from engine_service.core import limits
 from engine_service.core.faults import Fault
-from engine_service.core.values import Json
+from engine_service.core.values import Json, as_key
 from ripresa.v1.reason_pb2 import Reason
 
 BODY_KEYS = ("body", "body_base64")
@@ -30,6 +30,8 @@ def follow(value: Json, keys: Iterable[Json], absent: Json) -> Json:
                     found = _in_a_reply(parent, value, key, absent)
             elif type(key) is int:
                 found = value.get(str(key), absent)
+            elif key is None or type(key) in (float, bool):
+                found = value.get(as_key(key), absent)
         elif type(value) in (list, str) and type(key) is int and -len(value) <= key < len(value):
             found = value[key]
         if found is absent:

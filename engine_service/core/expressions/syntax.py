@@ -22,6 +22,14 @@ _JINJA = jinja2.Environment()
 _STRING = re.compile(STRING, re.DOTALL)
 _HYPHENATED = re.compile(r"\.([^\W\d]\w*+)((?:-\w++)++)(\.?)")
 _NEVER_NUMBERS = {"now", "run", "steps", "vars"}
+# What Jinja reads, but not as it was meant: a subtraction, and one text made of two.
+_MISREADINGS = {
+    r"(?<![\w.])[12][0-9]{3}-[01][0-9]-[0-3][0-9](?![0-9.])": "a date goes in quotes: '2030-01-31'",
+    r"''\s*+''": (
+        "two texts stand side by side; put a comma or `~` between them or, "
+        "for an apostrophe, the whole in double quotes"
+    ),
+}
 # What other languages write, most telling first. They are looked for outside quotes.
 _HINTS = [
     (re.compile(pattern), hint)
@@ -47,6 +55,7 @@ _HINTS = [
         r"(?<![=!<>])=(?!=)": "write `==` to compare",
         r"(?<![\w.])\.[0-9]": "write a zero before the point, as in `0.5`",
         r"(?<![\w.])[0-9]++(?:ms|[smhdw])\b": "a duration goes in quotes: `now | shift('2d')`",
+        **_MISREADINGS,
     }.items()
 ]
 _KEYWORD_ARGUMENT = re.compile(r"(?<=[(,])\s*+\w++\s*+=(?!=)")
@@ -61,12 +70,18 @@ def parse(source: str, names: Collection[str]) -> nodes.Expr:
         if not parser.stream.eos:
             parser.fail(f"unexpected {parser.stream.current.value!r}")
     except (jinja2.TemplateSyntaxError, SyntaxError, ValueError) as error:
-        raise unreadable(source, _hint(source, names) or safe(clip(str(error), 200))) from None
+        cause = str(error).partition("\n")[0]  # Jinja adds the number of the line.
+        raise unreadable(source, _hint(source, names) or safe(clip(cause, 200))) from None
     return tree
 
 
 def unreadable(source: str, cause: str) -> Fault:
     return invalid(f"cannot read {quote(source)}: {cause}")
+
+
+def misreadings(source: str) -> list[str]:
+    code = _without_strings(source)
+    return [advice for pattern, advice in _MISREADINGS.items() if re.search(pattern, code)]
 
 
 def hyphenated_key(source: str, names: Collection[str]) -> str | None:

@@ -4,7 +4,7 @@ from engine_service.core.expressions.filters.attributes import Attribute, pluck
 from engine_service.core.expressions.filters.registry import register
 from engine_service.core.expressions.scope import Items, Scope, failed
 from engine_service.core.faults import quote
-from engine_service.core.values import Json, as_text
+from engine_service.core.values import Json, as_key
 
 
 @register("keys")
@@ -32,7 +32,7 @@ def _from_items(value: Items) -> dict[str, Json]:
     for pair in value:
         if type(pair) is not list or len(pair) != 2:
             raise failed("each item must be a list of a key and a value")
-        built[as_text(pair[0])] = pair[1]
+        built[as_key(pair[0])] = pair[1]
     return built
 
 
@@ -42,7 +42,7 @@ def _keyby(value: Items, attribute: Attribute) -> dict[str, Json]:
     one key fail."""
     built = {}
     for item, found in zip(value, pluck(value, attribute), strict=True):
-        if (key := as_text(found)) in built:
+        if (key := as_key(found)) in built:
             raise failed(f"two items have the key {quote(key)}; use `unique` first, or `groupby`")
         built[key] = item
     return built

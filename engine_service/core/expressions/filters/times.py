@@ -108,7 +108,20 @@ def _format_to_write(format: str) -> str:
     return format
 
 
-@register("date", fee=_FEE)
+def _check_minute_has_hour(codes: list[str]) -> None:
+    if "M" in codes and {"H", "I", "-H", "-I"}.isdisjoint(codes):
+        raise failed("`%M` is the minute, and needs an hour; the month is `%m`")
+
+
+def _check_format_to_write(given: dict[str, Json]) -> None:
+    """A minute may stand alone, but beside a day or a year it was meant for the month."""
+    if type(format := given.get("format")) is str:
+        codes = _CODE.findall(format)
+        if not {"Y", "y", "d", "-d"}.isdisjoint(codes):
+            _check_minute_has_hour(codes)
+
+
+@register("date", fee=_FEE, check=_check_format_to_write)
 def _date(
     value: str, format: Annotated[str, _format_to_write] = "%Y-%m-%d", zone: Zone = None
 ) -> str:
@@ -139,8 +152,7 @@ def _format_to_read(format: str) -> str:
         raise failed(f"{quote(format)} has no year, `%Y`")
     if ("I" in codes) != ("p" in codes):
         raise failed("`%I` and `%p` go together; `%H` is the hour from 00 to 23")
-    if "M" in codes and "H" not in codes and "I" not in codes:
-        raise failed("`%M` is the minute, and needs an hour; the month is `%m`")
+    _check_minute_has_hour(codes)
     return format
 
 
