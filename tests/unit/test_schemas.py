@@ -93,6 +93,10 @@ def test_every_amount_in_cents_is_a_multiple_of_a_cent():
     ("part", "said"),
     [
         ({"type": "thing"}, "`properties.a.type`, `thing` is not a type"),
+        (
+            {"type": ["string", None]},
+            "`properties.a.type`, to name the type null, put it in quotes",
+        ),
         ({"required": True}, "`properties.a.required`, list the names"),
         ({"items": [{}]}, "`properties.a.items`, give one schema"),
         ({"pattern": "(a"}, "`properties.a.pattern`, `(a` is not a regular expression"),
@@ -144,6 +148,12 @@ def test_a_reference_is_never_fetched_or_read(mock, tmp_path):
         ({"prefixItems": [{}], "additionalItems": False}, "`additionalItems` checks nothing"),
         ({"else": {"required": ["a"]}}, "`else` checks nothing without `if`"),
         ({"minContains": 2}, "`minContains` checks nothing without `contains`"),
+        (
+            {"type": "array", "maxLength": 3},
+            "`maxLength` checks nothing but a value of type `string`",
+        ),
+        ({"type": ["string", "null"], "minimum": 0}, "but a value of type `number`"),
+        ({"type": ["integer", "array"], "minimum": 0, "maxItems": 3}, None),
         ({"requried": ["a"]}, "so it checks nothing; did you mean `required`?"),
         ({"amount": {"type": "number"}}, "a field goes under `properties`"),
         ({"type": "string", "nullable": True}, "to admit null"),

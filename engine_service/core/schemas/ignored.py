@@ -50,6 +50,17 @@ _FIRST_DRAFTS = {
 }
 # Each of these only adds to another keyword.
 _NEEDS = {"then": "if", "else": "if", "minContains": "contains", "maxContains": "contains"}
+# Each of these passes over a value of any other type.
+_ONLY_FOR = {
+    keyword: types
+    for types, keywords in (
+        (("string",), ("minLength", "maxLength", "pattern")),
+        (("number", "integer"), (*BOUNDS, "multipleOf")),
+        (("array",), ("items", "minItems", "maxItems", "uniqueItems")),
+        (("object",), ("properties", "required")),
+    )
+    for keyword in keywords
+}
 # These say how to show or store a value, and nobody expects them to refuse one.
 _HINTS = ("password", "binary", "byte", "float", "double", "textarea")
 _ANNOTATIONS = ("example", "discriminator", "xml", "externalDocs")
@@ -87,6 +98,10 @@ def _why_ignored(keyword: str, part: dict[str, Json], draft: int) -> str | None:
         return "beside `$ref` before draft 2019-09; put the two in an `allOf`"
     if keyword in _NEEDS and _NEEDS[keyword] not in part:
         return f"without `{_NEEDS[keyword]}`"
+    if keyword in _ONLY_FOR and (given := part.get("type")):
+        types = _ONLY_FOR[keyword]
+        if not any(each in types for each in (given if type(given) is list else [given])):
+            return f"but a value of type `{types[0]}`, which `type` does not admit"
     if keyword == "additionalItems" and type(part.get("items")) is not list:
         return "unless `items` is a list; after `prefixItems`, write `items`"
     return None

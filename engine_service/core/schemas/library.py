@@ -100,6 +100,8 @@ def _locate(error: Exception, schema: Json) -> tuple[str, str]:
         given = quote(as_text(error.instance))
         if cause.endswith('"regex"'):
             cause = f"{given} is not a regular expression, or is too large a one"
+        elif path[-1] == "type" and _holds_null(error.instance):
+            cause = 'to name the type null, put it in quotes: `"null"`'
         elif path[-1] == "type" and "anyOf" in cause:
             cause = f"{given} is not a type; there are: {_TYPES}"
         elif path[-1] == "required" and type(error.instance) is bool:
@@ -119,6 +121,10 @@ def _locate(error: Exception, schema: Json) -> tuple[str, str]:
                     cause = _no_such_draft(uri)
                 return below(part.place, key), cause
     return "", cause
+
+
+def _holds_null(value: Json) -> bool:
+    return value is None or (type(value) is list and None in value)
 
 
 def _no_such_draft(uri: str) -> str:
