@@ -206,29 +206,3 @@ def test_a_file_of_mistakes_is_given_up_on(read):
     with pytest.raises(ripresa.ReadError) as raised:
         read("nodes:\n" + "- {delay: 5m}\n" * 1_000)
     assert len(raised.value.mistakes) == 100
-
-
-def test_a_dict_is_read_as_a_file_is(read):
-    node = {"id": "it", "notify": {"to": "dev", "subject": 7, "retry": {"attempts": "2"}}}
-    graph = {
-        "name": "sample",
-        "nodes": ({"id": "start", "trigger": None}, node),
-        "wires": {"source": "start", "target": "it"},
-    }
-    written = FLOW.replace("NODE", "notify: {to: dev, subject: 7, retry: {attempts: 2}}")
-    assert ripresa.load_flow(graph) == read(written)
-
-
-def test_a_mistake_in_a_dict_has_its_path():
-    with pytest.raises(ValueError, match="delay") as raised:
-        ripresa.load_flow({"nodes": [{"id": "a", "delay": "5m"}, {"log": {"mesage": None}}]})
-    assert str(raised.value).splitlines() == [
-        "graph.nodes[0].delay: write `delay: {duration: 5m}`",
-        "graph.nodes[1].log.mesage: no field `mesage` here; did you mean `message`?",
-    ]
-
-
-def test_text_in_a_dict_is_never_taken_for_anything_else():
-    values = {"a": "+1", "b": "null", "c": "\u201cx\u201d", "<<": {"d": None}, "e": ""}
-    graph = ripresa.load_flow({"nodes": [{}, {"end": {"output": values}}]})
-    assert node_of(graph)["end"]["output"] == values

@@ -16,6 +16,8 @@ from ripresa.files.text import as_text, read_text
 from ripresa.payloads import simpler, to_text
 
 DEEPEST = 30
+FLOAT_TAG = "tag:yaml.org,2002:float"
+NONE_TAG = "python:null"
 
 _TOO_DEEP = f"nested more than {DEEPEST} deep"
 _LARGEST_FILE = 4 << 20
@@ -126,11 +128,14 @@ class Values:
     def _node(self, value: Any, path: Any, depth: int) -> Node:
         if isinstance(value, str):
             return ScalarNode("", str.__str__(value), path, path, '"')
-        if value is None or isinstance(value, int | float) or type(value) is Decimal:
+        if value is None:
+            return ScalarNode(NONE_TAG, "null", path, path)
+        if isinstance(value, int | float) or type(value) is Decimal:
             text = str(value) if type(value) in (int, Decimal) else json.dumps(value)
             if text.lstrip("-s").startswith(("NaN", "Infinity")):
                 raise ReadError(Mistake(path, f"JSON cannot hold {text}"))
-            return ScalarNode("", text, path, path)
+            # A float has no spelling to keep: 10.0 is ten, and is how a graph gives ten back.
+            return ScalarNode(FLOAT_TAG if isinstance(value, float) else "", text, path, path)
         if depth >= DEEPEST:
             raise ReadError(Mistake(path, _TOO_DEEP))
         if isinstance(value, list | tuple):

@@ -13,7 +13,7 @@ from google.protobuf.struct_pb2 import Struct, Value
 from yaml import MappingNode, Node, ScalarNode
 
 from ripresa.files import advice
-from ripresa.files.documents import Values
+from ripresa.files.documents import NONE_TAG, Values
 from ripresa.files.mistakes import Mistake, ReadError
 from ripresa.files.source import NUMBER, Source, is_null
 from ripresa.names import place_of, short_names, word
@@ -54,6 +54,17 @@ def is_sent_as_text(message: Message, field: str) -> bool:
     types = (value for name, value in message.headers.items() if name.lower() == "content-type")
     is_form = any(each.strip().lower().startswith(_FORM_TYPES) for each in types)
     return field in ("query", "form") or (field == "body" and is_form)
+
+
+def _without_nones(given: dict[str, Node], descriptor: Any) -> dict[str, Node]:
+    """In a dict `None` leaves a field out, unless the field takes any JSON or is a node's kind."""
+    fields = descriptor.fields_by_name
+    kinds = [name for name in given if descriptor is _NODE and fields[name].containing_oneof]
+    return {
+        name: value
+        for name, value in given.items()
+        if value.tag != NONE_TAG or fields[name].message_type is Value.DESCRIPTOR or kinds == [name]
+    }
 
 
 class FlowFile:
@@ -121,7 +132,7 @@ class FlowFile:
 
         fields, chosen = descriptor.fields_by_name, dict[object, str]()
         advise = partial(advice.for_unknown_field, descriptor, node)
-        given = source.fields(node, fields, advise)
+        given = _without_nones(source.fields(node, fields, advise), descriptor)
         if "body" in given:
             given["body"] = given.pop("body")  # Last, as the headers say how to read it.
         for name, value in given.items():

@@ -14,14 +14,13 @@ from typing import Any
 from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
 from ripresa.files import typography
-from ripresa.files.documents import DEEPEST, File, Values
+from ripresa.files.documents import DEEPEST, FLOAT_TAG, File, Values
 from ripresa.files.mistakes import Gathering, ReadError, TooMuch
 from ripresa.text import did_you_mean, quote
 
 NUMBER = re.compile(r"[-+]?(?:(?:0|[1-9][0-9]*)(?:\.[0-9]+)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
 NULLS = ("", "~", "null", "Null", "NULL")
 BOOLEANS = {word: word[0] in "tT" for word in ("true", "True", "TRUE", "false", "False", "FALSE")}
-FLOAT_TAG = "tag:yaml.org,2002:float"
 
 _TEXT_TAG = "tag:yaml.org,2002:str"
 _MOST_VALUES = 500_000

@@ -10,8 +10,9 @@ from google.protobuf.struct_pb2 import ListValue, Struct, Value
 from yaml import Event
 
 from ripresa.files import typography
+from ripresa.files.documents import FLOAT_TAG
 from ripresa.files.flow import is_sent_as_text
-from ripresa.files.source import FLOAT_TAG, is_spelt_simply
+from ripresa.files.source import is_spelt_simply
 from ripresa.names import word
 from ripresa.v1.graph_pb2 import Graph, Position, Wire
 
