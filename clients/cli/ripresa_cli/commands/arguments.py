@@ -18,9 +18,16 @@ if TYPE_CHECKING:
 RunName = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, or FLOW:KEY.")]
 JsonText = Annotated[str, typer.Option(help="JSON, or @FILE for a file of JSON or YAML.")]
 RequestId = Annotated[str, typer.Option(help="Makes the command safe to repeat.")]
-Labels = Annotated[list[str] | None, typer.Option("--label", metavar="NAME=VALUE")]
+Labels = Annotated[
+    list[str] | None, typer.Option("--label", metavar="NAME=VALUE", help="Once for each label.")
+]
 Limit = Annotated[int, typer.Option(min=1, max=1_000_000, help="The most to list.")]
 Since = Annotated[str, typer.Option(metavar="TIME", help="RFC 3339, or how long ago: 2d.")]
+
+
+def version(help: str) -> Any:
+    """An option that names a version of a flow. Its default, 0, names none."""
+    return typer.Option(min=0, max=2**31 - 1, metavar="N", show_default=False, help=help)
 
 
 def which_run(name: str) -> dict[str, Any]:

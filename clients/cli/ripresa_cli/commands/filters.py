@@ -18,13 +18,11 @@ if TYPE_CHECKING:
 
 class Filters(NamedTuple):
     flow: Annotated[str, typer.Option(help="Only this flow's.")] = ""
-    on_version: Annotated[
-        int,
-        typer.Option(min=0, max=2**31 - 1, metavar="N", help="Only those on this version of it."),
-    ] = 0
+    on_version: Annotated[int, arguments.version("Only those on this version of it.")] = 0
     key: Annotated[str, typer.Option(help="Only those with this key.")] = ""
     states: Annotated[
-        list[str] | None, typer.Option("--state", help="Such as waiting or failed.")
+        list[str] | None,
+        typer.Option("--state", metavar="STATE", help="Such as waiting or failed."),
     ] = None
     labels: arguments.Labels = None
     parent: Annotated[str, typer.Option(metavar="RUN", help="Only this run's children.")] = ""

@@ -99,9 +99,7 @@ def retry(
             help="Give the effect a new idempotency key, even if it may have happened.",
         ),
     ] = False,
-    version: Annotated[
-        int, typer.Option(min=0, max=2**31 - 1, metavar="N", help="Move it to this version first.")
-    ] = 0,
+    version: Annotated[int, arguments.version("Move it to this version first.")] = 0,
     dry_run: DryRun = False,
     rate: Rate = None,
     *,
@@ -156,9 +154,7 @@ def _dry_retry(
 def move(
     context: typer.Context,
     run: OneRun = "",
-    version: Annotated[
-        int, typer.Option(min=0, max=2**31 - 1, metavar="N", help="Default: the newest.")
-    ] = 0,
+    version: Annotated[int, arguments.version("Default: the newest.")] = 0,
     fresh_key: Annotated[
         bool,
         typer.Option(

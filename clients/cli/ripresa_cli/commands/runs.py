@@ -26,7 +26,7 @@ EveryStep = Annotated[bool, typer.Option("--all", help="Show every step, however
 def run(
     flow: Annotated[str, typer.Argument(metavar="FILE|NAME", help="A flow file or a saved flow.")],
     input: arguments.JsonText = "",
-    version: Annotated[int, typer.Option(min=0, max=2**31 - 1, help="Default: the newest.")] = 0,
+    version: Annotated[int, arguments.version("Default: the newest.")] = 0,
     request_id: arguments.RequestId = "",
     labels: arguments.Labels = None,
     start_time: Annotated[

@@ -61,10 +61,13 @@ def save_connection(
     oauth2_token_url: Annotated[
         str, typer.Option(metavar="URL", help="Fetch a token there, by client credentials.")
     ] = "",
-    oauth2_client_id: Annotated[str, typer.Option(metavar="ID")] = "",
-    oauth2_client_secret: Annotated[str, typer.Option(metavar="@FILE")] = "",
+    oauth2_client_id: Annotated[
+        str, typer.Option(metavar="ID", help="The client that asks for the token.")
+    ] = "",
+    oauth2_client_secret: Annotated[str, typer.Option(metavar="@FILE", help="Its secret.")] = "",
     oauth2_scopes: Annotated[
-        list[str] | None, typer.Option("--oauth2-scope", metavar="SCOPE")
+        list[str] | None,
+        typer.Option("--oauth2-scope", metavar="SCOPE", help="Once for each scope to ask for."),
     ] = None,
     oauth2_parameters: Annotated[
         list[str] | None,

@@ -33,7 +33,8 @@ def members(
 def save_member(
     name: str,
     roles: Annotated[
-        list[str] | None, typer.Option("--role", help=f"Once for each of: {', '.join(_ROLES)}.")
+        list[str] | None,
+        typer.Option("--role", metavar="ROLE", help=f"Once for each of: {', '.join(_ROLES)}."),
     ] = None,
     email: Annotated[str | None, typer.Option(help="Where its mail goes.")] = None,
     locale: Annotated[str | None, typer.Option(help="The language of its mail.")] = None,

@@ -75,7 +75,10 @@ def delete_webhook(
 @app.command()
 def deliveries(
     webhook: Annotated[str, typer.Argument(metavar="[WEBHOOK]", show_default=False)] = "",
-    outcome: Annotated[Literal["unmatched", "refused", "unverified"] | None, typer.Option()] = None,
+    outcome: Annotated[
+        Literal["unmatched", "refused", "unverified"] | None,
+        typer.Option(help="Only those with this outcome."),
+    ] = None,
     limit: arguments.Limit = 50,
     address: settings.Address = "",
     token: settings.Token = "",
