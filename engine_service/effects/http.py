@@ -85,7 +85,7 @@ class _Attempt:
             read = partial(
                 replies.as_output, self._status, headers, raw, self._credentials, wants_bytes
             )
-            coding = headers.get("content-encoding", "")
+            coding = replies.coding_of(headers)
             if len(raw) <= QUICK_BYTES and not coding:
                 output = read()
             else:
@@ -254,7 +254,7 @@ async def _read_body(
 ) -> None:
     """Reads the body as it was sent, but stops as soon as it is over the limit."""
     await connection.read_body(SMALL_BYTES)
-    start, coding = connection.reply.body, headers.get("content-encoding", "")
+    start, coding = connection.reply.body, replies.coding_of(headers)
     if len(start) > SMALL_BYTES or (coding and replies.inflates_past(SMALL_BYTES, start, coding)):
         stated = 0 if coding else int(connection.reply.header(b"content-length") or 0)
         # This wait is the engine's doing, and so is not taken from the server's time.

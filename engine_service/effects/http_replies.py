@@ -40,13 +40,19 @@ def read_headers(raw: Iterable[tuple[bytes, bytes]]) -> dict[str, str]:
     return headers
 
 
+def coding_of(headers: dict[str, str]) -> str:
+    """How the body is compressed, if it is. Its chunks have been joined already."""
+    for_transfer = headers.get("transfer-encoding", "").lower().removesuffix("chunked")
+    return f"{headers.get('content-encoding', '')},{for_transfer}".strip(", ")
+
+
 def as_output(
     status: int, headers: dict[str, str], raw: bytes, credentials: Credentials, wants_bytes: bool
 ) -> dict[str, Json]:
     """Decompresses, decodes, parses and redacts. Raises nothing but `CutShort`."""
     output = without_body(status, headers, credentials)
     try:
-        content = _decompress(raw, headers.get("content-encoding", ""))
+        content = _decompress(raw, coding_of(headers))
     except Fault as fault:
         return output | body_error(fault)
     content_type = ContentType.read(headers.get("content-type", ""))
@@ -151,7 +157,7 @@ def _inflate(raw: bytes | bytearray, coding: str, limit: int) -> bytes:
             try:
                 content += stream.decompress(rest, limit + 1 - len(content))
             except zlib.error:
-                message = "the reply is not compressed as its `content-encoding` says"
+                message = "the reply is not compressed as its headers say"
                 raise Fault(Reason.REASON_PAYLOAD_INVALID, message) from None
             if len(content) > limit:
                 return bytes(content)

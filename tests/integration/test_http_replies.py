@@ -146,6 +146,13 @@ def test_a_reply_too_large_for_both_forms_keeps_the_one_that_the_flow_reads(read
         (reply(200, b"", "", GZIP), b""),
         (reply(200, gzip.compress(TEXT), "", f"{GZIP}, identity"), TEXT),
         ([CHUNKED, b"1\r\na\r\n", b"1\r\nb\r\n0\r\n\r\n"], b"ab"),
+        (
+            [
+                CHUNKED.replace(b"chunked", b"gzip, chunked"),
+                b"%x\r\n%b\r\n0\r\n\r\n" % (len(packed := gzip.compress(TEXT)), packed),
+            ],
+            TEXT,
+        ),
         ([reply(200, b"a", length=False), b"b"], b"ab"),
         (b"HTTP/1.1 103 Early Hints\r\n\r\n" + reply(200, b"a"), b"a"),
     ),
