@@ -196,6 +196,29 @@ def test_all_mistakes_are_reported_in_order_with_the_findings_of_other_nodes(pat
     assert [finding.node_id for finding in checked.findings] == ["d"]
 
 
+NESTED = """http:
+      url: https://example.com
+      method: POST
+      body:
+        a: {b: fine}
+        a.b: "{{ input.name | uper }}"
+        lines:
+          - 7
+          - {sku: "{{ steps.nope.body }}"}
+          - input.total"""
+
+
+def test_each_finding_in_data_points_at_its_own_text(path):
+    path.write_text(FLOW.replace("NODE", NESTED))
+    [checked] = check([path])
+    marks = {each.field: checked.file.mark_of(each) for each in checked.findings}
+    assert {field: (mark.line + 1, mark.column + 1) for field, mark in marks.items()} == {
+        "http.body.a.b": (10, 14),
+        "http.body.lines[1].sku": (13, 19),
+        "http.body.lines[2]": (14, 13),
+    }
+
+
 def test_no_finding_echoes_a_mistake_in_the_wires(path):
     path.write_text(WHOLE.replace("source", "from"))
     [checked] = check([path])

@@ -152,8 +152,8 @@ def test_validate_shows_the_line_and_checks_the_calls_among_its_files(shell):
     printed = shell("validate", "a.json", "b.json", "pay.yaml", status=1)
     assert "a flow reaches itself: a → b → a [subflow_cycle]" in printed
     assert printed.endswith(
-        "pay.yaml:6:29: error: node end, end.output: no node `eahc`; did you mean `each`?"
-        f" [reference_unknown]\n    {line}\n{' ' * 32}^\n"
+        "pay.yaml:6:33: error: node end, end.output.n: no node `eahc`; did you mean `each`?"
+        f" [reference_unknown]\n    {line}\n{' ' * 36}^\n"
     )
     assert shell.json("validate", "a.json") == [{"file": "a.json", "valid": True, "findings": []}]
 

@@ -175,6 +175,11 @@ def test_a_variable_that_a_finished_node_now_sets_needs_a_default(read, findings
     assert found(run, chain(first=assign(x=1, y=2), wait=WAIT, done=end(read))) == findings
 
 
+def test_a_read_is_not_new_for_the_key_above_it_being_renamed():
+    run = parked(chain(wait=WAIT, done=end({"code": "{{ input.coupon }}"})))
+    assert found(run, chain(wait=WAIT, done=end({"coupon": "{{ input.coupon }}"}))) == []
+
+
 def test_a_missing_input_behind_a_condition_is_only_a_warning():
     new = graph(
         "start>wait wait>if if.then>done", wait=WAIT, **{"if": NO}, done=end("{{ input.x }}")

@@ -27,6 +27,11 @@ def place_of(finding: Any) -> str:
     return ", ".join(filter(None, [node, finding.field]))
 
 
+def is_within(field: str, around: str) -> bool:
+    """Whether a finding's field, such as `http.body.lines[2]`, is that other or a part of it."""
+    return f"{field}.".startswith((f"{around}.", f"{around}["))
+
+
 def long_name(enum: Any, name: str) -> str:
     prefix, numbers = short_names(enum)
     if (short := name.lower().removeprefix(prefix.lower())) not in numbers:

@@ -12,6 +12,15 @@ so an expression has no way to name a Python object, and `Scope` meters the data
 
 from engine_service.core.expressions.compiler import Expression, Reference
 from engine_service.core.expressions.scope import LEFT_OUT, Missing, Scope
-from engine_service.core.expressions.templates import expression, template
+from engine_service.core.expressions.templates import expression, template, text_template
 
-__all__ = ["LEFT_OUT", "Expression", "Missing", "Reference", "Scope", "expression", "template"]
+__all__ = [
+    "LEFT_OUT",
+    "Expression",
+    "Missing",
+    "Reference",
+    "Scope",
+    "expression",
+    "template",
+    "text_template",
+]

@@ -26,6 +26,7 @@ from engine_service.core.faults import quote
 from engine_service.core.paced import paced
 from engine_service.core.pacing import pace
 from engine_service.core.values import Json
+from ripresa.text import clip
 
 _BRACE_OR_STRING = re.compile("[{}]|" + STRING, re.DOTALL)
 _JINJA_ONLY = re.compile(r"\{%[-+]?\s*(?:if|for|set|raw|with|macro|include)\b|\{\{[-+]\s")
@@ -44,20 +45,31 @@ def expression(source: str) -> Expression:
     return compile_expression(source)
 
 
-def template(value: Json) -> Expression:
-    """A JSON value whose strings are templates. One that is exactly `{{ x }}` keeps x's type."""
+def text_template(source: str) -> Expression:
+    """Text that is exactly `{{ x }}` keeps x's type."""
+    compiled = from_parts(list(split(source)), build_text)
+    if found := _OTHER_STATEMENTS.search(source):
+        return _with_mistake(compiled, f"{quote(found[0])}: a template has no statements")
+    return compiled
+
+
+def template(
+    value: Json,
+    compile_text: Callable[[str, str], Expression] = lambda _, source: text_template(source),
+    place: str = "",
+) -> Expression:
+    """A JSON value whose strings are templates. Each is compiled with its place: `.lines[2]`."""
     pace()
+    place = clip(place, 200)
     match value:
         case str():
-            compiled = from_parts(list(split(value)), build_text)
-            if found := _OTHER_STATEMENTS.search(value):
-                return _with_mistake(compiled, f"{quote(found[0])}: a template has no statements")
-            return compiled
+            return compile_text(place, value)
         case list():
-            return _combine([template(item) for item in value], list, build_list)
+            parts = [template(item, compile_text, f"{place}[{n}]") for n, item in enumerate(value)]
+            return _combine(parts, list, build_list)
         case dict():
             keys = list(value)
-            parts = [template(item) for item in value.values()]
+            parts = [template(item, compile_text, f"{place}.{key}") for key, item in value.items()]
             return _combine(parts, dict, lambda items: build_object(zip(keys, items, strict=True)))
         case _:
             return _fixed(value)

@@ -20,6 +20,7 @@ from engine_service.core.nodes.node import LoopNode
 from engine_service.core.nodes.repeat import Repeat
 from engine_service.core.nodes.set import Set
 from engine_service.core.pacing import pace
+from ripresa.names import is_within
 from ripresa.v1.reason_pb2 import Reason
 
 _SETTERS_COMPARED = 20
@@ -74,7 +75,7 @@ def _set_too_late(id: str, read: Read, setters: list[str], wiring: Wiring, order
     """What to say, if no node that sets the variable can run before it is read."""
     name = str(read.reference.key)
     # In a loop, an earlier pass may have set it. One that reads itself has a `default` for this.
-    if wiring.true_loops(id) or read.in_loop or read.field == f"set.values.{name}":
+    if wiring.true_loops(id) or read.in_loop or is_within(read.field, f"set.values.{name}"):
         return ""
     if len(setters) > _SETTERS_COMPARED or any(order.can_precede(each, id) for each in setters):
         return ""

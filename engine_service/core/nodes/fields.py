@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import copy
 from datetime import timedelta
+from functools import partial
 from typing import NamedTuple, TypeVar
 
 from google.protobuf.struct_pb2 import Struct, Value
@@ -17,7 +18,12 @@ from engine_service.core.limits import Limits
 from engine_service.core.nodes.duration import Duration
 from engine_service.core.nodes.field import Field as Field
 from engine_service.core.nodes.field import bare_scope as bare_scope
-from engine_service.core.nodes.literals import unread_in, unread_in_expression, unread_in_key
+from engine_service.core.nodes.literals import (
+    unread_in,
+    unread_in_expression,
+    unread_in_key,
+    unread_in_keys,
+)
 from engine_service.core.nodes.names import TEXT_KINDS, only_text, read_names
 from engine_service.core.paced import paced_sort
 from engine_service.core.pacing import pace
@@ -133,7 +139,8 @@ class Fields:
         if not self.require(name, source):
             return Field(name, _UNUSABLE)
         self._doubt(name, unread_in_expression(source))
-        return self._compile(name, lambda: expressions.expression(source), in_loop, is_bare=True)
+        build = partial(expressions.expression, source)
+        return self._field(name, self._compile(name, build, in_loop, is_bare=True))
 
     def condition(self, name: str, source: str, *, in_loop: bool = False) -> Field:
         field = self.expression(name, source, in_loop=in_loop)
@@ -152,7 +159,7 @@ class Fields:
         if not self.require(name, source):
             return Field(name, _UNUSABLE)
         self._doubt(name, unread_in(source))
-        return self._compile(name, lambda: urls.url_template(source))
+        return self._field(name, self._compile(name, partial(urls.url_template, source)))
 
     def value(self, name: str, value: Value) -> Field:
         return self._template(name, lambda: from_value(value, "value", _EXACT_NUMBER), is_data=True)
@@ -262,11 +269,17 @@ class Fields:
     def _template(
         self, name: str, read: Callable[[], Json], in_loop: bool = False, *, is_data: bool
     ) -> Field:
-        def build() -> Expression:
-            self._doubt(name, unread_in(value := read(), is_data=is_data))
-            return expressions.template(value)
+        def compile_text(place: str, source: str) -> Expression:
+            build = partial(expressions.text_template, source)
+            if (compiled := self._compile(name + place, build, in_loop)) is not _UNUSABLE:
+                self._doubt(name + place, unread_in(source, is_data=is_data))
+            return compiled
 
-        return self._compile(name, build, in_loop)
+        expression = _UNUSABLE
+        with self.checking(name):
+            self._doubt(name, unread_in_keys(value := read()))
+            expression = expressions.template(value, compile_text)
+        return self._field(name, expression)
 
     def _doubt(self, name: str, unread: Iterable[str]) -> None:
         for message in () if self._findings.is_stored else unread:
@@ -282,20 +295,27 @@ class Fields:
         in_loop: bool = False,
         *,
         is_bare: bool = False,
-    ) -> Field:
+    ) -> Expression:
         """A bare expression may be a condition, in which a missing value is just false."""
         pace()
-        path, expression = self.path(name), _UNUSABLE
-        with self.checking(name):
+        try:
             expression = build()
+        except Fault as fault:
+            self.error(name, fault.reason, fault.message)
+            expression = _UNUSABLE
         for mistake in expression.mistakes:
             self.error_on_save(name, Reason.REASON_EXPRESSION_INVALID, mistake)
-        for reference in paced_sort(expression.references, key=str):
+        references = expression.references
+        for reference in paced_sort(references, key=str) if len(references) > 1 else references:
             pace()
             is_unguarded = not is_bare and reference in expression.unguarded
             is_guarded = reference in expression.guarded
-            self.reads.append(Read(path, reference, in_loop, is_unguarded, is_guarded))
-        field = Field(path, expression)
+            self.reads.append(Read(self.path(name), reference, in_loop, is_unguarded, is_guarded))
+        return expression
+
+    def _field(self, name: str, expression: Expression) -> Field:
+        """With its value, if that is the same at every visit."""
+        field = Field(path := self.path(name), expression)
         if expression.references or expression.mistakes or self._scope.work > limits.VISIT_WORK:
             return field
         try:

@@ -17,28 +17,31 @@ _IN_QUOTES = re.compile(r"""(['"])\{\{([^{}'"]+)\}\}\1""")
 _SEARCHED = 10_000
 
 
-def unread_in(value: Json, *, is_data: bool = False) -> Iterator[str]:
-    """What to say of each such text or key in a template. Data need not be text."""
-    pace()
-    if type(value) is list:
-        for item in value:
-            yield from unread_in(item, is_data=is_data)
-    elif type(value) is dict:
-        for key, item in value.items():
-            yield from unread_in_key(key)
-            yield from unread_in(item, is_data=is_data)
-    elif type(value) is str and "{{" not in value:
-        text = value[:_SEARCHED]
+def unread_in(source: str, *, is_data: bool = False) -> Iterator[str]:
+    """What to say of such text in a template. Data need not be text."""
+    if "{{" not in source:
+        text = source[:_SEARCHED]
         if found := _BARE.fullmatch(text) or _IN_OTHER_BRACES.search(text):
             template = quote("{{ " + found[1] + " }}")
             yield f"{quote(found[0])} is used as plain text; for its value, write {template}"
-    elif is_data and type(value) is str and value.startswith("{{") and value.endswith("\n"):
-        match list(split(value.rstrip())):
+    elif is_data and source.startswith("{{") and source.endswith("\n"):
+        match list(split(source.rstrip())):
             case [Expression(kinds=kinds)] if kinds != {str}:
                 yield (
-                    f"the line break after {quote(value.rstrip())} makes text of its value; "
+                    f"the line break after {quote(source.rstrip())} makes text of its value; "
                     "in YAML, write `>-` for `>`, or `|-` for `|`"
                 )
+
+
+def unread_in_keys(value: Json) -> Iterator[str]:
+    pace()
+    if type(value) is list:
+        for item in value:
+            yield from unread_in_keys(item)
+    elif type(value) is dict:
+        for key, item in value.items():
+            yield from unread_in_key(key)
+            yield from unread_in_keys(item)
 
 
 def unread_in_key(key: str, *, can_be_computed: bool = True) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """A flow in a file: a `ripresa.v1.Graph`, read by way of its descriptors."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Mapping
 from functools import partial
@@ -10,13 +11,13 @@ from typing import Any, Self
 from google.protobuf.json_format import ParseDict
 from google.protobuf.message import Message
 from google.protobuf.struct_pb2 import Struct, Value
-from yaml import MappingNode, Node, ScalarNode
+from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
 from ripresa.files import advice
 from ripresa.files.documents import NONE_TAG, Values
 from ripresa.files.mistakes import Mistake, ReadError
 from ripresa.files.source import NUMBER, Source, is_null
-from ripresa.names import place_of, short_names, word
+from ripresa.names import is_within, place_of, short_names, word
 from ripresa.text import quote
 from ripresa.v1.graph_pb2 import Finding, Graph, HttpNode
 
@@ -67,6 +68,20 @@ def _without_nones(given: dict[str, Node], descriptor: Any) -> dict[str, Node]:
     }
 
 
+def _inside(data: Node, path: str) -> Node:
+    """As far in as a path such as `.lines[2].sku` leads."""
+    if isinstance(data, SequenceNode) and (found := re.match(r"\[([0-9]{1,9})]", path)):
+        index = int(found[1])
+        return _inside(data.value[index], path[found.end() :]) if index < len(data.value) else data
+    if isinstance(data, MappingNode):
+        parts = {f".{key.value}": item for key, item in data.value if isinstance(key, ScalarNode)}
+        # A key may hold a dot, so several may fit.
+        if steps := [step for step in parts if is_within(path, step)]:
+            step = max(steps, key=len)
+            return _inside(parts[step], path.removeprefix(step))
+    return data
+
+
 class FlowFile:
     def __init__(self, source: Source, root: Node) -> None:
         self.source = source
@@ -103,10 +118,10 @@ class FlowFile:
 
     def mark_of(self, finding: Finding) -> Any:
         """Where the finding's field is, or else the nearest thing around it."""
-        path = self._path_of(finding)
+        path = whole = self._path_of(finding)
         while path not in self._nodes:
             path = path[: max(path.rfind("."), path.rfind("["), 0)]
-        return self._nodes[path].start_mark
+        return _inside(self._nodes[path], whole.removeprefix(path)).start_mark
 
     def stands_alone(self, finding: Finding) -> bool:
         """For a file with mistakes: whether a finding is more than an echo of one of them."""

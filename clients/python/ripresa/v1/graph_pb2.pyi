@@ -1522,7 +1522,9 @@ class Finding(_message.Message):
     node_id: _builtins.str
     """The node concerned, if there is one."""
     field: _builtins.str
-    """The field, within the node (`http.url`) or within the graph (`wires[2].target`)."""
+    """The field, within the node (`http.url`, `http.body.lines[2]`) or within the graph
+    (`wires[2].target`).
+    """
     message: _builtins.str
     """The cause, for people."""
     @_builtins.property

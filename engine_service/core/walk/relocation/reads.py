@@ -62,7 +62,7 @@ class Reads:
     def __post_init__(self) -> None:
         self._setters, self._old_setters = _setters_in(self.new), _setters_in(self.old)
         old = paced(self.old.nodes.values())
-        self._old_reads = {(node.id, read) for node in old for read in paced(node.reads)}
+        self._old_reads = {(node.id, _anywhere(read)) for node in old for read in paced(node.reads)}
         self._reported: set[tuple[str, Read]] = set()
 
     @cached_property
@@ -136,7 +136,7 @@ class Reads:
             self._report_absent(id, read, why, peers)
 
     def _is_new(self, id: str, read: Read) -> bool:
-        return (id, read) not in self._old_reads
+        return (id, _anywhere(read)) not in self._old_reads
 
     def _report_passed(self, id: str, read: Read, why: str, peers: set[str]) -> None:
         """A run of the new version would have the value. So the flow must allow for its absence."""
@@ -161,6 +161,11 @@ class Reads:
         path = clip(".".join([read.reference.name, *read.reference.path]), 200)
         add = self.findings.error if is_error else self.findings.warning
         add(Reason.REASON_VALUE_MISSING, id, read.field, f"it reads `{path}`, {why}")
+
+
+def _anywhere(read: Read) -> Read:
+    """A read is no new one for having moved, as it does when a key in a body is renamed."""
+    return read._replace(field="undo." if read.in_undo else "")
 
 
 def _setters_in(graph: Graph) -> dict[str, set[str]]:
