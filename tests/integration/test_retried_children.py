@@ -74,7 +74,7 @@ def test_a_retry_is_refused_while_the_failed_parents_other_branches_settle(clien
     flow = graph(wires, fork=parallel(), a=shop.do("a"), sub=call("outer"))
     parent = client.run(flow, detach=True)
     shop.has_had("b")
-    client.when(parent, lambda now: len(now.waits) < 2)
+    client.when(parent, lambda now: not now.waits)  # It has heard that its child failed.
     with refused("FAILED_PRECONDITION", "retry_refused") as seen:
         client.retry(*client.list_runs(flow=retried))
     gate.set()
