@@ -60,7 +60,7 @@ def test_a_vote_after_the_session_has_ended_comes_back_after_signing_in(site, ap
         visitor.cookies.clear()
     else:
         api.manage("RevokeToken", token_id=token.token.id)
-        until(lambda: Visitor(site.url).post("/sign-in", token=token.secret).status == 403)
+        until(lambda: visitor.get("/runs").status == 303)  # An engine trusts it for a second more.
 
     asked = visitor.post(path_of(run), decision="approve", **fields)
     assert (asked.status, "nothing was done" in asked.text) == (403, True)
