@@ -190,8 +190,9 @@ def test_a_kept_signal_is_listed_although_the_answer_to_its_removal_is_lost(site
     with contextlib.closing(Proxy(site.rig.url)) as proxy:
         proxy.deafen(AGE_OF_A_MICROSECOND)
         forget = partial(kept_signals.forget_old, age=timedelta.resolution)
-        directly(proxy.url, forget, atomically=False)
-    assert missed(api) == [("unmatched", "run_not_found")]
+        sweep = partial(directly, proxy.url, forget, atomically=False)
+        # A sweep passes over the row while the transaction that was cut off still holds it.
+        assert until(lambda: sweep() or missed(api)) == [("unmatched", "run_not_found")]
 
 
 def test_a_start_that_its_key_turns_away_is_listed_unless_it_also_signals(api):
