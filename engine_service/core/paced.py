@@ -29,6 +29,6 @@ def paced_sort(
         run.sort(key=key, reverse=reverse)
         runs.append(run)
         pace()
-    if len(runs) == 1:
-        return runs[0]
+    if len(runs) <= 1:
+        return runs[0] if runs else []
     return list(paced(heapq.merge(*runs, key=key, reverse=reverse)))

@@ -298,15 +298,12 @@ class Fields:
     ) -> Expression:
         """A bare expression may be a condition, in which a missing value is just false."""
         pace()
-        try:
+        expression = _UNUSABLE
+        with self.checking(name):
             expression = build()
-        except Fault as fault:
-            self.error(name, fault.reason, fault.message)
-            expression = _UNUSABLE
         for mistake in expression.mistakes:
             self.error_on_save(name, Reason.REASON_EXPRESSION_INVALID, mistake)
-        references = expression.references
-        for reference in paced_sort(references, key=str) if len(references) > 1 else references:
+        for reference in paced_sort(expression.references, key=str):
             pace()
             is_unguarded = not is_bare and reference in expression.unguarded
             is_guarded = reference in expression.guarded
